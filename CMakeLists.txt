@@ -1,0 +1,73 @@
+cmake_minimum_required(VERSION 3.22)
+
+find_program(CCACHE_PROGRAM ccache)
+if(CCACHE_PROGRAM AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
+endif()
+
+project(treering VERSION 0.1.0 LANGUAGES CXX)
+
+option(BUILD_TESTING "Build the tests and benchmarks" ON)
+option(TREERING_WERROR "Treat warnings as errors" OFF)
+set(TREERING_SANITIZE "" CACHE STRING "Sanitizers, as in -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(cmake/dependencies.cmake)
+
+# Equal bytes need every operation rounded as written: no fused multiply-add, and no fast-math from
+# the caller's flags. Dropping traps and errno changes no value, and lets loops vectorise.
+add_compile_options(-fno-fast-math -ffp-contract=off -fno-trapping-math -fno-math-errno)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers)
+if(TREERING_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(TREERING_SANITIZE)
+  add_compile_options(-fsanitize=${TREERING_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${TREERING_SANITIZE})
+endif()
+
+# Each folder is a library, and may include only those that it links.
+function(treering_layer name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_library(treering_${name} STATIC ${sources})
+  target_link_libraries(treering_${name} ${ARGN})
+endfunction()
+
+treering_layer(base src/base
+  PUBLIC fmt::fmt Threads::Threads PRIVATE TBB::tbb PkgConfig::sodium PkgConfig::xxhash)
+target_include_directories(treering_base PUBLIC include src)
+set_source_files_properties(src/base/system.cc PROPERTIES
+  COMPILE_DEFINITIONS TREERING_VERSION="${PROJECT_VERSION}")
+treering_layer(net src/net PUBLIC treering_base PRIVATE asio PkgConfig::sodium)
+treering_layer(collective src/collective PUBLIC treering_net)
+treering_layer(tracker tracker PUBLIC treering_net)
+target_include_directories(treering_tracker PUBLIC .)
+treering_layer(data src/data PUBLIC treering_collective fast_float)
+treering_layer(model src/model PUBLIC treering_base PRIVATE nlohmann_json::nlohmann_json)
+treering_layer(learn src/learn PUBLIC treering_data treering_model)
+treering_layer(cpu src/cpu PUBLIC treering_learn PRIVATE PkgConfig::highway)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cc)
+add_executable(treering ${cli_sources})
+target_link_libraries(treering
+  PRIVATE treering_cpu treering_tracker CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+include(GNUInstallDirs)
+install(TARGETS treering)
+install(PROGRAMS tracker/dmlc-submit TYPE BIN)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(benchmarks)
+endif()
