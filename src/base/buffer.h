@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <new>
+#include <utility>
+#include <vector>
+
+namespace treering {
+
+inline constexpr std::size_t kCacheLine = 64;
+
+template <class T>
+struct BufferAllocator {
+  using value_type = T;
+
+  BufferAllocator() = default;
+  template <class U>
+  explicit BufferAllocator(const BufferAllocator<U>& /*other*/) {}
+
+  T* allocate(std::size_t count) {
+    return static_cast<T*>(::operator new(count * sizeof(T), std::align_val_t{kCacheLine}));
+  }
+  void deallocate(T* data, std::size_t /*count*/) {
+    ::operator delete(data, std::align_val_t{kCacheLine});
+  }
+  template <class U>
+  void construct(U* /*place*/) {}
+  template <class U, class From>
+  void construct(U* place, From&& value) {
+    ::new (static_cast<void*>(place)) U(std::forward<From>(value));
+  }
+  bool operator==(const BufferAllocator&) const = default;
+};
+
+// A vector of plain values that starts on a cache line and that `resize` leaves unwritten.
+template <class T>
+using Buffer = std::vector<T, BufferAllocator<T>>;
+
+}  // namespace treering

@@ -1,0 +1,53 @@
+#pragma once
+
+// Patterns that keep all ranks on the same path, whatever each of them remembers or runs into.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "collective/group.h"
+
+namespace treering {
+
+// Gives every rank the value. If any rank holds it from an earlier generation, the others get that
+// copy; only if none does, all run the collective `compute`. Recovery rests on this.
+template <class T, class Compute>
+const T& recall_or_compute(Group& group, std::optional<T>& held, Compute compute) {
+  const std::size_t holder =
+      group.allreduce_value(held ? group.rank() : group.size(), min_of<std::size_t>());
+  if (holder == group.size()) return held.emplace(compute());
+  // Holders keep their own copy, since other objects may refer to it.
+  Bytes bytes = group.rank() == holder ? encode(held) : Bytes{};
+  group.broadcast_value(bytes, holder);
+  if (!held) held = decode<std::optional<T>>(bytes);
+  return held.value();
+}
+
+// Runs a step that makes no collective calls. If it refuses its input on any rank, all ranks throw
+// the error of the lowest such rank.
+template <class Step>
+void check_together(Group& group, Step step) {
+  std::optional<std::string> error;
+  try {
+    step();
+  } catch (const InputError& refusal) {
+    error = refusal.what();
+  }
+  for (const auto& any : group.allgather_values(error)) {
+    if (any) throw InputError(*any);
+  }
+}
+
+struct Setting {
+  std::string name;
+  std::string value;
+
+  auto fields() { return std::tie(name, value); }
+};
+
+// Refuses, on all ranks, settings that differ between them, and shows the difference.
+void require_same(Group& group, const std::vector<Setting>& settings, std::string_view next_step);
+
+}  // namespace treering

@@ -1,0 +1,85 @@
+#include "collective/doubling.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace treering {
+namespace {
+
+void check_header(const Mesh& mesh, std::size_t peer, const FrameHeader& ours,
+                  std::span<const std::byte> frame) {
+  FrameHeader theirs;
+  std::memcpy(&theirs, frame.data(), sizeof(theirs));
+  if (theirs == ours) return;
+  fail(
+      "workers made different collective calls\n  {}: {}\n  {}: {}\n"
+      "  next: have every rank make the same calls in the same order",
+      mesh.name(mesh.rank()), describe(ours), mesh.name(peer), describe(theirs));
+}
+
+// Sends one frame while it receives one. Either may be empty, for no frame.
+void exchange(Mesh& mesh, std::size_t peer, const FrameHeader& header,
+              std::span<const std::byte> out, std::span<std::byte> in) {
+  std::size_t received = 0;
+  while (true) {
+    out = out.subspan(mesh.send_some(peer, out));
+    const bool checked = received >= sizeof(header);
+    received += mesh.receive_some(peer, in.subspan(received));
+    if (!checked && received >= sizeof(header)) check_header(mesh, peer, header, in);
+    if (out.empty() && received == in.size()) return;
+    mesh.wait(out.empty() ? std::nullopt : std::optional(peer),
+              received == in.size() ? std::nullopt : std::optional(peer));
+  }
+}
+
+}  // namespace
+
+void recursive_doubling(Mesh& mesh, const FrameHeader& header, std::span<std::byte> data,
+                        const Reducer& reducer, Buffer<std::byte>& scratch) {
+  const std::size_t frame_size = sizeof(header) + data.size();
+  scratch.resize(std::max(scratch.size(), 2 * frame_size));
+  std::span<std::byte> ours(scratch.data(), frame_size);
+  std::span<std::byte> theirs(scratch.data() + frame_size, frame_size);
+  std::memcpy(ours.data(), &header, sizeof(header));
+  std::ranges::copy(data, ours.begin() + sizeof(header));
+
+  const std::size_t rank = mesh.rank();
+  const auto combine_with = [&](std::size_t peer) {
+    if (data.empty()) return;
+    // Both partners put the lower rank's value first, so that floats round alike.
+    if (peer < rank) std::swap(ours, theirs);
+    reducer.apply(&ours[sizeof(header)], &theirs[sizeof(header)], data.size(),
+                  reducer.element_size);
+  };
+
+  // Ranks beyond the largest power of two leave the work to a proxy.
+  const std::size_t core = std::bit_floor(mesh.size());
+  if (rank >= core) {
+    exchange(mesh, rank - core, header, ours, theirs);
+    ours = theirs;
+  } else {
+    const bool is_proxy = rank + core < mesh.size();
+    if (is_proxy) {
+      exchange(mesh, rank + core, header, {}, theirs);
+      combine_with(rank + core);
+    }
+    for (std::size_t bit = 1; bit < core; bit *= 2) {
+      exchange(mesh, rank ^ bit, header, ours, theirs);
+      combine_with(rank ^ bit);
+    }
+    if (is_proxy) exchange(mesh, rank + core, header, ours, {});
+  }
+  std::ranges::copy(ours.subspan(sizeof(header)), data.begin());
+}
+
+std::vector<std::size_t> doubling_partners(std::size_t rank, std::size_t size) {
+  const std::size_t core = std::bit_floor(size);
+  if (rank >= core) return {rank - core};
+  std::vector<std::size_t> partners;
+  for (std::size_t bit = 1; bit < core; bit *= 2) partners.push_back(rank ^ bit);
+  if (rank + core < size) partners.push_back(rank + core);
+  return partners;
+}
+
+}  // namespace treering

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <ranges>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "base/buffer.h"
+#include "base/serial.h"
+#include "collective/frame.h"
+#include "collective/reducer.h"
+#include "net/mesh.h"
+
+namespace treering {
+
+// One generation of workers, and the collectives between them.
+//
+// Every rank gets the same bits. Every call, whatever its kind or size, starts with the same
+// exchange of headers, so ranks that make different calls get an Error and no rank gets a result.
+// A broken link throws GroupBroken.
+class Group {
+ public:
+  // A group of one.
+  Group() = default;
+  Group(Mesh mesh, std::uint32_t generation) : mesh_(std::move(mesh)), generation_(generation) {}
+
+  // The ranks that `rank` needs a link to.
+  static std::set<std::size_t> neighbours(std::size_t rank, std::size_t size);
+
+  std::size_t rank() const { return mesh_.rank(); }
+  std::size_t size() const { return mesh_.size(); }
+  std::string name(std::size_t rank) const { return mesh_.name(rank); }
+  std::uint64_t calls() const { return calls_; }
+  std::uint64_t bytes_sent() const { return mesh_.bytes_sent(); }
+
+  void allreduce(std::span<std::byte> data, const Reducer& reducer);
+
+  // Afterwards only this rank's chunk, from byte edges[rank] to edges[rank + 1], has meaning.
+  void reduce_scatter(std::span<std::byte> data, std::span<const std::size_t> edges,
+                      const Reducer& reducer);
+
+  // Each rank brings its own chunk and gets the others.
+  void allgather(std::span<std::byte> data, std::span<const std::size_t> edges);
+
+  void broadcast(std::span<std::byte> data, std::size_t root);
+  void barrier(Call call = Call::kBarrier);
+
+  template <std::ranges::contiguous_range Values>
+  void allreduce(Values& values, const Reducer& reducer) {
+    allreduce(std::as_writable_bytes(std::span(values)), reducer);
+  }
+
+  template <class T>
+  T allreduce_value(T value, const Reducer& reducer) {
+    allreduce(std::as_writable_bytes(std::span(&value, 1)), reducer);
+    return value;
+  }
+
+  // Every rank's value, by rank. Their sizes may differ.
+  template <class T>
+  std::vector<T> allgather_values(const T& value) {
+    std::vector<std::size_t> edges;
+    const Bytes all = allgather_bytes(encode(value), edges);
+    std::vector<T> values;
+    values.reserve(size());
+    for (std::size_t i = 0; i < size(); ++i) {
+      values.push_back(decode<T>(std::span(all).subspan(edges[i], edges[i + 1] - edges[i])));
+    }
+    return values;
+  }
+
+  template <class T>
+  void broadcast_value(T& value, std::size_t root) {
+    Bytes bytes = rank() == root ? encode(value) : Bytes{};
+    broadcast_bytes(bytes, root);
+    if (rank() != root) value = decode<T>(bytes);
+  }
+
+ private:
+  Bytes allgather_bytes(const Bytes& ours, std::vector<std::size_t>& edges);
+  void broadcast_bytes(Bytes& bytes, std::size_t root);
+  std::uint64_t check_edges(std::span<const std::size_t> edges, std::size_t bytes,
+                            std::size_t element_size) const;
+
+  // Agrees on the call and, if `data` is small, reduces it on the way. Returns whether it did.
+  bool begin(Call call, std::span<std::byte> data, const Reducer& reducer, std::uint64_t detail);
+  // As `begin`, for calls that spread the bytes in `ours` to everyone.
+  bool begin_spreading(Call call, std::span<std::byte> data, std::span<const std::byte> ours,
+                       std::uint64_t detail);
+
+  Mesh mesh_;
+  std::uint32_t generation_ = 0;
+  std::uint64_t calls_ = 0;
+  Buffer<std::byte> scratch_;
+};
+
+}  // namespace treering

@@ -1,0 +1,30 @@
+#pragma once
+
+// Collectives on a pipelined ring: a rank passes bytes on as soon as they have arrived, without
+// waiting for the end of a step. `edges` has p + 1 byte offsets, and chunk r lies between
+// edges[r] and edges[r + 1]. Costs are for p ranks and n bytes.
+
+#include <cstddef>
+#include <span>
+
+#include "base/buffer.h"
+#include "collective/reducer.h"
+#include "net/mesh.h"
+
+namespace treering {
+
+// Leaves this rank's chunk fully reduced. p - 1 steps, n(p - 1)/p bytes sent by each rank.
+void ring_reduce_scatter(Mesh& mesh, std::span<std::byte> data, std::span<const std::size_t> edges,
+                         const Reducer& reducer, Buffer<std::byte>& scratch);
+
+// Spreads each rank's chunk. p - 1 steps, n(p - 1)/p bytes sent by each rank.
+void ring_allgather(Mesh& mesh, std::span<std::byte> data, std::span<const std::size_t> edges);
+
+// Both of the above as one stream. 2(p - 1) steps, 2n(p - 1)/p bytes sent by each rank.
+void ring_allreduce(Mesh& mesh, std::span<std::byte> data, const Reducer& reducer,
+                    Buffer<std::byte>& scratch);
+
+// p - 1 overlapping steps, n bytes sent by each rank but the last.
+void ring_broadcast(Mesh& mesh, std::span<std::byte> data, std::size_t root);
+
+}  // namespace treering

@@ -1,0 +1,67 @@
+#include "collective/session.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "collective/tracker_client.h"
+
+namespace treering {
+
+Session::Session(const std::optional<JobConfig>& job) {
+  assignment_.peers = {{.host_name = host_name()}};
+  if (job) tracker_ = std::make_unique<TrackerClient>(*job);
+}
+
+Session::~Session() = default;
+
+void Session::run(const std::function<void(Group&)>& work) {
+  if (!tracker_) {
+    Group alone;
+    return work(alone);
+  }
+  std::string cause = "the job has not formed";
+  // The tracker limits the restarts and the breaks in a row, and so ends this loop.
+  while (true) {
+    assignment_ = tracker_->await_assignment(assignment_.generation, cause);
+    assigned_ = Clock::now();
+    next_line_ = assignment_.lines_shown;
+    try {
+      // Its links close on the way out, which is how the neighbours learn of a break.
+      Group group(tracker_->link_up(assignment_, workers_on_this_host() <= usable_cores()),
+                  assignment_.generation);
+      work(group);
+      group.barrier(Call::kFinalize);
+      return tracker_->finish(assignment_.generation);
+    } catch (const GroupBroken& broken) {
+      cause = broken.what();
+      tracker_->send(message::Broken{assignment_.generation, cause});
+    }
+  }
+}
+
+bool Session::fail_job(const Failure& failure) { return tracker_ && tracker_->fail_job(failure); }
+
+void Session::print_line(std::uint64_t number, const std::string& text) {
+  next_line_ = number + 1;
+  if (!tracker_ || !tracker_->send(message::Line{number, text})) write_stdout(text + "\n");
+}
+
+void Session::notice(const std::string& topic, const std::string& text) {
+  if (!tracker_ || !tracker_->send(message::Notice{topic, text})) log_notice(text);
+}
+
+void Session::resumed(const std::string& position) {
+  if (tracker_) tracker_->send(message::Resumed{assignment_.generation, position});
+}
+
+std::size_t Session::threads_for(int asked) const {
+  if (asked > 0) return static_cast<std::size_t>(asked);
+  return std::max<std::size_t>(1, usable_cores() / workers_on_this_host());
+}
+
+std::size_t Session::workers_on_this_host() const {
+  return static_cast<std::size_t>(
+      std::ranges::count(peers(), peers()[assignment_.rank].host_name, &Peer::host_name));
+}
+
+}  // namespace treering

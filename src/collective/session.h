@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/system.h"
+#include "collective/group.h"
+#include "collective/job_config.h"
+
+namespace treering {
+
+class TrackerClient;
+
+// A worker's membership of a job. It outlives the Groups that break on the way.
+class Session {
+ public:
+  // Without a job, this is a group of one that prints for itself.
+  explicit Session(const std::optional<JobConfig>& job);
+  ~Session();
+
+  // Runs `work` until it has returned on every rank. When the group breaks, `work` is called again,
+  // on all ranks, with the next one. It must bring newcomers up to date, and write the results.
+  void run(const std::function<void(Group&)>& work);
+
+  // Ends the whole job. Returns whether the user has been shown the cause.
+  bool fail_job(const Failure& failure);
+
+  // The rest is for use inside `work`.
+
+  // The job's output. Lines are numbered from 0, and each is shown once however often it is sent.
+  // Send every line from `next_line()` on, in order.
+  void print_line(std::uint64_t number, const std::string& text);
+  std::uint64_t next_line() const { return next_line_; }
+
+  // Shown once per job and topic.
+  void notice(const std::string& topic, const std::string& text);
+
+  // Tells the user, if there was a break, that the job is back at `position`.
+  void resumed(const std::string& position);
+
+  const std::vector<Peer>& peers() const { return assignment_.peers; }
+  std::uint32_t restarts() const { return assignment_.restarts; }
+  double job_seconds() const { return assignment_.job_seconds + seconds_between(assigned_); }
+
+  // `asked` if it is above 0, and else this worker's share of its host's cores.
+  std::size_t threads_for(int asked) const;
+
+ private:
+  std::size_t workers_on_this_host() const;
+
+  std::unique_ptr<TrackerClient> tracker_;
+  message::Assignment assignment_;
+  Clock::time_point assigned_ = Clock::now();
+  std::uint64_t next_line_ = 0;
+};
+
+}  // namespace treering

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/file.h"
+#include "base/serial.h"
+#include "net/reactor.h"
+
+namespace treering {
+
+// Length-prefixed messages between a worker and the tracker. For the reactor's thread only.
+class Channel {
+ public:
+  struct Handlers {
+    // An Error thrown from here ends the connection.
+    std::function<void(const Bytes&)> on_message;
+    // Called at most once, and never from within `send`.
+    std::function<void(const std::string& why)> on_end;
+  };
+
+  Channel(Reactor& reactor, Descriptor socket, Handlers handlers);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  // Calls no handler afterwards. What is queued still goes out while the reactor runs.
+  ~Channel();
+
+  void send(const Bytes& message);
+
+ private:
+  class State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace treering

@@ -1,0 +1,42 @@
+#pragma once
+
+// Making TCP connections on which both sides have proved the job's token. Until then, a connection
+// gets a fixed amount of memory and time, and nothing that it sends is parsed.
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "base/file.h"
+#include "net/messages.h"
+#include "net/reactor.h"
+#include "net/token.h"
+
+namespace treering {
+
+// Who is dialling. All zero towards the tracker.
+struct Caller {
+  std::uint64_t job = 0;
+  std::uint32_t generation = 0;
+  std::uint32_t rank = 0;
+};
+
+struct Dialled {
+  Descriptor socket;         // empty on failure
+  std::string local_host;    // our own address on that route
+  std::string error;         // why it failed
+  bool wrong_token = false;  // if so, trying again cannot help
+};
+
+// Returns the address that is bound. Port 0 takes any free one.
+Address listen(Reactor& reactor, const Address& address, const Token& token,
+               std::function<void(Descriptor, Caller)> on_caller);
+
+void dial(Reactor& reactor, const Address& address, const Token& token, Caller caller,
+          double timeout, std::function<void(Dialled)> on_done);
+
+// Has the kernel break the connection after the other host has been unreachable for `seconds`.
+// A process that is merely busy keeps its connections.
+void keep_alive(const Descriptor& socket, double seconds);
+
+}  // namespace treering

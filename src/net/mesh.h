@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "net/messages.h"
+
+namespace treering {
+
+// A link broke, or the tracker ended the generation. The buffers of the call that threw hold
+// garbage, and the group is of no further use; a Session makes the next one.
+class GroupBroken : public Error {
+ public:
+  using Error::Error;
+};
+
+struct WaitPolicy {
+  int interrupt = -1;   // a descriptor that becomes readable when the generation is over
+  double limit = 3600;  // seconds to wait for a peer that is alive but never makes the call
+  bool spin = false;    // poll briefly before sleeping; only wise with a core for each worker
+};
+
+// One worker's direct links to its peers in one generation. It moves bytes on the calling thread.
+class Mesh {
+ public:
+  // A mesh of one.
+  Mesh() : peers_(1) {}
+  Mesh(std::size_t rank, std::vector<Peer> peers, std::map<std::uint32_t, Descriptor> links,
+       WaitPolicy policy);
+
+  std::size_t rank() const { return rank_; }
+  std::size_t size() const { return peers_.size(); }
+  std::uint64_t bytes_sent() const { return bytes_sent_; }
+
+  // "rank 2 on node-a"
+  std::string name(std::size_t rank) const;
+
+  // These never block. They return the bytes that moved, which may be none.
+  std::size_t send_some(std::size_t peer, std::span<const std::byte> bytes);
+  std::size_t receive_some(std::size_t peer, std::span<std::byte> bytes);
+
+  // Returns when sending to `to` or receiving from `from` is worth another try.
+  void wait(std::optional<std::size_t> to, std::optional<std::size_t> from);
+
+ private:
+  int link(std::size_t peer) const { return links_.at(static_cast<std::uint32_t>(peer)).get(); }
+  std::size_t moved(long result, std::size_t peer) const;
+
+  std::size_t rank_ = 0;
+  std::vector<Peer> peers_;
+  std::map<std::uint32_t, Descriptor> links_;
+  WaitPolicy policy_;
+  std::uint64_t bytes_sent_ = 0;
+};
+
+}  // namespace treering

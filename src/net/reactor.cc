@@ -1,0 +1,83 @@
+#include "net/reactor.h"
+
+#include <array>
+#include <asio/executor_work_guard.hpp>
+#include <asio/io_context.hpp>
+#include <asio/posix/stream_descriptor.hpp>
+#include <asio/post.hpp>
+#include <asio/signal_set.hpp>
+#include <asio/steady_timer.hpp>
+
+namespace treering {
+namespace {
+
+struct SignalWatch {
+  asio::signal_set signals;
+  std::function<void(int)> action;
+
+  SignalWatch(asio::io_context& context, std::function<void(int)> on_signal)
+      : signals(context), action(std::move(on_signal)) {}
+};
+
+void watch(const std::shared_ptr<SignalWatch>& self) {
+  self->signals.async_wait([self](std::error_code error, int signal) {
+    if (error) return;
+    self->action(signal);
+    watch(self);
+  });
+}
+
+struct PipeWatch {
+  asio::posix::stream_descriptor pipe;
+  std::function<void(std::string_view)> on_text;
+  std::array<char, 1 << 14> buffer{};
+};
+
+void watch(const std::shared_ptr<PipeWatch>& self) {
+  self->pipe.async_read_some(asio::buffer(self->buffer),
+                             [self](std::error_code error, std::size_t size) {
+                               self->on_text({self->buffer.data(), size});
+                               if (!error) watch(self);
+                             });
+}
+
+}  // namespace
+
+Reactor::Reactor() : context_(std::make_unique<asio::io_context>(1)) {}
+Reactor::~Reactor() = default;
+
+void Reactor::run() {
+  const auto keep_running = asio::make_work_guard(*context_);
+  context_->run();
+}
+
+void Reactor::stop() { context_->stop(); }
+
+void Reactor::post(std::function<void()> action) { asio::post(*context_, std::move(action)); }
+
+void Reactor::after(double seconds, std::function<void()> action) {
+  const auto timer = std::make_shared<asio::steady_timer>(*context_, to_duration(seconds));
+  timer->async_wait([timer, action = std::move(action)](std::error_code error) {
+    if (!error) action();
+  });
+}
+
+void Reactor::every(double seconds, const std::function<void()>& action) {
+  after(seconds, [this, seconds, action] {
+    action();
+    every(seconds, action);
+  });
+}
+
+void Reactor::on_signals(const std::vector<int>& signals, std::function<void(int)> action) {
+  const auto self = std::make_shared<SignalWatch>(*context_, std::move(action));
+  for (const int signal : signals) self->signals.add(signal);
+  watch(self);
+}
+
+void Reactor::read_pipe(Descriptor pipe, std::function<void(std::string_view)> on_text) {
+  watch(std::make_shared<PipeWatch>(
+      PipeWatch{asio::posix::stream_descriptor(*context_, pipe.release()), std::move(on_text)}));
+}
+
+}  // namespace treering

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+#include "base/system.h"
+
+namespace asio {
+class io_context;
+}  // namespace asio
+
+namespace treering {
+
+// One thread's event loop. It keeps Asio's headers out of everything above src/net. Only `post` and
+// `stop` may be called from another thread.
+class Reactor {
+ public:
+  Reactor();
+  ~Reactor();
+
+  // Until `stop`.
+  void run();
+  void stop();
+
+  void post(std::function<void()> action);
+  void after(double seconds, std::function<void()> action);
+  void every(double seconds, const std::function<void()>& action);
+  void on_signals(const std::vector<int>& signals, std::function<void(int)> action);
+
+  // Calls `on_text` with whatever comes out of a pipe, and with nothing when it ends.
+  void read_pipe(Descriptor pipe, std::function<void(std::string_view)> on_text);
+
+  asio::io_context& context() { return *context_; }
+
+ private:
+  std::unique_ptr<asio::io_context> context_;
+};
+
+}  // namespace treering

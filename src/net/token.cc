@@ -1,0 +1,66 @@
+#include "net/token.h"
+
+#include <sodium.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/system.h"
+
+namespace treering {
+namespace {
+
+std::string private_secret() {
+  namespace fs = std::filesystem;
+  const auto config = environment_variable("XDG_CONFIG_HOME");
+  const auto home = environment_variable("HOME");
+  if (!config && !home) refuse("set TREERING_TOKEN to one secret for the tracker and all workers");
+  const fs::path folder = fs::path(config.value_or(home.value_or("") + "/.config")) / "treering";
+  const fs::path path = folder / "secret";
+  std::error_code ignored;
+  if (!fs::exists(path, ignored)) {
+    fs::create_directories(folder, ignored);
+    std::string draft = folder / "secret-XXXXXX";
+    const Descriptor fd(::mkstemp(draft.data()));
+    // Linking fails if the name exists, so of several processes that race, one secret wins.
+    const bool made = fd && write_all(fd.get(), random_hex(32)) &&
+                      (::link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
+    const int cause = errno;
+    ::unlink(draft.c_str());
+    if (!made) {
+      refuse("cannot create {}: {}\n  next: set TREERING_TOKEN to one secret for the whole job",
+             path.string(), system_message(cause));
+    }
+  }
+  return read_file(path, 4096);
+}
+
+const unsigned char* as_chars(const void* data) { return static_cast<const unsigned char*>(data); }
+
+}  // namespace
+
+Token::Token(std::string_view secret) {
+  crypto_hash_sha256(key_.data(), as_chars(secret.data()), secret.size());
+}
+
+Token Token::from_environment() {
+  const auto given = environment_variable("TREERING_TOKEN");
+  return Token(given ? *given : private_secret());
+}
+
+Token::Proof Token::prove(std::span<const std::byte> challenge) const {
+  Proof proof{};
+  crypto_auth(proof.data(), as_chars(challenge.data()), challenge.size(), key_.data());
+  return proof;
+}
+
+bool Token::accepts(const Proof& proof, std::span<const std::byte> challenge) const {
+  return crypto_verify_32(proof.data(), prove(challenge).data()) == 0;
+}
+
+}  // namespace treering

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+namespace treering {
+
+// The job's secret. It is never sent: each side proves that it knows it.
+class Token {
+ public:
+  using Proof = std::array<unsigned char, 32>;
+
+  explicit Token(std::string_view secret);
+
+  // TREERING_TOKEN, or else a private file in the user's configuration folder, made on first use.
+  static Token from_environment();
+
+  Proof prove(std::span<const std::byte> challenge) const;
+  bool accepts(const Proof& proof, std::span<const std::byte> challenge) const;
+
+ private:
+  std::array<unsigned char, 32> key_{};
+};
+
+}  // namespace treering

@@ -1,0 +1,158 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/system.h"
+#include "net/messages.h"
+
+namespace treering {
+
+using ConnectionId = std::uint64_t;
+
+struct TrackerOptions {
+  std::uint32_t workers = 1;
+  JobTimeouts timeouts;
+  // Set under a launcher, which reports each exit and carries out Kill and Restart.
+  std::optional<std::uint32_t> max_restarts;
+};
+
+namespace event {
+
+struct Received {
+  ConnectionId from;
+  WorkerMessage message;
+};
+struct Disconnected {
+  ConnectionId connection;
+  std::string why;
+};
+struct Exited {
+  std::uint32_t task;
+  int status = 0;
+  int signal = 0;  // 0 if it exited by itself
+};
+struct Tick {};
+
+}  // namespace event
+
+namespace action {
+
+struct Send {
+  ConnectionId to;
+  TrackerMessage message;
+};
+struct Close {
+  ConnectionId connection;
+};
+struct Print {
+  std::string line;
+};
+struct Notify {
+  std::string text;
+};
+struct Kill {
+  std::uint32_t task;
+};
+struct Restart {
+  std::uint32_t task;
+  std::uint32_t attempt;
+};
+// The last action of a job.
+struct End {
+  std::optional<Failure> failure;
+};
+
+}  // namespace action
+
+using Event = std::variant<event::Received, event::Disconnected, event::Exited, event::Tick>;
+using Action = std::variant<action::Send, action::Close, action::Print, action::Notify,
+                            action::Kill, action::Restart, action::End>;
+
+// Decides who is in a job. No sockets, threads or clock: the same events at the same times give the
+// same actions.
+class Tracker {
+ public:
+  static constexpr double kTickSeconds = 0.1;
+
+  Tracker(TrackerOptions options, std::uint64_t job, Clock::time_point now);
+
+  [[nodiscard]] std::vector<Action> step(const Event& event, Clock::time_point now);
+
+ private:
+  enum class State : std::uint8_t {
+    kAbsent,    // not started yet, or lost
+    kWaiting,   // for the next generation
+    kWorking,   // in the latest generation, which may be over
+    kFinished,  // with the latest generation's work
+    kExited,    // with status 0, under a launcher
+  };
+
+  struct Member {
+    State state = State::kAbsent;
+    ConnectionId connection = 0;
+    Peer peer;
+    double heard = 0;  // on the tracker's own clock; if absent, when that began
+    std::uint32_t attempt = 0;
+    std::uint32_t joins = 0;
+    std::optional<std::string> lost_because;  // until the launcher reports the exit
+    bool killed = false;
+  };
+
+  void on(const event::Received& received);
+  void on(const event::Disconnected& disconnected);
+  void on(const event::Exited& exited);
+  void on(const event::Tick& tick);
+
+  void join(ConnectionId connection, const message::Join& request);
+  std::optional<Failure> objection_to(const message::Join& request) const;
+  void receive(std::uint32_t task, const WorkerMessage& incoming);
+  void on_clean_exit(std::uint32_t task);
+  void on_death(const event::Exited& exited);
+  void check_absence(std::uint32_t task);
+
+  void lose(std::uint32_t task, const std::string& why);
+  void remove(std::uint32_t task);
+  void dismiss(ConnectionId connection, Failure why);
+  void kill(std::uint32_t task);
+  void end_generation();
+  void advance();
+  void start_generation();
+  void fail_job(Failure failure);
+
+  void send_to_all(const TrackerMessage& message);
+  std::size_t count(State state) const;
+  std::string name(std::uint32_t task) const;
+  bool launched() const { return options_.max_restarts.has_value(); }
+
+  TrackerOptions options_;
+  std::uint64_t job_;
+  std::vector<Member> members_;
+  std::map<ConnectionId, std::uint32_t> tasks_;
+  std::vector<Action> actions_;
+
+  Clock::time_point last_step_;
+  double now_ = 0;  // seconds for which the tracker has been running and not stalled
+  std::optional<double> first_join_;
+
+  std::uint32_t generation_ = 0;
+  bool generation_live_ = false;
+  double generation_start_ = 0;
+  std::optional<double> broken_since_;
+  std::string break_cause_;
+  bool membership_changed_ = true;
+  int breaks_without_loss_ = 0;
+
+  std::uint64_t lines_shown_ = 0;
+  std::set<std::string> topics_shown_;
+  bool work_done_ = false;
+  bool ended_ = false;
+  std::optional<Failure> failure_;
+};
+
+}  // namespace treering
