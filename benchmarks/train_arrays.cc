@@ -1,0 +1,97 @@
+// Times training from arrays in memory to the finished model, as the peers are timed.
+// Usage: treering-bench-train FOLDER FEATURES ROUNDS MODEL [key=value]...
+// FOLDER holds raw arrays: labels, values, and for sparse data offsets and features. In a job, each
+// worker takes its share of the rows. Rank 0 prints the seconds.
+
+#include <filesystem>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "collective/session.h"
+#include "cpu/cpu_device.h"
+#include "learn/trainer.h"
+#include "model/model_file.h"
+
+namespace treering {
+namespace {
+
+template <class T>
+std::vector<T> read_array(const std::string& path, Range range) {
+  std::vector<T> values(range.size());
+  const std::span<char> bytes(reinterpret_cast<char*>(values.data()), values.size() * sizeof(T));
+  if (InputFile(path).read_at(range.begin * sizeof(T), bytes) != bytes.size()) {
+    refuse("{} is too short", path);
+  }
+  return values;
+}
+
+struct Arrays {
+  std::vector<float> values;
+  std::vector<std::uint64_t> offsets;
+  std::vector<std::uint32_t> features;
+};
+
+Dataset read_share(const std::string& folder, std::size_t width, const Group& group) {
+  const Range rows = part_of(std::filesystem::file_size(folder + "/labels") / sizeof(float),
+                             group.size(), group.rank());
+  const auto arrays = std::make_shared<Arrays>();
+  Range entries{rows.begin * width, rows.end * width};
+  const bool sparse = std::filesystem::exists(folder + "/offsets");
+  if (sparse) {
+    arrays->offsets = read_array<std::uint64_t>(folder + "/offsets", {rows.begin, rows.end + 1});
+    entries = {arrays->offsets.front(), arrays->offsets.back()};
+    for (std::uint64_t& offset : arrays->offsets) offset -= entries.begin;
+    arrays->features = read_array<std::uint32_t>(folder + "/features", entries);
+  }
+  arrays->values = read_array<float>(folder + "/values", entries);
+  Dataset data;
+  data.labels = read_array<float>(folder + "/labels", rows);
+  data.add({rows.begin,
+            {rows.size(), arrays->values.data(), width, sparse ? arrays->offsets.data() : nullptr,
+             arrays->features.data()},
+            arrays});
+  return data;
+}
+
+void run(const std::vector<std::string>& words) {
+  if (words.size() < 4) refuse("give FOLDER FEATURES ROUNDS MODEL [key=value]...");
+  const Schema schema{.features = parse_as<std::uint32_t>(words[1]).value()};
+  const Schedule schedule{.rounds = parse_as<std::uint32_t>(words[2]).value(),
+                          .score_training_set = false};
+  Params params;
+  for (const std::string& word : std::span(words).subspan(4)) {
+    params.set(split(word, '=').at(0), split(word, '=').at(1));
+  }
+  Session session(JobConfig::from_environment());
+  session.run([&](Group& group) {
+    TrainingData data{schema};
+    data.sets.push_back(read_share(words[0], schema.features, group));
+    group.barrier();
+    const Clock::time_point start = Clock::now();
+    ThreadPool pool(session.threads_for(params.nthread));
+    Trainer trainer(params, schedule, std::move(data), cpu_device(pool, choose_kernels()), pool);
+    trainer.synchronise(group);
+    while (!trainer.done()) trainer.boost(group);
+    const Model model = trainer.model();
+    const double seconds = group.allreduce_value(seconds_between(start), max_of<double>());
+    if (group.rank() != 0) return;
+    session.print_line(0, fmt::format("{:.4f}", seconds));
+    AtomicFile file(words[3]);
+    file.write(to_json(model));
+    file.commit();
+  });
+}
+
+}  // namespace
+}  // namespace treering
+
+int main(int argc, char** argv) {
+  try {
+    treering::run({argv + 1, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    treering::log_error(error.what());
+    return treering::describe(error).status;
+  }
+}

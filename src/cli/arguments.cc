@@ -1,0 +1,339 @@
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "base/text.h"
+#include "collective/job_config.h"
+#include "learn/labels.h"
+
+namespace treering {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr std::uint32_t kDefaultRestarts = 3;
+constexpr std::uint32_t kMaxCount = 100'000'000;
+
+// One subcommand's options. Values are taken as text, so that none is mangled on the way.
+class Options {
+ public:
+  Options(const std::string& name, const std::string& purpose, const std::string& example)
+      : app_(purpose, "treering " + name) {
+    app_.footer("Example:\n  " + example);
+    app_.allow_extras();
+  }
+
+  // `take` gets each value in turn, so of a repeated option the last counts.
+  CLI::Option* add(const std::string& name, const std::string& value, const std::string& help,
+                   const std::function<void(const std::string&)>& take) {
+    const auto take_all = [take](const CLI::results_t& values) {
+      std::ranges::for_each(values, take);
+      return true;
+    };
+    return app_.add_option(name, CLI::callback_t(take_all), help)
+        ->type_name(value)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+
+  template <class T>
+  CLI::Option* text(const std::string& name, const std::string& value, const std::string& help,
+                    T& out) {
+    return add(name, value, help, [&out](const std::string& given) { out = given; });
+  }
+
+  template <class T, class Out>
+  CLI::Option* number(const std::string& name, const std::string& value, const std::string& help,
+                      T lowest, T highest, Out& out) {
+    return add(name, value, help, [=, &out](const std::string& given) {
+      const auto parsed = parse_as<T>(given);
+      if (!parsed || !(*parsed >= lowest && *parsed <= highest)) {
+        refuse("{} is {}, but must be a {}number from {} to {}", name, quote(given),
+               std::is_integral_v<T> ? "whole " : "", lowest, highest);
+      }
+      out = *parsed;
+    });
+  }
+
+  template <class T>
+  void choice(const std::string& name, const std::string& help,
+              const std::map<std::string, T>& choices, T& out) {
+    std::string names;
+    for (const auto& [word, value] : choices) names += (names.empty() ? "" : "|") + word;
+    add(name, names, help, [=, &out](const std::string& given) {
+      if (!choices.contains(given))
+        refuse("{} is {}, but must be one of {}", name, quote(given), names);
+      out = choices.at(given);
+    });
+  }
+
+  template <class T, class Out>
+  CLI::Option* flag(const std::string& name, const std::string& help, T value, Out& out) {
+    return app_.add_flag_callback(name, [value, &out] { out = value; }, help);
+  }
+
+  // Returns the words that are not options. Throws HelpWanted for --help.
+  Words parse(const Words& words, bool takes_words = false) {
+    Words reversed(words.rbegin(), words.rend());
+    try {
+      app_.parse(reversed);
+    } catch (const CLI::CallForHelp&) {
+      throw HelpWanted(app_.help());
+    } catch (const CLI::ParseError& error) {
+      wrong(error.what());
+    }
+    Words rest = app_.remaining();
+    for (const std::string& word : rest) {
+      if (word.starts_with('-')) wrong("unknown option " + quote(word));
+      if (!takes_words) wrong("unexpected " + quote(word));
+    }
+    return rest;
+  }
+
+  [[noreturn]] void wrong(const std::string& problem) const {
+    refuse("{}\n  next: see `{} --help`", problem, app_.get_name());
+  }
+
+  struct HelpWanted : std::runtime_error {
+    using std::runtime_error::runtime_error;
+  };
+
+ private:
+  CLI::App app_;
+};
+
+void add_columns(Options& options, const std::string& name, const std::string& help, Words& out) {
+  options.add(name, "COLUMN,...", help, [&out](const std::string& given) {
+    out.clear();
+    for (const std::string& part : split(given, ',')) {
+      if (!trim(part).empty()) out.emplace_back(trim(part));
+    }
+  });
+}
+
+void add_data_options(Options& options, DataOptions& data) {
+  options.text("--label", "COLUMN", "The label's column: a name, or an index from 0", data.label);
+  options.text("--weight", "COLUMN", "The column of row weights", data.weight);
+  add_columns(options, "--ignore", "Columns to leave out", data.ignore);
+  options.choice<Format>(
+      "--format", "The files' format (default: told by their content)",
+      {{"csv", Format::kCsv}, {"tsv", Format::kTsv}, {"libsvm", Format::kLibsvm}}, data.format);
+  options.flag("--header", "The first line names the columns (default: guessed)", true,
+               data.header);
+  options.flag("--no-header", "The first line is a row", false, data.header);
+}
+
+// Returns the option for the number of workers, and then the others.
+std::vector<CLI::Option*> add_job_options(Options& options, TrackerOptions& job, bool launches) {
+  job.timeouts.silence = seconds_from_environment("TREERING_TIMEOUT", job.timeouts.silence);
+  std::vector added = {
+      options.number("--workers", "N",
+                     launches ? "Start N workers on this machine" : "The number of workers", 1U,
+                     kMaxWorkers, job.workers),
+      options.number("--timeout", "SECONDS", "Silence after which a worker is dead (default 30)",
+                     0.1, kMaxTimeout, job.timeouts.silence),
+      options.number("--rejoin-timeout", "SECONDS",
+                     "How long to wait for a missing worker (default 600)", 0.1, kMaxTimeout,
+                     job.timeouts.rejoin)};
+  if (launches) {
+    job.max_restarts = kDefaultRestarts;
+    added.push_back(options.number("--max-restarts", "K", "Restarts for each worker (default 3)",
+                                   0U, kMaxCount, job.max_restarts));
+  }
+  return added;
+}
+
+NamedPath parse_valid(const std::string& given) {
+  // Partitioned folders such as data/year=2013 have an equals sign too.
+  const std::size_t equals = given.find('=');
+  std::error_code ignored;
+  if (equals == std::string::npos || given.find('/') < equals ||
+      std::filesystem::exists(given, ignored)) {
+    return {"valid", given};
+  }
+  NamedPath set{given.substr(0, equals), given.substr(equals + 1)};
+  if (set.name.empty() || set.name.find_first_of(" \t\n:") != std::string::npos ||
+      printable(set.name) != set.name) {
+    refuse("--valid {}: a set's name must be one word with no colon", quote(given));
+  }
+  return set;
+}
+
+Command parse_train(const Words& words) {
+  TrainCommand command;
+  TrackerOptions job;
+  std::vector<NamedPath>& sets = command.data.sets;
+  sets.push_back({.name = "train"});
+  bool is_worker = false;
+  Options options(
+      "train", "Trains gradient-boosted trees. Give XGBoost's parameters as key=value.",
+      "treering train --data train.csv --valid test.csv --label price --workers 4 max_depth=8");
+  options
+      .add("--data", "PATH", "Training rows: a CSV, TSV or libsvm file, a folder or a glob",
+           [&](const std::string& given) { sets[0].path = given; })
+      ->required();
+  options.add("--valid", "[NAME=]PATH", "Rows to score in each round; may be repeated",
+              [&](const std::string& given) { sets.push_back(parse_valid(given)); });
+  add_data_options(options, command.data.options);
+  add_columns(options, "--categorical", "Columns of numbers that are categories",
+              command.data.options.categorical);
+  options.flag("--no-split", "Each worker's path is its own part of the data", false,
+               command.data.split);
+  options.number("--rounds", "N", "Boosting rounds (default 100)", 0U, kMaxCount,
+                 command.schedule.rounds);
+  options.number("--early-stopping", "N",
+                 "Stop when the last set's last metric has not improved in N rounds", 0U, kMaxCount,
+                 command.schedule.early_stopping);
+  options.text("--model", "FILE", "Where the model goes (default model.json)", command.model);
+  options.text("--report", "FILE", "Where a JSON record of the run goes", command.report);
+  const auto job_options = add_job_options(options, job, true);
+  // Marks the copies of this command that --workers starts.
+  options.flag("--as-worker", "", true, is_worker)->group("");
+
+  for (const std::string& word : options.parse(words, true)) {
+    const std::size_t equals = word.find('=');
+    if (equals == std::string::npos) {
+      options.wrong(fmt::format(
+          "unexpected {}: write parameters as key=value, and put a glob in quotes", quote(word)));
+    }
+    command.params.set(word.substr(0, equals), word.substr(equals + 1));
+  }
+  command.params.check();
+  command.data.label = label_rule(command.params);
+  std::set<std::string> names;
+  for (const NamedPath& set : sets) {
+    if (!names.insert(set.name).second)
+      refuse("two sets are called {}; name them, as in --valid test=PATH", quote(set.name));
+  }
+  if (command.schedule.early_stopping > 0 && sets.size() == 1) {
+    refuse("--early-stopping needs rows to watch; add --valid PATH");
+  }
+  if (job_options[0]->count() == 0) {
+    for (const CLI::Option* option : job_options) {
+      if (option->count() == 0) continue;
+      refuse("{} needs --workers; otherwise, give it to the launcher or the tracker",
+             option->get_name());
+    }
+  } else if (!is_worker) {
+    command.launch = job;
+    command.worker_command = {std::filesystem::read_symlink("/proc/self/exe"), "train",
+                              "--as-worker"};
+    command.worker_command.insert(command.worker_command.end(), words.begin(), words.end());
+  }
+  return command;
+}
+
+Command parse_predict(const Words& words) {
+  PredictCommand command;
+  Options options("predict", "Prints a line of predictions for each row.",
+                  "treering predict --model model.json --data test.csv --output predictions.csv");
+  options.text("--model", "FILE", "A saved model", command.model)->required();
+  options.text("--data", "PATH", "A CSV, TSV or libsvm file, a folder or a glob", command.data)
+      ->required();
+  add_data_options(options, command.options);
+  options.text("--output", "FILE", "Write here instead of to standard output", command.output);
+  options.number("--rounds", "N", "Use only the first N rounds", 0U, kMaxCount, command.rounds);
+  auto* margin = options.flag("--margin", "Print sums of leaves, before the link",
+                              Prediction::kMargin, command.kind);
+  auto* leaf =
+      options.flag("--leaf", "Print the row's leaf in each tree", Prediction::kLeaf, command.kind)
+          ->excludes(margin);
+  options.flag("--class", "Print the likeliest class", Prediction::kClass, command.kind)
+      ->excludes(margin)
+      ->excludes(leaf);
+  options.parse(words);
+  return command;
+}
+
+Command parse_dump(const Words& words) {
+  DumpCommand command;
+  Options options("dump", "Prints a model's trees.", "treering dump --model model.json --stats");
+  options.text("--model", "FILE", "A saved model", command.model)->required();
+  options.flag("--stats", "Add each node's gain and cover", true, command.stats);
+  options.choice<DumpFormat>(
+      "--format", "How to print them (default text)",
+      {{"text", DumpFormat::kText}, {"json", DumpFormat::kJson}, {"dot", DumpFormat::kDot}},
+      command.format);
+  options.parse(words);
+  return command;
+}
+
+Command parse_run(const Words& words) {
+  RunCommand command;
+  Options options(
+      "run",
+      "Runs the command after -- as the workers of a job, and restarts those that die.\n"
+      "-np N is short for --workers N.",
+      "treering run -np 4 -- treering train --data train.csv");
+  add_job_options(options, command.job, true)[0]->required();
+  // As with mpirun, the command may also start at the first word that is no option or value.
+  Words own;
+  auto word = words.begin();
+  while (word != words.end() && word->starts_with('-') && *word != "--") {
+    const bool has_value = word->find('=') == std::string::npos && word + 1 != words.end();
+    own.push_back(*word == "-np" || *word == "-n" ? "--workers" : *word);
+    if (has_value) own.push_back(word[1]);
+    word += has_value ? 2 : 1;
+  }
+  if (word != words.end() && *word == "--") ++word;
+  command.command.assign(word, words.end());
+  options.parse(own);
+  if (command.command.empty()) options.wrong("give the workers' command after --");
+  return command;
+}
+
+Command parse_tracker(const Words& words) {
+  TrackerCommand command;
+  Options options(
+      "tracker",
+      "Tracks a job whose workers something else starts, and prints the variables they need.",
+      "TREERING_TOKEN=$(cat secret) treering tracker --workers 8 --host node-a --port 9091");
+  add_job_options(options, command.job, false)[0]->required();
+  options.text("--host", "ADDRESS", "Where to listen (default 127.0.0.1, this machine only)",
+               command.address.host);
+  options.number<std::uint16_t>("--port", "P", "The port (default: any free one)", 0, UINT16_MAX,
+                                command.address.port);
+  options.parse(words);
+  return command;
+}
+
+constexpr std::string_view kOverview =
+    R"(Gradient-boosted trees: the same model for any workers, threads and faults.
+Usage: treering COMMAND [OPTIONS]
+
+Commands:
+  train      Train a model
+  predict    Predict with a model
+  dump       Print a model's trees
+  run        Run a command as the workers of a job
+  tracker    Track a job whose workers something else starts
+
+`treering COMMAND --help` lists a command's options, and `treering --version` prints the version.
+
+Example:
+  treering train --data train.csv --label price --workers 4
+)";
+
+}  // namespace
+
+Command parse_arguments(std::vector<std::string> words) {
+  if (words.empty()) refuse("give a command\n{}", kOverview);
+  const std::string name = words[0];
+  words.erase(words.begin());
+  if (name == "--help" || name == "-h" || name == "help") return ShowText{std::string(kOverview)};
+  if (name == "--version") return ShowText{fmt::format("treering {}\n", version())};
+  try {
+    if (name == "train") return parse_train(words);
+    if (name == "predict") return parse_predict(words);
+    if (name == "dump") return parse_dump(words);
+    if (name == "run") return parse_run(words);
+    if (name == "tracker") return parse_tracker(words);
+  } catch (const Options::HelpWanted& help) {
+    return ShowText{help.what()};
+  }
+  refuse("unknown command {}\n  next: see `treering --help`", quote(name));
+}
+
+}  // namespace treering

@@ -1,0 +1,35 @@
+#include "cli/commands.h"
+
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "model/model_file.h"
+#include "tracker/launcher.h"
+#include "tracker/server.h"
+
+namespace treering {
+
+void write_result(std::string_view text) {
+  if (!write_all(STDOUT_FILENO, text))
+    fail("cannot write to standard output: {}", system_message());
+}
+
+int execute(const DumpCommand& command) {
+  write_result(dump(load_model(command.model), command.format, command.stats));
+  return 0;
+}
+
+int execute(const RunCommand& command) { return launch_locally(command.command, command.job); }
+
+int execute(const TrackerCommand& command) {
+  return serve_job(
+      command.address, Token::from_environment(), command.job, [&](const Address& bound) {
+        const bool everywhere = bound.host == "0.0.0.0" || bound.host == "::";
+        write_stdout(fmt::format("DMLC_TRACKER_URI={}\nDMLC_TRACKER_PORT={}\nDMLC_NUM_WORKER={}\n",
+                                 everywhere ? host_name() : bound.host, bound.port,
+                                 command.job.workers));
+      });
+}
+
+}  // namespace treering

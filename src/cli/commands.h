@@ -1,0 +1,64 @@
+#pragma once
+
+// What each subcommand was asked to do, and the function that does it and returns the exit status.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/loader.h"
+#include "learn/params.h"
+#include "learn/trainer.h"
+#include "model/dump.h"
+#include "tracker/tracker.h"
+
+namespace treering {
+
+struct TrainCommand {
+  LoadRequest data;
+  Params params;
+  Schedule schedule;
+  std::string model = "model.json";
+  std::optional<std::string> report;
+  std::optional<TrackerOptions> launch;  // start workers, instead of being one
+  std::vector<std::string> worker_command;
+};
+
+enum class Prediction : std::uint8_t { kValue, kMargin, kLeaf, kClass };
+
+struct PredictCommand {
+  std::string model;
+  std::string data;
+  DataOptions options;
+  std::optional<std::string> output;
+  std::optional<std::uint32_t> rounds;
+  Prediction kind = Prediction::kValue;
+};
+
+struct DumpCommand {
+  std::string model;
+  DumpFormat format = DumpFormat::kText;
+  bool stats = false;
+};
+
+struct RunCommand {
+  TrackerOptions job;
+  std::vector<std::string> command;
+};
+
+struct TrackerCommand {
+  TrackerOptions job;
+  Address address{"127.0.0.1", 0};
+};
+
+int execute(const TrainCommand& command);
+int execute(const PredictCommand& command);
+int execute(const DumpCommand& command);
+int execute(const RunCommand& command);
+int execute(const TrackerCommand& command);
+
+// For results, which unlike the log must not be lost in silence.
+void write_result(std::string_view text);
+
+}  // namespace treering

@@ -1,0 +1,51 @@
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/log.h"
+#include "base/overloaded.h"
+#include "cli/arguments.h"
+
+namespace treering {
+namespace {
+
+extern "C" void exit_after(int signal) { ::_exit(kExitAfterSignal + signal); }
+
+// Results appear whole or not at all, so there is nothing to tidy up. A signal that we were started
+// with ignoring, as under nohup, stays ignored.
+void exit_on_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    if (std::signal(signal, exit_after) == SIG_IGN && signal == SIGHUP) {
+      static_cast<void>(std::signal(signal, SIG_IGN));
+    }
+  }
+}
+
+int run(std::vector<std::string> words) {
+  exit_on_signals();
+  const Command command = parse_arguments(std::move(words));
+  // A job must not die because whoever read its log has gone. A filter should.
+  if (!std::holds_alternative<PredictCommand>(command) &&
+      !std::holds_alternative<DumpCommand>(command)) {
+    static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  }
+  return std::visit(Overloaded{[](const ShowText& show) {
+                                 write_result(show.text);
+                                 return 0;
+                               },
+                               [](const auto& other) { return execute(other); }},
+                    command);
+}
+
+}  // namespace
+}  // namespace treering
+
+int main(int argc, char** argv) {
+  try {
+    return treering::run({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    const treering::Failure failure = treering::describe(error);
+    treering::log_error(failure.message);
+    return failure.status;
+  }
+}

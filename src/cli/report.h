@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "collective/session.h"
+#include "learn/trainer.h"
+
+namespace treering {
+
+// What rank 0 knows of a finished run.
+struct RunFacts {
+  const Trainer& trainer;
+  const Params& params;
+  const Session& session;
+  std::uint32_t features = 0;
+  std::string model_sha256;
+  std::string_view simd;
+  std::size_t threads = 0;
+};
+
+std::string report_json(const RunFacts& facts);
+
+}  // namespace treering

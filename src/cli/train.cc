@@ -1,0 +1,174 @@
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "collective/agree.h"
+#include "collective/session.h"
+#include "cpu/cpu_device.h"
+#include "model/model_file.h"
+#include "tracker/launcher.h"
+
+namespace treering {
+namespace {
+
+void check_outputs(const TrainCommand& command) {
+  namespace fs = std::filesystem;
+  std::vector<std::string> taken;
+  taken.reserve(command.data.sets.size() + 2);
+  for (const NamedPath& set : command.data.sets) taken.push_back(set.path);
+  for (const auto& output : {std::optional(command.model), command.report}) {
+    if (!output) continue;
+    check_writable(*output);
+    std::error_code ignored;
+    const auto resolved = [&](const std::string& path) {
+      return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+    };
+    if (!fs::is_other(*output, ignored) &&
+        std::ranges::count(taken, resolved(*output), resolved) > 0) {
+      refuse("{} would overwrite this command's data or model; choose another name", *output);
+    }
+    taken.push_back(*output);
+  }
+}
+
+std::vector<Setting> shared_settings(const TrainCommand& command) {
+  const DataOptions& data = command.data.options;
+  std::vector<Setting> settings = command.params.shared_settings();
+  settings.insert(settings.end(),
+                  {{"--rounds", std::to_string(command.schedule.rounds)},
+                   {"--early-stopping", std::to_string(command.schedule.early_stopping)},
+                   {"--no-split", command.data.split ? "no" : "yes"},
+                   {"--header", data.header ? fmt::format("{}", *data.header) : "unset"},
+                   {"--label", data.label.value_or("unset")},
+                   {"--weight", data.weight.value_or("unset")},
+                   {"--ignore", fmt::format("{}", fmt::join(data.ignore, ","))},
+                   {"--categorical", fmt::format("{}", fmt::join(data.categorical, ","))}});
+  for (const NamedPath& set : command.data.sets) settings.push_back({"a set named", set.name});
+  return settings;
+}
+
+// One worker's part of `treering train`. Its members outlive each generation of the job.
+class TrainingWorker {
+ public:
+  TrainingWorker(const TrainCommand& command, Session& session)
+      : command_(command), session_(session) {}
+
+  void work(Group& group) {
+    speaks_ = group.rank() == 0;
+    require_same(group, shared_settings(command_), "run the same command on every worker");
+    check_together(group, [&] {
+      if (speaks_) check_outputs(command_);
+    });
+    Trainer& trainer = prepare(group);
+    trainer.synchronise(group);
+    if (speaks_) session_.resumed(fmt::format("round {}", trainer.records().size()));
+    print_rounds(trainer);
+    while (!trainer.done()) {
+      trainer.boost(group);
+      print_rounds(trainer);
+    }
+    // A job that fails must leave an older model untouched, so first all must have come this far.
+    group.barrier();
+    if (speaks_) save(trainer);
+  }
+
+ private:
+  Trainer& prepare(Group& group) {
+    const Params& params = command_.params;
+    ThreadPool& pool = pool_ ? *pool_ : pool_.emplace(session_.threads_for(params.nthread));
+    Loader& loader = loader_ ? *loader_ : loader_.emplace(command_.data, pool);
+    if (params.wants_gpu) {
+      session_.notice(
+          "device",
+          "warning: this build has no GPU trainer, so the CPU trains; the model is the same");
+    }
+    loader.load(group);
+    tell("data", fmt::format("training on {}; {} with {}", loader.summary(),
+                             count_of(group.size(), "worker"), count_of(pool.size(), "thread")));
+    if (trainer_) return *trainer_;
+    return trainer_.emplace(params, command_.schedule, loader.take(), cpu_device(pool, kernels_),
+                            pool);
+  }
+
+  void print_rounds(const Trainer& trainer) {
+    if (!speaks_) return;
+    const std::vector<std::string> names = trainer.score_names();
+    for (std::size_t round = session_.next_line(); round < trainer.records().size(); ++round) {
+      std::string line = fmt::format("[{}]", round);
+      for (std::size_t i = 0; i < names.size(); ++i) {
+        line += fmt::format("\t{}:{:.5f}", names[i], trainer.records()[round].scores[i]);
+      }
+      session_.print_line(round, line);
+    }
+  }
+
+  void save(const Trainer& trainer) {
+    const Model model = trainer.model();
+    const std::string json = to_json(model);
+    const std::string digest = sha256_hex(json);
+    AtomicFile model_file(command_.model);
+    model_file.write(json);
+    if (command_.report) {
+      AtomicFile report_file(*command_.report);
+      report_file.write(report_json({trainer, command_.params, session_, model.schema.features,
+                                     digest, kernels_.name, pool_.value().size()}));
+      report_file.commit();
+    }
+    model_file.commit();
+    if (const auto best = trainer.best_round()) {
+      tell("best",
+           fmt::format("{} was best in round {}; to predict with that model, add --rounds {}",
+                       trainer.score_names().back(), *best, *best + 1));
+    }
+    tell("saved", fmt::format("saved {} after {} and {:.1f} s (sha256 {})", command_.model,
+                              count_of(model.rounds(), "round"), session_.job_seconds(),
+                              digest.substr(0, 16)));
+  }
+
+  void tell(const std::string& topic, const std::string& text) {
+    if (speaks_ && !command_.params.silent) session_.notice(topic, text);
+  }
+
+  const TrainCommand& command_;
+  Session& session_;
+  const Kernels kernels_ = choose_kernels();
+  bool speaks_ = false;
+  std::optional<ThreadPool> pool_;
+  std::optional<Loader> loader_;
+  std::optional<Trainer> trainer_;
+};
+
+}  // namespace
+
+int execute(const TrainCommand& command) {
+  if (command.launch) {
+    if (!command.data.split && command.launch->workers > 1) {
+      refuse("with --workers, --no-split would train on every row {} times; leave it out",
+             command.launch->workers);
+    }
+    if (environment_variable("DMLC_TRACKER_URI")) {
+      refuse(
+          "--workers starts a job, but DMLC_TRACKER_URI says that this is already one; leave it "
+          "out");
+    }
+    return launch_locally(command.worker_command, *command.launch);
+  }
+  Session session(JobConfig::from_environment());
+  try {
+    TrainingWorker worker(command, session);
+    session.run([&](Group& group) { worker.work(group); });
+    return 0;
+  } catch (const std::exception& error) {
+    const Failure failure = describe(error);
+    if (!session.fail_job(failure)) log_error(failure.message);
+    return failure.status;
+  }
+}
+
+}  // namespace treering

@@ -1,0 +1,183 @@
+#include "cpu/cpu_device.h"
+
+#include <algorithm>
+
+#include "cpu/histograms.h"
+#include "cpu/partition.h"
+#include "cpu/split_search.h"
+#include "learn/exchange.h"
+#include "model/predictor.h"
+
+namespace treering {
+namespace {
+
+constexpr std::size_t kTilesPerTask = 4;
+constexpr std::size_t kPredictionsPerTile = 8192;
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(const DeviceSetup& setup, ThreadPool& pool, const Kernels& kernels)
+      : setup_(setup),
+        pool_(pool),
+        kernels_(kernels),
+        matrix_(setup.data.sets[0], setup.layout, pool),
+        partition_(matrix_, setup.layout, pool),
+        builder_(matrix_, setup.layout, partition_, kernels_, pool),
+        tile_rows_(std::clamp<std::size_t>(kPredictionsPerTile / setup.outputs, 16, kTileRows)),
+        predictions_(pool.size(), Buffer<float>(tile_rows_ * setup.outputs, 0)),
+        predictors_(pool.size(), Predictor(setup.data.schema.features)),
+        gradients_(matrix_.rows() * setup.outputs) {
+    for (const Dataset& set : setup.data.sets) margins_.emplace_back(set.rows() * setup.outputs);
+  }
+
+  void reset_margins(std::span<const float> base_margins) override {
+    for (std::size_t set = 0; set < margins_.size(); ++set) {
+      const Scores<float> scores = margins(set);
+      for (std::size_t k = 0; k < scores.outputs; ++k)
+        std::fill_n(scores.output(k), scores.rows, base_margins[k]);
+    }
+  }
+
+  std::vector<GradientPair> compute_gradients(const RowSample& sample) override {
+    partition_.draw_sample(sample, setup_.data.sets[0]);
+    const Scores<GradientPair> out{gradients_.data(), matrix_.rows(), setup_.outputs,
+                                   matrix_.rows()};
+    std::vector largest(pool_.size(), std::vector<GradientPair>(setup_.outputs));
+    for_each_tile(0, [&](const RowTile& tile, std::size_t first, std::size_t thread) {
+      kernels_.gradients(tile, out.slice(first, tile.margins.rows), largest[thread].data());
+    });
+    std::vector<GradientPair> overall(setup_.outputs);
+    for (const auto& of_thread : largest) {
+      for (std::size_t k = 0; k < overall.size(); ++k) {
+        overall[k] = {larger(overall[k].gradient, of_thread[k].gradient),
+                      larger(overall[k].hessian, of_thread[k].hessian)};
+      }
+    }
+    return overall;
+  }
+
+  std::vector<GradientSum> sum_gradients(std::span<const GradientScale> scales) override {
+    scales_.assign(scales.begin(), scales.end());
+    partition_.reset();
+    std::vector<GradientSum> totals(scales.size());
+    for (std::size_t k = 0; k < totals.size(); ++k) totals[k] = builder_.sum_root(gradients_of(k));
+    return totals;
+  }
+
+  void start_tree(std::uint32_t output) override {
+    output_ = output;
+    partition_.reset();
+  }
+
+  std::vector<Split> find_splits(std::span<const HistogramTask> batch, const SplitRule& rule,
+                                 Group& group) override {
+    const BinLayout& layout = setup_.layout;
+    std::vector<std::uint32_t> nodes;
+    std::vector<GradientSum*> built;
+    for (const HistogramTask& task : batch) {
+      const std::size_t index = task.built.histogram;
+      while (histograms_.size() <= index) histograms_.emplace_back(layout.slots);
+      nodes.push_back(task.built.node);
+      built.push_back(histograms_[index].data());
+    }
+    builder_.build(nodes, built, gradients_of(output_));
+    const Range columns = sum_own_columns(group, layout, built, wire_, pool_);
+    std::vector<Split> splits =
+        SplitSearch{layout, rule, kernels_}.run(batch, columns, histograms_, pool_);
+    keep_best_splits(group, splits, max_listed_categories(layout, rule));
+    return splits;
+  }
+
+  void split_rows(const Tree& tree, std::span<const std::uint32_t> nodes) override {
+    partition_.split(tree, nodes);
+  }
+
+  void finish_tree(const Tree& tree) override {
+    partition_.add_leaves(tree, margins(0).output(tree.output));
+    for (std::size_t set = 1; set < margins_.size(); ++set) {
+      const Dataset& data = setup_.data.sets[set];
+      pool_.run_ranges(data.rows(), kTileRows, [&](Range range, std::size_t thread) {
+        data.for_each_run(range, [&](const Rows& rows, std::size_t first,
+                                     std::uint64_t /*global*/) {
+          predictors_[thread].add_trees({&tree, 1}, rows, margins(set).slice(first, rows.count));
+        });
+      });
+    }
+  }
+
+  ExactSum sum_losses(std::size_t set, Metric metric) override {
+    std::vector<ExactSum> sums(pool_.size());
+    for_each_tile(set, [&](const RowTile& tile, std::size_t /*first*/, std::size_t thread) {
+      kernels_.add_losses(tile, metric, sums[thread]);
+    });
+    ExactSum total;
+    for (const ExactSum& sum : sums) total += sum;
+    return total;
+  }
+
+  std::vector<float> predictions(std::size_t set) override {
+    std::vector<float> values(margins_[set].size());
+    const Scores<float> all = margins(set);
+    const Scores<float> out{values.data(), all.rows, all.outputs, all.stride};
+    for_each_tile(set, [&](const RowTile& tile, std::size_t first, std::size_t /*thread*/) {
+      transform(tile.objective, tile.margins, out.slice(first, tile.margins.rows));
+    });
+    return values;
+  }
+
+ private:
+  Scores<float> margins(std::size_t set) {
+    const std::size_t rows = setup_.data.sets[set].rows();
+    return {margins_[set].data(), rows, setup_.outputs, rows};
+  }
+
+  HistogramBuilder::Gradients gradients_of(std::size_t output) const {
+    return {gradients_.data() + output * matrix_.rows(), scales_[output]};
+  }
+
+  // Calls `visit(tile, first_row, thread)`.
+  template <class Visit>
+  void for_each_tile(std::size_t set, Visit visit) {
+    const Dataset& data = setup_.data.sets[set];
+    pool_.run_ranges(data.rows(), kTilesPerTask * tile_rows_, [&](Range range, std::size_t thread) {
+      for (std::size_t first = range.begin; first < range.end; first += tile_rows_) {
+        const std::size_t rows = std::min(tile_rows_, range.end - first);
+        visit(RowTile{setup_.objective,
+                      margins(set).slice(first, rows).view(),
+                      &data.labels[first],
+                      data.weights.empty() ? ones_.data() : &data.weights[first],
+                      {predictions_[thread].data(), rows, setup_.outputs, tile_rows_}},
+              first, thread);
+      }
+    });
+  }
+
+  const DeviceSetup setup_;
+  ThreadPool& pool_;
+  const Kernels kernels_;
+  BinnedMatrix matrix_;
+  RowPartition partition_;
+  HistogramBuilder builder_;
+
+  const std::size_t tile_rows_;
+  const std::vector<float> ones_ = std::vector<float>(kTileRows, 1);
+  std::vector<Buffer<float>> predictions_;  // by thread
+  std::vector<Predictor> predictors_;       // by thread
+
+  std::vector<Buffer<float>> margins_;  // by set
+  Buffer<GradientPair> gradients_;
+  std::vector<GradientScale> scales_;
+  std::uint32_t output_ = 0;
+  std::vector<Buffer<GradientSum>> histograms_;
+  Buffer<GradientSum> wire_;
+};
+
+}  // namespace
+
+DeviceFactory cpu_device(ThreadPool& pool, const Kernels& kernels) {
+  return [&pool, kernels](const DeviceSetup& setup) {
+    return std::make_unique<CpuDevice>(setup, pool, kernels);
+  };
+}
+
+}  // namespace treering

@@ -1,0 +1,62 @@
+#include "cpu/kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <limits>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "base/text.h"
+
+// Highway includes this file again for each target.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace treering::HWY_NAMESPACE {
+
+#include "cpu/histogram_kernels.inc"
+#include "cpu/row_kernels.inc"
+#include "cpu/search_kernels.inc"
+
+static Kernels make_kernels() {
+  return {"", gradients, sum_gradients, add_losses, add_dense, add_sparse, search_numbers};
+}
+
+}  // namespace treering::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treering {
+
+std::vector<Kernels> available_kernels() {
+  std::vector<Kernels> available;
+  const auto offer = [&](std::string_view name, Kernels (*make)(), bool supported) {
+    if (make != nullptr && supported) available.emplace_back(make()).name = name;
+  };
+  const std::int64_t targets = hwy::SupportedTargets();
+  offer("avx512", HWY_CHOOSE_AVX3(make_kernels), (targets & HWY_AVX3) != 0);
+  offer("avx2", HWY_CHOOSE_AVX2(make_kernels), (targets & HWY_AVX2) != 0);
+  offer("sse4", HWY_CHOOSE_SSE4(make_kernels), (targets & HWY_SSE4) != 0);
+  offer("neon", HWY_CHOOSE_NEON(make_kernels), (targets & HWY_NEON) != 0);
+  offer("baseline", &HWY_STATIC_DISPATCH(make_kernels), true);
+  return available;
+}
+
+Kernels choose_kernels() {
+  const auto wanted = environment_variable("TREERING_SIMD");
+  std::vector<std::string> names;
+  for (const Kernels& kernels : available_kernels()) {
+    if (!wanted || kernels.name == *wanted) return kernels;
+    names.emplace_back(kernels.name);
+  }
+  refuse("TREERING_SIMD is {}, but this processor has {}", quote(wanted.value_or("")),
+         quote_list(names));
+}
+
+}  // namespace treering
+#endif

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/fixed_point.h"
+#include "data/binned_matrix.h"
+#include "learn/losses.h"
+#include "learn/split_rule.h"
+
+namespace treering {
+
+// Rows are worked on this many at a time, which fits a core's second cache.
+inline constexpr std::size_t kTileRows = 2048;
+// Histogram kernels may read this many row numbers beyond their last, to prefetch.
+inline constexpr std::size_t kPrefetchRows = 24;
+
+// A few rows of a set, with room for their predictions.
+struct RowTile {
+  Objective objective;
+  Scores<const float> margins;
+  const float* labels;
+  const float* weights;
+  Scores<float> predictions;
+};
+
+// A few rows of a node.
+struct HistogramTile {
+  std::span<const std::uint32_t> rows;
+  const GradientPair* gradients;  // of all rows
+  GradientScale scale;
+};
+
+// The inner loops, compiled once for each SIMD target from one source. All give the same bits.
+struct Kernels {
+  std::string_view name;
+
+  // Also raises each output's `largest` magnitudes.
+  void (*gradients)(const RowTile& tile, Scores<GradientPair> out, GradientPair* largest);
+  GradientSum (*sum_gradients)(const HistogramTile& tile);
+  void (*add_losses)(const RowTile& tile, Metric metric, ExactSum& sum);
+
+  // `histogram` starts at the first slot of `columns`.
+  void (*add_dense)(const HistogramTile& tile, const Panel& panel, std::span<const Column> columns,
+                    GradientSum* histogram);
+  void (*add_sparse)(const HistogramTile& tile, const BinnedMatrix& matrix, std::size_t first_slot,
+                     GradientSum* histogram);
+
+  // Raises `best` to the best split of a column of numbers.
+  void (*search_numbers)(const Column& column, const GradientSum* bins, GradientSum total,
+                         const SplitRule& rule, Candidate& best);
+};
+
+// The targets that this processor can run, best first.
+std::vector<Kernels> available_kernels();
+
+// The best, or the one that TREERING_SIMD names.
+Kernels choose_kernels();
+
+}  // namespace treering

@@ -1,0 +1,167 @@
+#include "cpu/partition.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace treering {
+namespace {
+
+constexpr std::size_t kMaxBlockRows = 1U << 16;
+constexpr std::size_t kMinBlockRows = 1U << 11;
+
+// Stable, and free of branches, which would be mispredicted half the time. Returns how many go
+// left.
+template <class GoesLeft>
+std::size_t partition_rows(std::span<std::uint32_t> rows, std::uint32_t* right_rows,
+                           GoesLeft goes_left) {
+  std::uint32_t* const left_rows = rows.data();
+  std::size_t left = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const std::uint32_t row = rows[i];
+    const std::size_t is_left = goes_left(row);
+    left_rows[left] = row;
+    right_rows[i - left] = row;
+    left += is_left;
+  }
+  std::copy_n(right_rows, rows.size() - left, left_rows + left);
+  return left;
+}
+
+}  // namespace
+
+RowPartition::RowPartition(const BinnedMatrix& matrix, const BinLayout& layout, ThreadPool& pool)
+    : matrix_(matrix), layout_(layout), pool_(pool), scratch_(pool.size()), order_(matrix.rows()) {
+  const std::size_t rows = matrix.rows();
+  const std::size_t for_each_thread = divide_up(rows, kMaxBlockRows * pool.size());
+  const std::size_t count = std::min(for_each_thread * pool.size(), divide_up(rows, kMinBlockRows));
+  for (std::size_t i = 0; i < count; ++i) {
+    const Range range = part_of(rows, count, i);
+    blocks_.push_back({range, range.size()});
+  }
+  for (Scratch& scratch : scratch_) {
+    scratch.right_rows.resize(kMaxBlockRows);
+    scratch.bins.resize(kMaxBlockRows);
+  }
+}
+
+void RowPartition::draw_sample(const RowSample& sample, const Dataset& data) {
+  sample_order_.resize(sample.fraction < 1 ? order_.size() : 0);
+  pool_.run(blocks_.size(), [&](std::size_t index, std::size_t thread) {
+    Block& block = blocks_[index];
+    block.sample_size = block.rows.size();
+    if (sample_order_.empty()) return;
+    std::uint32_t* const chosen = &sample_order_[block.rows.begin];
+    std::uint32_t* const others = scratch_[thread].right_rows.data();
+    std::size_t count = 0;
+    data.for_each_run(block.rows, [&](const Rows& run, std::size_t first, std::uint64_t global) {
+      for (std::size_t i = 0; i < run.count; ++i) {
+        chosen[count] = others[first + i - block.rows.begin - count] =
+            static_cast<std::uint32_t>(first + i);
+        count += sample.key[global + i].chance(sample.fraction) ? 1U : 0U;
+      }
+    });
+    std::copy_n(others, block.rows.size() - count, chosen + count);
+    block.sample_size = count;
+  });
+}
+
+void RowPartition::reset() {
+  pool_.run(blocks_.size(), [&](std::size_t index, std::size_t /*thread*/) {
+    Block& block = blocks_[index];
+    const auto begin = static_cast<std::uint32_t>(block.rows.begin);
+    const auto middle = static_cast<std::uint32_t>(begin + block.sample_size);
+    const auto rows = std::span(order_).subspan(begin, block.rows.size());
+    if (sample_order_.empty()) {
+      std::iota(rows.begin(), rows.end(), begin);
+    } else {
+      std::copy_n(&sample_order_[begin], rows.size(), rows.begin());
+    }
+    block.sampled.assign(1, {begin, middle});
+    block.others.assign(1, {middle, static_cast<std::uint32_t>(block.rows.end)});
+  });
+}
+
+RowPartition::Route RowPartition::make_route(const Tree& tree, std::uint32_t id) const {
+  const Node& node = tree.nodes[id];
+  Route route{id, layout_.column_of_feature[node.feature]};
+  const Column& column = layout_.columns[route.column];
+  route.goes_left.assign(column.bins + 1, node.categorical ? 1 : 0);
+  for (const std::uint32_t code : tree.categories_of(node)) route.goes_left[code] = 0;
+  const std::span<const float> cuts =
+      layout_.cuts_of(column).first(layout_.cuts_of(column).size() - (column.bounded ? 0 : 1));
+  std::fill_n(route.goes_left.begin(), std::ranges::upper_bound(cuts, node.value) - cuts.begin(),
+              1);
+  route.goes_left.back() = node.default_left ? 1 : 0;
+  // As `Scratch::bins` numbers them.
+  if (route.column >= layout_.dense_columns)
+    std::ranges::rotate(route.goes_left, route.goes_left.end() - 1);
+  return route;
+}
+
+void RowPartition::split(const Tree& tree, std::span<const std::uint32_t> nodes) {
+  if (nodes.empty()) return;
+  std::vector<Route> routes;
+  routes.reserve(nodes.size());
+  for (const std::uint32_t node : nodes) routes.push_back(make_route(tree, node));
+  // Nodes that share a column then share the work of fetching it.
+  std::ranges::sort(routes, {}, &Route::column);
+  pool_.run(blocks_.size(), [&](std::size_t block, std::size_t thread) {
+    split_block(blocks_[block], tree, routes, scratch_[thread]);
+  });
+}
+
+void RowPartition::split_block(Block& block, const Tree& tree, std::span<const Route> routes,
+                               Scratch& scratch) {
+  block.sampled.resize(tree.nodes.size());
+  block.others.resize(tree.nodes.size());
+  std::uint16_t* const spread = scratch.bins.data();
+  const std::size_t first_row = block.rows.begin;
+  for (auto route = routes.begin(); route != routes.end();) {
+    const std::uint32_t column = route->column;
+    if (column < layout_.dense_columns) {
+      split_node(block, tree, route->node, scratch,
+                 [bins = matrix_.dense_column(column),
+                  left = route->goes_left.data()](std::uint32_t row) { return left[bins[row]]; });
+      ++route;
+      continue;
+    }
+    const auto [rows, bins] = matrix_.sparse_column(column, block.rows);
+    for (std::size_t i = 0; i < rows.size(); ++i)
+      spread[rows[i] - first_row] = static_cast<std::uint16_t>(bins[i] + 1);
+    for (; route != routes.end() && route->column == column; ++route) {
+      split_node(block, tree, route->node, scratch,
+                 [=, left = route->goes_left.data()](std::uint32_t row) {
+                   return left[spread[row - first_row]];
+                 });
+    }
+    for (const std::uint32_t row : rows) spread[row - first_row] = 0;
+  }
+}
+
+template <class GoesLeft>
+void RowPartition::split_node(Block& block, const Tree& tree, std::uint32_t id, Scratch& scratch,
+                              GoesLeft goes_left) {
+  for (std::vector<Run>* runs : {&block.sampled, &block.others}) {
+    const auto [begin, end] = (*runs)[id];
+    const std::size_t left = partition_rows(std::span(order_).subspan(begin, end - begin),
+                                            scratch.right_rows.data(), goes_left);
+    const auto middle = static_cast<std::uint32_t>(begin + left);
+    (*runs)[tree.nodes[id].left] = {begin, middle};
+    (*runs)[tree.nodes[id].right] = {middle, end};
+  }
+}
+
+void RowPartition::add_leaves(const Tree& tree, float* margins) const {
+  pool_.run(blocks_.size(), [&](std::size_t index, std::size_t /*thread*/) {
+    const std::uint32_t* const order = order_.data();
+    for (std::size_t id = 0; id < tree.nodes.size(); ++id) {
+      if (!tree.nodes[id].is_leaf()) continue;
+      const float value = tree.nodes[id].value;
+      for (const Run run : {blocks_[index].sampled[id], blocks_[index].others[id]}) {
+        for (std::size_t i = run.begin; i < run.end; ++i) margins[order[i]] += value;
+      }
+    }
+  });
+}
+
+}  // namespace treering

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/buffer.h"
+#include "base/threads.h"
+#include "data/binned_matrix.h"
+#include "learn/device.h"
+
+namespace treering {
+
+// Which rows are in which node. Rows stay within fixed blocks, each partitioned by one thread on
+// its own, so a block's bins and margins stay in that core's cache.
+class RowPartition {
+ public:
+  RowPartition(const BinnedMatrix& matrix, const BinLayout& layout, ThreadPool& pool);
+
+  // Rows outside the sample go down the tree too, but are in no histogram.
+  void draw_sample(const RowSample& sample, const Dataset& data);
+
+  void reset();
+  void split(const Tree& tree, std::span<const std::uint32_t> nodes);
+  void add_leaves(const Tree& tree, float* margins) const;
+
+  std::size_t blocks() const { return blocks_.size(); }
+
+  // A node's sampled rows in one block, ascending.
+  std::span<const std::uint32_t> sampled_rows(std::size_t block, std::uint32_t node) const {
+    const Run run = blocks_[block].sampled[node];
+    return std::span(order_).subspan(run.begin, run.end - run.begin);
+  }
+
+ private:
+  struct Run {
+    std::uint32_t begin = 0;
+    std::uint32_t end = 0;
+  };
+
+  struct Block {
+    Range rows;
+    std::size_t sample_size = 0;
+    std::vector<Run> sampled;  // by node, in `order_`
+    std::vector<Run> others;
+  };
+
+  // A node's condition in terms of bins.
+  struct Route {
+    std::uint32_t node = 0;
+    std::uint32_t column = 0;
+    std::vector<std::uint8_t> goes_left;  // for each bin, and last for missing
+  };
+
+  struct Scratch {
+    Buffer<std::uint32_t> right_rows;
+    std::vector<std::uint16_t> bins;  // one block of one sparse column: 0 if missing, else bin + 1
+  };
+
+  Route make_route(const Tree& tree, std::uint32_t id) const;
+  void split_block(Block& block, const Tree& tree, std::span<const Route> routes, Scratch& scratch);
+  template <class GoesLeft>
+  void split_node(Block& block, const Tree& tree, std::uint32_t id, Scratch& scratch,
+                  GoesLeft goes_left);
+
+  const BinnedMatrix& matrix_;
+  const BinLayout& layout_;
+  ThreadPool& pool_;
+  std::vector<Block> blocks_;
+  std::vector<Scratch> scratch_;
+  Buffer<std::uint32_t> order_;
+  Buffer<std::uint32_t> sample_order_;  // each block's sampled rows and then its others, if sampled
+};
+
+}  // namespace treering

@@ -1,0 +1,110 @@
+#include "cpu/split_search.h"
+
+#include <algorithm>
+
+namespace treering {
+namespace {
+
+// So that a slice of two histograms is still in cache when it is searched after subtraction.
+constexpr std::size_t kSlotsPerTask = 8192;
+
+// One category goes right, with or without the missing values.
+void search_one_against_rest(const Column& column, const GradientSum* bins, GradientSum total,
+                             const SplitRule& rule, Split& best) {
+  GradientSum missing = total;
+  for (std::size_t bin = 0; bin < column.bins; ++bin) missing = missing - bins[bin];
+  for (std::uint32_t bin = 0; bin < column.bins; ++bin) {
+    const Candidate alone{.left = total - bins[bin],
+                          .feature = column.feature,
+                          .position = bin,
+                          .missing = Missing::kLeft};
+    const Candidate with_missing{
+        .left = alone.left - missing, .feature = column.feature, .position = bin, .pass = 1};
+    for (const Candidate& candidate : {alone, with_missing}) {
+      if (rule.consider(candidate, total, best.candidate))
+        best.categories.assign(1, static_cast<std::uint16_t>(bin));
+    }
+  }
+}
+
+// The node's categories are ordered by their leaf weight, and a run from either end goes right.
+// Missing values go left, and with them the categories that the node has not seen.
+void search_category_runs(const Column& column, const GradientSum* bins, GradientSum total,
+                          const SplitRule& rule, Split& best) {
+  std::vector<std::pair<double, std::uint16_t>> order;
+  for (std::uint32_t bin = 0; bin < column.bins; ++bin) {
+    if (bins[bin].hessian > 0) order.emplace_back(rule.weight(bins[bin]), bin);
+  }
+  const std::size_t longest =
+      std::min<std::size_t>(order.size(), std::min(rule.max_cat_threshold, column.bins) - 1);
+  if (const auto run = static_cast<std::ptrdiff_t>(longest); order.size() > 4 * longest) {
+    std::nth_element(order.begin(), order.begin() + run, order.end());
+    std::nth_element(order.begin() + run, order.end() - run, order.end());
+    order.erase(order.begin() + run, order.end() - run);
+  }
+  std::ranges::sort(order);
+  for (std::uint32_t pass = 0; pass < 2; ++pass, std::ranges::reverse(order)) {
+    Candidate candidate{
+        .left = total, .feature = column.feature, .pass = pass, .missing = Missing::kLeft};
+    bool improved = false;
+    while (candidate.position < longest) {
+      candidate.left = candidate.left - bins[order[candidate.position++].second];
+      improved |= rule.consider(candidate, total, best.candidate);
+    }
+    if (!improved) continue;
+    best.categories.clear();
+    for (const auto& [weight, bin] : std::span(order).first(best.candidate.position))
+      best.categories.push_back(bin);
+  }
+}
+
+Split search_node(const SplitSearch& search, const NodeSearch& node, const GradientSum* histogram,
+                  Range columns) {
+  // Whatever scores below the unsplit node is of no use.
+  Split best{{.score = search.rule.score(node.total)}};
+  for (std::size_t i = columns.begin; node.wanted && i < columns.end; ++i) {
+    if (!node.allowed.empty() && node.allowed[i] == 0) continue;
+    const Column& column = search.layout.columns[i];
+    const GradientSum* const bins = histogram + column.first_slot;
+    if (!column.categorical) {
+      search.kernels.search_numbers(column, bins, node.total, search.rule, best.candidate);
+      if (best.candidate.feature == column.feature) best.categories.clear();
+    } else if (column.bins < search.rule.max_cat_to_onehot || column.bins == 1) {
+      search_one_against_rest(column, bins, node.total, search.rule, best);
+    } else {
+      search_category_runs(column, bins, node.total, search.rule, best);
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+std::vector<Split> SplitSearch::run(std::span<const HistogramTask> batch, Range columns,
+                                    std::span<Buffer<GradientSum>> histograms,
+                                    ThreadPool& pool) const {
+  const std::size_t slots = layout.slots_of(columns).size();
+  const std::size_t for_threads = std::min(divide_up(pool.size(), batch.size()), slots / 1024);
+  const std::size_t slices =
+      std::max({std::size_t{1}, divide_up(slots, kSlotsPerTask), for_threads});
+  std::vector<Split> found(2 * batch.size() * slices);
+  pool.run(batch.size() * slices, [&](std::size_t task, std::size_t /*thread*/) {
+    const auto& [built, derived] = batch[task / slices];
+    const Range slice = layout.share_of_columns(columns, slices, task % slices);
+    const GradientSum* const own = histograms[built.histogram].data();
+    found[2 * task] = search_node(*this, built, own, slice);
+    if (!derived) return;
+    GradientSum* const rest = histograms[derived->histogram].data();
+    const auto [begin, end] = layout.slots_of(slice);
+    std::transform(rest + begin, rest + end, own + begin, rest + begin, std::minus{});
+    found[2 * task + 1] = search_node(*this, *derived, rest, slice);
+  });
+  std::vector<Split> best(2 * batch.size());
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    Split& winner = best[2 * (i / 2 / slices) + i % 2];
+    if (found[i].candidate.beats(winner.candidate)) winner = std::move(found[i]);
+  }
+  return best;
+}
+
+}  // namespace treering

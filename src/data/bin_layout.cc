@@ -1,0 +1,134 @@
+#include "data/bin_layout.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "base/fixed_point.h"
+#include "base/text.h"
+#include "data/column_sorter.h"
+#include "data/quantiles.h"
+
+namespace treering {
+namespace {
+
+constexpr std::uint32_t kByteValues = 256;
+constexpr std::uint64_t kMaxSlots = 1U << 28;
+
+// The features to sort and refine next. Batches bound the memory and do not change the result.
+Range next_batch(std::size_t begin, std::span<const std::uint64_t> present, std::size_t max_bin,
+                 std::uint64_t max_values) {
+  constexpr std::uint64_t kMaxBuckets = 1U << 20;
+  std::uint64_t values = 0;
+  std::uint64_t buckets = 0;
+  std::size_t end = begin;
+  for (; end < present.size() && values < max_values && buckets < kMaxBuckets; ++end) {
+    values += present[end];
+    buckets += std::min<std::uint64_t>(present[end], 4 * max_bin);
+  }
+  return {begin, end};
+}
+
+void add_cuts(Column& column, std::span<const Bucket> buckets, std::size_t max_bin,
+              std::vector<float>& cuts) {
+  // One bin fewer lets "missing" share the byte, but every distinct value keeps its bin.
+  const bool make_room = column.has_missing && max_bin == kByteValues && buckets.size() > max_bin;
+  column.first_cut = static_cast<std::uint32_t>(cuts.size());
+  for (const float cut : choose_cuts(buckets, max_bin - (make_room ? 1 : 0))) cuts.push_back(cut);
+  // Where XGBoost puts it, so that values beyond the training data take the same way.
+  const float highest = from_order_key(buckets.back().highest);
+  cuts.push_back(
+      smaller(highest + (magnitude(highest) + 1e-5F), std::numeric_limits<float>::max()));
+  column.bounded = cuts.back() > highest;
+  column.bins = static_cast<std::uint32_t>(cuts.size()) - column.first_cut;
+}
+
+void place_columns(BinLayout& layout, std::span<const std::uint64_t> present, std::uint64_t rows) {
+  const auto slots = [](const Column& column) {
+    return column.bins + (column.has_missing ? 1 : 0);
+  };
+  std::erase_if(layout.columns, [&](const Column& column) { return slots(column) < 2; });
+  const auto others = std::ranges::stable_partition(layout.columns, [&](const Column& column) {
+    return slots(column) <= kByteValues && present[column.feature] * 4 >= rows;
+  });
+  layout.dense_columns = static_cast<std::uint32_t>(others.begin() - layout.columns.begin());
+  layout.column_of_feature.assign(present.size(), BinLayout::kNoColumn);
+  for (std::uint32_t i = 0; i < layout.columns.size(); ++i) {
+    Column& column = layout.columns[i];
+    layout.column_of_feature[column.feature] = i;
+    column.first_slot = layout.slots;
+    layout.slots += i < layout.dense_columns ? slots(column) : column.bins;
+    if (layout.slots > kMaxSlots)
+      refuse("the data has over {}; lower max_bin", count_of(kMaxSlots, "bin"));
+  }
+}
+
+}  // namespace
+
+Range BinLayout::share_of_columns(Range range, std::size_t parts, std::size_t index) const {
+  const Range all = slots_of(range);
+  const Range share = part_of(all.size(), parts, index);
+  const auto column_at = [&](std::size_t slot) {
+    return static_cast<std::size_t>(
+        std::ranges::lower_bound(columns, all.begin + slot, {}, &Column::first_slot) -
+        columns.begin());
+  };
+  return {column_at(share.begin), column_at(share.end)};
+}
+
+SetTotals sum_up(Group& group, const Dataset& data) {
+  ExactSum weight;
+  float largest = 0;
+  if (data.weights.empty()) {
+    weight.add(static_cast<double>(data.rows()));
+    largest = data.rows() > 0 ? 1 : 0;
+  }
+  for (const float value : data.weights) {
+    weight.add(value);
+    largest = larger(largest, value);
+  }
+  weight.carry();
+  SetTotals totals;
+  totals.rows = group.allreduce_value<std::uint64_t>(data.rows(), sum_of<std::uint64_t>());
+  totals.weight = group.allreduce_value(weight, sum_of<ExactSum>()).value();
+  totals.weight_scale =
+      fixed_point_scale(group.allreduce_value(largest, max_of<float>()), totals.rows);
+  if (totals.weight == 0) refuse("no row of the set {} has a weight above 0", quote(data.name));
+  return totals;
+}
+
+BinLayout make_bin_layout(Group& group, const Dataset& data, const Schema& schema,
+                          const SetTotals& totals, std::size_t max_bin, ThreadPool& pool) {
+  ColumnSorter sorter(data, schema.features, totals.weight_scale, pool);
+  std::vector<std::uint64_t> present = sorter.counts();
+  group.allreduce(present, sum_of<std::uint64_t>());
+  const std::uint64_t max_values = std::max<std::uint64_t>(
+      group.size() << 22, std::accumulate(present.begin(), present.end(), std::uint64_t{0}) / 8);
+
+  BinLayout layout;
+  for (Range batch; batch.end < schema.features;) {
+    batch = next_batch(batch.end, present, max_bin, max_values);
+    std::vector<std::uint32_t> numeric;
+    for (auto feature = static_cast<std::uint32_t>(batch.begin); feature < batch.end; ++feature) {
+      if (present[feature] > 0 && !schema.categorical(feature)) numeric.push_back(feature);
+    }
+    const auto buckets = refine_buckets(group, sorter.sort(numeric), max_bin, pool);
+    auto next = buckets.begin();
+    for (auto feature = static_cast<std::uint32_t>(batch.begin); feature < batch.end; ++feature) {
+      if (present[feature] == 0) continue;
+      Column& column =
+          layout.columns.emplace_back(Column{.feature = feature,
+                                             .categorical = schema.categorical(feature),
+                                             .has_missing = present[feature] < totals.rows});
+      if (column.categorical) {
+        column.bins = static_cast<std::uint32_t>(schema.info[feature].categories.names.size());
+      } else {
+        add_cuts(column, *next++, max_bin, layout.cuts);
+      }
+    }
+  }
+  place_columns(layout, present, totals.rows);
+  return layout;
+}
+
+}  // namespace treering

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <tuple>
+#include <vector>
+
+#include "base/schema.h"
+#include "base/threads.h"
+#include "collective/group.h"
+#include "data/dataset.h"
+
+namespace treering {
+
+// A feature that a tree could split on. Its bins are 0 to `bins` - 1, and `bins` means missing.
+struct Column {
+  std::uint32_t feature = 0;
+  std::uint32_t bins = 0;
+  std::uint32_t first_slot = 0;  // in a histogram
+  std::uint32_t first_cut = 0;
+  bool categorical = false;
+  bool has_missing = false;
+  bool bounded = true;  // the last cut is above every value; only the largest float has none
+
+  auto fields() {
+    return std::tie(feature, bins, first_slot, first_cut, categorical, has_missing, bounded);
+  }
+};
+
+// The bins of all features, and their places in a histogram. The same on every worker and device.
+struct BinLayout {
+  // First come the dense columns, which are mostly present and whose bins fit a byte. Those with
+  // gaps have one more slot, so that adding a row needs no branch; nothing reads it. For every
+  // column, the sum over missing values is the node's total less the sum of the bins.
+  std::vector<Column> columns;
+  std::uint32_t dense_columns = 0;
+  std::uint32_t slots = 0;
+  std::vector<float> cuts;  // a value is in the first bin whose cut is above it
+  std::vector<std::uint32_t> column_of_feature;
+
+  static constexpr std::uint32_t kNoColumn = UINT32_MAX;
+
+  std::span<const float> cuts_of(const Column& column) const {
+    return std::span(cuts).subspan(column.first_cut, column.categorical ? 0 : column.bins);
+  }
+
+  Range slots_of(Range range) const {
+    const auto edge = [&](std::size_t i) {
+      return i < columns.size() ? columns[i].first_slot : slots;
+    };
+    return {edge(range.begin), edge(range.end)};
+  }
+
+  // Part `index` of the columns, cut into `parts` runs with about as many slots each.
+  Range share_of_columns(Range range, std::size_t parts, std::size_t index) const;
+
+  auto fields() { return std::tie(columns, dense_columns, slots, cuts, column_of_feature); }
+};
+
+// Counts and weights over all workers' rows of one set.
+struct SetTotals {
+  std::uint64_t rows = 0;
+  double weight = 0;
+  double weight_scale = 1;  // turns weights into integers whose sum cannot overflow
+
+  auto fields() { return std::tie(rows, weight, weight_scale); }
+};
+
+// Both are collective, and neither depends on how the rows are ordered or shared out.
+SetTotals sum_up(Group& group, const Dataset& data);
+BinLayout make_bin_layout(Group& group, const Dataset& data, const Schema& schema,
+                          const SetTotals& totals, std::size_t max_bin, ThreadPool& pool);
+
+}  // namespace treering

@@ -1,0 +1,82 @@
+#include "data/categories.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace treering {
+namespace {
+
+// Takes "7.0" too: pandas writes that in any integer column with a gap. "007" stays text.
+std::optional<std::int64_t> to_integer(std::string_view word) {
+  if (const std::size_t last = word.find_last_not_of('0');
+      last != std::string_view::npos && word[last] == '.') {
+    word = word.substr(0, last);
+  }
+  const auto integer = parse_as<std::int64_t>(word);
+  return integer && std::to_string(*integer) == word ? integer : std::nullopt;
+}
+
+template <class T>
+void sort_distinct(std::vector<T>& values) {
+  std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+}
+
+}  // namespace
+
+Categories sort_categories(std::vector<std::string> words) {
+  std::vector<std::int64_t> integers;
+  for (const std::string& word : words) {
+    if (const auto integer = to_integer(word)) integers.push_back(*integer);
+  }
+  if (integers.empty() || integers.size() < words.size()) {
+    sort_distinct(words);
+    return {std::move(words), false};
+  }
+  sort_distinct(integers);
+  Categories categories{.integers = true};
+  for (const std::int64_t integer : integers) categories.names.push_back(std::to_string(integer));
+  return categories;
+}
+
+std::vector<ColumnType> column_types(const Schema& schema) {
+  std::vector<ColumnType> types(schema.features + 1, ColumnType::kNumber);
+  for (std::size_t i = 0; i < schema.info.size(); ++i) {
+    if (schema.info[i].categorical) types[i] = ColumnType::kText;
+  }
+  if (!schema.classes.empty()) types.back() = ColumnType::kText;
+  return types;
+}
+
+Encoder::Encoder(const Schema& schema) {
+  for (const FeatureInfo& feature : schema.info) add(feature.categories);
+  add({.names = schema.classes});
+}
+
+void Encoder::add(const Categories& categories) {
+  Codes& codes = columns_.emplace_back(Codes{.integers = categories.integers});
+  for (const std::string& name : categories.names) {
+    codes.by_name.emplace(name, static_cast<float>(codes.by_name.size()));
+  }
+}
+
+void Encoder::encode(ParsedChunk& chunk) const {
+  for (std::size_t column = 0; column < chunk.columns.size(); ++column) {
+    if (chunk.columns[column].words.empty()) continue;
+    const bool is_label = column == chunk.width;
+    const Codes& codes = is_label ? columns_.back() : columns_[column];
+    std::vector<float> recoded;
+    for (const std::string& word : std::exchange(chunk.columns[column].words, {})) {
+      const auto integer = codes.integers ? to_integer(word) : std::nullopt;
+      const auto found = codes.by_name.find(integer ? std::to_string(*integer) : word);
+      recoded.push_back(found == codes.by_name.end() ? kMissing : found->second);
+    }
+    for (std::size_t row = 0; row < chunk.count; ++row) {
+      float& value = is_label ? chunk.labels[row] : chunk.values[row * chunk.width + column];
+      if (!std::isnan(value)) value = recoded[static_cast<std::size_t>(value)];
+    }
+  }
+}
+
+}  // namespace treering

@@ -1,0 +1,62 @@
+#include "data/cells.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace treering {
+
+CellKind classify(std::string_view cell, float& value) {
+  static constexpr std::array<std::string_view, 11> kMissingWords = {
+      "", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"};
+  if (std::ranges::find(kMissingWords, cell) != kMissingWords.end()) return CellKind::kEmpty;
+  if (cell == "?") return CellKind::kGap;
+  if (const auto number = to_number(cell)) {
+    value = narrow(*number);
+    if (std::isnan(value)) return CellKind::kGap;
+    return std::isfinite(value) ? CellKind::kNumber : CellKind::kLookalike;
+  }
+  const bool digits_and_commas = cell.find(',') != std::string_view::npos &&
+                                 cell.find_first_not_of("0123456789,.+-") == std::string_view::npos;
+  return digits_and_commas ? CellKind::kLookalike : CellKind::kWord;
+}
+
+void FieldReader::skip_spaces() {
+  while (at_ != end_ && *at_ != separator_ && (*at_ == ' ' || *at_ == '\t')) ++at_;
+}
+
+std::optional<std::string_view> FieldReader::next() {
+  skip_spaces();
+  if (at_ == end_ || *at_ != '"') {
+    const std::string_view field(at_, std::find(at_, end_, separator_));
+    step_over(std::to_address(field.end()));
+    return trim(field);
+  }
+  unquoted_.clear();
+  while (true) {
+    const char* const closing = std::find(at_ + 1, end_, '"');
+    if (closing == end_) return std::nullopt;
+    unquoted_.append(at_ + 1, closing);
+    at_ = closing + 1;
+    if (at_ == end_ || *at_ != '"') break;
+    unquoted_ += '"';
+  }
+  skip_spaces();
+  if (at_ != end_ && *at_ != separator_) return std::nullopt;
+  step_over(at_);
+  return trim(unquoted_);
+}
+
+std::vector<std::string> split_fields(std::string_view line, char separator) {
+  std::vector<std::string> fields;
+  FieldReader reader(line, separator);
+  while (reader.has_next()) {
+    const auto field = reader.next();
+    fields.emplace_back(field.value_or(""));
+    if (!field) break;
+  }
+  return fields;
+}
+
+}  // namespace treering

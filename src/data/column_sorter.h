@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/buffer.h"
+#include "base/threads.h"
+#include "data/dataset.h"
+#include "data/quantiles.h"
+
+namespace treering {
+
+// Turns one worker's rows into sorted columns, a few features at a time.
+class ColumnSorter {
+ public:
+  ColumnSorter(const Dataset& data, std::size_t features, double weight_scale, ThreadPool& pool);
+
+  // How many values of each feature are present.
+  std::vector<std::uint64_t> counts() const;
+
+  // For features in ascending order. The result is valid until the next call.
+  std::vector<SortedValues> sort(std::span<const std::uint32_t> features);
+
+ private:
+  template <class Item, class Make>
+  void collect(std::span<const std::uint32_t> features, std::span<const std::size_t> starts,
+               Buffer<Item>& items, Make make) const;
+
+  const Dataset& data_;
+  double weight_scale_;
+  ThreadPool& pool_;
+  std::vector<std::vector<std::uint32_t>> counts_;  // by run of rows and feature
+  Buffer<std::uint32_t> keys_;
+  Buffer<std::int64_t> weights_;
+};
+
+}  // namespace treering

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/rows.h"
+#include "base/schema.h"
+#include "base/threads.h"
+
+namespace treering {
+
+inline constexpr std::uint64_t kMaxRowsPerWorker = (std::uint64_t{1} << 31) - 1;
+
+// A run of rows, and its place among all workers' rows. Values are finite or missing, and never -0.
+struct Piece {
+  std::uint64_t first_row = 0;
+  Rows rows;
+  std::shared_ptr<const void> storage;  // keeps `rows` alive, unless the caller does
+};
+
+// One worker's share of a set of rows.
+class Dataset {
+ public:
+  std::string name;
+  std::vector<float> labels;
+  std::vector<float> weights;  // empty if all are 1
+
+  void add(Piece piece) {
+    starts_.push_back(rows() + piece.rows.count);
+    pieces_.push_back(std::move(piece));
+  }
+
+  std::size_t rows() const { return starts_.back(); }
+  float weight(std::size_t row) const { return weights.empty() ? 1.0F : weights[row]; }
+
+  // Calls `visit(rows, first_local_row, first_global_row)` for the runs that make up `range`.
+  template <class Visit>
+  void for_each_run(Range range, Visit visit) const {
+    auto i =
+        static_cast<std::size_t>(std::ranges::upper_bound(starts_, range.begin) - starts_.begin()) -
+        1;
+    for (; i < pieces_.size() && starts_[i] < range.end; ++i) {
+      const std::size_t begin = std::max(range.begin, starts_[i]) - starts_[i];
+      const std::size_t end = std::min(range.end, starts_[i + 1]) - starts_[i];
+      visit(pieces_[i].rows.slice(begin, end), starts_[i] + begin, pieces_[i].first_row + begin);
+    }
+  }
+
+  // Calls `visit(local_row, feature, value)` for what is present in a block of rows and features.
+  template <class Visit>
+  void for_each_value(Range range, Range features, Visit visit) const {
+    for_each_run(range, [&](const Rows& run, std::size_t first, std::uint64_t /*global*/) {
+      for (std::size_t i = 0; i < run.count; ++i) {
+        run.for_each(i, features.begin, features.end,
+                     [&](std::size_t feature, float value) { visit(first + i, feature, value); });
+      }
+    });
+  }
+
+  // Frees the values, once they are binned. The pieces keep their sizes and places.
+  void drop_values() {
+    for (Piece& piece : pieces_) piece = {piece.first_row, {.count = piece.rows.count}};
+  }
+
+ private:
+  std::vector<Piece> pieces_;
+  std::vector<std::size_t> starts_ = {0};
+};
+
+// All that one worker trains on.
+struct TrainingData {
+  Schema schema;
+  std::vector<Dataset> sets;  // the training set, then the validation sets
+};
+
+// Which labels an objective can learn from.
+struct LabelRule {
+  float lowest = std::numeric_limits<float>::lowest();
+  float highest = std::numeric_limits<float>::max();
+  bool whole = false;
+  bool may_be_text = false;
+  std::string description = "a finite number";
+
+  bool accepts(float label) const {
+    return label >= lowest && label <= highest && (!whole || label == std::floor(label));
+  }
+};
+
+}  // namespace treering

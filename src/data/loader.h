@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/threads.h"
+#include "collective/group.h"
+#include "data/dataset.h"
+#include "data/options.h"
+#include "data/shard.h"
+
+namespace treering {
+
+struct NamedPath {
+  std::string name;
+  std::string path;
+};
+
+struct LoadRequest {
+  std::vector<NamedPath> sets;  // the training set first
+  DataOptions options;
+  LabelRule label;
+  bool split = true;  // if not, each worker's paths are its own shard
+};
+
+// Reads this worker's share of the files, and agrees with the others on what the columns mean.
+class Loader {
+ public:
+  Loader(LoadRequest request, ThreadPool& pool) : request_(std::move(request)), pool_(pool) {}
+
+  // Collective. Call it again in each generation: it reads only once, and passes on to newcomers
+  // what was agreed.
+  void load(Group& group);
+
+  // Once, after `load`.
+  TrainingData take() { return std::move(data_); }
+
+  // For the user: what was understood.
+  std::string summary() const;
+
+ private:
+  // What one worker read of one set. A replacement must read the same.
+  struct Share {
+    std::uint64_t rows = 0;
+    std::uint64_t checksum = 0;
+    auto fields() { return std::tie(rows, checksum); }
+  };
+
+  struct Agreement {
+    Roles roles;
+    Schema schema;
+    std::vector<std::vector<Share>> shares;  // by rank and set
+    auto fields() { return std::tie(roles, schema, shares); }
+  };
+
+  struct Set {
+    Source source;
+    std::optional<Shard> shard;
+    std::vector<std::optional<ParsedChunk>> chunks;
+  };
+
+  void open_sources();
+  void require_same_files(Group& group) const;
+  Agreement agree(Group& group);
+  Roles agree_on_roles(Group& group) const;
+  Schema agree_on_table(Group& group, const Roles& roles);
+  std::vector<std::vector<std::string>> gather_words(Group& group, std::size_t columns) const;
+
+  void read(const Group& group, std::size_t set, const Roles& roles, const ParseRules& rules);
+  std::vector<Share> read_all(const Group& group, const Roles& roles, const Schema& schema);
+  void assemble(const Group& group, const Agreement& agreement);
+
+  LoadRequest request_;
+  ThreadPool& pool_;
+  std::vector<Set> sets_;
+  std::optional<Agreement> agreement_;
+  TrainingData data_;
+  bool assembled_ = false;
+};
+
+}  // namespace treering

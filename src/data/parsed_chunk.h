@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/buffer.h"
+#include "base/rows.h"
+#include "data/dataset.h"
+
+namespace treering {
+
+enum class ColumnType : std::uint8_t {
+  kUnknown,  // take anything, and count what is there
+  kNumber,
+  kText,
+};
+
+// What a column's cells were, whatever type it was read as.
+struct CellCounts {
+  std::uint64_t numbers = 0;
+  std::uint64_t gaps = 0;
+  std::uint64_t lookalikes = 0;
+  std::uint64_t words = 0;
+
+  CellCounts& operator+=(const CellCounts& other) {
+    numbers += other.numbers;
+    gaps += other.gaps;
+    lookalikes += other.lookalikes;
+    words += other.words;
+    return *this;
+  }
+};
+
+// How to read the cells of a chunk.
+struct ParseRules {
+  std::vector<ColumnType> types;     // for tables: each feature's, then the label's
+  std::optional<LabelRule> label;    // nothing if labels are not wanted
+  std::vector<std::string> classes;  // if not empty, the only text labels allowed; sorted
+};
+
+struct ParsedChunk {
+  struct Column {
+    ColumnType read_as = ColumnType::kUnknown;
+    CellCounts counts;
+    std::vector<std::string> words;  // a text cell's value is an index into this
+  };
+
+  std::size_t count = 0;
+  std::size_t width = 0;  // of a table's rows, or one more than the largest sparse feature
+  Buffer<float> values;
+  Buffer<std::uint64_t> offsets;  // empty for tables
+  Buffer<std::uint32_t> features;
+  std::vector<float> labels;
+  std::vector<float> weights;
+
+  std::vector<Column> columns;  // as `ParseRules::types`
+  std::uint64_t checksum = 0;
+
+  Rows rows() const {
+    if (offsets.empty()) return {count, values.data(), width};
+    return {count, values.data(), 0, offsets.data(), features.data()};
+  }
+};
+
+}  // namespace treering

@@ -1,0 +1,156 @@
+#include "data/quantiles.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+
+namespace treering {
+namespace {
+
+constexpr std::size_t kFanOut = 8;
+constexpr std::size_t kBucketsPerBin = 4;  // at least; it bounds how unequal bins can be
+constexpr std::size_t kFeaturesPerTask = 4;
+
+Reducer bucket_reducer() {
+  return make_reducer<Bucket>([](const Bucket& a, const Bucket& b) {
+    return Bucket{a.weight + b.weight, std::min(a.lowest, b.lowest),
+                  std::max(a.highest, b.highest)};
+  });
+}
+
+Bucket summarise(const SortedValues& values, std::size_t begin, std::size_t end) {
+  if (begin == end) return {};
+  const auto weight_before = [&](std::size_t i) {
+    if (values.weight_through.empty()) return static_cast<std::int64_t>(i) * values.unit;
+    return i == 0 ? 0 : values.weight_through[i - 1];
+  };
+  return {weight_before(end) - weight_before(begin), values.keys[begin], values.keys[end - 1]};
+}
+
+// This worker's share of the equal parts of a bucket's range.
+void cut_bucket(const SortedValues& values, const Bucket& bucket, std::span<Bucket> parts) {
+  auto at = std::ranges::lower_bound(values.keys, bucket.lowest);
+  const auto end = std::upper_bound(at, values.keys.end(), bucket.highest);
+  const std::uint64_t step = (bucket.highest - bucket.lowest) / kFanOut + 1;
+  for (std::size_t i = 0; i < kFanOut; ++i) {
+    const auto next = std::lower_bound(at, end, bucket.lowest + (i + 1) * step);
+    parts[i] = summarise(values, static_cast<std::size_t>(at - values.keys.begin()),
+                         static_cast<std::size_t>(next - values.keys.begin()));
+    at = next;
+  }
+}
+
+// One feature's buckets on their way down.
+struct Refinement {
+  std::vector<Bucket> buckets;
+  std::int64_t too_heavy = 0;
+  std::size_t max_bin = 0;
+  Range parts;  // its place in this step's message
+
+  bool must_cut(const Bucket& bucket) const {
+    return bucket.lowest < bucket.highest &&
+           (buckets.size() <= max_bin || bucket.weight > too_heavy);
+  }
+
+  void propose(const SortedValues& values, std::span<Bucket> message) const {
+    std::size_t at = parts.begin;
+    for (const Bucket& bucket : buckets) {
+      if (!must_cut(bucket)) continue;
+      cut_bucket(values, bucket, message.subspan(at, kFanOut));
+      at += kFanOut;
+    }
+  }
+
+  void adopt(std::span<const Bucket> message) {
+    std::vector<Bucket> finer;
+    std::size_t at = parts.begin;
+    for (const Bucket& bucket : buckets) {
+      if (!must_cut(bucket)) {
+        finer.push_back(bucket);
+        continue;
+      }
+      std::ranges::copy_if(message.subspan(at, kFanOut), std::back_inserter(finer),
+                           [](const Bucket& part) { return part.lowest <= part.highest; });
+      at += kFanOut;
+    }
+    buckets = std::move(finer);
+  }
+};
+
+}  // namespace
+
+std::vector<std::vector<Bucket>> refine_buckets(Group& group,
+                                                std::span<const SortedValues> features,
+                                                std::size_t max_bin, ThreadPool& pool) {
+  std::vector<Bucket> message;
+  for (const SortedValues& values : features)
+    message.push_back(summarise(values, 0, values.keys.size()));
+  group.allreduce(message, bucket_reducer());
+  std::vector<Refinement> states;
+  states.reserve(message.size());
+  for (const Bucket& whole : message) {
+    states.push_back(
+        {{whole}, whole.weight / static_cast<std::int64_t>(max_bin * kBucketsPerBin), max_bin});
+  }
+  const auto for_unfinished = [&](auto step) {
+    pool.run_ranges(states.size(), kFeaturesPerTask, [&](Range range, std::size_t /*thread*/) {
+      for (std::size_t i = range.begin; i < range.end; ++i) {
+        if (states[i].parts.size() > 0) step(i);
+      }
+    });
+  };
+  // Each step takes three bits off a bucket's range, so there are at most eleven.
+  while (true) {
+    std::size_t total = 0;
+    for (Refinement& state : states) {
+      state.parts.begin = total;
+      for (const Bucket& bucket : state.buckets) total += state.must_cut(bucket) ? kFanOut : 0;
+      state.parts.end = total;
+    }
+    if (total == 0) break;
+    message.resize(total);
+    for_unfinished([&](std::size_t i) { states[i].propose(features[i], message); });
+    group.allreduce(message, bucket_reducer());
+    for_unfinished([&](std::size_t i) { states[i].adopt(message); });
+  }
+  std::vector<std::vector<Bucket>> result;
+  result.reserve(states.size());
+  for (Refinement& state : states) result.push_back(std::move(state.buckets));
+  return result;
+}
+
+std::vector<float> choose_cuts(std::span<const Bucket> buckets, std::size_t bins) {
+  std::vector<float> cuts;
+  if (buckets.size() <= bins) {
+    for (const Bucket& bucket : buckets.subspan(1)) cuts.push_back(from_order_key(bucket.lowest));
+    return cuts;
+  }
+  std::int64_t total = 0;
+  for (const Bucket& bucket : buckets) total += bucket.weight;
+  const auto heavy = [&](const Bucket& b) {
+    return b.weight > total / static_cast<std::int64_t>(bins);
+  };
+  // What the other values have yet to share, the open bin included.
+  auto light_bins = static_cast<std::int64_t>(bins);
+  std::int64_t light_weight = total;
+  for (const Bucket& bucket : buckets) {
+    if (!heavy(bucket)) continue;
+    --light_bins;
+    light_weight -= bucket.weight;
+  }
+  std::int64_t open = 0;
+  for (std::size_t i = 0; i + 1 < buckets.size(); ++i) {
+    const Bucket& next = buckets[i + 1];
+    if (!heavy(buckets[i])) {
+      open += buckets[i].weight;
+      const bool full = heavy(next) || open + next.weight / 2 > light_weight / light_bins;
+      if (light_bins == 1 || !full) continue;
+      --light_bins;
+    }
+    light_weight -= std::exchange(open, 0);
+    cuts.push_back(from_order_key(next.lowest));
+  }
+  return cuts;
+}
+
+}  // namespace treering

@@ -1,0 +1,91 @@
+#include "learn/auc.h"
+
+#include <limits>
+
+#include "base/fixed_point.h"
+#include "base/radix_sort.h"
+
+namespace treering {
+namespace {
+
+// The rows of one class by prediction, with equal predictions joined.
+struct Ranking {
+  std::vector<std::uint32_t> keys;
+  std::vector<std::int64_t> weights;
+
+  void add(std::uint32_t key, std::int64_t weight) {
+    if (weight == 0) return;
+    if (keys.empty() || keys.back() != key) {
+      keys.push_back(key);
+      weights.push_back(0);
+    }
+    weights.back() += weight;
+  }
+
+  auto fields() { return std::tie(keys, weights); }
+};
+
+struct Area {
+  __int128 twice_pairs = 0;  // in the right order, weighted
+  std::int64_t positive = 0;
+  std::int64_t negative = 0;
+
+  Area& operator+=(const Area& other) {
+    twice_pairs += other.twice_pairs;
+    positive += other.positive;
+    negative += other.negative;
+    return *this;
+  }
+};
+
+__int128 count_pairs(const Ranking& positives, const Ranking& negatives) {
+  __int128 twice_pairs = 0;
+  std::int64_t below = 0;
+  std::size_t next = 0;
+  for (std::size_t i = 0; i < positives.keys.size(); ++i) {
+    const std::uint32_t key = positives.keys[i];
+    while (next < negatives.keys.size() && negatives.keys[next] < key)
+      below += negatives.weights[next++];
+    const bool tie = next < negatives.keys.size() && negatives.keys[next] == key;
+    twice_pairs +=
+        __int128{positives.weights[i]} * (2 * below + (tie ? negatives.weights[next] : 0));
+  }
+  return twice_pairs;
+}
+
+}  // namespace
+
+double global_auc(Group& group, std::span<const float> predictions, const Dataset& data,
+                  double weight_scale) {
+  struct Entry {
+    std::uint32_t key;
+    std::uint32_t row;
+  };
+  Buffer<Entry> entries(predictions.size());
+  Buffer<Entry> scratch;
+  for (std::uint32_t row = 0; row < entries.size(); ++row) {
+    entries[row] = {order_key(predictions[row] + 0.0F), row};
+  }
+  radix_sort(std::span(entries), scratch, [](const Entry& entry) { return entry.key; });
+
+  Ranking positives;
+  Ranking negatives;
+  Area area;
+  for (const auto [key, row] : entries) {
+    const double weight = data.weight(row) * weight_scale;
+    const std::int64_t positive = to_fixed_positive(weight * data.labels[row]);
+    const std::int64_t negative = to_fixed_positive(weight * (1.0 - data.labels[row]));
+    positives.add(key, positive);
+    negatives.add(key, negative);
+    area += {0, positive, negative};
+  }
+  for (const Ranking& theirs : group.allgather_values(positives)) {
+    area.twice_pairs += count_pairs(theirs, negatives);
+  }
+  area = group.allreduce_value(area, sum_of<Area>());
+  if (area.positive == 0 || area.negative == 0) return std::numeric_limits<double>::quiet_NaN();
+  return static_cast<double>(area.twice_pairs) /
+         static_cast<double>(2 * __int128{area.positive} * area.negative);
+}
+
+}  // namespace treering

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+
+#include "collective/group.h"
+#include "data/dataset.h"
+
+namespace treering {
+
+// Collective. The exact area under the ROC curve over all workers' rows, with ties counted as half,
+// or NaN if there is only one class. Every worker receives the predictions of all positive rows.
+double global_auc(Group& group, std::span<const float> predictions, const Dataset& data,
+                  double weight_scale);
+
+}  // namespace treering

@@ -1,0 +1,52 @@
+#pragma once
+
+// One row's gradient, and its fixed-point form. The same bits on every device.
+
+#include <cstdint>
+
+#include "base/fixed_point.h"
+#include "model/objective.h"
+
+namespace treering {
+
+struct GradientPair {
+  float gradient;
+  float hessian;
+};
+
+// In units of 1 / GradientScale.
+struct alignas(16) GradientSum {
+  std::int64_t gradient = 0;
+  std::int64_t hessian = 0;
+
+  constexpr GradientSum& operator+=(const GradientSum& other) { return *this = *this + other; }
+  constexpr GradientSum operator+(const GradientSum& other) const {
+    return {gradient + other.gradient, hessian + other.hessian};
+  }
+  constexpr GradientSum operator-(const GradientSum& other) const {
+    return {gradient - other.gradient, hessian - other.hessian};
+  }
+  constexpr bool operator==(const GradientSum&) const = default;
+};
+
+struct GradientScale {
+  double gradient = 1;
+  double hessian = 1;
+
+  constexpr GradientSum to_fixed_point(GradientPair pair) const {
+    return {to_fixed(pair.gradient * gradient), to_fixed_positive(pair.hessian * hessian)};
+  }
+};
+
+// `prediction` is after `transform`. With several classes, `label` is 1 for the row's own class.
+template <Objective kObjective>
+constexpr GradientPair row_gradient(float prediction, float label, float weight) {
+  float hessian = 1;
+  if constexpr (kObjective != Objective::kSquaredError) {
+    constexpr float kFactor = is_multiclass(kObjective) ? 2 : 1;
+    hessian = larger(kFactor * prediction * (1 - prediction), 1e-16F);
+  }
+  return {(prediction - label) * weight, hessian * weight};
+}
+
+}  // namespace treering

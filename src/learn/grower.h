@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "collective/group.h"
+#include "learn/device.h"
+#include "learn/params.h"
+
+namespace treering {
+
+struct TreeRequest {
+  std::size_t round = 0;
+  std::uint32_t output = 0;
+  GradientScale scale;
+  GradientSum total;  // over all workers
+};
+
+// Collective. Grows one tree level by level, and adds it to the device's margins.
+Tree grow_tree(const TreeRequest& request, const Params& params, const BinLayout& layout,
+               Device& device, Group& group);
+
+// Adds a tree that was grown on the same bins to the device's margins.
+void replay_tree(const Tree& tree, Device& device);
+
+}  // namespace treering

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/threads.h"
+#include "collective/group.h"
+#include "learn/device.h"
+#include "learn/params.h"
+
+namespace treering {
+
+struct Schedule {
+  std::uint32_t rounds = 100;
+  std::uint32_t early_stopping = 0;  // rounds without a better last score; 0 for never
+  bool score_training_set = true;
+};
+
+// The unit of progress. Every worker holds every record, and all else follows from them.
+struct RoundRecord {
+  std::vector<Tree> trees;
+  std::vector<double> scores;  // as `Trainer::score_names`
+
+  auto fields() { return std::tie(trees, scores); }
+};
+
+// The one boosting loop, for any device and any number of workers. It outlives Groups: after a
+// break, call `synchronise` with the next one, and go on.
+class Trainer {
+ public:
+  Trainer(Params params, Schedule schedule, TrainingData data, DeviceFactory make_device,
+          ThreadPool& pool);
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+
+  // Collective. Brings all ranks to the longest run of records that any of them holds.
+  void synchronise(Group& group);
+
+  // Collective. Adds one record.
+  void boost(Group& group);
+
+  bool done() const;
+  std::span<const RoundRecord> records() const { return records_; }
+  std::vector<std::string> score_names() const;
+  std::uint64_t training_rows() const { return plan_.value().totals[0].rows; }
+
+  // Under early stopping, the first round with the best last score.
+  std::optional<std::size_t> best_round() const { return best_round_; }
+
+  Model model() const;
+
+ private:
+  // What the workers work out together before the first round.
+  struct Plan {
+    std::vector<SetTotals> totals;
+    std::vector<float> base_score;
+    BinLayout layout;
+    auto fields() { return std::tie(totals, base_score, layout); }
+  };
+
+  Plan make_plan(Group& group) const;
+  void catch_up(Group& group);
+  void rebuild_margins();
+  std::vector<Tree> grow_trees(Group& group);
+  std::vector<double> score(Group& group);
+  void add_record(RoundRecord record);
+  std::size_t first_scored_set() const { return schedule_.score_training_set ? 0 : 1; }
+
+  Params params_;
+  Schedule schedule_;
+  std::vector<Metric> metrics_;
+  TrainingData data_;
+  DeviceFactory make_device_;
+  ThreadPool& pool_;
+
+  std::optional<Plan> plan_;
+  std::unique_ptr<Device> device_;
+  std::vector<RoundRecord> records_;
+  std::optional<std::size_t> best_round_;
+  std::optional<std::size_t> trees_in_margins_;  // nothing before the margins are first set
+};
+
+}  // namespace treering

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/schema.h"
+#include "model/objective.h"
+
+namespace treering {
+
+// A row goes left if its value is below `value` or, in a categorical split, is not listed.
+struct Node {
+  std::uint32_t left = 0;  // 0 in a leaf
+  std::uint32_t right = 0;
+  std::uint32_t feature = 0;
+  float value = 0;  // the threshold, or what a leaf adds to the margin
+  bool default_left = false;
+  bool categorical = false;
+  std::uint32_t first_category = 0;
+  std::uint32_t category_count = 0;
+  float gain = 0;
+  float cover = 0;   // the sum of hessians
+  float weight = 0;  // before eta in a split, and `value` in a leaf
+
+  bool is_leaf() const { return left == 0; }
+
+  auto fields() {
+    return std::tie(left, right, feature, value, default_left, categorical, first_category,
+                    category_count, gain, cover, weight);
+  }
+};
+
+struct Tree {
+  std::uint32_t output = 0;
+  std::vector<Node> nodes;  // the root first
+  std::vector<std::uint32_t> categories;
+
+  // Ascending.
+  std::span<const std::uint32_t> categories_of(const Node& node) const {
+    return std::span(categories).subspan(node.first_category, node.category_count);
+  }
+
+  auto fields() { return std::tie(output, nodes, categories); }
+};
+
+struct Model {
+  Schema schema;
+  Objective objective = Objective::kSquaredError;
+  std::vector<float> base_score;  // for each output
+  std::vector<Tree> trees;        // round by round, one for each output
+  std::map<std::string, std::string> attributes;
+
+  std::size_t outputs() const { return base_score.size(); }
+  std::size_t rounds() const { return trees.size() / outputs(); }
+};
+
+}  // namespace treering

@@ -1,0 +1,77 @@
+#include "model/predictor.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace treering {
+namespace {
+
+// Rows that go down a tree together. Their loads overlap, and the tree stays in cache.
+constexpr std::size_t kTogether = 32;
+
+bool is_listed(const Tree& tree, const Node& node, float code) {
+  return code >= 0 && code < 0x1p24F &&
+         std::ranges::binary_search(tree.categories_of(node), static_cast<std::uint32_t>(code));
+}
+
+// A leaf leads to itself.
+inline std::uint32_t step(const Tree& tree, std::uint32_t at, const float* row) {
+  const Node& node = tree.nodes[at];
+  const float value = row[node.feature];
+  bool left = value < node.value;
+  if (node.categorical) left = !is_listed(tree, node, value);
+  if (std::isnan(value)) left = node.default_left;
+  const std::uint32_t next =
+      node.right + (node.left - node.right) * static_cast<std::uint32_t>(left);
+  return next + at * static_cast<std::uint32_t>(node.is_leaf());
+}
+
+}  // namespace
+
+template <class Visit>
+void Predictor::walk(std::span<const Tree> trees, const Rows& rows, Visit visit) {
+  if (rows.sparse()) {
+    spread_.resize(features_, kMissing);
+    for (std::size_t row = 0; row < rows.count; ++row) {
+      rows.for_each(row, 0, features_, [&](std::size_t i, float value) { spread_[i] = value; });
+      for (std::size_t tree = 0; tree < trees.size(); ++tree) {
+        std::uint32_t at = 0;
+        while (!trees[tree].nodes[at].is_leaf()) at = step(trees[tree], at, spread_.data());
+        visit(row, tree, at);
+      }
+      rows.for_each(row, 0, features_, [&](std::size_t i, float) { spread_[i] = kMissing; });
+    }
+    return;
+  }
+  for (std::size_t first = 0; first < rows.count; first += kTogether) {
+    const std::size_t count = std::min(kTogether, rows.count - first);
+    for (std::size_t tree = 0; tree < trees.size(); ++tree) {
+      std::array<std::uint32_t, kTogether> at{};
+      for (std::uint32_t moved = 1; moved != 0;) {
+        moved = 0;
+        for (std::size_t i = 0; i < count; ++i) {
+          const std::uint32_t next =
+              step(trees[tree], at[i], rows.values + (first + i) * rows.width);
+          moved |= next ^ std::exchange(at[i], next);
+        }
+      }
+      for (std::size_t i = 0; i < count; ++i) visit(first + i, tree, at[i]);
+    }
+  }
+}
+
+void Predictor::add_trees(std::span<const Tree> trees, const Rows& rows, Scores<float> margins) {
+  walk(trees, rows, [&](std::size_t row, std::size_t tree, std::uint32_t leaf) {
+    margins.output(trees[tree].output)[row] += trees[tree].nodes[leaf].value;
+  });
+}
+
+void Predictor::find_leaves(std::span<const Tree> trees, const Rows& rows,
+                            std::span<std::uint32_t> leaves) {
+  walk(trees, rows, [&](std::size_t row, std::size_t tree, std::uint32_t leaf) {
+    leaves[row * trees.size() + tree] = leaf;
+  });
+}
+
+}  // namespace treering
