@@ -27,6 +27,9 @@ include(cmake/dependencies.cmake)
 # the caller's flags. Dropping traps and errno changes no value, and lets loops vectorise.
 add_compile_options(-fno-fast-math -ffp-contract=off -fno-trapping-math -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)  # it fires inside std::string's own operator+
+endif()
 if(TREERING_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -1,0 +1,14 @@
+include(GoogleTest)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cc)
+add_executable(treering-tests ${unit_sources})
+target_link_libraries(treering-tests PRIVATE treering_cpu treering_tracker GTest::gtest_main)
+target_compile_options(treering-tests PRIVATE -O1)
+gtest_discover_tests(treering-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+
+# Preloaded into workers by the system tests, to kill them at chosen system calls.
+add_library(kill_switch MODULE system/kill_switch.cc)
+target_link_libraries(kill_switch PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(kill_switch PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE)
+target_link_options(kill_switch PRIVATE -fno-sanitize=all)
+set_target_properties(kill_switch PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

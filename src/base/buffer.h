@@ -9,6 +9,8 @@ namespace treering {
 
 inline constexpr std::size_t kCacheLine = 64;
 
+void* allocate_buffer(std::size_t bytes);
+
 template <class T>
 struct BufferAllocator {
   using value_type = T;
@@ -17,9 +19,7 @@ struct BufferAllocator {
   template <class U>
   explicit BufferAllocator(const BufferAllocator<U>& /*other*/) {}
 
-  T* allocate(std::size_t count) {
-    return static_cast<T*>(::operator new(count * sizeof(T), std::align_val_t{kCacheLine}));
-  }
+  T* allocate(std::size_t count) { return static_cast<T*>(allocate_buffer(count * sizeof(T))); }
   void deallocate(T* data, std::size_t /*count*/) {
     ::operator delete(data, std::align_val_t{kCacheLine});
   }

@@ -21,7 +21,7 @@ class CpuDevice final : public Device {
         pool_(pool),
         kernels_(kernels),
         matrix_(setup.data.sets[0], setup.layout, pool),
-        partition_(matrix_, setup.layout, pool),
+        partition_(matrix_, setup.layout, kernels_, pool),
         builder_(matrix_, setup.layout, partition_, kernels_, pool),
         tile_rows_(std::clamp<std::size_t>(kPredictionsPerTile / setup.outputs, 16, kTileRows)),
         predictions_(pool.size(), Buffer<float>(tile_rows_ * setup.outputs, 0)),

@@ -30,6 +30,7 @@ static GradientSum sum_gradients(const HistogramTile& tile) {
   return {sum[0], sum[1]};
 }
 
+// The extra cache line is room to read ahead, and keeps the words out of each other's cache sets.
 using TileWords = std::array<std::array<std::uint64_t, kTileRows + 8>, Panel::kMaxWords>;
 
 template <std::size_t kWords>
@@ -46,6 +47,7 @@ static void gather(const HistogramTile& tile, const Panel& panel, TileGradients&
     gradients.pairs[i] = pairs[row];
     for (std::size_t word = 0; word < kWords; ++word) words[word][i] = bins[row * kWords + word];
   }
+  for (auto& word : words) word[tile.rows.size()] = 0;
 }
 
 template <std::size_t kColumns>
@@ -55,13 +57,22 @@ static void add_word(const std::uint64_t* words, const Packed* gradients, std::s
     if (columns.size() < kColumns)
       return add_word<kColumns - 1>(words, gradients, count, columns, histogram);
   }
-  std::array<std::size_t, kColumns> starts{};
-  for (std::size_t k = 0; k < kColumns; ++k)
-    starts[k] = columns[k].first_slot - columns[0].first_slot;
+  std::array<char*, kColumns> starts{};
+  for (std::size_t k = 0; k < kColumns; ++k) {
+    starts[k] =
+        reinterpret_cast<char*>(histogram + (columns[k].first_slot - columns[0].first_slot));
+    // Hides where it came from, or the compiler works the address out again in every update.
+    asm("" : "+r"(starts[k]));
+  }
+
+  // The next row's bins are loaded before this row's stores, so they need not wait behind them.
+  std::uint64_t next = words[0];
   for (std::size_t i = 0; i < count; ++i) {
     const Packed gradient = gradients[i];
-    const auto* const bins = reinterpret_cast<const std::uint8_t*>(words + i);
-    for (std::size_t k = 0; k < kColumns; ++k) (histogram + starts[k])[bins[k]] += gradient;
+    const std::uint64_t bins = std::exchange(next, words[i + 1]);
+    for (std::size_t k = 0; k < kColumns; ++k) {
+      reinterpret_cast<Packed*>(starts[k])[(bins >> (8 * k)) & 0xFF] += gradient;
+    }
   }
 }
 

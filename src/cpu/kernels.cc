@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "base/error.h"
 #include "base/system.h"
@@ -19,12 +20,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace treering::HWY_NAMESPACE {
 
+namespace hn = hwy::HWY_NAMESPACE;
+
 #include "cpu/histogram_kernels.inc"
+#include "cpu/partition_kernels.inc"
 #include "cpu/row_kernels.inc"
 #include "cpu/search_kernels.inc"
 
 static Kernels make_kernels() {
-  return {"", gradients, sum_gradients, add_losses, add_dense, add_sparse, search_numbers};
+  return {"",        gradients,  sum_gradients,  add_losses,
+          add_dense, add_sparse, search_numbers, partition};
 }
 
 }  // namespace treering::HWY_NAMESPACE

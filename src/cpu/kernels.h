@@ -18,6 +18,9 @@ inline constexpr std::size_t kTileRows = 2048;
 // Histogram kernels may read this many row numbers beyond their last, to prefetch.
 inline constexpr std::size_t kPrefetchRows = 24;
 
+// The room that `partition` needs beyond the rows that go right.
+inline constexpr std::size_t kPartitionSlack = 8;
+
 // A few rows of a set, with room for their predictions.
 struct RowTile {
   Objective objective;
@@ -52,6 +55,10 @@ struct Kernels {
   // Raises `best` to the best split of a column of numbers.
   void (*search_numbers)(const Column& column, const GradientSum* bins, GradientSum total,
                          const SplitRule& rule, Candidate& best);
+
+  // Moves the rows that go left to the front, keeping the order on both sides. Returns how many.
+  std::size_t (*partition)(std::span<std::uint32_t> rows, const std::uint8_t* goes_left,
+                           std::uint32_t* scratch);
 };
 
 // The targets that this processor can run, best first.

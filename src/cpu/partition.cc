@@ -9,28 +9,16 @@ namespace {
 constexpr std::size_t kMaxBlockRows = 1U << 16;
 constexpr std::size_t kMinBlockRows = 1U << 11;
 
-// Stable, and free of branches, which would be mispredicted half the time. Returns how many go
-// left.
-template <class GoesLeft>
-std::size_t partition_rows(std::span<std::uint32_t> rows, std::uint32_t* right_rows,
-                           GoesLeft goes_left) {
-  std::uint32_t* const left_rows = rows.data();
-  std::size_t left = 0;
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    const std::uint32_t row = rows[i];
-    const std::size_t is_left = goes_left(row);
-    left_rows[left] = row;
-    right_rows[i - left] = row;
-    left += is_left;
-  }
-  std::copy_n(right_rows, rows.size() - left, left_rows + left);
-  return left;
-}
-
 }  // namespace
 
-RowPartition::RowPartition(const BinnedMatrix& matrix, const BinLayout& layout, ThreadPool& pool)
-    : matrix_(matrix), layout_(layout), pool_(pool), scratch_(pool.size()), order_(matrix.rows()) {
+RowPartition::RowPartition(const BinnedMatrix& matrix, const BinLayout& layout,
+                           const Kernels& kernels, ThreadPool& pool)
+    : matrix_(matrix),
+      layout_(layout),
+      kernels_(kernels),
+      pool_(pool),
+      scratch_(pool.size()),
+      order_(matrix.rows()) {
   const std::size_t rows = matrix.rows();
   const std::size_t for_each_thread = divide_up(rows, kMaxBlockRows * pool.size());
   const std::size_t count = std::min(for_each_thread * pool.size(), divide_up(rows, kMinBlockRows));
@@ -39,7 +27,8 @@ RowPartition::RowPartition(const BinnedMatrix& matrix, const BinLayout& layout, 
     blocks_.push_back({range, range.size()});
   }
   for (Scratch& scratch : scratch_) {
-    scratch.right_rows.resize(kMaxBlockRows);
+    scratch.right_rows.resize(kMaxBlockRows + kPartitionSlack);
+    scratch.goes_left.resize(kMaxBlockRows);
     scratch.bins.resize(kMaxBlockRows);
   }
 }
@@ -143,8 +132,12 @@ void RowPartition::split_node(Block& block, const Tree& tree, std::uint32_t id, 
                               GoesLeft goes_left) {
   for (std::vector<Run>* runs : {&block.sampled, &block.others}) {
     const auto [begin, end] = (*runs)[id];
-    const std::size_t left = partition_rows(std::span(order_).subspan(begin, end - begin),
-                                            scratch.right_rows.data(), goes_left);
+    std::uint32_t* const rows = order_.data() + begin;
+    // All sides are looked up first. Loads that depend on nothing overlap their cache misses.
+    std::uint8_t* const sides = scratch.goes_left.data();
+    for (std::size_t i = 0, count = end - begin; i < count; ++i) sides[i] = goes_left(rows[i]);
+    const std::size_t left =
+        kernels_.partition({rows, end - begin}, sides, scratch.right_rows.data());
     const auto middle = static_cast<std::uint32_t>(begin + left);
     (*runs)[tree.nodes[id].left] = {begin, middle};
     (*runs)[tree.nodes[id].right] = {middle, end};

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/threads.h"
+#include "cpu/kernels.h"
 #include "data/binned_matrix.h"
 #include "learn/device.h"
 
@@ -15,7 +16,8 @@ namespace treering {
 // its own, so a block's bins and margins stay in that core's cache.
 class RowPartition {
  public:
-  RowPartition(const BinnedMatrix& matrix, const BinLayout& layout, ThreadPool& pool);
+  RowPartition(const BinnedMatrix& matrix, const BinLayout& layout, const Kernels& kernels,
+               ThreadPool& pool);
 
   // Rows outside the sample go down the tree too, but are in no histogram.
   void draw_sample(const RowSample& sample, const Dataset& data);
@@ -54,6 +56,7 @@ class RowPartition {
 
   struct Scratch {
     Buffer<std::uint32_t> right_rows;
+    Buffer<std::uint8_t> goes_left;
     std::vector<std::uint16_t> bins;  // one block of one sparse column: 0 if missing, else bin + 1
   };
 
@@ -65,6 +68,7 @@ class RowPartition {
 
   const BinnedMatrix& matrix_;
   const BinLayout& layout_;
+  const Kernels& kernels_;
   ThreadPool& pool_;
   std::vector<Block> blocks_;
   std::vector<Scratch> scratch_;

@@ -1,8 +1,6 @@
 // The search for a numeric split, for one SIMD target. A cheap upper bound, with no division, rules
 // out nearly all positions; the exact rule decides among the rest.
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 // Up to this many bins, the bound costs more than it saves.
 constexpr std::uint32_t kFewBins = 3;
 constexpr std::uint32_t kBlockBins = 256;

@@ -1,0 +1,56 @@
+# Each target installs what it lacks, and then builds. CMake does the building.
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+CMAKE_OPTIONS ?=
+PYTHON ?= python3
+export VENV PYTHON
+
+CXX_FILES = $(shell find include src tracker tests benchmarks -name '*.h' -o -name '*.cc' -o -name '*.inc')
+
+.PHONY: build deps demo test test-full lint format bench clean
+.NOTPARALLEL:
+
+build: deps
+	cmake --preset release $(CMAKE_OPTIONS)
+	cmake --build --preset release -j $(JOBS) $(BUILD_TARGET)
+
+deps:
+	@scripts/install-system-packages
+
+python-%: deps
+	@scripts/install-python-packages $*
+
+demo: BUILD_TARGET = --target treering
+demo: python-demo build
+	$(VENV)/bin/python examples/demo.py build/treering build/demo
+
+test: python-test build
+	ctest --preset release -j $(JOBS)
+	$(VENV)/bin/pytest
+
+# The tests again, under AddressSanitizer and UndefinedBehaviorSanitizer.
+test-full: test
+	cmake --preset sanitize
+	cmake --build --preset sanitize -j $(JOBS)
+	ctest --preset sanitize -j $(JOBS)
+	TREERING_BUILD=build/sanitize $(VENV)/bin/pytest
+
+lint: python-lint
+	cmake --preset release $(CMAKE_OPTIONS)
+	@echo clang-format; $(VENV)/bin/clang-format --dry-run --Werror $(CXX_FILES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	@echo clang-tidy; printf '%s\n' $(filter %.cc,$(CXX_FILES)) | \
+	  xargs -n 1 -P $(JOBS) $(VENV)/bin/clang-tidy -p build --quiet
+
+format: python-lint
+	@$(VENV)/bin/clang-format -i $(CXX_FILES)
+	$(VENV)/bin/ruff check --select I --fix
+	$(VENV)/bin/ruff format
+
+bench: python-bench build
+	$(VENV)/bin/python benchmarks/compare.py $(BENCH_OPTIONS)
+
+clean:
+	rm -rf build

@@ -1,0 +1,13 @@
+import harness
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    # The kill switch must load ahead of a sanitizer's runtime.
+    monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0")
+    yield
+    while harness.started:
+        harness.started.pop().close()

@@ -1,0 +1,184 @@
+"""Ordinary files give their clean twin's model, and wrong ones are refused by name."""
+
+import csv
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import make_table, predict, refusal, report, save, train
+
+TABLE = make_table(400)
+CLEAN = TABLE.to_csv(index=False)
+FORMS = {
+    "tabs": TABLE.to_csv(index=False, sep="\t"),
+    "semicolons": TABLE.to_csv(index=False, sep=";"),
+    "quotes": TABLE.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "spaces": CLEAN.replace(",", " , "),
+    "blank-lines": "\n \n" + CLEAN.replace("\n", "\n\n") + ",,,,,\n",
+    "bom-and-crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "no-final-line-end": CLEAN.rstrip(),
+    "na": TABLE.to_csv(index=False, na_rep="NA"),
+    "question-marks": TABLE.to_csv(index=False, na_rep="?"),
+    "row-index": TABLE.to_csv(),
+    "trailing-separators": CLEAN.replace("\n", ",\n"),
+}
+
+
+def model_of(data, *options, workers=3):
+    return train("--data", data, "--rounds", 3, "--workers", workers, *options).model
+
+
+def write(text, path="data.txt"):
+    Path(path).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return path
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_ordinary_file(form):
+    assert model_of(write(FORMS[form])) == model_of(save(TABLE), workers=1)
+
+
+@pytest.mark.parametrize("path", ["parts", "parts/*.csv"])
+def test_a_folder_or_a_glob(path):
+    save(TABLE[:100], "parts/a.csv")
+    save(TABLE[:0], "parts/b.csv")
+    save(TABLE[100:300].iloc[:, ::-1], "parts/c.csv")
+    save(TABLE[300:], "parts/d.csv", header=False)
+    write("", "parts/0.csv")
+    write("{}", "parts/_metadata")
+    assert model_of(path, "subsample=0.5") == model_of(save(TABLE), "subsample=0.5", workers=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "rows"),
+    [
+        ("1,2,3\n4,5,6\n", [], 2),
+        ("0,1,2\n4,5,6\n", ["--label", 0], 1),
+        ("0,1,2\n4,5,6\n", ["--no-header"], 2),
+        ("y,2019,2020\n4,5,6\n", ["--label", "y"], 1),
+        ("7,8\n4,5\n", ["--header", "--label", 7], 1),
+        ("e,x,s\np,x,y\ne,b,s\n", ["objective=binary:logistic"], 3),
+        ("class,cap\np,x\ne,b\n", ["objective=binary:logistic", "--label", 0], 2),
+        ("1\t12:30\tab\n0\t13:45\tcd\n", [], 2),
+    ],
+)
+def test_a_header_is_told_from_a_row(text, options, rows):
+    model_of(write(text), *options, "--report", "run.json")
+    assert report()["rows"] == rows
+
+
+def test_types_are_decided_over_all_workers():
+    table = TABLE.assign(mixed=[str(i % 5) if i < 300 else f"word {i % 7}" for i in range(400)])
+    model = model_of(save(table), workers=4)
+    assert model == model_of("train.csv", workers=1)
+    assert json.loads(model)["learner"]["feature_types"] == ["float"] * 3 + ["c"] * 3
+
+
+def test_prediction_matches_columns_and_categories_by_name():
+    model_of(save(TABLE))
+    other = save(TABLE.iloc[:, ::-1].drop(columns="label").assign(note="x"), "other.csv")
+    np.testing.assert_array_equal(predict(other), predict("train.csv"))
+    unseen, missing = (predict(save(TABLE.assign(town=name))) for name in ("new town", None))
+    np.testing.assert_array_equal(unseen, missing)
+    command = ["predict", "--model", "model.json", "--data"]
+    assert "lacks the column 'count'" in refusal(*command, save(TABLE.drop(columns="count")))
+    assert "6 feature columns, but the model has 5" in refusal(*command, save(TABLE, header=False))
+
+
+def test_validation_columns_may_be_in_another_order():
+    job = train(
+        "--data", save(TABLE), "--valid", save(TABLE.iloc[:, ::-1], "valid.csv"), "--workers", 2
+    )
+    assert job.scores("valid-rmse") == job.scores("train-rmse")
+
+
+def test_libsvm_with_comments_empty_rows_and_huge_indices():
+    lines = ["# made up", "+1 qid:3 5000000:1\t2:0.5 # note", "0", "", "1 5000000:2", "0 2:1 "]
+    model_of(write("\n".join(lines)), "--report", "run.json", "eta=1", "lambda=0")
+    assert (report()["rows"], report()["features"]) == (4, 5_000_001)
+    np.testing.assert_allclose(predict("data.txt"), [1, 0, 1, 0], atol=1e-6)
+    np.testing.assert_allclose(predict(write("5000000:1 9000000:1\n2:1\n")), [1, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("0.1,8x,,red,town 1,1", "column 2 ('count'): '8x' is not a finite number"),
+        ("inf,8,,red,town 1,1", "column 1 ('size'): 'inf'"),
+        ('"1,5",8,,red,town 1,1', "column 1 ('size'): '1,5'"),
+        ("0.1,8,,red,town 1,", "column 6 ('label'): the label is missing"),
+        ("0.1,8,,red,town 1,high", "column 6 ('label'): the label is 'high'"),
+        ("0.1,8,,red", "column 5 ('town'): the line has 4 fields"),
+        ("0.1,8,,red,town 1,1,2", "column 7 (index 6): the line has 7 fields"),
+        ('0.1,8,,"red,town 1,1', "column 4 ('colour'): the field's quotes"),
+    ],
+)
+def test_a_bad_line_of_a_table(line, named, workers):
+    lines = CLEAN.splitlines()
+    lines[333] = line
+    message = refusal("train", "--data", write("\n".join(lines)), "--workers", workers)
+    assert message.count(f"data.txt, line 334, {named}") == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("1 3:1 oops", "column 7: 'oops'"),
+        ("1 3:1 4:", "column 7: '4:'"),
+        ("1 3:1 1:1 3:2", "column 11: the index 3 appears twice"),
+        ("1 99999999999:1", "column 3: the index"),
+        ("1 3:inf", "column 3: '3:inf' is not finite"),
+        ("2 3:1", "column 1: the label is '2', but must be from 0 to 1"),
+    ],
+)
+@pytest.mark.parametrize("number", [1, 90])
+def test_a_bad_line_of_libsvm(line, named, number):
+    lines = ["0 1:1 2:1"] * 100
+    lines[number - 1] = line
+    message = refusal(
+        "train", "--data", write("\n".join(lines)), "--workers", 3, "objective=binary:logistic"
+    )
+    assert f"data.txt, line {number}, {named}" in message
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "named"),
+    [
+        ("", [], "has no rows"),
+        ("label,x\n", [], "no rows below its header"),
+        ("a,b\n1,2\n", [], "--label. Its columns are 'a', 'b'"),
+        ("a,b\n1,2\n", ["--label", "c"], "no such column"),
+        ("label,x,x\n1,2,3\n", [], "two columns named 'x'"),
+        ("label,x,w\n1,2,-1\n", ["--weight", "w"], "line 2, column 3 ('w'): the weight is '-1'"),
+        ("label,x,w\n1,2,0\n", ["--weight", "w"], "has a weight above 0"),
+        ("label,x\na,1\nb,2\nc,3\n", ["objective=binary:logistic"], "needs two labels"),
+        ("label,x\n0,1\n3,2\n", ["objective=multi:softmax", "num_class=3"], "line 3"),
+        ("label;x\n1;2,5\n2;3,5\n", [], "line 2, column 2 ('x'): '2,5'"),
+        ("label,x\n3e38,1\n-3e38,2\n3e38,3\n", [], "not finite"),
+        (TABLE.to_csv(index=False, na_rep="unknown"), [], "'unknown'"),
+        ("label,id\n" + "".join(f"1,u{i}\n" for i in range(70_000)), [], "'id' has more than"),
+        (gzip.compress(CLEAN.encode()), [], "compressed"),
+        (CLEAN.encode("utf-16"), [], "UTF-16"),
+        ("label,größe\n1,2\n".encode("cp1252"), [], "not UTF-8"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_wrong_data(text, options, named):
+    assert named in refusal("train", "--data", write(text), "--workers", 2, *options)
+    assert not Path("model.json").exists()
+
+
+def test_a_validation_label_that_training_never_saw():
+    write("label,x\na,1\nc,2\n", "valid.csv")
+    message = refusal(
+        "train",
+        "--data",
+        write("label,x\na,1\nb,2\n"),
+        "--valid",
+        "valid.csv",
+        "objective=binary:logistic",
+    )
+    assert "valid.csv, line 3, column 1 ('label'): the label 'c'" in message

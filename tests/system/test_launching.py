@@ -1,0 +1,143 @@
+"""The launcher, dmlc-submit and the tracker as commands."""
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+from harness import (
+    BUILD,
+    ROOT,
+    TREERING,
+    Process,
+    make_table,
+    refusal,
+    save,
+    start_tracker,
+    train,
+    treering,
+    wait_until,
+)
+
+DMLC_SUBMIT = [ROOT / "tracker" / "dmlc-submit", "--cluster=local"]
+
+
+def run(workers, script, *options):
+    return treering("run", "-np", workers, *options, "--", "sh", "-c", script)
+
+
+def test_output_is_passed_on_and_errors_are_tagged():
+    job = run(3, 'echo "$DMLC_TASK_ID of $DMLC_NUM_WORKER"; printf "a\\nb" >&2').finish()
+    assert sorted(job.stdout.splitlines()) == ["0 of 3", "1 of 3", "2 of 3"]
+    assert sorted(job.stderr.splitlines()) == [f"[rank {r}] {x}" for r in range(3) for x in "ab"]
+
+
+def test_long_output_arrives_whole():
+    lines = run(2, "seq 100000").finish().stdout.splitlines()
+    assert sorted(map(int, lines)) == sorted([*range(1, 100_001)] * 2)
+
+
+@pytest.mark.parametrize("front", [[TREERING, "run", "-np", 1, "--"], [*DMLC_SUBMIT, "-n", 1]])
+def test_words_reach_the_command_unchanged(front):
+    words = ["a b", "$(touch x)", "", "-np", "--", "--timeout=1", "[1,2]"]
+    job = Process(
+        *front,
+        sys.executable,
+        "-c",
+        "import sys; print(sys.argv[1:])",
+        *words,
+        PATH=f"{BUILD}:{os.environ['PATH']}",
+    )
+    assert job.finish().stdout == f"{words}\n"
+
+
+def test_a_failing_command_is_restarted_but_wrong_input_is_not():
+    assert (
+        run(1, "echo $DMLC_NUM_ATTEMPT; [ $DMLC_NUM_ATTEMPT = 2 ]").finish().stdout == "0\n1\n2\n"
+    )
+    failed = run(1, "echo x; exit 7", "--max-restarts", 1).finish(status=1)
+    assert failed.stdout == "x\nx\n"
+    assert "status 7" in failed.stderr
+    assert run(1, "echo x; exit 2").finish(status=2).stdout == "x\n"
+    assert "'no-such-program'" in refusal("run", "-np", 2, "--", "no-such-program")
+
+
+@pytest.mark.parametrize(
+    ("number", "status"),
+    [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -signal.SIGKILL)],
+)
+def test_no_process_is_left_behind(number, status):
+    job = run(2, 'trap "" TERM INT; sleep 1000 & echo ready $DMLC_TASK_ID; wait')
+    for task in range(2):
+        job.wait_for(f"ready {task}")
+    assert len(job.descendants()) >= 4
+    job.process.send_signal(number)
+    job.finish(status)
+    wait_until(lambda: not job.descendants())
+
+
+def test_a_closed_pipe_does_not_lose_the_model():
+    script = '"$0" train --data "$1" --workers 2 --rounds 300 | true'
+    Process("sh", "-c", script, TREERING, save(make_table(2000))).finish()
+    assert Path("model.json").read_bytes() == train("--data", "train.csv", "--rounds", 300).model
+
+
+def test_dmlc_submit():
+    args = ["--data", save(make_table(1000)), "--rounds", 4]
+    path = f"{BUILD}:{os.environ['PATH']}"
+    job = Process(*DMLC_SUBMIT, "--num-workers=4", "treering", "train", *args, PATH=path).finish()
+    assert "4 workers" in job.stderr
+    assert Path("model.json").read_bytes() == train(*args).model
+    job = Process(*DMLC_SUBMIT, "-n", 1, "--env", "A=b=c", "printenv", "A", PATH=path).finish()
+    assert job.stdout == "b=c\n"
+
+
+def test_strangers_and_wrong_tokens_do_not_get_in():
+    args = ["train", "--data", save(make_table(100)), "--rounds", 2]
+    tracker, variables = start_tracker(1)
+    assert Path("config/treering/secret").stat().st_mode & 0o077 == 0
+    with contextlib.ExitStack() as stack:
+        for greeting in [b"GET / HTTP/1.1\r\n\r\n", b"\xff" * 4096] + [b""] * 300:
+            address = ("127.0.0.1", int(variables["DMLC_TRACKER_PORT"]))
+            stack.enter_context(socket.create_connection(address)).sendall(greeting)
+        assert "token" in refusal(*args, DMLC_TASK_ID=0, TREERING_TOKEN="other", **variables)
+        treering(*args, DMLC_TASK_ID=0, **variables).finish()
+        tracker.finish()
+
+
+def test_a_tracker_that_cannot_be_reached_is_named():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        port = unused.getsockname()[1]
+        job = treering(
+            "train",
+            "--data",
+            "x",
+            DMLC_TRACKER_URI="127.0.0.1",
+            DMLC_TRACKER_PORT=port,
+            DMLC_TASK_ID=0,
+            TREERING_TIMEOUT=0.5,
+        )
+        assert f"cannot reach the tracker at 127.0.0.1:{port}" in job.finish(status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("difference", "named"),
+    [
+        (["max_depth=3"], "max_depth=3"),
+        (["--rounds", 9], "--rounds=9"),
+        (["--data", "other.csv"], "--no-split"),
+    ],
+)
+def test_workers_that_differ_do_not_train(difference, named):
+    args = ["train", "--data", save(make_table(100))]
+    save(make_table(100, seed=1), "other.csv")
+    tracker, variables = start_tracker(2)
+    first = treering(*args, DMLC_TASK_ID=0, **variables)
+    second = treering(*args, *difference, DMLC_TASK_ID=1, **variables)
+    for process in (first, second, tracker):
+        assert named in process.finish(status=2).stderr
+    assert not Path("model.json").exists()

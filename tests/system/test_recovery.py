@@ -1,0 +1,174 @@
+"""Real workers, killed by real signals."""
+
+import itertools
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from harness import BUILD, make_table, report, save, start_tracker, train, treering
+
+
+class SmallJob:
+    """A job with a bit of everything, killed at chosen system calls."""
+
+    def __init__(self, rounds=3):
+        table = make_table(600, classes=3)
+        table["colour"] = table.colour.replace("red", "7")  # makes each worker read twice
+        self.args = ["--data", save(table[:500]), "--valid", save(table[500:], "valid.csv")]
+        self.args += ["--rounds", rounds, "--report", "run.json", "--early-stopping", 2]
+        self.args += ["objective=multi:softprob", "max_depth=2", "subsample=0.8", "eta=1.5"]
+        self.reference = train(*self.args)
+
+    def survive(self, *moments, workers=3):
+        """Returns how many of the kills took place."""
+        preload = BUILD / "libkill_switch.so"
+        run = train(*self.args, "--workers", workers, LD_PRELOAD=preload, KILL_AT=" ".join(moments))
+        assert run.model == self.reference.model, moments
+        assert run.stdout == self.reference.stdout, moments
+        assert not list(Path().glob(".treering*")), moments
+        self.stderr = run.stderr
+        return run.stderr.count("was killed")
+
+
+@pytest.mark.parametrize("task", range(3))
+def test_a_kill_at_every_message_from_joining_to_finishing(task):
+    job = SmallJob()
+    resumed = set()
+    for nth in itertools.count(1):
+        if not job.survive(f"{task}:0:send:{nth}"):
+            break
+        resumed.update(re.findall(r"going on from round (\d+)", job.stderr))
+    assert resumed == {"0", "1", "2", "3"}
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        pytest.param("1:0:connect:1", id="before-joining"),
+        pytest.param("2:0:connect:2", id="linking-up"),
+        pytest.param("0:0:pread:1", id="guessing-the-format"),
+        pytest.param("1:0:pread:4", id="reading"),
+        pytest.param("0:0:fsync:1", id="writing-the-report"),
+        pytest.param("0:0:fsync:3", id="writing-the-model"),
+        pytest.param("0:0:fsync:4", id="after-writing-the-model"),
+        pytest.param("0:0:exit:1", id="exiting"),
+    ],
+)
+def test_a_kill_between_messages(moment):
+    assert SmallJob().survive(moment) == 1
+
+
+def test_a_second_kill_at_each_stage_of_the_recovery():
+    job = SmallJob(rounds=30)
+    assert len(job.reference.stdout.splitlines()) < 30, "it stops early"
+    for nth in range(1, 70, 2):
+        assert job.survive("0:0:send:250", f"0:1:send:{nth}") == 2
+        assert report()["restarts"] == 2
+
+
+def test_a_kill_of_the_only_worker():
+    assert SmallJob().survive("0:0:send:4", workers=1) == 1
+
+
+@pytest.fixture
+def long_job():
+    """Lasts long enough to be disturbed from outside."""
+    args = ["--data", save(make_table(20_000)), "--rounds", 1000, "--report", "run.json"]
+    reference = train(*args)
+    Path("model.json").write_text("an older model")
+    return args, reference
+
+
+def test_the_user_sees_who_was_lost_why_and_for_how_long(long_job):
+    args, reference = long_job
+    job = treering("train", *args, "--workers", 4)
+    job.wait_for(r"^\[3\]")
+    survivor = job.worker(1)
+    job.worker(0).kill()
+    job.wait_for(r"recovered in \d+\.\d+ s; going on from round [1-9]")
+    assert job.worker(1) == survivor
+    job.finish()
+    assert re.search(r"rank 0 on \S+ was lost: it was killed by signal 9 \(SIGKILL\)", job.stderr)
+    assert (Path("model.json").read_bytes(), job.stdout) == (reference.model, reference.stdout)
+    assert (report()["restarts"], report()["workers"]) == (1, 4)
+
+
+@pytest.mark.parametrize("victims", [(0, 1, 3), (0, 1, 2, 3)])
+def test_several_or_all_killed_at_once(long_job, victims):
+    args, reference = long_job
+    job = treering("train", *args, "--workers", 4)
+    job.wait_for(r"^\[3\]")
+    for worker in [job.worker(task) for task in victims]:
+        worker.kill()
+    job.finish()
+    assert (Path("model.json").read_bytes(), job.stdout) == (reference.model, reference.stdout)
+    assert report()["restarts"] == len(victims)
+
+
+def test_a_frozen_worker_is_replaced(long_job):
+    args, reference = long_job
+    job = treering("train", *args, "--workers", 3, "--timeout", 3)
+    job.wait_for(r"^\[3\]")
+    job.worker(2).send_signal(signal.SIGSTOP)
+    assert "it sent nothing for 3 s" in job.finish().stderr
+    assert Path("model.json").read_bytes() == reference.model
+
+
+def test_with_restarts_used_up_the_job_fails_and_keeps_the_old_model(long_job):
+    job = treering("train", *long_job[0], "--workers", 3, "--max-restarts", 1)
+    job.wait_for(r"^\[3\]")
+    job.worker(1).kill()
+    job.wait_for("recovered")
+    job.worker(1).kill()
+    assert re.search(r"error: rank 1 .*\n.*no restarts left", job.finish(status=1).stderr)
+    assert Path("model.json").read_text() == "an older model"
+    assert not job.descendants()
+
+
+def start_by_hand(args):
+    tracker, variables = start_tracker(2)
+    workers = [treering("train", *args, DMLC_TASK_ID=task, **variables) for task in range(2)]
+    tracker.wait_for(r"^\[3\]")
+    return tracker, variables, workers
+
+
+def test_a_replacement_started_by_hand(long_job):
+    args, reference = long_job
+    tracker, variables, workers = start_by_hand(args)
+    workers[0].process.terminate()
+    workers[0].finish(status=143)
+    tracker.wait_for("waiting up to 600 s for a replacement")
+    for process in (treering("train", *args, DMLC_TASK_ID=0, **variables), workers[1], tracker):
+        process.finish()
+    assert Path("model.json").read_bytes() == reference.model
+    assert report()["restarts"] == 1
+
+
+def test_a_replacement_with_other_rows_is_refused(long_job):
+    tracker, variables, workers = start_by_hand(long_job[0])
+    workers[1].process.kill()
+    text = Path("train.csv").read_text()
+    Path("train.csv").write_text(text[:-2] + ("1" if text[-2] != "1" else "2") + "\n")
+    for process in (
+        treering("train", *long_job[0], DMLC_TASK_ID=1, **variables),
+        workers[0],
+        tracker,
+    ):
+        assert "read other rows from train.csv" in process.finish(status=2).stderr
+
+
+def test_training_outlives_the_tracker(long_job):
+    tracker, _, workers = start_by_hand(long_job[0])
+    tracker.process.kill()
+    for worker in workers:
+        worker.finish()
+    assert Path("model.json").read_bytes() == long_job[1].model
+
+
+def test_losing_a_worker_and_the_tracker_is_an_error(long_job):
+    tracker, _, workers = start_by_hand(long_job[0])
+    tracker.process.kill()
+    tracker.finish(status=-signal.SIGKILL)
+    workers[1].process.kill()
+    assert re.search("link to rank 1.*tracker .* is gone", workers[0].finish(status=1).stderr)

@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <random>
+
+#include "data/bin_layout.h"
+#include "data/categories.h"
+#include "data/cells.h"
+#include "data/files.h"
+#include "support.h"
+
+namespace treering {
+namespace {
+
+TEST(Chunks, HoldEveryLineExactlyOnce) {
+  std::mt19937 random(4);
+  for (int trial = 0; trial < 200; ++trial) {
+    const TemporaryFolder folder;
+    std::string expected;
+    for (int file = 0; file < 3; ++file) {
+      std::string text;
+      for (auto lines = random() % 6; lines > 0; --lines) {
+        text.append(random() % 10 == 0 ? random() % 70'000 : random() % 5,
+                    static_cast<char>('a' + lines)) += '\n';
+      }
+      expected += text;
+      if (text.size() > 1 && text[text.size() - 2] != '\n' && random() % 2 == 0) text.pop_back();
+      folder.write(fmt::format("part-{}", file), text);
+    }
+    folder.write("_SUCCESS", "not data");
+    const std::vector<DataFile> files = list_files(folder.path(trial % 2 == 0 ? "" : "*"));
+    const std::size_t parts = 1 + random() % 40;
+    std::string read;
+    for (std::size_t part = 0; part < parts; ++part) {
+      for (const Chunk& chunk : plan_chunks(files, part, parts))
+        read += ChunkText(files[chunk.file], chunk.bytes).text();
+    }
+    ASSERT_TRUE(read == expected) << "trial " << trial;
+  }
+}
+
+TEST(Cells, LoseTheirQuotesAndSpaces) {
+  using Fields = std::vector<std::string>;
+  EXPECT_EQ(split_fields(R"( a b , "c, ""d""" ,,5" pipe,)", ','),
+            (Fields{"a b", R"(c, "d")", "", "5\" pipe", ""}));
+  EXPECT_EQ(split_fields("\t x\t", '\t'), (Fields{"", "x", ""}));
+  EXPECT_EQ(FieldReader("\"open", ',').next(), std::nullopt);
+}
+
+TEST(Cells, AreNarrowedByWayOfDouble) {
+  float value = 0;
+  // Read straight into a float, this would round up.
+  EXPECT_EQ(classify("1.00000005960464478", value), CellKind::kNumber);
+  EXPECT_EQ(value, 1.0F);
+  classify("-0.0", value);
+  EXPECT_FALSE(std::signbit(value));
+  EXPECT_EQ(classify("1e39", value), CellKind::kLookalike);
+  EXPECT_EQ(classify("+-1", value), CellKind::kWord);
+}
+
+TEST(Categories, SortIntegersByValueAndTextByBytes) {
+  EXPECT_EQ(sort_categories({"10", "9.0", "-3", "9"}), (Categories{{"-3", "9", "10"}, true}));
+  EXPECT_EQ(sort_categories({"é", "b", "10", "B", "9"}),
+            (Categories{{"10", "9", "B", "b", "é"}, false}));
+  EXPECT_EQ(sort_categories({"7", "007"}), (Categories{{"007", "7"}, false}));
+}
+
+// The layout of one column, with each worker holding every `workers`-th value.
+BinLayout layout_of(const std::vector<float>& values, const std::vector<float>& weights,
+                    std::size_t max_bin, std::size_t workers = 1) {
+  BinLayout result;
+  run_job(workers, [&](Group& group) {
+    std::vector<float> own;
+    Dataset data;
+    for (std::size_t i = group.rank(); i < values.size(); i += workers) {
+      own.push_back(values[i]);
+      if (!weights.empty()) data.weights.push_back(weights[i]);
+    }
+    data.add({0, {own.size(), own.data(), 1}});
+    ThreadPool pool(2);
+    const BinLayout layout = make_bin_layout(group, data, {1}, sum_up(group, data), max_bin, pool);
+    if (group.rank() == workers - 1) result = layout;
+  });
+  return result;
+}
+
+TEST(Cuts, GiveEachOfFewValuesABin) {
+  std::vector<float> distinct = {-3e38F, 0, 1e-45F};
+  while (distinct.size() < 256)
+    distinct.push_back(std::nextafter(std::max(distinct.back(), 1.0F), 2.0F));
+  std::vector<float> values(100'000, 0);
+  values.insert(values.end(), distinct.begin(), distinct.end());
+  values.push_back(kMissing);
+  std::vector<float> cuts = layout_of(values, {}, 256, 3).cuts;
+  ASSERT_EQ(cuts.size(), 256U);
+  cuts.pop_back();
+  EXPECT_EQ(cuts, std::vector(distinct.begin() + 1, distinct.end()));
+}
+
+TEST(Cuts, BalanceWeightAndIgnoreOrderAndSharding) {
+  std::mt19937 random(5);
+  std::vector<float> values(50'000);
+  for (float& value : values)
+    value = random() % 3 == 0 ? 1.0F : std::lognormal_distribution<float>(0, 3)(random);
+  for (const bool weighted : {false, true}) {
+    const auto weight_of = [&](float value) { return weighted && value > 2 ? 5.0F : 1.0F; };
+    const auto find = [&](std::size_t workers) {
+      std::ranges::shuffle(values, random);
+      std::vector<float> weights(weighted ? values.size() : 0);
+      for (std::size_t i = 0; i < weights.size(); ++i) weights[i] = weight_of(values[i]);
+      return layout_of(values, weights, 64, workers).cuts;
+    };
+    const std::vector<float> cuts = find(1);
+    EXPECT_EQ(find(5), cuts);
+    ASSERT_EQ(cuts.size(), 64U);
+
+    const auto bin_of = [&](float value) {
+      return std::ranges::upper_bound(cuts, value) - cuts.begin();
+    };
+    std::map<std::ptrdiff_t, double> held;
+    double total = 0;
+    for (const float value : values) {
+      if (value == 1) continue;
+      held[bin_of(value)] += weight_of(value);
+      total += weight_of(value);
+    }
+    EXPECT_FALSE(held.contains(bin_of(1))) << "the heavy value has a bin to itself";
+    for (const auto& [bin, weight] : held) EXPECT_LT(weight, 1.3 * total / 63) << bin;
+  }
+}
+
+TEST(Cuts, NeverExceedMaxBin) {
+  std::mt19937 random(6);
+  for (int trial = 0; trial < 60; ++trial) {
+    const std::size_t max_bin = 2 + random() % 12;
+    std::vector<float> values(40);
+    std::iota(values.begin(), values.end(), 0.0F);
+    std::vector<float> weights;
+    while (weights.size() < values.size())
+      weights.push_back(random() % 8 == 0 ? 1000.0F : static_cast<float>(random() % 3));
+    const std::vector<float> cuts = layout_of(values, weights, max_bin).cuts;
+    EXPECT_TRUE(cuts.size() >= 2 && cuts.size() <= max_bin)
+        << "trial " << trial << ": " << cuts.size();
+  }
+}
+
+}  // namespace
+}  // namespace treering

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "data/dataset.h"
+#include "learn/params.h"
+#include "model/model.h"
+
+namespace treering {
+
+// A seeded random table, with random parameters to train on it.
+struct Problem {
+  Schema schema;
+  Params params;
+  std::uint32_t rounds = 3;
+  std::vector<float> values;  // row by row
+  std::vector<float> labels;
+  std::vector<float> weights;
+
+  Problem(std::uint32_t seed, std::size_t rows);
+
+  std::size_t rows() const { return labels.size(); }
+  float value(std::size_t row, std::size_t feature) const {
+    return values[row * schema.features + feature];
+  }
+
+  // Some rows, in pieces of which every other one is sparse. They serve for validation too.
+  TrainingData share(Range range) const;
+};
+
+// The slow and obvious trainer. It has no bins, histograms, threads or workers: it tries every
+// split on every row. It shares only the cuts, the base score and the arithmetic with the real one.
+Model train_naively(const Problem& problem);
+
+}  // namespace treering

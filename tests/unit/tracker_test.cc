@@ -1,0 +1,193 @@
+#include "tracker/tracker.h"
+
+#include <csignal>
+
+#include "base/overloaded.h"
+#include "support.h"
+
+namespace treering {
+namespace {
+
+// Drives a Tracker by hand, and returns its actions as text.
+class Scenario {
+ public:
+  explicit Scenario(std::optional<std::uint32_t> max_restarts)
+      : tracker_({2, {.silence = 3, .rejoin = 20}, max_restarts}, 1, now_) {}
+
+  std::string step(const Event& event) {
+    std::string text;
+    for (const Action& action : tracker_.step(event, now_))
+      text += std::visit(kShowAction, action) + "; ";
+    return text;
+  }
+
+  std::string say(ConnectionId from, WorkerMessage message) {
+    return step(event::Received{from, std::move(message)});
+  }
+
+  std::string join(ConnectionId from, std::uint32_t task, std::uint32_t attempt = 0) {
+    return say(from, message::Join{std::string(version()), task, attempt, 2, {"node"}});
+  }
+
+  // Task 0 on connection 10, and task 1 on connection 11.
+  std::string start() {
+    const std::string first = join(11, 1);
+    return first + join(10, 0);
+  }
+
+  std::string pass(double seconds, const std::vector<ConnectionId>& alive) {
+    std::string text;
+    for (const auto end = now_ + to_duration(seconds); now_ < end;) {
+      jump(Tracker::kTickSeconds);
+      for (const ConnectionId connection : alive) text += say(connection, message::Heartbeat{});
+      text += step(event::Tick{});
+    }
+    return text;
+  }
+
+  void jump(double seconds) { now_ += to_duration(seconds); }
+
+ private:
+  static constexpr Overloaded kShowMessage{
+      [](const message::Welcome&) { return std::string("welcome"); },
+      [](const message::Assignment& a) {
+        return fmt::format("rank {} in {} ({} restarts, {} lines)", a.rank, a.generation,
+                           a.restarts, a.lines_shown);
+      },
+      [](const message::GenerationOver& over) {
+        return fmt::format("{} is over", over.generation);
+      },
+      [](const message::Done&) { return std::string("done"); },
+      [](const message::Dismissed& d) { return fmt::format("dismissed: {}", d.failure.message); },
+      [](const message::Failed& f) { return fmt::format("failed {}", f.failure.status); }};
+  static constexpr Overloaded kShowAction{
+      [](const action::Send& s) {
+        return fmt::format("{} <- {}", s.to, std::visit(kShowMessage, s.message));
+      },
+      [](const action::Close& c) { return fmt::format("close {}", c.connection); },
+      [](const action::Print& p) { return fmt::format("print {}", p.line); },
+      [](const action::Notify& n) { return n.text; },
+      [](const action::Kill& k) { return fmt::format("kill {}", k.task); },
+      [](const action::Restart& r) {
+        return fmt::format("restart {} as attempt {}", r.task, r.attempt);
+      },
+      [](const action::End& e) {
+        return e.failure ? fmt::format("end {}: {}", e.failure->status, e.failure->message)
+                         : "end 0";
+      }};
+
+  Clock::time_point now_;
+  Tracker tracker_;
+};
+
+constexpr std::optional<std::uint32_t> kByHand;
+
+TEST(Tracker, TaskIdsBecomeRanks) {
+  EXPECT_EQ(Scenario(kByHand).start(),
+            "11 <- welcome; 10 <- welcome; 10 <- rank 0 in 1 (0 restarts, 0 lines); "
+            "11 <- rank 1 in 1 (0 restarts, 0 lines); ");
+}
+
+TEST(Tracker, RestartsTheDeadAndShowsEachLineOnce) {
+  Scenario job(1);
+  job.start();
+  EXPECT_EQ(job.say(10, message::Line{0, "first"}), "print first; ");
+  EXPECT_EQ(job.step(event::Disconnected{10, "closed"}), "close 10; 11 <- 1 is over; ");
+  EXPECT_EQ(job.step(event::Exited{0, 0, SIGKILL}),
+            "rank 0 on node was lost: it was killed by signal 9 (SIGKILL); restarting it (1 of 1); "
+            "restart 0 as attempt 1; ");
+  job.pass(2, {11});
+  // A survivor must have left the old generation before the next one starts.
+  EXPECT_EQ(job.join(12, 0, 1), "12 <- welcome; ");
+  EXPECT_TRUE(
+      mentions(job.say(11, message::Broken{1, ""}), {"12 <- rank 0 in 2 (1 restarts, 1 lines)"}));
+  EXPECT_EQ(job.say(12, message::Resumed{2, "round 1"}),
+            "recovered in 2.00 s; going on from round 1; ");
+  EXPECT_EQ(job.say(12, message::Line{0, "first"}), "");
+  EXPECT_EQ(job.say(12, message::Line{1, "second"}), "print second; ");
+  EXPECT_TRUE(mentions(job.step(event::Exited{0, 3, 0}),
+                       {"11 <- failed 1", "end 1: rank 0", "status 3", "no restarts left"}));
+}
+
+TEST(Tracker, AJoinThatOutlivesItsProcessIsRefused) {
+  Scenario job(3);
+  job.step(event::Exited{0, 0, SIGKILL});
+  EXPECT_EQ(job.join(10, 0, 0), "10 <- dismissed: this worker has been replaced; close 10; ");
+  EXPECT_EQ(job.join(12, 0, 1), "12 <- welcome; ");
+}
+
+TEST(Tracker, EvictsTheSilentButNotTheSlow) {
+  Scenario job(3);
+  job.start();
+  EXPECT_EQ(job.pass(1000, {10, 11}), "");
+  EXPECT_TRUE(mentions(job.pass(4, {10}), {"11 <- dismissed", "10 <- 1 is over", "kill 1"}));
+  EXPECT_TRUE(
+      mentions(job.step(event::Exited{1, 0, SIGKILL}), {"it sent nothing for 3 s", "restart 1"}));
+}
+
+TEST(Tracker, ItsOwnStallEvictsNobody) {
+  Scenario job(3);
+  job.start();
+  job.jump(3600);
+  EXPECT_EQ(job.step(event::Tick{}), "");
+}
+
+TEST(Tracker, KillsAProcessThatLingersWithoutItsConnection) {
+  Scenario job(3);
+  job.start();
+  job.step(event::Disconnected{11, "closed"});
+  EXPECT_EQ(job.pass(10, {10}), "kill 1; ");
+}
+
+TEST(Tracker, WaitsALimitedTimeForAStartOrAReplacement) {
+  EXPECT_TRUE(mentions(Scenario(kByHand).pass(21, {}), {"end 1: rank 0 did not join in 20 s"}));
+  Scenario job(kByHand);
+  job.start();
+  EXPECT_TRUE(
+      mentions(job.step(event::Disconnected{11, "closed"}), {"rank 1 on node was lost: closed"}));
+  EXPECT_EQ(job.pass(19, {10}), "");
+  EXPECT_TRUE(mentions(job.pass(2, {10}), {"end 1: rank 1 on node was not replaced in 20 s"}));
+}
+
+TEST(Tracker, LaunchedProgramsNeedNotJoin) {
+  Scenario job(3);
+  EXPECT_EQ(job.pass(100, {}), "");
+  EXPECT_EQ(job.step(event::Exited{0}), "");
+  EXPECT_EQ(job.step(event::Exited{1}), "end 0; ");
+}
+
+TEST(Tracker, AWorkerThatLeavesEarlyFailsTheJob) {
+  Scenario job(3);
+  job.step(event::Exited{0});
+  EXPECT_TRUE(
+      mentions(job.join(11, 1), {"end 1: rank 0 exited with status 0 before the job was done"}));
+}
+
+TEST(Tracker, NobodyIsRestartedForWrongInputOrAfterTheEnd) {
+  EXPECT_TRUE(mentions(Scenario(3).step(event::Exited{1, 2}), {"end 2: rank 1"}));
+  Scenario job(3);
+  job.start();
+  EXPECT_EQ(job.say(10, message::Finished{1}), "");
+  EXPECT_EQ(job.say(11, message::Finished{1}), "10 <- done; 11 <- done; ");
+  EXPECT_TRUE(mentions(job.step(event::Exited{0, 0, SIGKILL}), {"nothing is lost"}));
+  EXPECT_EQ(job.step(event::Exited{1}), "close 11; end 0; ");
+}
+
+TEST(Tracker, OfTwoProcessesWithOneTaskTheNewerStays) {
+  Scenario job(kByHand);
+  job.start();
+  EXPECT_TRUE(mentions(job.join(12, 1),
+                       {"11 <- dismissed: another process", "10 <- 1 is over", "12 <- welcome"}));
+  EXPECT_EQ(job.say(11, message::Failed{}), "close 11; ");
+}
+
+TEST(Tracker, RefusesWorkersOfAnotherShapeOrVersion) {
+  Scenario job(kByHand);
+  EXPECT_TRUE(mentions(job.join(10, 2), {"dismissed: DMLC_TASK_ID is 2"}));
+  EXPECT_TRUE(mentions(job.say(11, message::Join{"0.0.0"}), {"dismissed", "0.0.0"}));
+  EXPECT_TRUE(mentions(job.say(12, message::Join{std::string(version()), 0, 0, 5}),
+                       {"DMLC_NUM_WORKER is 5"}));
+}
+
+}  // namespace
+}  // namespace treering

@@ -1,0 +1,201 @@
+#include "learn/trainer.h"
+
+#include <algorithm>
+#include <cfenv>
+#include <random>
+
+#include "cpu/cpu_device.h"
+#include "learn/auc.h"
+#include "model/model_file.h"
+#include "problem.h"
+#include "support.h"
+
+namespace treering {
+namespace {
+
+struct Outcome {
+  std::string model;
+  std::vector<double> scores;
+
+  bool operator==(const Outcome&) const = default;
+};
+
+struct Layout {
+  std::size_t workers = 1;
+  std::size_t threads = 1;
+  Kernels kernels = choose_kernels();
+};
+
+Outcome finish(Trainer& trainer, Group& group) {
+  trainer.synchronise(group);
+  while (!trainer.done()) trainer.boost(group);
+  Outcome outcome{to_json(trainer.model())};
+  for (const RoundRecord& record : trainer.records()) {
+    // Training rows go down the trees as bins, and the same rows as raw values for validation.
+    EXPECT_EQ(record.scores.front(), record.scores[record.scores.size() / 2]);
+    outcome.scores.insert(outcome.scores.end(), record.scores.begin(), record.scores.end());
+  }
+  return outcome;
+}
+
+// Shares are uneven, and from three workers up the first one is empty.
+Outcome train(const Problem& problem, const Layout& layout = {}) {
+  std::mt19937_64 random(layout.workers);
+  std::vector<std::size_t> edges = {0, problem.rows()};
+  while (edges.size() <= layout.workers)
+    edges.push_back(edges.size() == 3 ? 0 : random() % problem.rows());
+  std::ranges::sort(edges);
+  std::vector<Outcome> outcomes(layout.workers);
+  run_job(layout.workers, [&](Group& group) {
+    ThreadPool pool(layout.threads);
+    Trainer trainer(problem.params, {problem.rounds},
+                    problem.share({edges[group.rank()], edges[group.rank() + 1]}),
+                    cpu_device(pool, layout.kernels), pool);
+    outcomes[group.rank()] = finish(trainer, group);
+  });
+  EXPECT_EQ(std::ranges::count(outcomes, outcomes[0]), std::ssize(outcomes));
+  return outcomes[0];
+}
+
+TEST(Trainer, AgreesWithTheNaiveOne) {
+  std::size_t splits = 0;
+  for (std::uint32_t seed = 0; seed < 150; ++seed) {
+    const Problem problem(seed, seed % 10 == 0 ? 1 + seed / 10 : 20 + seed * 4);
+    const Model expected = train_naively(problem);
+    ASSERT_TRUE(train(problem).model == to_json(expected)) << "seed " << seed;
+    for (const Tree& tree : expected.trees) splits += tree.nodes.size() / 2;
+  }
+  EXPECT_GT(splits, 5000U);
+}
+
+TEST(Trainer, AgreesWithTheNaiveOneAcrossBlocksOfRows) {
+  for (std::uint32_t seed = 200; seed < 206; ++seed) {
+    Problem problem(seed, 70'000);
+    problem.rounds = 1;
+    problem.params.max_depth = 3;
+    problem.params.max_bin = problem.params.max_cat_threshold = problem.params.max_cat_to_onehot =
+        8;
+    ASSERT_TRUE(train(problem, {.threads = 3}).model == to_json(train_naively(problem)))
+        << "seed " << seed;
+  }
+}
+
+class SameBytes : public testing::TestWithParam<std::uint32_t> {
+ protected:
+  SameBytes() {
+    Params& params = problem_.params;
+    if (params.max_depth == 0) params.max_depth = 7;
+    if (params.objective == Objective::kLogistic)
+      params.metrics = {Metric::kLogloss, Metric::kError, Metric::kAuc};
+  }
+
+  Problem problem_{GetParam(), 9000};
+};
+INSTANTIATE_TEST_SUITE_P(Seeds, SameBytes, testing::Range(1000U, 1012U));
+
+TEST_P(SameBytes, ForAnyWorkersAndThreads) {
+  const Outcome reference = train(problem_);
+  for (const std::size_t workers : {1U, 2U, 3U, 4U, 7U}) {
+    for (const std::size_t threads : {1U, 3U}) {
+      EXPECT_TRUE(train(problem_, {workers, threads}) == reference) << workers << " x " << threads;
+    }
+  }
+}
+
+TEST_P(SameBytes, ForEachSimdTarget) {
+  const std::vector<Kernels> targets = available_kernels();
+  ASSERT_GE(targets.size(), 2U);
+  const Outcome reference = train(problem_, {.kernels = targets.back()});
+  for (const Kernels& kernels : targets)
+    EXPECT_TRUE(train(problem_, {.kernels = kernels}) == reference) << kernels.name;
+}
+
+TEST_P(SameBytes, ForAnyRowOrder) {
+  problem_.params.subsample = 1;
+  const Outcome reference = train(problem_);
+  std::mt19937_64 random(GetParam());
+  const std::size_t width = problem_.schema.features;
+  for (std::size_t row = 1; row < problem_.rows(); ++row) {
+    const std::size_t other = random() % row;
+    std::swap_ranges(&problem_.values[row * width], &problem_.values[row * width] + width,
+                     &problem_.values[other * width]);
+    std::swap(problem_.labels[row], problem_.labels[other]);
+    if (!problem_.weights.empty()) std::swap(problem_.weights[row], problem_.weights[other]);
+  }
+  EXPECT_TRUE(train(problem_, {3}) == reference);
+}
+
+TEST_P(SameBytes, ForAnyHistogramMemory) {
+  problem_.params.max_cached_hist_node = 65'536;
+  const Outcome reference = train(problem_);
+  problem_.params.max_cached_hist_node = 2;
+  EXPECT_TRUE(train(problem_, {2}) == reference);
+}
+
+TEST_P(SameBytes, ForAnyRoundingModeOfTheCaller) {
+  ThreadPool pool(1);
+  Group alone;
+  Trainer trainer(problem_.params, {problem_.rounds}, problem_.share({0, problem_.rows()}),
+                  cpu_device(pool, choose_kernels()), pool);
+  std::fesetround(FE_DOWNWARD);
+  const Outcome outcome = finish(trainer, alone);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_TRUE(outcome == train(problem_));
+}
+
+TEST(Trainer, MakesTwoCollectivesForEachLevelAndThreeMoreForTheRound) {
+  Problem problem(1000, 9000);
+  problem.params = {.max_depth = 5};
+  run_job(3, [&](Group& group) {
+    ThreadPool pool(1);
+    Trainer trainer(problem.params, {1}, problem.share(part_of(problem.rows(), 3, group.rank())),
+                    cpu_device(pool, choose_kernels()), pool);
+    trainer.synchronise(group);
+    const std::uint64_t before = group.calls();
+    trainer.boost(group);
+    // Histograms and winners for each level; the scale, the root's total and the metrics.
+    EXPECT_EQ(group.calls() - before, 2 * 5 + 3U);
+  });
+}
+
+TEST(Auc, IsTheShareOfPairsInOrderOverAllWorkers) {
+  std::mt19937 random(7);
+  std::vector<float> predictions;
+  Dataset all;
+  for (int row = 0; row < 2000; ++row) {
+    predictions.push_back(static_cast<float>(random() % 50) - 20);
+    all.labels.push_back(static_cast<float>(random() % 60) < predictions.back() + 20 ? 1 : 0);
+    all.weights.push_back(static_cast<float>(random() % 4) / 2);
+  }
+  double right = 0;
+  double pairs = 0;
+  for (std::size_t a = 0; a < predictions.size(); ++a) {
+    for (std::size_t b = 0; b < predictions.size(); ++b) {
+      const double weight = all.labels[a] * all.weights[a] * (1 - all.labels[b]) * all.weights[b];
+      pairs += weight;
+      if (predictions[a] >= predictions[b])
+        right += predictions[a] == predictions[b] ? weight / 2 : weight;
+    }
+  }
+  run_job(3, [&](Group& group) {
+    const Range range = part_of(predictions.size(), 3, group.rank());
+    const auto own = [&](const std::vector<float>& values) {
+      return std::vector(values.data() + range.begin, values.data() + range.end);
+    };
+    Dataset data;
+    data.labels = own(all.labels);
+    data.weights = own(all.weights);
+    EXPECT_DOUBLE_EQ(global_auc(group, own(predictions), data, fixed_point_scale(1.5F, 2000)),
+                     right / pairs);
+  });
+}
+
+TEST(ModelFile, ReadsBackWhatItWrote) {
+  for (std::uint32_t seed = 0; seed < 30; ++seed) {
+    const std::string json = train(Problem(seed, 300)).model;
+    ASSERT_TRUE(to_json(model_from_json(json)) == json) << "seed " << seed;
+  }
+}
+
+}  // namespace
+}  // namespace treering
