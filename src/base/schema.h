@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <tuple>
@@ -39,6 +40,8 @@ struct Schema {
   bool categorical(std::size_t feature) const {
     return feature < info.size() && info[feature].categorical;
   }
+
+  bool has_categories() const { return std::ranges::any_of(info, &FeatureInfo::categorical); }
 
   auto fields() { return std::tie(features, names, info, classes); }
   bool operator==(const Schema&) const = default;

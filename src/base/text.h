@@ -28,6 +28,7 @@ constexpr std::string_view trim(std::string_view text) {
 }
 
 std::vector<std::string> split(std::string_view text, char separator);
+std::string lower_case(std::string text);
 bool is_utf8(std::string_view text);
 
 // Escapes whatever a terminal would act on, except tabs and line ends.

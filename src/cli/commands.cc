@@ -10,6 +10,14 @@
 
 namespace treering {
 
+void check_output(const std::string& output, const std::vector<std::string>& paths) {
+  check_writable(output);
+  for (const std::string& path : paths) {
+    if (!would_list(path, output)) continue;
+    refuse("{} would overwrite or become part of {}; choose another place for it", output, path);
+  }
+}
+
 void write_result(std::string_view text) {
   if (!write_all(STDOUT_FILENO, text))
     fail("cannot write to standard output: {}", system_message());

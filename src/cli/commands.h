@@ -58,6 +58,9 @@ int execute(const DumpCommand& command);
 int execute(const RunCommand& command);
 int execute(const TrackerCommand& command);
 
+// Refuses an output that cannot be written, or that is among what `paths` stand for.
+void check_output(const std::string& output, const std::vector<std::string>& paths);
+
 // For results, which unlike the log must not be lost in silence.
 void write_result(std::string_view text);
 

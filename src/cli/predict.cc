@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/system.h"
 #include "cli/commands.h"
 #include "data/categories.h"
@@ -106,15 +107,23 @@ Model load_for(const PredictCommand& command) {
 
 int execute(const PredictCommand& command) {
   const Model model = load_for(command);
-  const Source source(command.data, command.options, model.schema.names);
+  Source source(command.data, command.options, model.schema.names);
   if (!source.dialect) refuse("{} has no rows", command.data);
-  const Roles roles = roles_for_prediction(*source.dialect, command.options, model.schema);
+  Dialect& dialect = *source.dialect;
+  reconsider_header(dialect, roles_for_prediction(dialect, command.options, model.schema),
+                    model.schema);
+  const Roles roles = roles_for_prediction(dialect, command.options, model.schema);
+  if (model.schema.names.empty() && !dialect.header.empty() && !command.options.header) {
+    log_notice(fmt::format(
+        "the first line of {} looks like a header and is left out; if it is a row, add --no-header",
+        dialect.path));
+  }
   const Shard shard(source, 0, 1, roles, Match::kNeededColumns);
   const ParseRules rules{.types = column_types(model.schema)};
   const Encoder encoder(model.schema);
   std::optional<AtomicFile> file;
   if (command.output) {
-    check_writable(*command.output);
+    check_output(*command.output, {command.data, command.model});
     file.emplace(*command.output);
   }
 

@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <filesystem>
-
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
@@ -18,23 +16,12 @@ namespace treering {
 namespace {
 
 void check_outputs(const TrainCommand& command) {
-  namespace fs = std::filesystem;
-  std::vector<std::string> taken;
-  taken.reserve(command.data.sets.size() + 2);
-  for (const NamedPath& set : command.data.sets) taken.push_back(set.path);
-  for (const auto& output : {std::optional(command.model), command.report}) {
-    if (!output) continue;
-    check_writable(*output);
-    std::error_code ignored;
-    const auto resolved = [&](const std::string& path) {
-      return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-    };
-    if (!fs::is_other(*output, ignored) &&
-        std::ranges::count(taken, resolved(*output), resolved) > 0) {
-      refuse("{} would overwrite this command's data or model; choose another name", *output);
-    }
-    taken.push_back(*output);
-  }
+  std::vector<std::string> paths;
+  paths.reserve(command.data.sets.size() + 1);
+  for (const NamedPath& set : command.data.sets) paths.push_back(set.path);
+  check_output(command.model, paths);
+  paths.push_back(command.model);
+  if (command.report) check_output(*command.report, paths);
 }
 
 std::vector<Setting> shared_settings(const TrainCommand& command) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "data/cells.h"
 
 namespace treering {
 namespace {
@@ -57,8 +58,21 @@ Encoder::Encoder(const Schema& schema) {
 void Encoder::add(const Categories& categories) {
   Codes& codes = columns_.emplace_back(Codes{.integers = categories.integers});
   for (const std::string& name : categories.names) {
-    codes.by_name.emplace(name, static_cast<float>(codes.by_name.size()));
+    const auto code = static_cast<float>(codes.by_name.size());
+    codes.by_name.emplace(name, code);
+    // Beyond 2^53, different integers would look alike.
+    if (const auto value = to_number(name); value && std::abs(*value) < 0x1p53)
+      codes.by_value.emplace(*value, code);
   }
+}
+
+float Encoder::Codes::find(const std::string& word) const {
+  const auto integer = integers ? to_integer(word) : std::nullopt;
+  const auto named = by_name.find(integer ? std::to_string(*integer) : word);
+  if (named != by_name.end()) return named->second;
+  const auto value = to_number(word);
+  const auto same = value ? by_value.find(*value) : by_value.end();
+  return same == by_value.end() ? kMissing : same->second;
 }
 
 void Encoder::encode(ParsedChunk& chunk) const {
@@ -68,9 +82,7 @@ void Encoder::encode(ParsedChunk& chunk) const {
     const Codes& codes = is_label ? columns_.back() : columns_[column];
     std::vector<float> recoded;
     for (const std::string& word : std::exchange(chunk.columns[column].words, {})) {
-      const auto integer = codes.integers ? to_integer(word) : std::nullopt;
-      const auto found = codes.by_name.find(integer ? std::to_string(*integer) : word);
-      recoded.push_back(found == codes.by_name.end() ? kMissing : found->second);
+      recoded.push_back(codes.find(word));
     }
     for (std::size_t row = 0; row < chunk.count; ++row) {
       float& value = is_label ? chunk.labels[row] : chunk.values[row * chunk.width + column];

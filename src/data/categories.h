@@ -26,7 +26,10 @@ class Encoder {
  private:
   struct Codes {
     std::unordered_map<std::string, float> by_name;
+    std::unordered_map<double, float> by_value;  // for a number in another spelling
     bool integers = false;
+
+    float find(const std::string& word) const;
   };
 
   void add(const Categories& categories);

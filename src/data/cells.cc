@@ -7,19 +7,35 @@
 
 namespace treering {
 
+namespace {
+
+// "1,5", "1,234.5", "$12.50", "45 %"
+bool is_formatted_number(std::string_view cell) {
+  constexpr std::string_view kDigits = "0123456789";
+  const std::size_t size = cell.size();
+  for (const std::string_view unit : {"$", "-$", "%", "€", "£"}) {
+    if (cell.starts_with(unit)) cell = trim(cell.substr(unit.size()));
+    if (cell.ends_with(unit)) cell = trim(cell.substr(0, cell.size() - unit.size()));
+  }
+  if (cell.starts_with('-')) cell.remove_prefix(1);
+  return cell.find_first_not_of("0123456789,.") == std::string_view::npos &&
+         cell.find_first_of(kDigits) != std::string_view::npos &&
+         (cell.size() < size || cell.find(',') != std::string_view::npos);
+}
+
+}  // namespace
+
 CellKind classify(std::string_view cell, float& value) {
-  static constexpr std::array<std::string_view, 11> kMissingWords = {
-      "", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"};
+  static constexpr std::array<std::string_view, 10> kMissingWords = {
+      "", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"};
   if (std::ranges::find(kMissingWords, cell) != kMissingWords.end()) return CellKind::kEmpty;
-  if (cell == "?") return CellKind::kGap;
+  if (cell == "?" || cell == "None") return CellKind::kGap;
   if (const auto number = to_number(cell)) {
     value = narrow(*number);
     if (std::isnan(value)) return CellKind::kGap;
     return std::isfinite(value) ? CellKind::kNumber : CellKind::kLookalike;
   }
-  const bool digits_and_commas = cell.find(',') != std::string_view::npos &&
-                                 cell.find_first_not_of("0123456789,.+-") == std::string_view::npos;
-  return digits_and_commas ? CellKind::kLookalike : CellKind::kWord;
+  return is_formatted_number(cell) ? CellKind::kLookalike : CellKind::kWord;
 }
 
 void FieldReader::skip_spaces() {

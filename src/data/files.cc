@@ -1,5 +1,6 @@
 #include "data/files.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 
 #include <algorithm>
@@ -37,27 +38,46 @@ void collect(const fs::path& path, int depth, std::vector<DataFile>& files) {
 }
 
 std::vector<std::string> expand(const std::string& pattern) {
-  if (fs::exists(pattern)) return {pattern};
+  if (std::error_code ignored; fs::exists(pattern, ignored)) return {pattern};
   glob_t matches{};
   ::glob(pattern.c_str(), GLOB_NOSORT | GLOB_BRACE, nullptr, &matches);
   std::vector<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
   ::globfree(&matches);
   std::erase_if(paths, is_marker);
-  if (paths.empty()) refuse("cannot open {}: no file or folder has that name", pattern);
+
   return paths;
 }
 
 }  // namespace
 
 std::vector<DataFile> list_files(const std::string& pattern) {
+  const std::vector<std::string> paths = expand(pattern);
+  if (paths.empty()) refuse("cannot open {}: no file or folder has that name", pattern);
   std::vector<DataFile> files;
   try {
-    for (const std::string& path : expand(pattern)) collect(path, 0, files);
+    for (const std::string& path : paths) collect(path, 0, files);
   } catch (const fs::filesystem_error& error) {
     refuse("cannot open {}: {}", error.path1().string(), error.code().message());
   }
   std::ranges::sort(files, {}, &DataFile::path);
   return files;
+}
+
+bool would_list(const std::string& pattern, const std::string& path) {
+  std::error_code ignored;
+  if (fs::is_other(path, ignored)) return false;
+  const auto resolved = [&](const std::string& name) {
+    return fs::weakly_canonical(fs::absolute(name, ignored), ignored);
+  };
+  const fs::path file = resolved(path);
+  if (file == resolved(pattern)) return true;
+  if (!is_marker(file) && ::fnmatch(resolved(pattern).c_str(), file.c_str(), FNM_PATHNAME) == 0)
+    return true;
+  return std::ranges::any_of(expand(pattern), [&](const std::string& match) {
+    // A path that leads out of the match starts with "..", which counts as a marker.
+    const fs::path below = file.lexically_relative(resolved(match));
+    return below == "." || std::none_of(below.begin(), below.end(), is_marker);
+  });
 }
 
 std::vector<Chunk> plan_chunks(std::span<const DataFile> files, std::size_t part,

@@ -22,6 +22,9 @@ struct DataFile {
 // names that start with '.' or '_' are left out: they are other tools' markers.
 std::vector<DataFile> list_files(const std::string& pattern);
 
+// Whether `list_files(pattern)` would have the file `path`, if that were written.
+bool would_list(const std::string& pattern, const std::string& path);
+
 // The lines of one file that start within a range of its bytes.
 struct Chunk {
   std::size_t file = 0;

@@ -170,6 +170,7 @@ std::vector<Loader::Share> Loader::read_all(const Group& group, const Roles& rol
   if (!roles.libsvm) rules.types = column_types(schema);
   std::vector<Share> shares(sets_.size());
   for (std::size_t set = 0; set < sets_.size(); ++set) {
+    if (auto& dialect = sets_[set].source.dialect) reconsider_header(*dialect, roles, schema);
     read(group, set, roles, rules);
     Share& share = shares[set];
     for (const auto& chunk : sets_[set].chunks) {

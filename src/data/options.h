@@ -1,11 +1,16 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace treering {
+
+// The columns that are the label if the user names none.
+inline constexpr std::array<std::string_view, 2> kLabelNames = {"label", "target"};
 
 enum class Format : std::uint8_t { kGuess, kCsv, kTsv, kLibsvm };
 

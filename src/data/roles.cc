@@ -1,19 +1,14 @@
 #include "data/roles.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/cells.h"
 
 namespace treering {
 namespace {
-
-std::string lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
-}
 
 // An exact match, or else one in another letter case.
 std::optional<std::size_t> find_name(const std::vector<std::string>& header,
@@ -41,8 +36,8 @@ std::size_t find_column(const Dialect& dialect, std::string_view option, const s
 std::size_t find_label(const Dialect& dialect, const DataOptions& options) {
   if (options.label) return find_column(dialect, "--label", *options.label);
   if (dialect.header.empty()) return 0;
-  for (const char* const name : {"label", "target"}) {
-    if (const auto named = find_name(dialect.header, name)) return *named;
+  for (const std::string_view name : kLabelNames) {
+    if (const auto named = find_name(dialect.header, std::string(name))) return *named;
   }
   refuse(
       "{} has no column named 'label' or 'target'; say which to predict with --label. Its "
@@ -153,6 +148,9 @@ Roles roles_for_training(const Dialect& dialect, const DataOptions& options) {
 
 Roles roles_for_prediction(const Dialect& dialect, const DataOptions& options,
                            const Schema& schema) {
+  if (dialect.libsvm && schema.has_categories()) {
+    refuse("{} is libsvm, but the model has categorical features; give it a table", dialect.path);
+  }
   if (dialect.libsvm) return libsvm_roles(dialect, options);
   if (!dialect.header.empty() && !schema.names.empty()) {
     Roles roles{.names = schema.names};
@@ -172,6 +170,21 @@ Roles roles_for_prediction(const Dialect& dialect, const DataOptions& options,
            dialect.path, count_of(roles.features(), "feature column"), schema.features);
   }
   return roles;
+}
+
+void reconsider_header(Dialect& dialect, const Roles& roles, const Schema& schema) {
+  if (!dialect.header_is_guess || !schema.names.empty()) return;
+  bool familiar = false;
+  for (std::size_t i = 0; i < std::min(roles.targets.size(), dialect.header.size()); ++i) {
+    if (roles.targets[i] < 0) continue;
+    const auto feature = static_cast<std::size_t>(roles.targets[i]);
+    float unused = 0;
+    const bool word = classify(dialect.header[i], unused) == CellKind::kWord;
+    if (word && !schema.categorical(feature)) return;
+    familiar = familiar || !word ||
+               std::ranges::count(schema.info[feature].categories.names, dialect.header[i]) > 0;
+  }
+  if (familiar) dialect.header.clear();
 }
 
 Binding bind_file(const DataFile& file, const Dialect& dialect, const Roles& roles, Match match) {

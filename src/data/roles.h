@@ -33,6 +33,10 @@ Roles roles_for_training(const Dialect& dialect, const DataOptions& options);
 Roles roles_for_prediction(const Dialect& dialect, const DataOptions& options,
                            const Schema& schema);
 
+// Where the training data had no header, its schema is better evidence than the look of a few
+// lines: drops a guessed header that would do as a row.
+void reconsider_header(Dialect& dialect, const Roles& roles, const Schema& schema);
+
 // The roles of the columns of one file, which may have them in an order of its own.
 struct Binding {
   char separator = ',';

@@ -91,6 +91,30 @@ char guess_separator(const Lines& lines) {
   return best;
 }
 
+// pandas names columns 0, 1, 2, ..., perhaps after a nameless index or beside a few with names.
+bool counts_up(const std::vector<std::string>& cells) {
+  std::size_t numbers = 0;
+  std::size_t others = 0;
+  for (const std::string& cell : std::span(cells).subspan(cells[0].empty() ? 1 : 0)) {
+    if (cell == std::to_string(numbers)) {
+      ++numbers;
+    } else if (cell.empty() || to_number(cell)) {
+      return false;
+    } else {
+      ++others;
+    }
+  }
+  return cells.size() > 2 && (others == 0 || numbers > 3);
+}
+
+bool names_the_label(const std::vector<std::string>& cells, const DataOptions& options) {
+  return std::ranges::any_of(cells, [&](const std::string& cell) {
+    if (options.label && !to_number(*options.label))
+      return lower_case(cell) == lower_case(*options.label);
+    return !options.label && std::ranges::count(kLabelNames, lower_case(cell)) > 0;
+  });
+}
+
 bool looks_like_header(const Table& rows) {
   const auto kind = [](const std::string& cell) {
     float unused = 0;
@@ -98,7 +122,7 @@ bool looks_like_header(const Table& rows) {
   };
   bool has_numbers = false;
   bool recurs = false;
-  bool counts_up = rows[0].size() > 2;  // pandas names columns 0, 1, 2, ...
+
   for (std::size_t column = 0; column < rows[0].size(); ++column) {
     const std::string& top = rows[0][column];
     std::size_t numbers = 0;
@@ -113,9 +137,8 @@ bool looks_like_header(const Table& rows) {
     if (kind(top) == CellKind::kWord && numbers > 0 && words == 0) return true;
     has_numbers =
         has_numbers || kind(top) == CellKind::kNumber || kind(top) == CellKind::kLookalike;
-    counts_up = counts_up && top == std::to_string(column);
   }
-  return counts_up || (!has_numbers && !recurs);
+  return !has_numbers && !recurs;
 }
 
 Dialect guess_dialect(const std::string& path, const Lines& lines, const DataOptions& options,
@@ -131,11 +154,11 @@ Dialect guess_dialect(const std::string& path, const Lines& lines, const DataOpt
   Table rows;
   for (const std::string& line : lines) rows.push_back(split_fields(line, dialect.separator));
   dialect.width = static_cast<std::uint32_t>(rows[0].size());
-  const bool names_label = options.label && !to_number(*options.label) &&
-                           std::ranges::find(rows[0], *options.label) != rows[0].end();
-  if (options.header.value_or(names_label || mostly_names(rows[0], known_columns) ||
-                              looks_like_header(rows))) {
+  const bool evident = names_the_label(rows[0], options) || mostly_names(rows[0], known_columns) ||
+                       counts_up(rows[0]);
+  if (options.header.value_or(evident || looks_like_header(rows))) {
     dialect.header = rows[0];
+    dialect.header_is_guess = !options.header && !evident;
   }
   return dialect;
 }

@@ -19,8 +19,9 @@ struct Dialect {
   char separator = ',';
   std::uint32_t width = 0;
   std::vector<std::string> header;  // empty if there is none
+  bool header_is_guess = false;     // only the look of the first lines speaks for it
 
-  auto fields() { return std::tie(path, libsvm, separator, width, header); }
+  auto fields() { return std::tie(path, libsvm, separator, width, header, header_is_guess); }
 };
 
 // The files behind one --data or --valid.

@@ -79,8 +79,7 @@ class TableParser {
     refuse_cell(fmt::format(
         "{} is not a finite number{}\n  next: correct it or leave it empty; if the column is not "
         "numbers, train with it in --categorical or --ignore",
-        quote(cell),
-        cell.find(',') == std::string_view::npos ? "" : " (write 1234.5, with no commas)"));
+        quote(cell), kind == CellKind::kLookalike ? " of the form 1234.5" : ""));
   }
 
   float read_label(std::string_view cell) {
@@ -89,7 +88,8 @@ class TableParser {
     float value = kMissing;
     const CellKind kind = count(cell, column.counts, value);
     if (kind == CellKind::kEmpty) {
-      refuse_cell("the label is missing\n  next: fill it in, or remove the row");
+      refuse_cell(fmt::format("the label is missing ({})\n  next: fill it in, or remove the row",
+                              quote(cell)));
     }
     if (column.read_as == ColumnType::kText) {
       if (!rules_.classes.empty() && !std::ranges::binary_search(rules_.classes, cell)) {

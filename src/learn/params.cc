@@ -204,7 +204,7 @@ void Params::check() const {
   }
   for (const Metric metric : metrics) {
     if (multiclass == (metric == Metric::kMlogloss || metric == Metric::kMerror)) continue;
-    refuse("eval_metric={} does not suit {}; use {}", name_of(metric), name_of(objective),
+    refuse("eval_metric={} is not supported for {}; use {}", name_of(metric), name_of(objective),
            multiclass ? "mlogloss or merror" : "rmse, mae, logloss, error or auc");
   }
 }

@@ -1,6 +1,7 @@
 
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/text.h"
 #include "model/json.h"
@@ -77,20 +78,28 @@ Json encoding_json(const Categories& categories) {
   return {{"offsets", offsets}, {"values", values}};
 }
 
-bool has_categories(const Schema& schema) {
-  return std::ranges::any_of(schema.info, &FeatureInfo::categorical);
+// The order in which XGBoost searches for a name. Unlike ours, it takes bytes as signed.
+std::vector<std::size_t> search_order(const Categories& categories) {
+  std::vector<std::size_t> codes(categories.names.size());
+  std::iota(codes.begin(), codes.end(), 0);
+  if (categories.integers) return codes;
+  const auto as_signed = [](char byte) { return static_cast<std::int8_t>(byte); };
+  std::ranges::sort(codes, [&](std::size_t a, std::size_t b) {
+    return std::ranges::lexicographical_compare(categories.names[a], categories.names[b], {},
+                                                as_signed, as_signed);
+  });
+  return codes;
 }
 
 Json categories_json(const Schema& schema) {
   Json encodings = Json::array();
   std::vector<std::size_t> segments;
   std::vector<std::size_t> order;
-  if (has_categories(schema)) {
+  if (schema.has_categories()) {
     segments.push_back(0);
     for (const FeatureInfo& feature : schema.info) {
       encodings.push_back(encoding_json(feature.categories));
-      // Our codes are in sorted order already.
-      for (std::size_t i = 0; i < feature.categories.names.size(); ++i) order.push_back(i);
+      for (const std::size_t code : search_order(feature.categories)) order.push_back(code);
       segments.push_back(order.size());
     }
   }
@@ -122,7 +131,7 @@ Json booster_json(const Model& model) {
 std::string to_json(const Model& model) {
   const Schema& schema = model.schema;
   std::vector<std::string> types;
-  if (!schema.names.empty() || has_categories(schema)) {
+  if (!schema.names.empty() || schema.has_categories()) {
     for (std::size_t i = 0; i < schema.features; ++i)
       types.emplace_back(schema.categorical(i) ? "c" : "float");
   }
@@ -136,6 +145,8 @@ std::string to_json(const Model& model) {
   } else {
     objective["reg_loss_param"] = {{"scale_pos_weight", "1"}};
   }
+  // XGBoost before 3.1 takes a list for 0.5 without a word, so one score goes as a plain number.
+  const Json base_score = model.outputs() == 1 ? Json(model.base_score[0]) : Json(model.base_score);
   const Json document = {{"version", kFormatVersion},
                          {"learner",
                           {{"attributes", attributes},
@@ -143,7 +154,7 @@ std::string to_json(const Model& model) {
                            {"feature_types", types},
                            {"gradient_booster", booster_json(model)},
                            {"learner_model_param",
-                            {{"base_score", Json(model.base_score).dump()},
+                            {{"base_score", base_score.dump()},
                              {"boost_from_average", "1"},
                              {"num_class", classes},
                              {"num_feature", std::to_string(schema.features)},

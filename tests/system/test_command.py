@@ -68,7 +68,8 @@ def test_names_stay_text_in_dumps():
         return treering("dump", "--model", "model.json", *options).finish().stdout
 
     assert re.fullmatch(
-        r'booster\[0\]:\n0:\[a"\]\\b:\{red\}\] yes=2,no=1,missing=1,gain=\S+,cover=500\n(\t\d:leaf=\S+\n){2}',
+        r'booster\[0\]:\n0:\[a"\]\\b:\{red\}\] yes=2,no=1,missing=1,gain=\S+,cover=500\n'
+        r"(\t\d:leaf=\S+\n){2}",
         dump("--stats"),
     )
     (root,) = json.loads(dump("--format", "json"))
@@ -86,7 +87,7 @@ def test_names_stay_text_in_dumps():
         (["objective=rank:ndcg"], "rank:ndcg is not supported"),
         (["monotone_constraints=(1,0)"], "monotone_constraints"),
         (["scale_pos_weight=3"], "scale_pos_weight"),
-        (["eval_metric=merror"], "does not suit"),
+        (["eval_metric=merror"], "is not supported for reg:squarederror"),
         (["--rounds", "-1"], "--rounds"),
         (["--workers", "0"], "--workers"),
         (["--timeout", "5"], "needs --workers"),
@@ -97,12 +98,22 @@ def test_names_stay_text_in_dumps():
         (["--data", "absent.csv"], "absent.csv"),
         (["--model", "no/folder.json", "--workers", "2"], "the folder no does not exist"),
         (["--model", "train.csv"], "would overwrite"),
+        (["--data", "*.csv", "--model", "./new.csv"], "become part of *.csv"),
+        (["--data", "."], "become part of ."),
+        (["--report", "model.json"], "would overwrite"),
     ],
 )
 def test_a_wrong_command_is_refused_before_training(words, named):
     job = treering("train", "--data", save(make_table(50)), *words).finish(status=2)
     assert named in job.stderr
     assert job.stdout == ""
+
+
+@pytest.mark.parametrize("output", ["train.csv", "model.json"])
+def test_predictions_do_not_overwrite_their_inputs(output):
+    train("--data", save(make_table(50)), "--rounds", 1)
+    command = ["predict", "--model", "model.json", "--data", "train.csv", "--output", output]
+    assert "would overwrite" in refusal(*command)
 
 
 def test_a_full_disk_is_an_error():

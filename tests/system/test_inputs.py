@@ -57,6 +57,10 @@ def test_a_folder_or_a_glob(path):
         ("1,2,3\n4,5,6\n", [], 2),
         ("0,1,2\n4,5,6\n", ["--label", 0], 1),
         ("0,1,2\n4,5,6\n", ["--no-header"], 2),
+        (",0,1,2\n0,4,5,6\n", ["--label", 3], 1),
+        ("0,1,target\n4,5,a\n4,6,b\n", ["objective=binary:logistic"], 2),
+        ("0,1,2,3,kind\n4,5,6,7,a\n4,5,6,7,b\n", ["--label", 4, "objective=multi:softmax"], 2),
+        ("label,x\nNone,1\nApnea,2\n", ["objective=binary:logistic"], 2),
         ("y,2019,2020\n4,5,6\n", ["--label", "y"], 1),
         ("7,8\n4,5\n", ["--header", "--label", 7], 1),
         ("e,x,s\np,x,y\ne,b,s\n", ["objective=binary:logistic"], 3),
@@ -85,6 +89,21 @@ def test_prediction_matches_columns_and_categories_by_name():
     command = ["predict", "--model", "model.json", "--data"]
     assert "lacks the column 'count'" in refusal(*command, save(TABLE.drop(columns="count")))
     assert "6 feature columns, but the model has 5" in refusal(*command, save(TABLE, header=False))
+
+
+def test_a_first_row_of_words_is_not_lost_where_training_had_no_header():
+    write("1,x,n\n0,b,y\n1,s,w\n0,x,y\n", "train.csv")
+    job = train("--data", "train.csv", "--valid", write("1,x,n\n"), "--rounds", 1)
+    assert len(job.scores("valid-rmse")) == 1
+    for text, rows in [("x,n\nb,y\ns,w\n", 3), ("x,n\n", 1), ("cap,colour\nx,n\nb,y\n", 2)]:
+        assert predict(write(text)).size == rows
+    command = ["predict", "--model", "model.json", "--data", write("1 0:1\n")]
+    assert "the model has categorical features" in refusal(*command)
+
+
+def test_a_category_that_is_a_number_matches_in_any_spelling():
+    model_of(write("label,k\n1,0.5\n9,1.0\n5,1.5\n"), "--categorical", "k", "eta=1", "lambda=0")
+    np.testing.assert_allclose(predict(write("k\n1\n.50\n1.5\n")), [9, 1, 5], atol=1e-5)
 
 
 def test_validation_columns_may_be_in_another_order():
@@ -157,6 +176,7 @@ def test_a_bad_line_of_libsvm(line, named, number):
         ("label,x\na,1\nb,2\nc,3\n", ["objective=binary:logistic"], "needs two labels"),
         ("label,x\n0,1\n3,2\n", ["objective=multi:softmax", "num_class=3"], "line 3"),
         ("label;x\n1;2,5\n2;3,5\n", [], "line 2, column 2 ('x'): '2,5'"),
+        ("label,x\n1,$2.50\n2,$3\n", [], "line 2, column 2 ('x'): '$2.50'"),
         ("label,x\n3e38,1\n-3e38,2\n3e38,3\n", [], "not finite"),
         (TABLE.to_csv(index=False, na_rep="unknown"), [], "'unknown'"),
         ("label,id\n" + "".join(f"1,u{i}\n" for i in range(70_000)), [], "'id' has more than"),

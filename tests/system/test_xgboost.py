@@ -52,6 +52,13 @@ def test_xgboost_loads_integer_categories_and_a_model_without_names():
     np.testing.assert_allclose(predict("train.csv", "--label", 0), theirs, atol=1e-6)
 
 
+def test_accented_categories_are_indexed_in_the_order_that_xgboost_searches():
+    table = pd.DataFrame({"label": [1, 2, 3, 4], "city": ["Bern", "Genève", "Zug", "Zürich"]})
+    learner = json.loads(train("--data", save(table), "--rounds", 1).model)["learner"]
+    # As XGBoost 3.4 writes it. Older ones cut such names short, so they cannot be the oracle.
+    assert learner["gradient_booster"]["model"]["cats"]["sorted_idx"] == [0, 1, 3, 2]
+
+
 @pytest.mark.parametrize("objective", ["reg:squarederror", "binary:logistic", "multi:softprob"])
 @pytest.mark.parametrize(
     "extra",
