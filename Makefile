@@ -7,12 +7,15 @@ export VENV PYTHON
 
 CXX_FILES = $(shell find include src tracker tests benchmarks -name '*.h' -o -name '*.cc' -o -name '*.inc')
 
-.PHONY: build deps demo test test-full lint format bench clean
+.PHONY: build configure deps demo test test-full lint format bench clean
 .NOTPARALLEL:
+MAKEFLAGS += --no-print-directory
 
-build: deps
+build: configure
+	cmake --build --preset release -j $(JOBS)
+
+configure: deps
 	cmake --preset release $(CMAKE_OPTIONS)
-	cmake --build --preset release -j $(JOBS) $(BUILD_TARGET)
 
 deps:
 	@scripts/install-system-packages
@@ -20,8 +23,8 @@ deps:
 python-%: deps
 	@scripts/install-python-packages $*
 
-demo: BUILD_TARGET = --target treering
-demo: python-demo build
+demo: python-demo configure
+	cmake --build --preset release -j $(JOBS) --target treering
 	$(VENV)/bin/python examples/demo.py build/treering build/demo
 
 test: python-test build
@@ -35,8 +38,7 @@ test-full: test
 	ctest --preset sanitize -j $(JOBS)
 	TREERING_BUILD=build/sanitize $(VENV)/bin/pytest
 
-lint: python-lint
-	cmake --preset release $(CMAKE_OPTIONS)
+lint: python-lint configure
 	@echo clang-format; $(VENV)/bin/clang-format --dry-run --Werror $(CXX_FILES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check

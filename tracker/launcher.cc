@@ -1,41 +1,42 @@
 #include "tracker/launcher.h"
 
-#include <algorithm>
 #include <csignal>
+#include <map>
+#include <memory>
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "tracker/processes.h"
 #include "tracker/server.h"
 
 namespace treering {
 namespace {
 
-constexpr double kSecondsToStop = 3;   // between SIGTERM and SIGKILL
-constexpr double kSecondsToDrain = 1;  // for pipes that an escaped descendant holds open
+// How long processes get to end by themselves: after SIGTERM, or after their worker has exited.
+constexpr double kGraceSeconds = 3;
+// And then for what is left in their pipes, which a process that escaped may hold open.
+constexpr double kDrainSeconds = 1;
+constexpr double kTidySeconds = 0.02;
 constexpr std::size_t kLongestLine = 1U << 16;
 
-// Passes a stream on in whole lines, so that the lines of different workers do not mix.
-class LineRelay {
+// Cuts a stream into whole lines, so that the lines of different workers do not mix.
+class LineBuffer {
  public:
-  LineRelay(std::string tag, void (*write)(std::string_view))
-      : tag_(std::move(tag)), write_(write) {}
+  explicit LineBuffer(std::string tag) : tag_(std::move(tag)) {}
 
-  // Empty text is the end of the stream.
-  void add(std::string_view text) {
-    std::string out;
+  // Returns what is ready to be passed on. Empty text is the end of the stream.
+  std::string add(std::string_view text) {
+    if (text.empty()) return at_line_start_ ? "" : pending_ + "\n";
+    std::string ready;
     for (const char c : text) {
       if (std::exchange(at_line_start_, c == '\n')) pending_ += tag_;
       pending_ += c;
-      if (c == '\n' || pending_.size() >= kLongestLine) out += std::exchange(pending_, {});
+      if (c == '\n' || pending_.size() >= kLongestLine) ready += std::exchange(pending_, {});
     }
-    if (text.empty() && !at_line_start_) out = pending_ + "\n";
-    write_(out);
+    return ready;
   }
 
  private:
   std::string tag_;
-  void (*write_)(std::string_view);
   std::string pending_;
   bool at_line_start_ = true;
 };
@@ -51,31 +52,37 @@ std::vector<int> stop_signals() {
 
 class Launcher {
  public:
-  Launcher(std::vector<std::string> command, const TrackerOptions& options)
-      : command_(std::move(command)),
+  Launcher(Program program, const TrackerOptions& options)
+      : program_(std::move(program)),
         pids_(options.workers),
-        server_(reactor_, {"127.0.0.1", 0}, Token(secret_), options,
+        server_(reactor_, console_, {"127.0.0.1", 0}, Token(secret_), options,
                 {.on_end = [this](int status) { stop(status); },
                  .kill = [this](auto kill) { children_.signal(pids_[kill.task], SIGKILL); },
                  .restart = [this](auto restart) { start(restart.task, restart.attempt); }}) {}
 
   int run() {
-    reactor_.on_signals({SIGCHLD}, [this](int /*signal*/) { reap(); });
-    reactor_.on_signals(stop_signals(), [this](int signal) {
-      if (status_) return children_.signal_all(SIGKILL);
-      log_notice(fmt::format("stopping the workers after signal {}", signal));
-      server_.halt();
-      stop(kExitAfterSignal + signal);
-    });
+    reactor_.on_signals({SIGCHLD}, [this](int /*signal*/) { note_exits(); });
+    reactor_.on_signals(stop_signals(), [this](int signal) { interrupt(signal); });
+    reactor_.every(kTidySeconds, [this] { tidy(); });
     for (std::uint32_t task = 0; task < pids_.size(); ++task) start(task, 0);
     reactor_.run();
+    if (status_ == 0 && console_.error() != 0) {
+      fail("cannot write the workers' output: {}", system_message(console_.error()));
+    }
     return status_.value_or(kExitFailed);
   }
 
  private:
+  // A process that we started, until it and its output are through.
+  struct Worker {
+    std::uint32_t task = 0;
+    int open_pipes = 2;
+    std::optional<double> since_exit;  // seconds in which its output could have been passed on
+  };
+
   void start(std::uint32_t task, std::uint32_t attempt) {
     ChildProcesses::Child child =
-        children_.start(command_, {{"DMLC_TRACKER_URI", server_.address().host},
+        children_.start(program_, {{"DMLC_TRACKER_URI", server_.address().host},
                                    {"DMLC_TRACKER_PORT", std::to_string(server_.address().port)},
                                    {"DMLC_NUM_WORKER", std::to_string(pids_.size())},
                                    {"DMLC_TASK_ID", std::to_string(task)},
@@ -83,60 +90,80 @@ class Launcher {
                                    {"DMLC_ROLE", "worker"},
                                    {"TREERING_TOKEN", secret_}});
     pids_[task] = child.pid;
-    relay(std::move(child.output), LineRelay("", write_stdout));
-    relay(std::move(child.errors), LineRelay(fmt::format("[rank {}] ", task), write_stderr));
+    const auto worker = workers_[child.pid] = std::make_shared<Worker>(Worker{task});
+    relay(worker, std::move(child.output), Console::Stream::kResults, "");
+    relay(worker, std::move(child.errors), Console::Stream::kErrors,
+          fmt::format("[rank {}] ", task));
   }
 
-  void relay(Descriptor pipe, LineRelay lines) {
-    ++open_pipes_;
-    reactor_.read_pipe(std::move(pipe),
-                       [this, lines = std::move(lines)](std::string_view text) mutable {
-                         lines.add(text);
-                         if (text.empty()) --open_pipes_;
-                         leave_if_done();
-                       });
+  void relay(const std::shared_ptr<Worker>& worker, Descriptor pipe, Console::Stream stream,
+             std::string tag) {
+    const auto pass_on = [this, worker, stream,
+                          lines = LineBuffer(std::move(tag))](std::string_view text) mutable {
+      console_.write(stream, lines.add(text));
+      if (text.empty()) --worker->open_pipes;
+    };
+    reactor_.read_pipe(std::move(pipe), pass_on, [this] { return console_.is_backed_up(); });
   }
 
-  void reap() {
-    while (const auto exit = children_.reap()) {
-      const auto task =
-          static_cast<std::uint32_t>(std::ranges::find(pids_, exit->pid) - pids_.begin());
-      pids_[task] = 0;
-      server_.handle(event::Exited{task, exit->status, exit->signal});
+  void note_exits() {
+    while (const auto exit = children_.next_exit()) {
+      Worker& worker = *workers_.at(exit->pid);
+      worker.since_exit = 0;
+      // What a dead worker started must not run beside its replacement.
+      if (!status_ && (exit->status != 0 || exit->signal != 0))
+        children_.signal(exit->pid, SIGKILL);
+      server_.handle(event::Exited{worker.task, exit->status, exit->signal, exit->pid});
     }
-    leave_if_done();
+  }
+
+  void tidy() {
+    std::erase_if(workers_, [this](const auto& entry) {
+      const auto& [pid, worker] = entry;
+      if (!worker->since_exit) return false;
+      const double waited = *worker->since_exit += console_.is_backed_up() ? 0 : kTidySeconds;
+      if (waited > kGraceSeconds) children_.signal(pid, SIGKILL);
+      if (worker->open_pipes > 0 && waited <= kGraceSeconds + kDrainSeconds) return false;
+      children_.collect(pid);
+      return true;
+    });
+    if (status_ && workers_.empty() && console_.is_idle()) reactor_.stop();
+  }
+
+  void interrupt(int signal) {
+    if (std::exchange(interrupted_, true)) return reactor_.stop();
+    console_.write(Console::Stream::kErrors,
+                   notice_line(fmt::format("stopping after signal {}", signal)));
+    server_.halt();
+    stop(kExitAfterSignal + signal);
+    // Even if nobody reads our output.
+    reactor_.after(kGraceSeconds + kDrainSeconds, [this] { reactor_.stop(); });
   }
 
   void stop(int status) {
     status_ = status;
+    if (status == 0) return;
     children_.signal_all(SIGTERM);
     children_.signal_all(SIGCONT);
-    reactor_.after(kSecondsToStop, [this] { children_.signal_all(SIGKILL); });
-    reactor_.every(kSecondsToDrain, [this] {
-      if (children_.empty() && ++drains_ > 1) reactor_.stop();
-    });
-    leave_if_done();
-  }
-
-  void leave_if_done() {
-    if (status_ && children_.empty() && open_pipes_ == 0) reactor_.stop();
+    reactor_.after(kGraceSeconds, [this] { children_.signal_all(SIGKILL); });
   }
 
   ChildProcesses children_;
+  Console console_;
   Reactor reactor_;
-  std::vector<std::string> command_;
-  std::vector<pid_t> pids_;  // by task
+  Program program_;
+  std::vector<pid_t> pids_;  // each task's latest
+  std::map<pid_t, std::shared_ptr<Worker>> workers_;
   std::string secret_ = random_hex(32);
   TrackerServer server_;
-  std::size_t open_pipes_ = 0;
-  int drains_ = 0;
   std::optional<int> status_;
+  bool interrupted_ = false;
 };
 
 }  // namespace
 
-int launch_locally(const std::vector<std::string>& command, const TrackerOptions& options) {
-  return Launcher(command, options).run();
+int launch_locally(const Program& program, const TrackerOptions& options) {
+  return Launcher(program, options).run();
 }
 
 }  // namespace treering

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <csignal>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -105,15 +106,15 @@ ChildProcesses::ChildProcesses() {
 }
 
 ChildProcesses::~ChildProcesses() {
-  while (!running_.empty()) collect(*running_.begin());
+  while (!children_.empty()) collect(children_.begin()->first);
   to_guardian_ = {};
   TEMP_FAILURE_RETRY(::waitpid(guardian_, nullptr, 0));
 }
 
-ChildProcesses::Child ChildProcesses::start(std::vector<std::string> command,
+ChildProcesses::Child ChildProcesses::start(Program program,
                                             const std::map<std::string, std::string>& variables) {
   std::vector<std::string> environment = environment_with(variables);
-  const std::vector<char*> argv = pointers_to(command);
+  const std::vector<char*> argv = pointers_to(program.words);
   const std::vector<char*> envp = pointers_to(environment);
   Pipe output;
   Pipe errors;
@@ -129,46 +130,46 @@ ChildProcesses::Child ChildProcesses::start(std::vector<std::string> command,
     ::dup2(output.write.get(), STDOUT_FILENO);
     ::dup2(errors.write.get(), STDERR_FILENO);
     restore_signals();
-    ::execvpe(argv[0], argv.data(), envp.data());
+    ::execvpe(program.file.c_str(), argv.data(), envp.data());
     write_value(exec_error.write.get(), errno);
     ::_exit(kExitFailed);
   }
-  running_.insert(pid);
+  children_[pid] = false;
   exec_error.write = {};
   if (int cause = 0; read_value(exec_error.read.get(), cause)) {
     collect(pid);
     refuse("cannot run {}: {}\n  next: check the command's name, its path and its permissions",
-           quote(command[0]), system_message(cause));
+           quote(program.file), system_message(cause));
   }
   return {pid, std::move(output.read), std::move(errors.read)};
 }
 
 void ChildProcesses::signal(pid_t child, int number) const {
-  if (running_.contains(child)) ::kill(-child, number);
+  if (children_.contains(child)) ::kill(-child, number);
 }
 
 void ChildProcesses::signal_all(int number) const {
-  for (const pid_t child : running_) signal(child, number);
+  for (const auto& [child, reported] : children_) signal(child, number);
 }
 
-std::optional<ChildProcesses::Exit> ChildProcesses::reap() {
-  for (const pid_t child : running_) {
+std::optional<ChildProcesses::Exit> ChildProcesses::next_exit() {
+  for (auto& [child, reported] : children_) {
     siginfo_t info{};
-    ::waitid(P_PID, static_cast<id_t>(child), &info, WEXITED | WNOHANG | WNOWAIT);
-    if (info.si_pid != 0) return collect(child);
+    // It is left unreaped, so that nobody else can be given its group's id.
+    if (!reported) ::waitid(P_PID, static_cast<id_t>(child), &info, WEXITED | WNOHANG | WNOWAIT);
+    if (info.si_pid == 0) continue;
+    reported = true;
+    return info.si_code == CLD_EXITED ? Exit{child, info.si_status, 0}
+                                      : Exit{child, 0, info.si_status};
   }
   return std::nullopt;
 }
 
-ChildProcesses::Exit ChildProcesses::collect(pid_t child) {
-  // Until the child is reaped, nobody else can be given its id.
+void ChildProcesses::collect(pid_t child) {
   signal(child, SIGKILL);
   write_value(to_guardian_.get(), -child);
-  int status = 0;
-  TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
-  running_.erase(child);
-  if (WIFSIGNALED(status)) return {child, 0, WTERMSIG(status)};
-  return {child, WEXITSTATUS(status), 0};
+  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+  children_.erase(child);
 }
 
 }  // namespace treering

@@ -4,13 +4,17 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "base/file.h"
 
 namespace treering {
+
+struct Program {
+  std::string file;                // looked for on the PATH unless it has a slash
+  std::vector<std::string> words;  // from its own name on; no shell sees them
+};
 
 // Starts and ends child processes, each in a process group of its own so that its descendants end
 // with it. A guardian process kills those groups if this process dies first, even by SIGKILL.
@@ -35,25 +39,23 @@ class ChildProcesses {
   // Kills whatever still runs.
   ~ChildProcesses();
 
-  // `command` is passed on word for word, with no shell. `variables` add to our environment.
-  Child start(std::vector<std::string> command,
-              const std::map<std::string, std::string>& variables);
+  // `variables` add to our environment.
+  Child start(Program program, const std::map<std::string, std::string>& variables);
 
-  // Signals a child and its descendants, unless it has been reaped.
+  // Signals a child and its descendants, unless it has been collected.
   void signal(pid_t child, int number) const;
   void signal_all(int number) const;
 
-  // A child that has exited, if there is one. Its descendants are killed.
-  std::optional<Exit> reap();
+  // Reports each exit once. The child's descendants can still be signalled.
+  std::optional<Exit> next_exit();
 
-  bool empty() const { return running_.empty(); }
+  // Kills what is left of a child and its descendants, and forgets it.
+  void collect(pid_t child);
 
  private:
-  Exit collect(pid_t child);
-
   pid_t guardian_ = 0;
   Descriptor to_guardian_;
-  std::set<pid_t> running_;
+  std::map<pid_t, bool> children_;  // and whether each one's exit has been reported
 };
 
 }  // namespace treering

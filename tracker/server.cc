@@ -1,5 +1,7 @@
 #include "tracker/server.h"
 
+#include <sys/resource.h>
+
 #include <array>
 #include <bit>
 
@@ -15,6 +17,17 @@ namespace {
 // After a failure, how long workers get to collect the cause.
 constexpr double kLingerSeconds = 2;
 
+void allow_descriptors(std::size_t needed) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return;
+  limit.rlim_cur = needed;
+  if (needed <= limit.rlim_max && ::setrlimit(RLIMIT_NOFILE, &limit) == 0) return;
+  fail(
+      "this many workers need {} open files, but the limit is {}\n  next: raise `ulimit -n`, or "
+      "use fewer workers",
+      needed, limit.rlim_max);
+}
+
 std::uint64_t new_job_id() {
   std::array<unsigned char, 8> bytes{};
   fill_random(bytes);
@@ -23,21 +36,28 @@ std::uint64_t new_job_id() {
 
 }  // namespace
 
-TrackerServer::TrackerServer(Reactor& reactor, const Address& address, const Token& token,
-                             const TrackerOptions& options, Hooks hooks)
+TrackerServer::TrackerServer(Reactor& reactor, Console& console, const Address& address,
+                             const Token& token, const TrackerOptions& options, Hooks hooks)
     : reactor_(reactor),
+      console_(console),
       hooks_(std::move(hooks)),
       tracker_(options, new_job_id(), Clock::now()),
       address_(listen(reactor, address, token, [this](Descriptor socket, Caller /*caller*/) {
         accept(std::move(socket));
       })) {
+  // A connection for each worker, and under a launcher two pipes.
+  allow_descriptors(64 + std::size_t{options.workers} * (options.max_restarts ? 3 : 1));
   reactor.every(Tracker::kTickSeconds, [this] { handle(event::Tick{}); });
 }
 
 void TrackerServer::accept(Descriptor socket) {
   const ConnectionId id = next_connection_++;
   const auto on_message = [this, id](const Bytes& bytes) {
-    handle(event::Received{id, decode<WorkerMessage>(bytes)});
+    auto message = decode<WorkerMessage>(bytes);
+    // The answer lets a worker tell a tracker that waits from one that hangs.
+    if (std::holds_alternative<message::Heartbeat>(message))
+      perform(action::Send{id, message::Heartbeat{}});
+    handle(event::Received{id, std::move(message)});
   };
   const auto on_end = [this, id](const std::string& why) {
     channels_.erase(id);
@@ -58,12 +78,16 @@ void TrackerServer::perform(const Action& decided) {
         if (channel != channels_.end()) channel->second.send(encode(send.message));
       },
       [this](const action::Close& close) { channels_.erase(close.connection); },
-      [](const action::Print& print) { write_stdout(printable(print.line) + "\n"); },
-      [](const action::Notify& notify) { log_notice(notify.text); },
+      [this](const action::Print& print) {
+        console_.write(Console::Stream::kLog, printable(print.line) + "\n");
+      },
+      [this](const action::Notify& notify) {
+        console_.write(Console::Stream::kErrors, notice_line(notify.text));
+      },
       [this](const action::Kill& kill) { hooks_.kill(kill); },
       [this](const action::Restart& restart) { hooks_.restart(restart); },
       [this](const action::End& end) {
-        if (end.failure) log_error(end.failure->message);
+        if (end.failure) console_.write(Console::Stream::kErrors, error_line(end.failure->message));
         hooks_.on_end(end.failure ? end.failure->status : 0);
       }};
   std::visit(carry_out, decided);
@@ -71,15 +95,17 @@ void TrackerServer::perform(const Action& decided) {
 
 int serve_job(const Address& address, const Token& token, const TrackerOptions& options,
               const std::function<void(const Address&)>& on_listening) {
+  Console console;
   Reactor reactor;
   std::optional<int> status;
+  bool lingered = false;
   const auto on_end = [&](int exit_status) {
     status = exit_status;
-    reactor.after(kLingerSeconds, [&] { reactor.stop(); });
+    reactor.after(kLingerSeconds, [&] { lingered = true; });
   };
-  TrackerServer server(reactor, address, token, options, {.on_end = on_end});
+  TrackerServer server(reactor, console, address, token, options, {.on_end = on_end});
   reactor.every(Tracker::kTickSeconds / 5, [&] {
-    if (status && !server.has_connections()) reactor.stop();
+    if (status && (lingered || !server.has_connections()) && console.is_idle()) reactor.stop();
   });
   on_listening(server.address());
   reactor.run();

@@ -7,6 +7,7 @@
 #include "net/channel.h"
 #include "net/reactor.h"
 #include "net/token.h"
+#include "tracker/console.h"
 #include "tracker/tracker.h"
 
 namespace treering {
@@ -21,7 +22,7 @@ class TrackerServer {
     std::function<void(const action::Restart&)> restart;
   };
 
-  TrackerServer(Reactor& reactor, const Address& address, const Token& token,
+  TrackerServer(Reactor& reactor, Console& console, const Address& address, const Token& token,
                 const TrackerOptions& options, Hooks hooks);
 
   const Address& address() const { return address_; }
@@ -37,6 +38,7 @@ class TrackerServer {
   void perform(const Action& decided);
 
   Reactor& reactor_;
+  Console& console_;
   Hooks hooks_;
   Tracker tracker_;
   Address address_;

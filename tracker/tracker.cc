@@ -35,7 +35,7 @@ std::vector<Action> Tracker::step(const Event& event, Clock::time_point now) {
   last_step_ = now;
   if (!ended_) {
     std::visit([this](const auto& happened) { on(happened); }, event);
-  } else if (const auto* late = std::get_if<event::Received>(&event); late && failure_) {
+  } else if (const auto* late = std::get_if<event::Received>(&event); late != nullptr && failure_) {
     actions_.emplace_back(action::Send{late->from, message::Failed{*failure_}});
   }
   return std::exchange(actions_, {});
@@ -66,7 +66,8 @@ void Tracker::on(const event::Exited& exited) {
     return fail_job({kExitWrongInput, name(exited.task) + " refused its command or its input"});
   }
   if (!work_done_) return on_death(exited);
-  if (exited.signal != SIGKILL) {
+  // A script around the worker may have had more to do.
+  if (exited.signal != SIGKILL || exited.pid != members_[exited.task].pid) {
     return fail_job({kExitFailed, fmt::format("{} failed after the job's last collective: {}",
                                               name(exited.task), describe_exit(exited))});
   }
@@ -141,7 +142,8 @@ void Tracker::join(ConnectionId connection, const message::Join& request) {
             .peer = request.peer,
             .heard = now_,
             .attempt = request.attempt,
-            .joins = member.joins + 1};
+            .joins = member.joins + 1,
+            .pid = request.pid};
   tasks_[connection] = request.task;
   membership_changed_ = true;
   first_join_ = first_join_.value_or(now_);
@@ -162,6 +164,7 @@ void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
         advance();
       },
       [&](const message::Resumed& resumed) {
+        member.established = true;
         if (resumed.generation != generation_ || !generation_live_ || !broken_since_) return;
         actions_.emplace_back(action::Notify{fmt::format("recovered in {:.2f} s; going on from {}",
                                                          now_ - *broken_since_, resumed.position)});
@@ -182,12 +185,23 @@ void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
         member.state = State::kFinished;
         advance();
       },
-      [&](const message::Failed& failed) {
-        // Wrong input is the job's, whoever came across it. Any other fault has a place.
-        if (failed.failure.status == kExitWrongInput) return fail_job(failed.failure);
-        fail_job({kExitFailed, fmt::format("{}: {}", name(task), failed.failure.message)});
-      }};
+      [&](const message::Failed& failed) { on_failure(task, failed.failure); }};
   std::visit(handle, incoming);
+}
+
+void Tracker::on_failure(std::uint32_t task, const Failure& failure) {
+  if (failure.status != kExitWrongInput) {
+    const bool has_place = failure.message.starts_with(name(task));
+    return fail_job({kExitFailed, (has_place ? "" : name(task) + ": ") + failure.message});
+  }
+  // A slip in starting a replacement by hand must not cost the others their progress.
+  if (launched() || members_[task].established ||
+      std::ranges::none_of(members_, &Member::established)) {
+    return fail_job(failure);
+  }
+  dismiss(members_[task].connection, failure);
+  lose(task,
+       fmt::format("it was refused ({})", failure.message.substr(0, failure.message.find('\n'))));
 }
 
 void Tracker::on_clean_exit(std::uint32_t task) {
@@ -235,6 +249,7 @@ void Tracker::remove(std::uint32_t task) {
     actions_.emplace_back(action::Close{member.connection});
   }
   member.state = State::kAbsent;
+  member.established = false;
   member.heard = now_;
   if (!work_done_) broken_since_ = broken_since_.value_or(now_);
 }

@@ -36,6 +36,7 @@ struct Exited {
   std::uint32_t task;
   int status = 0;
   int signal = 0;  // 0 if it exited by itself
+  std::int32_t pid = 0;
 };
 struct Tick {};
 
@@ -100,6 +101,8 @@ class Tracker {
     double heard = 0;  // on the tracker's own clock; if absent, when that began
     std::uint32_t attempt = 0;
     std::uint32_t joins = 0;
+    std::int32_t pid = 0;
+    bool established = false;  // it has been through start-up, and holds the job's progress
     std::optional<std::string> lost_because;  // until the launcher reports the exit
     bool killed = false;
   };
@@ -112,6 +115,7 @@ class Tracker {
   void join(ConnectionId connection, const message::Join& request);
   std::optional<Failure> objection_to(const message::Join& request) const;
   void receive(std::uint32_t task, const WorkerMessage& incoming);
+  void on_failure(std::uint32_t task, const Failure& failure);
   void on_clean_exit(std::uint32_t task);
   void on_death(const event::Exited& exited);
   void check_absence(std::uint32_t task);

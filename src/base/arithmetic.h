@@ -8,6 +8,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <numbers>
 
 namespace treering {
 
@@ -29,8 +30,9 @@ constexpr T magnitude(T x) {
 // Within 2 ulp. Arguments are clamped so that the result is a normal float.
 constexpr float exact_exp(float x) {
   constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
-  constexpr float kLog2E = 0x1.715476p0F;
-  constexpr float kLn2High = 0x1.62ep-1F;  // few bits, so that n * kLn2High is exact
+  constexpr float kLog2E = std::numbers::log2e_v<float>;
+  // NOLINTNEXTLINE(modernize-use-std-numbers): few bits, so that n * kLn2High is exact.
+  constexpr float kLn2High = 0x1.62ep-1F;
   constexpr float kLn2Low = 0x1.0bfbe8p-15F;
   x = smaller(larger(x, -87.0F), 88.0F);
   const float shifted = x * kLog2E + kRounder;
@@ -52,11 +54,11 @@ constexpr double exact_log(double x) {
   constexpr std::uint64_t kOne = 0x3FF0000000000000;
   constexpr std::uint64_t kRootOfHalf = 0x3FE6A09E667F3BCD;
   constexpr std::uint64_t kFraction = (std::uint64_t{1} << 52) - 1;
-  constexpr double kLn2 = 0x1.62e42fefa39efp-1;
+  constexpr double kLn2 = std::numbers::ln2;
   // x = m * 2^e with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh((m - 1) / (m + 1)).
   const std::uint64_t bits = std::bit_cast<std::uint64_t>(x) + (kOne - kRootOfHalf);
   const double e = std::bit_cast<double>((bits >> 52) | 0x4330000000000000U) - (0x1p52 + 1023);
-  const double m = std::bit_cast<double>((bits & kFraction) + kRootOfHalf);
+  const auto m = std::bit_cast<double>((bits & kFraction) + kRootOfHalf);
   const double s = (m - 1) / (m + 1);
   const double z = s * s;
   double series = 1.0 / 15;

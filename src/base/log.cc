@@ -9,14 +9,14 @@
 namespace treering {
 
 void write_stdout(std::string_view text) { write_all(STDOUT_FILENO, text); }
-void write_stderr(std::string_view text) { write_all(STDERR_FILENO, text); }
 
-void log_notice(std::string_view text) {
-  write_stderr(fmt::format("treering: {}\n", printable(text)));
+std::string notice_line(std::string_view text) {
+  return fmt::format("treering: {}\n", printable(text));
 }
-
-void log_error(std::string_view text) {
-  write_stderr(fmt::format("treering: error: {}\n", printable(text)));
+std::string error_line(std::string_view text) {
+  return notice_line(fmt::format("error: {}", text));
 }
+void log_notice(std::string_view text) { write_all(STDERR_FILENO, notice_line(text)); }
+void log_error(std::string_view text) { write_all(STDERR_FILENO, error_line(text)); }
 
 }  // namespace treering

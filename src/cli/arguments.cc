@@ -53,7 +53,7 @@ class Options {
         refuse("{} is {}, but must be a {}number from {} to {}", name, quote(given),
                std::is_integral_v<T> ? "whole " : "", lowest, highest);
       }
-      out = *parsed;
+      out = T{*parsed};
     });
   }
 
@@ -218,8 +218,7 @@ Command parse_train(const Words& words) {
     }
   } else if (!is_worker) {
     command.launch = job;
-    command.worker_command = {std::filesystem::read_symlink("/proc/self/exe"), "train",
-                              "--as-worker"};
+    command.worker_command = {"treering", "train", "--as-worker"};
     command.worker_command.insert(command.worker_command.end(), words.begin(), words.end());
   }
   return command;

@@ -28,7 +28,9 @@ int execute(const DumpCommand& command) {
   return 0;
 }
 
-int execute(const RunCommand& command) { return launch_locally(command.command, command.job); }
+int execute(const RunCommand& command) {
+  return launch_locally({command.command[0], command.command}, command.job);
+}
 
 int execute(const TrackerCommand& command) {
   return serve_job(

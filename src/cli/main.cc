@@ -1,3 +1,5 @@
+#include <fcntl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -21,7 +23,16 @@ void exit_on_signals() {
   }
 }
 
+// If a standard stream is closed, the next socket or pipe would take its place.
+void fill_standard_streams() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+}
+
 int run(std::vector<std::string> words) {
+  fill_standard_streams();
+  ::prctl(PR_SET_NAME, "treering");  // a worker that was started as /proc/self/exe would be "exe"
   exit_on_signals();
   const Command command = parse_arguments(std::move(words));
   // A job must not die because whoever read its log has gone. A filter should.

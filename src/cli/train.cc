@@ -54,7 +54,7 @@ class TrainingWorker {
     });
     Trainer& trainer = prepare(group);
     trainer.synchronise(group);
-    if (speaks_) session_.resumed(fmt::format("round {}", trainer.records().size()));
+    session_.resumed(fmt::format("round {}", trainer.records().size()));
     print_rounds(trainer);
     while (!trainer.done()) {
       trainer.boost(group);
@@ -135,16 +135,13 @@ class TrainingWorker {
 
 int execute(const TrainCommand& command) {
   if (command.launch) {
-    if (!command.data.split && command.launch->workers > 1) {
-      refuse("with --workers, --no-split would train on every row {} times; leave it out",
-             command.launch->workers);
-    }
     if (environment_variable("DMLC_TRACKER_URI")) {
       refuse(
           "--workers starts a job, but DMLC_TRACKER_URI says that this is already one; leave it "
           "out");
     }
-    return launch_locally(command.worker_command, *command.launch);
+    // This very program, even if its file is replaced or removed while the job runs.
+    return launch_locally({"/proc/self/exe", command.worker_command}, *command.launch);
   }
   Session session(JobConfig::from_environment());
   try {

@@ -1,17 +1,54 @@
 #include "collective/agree.h"
 
+#include <algorithm>
+
 namespace treering {
+
+namespace {
+
+struct Verdict {
+  bool established = false;
+  std::optional<std::string> error;
+
+  auto fields() { return std::tie(established, error); }
+};
+
+}  // namespace
+
+void check_together(Group& group, const std::function<void()>& step) {
+  Verdict ours{group.established()};
+  try {
+    step();
+  } catch (const InputError& refusal) {
+    ours.error = refusal.what();
+  }
+  const std::vector<Verdict> all = group.allgather_values(ours);
+  const auto first =
+      std::ranges::find_if(all, [](const Verdict& v) { return v.error.has_value(); });
+  if (first == all.end()) return;
+  const bool only_newcomers =
+      std::ranges::any_of(all, &Verdict::established) &&
+      std::ranges::none_of(all, [](const Verdict& v) { return v.established && v.error; });
+  if (!only_newcomers) throw InputError(first->error.value());
+  if (ours.error) throw InputError(*ours.error);
+  throw GroupBroken("a replacement was refused");
+}
 
 void require_same(Group& group, const std::vector<Setting>& settings, std::string_view next_step) {
   std::vector<Setting> reference = settings;
-  group.broadcast_value(reference, 0);
+  // Newcomers are measured against those who are already at work.
+  const std::size_t source =
+      group.allreduce_value(group.established() ? group.rank() : group.size(),
+                            min_of<std::size_t>()) %
+      group.size();
+  group.broadcast_value(reference, source);
   check_together(group, [&] {
     const auto text = [](const std::vector<Setting>& list, std::size_t i) {
       return i < list.size() ? fmt::format("{}={}", list[i].name, list[i].value) : "nothing";
     };
     for (std::size_t i = 0; i < std::max(reference.size(), settings.size()); ++i) {
       if (text(reference, i) == text(settings, i)) continue;
-      refuse("workers differ: {} has {}, but {} has {}\n  next: {}", group.name(0),
+      refuse("workers differ: {} has {}, but {} has {}\n  next: {}", group.name(source),
              text(reference, i), group.name(group.rank()), text(settings, i), next_step);
     }
   });

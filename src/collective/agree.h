@@ -2,6 +2,7 @@
 
 // Patterns that keep all ranks on the same path, whatever each of them remembers or runs into.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,19 +27,9 @@ const T& recall_or_compute(Group& group, std::optional<T>& held, Compute compute
 }
 
 // Runs a step that makes no collective calls. If it refuses its input on any rank, all ranks throw
-// the error of the lowest such rank.
-template <class Step>
-void check_together(Group& group, Step step) {
-  std::optional<std::string> error;
-  try {
-    step();
-  } catch (const InputError& refusal) {
-    error = refusal.what();
-  }
-  for (const auto& any : group.allgather_values(error)) {
-    if (any) throw InputError(*any);
-  }
-}
+// the error of the lowest such rank. But if only newcomers to a running job refuse, the others
+// throw GroupBroken, and so keep their progress for a better replacement.
+void check_together(Group& group, const std::function<void()>& step);
 
 struct Setting {
   std::string name;

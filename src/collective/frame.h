@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <type_traits>
@@ -8,7 +9,7 @@
 
 namespace treering {
 
-enum class Call : std::uint16_t {
+enum class Call : std::uint8_t {
   kAllreduce,
   kReduceScatter,
   kAllgather,
@@ -27,7 +28,7 @@ struct FrameHeader {
   Call call = Call::kBarrier;
   Op op = Op::kNone;
   Kind kind = Kind::kOpaque;
-  std::uint32_t unused = 0;
+  std::array<std::uint8_t, 5> padding{};
 
   bool operator==(const FrameHeader&) const = default;
 };

@@ -24,7 +24,8 @@ class Group {
  public:
   // A group of one.
   Group() = default;
-  Group(Mesh mesh, std::uint32_t generation) : mesh_(std::move(mesh)), generation_(generation) {}
+  Group(Mesh mesh, std::uint32_t generation, bool established)
+      : mesh_(std::move(mesh)), generation_(generation), established_(established) {}
 
   // The ranks that `rank` needs a link to.
   static std::set<std::size_t> neighbours(std::size_t rank, std::size_t size);
@@ -32,8 +33,9 @@ class Group {
   std::size_t rank() const { return mesh_.rank(); }
   std::size_t size() const { return mesh_.size(); }
   std::string name(std::size_t rank) const { return mesh_.name(rank); }
+  // Whether this worker got through start-up in an earlier generation.
+  bool established() const { return established_; }
   std::uint64_t calls() const { return calls_; }
-  std::uint64_t bytes_sent() const { return mesh_.bytes_sent(); }
 
   void allreduce(std::span<std::byte> data, const Reducer& reducer);
 
@@ -92,6 +94,7 @@ class Group {
 
   Mesh mesh_;
   std::uint32_t generation_ = 0;
+  bool established_ = false;
   std::uint64_t calls_ = 0;
   Buffer<std::byte> scratch_;
 };

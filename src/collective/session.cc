@@ -28,7 +28,7 @@ void Session::run(const std::function<void(Group&)>& work) {
     try {
       // Its links close on the way out, which is how the neighbours learn of a break.
       Group group(tracker_->link_up(assignment_, workers_on_this_host() <= usable_cores()),
-                  assignment_.generation);
+                  assignment_.generation, established_);
       work(group);
       group.barrier(Call::kFinalize);
       return tracker_->finish(assignment_.generation);
@@ -51,6 +51,7 @@ void Session::notice(const std::string& topic, const std::string& text) {
 }
 
 void Session::resumed(const std::string& position) {
+  established_ = true;
   if (tracker_) tracker_->send(message::Resumed{assignment_.generation, position});
 }
 

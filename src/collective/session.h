@@ -39,7 +39,7 @@ class Session {
   // Shown once per job and topic.
   void notice(const std::string& topic, const std::string& text);
 
-  // Tells the user, if there was a break, that the job is back at `position`.
+  // Ends start-up, on every rank. After a break, tells the user that the job is back at `position`.
   void resumed(const std::string& position);
 
   const std::vector<Peer>& peers() const { return assignment_.peers; }
@@ -56,6 +56,7 @@ class Session {
   message::Assignment assignment_;
   Clock::time_point assigned_ = Clock::now();
   std::uint64_t next_line_ = 0;
+  bool established_ = false;
 };
 
 }  // namespace treering

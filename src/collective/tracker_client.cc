@@ -1,6 +1,7 @@
 #include "collective/tracker_client.h"
 
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -90,7 +91,8 @@ void TrackerClient::join(Dialled tracker) {
                                                      config_.task,
                                                      config_.attempt,
                                                      config_.workers,
-                                                     {host_name(), address}}));
+                                                     {host_name(), address},
+                                                     ::getpid()}));
 }
 
 void TrackerClient::receive(const TrackerMessage& incoming) {
@@ -100,6 +102,7 @@ void TrackerClient::receive(const TrackerMessage& incoming) {
         reactor_.every(std::min(1.0, welcome.timeouts.silence / 5),
                        [this] { channel_->send(encode<WorkerMessage>(message::Heartbeat{})); });
       },
+      [](const message::Heartbeat& /*answer*/) {},
       [this](const message::Assignment& assignment) { assignment_ = assignment; },
       [this](const message::GenerationOver& over) { generation_over_ = over.generation; },
       [this](const message::Done& /*done*/) { done_ = true; },
@@ -108,7 +111,10 @@ void TrackerClient::receive(const TrackerMessage& incoming) {
         failure_ = failed.failure;
         job_failed_ = true;
       }};
-  update([&] { std::visit(apply, incoming); });
+  update([&] {
+    ++messages_heard_;
+    std::visit(apply, incoming);
+  });
 }
 
 void TrackerClient::add_link(std::uint32_t generation, std::uint32_t rank, Descriptor socket) {
@@ -142,12 +148,23 @@ bool TrackerClient::send(const WorkerMessage& message) {
 message::Assignment TrackerClient::await_assignment(std::uint32_t after,
                                                     const std::string& why_needed) {
   Lock lock(mutex_);
-  // The tracker gives up first and says who is missing. This is for a tracker that hangs.
-  const double limit = config_.stall_timeout + welcome_.timeouts.rejoin;
-  wait(lock, limit, [&] { return tracker_lost_ || assignment_.generation > after; });
-  if (assignment_.generation <= after) {
-    fail("{}, and the tracker at {} is gone: {}\n  next: start the job again", why_needed,
-         config_.tracker.text(), tracker_lost_.value_or(fmt::format("silent for {:g} s", limit)));
+  // The tracker limits the wait for a worker that is missing. These are for all else.
+  for (const Clock::time_point start = Clock::now(); assignment_.generation <= after;) {
+    const double patience = welcome_.timeouts.silence + welcome_.timeouts.rejoin;
+    const std::uint64_t heard = messages_heard_;
+    if (tracker_lost_ ||
+        !wait(lock, patience, [&] { return tracker_lost_ || messages_heard_ > heard; })) {
+      if (failure_) failure_->raise();
+      fail("{}, and the tracker at {} is gone: {}\n  next: start the job again", why_needed,
+           config_.tracker.text(),
+           tracker_lost_.value_or(fmt::format("silent for {:g} s", patience)));
+    }
+    if (seconds_between(start) > config_.stall_timeout + patience) {
+      fail(
+          "{}, and a worker that is alive does not come back to the tracker\n"
+          "  next: if it is only slow, raise TREERING_STALL_TIMEOUT",
+          why_needed);
+    }
   }
   generation_in_use_ = assignment_.generation;
   links_.erase(links_.begin(), links_.lower_bound(generation_in_use_));

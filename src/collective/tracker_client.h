@@ -62,6 +62,7 @@ class TrackerClient {
   std::condition_variable changed_;
   message::Welcome welcome_;
   message::Assignment assignment_;
+  std::uint64_t messages_heard_ = 0;
   std::uint32_t generation_in_use_ = 0;
   std::uint32_t generation_over_ = 0;
   std::map<std::uint32_t, std::map<std::uint32_t, Descriptor>> links_;  // by generation and rank

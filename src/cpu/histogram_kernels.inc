@@ -20,7 +20,7 @@ struct alignas(kCacheLine) TileGradients {
   const Packed* packed() const { return reinterpret_cast<const Packed*>(fixed.data()); }
 };
 
-static GradientSum sum_gradients(const HistogramTile& tile) {
+GradientSum sum_gradients(const HistogramTile& tile) {
   TileGradients gradients;
   for (std::size_t i = 0; i < tile.rows.size(); ++i)
     gradients.pairs[i] = tile.gradients[tile.rows[i]];
@@ -34,8 +34,8 @@ static GradientSum sum_gradients(const HistogramTile& tile) {
 using TileWords = std::array<std::array<std::uint64_t, kTileRows + 8>, Panel::kMaxWords>;
 
 template <std::size_t kWords>
-static void gather(const HistogramTile& tile, const Panel& panel, TileGradients& gradients,
-                   TileWords& words) {
+void gather(const HistogramTile& tile, const Panel& panel, TileGradients& gradients,
+            TileWords& words) {
   const std::uint32_t* const rows = tile.rows.data();
   const GradientPair* const pairs = tile.gradients;
   const std::uint64_t* const bins = panel.words.data();
@@ -51,8 +51,8 @@ static void gather(const HistogramTile& tile, const Panel& panel, TileGradients&
 }
 
 template <std::size_t kColumns>
-static void add_word(const std::uint64_t* words, const Packed* gradients, std::size_t count,
-                     std::span<const Column> columns, Packed* histogram) {
+void add_word(const std::uint64_t* words, const Packed* gradients, std::size_t count,
+              std::span<const Column> columns, Packed* histogram) {
   if constexpr (kColumns > 1) {
     if (columns.size() < kColumns)
       return add_word<kColumns - 1>(words, gradients, count, columns, histogram);
@@ -76,8 +76,8 @@ static void add_word(const std::uint64_t* words, const Packed* gradients, std::s
   }
 }
 
-static void add_dense(const HistogramTile& tile, const Panel& panel,
-                      std::span<const Column> columns, GradientSum* histogram) {
+void add_dense(const HistogramTile& tile, const Panel& panel, std::span<const Column> columns,
+               GradientSum* histogram) {
   TileGradients gradients;
   alignas(kCacheLine) TileWords words;
   if (panel.stride == 1) gather<1>(tile, panel, gradients, words);
@@ -92,8 +92,8 @@ static void add_dense(const HistogramTile& tile, const Panel& panel,
   }
 }
 
-static void add_sparse(const HistogramTile& tile, const BinnedMatrix& matrix,
-                       std::size_t first_slot, GradientSum* histogram) {
+void add_sparse(const HistogramTile& tile, const BinnedMatrix& matrix, std::size_t first_slot,
+                GradientSum* histogram) {
   constexpr std::size_t kAhead = 8;
   const std::uint32_t* const rows = tile.rows.data();
   const std::uint64_t* const starts = matrix.row_starts().data();

@@ -62,7 +62,7 @@ std::vector<HistogramBuilder::Task> HistogramBuilder::plan(
       }
     }
   }
-  if (pool_.size() > 1) std::ranges::stable_sort(tasks, std::greater{}, &Task::cost);
+  if (pool_.size() > 1) std::ranges::sort(tasks, std::greater{}, &Task::cost);
   return tasks;
 }
 
@@ -87,7 +87,7 @@ void HistogramBuilder::build(std::span<const std::uint32_t> nodes,
     Target& target = targets[task.node * parts_.size() + task.part];
     const std::scoped_lock lock(target.mutex);
     if (std::exchange(target.written, true)) {
-      std::transform(sums.begin(), sums.end(), out, out, std::plus{});
+      for (std::size_t i = 0; i < sums.size(); ++i) out[i] += sums[i];
     } else {
       std::ranges::copy(sums, out);
     }

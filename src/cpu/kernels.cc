@@ -19,6 +19,7 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace treering::HWY_NAMESPACE {
+namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -27,11 +28,12 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "cpu/row_kernels.inc"
 #include "cpu/search_kernels.inc"
 
-static Kernels make_kernels() {
+Kernels make_kernels() {
   return {"",        gradients,  sum_gradients,  add_losses,
           add_dense, add_sparse, search_numbers, partition};
 }
 
+}  // namespace
 }  // namespace treering::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -14,8 +14,8 @@ alignas(kCacheLine) constexpr auto kSetLanes = [] {
   return table;
 }();
 
-static std::size_t partition(std::span<std::uint32_t> rows, const std::uint8_t* goes_left,
-                             std::uint32_t* scratch) {
+std::size_t partition(std::span<std::uint32_t> rows, const std::uint8_t* goes_left,
+                      std::uint32_t* scratch) {
   const hn::CappedTag<std::uint32_t, 8> d;
   const std::size_t lanes = hn::Lanes(d);
   std::uint32_t* const data = rows.data();

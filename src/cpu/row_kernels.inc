@@ -2,7 +2,7 @@
 // devices share, written so that the compiler vectorises them.
 
 template <Objective kObjective>
-static void gradients_for(const RowTile& tile, Scores<GradientPair> out, GradientPair* largest) {
+void gradients_for(const RowTile& tile, Scores<GradientPair> out, GradientPair* largest) {
   const float* __restrict const labels = tile.labels;
   const float* __restrict const weights = tile.weights;
   for (std::size_t k = 0; k < out.outputs; ++k) {
@@ -28,7 +28,7 @@ static void gradients_for(const RowTile& tile, Scores<GradientPair> out, Gradien
   }
 }
 
-static void gradients(const RowTile& tile, Scores<GradientPair> out, GradientPair* largest) {
+void gradients(const RowTile& tile, Scores<GradientPair> out, GradientPair* largest) {
   transform(tile.objective, tile.margins, tile.predictions);
   switch (tile.objective) {
     case Objective::kSquaredError:
@@ -40,7 +40,7 @@ static void gradients(const RowTile& tile, Scores<GradientPair> out, GradientPai
 }
 
 template <Metric kMetric>
-static void add_losses_for(const RowTile& tile, ExactSum& sum) {
+void add_losses_for(const RowTile& tile, ExactSum& sum) {
   const Scores<const float> predictions = tile.predictions.view();
   std::array<double, kTileRows> losses;
   for (std::size_t i = 0; i < predictions.rows; ++i) {
@@ -49,7 +49,7 @@ static void add_losses_for(const RowTile& tile, ExactSum& sum) {
   for (std::size_t i = 0; i < predictions.rows; ++i) sum.add(losses[i]);
 }
 
-static void add_losses(const RowTile& tile, Metric metric, ExactSum& sum) {
+void add_losses(const RowTile& tile, Metric metric, ExactSum& sum) {
   transform(tile.objective, tile.margins, tile.predictions);
   switch (metric) {
     case Metric::kRmse: return add_losses_for<Metric::kRmse>(tile, sum);

@@ -88,8 +88,8 @@ struct NumberSearch {
   }
 };
 
-static void search_numbers(const Column& column, const GradientSum* bins, GradientSum total,
-                           const SplitRule& rule, Candidate& best) {
+void search_numbers(const Column& column, const GradientSum* bins, GradientSum total,
+                    const SplitRule& rule, Candidate& best) {
   const NumberSearch search{column, total, rule, best};
   GradientSum missing;
   if (column.has_missing) {

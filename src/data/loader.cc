@@ -31,7 +31,7 @@ std::vector<std::string> checked_classes(std::vector<std::string> names) {
 
 void Loader::load(Group& group) {
   check_together(group, [&] { open_sources(); });
-  if (request_.split) require_same_files(group);
+
   const Agreement& agreement = recall_or_compute(group, agreement_, [&] { return agree(group); });
   check_together(group, [&] {
     if (!assembled_) assemble(group, agreement);
@@ -58,6 +58,7 @@ void Loader::require_same_files(Group& group) const {
 }
 
 Loader::Agreement Loader::agree(Group& group) {
+  if (request_.split) require_same_files(group);
   Agreement agreement{.roles = agree_on_roles(group)};
   const Roles& roles = agreement.roles;
   if (!roles.libsvm) agreement.schema = agree_on_table(group, roles);
@@ -69,6 +70,13 @@ Loader::Agreement Loader::agree(Group& group) {
       continue;
     refuse("{} has no rows{}", request_.sets[set].path,
            roles.names.empty() ? "" : " below its header");
+  }
+  const auto same_as_ours = [&](const auto& of) { return of[0].checksum == ours[0].checksum; };
+  if (!request_.split && group.size() > 1 && std::ranges::all_of(agreement.shares, same_as_ours)) {
+    refuse(
+        "all workers have the same data, so --no-split would train on every row {} times; leave it "
+        "out",
+        group.size());
   }
   if (roles.libsvm) {
     std::size_t width = 1;

@@ -199,7 +199,7 @@ void Params::check() const {
     refuse("num_class={} does not suit {}; use multi:softprob with 2 classes or more", num_class,
            name_of(objective));
   }
-  if (objective == Objective::kLogistic && base_score && !(*base_score > 0 && *base_score < 1)) {
+  if (objective == Objective::kLogistic && base_score && (*base_score <= 0 || *base_score >= 1)) {
     refuse("base_score is {}, but binary:logistic needs one between 0 and 1", *base_score);
   }
   for (const Metric metric : metrics) {

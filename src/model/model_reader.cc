@@ -80,7 +80,8 @@ Tree read_tree(const Json& json, std::uint32_t features) {
     Node& node = tree.nodes[i];
     node = {.value = value[i], .gain = gain[i], .cover = cover[i], .weight = weight[i]};
     if (left[i] == -1) continue;
-    require(feature[i] >= 0 && feature[i] < features, "a split's feature is out of range");
+    require(feature[i] >= 0 && std::cmp_less(feature[i], features),
+            "a split's feature is out of range");
     node.left = adopt(left[i]);
     node.right = adopt(right[i]);
     node.feature = static_cast<std::uint32_t>(feature[i]);

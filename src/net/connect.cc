@@ -68,7 +68,7 @@ class Handshake : public std::enable_shared_from_this<Handshake> {
  protected:
   // A completion handler that goes on with `next` if all went well.
   template <class Next>
-  auto then(Next next) {
+  auto then(const Next& next) {
     return [self = shared_from_this(), next](std::error_code error, const auto& /*result*/) {
       if (error || !self->socket_.is_open()) return self->give_up(error.message());
       next();
@@ -76,12 +76,12 @@ class Handshake : public std::enable_shared_from_this<Handshake> {
   }
 
   template <class T, class Next>
-  void send(const T& value, Next next) {
+  void send(const T& value, const Next& next) {
     asio::async_write(socket_, asio::buffer(&value, sizeof(T)), then(next));
   }
 
   template <class T, class Next>
-  void receive(T& value, Next next) {
+  void receive(T& value, const Next& next) {
     asio::async_read(socket_, asio::buffer(&value, sizeof(T)), then(next));
   }
 

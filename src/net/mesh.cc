@@ -32,10 +32,7 @@ std::size_t Mesh::moved(long result, std::size_t peer) const {
 
 std::size_t Mesh::send_some(std::size_t peer, std::span<const std::byte> bytes) {
   if (bytes.empty()) return 0;
-  const std::size_t sent =
-      moved(::send(link(peer), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL), peer);
-  bytes_sent_ += sent;
-  return sent;
+  return moved(::send(link(peer), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL), peer);
 }
 
 std::size_t Mesh::receive_some(std::size_t peer, std::span<std::byte> bytes) {
@@ -54,8 +51,8 @@ void Mesh::wait(std::optional<std::size_t> to, std::optional<std::size_t> from) 
     if (::poll(watched.data(), watched.size(), spinning ? 0 : 200) > 0) break;
     if (waited > policy_.limit) {
       fail(
-          "{} waited {:g} s for {}, which is connected but does not make the call\n"
-          "  next: look at that worker; if it is only slow, raise TREERING_STALL_TIMEOUT",
+          "{} waited {:g} s for {}, which is stuck or is itself waiting for a worker that is\n"
+          "  next: look at the workers; if one is only slow, raise TREERING_STALL_TIMEOUT",
           name(rank_), policy_.limit, name(from.value_or(to.value_or(rank_))));
     }
   }

@@ -37,7 +37,6 @@ class Mesh {
 
   std::size_t rank() const { return rank_; }
   std::size_t size() const { return peers_.size(); }
-  std::uint64_t bytes_sent() const { return bytes_sent_; }
 
   // "rank 2 on node-a"
   std::string name(std::size_t rank) const;
@@ -57,7 +56,6 @@ class Mesh {
   std::vector<Peer> peers_;
   std::map<std::uint32_t, Descriptor> links_;
   WaitPolicy policy_;
-  std::uint64_t bytes_sent_ = 0;
 };
 
 }  // namespace treering

@@ -48,9 +48,11 @@ struct Join {
   std::uint32_t attempt = 0;
   std::uint32_t workers = 0;  // 0 if the worker was not told
   Peer peer;
-  auto fields() { return std::tie(version, task, attempt, workers, peer); }
+  std::int32_t pid = 0;
+  auto fields() { return std::tie(version, task, attempt, workers, peer, pid); }
 };
 
+// The tracker answers it in kind.
 struct Heartbeat {};
 
 // The sender's group broke, and it waits for the next generation.
@@ -132,7 +134,8 @@ struct Failed {
 using WorkerMessage =
     std::variant<message::Join, message::Heartbeat, message::Broken, message::Resumed,
                  message::Line, message::Notice, message::Finished, message::Failed>;
-using TrackerMessage = std::variant<message::Welcome, message::Assignment, message::GenerationOver,
-                                    message::Done, message::Dismissed, message::Failed>;
+using TrackerMessage =
+    std::variant<message::Welcome, message::Assignment, message::GenerationOver, message::Done,
+                 message::Dismissed, message::Failed, message::Heartbeat>;
 
 }  // namespace treering

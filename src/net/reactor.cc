@@ -28,12 +28,15 @@ void watch(const std::shared_ptr<SignalWatch>& self) {
 }
 
 struct PipeWatch {
+  Reactor& reactor;
   asio::posix::stream_descriptor pipe;
   std::function<void(std::string_view)> on_text;
+  std::function<bool()> paused;
   std::array<char, 1 << 14> buffer{};
 };
 
 void watch(const std::shared_ptr<PipeWatch>& self) {
+  if (self->paused()) return self->reactor.after(0.005, [self] { watch(self); });
   self->pipe.async_read_some(asio::buffer(self->buffer),
                              [self](std::error_code error, std::size_t size) {
                                self->on_text({self->buffer.data(), size});
@@ -75,9 +78,11 @@ void Reactor::on_signals(const std::vector<int>& signals, std::function<void(int
   watch(self);
 }
 
-void Reactor::read_pipe(Descriptor pipe, std::function<void(std::string_view)> on_text) {
+void Reactor::read_pipe(Descriptor pipe, std::function<void(std::string_view)> on_text,
+                        std::function<bool()> paused) {
   watch(std::make_shared<PipeWatch>(
-      PipeWatch{asio::posix::stream_descriptor(*context_, pipe.release()), std::move(on_text)}));
+      PipeWatch{*this, asio::posix::stream_descriptor(*context_, pipe.release()),
+                std::move(on_text), std::move(paused)}));
 }
 
 }  // namespace treering

@@ -9,7 +9,7 @@
 #include "base/system.h"
 
 namespace asio {
-class io_context;
+class io_context;  // NOLINT(readability-identifier-naming)
 }  // namespace asio
 
 namespace treering {
@@ -30,8 +30,10 @@ class Reactor {
   void every(double seconds, const std::function<void()>& action);
   void on_signals(const std::vector<int>& signals, std::function<void(int)> action);
 
-  // Calls `on_text` with whatever comes out of a pipe, and with nothing when it ends.
-  void read_pipe(Descriptor pipe, std::function<void(std::string_view)> on_text);
+  // Calls `on_text` with whatever comes out of a pipe, and with nothing when it ends. Reads no
+  // more while `paused`.
+  void read_pipe(Descriptor pipe, std::function<void(std::string_view)> on_text,
+                 std::function<bool()> paused);
 
   asio::io_context& context() { return *context_; }
 

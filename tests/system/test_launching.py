@@ -85,6 +85,49 @@ def test_a_closed_pipe_does_not_lose_the_model():
     assert Path("model.json").read_bytes() == train("--data", "train.csv", "--rounds", 300).model
 
 
+def test_a_reader_that_stalls_holds_up_neither_restarts_nor_signals():
+    os.mkfifo("pipe")
+    reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
+    script = "seq 50000; touch attempt$DMLC_NUM_ATTEMPT; [ $DMLC_NUM_ATTEMPT = 0 ] && exit 1; yes"
+    job = Process("sh", "-c", 'exec "$0" run -np 1 -- sh -c "$1" >pipe', TREERING, script)
+    wait_until(Path("attempt1").exists)
+    job.descendants()
+    job.process.terminate()
+    job.finish(status=143)
+    os.close(reader)
+    wait_until(lambda: not job.descendants())
+
+
+def test_descendants_may_finish_their_output_and_their_clean_up():
+    assert run(1, "(sleep 0.3; echo late) &").finish().stdout == "late\n"
+    inner = 'trap "sleep 0.3; touch saved; exit" TERM; echo ready; while :; do sleep 0.05; done'
+    job = run(1, f"sh -c '{inner}'; true")
+    job.wait_for("ready")
+    job.process.terminate()
+    job.finish(status=143)
+    assert Path("saved").exists()
+
+
+def test_a_script_killed_after_its_training_has_failed():
+    save(make_table(100))
+    job = run(2, f"'{TREERING}' train --data train.csv --rounds 2; kill -9 $$")
+    assert "after the job's last collective" in job.finish(status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "named"),
+    [
+        ('"$0" run -np 1 -- echo result >/dev/full', 1, "No space left"),
+        ('"$0" train --data train.csv --workers 2 >&- <&-', 0, "saved model.json"),
+        ('ulimit -n 48; "$0" run -np 14 -- true', 1, "ulimit -n"),
+        ('ulimit -Sn 32; "$0" train --data train.csv --workers 14 --rounds 1', 0, "saved"),
+    ],
+)
+def test_odd_surroundings(script, status, named):
+    save(make_table(100))
+    assert named in Process("sh", "-c", script, TREERING).finish(status).stderr
+
+
 def test_dmlc_submit():
     args = ["--data", save(make_table(1000)), "--rounds", 4]
     path = f"{BUILD}:{os.environ['PATH']}"

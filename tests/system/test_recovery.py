@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import BUILD, make_table, report, save, start_tracker, train, treering
+from harness import BUILD, make_table, refusal, report, save, start_tracker, train, treering
 
 
 class SmallJob:
@@ -126,8 +126,8 @@ def test_with_restarts_used_up_the_job_fails_and_keeps_the_old_model(long_job):
     assert not job.descendants()
 
 
-def start_by_hand(args):
-    tracker, variables = start_tracker(2)
+def start_by_hand(args, *options):
+    tracker, variables = start_tracker(2, *options)
     workers = [treering("train", *args, DMLC_TASK_ID=task, **variables) for task in range(2)]
     tracker.wait_for(r"^\[3\]")
     return tracker, variables, workers
@@ -145,17 +145,28 @@ def test_a_replacement_started_by_hand(long_job):
     assert report()["restarts"] == 1
 
 
-def test_a_replacement_with_other_rows_is_refused(long_job):
-    tracker, variables, workers = start_by_hand(long_job[0])
+@pytest.mark.parametrize("task", [0, 1])
+def test_a_wrong_replacement_is_refused_and_costs_nothing(long_job, task):
+    args, reference = long_job
+    tracker, variables, workers = start_by_hand(args)
+    workers[task].process.kill()
+    Path("other.csv").write_text(Path("train.csv").read_text().replace("town 11", "town 12"))
+    for slip, named in [
+        (["--data", "other.csv"], "read other rows from other.csv"),
+        (["--data", "typo.csv"], "cannot open typo.csv"),
+        (["max_depth=3"], "max_depth=3"),
+    ]:
+        assert named in refusal("train", *args, *slip, DMLC_TASK_ID=task, **variables)
+    treering("train", *args, DMLC_TASK_ID=task, **variables).finish()
+    assert re.search("going on from round [1-9]", tracker.finish().stderr)
+    assert Path("model.json").read_bytes() == reference.model
+
+
+def test_a_frozen_tracker_does_not_hold_the_survivors(long_job):
+    tracker, _, workers = start_by_hand(long_job[0], "--timeout", 2, "--rejoin-timeout", 3)
+    tracker.process.send_signal(signal.SIGSTOP)
     workers[1].process.kill()
-    text = Path("train.csv").read_text()
-    Path("train.csv").write_text(text[:-2] + ("1" if text[-2] != "1" else "2") + "\n")
-    for process in (
-        treering("train", *long_job[0], DMLC_TASK_ID=1, **variables),
-        workers[0],
-        tracker,
-    ):
-        assert "read other rows from train.csv" in process.finish(status=2).stderr
+    assert "silent for 5 s" in workers[0].finish(status=1).stderr
 
 
 def test_training_outlives_the_tracker(long_job):

@@ -128,7 +128,7 @@ class NaiveTree {
     }
     std::set<std::pair<double, std::uint32_t>> ordered;
     for (const auto& [code, total] : sums) ordered.emplace(rule_.weight(total), code);
-    const auto add_runs = [&](auto next, auto end) {
+    const auto add_runs = [&](auto next, const auto& end) {
       for (Test test{column.feature, 0, true}; next != end; ++next) {
         test.listed.insert(next->second);
         if (test.listed.size() < std::min(params_.max_cat_threshold, column.bins))

@@ -57,6 +57,7 @@ class Scenario {
       [](const message::GenerationOver& over) {
         return fmt::format("{} is over", over.generation);
       },
+      [](const message::Heartbeat&) { return std::string("heartbeat"); },
       [](const message::Done&) { return std::string("done"); },
       [](const message::Dismissed& d) { return fmt::format("dismissed: {}", d.failure.message); },
       [](const message::Failed& f) { return fmt::format("failed {}", f.failure.status); }};

@@ -1,0 +1,69 @@
+#include "tracker/console.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "base/file.h"
+
+namespace treering {
+namespace {
+
+constexpr std::size_t kBackedUpBytes = 1U << 20;
+constexpr std::size_t kMaxBytes = 64U << 20;
+
+}  // namespace
+
+struct Console::Shared {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::deque<std::pair<Stream, std::string>> queue;
+  bool closed = false;
+  std::atomic<std::size_t> unwritten = 0;
+  std::atomic<int> error = 0;
+
+  void run() {
+    while (true) {
+      std::unique_lock lock(mutex);
+      changed.wait(lock, [&] { return closed || !queue.empty(); });
+      if (closed) return;
+      const auto [stream, text] = std::move(queue.front());
+      queue.pop_front();
+      lock.unlock();
+      const bool written =
+          write_all(stream == Stream::kErrors ? STDERR_FILENO : STDOUT_FILENO, text);
+      if (!written && stream == Stream::kResults && errno != EPIPE) error = errno;
+      unwritten -= text.size();
+    }
+  }
+};
+
+Console::Console() : shared_(std::make_shared<Shared>()) {
+  // Detached, since it may be stuck in a write for good.
+  std::thread([shared = shared_] { shared->run(); }).detach();
+}
+
+Console::~Console() {
+  const std::scoped_lock lock(shared_->mutex);
+  shared_->closed = true;
+  shared_->changed.notify_one();
+}
+
+void Console::write(Stream stream, std::string text) {
+  if (text.empty() || (stream == Stream::kLog && shared_->unwritten > kMaxBytes)) return;
+  const std::scoped_lock lock(shared_->mutex);
+  shared_->unwritten += text.size();
+  shared_->queue.emplace_back(stream, std::move(text));
+  shared_->changed.notify_one();
+}
+
+bool Console::is_backed_up() const { return shared_->unwritten > kBackedUpBytes; }
+bool Console::is_idle() const { return shared_->unwritten == 0; }
+int Console::error() const { return shared_->error; }
+
+}  // namespace treering
