@@ -35,6 +35,8 @@ if(TREERING_WERROR)
 endif()
 if(TREERING_SANITIZE)
   add_compile_options(-fsanitize=${TREERING_SANITIZE} -fno-sanitize-recover=all)
+  # Instrumented code draws false warnings of this kind from GCC.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${TREERING_SANITIZE})
 endif()

@@ -22,7 +22,7 @@ class Options {
  public:
   Options(const std::string& name, const std::string& purpose, const std::string& example)
       : app_(purpose, "treering " + name) {
-    app_.footer("Example:\n  " + example);
+    app_.footer("Example:\n  " + example + "\n");
     app_.allow_extras();
   }
 

@@ -9,15 +9,15 @@ namespace treering {
 
 namespace {
 
-// "1,5", "1,234.5", "$12.50", "45 %"
+// "1,5", "1,234.5", "$12.50", "45 %", and the negatives of ledgers and typesetters: "(3.5)",
+// "3.5-", "−3.5"
 bool is_formatted_number(std::string_view cell) {
   constexpr std::string_view kDigits = "0123456789";
   const std::size_t size = cell.size();
-  for (const std::string_view unit : {"$", "-$", "%", "€", "£"}) {
-    if (cell.starts_with(unit)) cell = trim(cell.substr(unit.size()));
-    if (cell.ends_with(unit)) cell = trim(cell.substr(0, cell.size() - unit.size()));
+  for (const std::string_view mark : {"(", ")", "-", "−", "$", "€", "£", "%", "-"}) {
+    if (cell.starts_with(mark)) cell = trim(cell.substr(mark.size()));
+    if (cell.ends_with(mark)) cell = trim(cell.substr(0, cell.size() - mark.size()));
   }
-  if (cell.starts_with('-')) cell.remove_prefix(1);
   return cell.find_first_not_of("0123456789,.") == std::string_view::npos &&
          cell.find_first_of(kDigits) != std::string_view::npos &&
          (cell.size() < size || cell.find(',') != std::string_view::npos);

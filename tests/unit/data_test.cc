@@ -55,7 +55,15 @@ TEST(Cells, AreNarrowedByWayOfDouble) {
   classify("-0.0", value);
   EXPECT_FALSE(std::signbit(value));
   EXPECT_EQ(classify("1e39", value), CellKind::kLookalike);
-  EXPECT_EQ(classify("+-1", value), CellKind::kWord);
+}
+
+TEST(Cells, OtherSpellingsOfNumbersAreNotWords) {
+  float value = 0;
+  for (const char* cell :
+       {"1,5", "-1,234.5", "$-3", "-$3", "45 %", "3€", "($3.50)", "3.5-", "−3.5"})
+    EXPECT_EQ(classify(cell, value), CellKind::kLookalike) << cell;
+  for (const char* cell : {"+-1", "$$", "-", "18-24", "65+", "2013-01-01", "1.2.3"})
+    EXPECT_EQ(classify(cell, value), CellKind::kWord) << cell;
 }
 
 TEST(Categories, SortIntegersByValueAndTextByBytes) {
