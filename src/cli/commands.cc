@@ -12,9 +12,9 @@ namespace treering {
 
 void check_output(const std::string& output, const std::vector<std::string>& paths) {
   check_writable(output);
-  for (const std::string& path : paths) {
-    if (!would_list(path, output)) continue;
-    refuse("{} would overwrite or become part of {}; choose another place for it", output, path);
+  for (const std::string& pattern : paths) {
+    if (!would_list(pattern, output)) continue;
+    refuse("{} would overwrite or become part of {}; choose another place for it", output, pattern);
   }
 }
 

@@ -76,7 +76,7 @@ bool would_list(const std::string& pattern, const std::string& path) {
   return std::ranges::any_of(expand(pattern), [&](const std::string& match) {
     // A path that leads out of the match starts with "..", which counts as a marker.
     const fs::path below = file.lexically_relative(resolved(match));
-    return below == "." || std::none_of(below.begin(), below.end(), is_marker);
+    return below == "." || std::ranges::none_of(below, is_marker);
   });
 }
 
