@@ -22,21 +22,26 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
+
+function(add_cxx_options)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${ARGN}>")
+endfunction()
 
 # Equal bytes need every operation rounded as written: no fused multiply-add, and no fast-math from
 # the caller's flags. Dropping traps and errno changes no value, and lets loops vectorise.
-add_compile_options(-fno-fast-math -ffp-contract=off -fno-trapping-math -fno-math-errno)
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers)
+add_cxx_options(-fno-fast-math -ffp-contract=off -fno-trapping-math -fno-math-errno)
+add_cxx_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict)  # it fires inside std::string's own operator+
+  add_cxx_options(-Wno-restrict)  # it fires inside std::string's own operator+
 endif()
 if(TREERING_WERROR)
-  add_compile_options(-Werror)
+  add_cxx_options(-Werror)
 endif()
 if(TREERING_SANITIZE)
-  add_compile_options(-fsanitize=${TREERING_SANITIZE} -fno-sanitize-recover=all)
+  add_cxx_options(-fsanitize=${TREERING_SANITIZE} -fno-sanitize-recover=all)
   # Instrumented code draws false warnings of this kind from GCC.
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  add_cxx_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${TREERING_SANITIZE})
 endif()

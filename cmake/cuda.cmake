@@ -1,0 +1,52 @@
+# Finds nvcc. Sets TREERING_HAS_CUDA and, with it, two targets:
+#   treering_cuda_headers  for code that calls the CUDA runtime
+#   treering_cudart        the runtime itself
+# Only programs and modules link the runtime, so the tests can link the same objects to another.
+set(TREERING_CUDA AUTO CACHE STRING "Build the GPU trainer: ON, OFF, or AUTO for where nvcc is")
+set(TREERING_HAS_CUDA OFF)
+if(NOT TREERING_CUDA)
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin)
+  if(NOT CMAKE_CUDA_COMPILER)
+    unset(CMAKE_CUDA_COMPILER CACHE)
+    if(NOT TREERING_CUDA STREQUAL AUTO)
+      message(FATAL_ERROR "nvcc is missing. `make cuda` installs it; -DTREERING_CUDA=OFF does without.")
+    endif()
+    message(STATUS "There is no nvcc, so the GPU trainer and its tests are left out")
+    return()
+  endif()
+endif()
+
+# `native` fails on a machine without a GPU.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "GPU architectures, as in 75;80;90")
+endif()
+if(CCACHE_PROGRAM AND NOT DEFINED CMAKE_CUDA_COMPILER_LAUNCHER)
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
+endif()
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+enable_language(CUDA)
+set(TREERING_HAS_CUDA ON)
+
+# The shared arithmetic is constexpr, and must round as it does on the host. The PTX stays
+# uncompressed so that the tests can read and run it.
+string(APPEND CMAKE_CUDA_FLAGS
+  " -std=c++20 --expt-relaxed-constexpr -fmad=false -ftz=false -prec-div=true -prec-sqrt=true"
+  " --compress-mode=none -Xcompiler=-ffp-contract=off,-Wall,-Wextra")
+if(TREERING_WERROR)
+  string(APPEND CMAKE_CUDA_FLAGS " -Werror=all-warnings")
+endif()
+
+add_library(treering_cuda_headers INTERFACE)
+target_include_directories(treering_cuda_headers SYSTEM
+  INTERFACE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+
+# Linked statically, it starts on a machine with no driver.
+find_library(TREERING_CUDART cudart_static REQUIRED
+  HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} ${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}/lib)
+add_library(treering_cudart STATIC IMPORTED)
+set_target_properties(treering_cudart PROPERTIES IMPORTED_LOCATION ${TREERING_CUDART})
+target_link_libraries(treering_cudart INTERFACE Threads::Threads ${CMAKE_DL_LIBS} rt)
