@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace gpu_simulator {
+
+enum class Mishap : std::uint8_t { kNone, kFail, kHang };
+
+// The TREERING_SIMULATED_* variables, which docs/simulator.md explains.
+struct Settings {
+  std::vector<int> gpus;  // the physical number of each visible device
+  std::uint64_t seed = 0;
+  std::uint64_t memory = 0;
+  std::uint64_t driver = 0;
+  std::uint64_t step_limit = 0;
+  std::uint64_t failing_launch = 0;    // counted from 1
+  std::uint64_t fatal_collective = 0;  // counted from 1
+  Mishap nccl_setup = Mishap::kNone;
+  Mishap nccl_abort = Mishap::kNone;
+};
+
+// Aborts on a value that it cannot read: a test must not pass because its fault never came.
+Settings read_settings();
+
+}  // namespace gpu_simulator

@@ -1,0 +1,85 @@
+#include "gpu_simulator/runtime/kernels.h"
+
+#include <cxxabi.h>
+
+#include <cstdlib>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "gpu_simulator/base/fault.h"
+#include "gpu_simulator/interpreter/decoder.h"
+#include "gpu_simulator/ptx/fat_binary.h"
+
+namespace gpu_simulator {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::list<Image> images;
+  std::map<const void*, Kernel> kernels;
+};
+
+// Never destroyed, since other static objects' destructors may still launch.
+Registry& registry() {
+  static auto* const instance = new Registry;
+  return *instance;
+}
+
+}  // namespace
+
+const Module& Image::module() {
+  if (!module_) module_.emplace(find_ptx(wrapper_).text);
+  return *module_;
+}
+
+int Image::architecture() const { return find_ptx(wrapper_).architecture; }
+
+const Program& Kernel::program() try {
+  if (!program_) program_ = decode(image_->module(), symbol_);
+  return *program_;
+} catch (const Fault& fault) {
+  fail(fault.code, "{}\n  in kernel {}", fault.what(), name());
+}
+
+std::string Kernel::name() const {
+  const std::unique_ptr<char, decltype(&std::free)> plain(
+      abi::__cxa_demangle(symbol_, nullptr, nullptr, nullptr), std::free);
+  return plain ? plain.get() : symbol_;
+}
+
+Kernel& find_kernel(const void* function) {
+  const std::scoped_lock lock(registry().mutex);
+  const auto found = registry().kernels.find(function);
+  if (found == registry().kernels.end()) {
+    fail(cudaErrorInvalidDeviceFunction, "{} is not a kernel", function);
+  }
+  return found->second;
+}
+
+extern "C" {
+
+void** __cudaRegisterFatBinary(void* wrapper) {
+  const std::scoped_lock lock(registry().mutex);
+  return reinterpret_cast<void**>(&registry().images.emplace_back(wrapper));
+}
+
+void __cudaRegisterFunction(void** image, const char* function, char* /*device_function*/,
+                            const char* symbol, int /*thread_limit*/, void* /*thread*/,
+                            void* /*block*/, void* /*block_size*/, void* /*grid_size*/,
+                            int* /*warp_size*/) {
+  const std::scoped_lock lock(registry().mutex);
+  registry().kernels.insert_or_assign(function, Kernel(*reinterpret_cast<Image*>(image), symbol));
+}
+
+// Variables are read from the PTX, and the host has no way to reach them.
+void __cudaRegisterVar(void** /*image*/, char* /*variable*/, char* /*address*/,
+                       const char* /*symbol*/, int /*external*/, std::size_t /*size*/,
+                       int /*constant*/, int /*global*/) {}
+
+void __cudaRegisterFatBinaryEnd(void** /*image*/) {}
+void __cudaUnregisterFatBinary(void** /*image*/) {}
+
+}  // extern "C"
+
+}  // namespace gpu_simulator
