@@ -67,10 +67,21 @@ treering_layer(model src/model PUBLIC treering_base PRIVATE nlohmann_json::nlohm
 treering_layer(learn src/learn PUBLIC treering_data treering_model)
 treering_layer(cpu src/cpu PUBLIC treering_learn PRIVATE PkgConfig::highway)
 
+treering_layer(gpu src/gpu PUBLIC treering_learn)
+if(TREERING_HAS_CUDA)
+  file(GLOB gpu_sources CONFIGURE_DEPENDS src/gpu/cuda/*.cc src/gpu/kernels/*.cu)
+  target_link_libraries(treering_gpu PUBLIC treering_cuda_headers PRIVATE ${CMAKE_DL_LIBS})
+else()
+  set(gpu_sources src/gpu/absent/backend.cc)
+  add_library(treering_cudart INTERFACE)
+endif()
+target_sources(treering_gpu PRIVATE ${gpu_sources})
+
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cc)
 add_executable(treering ${cli_sources})
 target_link_libraries(treering
-  PRIVATE treering_cpu treering_tracker CLI11::CLI11 nlohmann_json::nlohmann_json)
+  PRIVATE treering_cpu treering_gpu treering_cudart treering_tracker
+  CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 include(GNUInstallDirs)
 install(TARGETS treering)

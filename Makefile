@@ -3,11 +3,13 @@ VENV ?= .venv
 JOBS ?= $(shell nproc)
 CMAKE_OPTIONS ?=
 PYTHON ?= python3
+override VENV := $(abspath $(VENV))
 export VENV PYTHON
 
-CXX_FILES = $(shell find include src tracker tests benchmarks -name '*.h' -o -name '*.cc' -o -name '*.inc')
+CXX_FILES = $(shell find include src tracker tests benchmarks examples \
+  -name '*.h' -o -name '*.cc' -o -name '*.inc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: build configure deps demo test test-full lint format bench clean
+.PHONY: build configure deps cuda demo test test-full lint format bench clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -20,6 +22,9 @@ configure: deps
 deps:
 	@scripts/install-system-packages
 
+cuda: deps
+	@scripts/install-cuda
+
 python-%: deps
 	@scripts/install-python-packages $*
 
@@ -27,7 +32,7 @@ demo: python-demo configure
 	cmake --build --preset release -j $(JOBS) --target treering
 	$(VENV)/bin/python examples/demo.py build/treering build/demo
 
-test: python-test build
+test: python-test cuda build
 	ctest --preset release -j $(JOBS)
 	$(VENV)/bin/pytest
 
@@ -38,7 +43,7 @@ test-full: test
 	ctest --preset sanitize -j $(JOBS)
 	TREERING_BUILD=build/sanitize $(VENV)/bin/pytest
 
-lint: python-lint configure
+lint: python-lint cuda configure
 	@echo clang-format; $(VENV)/bin/clang-format --dry-run --Werror $(CXX_FILES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check

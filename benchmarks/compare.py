@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import lightgbm
-import numpy as np
 import xgboost
 from trainers import Run
-from workloads import WORKLOADS, Workload
+from workloads import WORKLOADS, Workload, logloss
 
 TEST_ROWS = 100_000
 
@@ -31,8 +30,7 @@ def measure(workload: Workload, runs: list[Run], repeats: int, build: Path) -> l
                 seconds[run].append(run.train(workload, folder, build))
                 print(f"{run}: {seconds[run][-1]:.2f} s", file=sys.stderr)
                 if run not in losses:
-                    p = run.predict(folder, x).astype(np.float64)
-                    losses[run] = float(-np.log(np.where(labels == 1, p, 1 - p)).mean())
+                    losses[run] = logloss(labels, run.predict(folder, x))
     median = {run: statistics.median(times) for run, times in seconds.items()}
     return [
         {

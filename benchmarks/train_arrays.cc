@@ -1,7 +1,8 @@
 // Times training from arrays in memory to the finished model, as the peers are timed.
 // Usage: treering-bench-train FOLDER FEATURES ROUNDS MODEL [key=value]...
 // FOLDER holds raw arrays: labels, values, and for sparse data offsets and features. In a job, each
-// worker takes its share of the rows. Rank 0 prints the seconds.
+// worker takes its share of the rows. Rank 0 prints the seconds: in all, and before the first
+// round.
 
 #include <filesystem>
 
@@ -10,6 +11,7 @@
 #include "base/text.h"
 #include "collective/session.h"
 #include "cpu/cpu_device.h"
+#include "gpu/worker_gpus.h"
 #include "learn/trainer.h"
 #include "model/model_file.h"
 
@@ -70,13 +72,20 @@ void run(const std::vector<std::string>& words) {
     group.barrier();
     const Clock::time_point start = Clock::now();
     ThreadPool pool(session.threads_for(params.nthread));
-    Trainer trainer(params, schedule, std::move(data), cpu_device(pool, choose_kernels()), pool);
+    gpu::WorkerGpus gpus(params.gpus);
+    gpus.place(group);
+    if (!gpus.cpu_warning().empty()) throw Error(gpus.cpu_warning());
+    Trainer trainer(params, schedule, std::move(data),
+                    gpus.count() > 0 ? gpus.device(pool) : cpu_device(pool, choose_kernels()),
+                    pool);
     trainer.synchronise(group);
+    const auto connection = gpus.connect(group);
+    const double set_up = seconds_between(start);
     while (!trainer.done()) trainer.boost(group);
     const Model model = trainer.model();
     const double seconds = group.allreduce_value(seconds_between(start), max_of<double>());
     if (group.rank() != 0) return;
-    session.print_line(0, fmt::format("{:.4f}", seconds));
+    session.print_line(0, fmt::format("{:.4f} {:.4f}", seconds, set_up));
     AtomicFile file(words[3]);
     file.write(to_json(model));
     file.commit();

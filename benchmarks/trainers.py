@@ -1,4 +1,7 @@
-"""Runs each trainer in fresh processes, timed from arrays in memory to the finished model."""
+"""Runs each trainer in fresh processes, timed from arrays in memory to the finished model.
+
+Peers are imported where they are used, since a machine with a GPU may have neither.
+"""
 
 import multiprocessing
 import subprocess
@@ -9,8 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import lightgbm
-import xgboost
 from workloads import Matrix, Workload
 
 ETA = 0.1
@@ -25,16 +26,19 @@ class Run:
     trainer: str
     workers: int
     threads: int
+    device: str = "cpu"
 
     def train(self, workload: Workload, folder: Path, build: Path) -> float:
         """Returns the seconds, and leaves the model in `folder`."""
         if self.trainer == "treering":
             return self._treering(workload, folder, build)
         with ProcessPoolExecutor(self.workers, multiprocessing.get_context("spawn")) as pool:
-            if self.trainer != "xgboost":
+            if self.trainer.startswith("lightgbm"):
                 return pool.submit(self._lightgbm, workload, folder).result(LIMIT_SECONDS)
             if self.workers == 1:
                 return pool.submit(self._xgboost, workload, folder, {}).result(LIMIT_SECONDS)
+            import xgboost
+
             tracker = xgboost.RabitTracker(self.workers, host_ip="127.0.0.1")
             tracker.start()
             job = tracker.worker_args()
@@ -44,7 +48,11 @@ class Run:
 
     def predict(self, folder: Path, x: Matrix) -> Any:
         if self.trainer.startswith("lightgbm"):
+            import lightgbm
+
             return lightgbm.Booster(model_file=folder / "model.txt").predict(x)
+        import xgboost
+
         return xgboost.Booster(model_file=folder / "model.json").inplace_predict(x)
 
     def _params(self, workload: Workload) -> dict[str, Any]:
@@ -54,6 +62,7 @@ class Run:
             "max_depth": workload.depth,
             "max_bin": BINS,
             "nthread": self.threads,
+            "device": self.device,
         }
 
     def _treering(self, workload: Workload, folder: Path, build: Path) -> float:
@@ -62,9 +71,14 @@ class Run:
         command += [f"{name}={value}" for name, value in self._params(workload).items()]
         if self.workers > 1:
             command = [build / "treering", "run", "-np", self.workers, "--", *command]
-        return float(subprocess.check_output(list(map(str, command)), timeout=LIMIT_SECONDS))
+        output = subprocess.check_output(list(map(str, command)), timeout=LIMIT_SECONDS)
+        return float(output.split()[0])
 
     def _xgboost(self, workload: Workload, folder: Path, job: dict[str, Any]) -> float:
+        import xgboost
+
+        if self.trainer == "xgboost-cupy":
+            import cupy
         x, labels = workload.load(folder)
         with xgboost.collective.CommunicatorContext(**job) if job else nullcontext():
             rank = xgboost.collective.get_rank()
@@ -73,7 +87,12 @@ class Run:
             if job:
                 xgboost.collective.allreduce(labels[:1].copy(), xgboost.collective.Op.SUM)
             start = time.perf_counter()
-            data = xgboost.QuantileDMatrix(x, labels, max_bin=BINS, nthread=self.threads)
+            if self.trainer == "xgboost-cupy":
+                x, labels = cupy.asarray(x), cupy.asarray(labels)
+            if self.trainer == "xgboost-dmatrix":
+                data = xgboost.DMatrix(x, labels, nthread=self.threads)
+            else:
+                data = xgboost.QuantileDMatrix(x, labels, max_bin=BINS, nthread=self.threads)
             model = xgboost.train(self._params(workload), data, workload.rounds)
             seconds = time.perf_counter() - start
             if rank == 0:
@@ -81,6 +100,8 @@ class Run:
         return seconds
 
     def _lightgbm(self, workload: Workload, folder: Path) -> float:
+        import lightgbm
+
         x, labels = workload.load(folder)
         params = {
             **self._params(workload),

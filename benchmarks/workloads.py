@@ -62,6 +62,11 @@ class Workload:
         return scipy.sparse.csr_matrix((values, features, offsets), shape), labels
 
 
+def logloss(labels: Labels, predictions: Labels) -> float:
+    p = predictions.astype(np.float64)
+    return float(-np.log(np.where(labels == 1, p, 1 - p)).mean())
+
+
 WORKLOADS = {
     "tall": Workload(900_000, 28, rounds=100, depth=8),
     "wide": Workload(90_000, 500, rounds=30, depth=6),

@@ -9,7 +9,13 @@ if(NOT TREERING_CUDA)
 endif()
 
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
-  find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin)
+  set(toolkit /usr/local/cuda)
+  if(DEFINED ENV{CUDA_HOME})
+    set(toolkit $ENV{CUDA_HOME})
+  endif()
+  # The last two are where `make cuda` puts it.
+  find_program(CMAKE_CUDA_COMPILER nvcc
+    PATHS ${toolkit}/bin $ENV{VENV}/cuda/bin ${PROJECT_SOURCE_DIR}/.venv/cuda/bin)
   if(NOT CMAKE_CUDA_COMPILER)
     unset(CMAKE_CUDA_COMPILER CACHE)
     if(NOT TREERING_CUDA STREQUAL AUTO)
@@ -31,10 +37,15 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
 set(TREERING_HAS_CUDA ON)
 
+# CMake before 3.25.2 does not know that nvcc has C++20.
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+
 # The shared arithmetic is constexpr, and must round as it does on the host. The PTX stays
 # uncompressed so that the tests can read and run it.
 string(APPEND CMAKE_CUDA_FLAGS
-  " -std=c++20 --expt-relaxed-constexpr -fmad=false -ftz=false -prec-div=true -prec-sqrt=true"
+  " --expt-relaxed-constexpr -fmad=false -ftz=false -prec-div=true -prec-sqrt=true"
   " --compress-mode=none -Xcompiler=-ffp-contract=off,-Wall,-Wextra")
 if(TREERING_WERROR)
   string(APPEND CMAKE_CUDA_FLAGS " -Werror=all-warnings")

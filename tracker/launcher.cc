@@ -52,10 +52,11 @@ std::vector<int> stop_signals() {
 
 class Launcher {
  public:
-  Launcher(Program program, const TrackerOptions& options)
+  Launcher(Program program, const LaunchOptions& options)
       : program_(std::move(program)),
-        pids_(options.workers),
-        server_(reactor_, console_, {"127.0.0.1", 0}, Token(secret_), options,
+        gpus_(options.gpus),
+        pids_(options.job.workers),
+        server_(reactor_, console_, {"127.0.0.1", 0}, Token(secret_), options.job,
                 {.on_end = [this](int status) { stop(status); },
                  .kill = [this](auto kill) { children_.signal(pids_[kill.task], SIGKILL); },
                  .restart = [this](auto restart) { start(restart.task, restart.attempt); }}) {}
@@ -81,14 +82,18 @@ class Launcher {
   };
 
   void start(std::uint32_t task, std::uint32_t attempt) {
-    ChildProcesses::Child child =
-        children_.start(program_, {{"DMLC_TRACKER_URI", server_.address().host},
-                                   {"DMLC_TRACKER_PORT", std::to_string(server_.address().port)},
-                                   {"DMLC_NUM_WORKER", std::to_string(pids_.size())},
-                                   {"DMLC_TASK_ID", std::to_string(task)},
-                                   {"DMLC_NUM_ATTEMPT", std::to_string(attempt)},
-                                   {"DMLC_ROLE", "worker"},
-                                   {"TREERING_TOKEN", secret_}});
+    std::map<std::string, std::string> variables = {
+        {"DMLC_TRACKER_URI", server_.address().host},
+        {"DMLC_TRACKER_PORT", std::to_string(server_.address().port)},
+        {"DMLC_NUM_WORKER", std::to_string(pids_.size())},
+        {"DMLC_TASK_ID", std::to_string(task)},
+        {"DMLC_NUM_ATTEMPT", std::to_string(attempt)},
+        {"DMLC_ROLE", "worker"},
+        {"TREERING_TOKEN", secret_}};
+    if (!gpus_.empty()) variables["TREERING_GPUS"] = std::to_string(gpus_[task]);
+    // Histograms are large, and for those the ring moves the fewest bytes.
+    if (!environment_variable("NCCL_ALGO")) variables["NCCL_ALGO"] = "Ring";
+    ChildProcesses::Child child = children_.start(program_, variables);
     pids_[task] = child.pid;
     const auto worker = workers_[child.pid] = std::make_shared<Worker>(Worker{task});
     relay(worker, std::move(child.output), Console::Stream::kResults, "");
@@ -152,6 +157,7 @@ class Launcher {
   Console console_;
   Reactor reactor_;
   Program program_;
+  std::vector<std::uint32_t> gpus_;
   std::vector<pid_t> pids_;  // each task's latest
   std::map<pid_t, std::shared_ptr<Worker>> workers_;
   std::string secret_ = random_hex(32);
@@ -162,7 +168,7 @@ class Launcher {
 
 }  // namespace
 
-int launch_locally(const Program& program, const TrackerOptions& options) {
+int launch_locally(const Program& program, const LaunchOptions& options) {
   return Launcher(program, options).run();
 }
 

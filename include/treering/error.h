@@ -16,4 +16,11 @@ class InputError : public Error {
   using Error::Error;
 };
 
+// This process cannot go on, but a new one could: its GPU failed, for one. A worker exits with
+// status 1 and leaves the job running, so that it is restarted.
+class WorkerError : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace treering

@@ -27,6 +27,32 @@ constexpr T magnitude(T x) {
   return x < 0 ? -x : x;
 }
 
+template <class T>
+constexpr bool is_nan(T x) {
+  return x != x;  // NOLINT(misc-redundant-expression): std::isnan is not constexpr
+}
+
+// How many of some ascending values are at most `limit`.
+template <class T>
+constexpr std::uint32_t count_up_to(const T* values, std::uint32_t size, T limit) {
+  std::uint32_t count = 0;
+  while (count < size) {
+    const std::uint32_t middle = count + (size - count) / 2;
+    if (values[middle] <= limit) {
+      count = middle + 1;
+    } else {
+      size = middle;
+    }
+  }
+  return count;
+}
+
+template <class T>
+constexpr bool is_among(const T* ascending, std::uint32_t size, T value) {
+  const std::uint32_t count = count_up_to(ascending, size, value);
+  return count > 0 && ascending[count - 1] == value;
+}
+
 // Within 2 ulp. Arguments are clamped so that the result is a normal float.
 constexpr float exact_exp(float x) {
   constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits

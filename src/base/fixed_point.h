@@ -34,8 +34,16 @@ constexpr std::int64_t to_fixed_positive(double scaled) {
 // needs no scale, and so no agreement between workers beforehand.
 class ExactSum {
  public:
-  // Call `carry` at least every 2^31 values, and before adding two sums up.
-  constexpr void add(double value) {
+  static constexpr unsigned kLimbBits = 32;
+  using Limbs = std::array<std::int64_t, 2048 / kLimbBits + 4>;
+
+  // What one value adds to three limbs in a row.
+  struct Term {
+    unsigned first_limb;
+    std::array<std::int64_t, 3> parts;
+  };
+
+  static constexpr Term term_of(double value) {
     const auto bits = std::bit_cast<std::uint64_t>(value);
     const auto exponent = static_cast<unsigned>(bits >> 52) & 0x7FFU;
     const std::uint64_t digits =
@@ -44,10 +52,22 @@ class ExactSum {
     const unsigned shift = position % kLimbBits;
     const std::uint64_t high = digits >> (kLimbBits - shift);
     const std::int64_t sign = 1 - 2 * static_cast<std::int64_t>(bits >> 63);
-    std::int64_t* const limb = &limbs_[position / kLimbBits];
-    limb[0] += sign * static_cast<std::uint32_t>(digits << shift);
-    limb[1] += sign * static_cast<std::uint32_t>(high);
-    limb[2] += sign * static_cast<std::int64_t>(high >> kLimbBits);
+    return {position / kLimbBits,
+            {sign * static_cast<std::uint32_t>(digits << shift),
+             sign * static_cast<std::uint32_t>(high),
+             sign * static_cast<std::int64_t>(high >> kLimbBits)}};
+  }
+
+  ExactSum() = default;
+  // From the sums of up to 2^31 terms.
+  explicit ExactSum(const Limbs& limbs) : limbs_(limbs) { carry(); }
+
+  // Call `carry` at least every 2^31 values, and before adding two sums up.
+  constexpr void add(double value) {
+    const auto [first_limb, parts] = term_of(value);
+    limbs_[first_limb] += parts[0];
+    limbs_[first_limb + 1] += parts[1];
+    limbs_[first_limb + 2] += parts[2];
   }
 
   void carry();
@@ -55,8 +75,7 @@ class ExactSum {
   double value() const;
 
  private:
-  static constexpr unsigned kLimbBits = 32;
-  std::array<std::int64_t, 2048 / kLimbBits + 4> limbs_{};
+  Limbs limbs_{};
 };
 
 }  // namespace treering

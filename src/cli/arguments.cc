@@ -126,23 +126,42 @@ void add_data_options(Options& options, DataOptions& data) {
 }
 
 // Returns the option for the number of workers, and then the others.
-std::vector<CLI::Option*> add_job_options(Options& options, TrackerOptions& job, bool launches) {
+std::vector<CLI::Option*> add_job_options(Options& options, TrackerOptions& job,
+                                          const std::string& workers_help) {
   job.timeouts.silence = seconds_from_environment("TREERING_TIMEOUT", job.timeouts.silence);
-  std::vector added = {
-      options.number("--workers", "N",
-                     launches ? "Start N workers on this machine" : "The number of workers", 1U,
-                     kMaxWorkers, job.workers),
+  return {
+      options.number("--workers", "N", workers_help, 1U, kMaxWorkers, job.workers),
       options.number("--timeout", "SECONDS", "Silence after which a worker is dead (default 30)",
                      0.1, kMaxTimeout, job.timeouts.silence),
       options.number("--rejoin-timeout", "SECONDS",
                      "How long to wait for a missing worker (default 600)", 0.1, kMaxTimeout,
                      job.timeouts.rejoin)};
-  if (launches) {
-    job.max_restarts = kDefaultRestarts;
-    added.push_back(options.number("--max-restarts", "K", "Restarts for each worker (default 3)",
-                                   0U, kMaxCount, job.max_restarts));
-  }
+}
+
+std::vector<CLI::Option*> add_launch_options(Options& options, LaunchOptions& launch) {
+  auto added = add_job_options(options, launch.job, "Start N workers on this machine");
+  launch.job.max_restarts = kDefaultRestarts;
+  added.push_back(options.number("--max-restarts", "K", "Restarts for each worker (default 3)", 0U,
+                                 kMaxCount, launch.job.max_restarts));
+  const auto take_counts = [&launch](const std::string& given) {
+    launch.gpus.clear();
+    for (const std::string& part : split(given, ',')) {
+      launch.gpus.push_back(parse_as<std::uint32_t>(trim(part)).value_or(UINT32_MAX));
+    }
+    if (!launch.gpus.empty() && std::ranges::max(launch.gpus) <= kMaxGpus) return;
+    refuse("--gpus-per-worker is {}, but must be whole numbers from 0 to {}, as in 2 or 1,3",
+           quote(given), kMaxGpus);
+  };
+  added.push_back(options.add("--gpus-per-worker", "N,...",
+                              "One count of GPUs for all workers, or one for each", take_counts));
   return added;
+}
+
+void give_each_worker_a_count(LaunchOptions& launch) {
+  if (launch.gpus.size() == 1) launch.gpus.resize(launch.job.workers, launch.gpus[0]);
+  if (launch.gpus.empty() || launch.gpus.size() == launch.job.workers) return;
+  refuse("--gpus-per-worker has {} counts for {}; give one for all, or one for each",
+         launch.gpus.size(), count_of(launch.job.workers, "worker"));
 }
 
 NamedPath parse_valid(const std::string& given) {
@@ -163,7 +182,7 @@ NamedPath parse_valid(const std::string& given) {
 
 Command parse_train(const Words& words) {
   TrainCommand command;
-  TrackerOptions job;
+  LaunchOptions launch;
   std::vector<NamedPath>& sets = command.data.sets;
   sets.push_back({.name = "train"});
   bool is_worker = false;
@@ -188,7 +207,7 @@ Command parse_train(const Words& words) {
                  command.schedule.early_stopping);
   options.text("--model", "FILE", "Where the model goes (default model.json)", command.model);
   options.text("--report", "FILE", "Where a JSON record of the run goes", command.report);
-  const auto job_options = add_job_options(options, job, true);
+  const auto job_options = add_launch_options(options, launch);
   // Marks the copies of this command that --workers starts.
   options.flag("--as-worker", "", true, is_worker)->group("");
 
@@ -217,7 +236,8 @@ Command parse_train(const Words& words) {
              option->get_name());
     }
   } else if (!is_worker) {
-    command.launch = job;
+    give_each_worker_a_count(launch);
+    command.launch = launch;
     command.worker_command = {"treering", "train", "--as-worker"};
     command.worker_command.insert(command.worker_command.end(), words.begin(), words.end());
   }
@@ -242,7 +262,14 @@ Command parse_predict(const Words& words) {
   options.flag("--class", "Print the likeliest class", Prediction::kClass, command.kind)
       ->excludes(margin)
       ->excludes(leaf);
-  options.parse(words);
+  Params device;
+  const auto set_device = [&](const std::string& given) { device.set("device", given); };
+  options.add("--device", "cpu|cuda|cuda:N", "Where to walk the trees (default cpu)", set_device);
+  for (const std::string& word : options.parse(words, true)) {
+    if (!word.starts_with("device=")) options.wrong("unexpected " + quote(word));
+    set_device(word.substr(word.find('=') + 1));
+  }
+  command.gpu = device.gpus;
   return command;
 }
 
@@ -266,7 +293,7 @@ Command parse_run(const Words& words) {
       "Runs the command after -- as the workers of a job, and restarts those that die.\n"
       "-np N is short for --workers N.",
       "treering run -np 4 -- treering train --data train.csv");
-  add_job_options(options, command.job, true)[0]->required();
+  add_launch_options(options, command.launch)[0]->required();
   // As with mpirun, the command may also start at the first word that is no option or value.
   Words own;
   auto word = words.begin();
@@ -279,6 +306,7 @@ Command parse_run(const Words& words) {
   if (word != words.end() && *word == "--") ++word;
   command.command.assign(word, words.end());
   options.parse(own);
+  give_each_worker_a_count(command.launch);
   if (command.command.empty()) options.wrong("give the workers' command after --");
   return command;
 }
@@ -289,7 +317,7 @@ Command parse_tracker(const Words& words) {
       "tracker",
       "Tracks a job whose workers something else starts, and prints the variables they need.",
       "TREERING_TOKEN=$(cat secret) treering tracker --workers 8 --host node-a --port 9091");
-  add_job_options(options, command.job, false)[0]->required();
+  add_job_options(options, command.job, "The number of workers")[0]->required();
   options.text("--host", "ADDRESS", "Where to listen (default 127.0.0.1, this machine only)",
                command.address.host);
   options.number<std::uint16_t>("--port", "P", "The port (default: any free one)", 0, UINT16_MAX,

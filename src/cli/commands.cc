@@ -29,7 +29,7 @@ int execute(const DumpCommand& command) {
 }
 
 int execute(const RunCommand& command) {
-  return launch_locally({command.command[0], command.command}, command.job);
+  return launch_locally({command.command[0], command.command}, command.launch);
 }
 
 int execute(const TrackerCommand& command) {

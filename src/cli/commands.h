@@ -11,7 +11,7 @@
 #include "learn/params.h"
 #include "learn/trainer.h"
 #include "model/dump.h"
-#include "tracker/tracker.h"
+#include "tracker/launcher.h"
 
 namespace treering {
 
@@ -21,7 +21,7 @@ struct TrainCommand {
   Schedule schedule;
   std::string model = "model.json";
   std::optional<std::string> report;
-  std::optional<TrackerOptions> launch;  // start workers, instead of being one
+  std::optional<LaunchOptions> launch;  // start workers, instead of being one
   std::vector<std::string> worker_command;
 };
 
@@ -34,6 +34,7 @@ struct PredictCommand {
   std::optional<std::string> output;
   std::optional<std::uint32_t> rounds;
   Prediction kind = Prediction::kValue;
+  GpuRequest gpu;
 };
 
 struct DumpCommand {
@@ -43,7 +44,7 @@ struct DumpCommand {
 };
 
 struct RunCommand {
-  TrackerOptions job;
+  LaunchOptions launch;
   std::vector<std::string> command;
 };
 

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "data/categories.h"
 #include "data/shard.h"
+#include "gpu/backend.h"
 #include "model/model_file.h"
 #include "model/predictor.h"
 
@@ -13,7 +14,7 @@ namespace treering {
 namespace {
 
 // Bounds the memory for margins and leaves, however many classes or trees there are.
-constexpr std::size_t kRowsAtOnce = 256;
+constexpr std::size_t kValuesAtOnce = 1U << 20;
 
 std::string csv_field(const std::string& text) {
   if (text.find_first_of(",\"\n\r") == std::string::npos) return text;
@@ -25,12 +26,14 @@ std::string csv_field(const std::string& text) {
 // Turns rows into lines of output. One for each thread.
 class LineWriter {
  public:
-  LineWriter(const Model& model, Prediction kind)
-      : model_(model), kind_(kind), predictor_(model.schema.features) {}
+  LineWriter(const Model& model, Prediction kind, std::shared_ptr<ModelWalker> walker)
+      : model_(model), kind_(kind), walker_(std::move(walker)) {}
 
   std::string lines_for(const Rows& rows) {
-    for (std::size_t first = 0; first < rows.count; first += kRowsAtOnce) {
-      const Rows some = rows.slice(first, std::min(first + kRowsAtOnce, rows.count));
+    const std::size_t width = kind_ == Prediction::kLeaf ? model_.trees.size() : model_.outputs();
+    const std::size_t at_once = divide_up(kValuesAtOnce, width + 1);
+    for (std::size_t first = 0; first < rows.count; first += at_once) {
+      const Rows some = rows.slice(first, std::min(first + at_once, rows.count));
       if (kind_ == Prediction::kLeaf) {
         add_leaves(some);
       } else {
@@ -44,7 +47,7 @@ class LineWriter {
   void add_leaves(const Rows& rows) {
     const std::size_t trees = model_.trees.size();
     std::vector<std::uint32_t> leaves(rows.count * trees);
-    predictor_.find_leaves(model_.trees, rows, leaves);
+    walker_->find_leaves(rows, leaves);
     for (std::size_t row = 0; row < rows.count; ++row) {
       fmt::format_to(std::back_inserter(out_), "{}\n",
                      fmt::join(std::span(leaves).subspan(row * trees, trees), ","));
@@ -60,7 +63,7 @@ class LineWriter {
       std::fill_n(margins.output(k), rows.count,
                   base_margin(model_.objective, model_.base_score[k]));
     }
-    predictor_.add_trees(model_.trees, rows, margins);
+    walker_->add_trees(rows, margins);
     transform(model_.objective, margins.view(), predictions);
     const Scores<const float> shown = (kind_ == Prediction::kMargin ? margins : predictions).view();
     for (std::size_t row = 0; row < rows.count; ++row) {
@@ -84,9 +87,22 @@ class LineWriter {
 
   const Model& model_;
   Prediction kind_;
-  Predictor predictor_;
+  std::shared_ptr<ModelWalker> walker_;
   std::string out_;
 };
+
+// Null if the CPU is to predict.
+std::shared_ptr<ModelWalker> walker_on_gpu(const Model& model, const GpuRequest& request) {
+  if (!request.wanted) return nullptr;
+  const gpu::Inventory found = gpu::find_gpus();
+  if (found.gpus.empty()) {
+    log_notice(
+        fmt::format("warning: {}, so the CPU takes over; the results are the same", found.problem));
+    return nullptr;
+  }
+  gpu::check_wish({host_name(), request, found.gpus}, false);
+  return gpu::gpu_walker(model, request.first.value_or(found.gpus[0].number));
+}
 
 Model load_for(const PredictCommand& command) {
   Model model = load_model(command.model);
@@ -118,7 +134,7 @@ int execute(const PredictCommand& command) {
         "the first line of {} looks like a header and is left out; if it is a row, add --no-header",
         dialect.path));
   }
-  const Shard shard(source, 0, 1, roles, Match::kNeededColumns);
+  const Shard shard(source, {}, roles, Match::kNeededColumns);
   const ParseRules rules{.types = column_types(model.schema)};
   const Encoder encoder(model.schema);
   std::optional<AtomicFile> file;
@@ -129,7 +145,11 @@ int execute(const PredictCommand& command) {
 
   // A few chunks at a time, so that the data need not fit in memory.
   ThreadPool pool(usable_cores());
-  std::vector<LineWriter> writers(pool.size(), LineWriter(model, command.kind));
+  const std::shared_ptr<ModelWalker> on_gpu = walker_on_gpu(model, command.gpu);
+  std::vector<LineWriter> writers;
+  while (writers.size() < pool.size()) {
+    writers.emplace_back(model, command.kind, on_gpu ? on_gpu : cpu_walker(model));
+  }
   const std::size_t batch = 2 * pool.size();
   for (std::size_t first = 0; first < shard.size(); first += batch) {
     std::vector<std::string> texts(std::min(batch, shard.size() - first));

@@ -18,8 +18,9 @@ std::string report_json(const RunFacts& facts) {
                  {"workers", workers},
                  {"restarts", facts.session.restarts()},
                  {"resumed_from", 0},
-                 {"gpus", std::vector<int>(workers, 0)},
-                 {"transport", workers > 1 ? "tcp" : "none"},
+                 {"rows_by_rank", facts.rows_by_rank},
+                 {"gpus", facts.gpus.transport().gpus},
+                 {"transport", facts.gpus.transport_name()},
                  {"seconds", facts.session.job_seconds()},
                  {"threads", facts.threads},
                  {"simd", facts.simd}};

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "collective/session.h"
+#include "gpu/worker_gpus.h"
 #include "learn/trainer.h"
 
 namespace treering {
@@ -13,6 +14,8 @@ struct RunFacts {
   const Trainer& trainer;
   const Params& params;
   const Session& session;
+  const gpu::WorkerGpus& gpus;
+  std::vector<std::uint64_t> rows_by_rank;
   std::uint32_t features = 0;
   std::string model_sha256;
   std::string_view simd;

@@ -9,6 +9,7 @@
 #include "collective/agree.h"
 #include "collective/session.h"
 #include "cpu/cpu_device.h"
+#include "gpu/worker_gpus.h"
 #include "model/model_file.h"
 #include "tracker/launcher.h"
 
@@ -44,7 +45,7 @@ std::vector<Setting> shared_settings(const TrainCommand& command) {
 class TrainingWorker {
  public:
   TrainingWorker(const TrainCommand& command, Session& session)
-      : command_(command), session_(session) {}
+      : command_(command), session_(session), gpus_(command.params.gpus) {}
 
   void work(Group& group) {
     speaks_ = group.rank() == 0;
@@ -54,6 +55,9 @@ class TrainingWorker {
     });
     Trainer& trainer = prepare(group);
     trainer.synchronise(group);
+    const auto connection = gpus_.connect(group);
+    warn("transport", speaks_ ? gpus_.transport_notice() : "");
+    tell("devices", gpus_.layout(group));
     session_.resumed(fmt::format("round {}", trainer.records().size()));
     print_rounds(trainer);
     while (!trainer.done()) {
@@ -70,16 +74,14 @@ class TrainingWorker {
     const Params& params = command_.params;
     ThreadPool& pool = pool_ ? *pool_ : pool_.emplace(session_.threads_for(params.nthread));
     Loader& loader = loader_ ? *loader_ : loader_.emplace(command_.data, pool);
-    if (params.wants_gpu) {
-      session_.notice(
-          "device",
-          "warning: this build has no GPU trainer, so the CPU trains; the model is the same");
-    }
-    loader.load(group);
+    gpus_.place(group);
+    warn("device", gpus_.cpu_warning());
+    loader.load(group, std::max<std::size_t>(gpus_.count(), 1));
     tell("data", fmt::format("training on {}; {} with {}", loader.summary(),
                              count_of(group.size(), "worker"), count_of(pool.size(), "thread")));
     if (trainer_) return *trainer_;
-    return trainer_.emplace(params, command_.schedule, loader.take(), cpu_device(pool, kernels_),
+    return trainer_.emplace(params, command_.schedule, loader.take(),
+                            gpus_.count() > 0 ? gpus_.device(pool) : cpu_device(pool, kernels_),
                             pool);
   }
 
@@ -103,8 +105,9 @@ class TrainingWorker {
     model_file.write(json);
     if (command_.report) {
       AtomicFile report_file(*command_.report);
-      report_file.write(report_json({trainer, command_.params, session_, model.schema.features,
-                                     digest, kernels_.name, pool_.value().size()}));
+      report_file.write(
+          report_json({trainer, command_.params, session_, gpus_, loader_.value().rows_by_rank(),
+                       model.schema.features, digest, kernels_.name, pool_.value().size()}));
       report_file.commit();
     }
     model_file.commit();
@@ -119,13 +122,18 @@ class TrainingWorker {
   }
 
   void tell(const std::string& topic, const std::string& text) {
-    if (speaks_ && !command_.params.silent) session_.notice(topic, text);
+    if (speaks_ && !command_.params.silent) warn(topic, text);
+  }
+
+  void warn(const std::string& topic, const std::string& text) {
+    if (!text.empty()) session_.notice(topic, text);
   }
 
   const TrainCommand& command_;
   Session& session_;
   const Kernels kernels_ = choose_kernels();
   bool speaks_ = false;
+  gpu::WorkerGpus gpus_;
   std::optional<ThreadPool> pool_;
   std::optional<Loader> loader_;
   std::optional<Trainer> trainer_;
@@ -148,6 +156,8 @@ int execute(const TrainCommand& command) {
     TrainingWorker worker(command, session);
     session.run([&](Group& group) { worker.work(group); });
     return 0;
+  } catch (const WorkerError&) {
+    throw;  // the job goes on without this process
   } catch (const std::exception& error) {
     const Failure failure = describe(error);
     if (!session.fail_job(failure)) log_error(failure.message);

@@ -37,6 +37,9 @@ class Group {
   bool established() const { return established_; }
   std::uint64_t calls() const { return calls_; }
 
+  // See Mesh::check.
+  void check(double waited) const { mesh_.check(waited); }
+
   void allreduce(std::span<std::byte> data, const Reducer& reducer);
 
   // Afterwards only this rank's chunk, from byte edges[rank] to edges[rank + 1], has meaning.

@@ -5,6 +5,7 @@
 #include "cpu/histograms.h"
 #include "cpu/partition.h"
 #include "cpu/split_search.h"
+#include "learn/auc.h"
 #include "learn/exchange.h"
 #include "model/predictor.h"
 
@@ -38,7 +39,7 @@ class CpuDevice final : public Device {
     }
   }
 
-  std::vector<GradientPair> compute_gradients(const RowSample& sample) override {
+  std::vector<GradientPair> compute_gradients(const RowSample& sample, Group& group) override {
     partition_.draw_sample(sample, setup_.data.sets[0]);
     const Scores<GradientPair> out{gradients_.data(), matrix_.rows(), setup_.outputs,
                                    matrix_.rows()};
@@ -53,14 +54,17 @@ class CpuDevice final : public Device {
                       larger(overall[k].hessian, of_thread[k].hessian)};
       }
     }
+    group.allreduce(overall, max_of<float>());
     return overall;
   }
 
-  std::vector<GradientSum> sum_gradients(std::span<const GradientScale> scales) override {
+  std::vector<GradientSum> sum_gradients(std::span<const GradientScale> scales,
+                                         Group& group) override {
     scales_.assign(scales.begin(), scales.end());
     partition_.reset();
     std::vector<GradientSum> totals(scales.size());
     for (std::size_t k = 0; k < totals.size(); ++k) totals[k] = builder_.sum_root(gradients_of(k));
+    group.allreduce(totals, sum_of<std::int64_t>());
     return totals;
   }
 
@@ -115,14 +119,14 @@ class CpuDevice final : public Device {
     return total;
   }
 
-  std::vector<float> predictions(std::size_t set) override {
+  std::vector<Rank> rank(std::size_t set, double weight_scale) override {
     std::vector<float> values(margins_[set].size());
     const Scores<float> all = margins(set);
     const Scores<float> out{values.data(), all.rows, all.outputs, all.stride};
     for_each_tile(set, [&](const RowTile& tile, std::size_t first, std::size_t /*thread*/) {
       transform(tile.objective, tile.margins, out.slice(first, tile.margins.rows));
     });
-    return values;
+    return rank_rows(values, setup_.data.sets[set], weight_scale);
   }
 
  private:
@@ -142,7 +146,7 @@ class CpuDevice final : public Device {
     pool_.run_ranges(data.rows(), kTilesPerTask * tile_rows_, [&](Range range, std::size_t thread) {
       for (std::size_t first = range.begin; first < range.end; first += tile_rows_) {
         const std::size_t rows = std::min(tile_rows_, range.end - first);
-        visit(RowTile{setup_.objective,
+        visit(RowTile{setup_.params.objective,
                       margins(set).slice(first, rows).view(),
                       &data.labels[first],
                       data.weights.empty() ? ones_.data() : &data.weights[first],

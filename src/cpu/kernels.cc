@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "learn/column_search.h"
 
 // Highway includes this file again for each target.
 #undef HWY_TARGET_INCLUDE

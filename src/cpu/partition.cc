@@ -46,7 +46,7 @@ void RowPartition::draw_sample(const RowSample& sample, const Dataset& data) {
       for (std::size_t i = 0; i < run.count; ++i) {
         chosen[count] = others[first + i - block.rows.begin - count] =
             static_cast<std::uint32_t>(first + i);
-        count += sample.key[global + i].chance(sample.fraction) ? 1U : 0U;
+        count += sample.has(global + i) ? 1U : 0U;
       }
     });
     std::copy_n(others, block.rows.size() - count, chosen + count);
@@ -76,10 +76,7 @@ RowPartition::Route RowPartition::make_route(const Tree& tree, std::uint32_t id)
   const Column& column = layout_.columns[route.column];
   route.goes_left.assign(column.bins + 1, node.categorical ? 1 : 0);
   for (const std::uint32_t code : tree.categories_of(node)) route.goes_left[code] = 0;
-  const std::span<const float> cuts =
-      layout_.cuts_of(column).first(layout_.cuts_of(column).size() - (column.bounded ? 0 : 1));
-  std::fill_n(route.goes_left.begin(), std::ranges::upper_bound(cuts, node.value) - cuts.begin(),
-              1);
+  std::fill_n(route.goes_left.begin(), layout_.bins_below(column, node.value), 1);
   route.goes_left.back() = node.default_left ? 1 : 0;
   // As `Scratch::bins` numbers them.
   if (route.column >= layout_.dense_columns)

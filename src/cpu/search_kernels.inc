@@ -31,26 +31,8 @@ struct Prefixes {
   }
 };
 
-struct NumberSearch {
-  const Column& column;
-  GradientSum total;
-  const SplitRule& rule;
-  Candidate& best;
-
+struct NumberSearch : ColumnSearch {
   // `with_left` is the sum over missing values if they go left.
-  void consider(std::uint32_t position, GradientSum before, GradientSum with_left,
-                Missing missing) const {
-    const bool left = missing == Missing::kLeft;
-    if (position == column.bins && (left || !column.bounded)) return;
-    rule.consider({.left = before + with_left,
-                   .feature = column.feature,
-                   .position = position,
-                   .pass = left ? 1U : 0U,
-                   .missing = missing,
-                   .from_the_top = left},
-                  total, best);
-  }
-
   void scan(const Prefixes& prefixes, GradientSum with_left, Missing missing) const {
     // Far more than the rounding of either side of the comparison.
     constexpr double kSlack = 1 - 1e-12;
@@ -80,8 +62,9 @@ struct NumberSearch {
                                    hn::Ge(hn::Min(hl, hr), lightest));
       if (HWY_LIKELY(hn::AllFalse(d, may_win))) continue;
       for (std::size_t at = i; at < smaller<std::size_t>(i + hn::Lanes(d), prefixes.count); ++at) {
-        consider(prefixes.first + static_cast<std::uint32_t>(at),
-                 {prefixes.gradient[at], prefixes.hessian[at]}, with_left, missing);
+        try_threshold(prefixes.first + static_cast<std::uint32_t>(at),
+                      GradientSum{prefixes.gradient[at], prefixes.hessian[at]} + with_left,
+                      missing);
       }
       to_beat = hn::Set(d, best.score * kSlack);
     }
@@ -90,23 +73,12 @@ struct NumberSearch {
 
 void search_numbers(const Column& column, const GradientSum* bins, GradientSum total,
                     const SplitRule& rule, Candidate& best) {
-  const NumberSearch search{column, total, rule, best};
-  GradientSum missing;
-  if (column.has_missing) {
-    missing = total;
-    for (std::size_t bin = 0; bin < column.bins; ++bin) missing = missing - bins[bin];
-    if (missing == total) return;
-  }
+  const NumberSearch search{{column, bins, total, rule, best}};
+  const GradientSum missing = search.sum_missing();
+  if (missing == total) return;
+  if (column.bins <= kFewBins) return search.try_all_thresholds(missing);
   const bool both_ways = missing != GradientSum{};
   GradientSum before;
-  if (column.bins <= kFewBins) {
-    for (std::uint32_t position = 0; position <= column.bins; ++position) {
-      if (position > 0)
-        search.consider(position, before += bins[position - 1], {}, Missing::kRight);
-      if (both_ways) search.consider(position, before, missing, Missing::kLeft);
-    }
-    return;
-  }
   Prefixes prefixes;
   for (std::uint32_t first = 0; first < column.bins; first += kBlockBins) {
     before = prefixes.fill(bins, first, smaller(first + kBlockBins, column.bins), before);

@@ -2,41 +2,21 @@
 
 #include <algorithm>
 
+#include "learn/column_search.h"
+
 namespace treering {
 namespace {
 
 // So that a slice of two histograms is still in cache when it is searched after subtraction.
 constexpr std::size_t kSlotsPerTask = 8192;
 
-// One category goes right, with or without the missing values.
-void search_one_against_rest(const Column& column, const GradientSum* bins, GradientSum total,
-                             const SplitRule& rule, Split& best) {
-  GradientSum missing = total;
-  for (std::size_t bin = 0; bin < column.bins; ++bin) missing = missing - bins[bin];
-  for (std::uint32_t bin = 0; bin < column.bins; ++bin) {
-    const Candidate alone{.left = total - bins[bin],
-                          .feature = column.feature,
-                          .position = bin,
-                          .missing = Missing::kLeft};
-    const Candidate with_missing{
-        .left = alone.left - missing, .feature = column.feature, .position = bin, .pass = 1};
-    for (const Candidate& candidate : {alone, with_missing}) {
-      if (rule.consider(candidate, total, best.candidate))
-        best.categories.assign(1, static_cast<std::uint16_t>(bin));
-    }
-  }
-}
-
-// The node's categories are ordered by their leaf weight, and a run from either end goes right.
-// Missing values go left, and with them the categories that the node has not seen.
-void search_category_runs(const Column& column, const GradientSum* bins, GradientSum total,
-                          const SplitRule& rule, Split& best) {
+void search_category_runs(const ColumnSearch& search, std::vector<std::uint16_t>& categories) {
+  const auto& [column, bins, total, rule, best] = search;
   std::vector<std::pair<double, std::uint16_t>> order;
   for (std::uint32_t bin = 0; bin < column.bins; ++bin) {
     if (bins[bin].hessian > 0) order.emplace_back(rule.weight(bins[bin]), bin);
   }
-  const std::size_t longest =
-      std::min<std::size_t>(order.size(), std::min(rule.max_cat_threshold, column.bins) - 1);
+  const std::size_t longest = std::min<std::size_t>(order.size(), longest_run(column, rule));
   if (const auto run = static_cast<std::ptrdiff_t>(longest); order.size() > 4 * longest) {
     std::nth_element(order.begin(), order.begin() + run, order.end());
     std::nth_element(order.begin() + run, order.end() - run, order.end());
@@ -44,17 +24,15 @@ void search_category_runs(const Column& column, const GradientSum* bins, Gradien
   }
   std::ranges::sort(order);
   for (std::uint32_t pass = 0; pass < 2; ++pass, std::ranges::reverse(order)) {
-    Candidate candidate{
-        .left = total, .feature = column.feature, .pass = pass, .missing = Missing::kLeft};
+    GradientSum run;
     bool improved = false;
-    while (candidate.position < longest) {
-      candidate.left = candidate.left - bins[order[candidate.position++].second];
-      improved |= rule.consider(candidate, total, best.candidate);
+    for (std::uint32_t i = 0; i < longest; ++i) {
+      improved |= search.try_run(pass, i + 1, run += bins[order[i].second]);
     }
     if (!improved) continue;
-    best.categories.clear();
-    for (const auto& [weight, bin] : std::span(order).first(best.candidate.position))
-      best.categories.push_back(bin);
+    categories.clear();
+    for (const auto& [weight, bin] : std::span(order).first(best.position))
+      categories.push_back(bin);
   }
 }
 
@@ -66,13 +44,16 @@ Split search_node(const SplitSearch& search, const NodeSearch& node, const Gradi
     if (!node.allowed.empty() && node.allowed[i] == 0) continue;
     const Column& column = search.layout.columns[i];
     const GradientSum* const bins = histogram + column.first_slot;
+    const ColumnSearch offers{column, bins, node.total, search.rule, best.candidate};
     if (!column.categorical) {
       search.kernels.search_numbers(column, bins, node.total, search.rule, best.candidate);
       if (best.candidate.feature == column.feature) best.categories.clear();
-    } else if (column.bins < search.rule.max_cat_to_onehot || column.bins == 1) {
-      search_one_against_rest(column, bins, node.total, search.rule, best);
+    } else if (is_one_against_rest(column, search.rule)) {
+      offers.try_one_against_rest();
+      if (best.candidate.feature != column.feature) continue;
+      best.categories.assign(1, static_cast<std::uint16_t>(best.candidate.position));
     } else {
-      search_category_runs(column, bins, node.total, search.rule, best);
+      search_category_runs(offers, best.categories);
     }
   }
   return best;

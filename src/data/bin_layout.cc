@@ -65,6 +65,11 @@ void place_columns(BinLayout& layout, std::span<const std::uint64_t> present, st
 
 }  // namespace
 
+std::uint32_t BinLayout::bins_below(const Column& column, float threshold) const {
+  const auto edges = cuts_of(column).first(cuts_of(column).size() - (column.bounded ? 0 : 1));
+  return static_cast<std::uint32_t>(std::ranges::upper_bound(edges, threshold) - edges.begin());
+}
+
 Range BinLayout::share_of_columns(Range range, std::size_t parts, std::size_t index) const {
   const Range all = slots_of(range);
   const Range share = part_of(all.size(), parts, index);

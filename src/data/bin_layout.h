@@ -8,24 +8,10 @@
 #include "base/schema.h"
 #include "base/threads.h"
 #include "collective/group.h"
+#include "data/column.h"
 #include "data/dataset.h"
 
 namespace treering {
-
-// A feature that a tree could split on. Its bins are 0 to `bins` - 1, and `bins` means missing.
-struct Column {
-  std::uint32_t feature = 0;
-  std::uint32_t bins = 0;
-  std::uint32_t first_slot = 0;  // in a histogram
-  std::uint32_t first_cut = 0;
-  bool categorical = false;
-  bool has_missing = false;
-  bool bounded = true;  // the last cut is above every value; only the largest float has none
-
-  auto fields() {
-    return std::tie(feature, bins, first_slot, first_cut, categorical, has_missing, bounded);
-  }
-};
 
 // The bins of all features, and their places in a histogram. The same on every worker and device.
 struct BinLayout {
@@ -43,6 +29,9 @@ struct BinLayout {
   std::span<const float> cuts_of(const Column& column) const {
     return std::span(cuts).subspan(column.first_cut, column.categorical ? 0 : column.bins);
   }
+
+  // How many of a numeric column's bins lie below a threshold that is one of its cuts.
+  std::uint32_t bins_below(const Column& column, float threshold) const;
 
   Range slots_of(Range range) const {
     const auto edge = [&](std::size_t i) {

@@ -4,10 +4,21 @@
 #include "base/radix_sort.h"
 
 namespace treering {
+namespace {
+
+// Tall columns are sorted in runs, which keep all threads busy and stay in the cache.
+constexpr std::size_t kLongestRun = 1U << 20;
+
+}  // namespace
 
 ColumnSorter::ColumnSorter(const Dataset& data, std::size_t features, double weight_scale,
                            ThreadPool& pool)
-    : data_(data), weight_scale_(weight_scale), pool_(pool), counts_(pool.size()) {
+    : data_(data),
+      weight_scale_(weight_scale),
+      pool_(pool),
+      counts_(pool.size()),
+      spare_keys_(pool.size()),
+      spare_weights_(pool.size()) {
   pool.run(counts_.size(), [&](std::size_t part, std::size_t /*thread*/) {
     counts_[part].resize(features);
     std::uint32_t* const counts = counts_[part].data();
@@ -53,17 +64,26 @@ std::vector<SortedValues> ColumnSorter::sort(std::span<const std::uint32_t> feat
     starts.push_back(starts.back());
     for (const auto& counts : counts_) starts.back() += counts[feature];
   }
-  const auto column = [&](auto& items, std::size_t i) {
-    return std::span(items).subspan(starts[i], starts[i + 1] - starts[i]);
-  };
   std::vector<SortedValues> sorted(features.size());
+  std::vector<std::pair<SortedRun*, Range>> runs;
+  for (std::size_t i = 0; i < features.size(); ++i) {
+    const std::size_t count = starts[i + 1] - starts[i];
+    sorted[i].resize(divide_up(count, kLongestRun));
+    for (std::size_t run = 0; run < sorted[i].size(); ++run) {
+      const Range part = part_of(count, sorted[i].size(), run);
+      runs.emplace_back(&sorted[i][run], Range{starts[i] + part.begin, starts[i] + part.end});
+    }
+  }
+  const auto slice = [](auto& items, Range range) {
+    return std::span(items).subspan(range.begin, range.size());
+  };
 
   if (data_.weights.empty()) {
     collect(features, starts, keys_, [](std::size_t /*row*/, std::uint32_t key) { return key; });
-    std::vector<Buffer<std::uint32_t>> scratch(pool_.size());
-    pool_.run(features.size(), [&](std::size_t i, std::size_t thread) {
-      radix_sort(column(keys_, i), scratch[thread], [](std::uint32_t key) { return key; });
-      sorted[i] = {.keys = column(keys_, i), .unit = to_fixed_positive(weight_scale_)};
+    pool_.run(runs.size(), [&](std::size_t i, std::size_t thread) {
+      const auto [run, range] = runs[i];
+      radix_sort(slice(keys_, range), spare_keys_[thread], [](std::uint32_t key) { return key; });
+      *run = {.keys = slice(keys_, range), .unit = to_fixed_positive(weight_scale_)};
     });
     return sorted;
   }
@@ -74,16 +94,16 @@ std::vector<SortedValues> ColumnSorter::sort(std::span<const std::uint32_t> feat
     return std::int64_t{std::bit_cast<std::int32_t>(data_.weights[row])} << 32 | key;
   });
   keys_.resize(weights_.size());
-  std::vector<Buffer<std::int64_t>> scratch(pool_.size());
-  pool_.run(features.size(), [&](std::size_t i, std::size_t thread) {
-    radix_sort(column(weights_, i), scratch[thread], key_of);
+  pool_.run(runs.size(), [&](std::size_t i, std::size_t thread) {
+    const auto [run, range] = runs[i];
+    radix_sort(slice(weights_, range), spare_weights_[thread], key_of);
     std::int64_t total = 0;
-    for (std::size_t at = starts[i]; at < starts[i + 1]; ++at) {
+    for (std::size_t at = range.begin; at < range.end; ++at) {
       const auto weight = std::bit_cast<float>(static_cast<std::int32_t>(weights_[at] >> 32));
       keys_[at] = key_of(weights_[at]);
       weights_[at] = total += to_fixed_positive(weight * weight_scale_);
     }
-    sorted[i] = {column(keys_, i), column(weights_, i)};
+    *run = {slice(keys_, range), slice(weights_, range)};
   });
   return sorted;
 }

@@ -33,6 +33,8 @@ class ColumnSorter {
   std::vector<std::vector<std::uint32_t>> counts_;  // by run of rows and feature
   Buffer<std::uint32_t> keys_;
   Buffer<std::int64_t> weights_;
+  std::vector<Buffer<std::uint32_t>> spare_keys_;  // by thread
+  std::vector<Buffer<std::int64_t>> spare_weights_;
 };
 
 }  // namespace treering

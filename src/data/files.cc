@@ -80,11 +80,11 @@ bool would_list(const std::string& pattern, const std::string& path) {
   });
 }
 
-std::vector<Chunk> plan_chunks(std::span<const DataFile> files, std::size_t part,
-                               std::size_t parts) {
+std::vector<Chunk> plan_chunks(std::span<const DataFile> files, Portion portion) {
   std::size_t total = 0;
   for (const DataFile& file : files) total += file.size;
-  const Range share = part_of(total, parts, part);
+  const Range share{part_of(total, portion.of, portion.parts.begin).begin,
+                    part_of(total, portion.of, portion.parts.end).begin};
   std::vector<Chunk> chunks;
   std::size_t start = 0;
   for (std::size_t file = 0; file < files.size(); start += files[file++].size) {

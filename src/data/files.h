@@ -31,10 +31,15 @@ struct Chunk {
   Range bytes;
 };
 
-// Share `part` of `parts` of the files' bytes, in chunks that threads can take one by one. Every
-// line falls in exactly one chunk of one share.
-std::vector<Chunk> plan_chunks(std::span<const DataFile> files, std::size_t part,
-                               std::size_t parts);
+// Some of a number of equal parts.
+struct Portion {
+  Range parts{0, 1};
+  std::size_t of = 1;
+};
+
+// A portion of the files' bytes, in chunks that threads can take one by one. Every line falls in
+// exactly one part.
+std::vector<Chunk> plan_chunks(std::span<const DataFile> files, Portion portion);
 
 // A chunk's text: whole lines, each of which ends with '\n'.
 class ChunkText {

@@ -29,9 +29,9 @@ std::vector<std::string> checked_classes(std::vector<std::string> names) {
 
 }  // namespace
 
-void Loader::load(Group& group) {
+void Loader::load(Group& group, std::size_t strength) {
   check_together(group, [&] { open_sources(); });
-
+  recall_or_compute(group, strengths_, [&] { return group.allgather_values(strength); });
   const Agreement& agreement = recall_or_compute(group, agreement_, [&] { return agree(group); });
   check_together(group, [&] {
     if (!assembled_) assemble(group, agreement);
@@ -162,12 +162,19 @@ std::vector<std::vector<std::string>> Loader::gather_words(Group& group,
   return as_lists();
 }
 
+Portion Loader::portion(const Group& group) const {
+  if (!request_.split) return {};
+  std::vector<std::size_t> edges = {0};
+  for (const std::size_t strength : strengths_.value()) edges.push_back(edges.back() + strength);
+  return {{edges[group.rank()], edges[group.rank() + 1]}, edges.back()};
+}
+
 void Loader::read(const Group& group, std::size_t set, const Roles& roles,
                   const ParseRules& rules) {
   auto& [source, shard, chunks] = sets_[set];
   if (!shard) {
-    shard.emplace(source, request_.split ? group.rank() : 0, request_.split ? group.size() : 1,
-                  roles, set == 0 ? Match::kSameColumns : Match::kNeededColumns);
+    shard.emplace(source, portion(group), roles,
+                  set == 0 ? Match::kSameColumns : Match::kNeededColumns);
   }
   shard->bring_up_to(rules, chunks, pool_);
 }
@@ -228,6 +235,12 @@ void Loader::assemble(const Group& group, const Agreement& agreement) {
     if (!dataset.weights.empty()) dataset.weights.resize(dataset.rows(), 1);
   }
   assembled_ = true;
+}
+
+std::vector<std::uint64_t> Loader::rows_by_rank() const {
+  std::vector<std::uint64_t> rows;
+  for (const auto& of_rank : agreement_.value().shares) rows.push_back(of_rank[0].rows);
+  return rows;
 }
 
 std::string Loader::summary() const {

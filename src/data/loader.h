@@ -31,11 +31,14 @@ class Loader {
   Loader(LoadRequest request, ThreadPool& pool) : request_(std::move(request)), pool_(pool) {}
 
   // Collective. Call it again in each generation: it reads only once, and passes on to newcomers
-  // what was agreed.
-  void load(Group& group);
+  // what was agreed. Files are shared out in proportion to the workers' first `strength`.
+  void load(Group& group, std::size_t strength = 1);
 
   // Once, after `load`.
   TrainingData take() { return std::move(data_); }
+
+  // Of the training set.
+  std::vector<std::uint64_t> rows_by_rank() const;
 
   // For the user: what was understood.
   std::string summary() const;
@@ -68,6 +71,7 @@ class Loader {
   Schema agree_on_table(Group& group, const Roles& roles);
   std::vector<std::vector<std::string>> gather_words(Group& group, std::size_t columns) const;
 
+  Portion portion(const Group& group) const;
   void read(const Group& group, std::size_t set, const Roles& roles, const ParseRules& rules);
   std::vector<Share> read_all(const Group& group, const Roles& roles, const Schema& schema);
   void assemble(const Group& group, const Agreement& agreement);
@@ -75,6 +79,7 @@ class Loader {
   LoadRequest request_;
   ThreadPool& pool_;
   std::vector<Set> sets_;
+  std::optional<std::vector<std::size_t>> strengths_;  // by rank
   std::optional<Agreement> agreement_;
   TrainingData data_;
   bool assembled_ = false;

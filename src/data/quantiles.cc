@@ -10,32 +10,34 @@ namespace {
 constexpr std::size_t kFanOut = 8;
 constexpr std::size_t kBucketsPerBin = 4;  // at least; it bounds how unequal bins can be
 constexpr std::size_t kFeaturesPerTask = 4;
+constexpr std::size_t kBucketsPerTask = 32;
+
+Bucket join(const Bucket& a, const Bucket& b) {
+  return {a.weight + b.weight, std::min(a.lowest, b.lowest), std::max(a.highest, b.highest)};
+}
 
 Reducer bucket_reducer() {
-  return make_reducer<Bucket>([](const Bucket& a, const Bucket& b) {
-    return Bucket{a.weight + b.weight, std::min(a.lowest, b.lowest),
-                  std::max(a.highest, b.highest)};
-  });
+  return make_reducer<Bucket>([](const Bucket& a, const Bucket& b) { return join(a, b); });
 }
 
-Bucket summarise(const SortedValues& values, std::size_t begin, std::size_t end) {
+Bucket summarise(const SortedRun& run, std::size_t begin, std::size_t end) {
   if (begin == end) return {};
   const auto weight_before = [&](std::size_t i) {
-    if (values.weight_through.empty()) return static_cast<std::int64_t>(i) * values.unit;
-    return i == 0 ? 0 : values.weight_through[i - 1];
+    if (run.weight_through.empty()) return static_cast<std::int64_t>(i) * run.unit;
+    return i == 0 ? 0 : run.weight_through[i - 1];
   };
-  return {weight_before(end) - weight_before(begin), values.keys[begin], values.keys[end - 1]};
+  return {weight_before(end) - weight_before(begin), run.keys[begin], run.keys[end - 1]};
 }
 
-// This worker's share of the equal parts of a bucket's range.
-void cut_bucket(const SortedValues& values, const Bucket& bucket, std::span<Bucket> parts) {
-  auto at = std::ranges::lower_bound(values.keys, bucket.lowest);
-  const auto end = std::upper_bound(at, values.keys.end(), bucket.highest);
+// Adds a run's share to the equal parts of a bucket's range.
+void cut_bucket(const SortedRun& run, const Bucket& bucket, std::span<Bucket> parts) {
+  auto at = std::ranges::lower_bound(run.keys, bucket.lowest);
+  const auto end = std::upper_bound(at, run.keys.end(), bucket.highest);
   const std::uint64_t step = (bucket.highest - bucket.lowest) / kFanOut + 1;
   for (std::size_t i = 0; i < kFanOut; ++i) {
     const auto next = std::lower_bound(at, end, bucket.lowest + (i + 1) * step);
-    parts[i] = summarise(values, static_cast<std::size_t>(at - values.keys.begin()),
-                         static_cast<std::size_t>(next - values.keys.begin()));
+    parts[i] = join(parts[i], summarise(run, static_cast<std::size_t>(at - run.keys.begin()),
+                                        static_cast<std::size_t>(next - run.keys.begin())));
     at = next;
   }
 }
@@ -50,15 +52,6 @@ struct Refinement {
   bool must_cut(const Bucket& bucket) const {
     return bucket.lowest < bucket.highest &&
            (buckets.size() <= max_bin || bucket.weight > too_heavy);
-  }
-
-  void propose(const SortedValues& values, std::span<Bucket> message) const {
-    std::size_t at = parts.begin;
-    for (const Bucket& bucket : buckets) {
-      if (!must_cut(bucket)) continue;
-      cut_bucket(values, bucket, message.subspan(at, kFanOut));
-      at += kFanOut;
-    }
   }
 
   void adopt(std::span<const Bucket> message) {
@@ -83,8 +76,10 @@ std::vector<std::vector<Bucket>> refine_buckets(Group& group,
                                                 std::span<const SortedValues> features,
                                                 std::size_t max_bin, ThreadPool& pool) {
   std::vector<Bucket> message;
-  for (const SortedValues& values : features)
-    message.push_back(summarise(values, 0, values.keys.size()));
+  for (const SortedValues& values : features) {
+    Bucket& whole = message.emplace_back();
+    for (const SortedRun& run : values) whole = join(whole, summarise(run, 0, run.keys.size()));
+  }
   group.allreduce(message, bucket_reducer());
   std::vector<Refinement> states;
   states.reserve(message.size());
@@ -92,26 +87,32 @@ std::vector<std::vector<Bucket>> refine_buckets(Group& group,
     states.push_back(
         {{whole}, whole.weight / static_cast<std::int64_t>(max_bin * kBucketsPerBin), max_bin});
   }
-  const auto for_unfinished = [&](auto step) {
-    pool.run_ranges(states.size(), kFeaturesPerTask, [&](Range range, std::size_t /*thread*/) {
-      for (std::size_t i = range.begin; i < range.end; ++i) {
-        if (states[i].parts.size() > 0) step(i);
-      }
-    });
-  };
   // Each step takes three bits off a bucket's range, so there are at most eleven.
   while (true) {
-    std::size_t total = 0;
-    for (Refinement& state : states) {
-      state.parts.begin = total;
-      for (const Bucket& bucket : state.buckets) total += state.must_cut(bucket) ? kFanOut : 0;
-      state.parts.end = total;
+    std::vector<std::pair<const SortedValues*, const Bucket*>> to_cut;
+    for (std::size_t i = 0; i < states.size(); ++i) {
+      Refinement& state = states[i];
+      state.parts.begin = to_cut.size() * kFanOut;
+      for (const Bucket& bucket : state.buckets) {
+        if (state.must_cut(bucket)) to_cut.emplace_back(&features[i], &bucket);
+      }
+      state.parts.end = to_cut.size() * kFanOut;
     }
-    if (total == 0) break;
-    message.resize(total);
-    for_unfinished([&](std::size_t i) { states[i].propose(features[i], message); });
+    if (to_cut.empty()) break;
+    message.assign(to_cut.size() * kFanOut, {});
+    pool.run_ranges(to_cut.size(), kBucketsPerTask, [&](Range range, std::size_t /*thread*/) {
+      for (std::size_t i = range.begin; i < range.end; ++i) {
+        for (const SortedRun& run : *to_cut[i].first) {
+          cut_bucket(run, *to_cut[i].second, std::span(message).subspan(i * kFanOut, kFanOut));
+        }
+      }
+    });
     group.allreduce(message, bucket_reducer());
-    for_unfinished([&](std::size_t i) { states[i].adopt(message); });
+    pool.run_ranges(states.size(), kFeaturesPerTask, [&](Range range, std::size_t /*thread*/) {
+      for (std::size_t i = range.begin; i < range.end; ++i) {
+        if (states[i].parts.size() > 0) states[i].adopt(message);
+      }
+    });
   }
   std::vector<std::vector<Bucket>> result;
   result.reserve(states.size());

@@ -14,12 +14,15 @@
 
 namespace treering {
 
-// One worker's values of one feature.
-struct SortedValues {
+// Some of one worker's values of one feature.
+struct SortedRun {
   std::span<const std::uint32_t> keys;           // order keys, ascending
   std::span<const std::int64_t> weight_through;  // running totals; empty if all weigh `unit`
   std::int64_t unit = 1;
 };
+
+// All of them. How they are shared among runs matters as little as how they are among workers.
+using SortedValues = std::vector<SortedRun>;
 
 // The values of all workers between two keys. Both ends are values that occur.
 struct Bucket {

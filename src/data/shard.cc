@@ -20,11 +20,10 @@ bool already_meets(const ParsedChunk& chunk, const ParseRules& rules) {
 
 }  // namespace
 
-Shard::Shard(const Source& source, std::size_t part, std::size_t parts, const Roles& roles,
-             Match match)
+Shard::Shard(const Source& source, Portion portion, const Roles& roles, Match match)
     : libsvm_(roles.libsvm), files_(source.files) {
   if (!source.dialect) return;
-  chunks_ = plan_chunks(files_, part, parts);
+  chunks_ = plan_chunks(files_, portion);
   for (const Chunk& chunk : chunks_) {
     if (bindings_.contains(chunk.file)) continue;
     bindings_[chunk.file] = bind_file(files_[chunk.file], *source.dialect, roles, match);

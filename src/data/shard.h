@@ -14,7 +14,7 @@ namespace treering {
 // One worker's share of a source, as chunks that can be parsed in any order, and more than once.
 class Shard {
  public:
-  Shard(const Source& source, std::size_t part, std::size_t parts, const Roles& roles, Match match);
+  Shard(const Source& source, Portion portion, const Roles& roles, Match match);
 
   std::size_t size() const { return chunks_.size(); }
 

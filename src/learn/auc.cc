@@ -55,8 +55,8 @@ __int128 count_pairs(const Ranking& positives, const Ranking& negatives) {
 
 }  // namespace
 
-double global_auc(Group& group, std::span<const float> predictions, const Dataset& data,
-                  double weight_scale) {
+std::vector<Rank> rank_rows(std::span<const float> predictions, const Dataset& data,
+                            double weight_scale) {
   struct Entry {
     std::uint32_t key;
     std::uint32_t row;
@@ -64,20 +64,25 @@ double global_auc(Group& group, std::span<const float> predictions, const Datase
   Buffer<Entry> entries(predictions.size());
   Buffer<Entry> scratch;
   for (std::uint32_t row = 0; row < entries.size(); ++row) {
-    entries[row] = {order_key(predictions[row] + 0.0F), row};
+    entries[row] = {rank_key(predictions[row]), row};
   }
   radix_sort(std::span(entries), scratch, [](const Entry& entry) { return entry.key; });
+  std::vector<Rank> ranks;
+  ranks.reserve(entries.size());
+  for (const auto [key, row] : entries) {
+    ranks.push_back({key, class_weights(data.labels[row], data.weight(row), weight_scale)});
+  }
+  return ranks;
+}
 
+double global_auc(Group& group, std::span<const Rank> ranks) {
   Ranking positives;
   Ranking negatives;
   Area area;
-  for (const auto [key, row] : entries) {
-    const double weight = data.weight(row) * weight_scale;
-    const std::int64_t positive = to_fixed_positive(weight * data.labels[row]);
-    const std::int64_t negative = to_fixed_positive(weight * (1.0 - data.labels[row]));
-    positives.add(key, positive);
-    negatives.add(key, negative);
-    area += {0, positive, negative};
+  for (const auto& [key, weights] : ranks) {
+    positives.add(key, weights.positive);
+    negatives.add(key, weights.negative);
+    area += {0, weights.positive, weights.negative};
   }
   for (const Ranking& theirs : group.allgather_values(positives)) {
     area.twice_pairs += count_pairs(theirs, negatives);

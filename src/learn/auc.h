@@ -1,15 +1,20 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "collective/group.h"
 #include "data/dataset.h"
+#include "learn/ranking.h"
 
 namespace treering {
 
+// The rows in ascending order of their predictions.
+std::vector<Rank> rank_rows(std::span<const float> predictions, const Dataset& data,
+                            double weight_scale);
+
 // Collective. The exact area under the ROC curve over all workers' rows, with ties counted as half,
 // or NaN if there is only one class. Every worker receives the predictions of all positive rows.
-double global_auc(Group& group, std::span<const float> predictions, const Dataset& data,
-                  double weight_scale);
+double global_auc(Group& group, std::span<const Rank> ranks);
 
 }  // namespace treering

@@ -8,11 +8,12 @@
 #include <vector>
 
 #include "base/fixed_point.h"
-#include "base/random.h"
 #include "collective/group.h"
 #include "data/bin_layout.h"
 #include "data/dataset.h"
 #include "learn/losses.h"
+#include "learn/params.h"
+#include "learn/ranking.h"
 #include "learn/split_rule.h"
 #include "model/model.h"
 
@@ -21,12 +22,6 @@ namespace treering {
 struct Split {
   Candidate candidate;
   std::vector<std::uint16_t> categories;  // those that go right, in any order
-};
-
-// The rows of a round: those for whose global index `key[index].chance(fraction)` holds.
-struct RowSample {
-  RandomKey key{0};
-  float fraction = 1;
 };
 
 struct NodeSearch {
@@ -45,7 +40,7 @@ struct HistogramTask {
 
 // Holds one worker's rows, margins, gradients and histograms, and does all work that grows with
 // them. The host sees only a few numbers for each node. Results must be the same bits on every
-// device. They cover this worker's rows, except for `find_splits`.
+// device. Calls that take a Group are collective, and cover all workers' rows.
 class Device {
  public:
   virtual ~Device() = default;
@@ -55,16 +50,17 @@ class Device {
 
   // Starts a round. Returns each output's largest magnitudes, which are infinite if any value is
   // not finite.
-  virtual std::vector<GradientPair> compute_gradients(const RowSample& sample) = 0;
+  virtual std::vector<GradientPair> compute_gradients(const RowSample& sample, Group& group) = 0;
 
   // Fixes each output's scale for the round, and returns its sum over the sampled rows.
-  virtual std::vector<GradientSum> sum_gradients(std::span<const GradientScale> scales) = 0;
+  virtual std::vector<GradientSum> sum_gradients(std::span<const GradientScale> scales,
+                                                 Group& group) = 0;
 
   // Puts all rows into the root.
   virtual void start_tree(std::uint32_t output) = 0;
 
-  // Collective, with one sum of histograms for the whole batch. Returns the best split over all
-  // workers' rows: two for each task, that of `built` and then that of `derived`.
+  // Makes one sum of histograms for the whole batch. Returns two splits for each task: the best of
+  // `built`, and then that of `derived`.
   virtual std::vector<Split> find_splits(std::span<const HistogramTask> batch,
                                          const SplitRule& rule, Group& group) = 0;
 
@@ -77,8 +73,14 @@ class Device {
   // The sum of weight times `row_loss` over a set.
   virtual ExactSum sum_losses(std::size_t set, Metric metric) = 0;
 
-  // A set's predictions, for metrics that rank them.
-  virtual std::vector<float> predictions(std::size_t set) = 0;
+  // A set's rows in ascending order of their predictions.
+  virtual std::vector<Rank> rank(std::size_t set, double weight_scale) = 0;
+};
+
+// The most histograms that any tree of a training needs.
+struct HistogramLimits {
+  std::size_t batch = 0;  // tasks in a batch
+  std::size_t held = 0;   // histograms in use at once
 };
 
 // These outlive the device. It must take what it needs of the training set's values at once, since
@@ -86,8 +88,9 @@ class Device {
 struct DeviceSetup {
   const TrainingData& data;
   const BinLayout& layout;
-  Objective objective;
+  const Params& params;
   std::size_t outputs;
+  HistogramLimits histograms;
 };
 
 using DeviceFactory = std::function<std::unique_ptr<Device>(const DeviceSetup&)>;

@@ -5,11 +5,12 @@
 #include <cstdint>
 
 #include "base/fixed_point.h"
+#include "base/random.h"
 #include "model/objective.h"
 
 namespace treering {
 
-struct GradientPair {
+struct alignas(8) GradientPair {
   float gradient;
   float hessian;
 };
@@ -36,6 +37,14 @@ struct GradientScale {
   constexpr GradientSum to_fixed_point(GradientPair pair) const {
     return {to_fixed(pair.gradient * gradient), to_fixed_positive(pair.hessian * hessian)};
   }
+};
+
+// The rows of a round.
+struct RowSample {
+  RandomKey key{0};
+  float fraction = 1;
+
+  constexpr bool has(std::uint64_t global_row) const { return key[global_row].chance(fraction); }
 };
 
 // `prediction` is after `transform`. With several classes, `label` is 1 for the row's own class.

@@ -13,6 +13,12 @@ constexpr double kSmallestGain = 1e-6;                       // XGBoost's
 constexpr std::size_t kBatchBytes = std::size_t{256} << 20;  // histograms built at once
 constexpr std::size_t kKeptBytes = std::size_t{512} << 20;   // and kept for their children
 
+// From global values only, since all workers must cut the same batches.
+std::size_t histograms_within(std::size_t bytes, const Params& params, const BinLayout& layout) {
+  return std::clamp<std::size_t>(bytes / (larger(layout.slots, 1U) * sizeof(GradientSum)), 1,
+                                 params.max_cached_hist_node);
+}
+
 // Gain and cover are only reported, and JSON has no infinity.
 float to_statistic(double value) {
   return static_cast<float>(smaller<double>(value, std::numeric_limits<float>::max()));
@@ -27,14 +33,7 @@ class Grower {
         layout_(layout),
         device_(device),
         group_(group),
-        rule_{params.lambda,
-              params.alpha,
-              params.min_child_weight,
-              params.max_delta_step,
-              params.max_cat_to_onehot,
-              params.max_cat_threshold,
-              1 / request.scale.gradient,
-              1 / request.scale.hessian},
+        rule_(params.split_rule(request.scale)),
         tree_{.output = request.output} {}
 
   Tree grow() {
@@ -47,7 +46,7 @@ class Grower {
       level_columns_ = sample_columns(layout_, tree_columns, params_.colsample_bylevel,
                                       key(Purpose::kLevelColumns)[depth_]);
       const std::vector<Pending> level = std::exchange(next_level_, {});
-      const std::size_t batch = histograms_within(kBatchBytes);
+      const std::size_t batch = histograms_within(kBatchBytes, params_, layout_);
       for (std::size_t first = 0; first < level.size(); first += batch) {
         search(std::span(level).subspan(first, std::min(batch, level.size() - first)));
       }
@@ -67,12 +66,6 @@ class Grower {
 
   RandomKey key(Purpose purpose) const {
     return random_key(params_.seed, request_.round, purpose)[request_.output];
-  }
-
-  // From global values only, since all workers must cut the same batches.
-  std::size_t histograms_within(std::size_t bytes) const {
-    return std::clamp<std::size_t>(bytes / (layout_.slots * sizeof(GradientSum)), 1,
-                                   params_.max_cached_hist_node);
   }
 
   std::uint32_t new_histogram() {
@@ -165,7 +158,8 @@ class Grower {
     const auto wanted = [&](std::uint32_t node) {
       return depth_ + 1 != params_.max_depth && rule_.may_be_split(totals_[node]);
     };
-    if ((wanted(left) || wanted(right)) && kept_histograms_ < histograms_within(kKeptBytes)) {
+    if ((wanted(left) || wanted(right)) &&
+        kept_histograms_ < histograms_within(kKeptBytes, params_, layout_)) {
       // Hessians stand in for row counts, which would cost a collective to learn.
       if (totals_[right].hessian < totals_[left].hessian) std::swap(left, right);
       ++kept_histograms_;
@@ -197,6 +191,18 @@ class Grower {
 };
 
 }  // namespace
+
+HistogramLimits histogram_limits(const Params& params, const BinLayout& layout,
+                                 std::uint64_t rows) {
+  // The nodes that have histograms at one time share no rows.
+  std::size_t nodes = rows;
+  if (params.max_depth > 0 && params.max_depth < 64) {
+    nodes = std::min(nodes, std::size_t{1} << (params.max_depth - 1));
+  }
+  const std::size_t batch = histograms_within(kBatchBytes, params, layout);
+  return {std::min(nodes, batch),
+          std::min(nodes, batch + histograms_within(kKeptBytes, params, layout))};
+}
 
 Tree grow_tree(const TreeRequest& request, const Params& params, const BinLayout& layout,
                Device& device, Group& group) {

@@ -15,6 +15,9 @@ struct TreeRequest {
   GradientSum total;  // over all workers
 };
 
+// `rows` are those of all workers.
+HistogramLimits histogram_limits(const Params& params, const BinLayout& layout, std::uint64_t rows);
+
 // Collective. Grows one tree level by level, and adds it to the device's margins.
 Tree grow_tree(const TreeRequest& request, const Params& params, const BinLayout& layout,
                Device& device, Group& group);

@@ -10,6 +10,7 @@ namespace {
 
 // Keeps the margin finite when a class has no rows.
 constexpr double kSmallestShare = 1e-6;
+constexpr std::size_t kRowsPerTask = 1U << 16;
 
 std::size_t count_outputs(Group& group, const Params& params, const TrainingData& data) {
   const std::vector<std::string>& classes = data.schema.classes;
@@ -58,19 +59,28 @@ LabelRule label_rule(const Params& params) {
 }
 
 std::vector<float> fit_base_score(Group& group, const Params& params, const TrainingData& data,
-                                  const SetTotals& totals) {
+                                  const SetTotals& totals, ThreadPool& pool) {
   std::vector<float> scores(count_outputs(group, params, data), params.base_score.value_or(0));
   if (params.base_score) return scores;
 
   const Dataset& train = data.sets[0];
   const bool multiclass = is_multiclass(params.objective);
+  std::vector by_thread(pool.size(), std::vector<ExactSum>(scores.size()));
+  pool.run_ranges(train.rows(), kRowsPerTask, [&](Range rows, std::size_t thread) {
+    for (std::size_t row = rows.begin; row < rows.end; ++row) {
+      const double weight = train.weight(row);
+      if (multiclass) {
+        by_thread[thread][static_cast<std::size_t>(train.labels[row])].add(weight);
+      } else {
+        by_thread[thread][0].add(weight * train.labels[row]);
+      }
+    }
+  });
   std::vector<ExactSum> sums(scores.size());
-  for (std::size_t row = 0; row < train.rows(); ++row) {
-    const double weight = train.weight(row);
-    if (multiclass) {
-      sums[static_cast<std::size_t>(train.labels[row])].add(weight);
-    } else {
-      sums[0].add(weight * train.labels[row]);
+  for (std::vector<ExactSum>& own : by_thread) {
+    for (std::size_t k = 0; k < sums.size(); ++k) {
+      own[k].carry();
+      sums[k] += own[k];
     }
   }
   for (ExactSum& sum : sums) sum.carry();

@@ -14,6 +14,6 @@ LabelRule label_rule(const Params& params);
 
 // Collective. The base score of each output: the user's, or else the best constant.
 std::vector<float> fit_base_score(Group& group, const Params& params, const TrainingData& data,
-                                  const SetTotals& totals);
+                                  const SetTotals& totals, ThreadPool& pool);
 
 }  // namespace treering

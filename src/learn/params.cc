@@ -87,11 +87,35 @@ std::string show_metrics(const Params& params) {
   return fmt::format("{}", fmt::join(names, ","));
 }
 
+void want_gpus(GpuRequest& gpus, bool wanted) {
+  gpus.wanted = wanted;
+  gpus.ruled_out = !wanted;
+}
+
 void set_device(Params& params, Text name, Text value) {
   const std::size_t colon = value.find(':');
-  params.wants_gpu =
-      choice(name, value.substr(0, colon), std::array<Text, 3>{"cpu", "cuda", "gpu"}) > 0;
-  if (colon != Text::npos) number("the device's number", value.substr(colon + 1), 0, 1023);
+  want_gpus(params.gpus,
+            choice(name, value.substr(0, colon), std::array<Text, 3>{"cpu", "cuda", "gpu"}) > 0);
+  if (colon == Text::npos) return;
+  params.gpus.first = number("the device's number", value.substr(colon + 1), 0, kMaxGpus - 1);
+}
+
+void set_gpu_count(Params& params, Text name, Text value) {
+  params.gpus.count = number(name, value, GpuRequest::kAll, kMaxGpus);
+  want_gpus(params.gpus, params.gpus.count != 0);
+}
+
+// In XGBoost, -1 stands for no choice.
+void set_first_gpu(Params& params, Text name, Text value) {
+  const std::int32_t first = number(name, value, -1, kMaxGpus - 1);
+  params.gpus.first = first < 0 ? std::nullopt : std::optional(first);
+  if (first >= 0) want_gpus(params.gpus, true);
+}
+
+void set_tree_method(Params& params, Text name, Text value) {
+  if (choice(name, value, std::array<Text, 3>{"hist", "auto", "gpu_hist"}) == 2) {
+    want_gpus(params.gpus, true);
+  }
 }
 
 std::vector<Parameter> make_table() {
@@ -126,14 +150,9 @@ std::vector<Parameter> make_table() {
       {{"nthread", "n_jobs"},
        [](Params& p, Text name, Text value) { p.nthread = number(name, value, -1, 1024); }},
       {{"device"}, set_device},
-      {{"n_gpus"},
-       [](Params& p, Text name, Text value) { p.wants_gpu = number(name, value, -1, 1024) != 0; }},
-      {{"gpu_id"},
-       [](Params& p, Text name, Text value) { p.wants_gpu = number(name, value, -1, 1023) >= 0; }},
-      {{"tree_method"},
-       [](Params& p, Text name, Text value) {
-         p.wants_gpu |= choice(name, value, std::array<Text, 3>{"hist", "auto", "gpu_hist"}) == 2;
-       }},
+      {{"n_gpus"}, set_gpu_count},
+      {{"gpu_id"}, set_first_gpu},
+      {{"tree_method"}, set_tree_method},
       {{"verbosity"},
        [](Params& p, Text name, Text value) { p.silent = number(name, value, 0, 3) == 0; }},
       {{"silent"},
@@ -213,6 +232,17 @@ std::vector<Metric> Params::metrics_or_default() const {
   if (!metrics.empty()) return metrics;
   if (is_multiclass(objective)) return {Metric::kMlogloss};
   return {objective == Objective::kLogistic ? Metric::kLogloss : Metric::kRmse};
+}
+
+SplitRule Params::split_rule(const GradientScale& scale) const {
+  return {lambda,
+          alpha,
+          min_child_weight,
+          max_delta_step,
+          max_cat_to_onehot,
+          max_cat_threshold,
+          1 / scale.gradient,
+          1 / scale.hessian};
 }
 
 std::vector<Setting> Params::shared_settings() const {

@@ -8,9 +8,24 @@
 
 #include "collective/agree.h"
 #include "learn/losses.h"
+#include "learn/split_rule.h"
 #include "model/objective.h"
 
 namespace treering {
+
+inline constexpr std::int32_t kMaxGpus = 1024;
+
+// The GPUs that one worker asks for.
+struct GpuRequest {
+  static constexpr std::int32_t kAll = -1;
+
+  bool wanted = false;
+  bool ruled_out = false;  // by device=cpu
+  std::int32_t count = 1;
+  std::optional<std::int32_t> first;  // otherwise, those that other workers use least
+
+  auto fields() { return std::tie(wanted, ruled_out, count, first); }
+};
 
 // XGBoost's parameters, with its defaults.
 struct Params {
@@ -39,7 +54,7 @@ struct Params {
 
   // These change no result, and may differ between workers.
   std::int32_t nthread = 0;  // 0 or less: this worker's share of the cores
-  bool wants_gpu = false;
+  GpuRequest gpus;
   bool silent = false;
 
   // Refuses an unknown name, an unsupported one, and a value out of range.
@@ -49,6 +64,8 @@ struct Params {
   void check() const;
 
   std::vector<Metric> metrics_or_default() const;
+
+  SplitRule split_rule(const GradientScale& scale = {}) const;
 
   // All that workers must have in common.
   std::vector<Setting> shared_settings() const;

@@ -25,7 +25,8 @@ void Trainer::synchronise(Group& group) {
   const Plan& plan = recall_or_compute(group, plan_, [&] { return make_plan(group); });
   catch_up(group);
   if (!device_) {
-    device_ = make_device_({data_, plan.layout, params_.objective, plan.base_score.size()});
+    device_ = make_device_({data_, plan.layout, params_, plan.base_score.size(),
+                            histogram_limits(params_, plan.layout, training_rows())});
     data_.sets[0].drop_values();
   }
   if (!done()) rebuild_margins();
@@ -35,7 +36,7 @@ void Trainer::synchronise(Group& group) {
 Trainer::Plan Trainer::make_plan(Group& group) const {
   Plan plan;
   for (const Dataset& set : data_.sets) plan.totals.push_back(sum_up(group, set));
-  plan.base_score = fit_base_score(group, params_, data_, plan.totals[0]);
+  plan.base_score = fit_base_score(group, params_, data_, plan.totals[0], pool_);
   plan.layout =
       make_bin_layout(group, data_.sets[0], data_.schema, plan.totals[0], params_.max_bin, pool_);
   return plan;
@@ -69,17 +70,25 @@ void Trainer::rebuild_margins() {
   }
 }
 
+// A device's sums may be garbage if a peer gave up on the call. Such a peer never joins the sum of
+// scores, so nothing that comes of a round, not even an error, is believed before that.
 void Trainer::boost(Group& group) {
   const StandardFloatMode mode;
-  std::vector<Tree> trees = grow_trees(group);
+  std::vector<Tree> trees;
+  try {
+    trees = grow_trees(group);
+  } catch (const InputError&) {
+    std::vector<ExactSum> no_scores(score_names().size());
+    group.allreduce(no_scores, sum_of<ExactSum>());
+    throw;
+  }
   add_record({std::move(trees), score(group)});
 }
 
 std::vector<Tree> Trainer::grow_trees(Group& group) {
   const std::size_t round = records_.size();
-  std::vector<GradientPair> largest = device_->compute_gradients(
-      {random_key(params_.seed, round, Purpose::kRows), params_.subsample});
-  group.allreduce(largest, max_of<float>());
+  const std::vector<GradientPair> largest = device_->compute_gradients(
+      {random_key(params_.seed, round, Purpose::kRows), params_.subsample}, group);
   std::vector<GradientScale> scales;
   for (const auto [gradient, hessian] : largest) {
     if (!std::isfinite(gradient) || !std::isfinite(hessian)) {
@@ -91,8 +100,7 @@ std::vector<Tree> Trainer::grow_trees(Group& group) {
     scales.push_back({fixed_point_scale(gradient, training_rows()),
                       fixed_point_scale(hessian, training_rows())});
   }
-  std::vector<GradientSum> totals = device_->sum_gradients(scales);
-  group.allreduce(totals, sum_of<std::int64_t>());
+  const std::vector<GradientSum> totals = device_->sum_gradients(scales, group);
 
   std::vector<Tree> trees;
   for (std::uint32_t output = 0; output < scales.size(); ++output) {
@@ -110,7 +118,7 @@ std::vector<double> Trainer::score(Group& group) {
       sums.push_back(metric == Metric::kAuc ? ExactSum{} : device_->sum_losses(set, metric));
     }
   }
-  if (!sums.empty()) group.allreduce(sums, sum_of<ExactSum>());
+  group.allreduce(sums, sum_of<ExactSum>());
 
   std::vector<double> scores;
   for (std::size_t set = first_scored_set(); set < data_.sets.size(); ++set) {
@@ -119,7 +127,7 @@ std::vector<double> Trainer::score(Group& group) {
       double value = sums[scores.size()].value() / totals.weight;
       if (metric == Metric::kRmse) value = std::sqrt(value);
       if (metric == Metric::kAuc) {
-        value = global_auc(group, device_->predictions(set), data_.sets[set], totals.weight_scale);
+        value = global_auc(group, device_->rank(set, totals.weight_scale));
       }
       scores.push_back(value);
     }

@@ -26,7 +26,18 @@ struct Node {
   float cover = 0;   // the sum of hessians
   float weight = 0;  // before eta in a split, and `value` in a leaf
 
-  bool is_leaf() const { return left == 0; }
+  constexpr bool is_leaf() const { return left == 0; }
+
+  // `categories` are the tree's.
+  constexpr bool sends_left(float x, const std::uint32_t* categories) const {
+    bool goes_left = x < value;
+    if (categorical) {
+      goes_left =
+          x < 0 || !(x < 0x1p24F) ||
+          !is_among(categories + first_category, category_count, static_cast<std::uint32_t>(x));
+    }
+    return is_nan(x) ? default_left : goes_left;
+  }
 
   auto fields() {
     return std::tie(left, right, feature, value, default_left, categorical, first_category,

@@ -10,24 +10,36 @@ namespace {
 // Rows that go down a tree together. Their loads overlap, and the tree stays in cache.
 constexpr std::size_t kTogether = 32;
 
-bool is_listed(const Tree& tree, const Node& node, float code) {
-  return code >= 0 && code < 0x1p24F &&
-         std::ranges::binary_search(tree.categories_of(node), static_cast<std::uint32_t>(code));
-}
-
 // A leaf leads to itself.
 inline std::uint32_t step(const Tree& tree, std::uint32_t at, const float* row) {
   const Node& node = tree.nodes[at];
-  const float value = row[node.feature];
-  bool left = value < node.value;
-  if (node.categorical) left = !is_listed(tree, node, value);
-  if (std::isnan(value)) left = node.default_left;
+  const bool left = node.sends_left(row[node.feature], tree.categories.data());
   const std::uint32_t next =
       node.right + (node.left - node.right) * static_cast<std::uint32_t>(left);
   return next + at * static_cast<std::uint32_t>(node.is_leaf());
 }
 
+class CpuWalker final : public ModelWalker {
+ public:
+  explicit CpuWalker(const Model& model) : trees_(model.trees), predictor_(model.schema.features) {}
+
+  void add_trees(const Rows& rows, Scores<float> margins) override {
+    predictor_.add_trees(trees_, rows, margins);
+  }
+  void find_leaves(const Rows& rows, std::span<std::uint32_t> leaves) override {
+    predictor_.find_leaves(trees_, rows, leaves);
+  }
+
+ private:
+  std::span<const Tree> trees_;
+  Predictor predictor_;
+};
+
 }  // namespace
+
+std::unique_ptr<ModelWalker> cpu_walker(const Model& model) {
+  return std::make_unique<CpuWalker>(model);
+}
 
 template <class Visit>
 void Predictor::walk(std::span<const Tree> trees, const Rows& rows, Visit visit) {

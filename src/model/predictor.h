@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -8,6 +9,19 @@
 #include "model/model.h"
 
 namespace treering {
+
+// Walks one model's trees on some device. Dense rows must have all features.
+class ModelWalker {
+ public:
+  virtual ~ModelWalker() = default;
+
+  // As those of `Predictor`.
+  virtual void add_trees(const Rows& rows, Scores<float> margins) = 0;
+  virtual void find_leaves(const Rows& rows, std::span<std::uint32_t> leaves) = 0;
+};
+
+// For one thread. The model must outlive it.
+std::unique_ptr<ModelWalker> cpu_walker(const Model& model);
 
 // Walks trees with raw values. One for each thread. Dense rows must have all features.
 class Predictor {

@@ -61,4 +61,20 @@ void Mesh::wait(std::optional<std::size_t> to, std::optional<std::size_t> from) 
   }
 }
 
+void Mesh::check(double waited) const {
+  std::vector<pollfd> watched = {{policy_.interrupt, POLLIN, 0}};
+  for (const auto& [peer, socket] : links_) watched.push_back({socket.get(), POLLRDHUP, 0});
+  ::poll(watched.data(), watched.size(), 0);
+  auto polled = watched.begin();
+  for (const auto& [peer, socket] : links_) {
+    if ((++polled)->revents == 0) continue;
+    fail<GroupBroken>("{} lost its link to {}", name(rank_), name(peer));
+  }
+  if (watched[0].revents != 0) fail<GroupBroken>("the tracker ended the generation");
+  if (waited > policy_.limit) {
+    fail<GroupBroken>("{} waited {:g} s for a collective (TREERING_STALL_TIMEOUT)", name(rank_),
+                      policy_.limit);
+  }
+}
+
 }  // namespace treering

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/system.h"
 #include "net/messages.h"
 
 namespace treering {
@@ -31,7 +32,7 @@ struct WaitPolicy {
 class Mesh {
  public:
   // A mesh of one.
-  Mesh() : peers_(1) {}
+  Mesh() : peers_{{.host_name = host_name()}} {}
   Mesh(std::size_t rank, std::vector<Peer> peers, std::map<std::uint32_t, Descriptor> links,
        WaitPolicy policy);
 
@@ -47,6 +48,10 @@ class Mesh {
 
   // Returns when sending to `to` or receiving from `from` is worth another try.
   void wait(std::optional<std::size_t> to, std::optional<std::size_t> from);
+
+  // For a caller that waits for its peers in some other way. Throws GroupBroken if a link has
+  // closed, the generation is over, or `waited` seconds are too long.
+  void check(double waited) const;
 
  private:
   int link(std::size_t peer) const { return links_.at(static_cast<std::uint32_t>(peer)).get(); }

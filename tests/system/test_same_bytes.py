@@ -87,6 +87,6 @@ def test_a_sparse_file_and_its_dense_twin():
 
 def test_asking_for_a_gpu_warns_once():
     job = ["--data", save(make_table(500)), "--rounds", 3]
-    run = train(*job, "device=cuda", "--workers", 3)
+    run = train(*job, "device=cuda", "--workers", 3, CUDA_VISIBLE_DEVICES="")
     assert run.stderr.count("warning") == 1
     assert run.model == train(*job).model

@@ -32,7 +32,7 @@ TEST(Chunks, HoldEveryLineExactlyOnce) {
     const std::size_t parts = 1 + random() % 40;
     std::string read;
     for (std::size_t part = 0; part < parts; ++part) {
-      for (const Chunk& chunk : plan_chunks(files, part, parts))
+      for (const Chunk& chunk : plan_chunks(files, {{part, part + 1}, parts}))
         read += ChunkText(files[chunk.file], chunk.bytes).text();
     }
     ASSERT_TRUE(read == expected) << "trial " << trial;
@@ -103,6 +103,19 @@ TEST(Cuts, GiveEachOfFewValuesABin) {
   ASSERT_EQ(cuts.size(), 256U);
   cuts.pop_back();
   EXPECT_EQ(cuts, std::vector(distinct.begin() + 1, distinct.end()));
+}
+
+TEST(Cuts, AreTheSameWhenATallColumnIsSortedInRuns) {
+  std::mt19937 random(6);
+  std::vector<float> values(2'200'000);
+  std::vector<float> weights;
+  for (float& value : values) {
+    value = static_cast<float>(random() % 1'000'000) / 7;
+    weights.push_back(static_cast<float>(1 + random() % 9));
+  }
+  // One worker has three runs, and each of three workers has one.
+  EXPECT_EQ(layout_of(values, {}, 256, 1).cuts, layout_of(values, {}, 256, 3).cuts);
+  EXPECT_EQ(layout_of(values, weights, 256, 1).cuts, layout_of(values, weights, 256, 3).cuts);
 }
 
 TEST(Cuts, BalanceWeightAndIgnoreOrderAndSharding) {

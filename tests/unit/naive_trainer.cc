@@ -212,7 +212,7 @@ Model train_naively(const Problem& problem) {
   const SetTotals totals = sum_up(alone, data.sets[0]);
   const BinLayout layout =
       make_bin_layout(alone, data.sets[0], data.schema, totals, params.max_bin, pool);
-  Model model{data.schema, params.objective, fit_base_score(alone, params, data, totals)};
+  Model model{data.schema, params.objective, fit_base_score(alone, params, data, totals, pool)};
 
   std::vector<float> margins;
   for (const float score : model.base_score)

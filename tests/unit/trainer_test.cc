@@ -185,8 +185,9 @@ TEST(Auc, IsTheShareOfPairsInOrderOverAllWorkers) {
     Dataset data;
     data.labels = own(all.labels);
     data.weights = own(all.weights);
-    EXPECT_DOUBLE_EQ(global_auc(group, own(predictions), data, fixed_point_scale(1.5F, 2000)),
-                     right / pairs);
+    EXPECT_DOUBLE_EQ(
+        global_auc(group, rank_rows(own(predictions), data, fixed_point_scale(1.5F, 2000))),
+        right / pairs);
   });
 }
 

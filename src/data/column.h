@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <tuple>
+
+namespace treering {
+
+// A feature that a tree could split on. Its bins are 0 to `bins` - 1, and `bins` means missing.
+struct Column {
+  std::uint32_t feature = 0;
+  std::uint32_t bins = 0;
+  std::uint32_t first_slot = 0;  // in a histogram
+  std::uint32_t first_cut = 0;
+  bool categorical = false;
+  bool has_missing = false;
+  bool bounded = true;  // the last cut is above every value; only the largest float has none
+
+  auto fields() {
+    return std::tie(feature, bins, first_slot, first_cut, categorical, has_missing, bounded);
+  }
+};
+
+}  // namespace treering

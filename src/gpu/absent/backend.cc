@@ -1,0 +1,22 @@
+#include "gpu/backend.h"
+
+namespace treering::gpu {
+namespace {
+
+constexpr const char* kAbsent = "this build has no CUDA";
+
+}  // namespace
+
+Inventory find_gpus() { return {.problem = kAbsent}; }
+
+std::string load_nccl() { return kAbsent; }
+
+std::unique_ptr<Backend> open_gpus(const std::vector<int>& /*numbers*/, const Tuning& /*tuning*/) {
+  throw Error(kAbsent);
+}
+
+std::unique_ptr<ModelWalker> gpu_walker(const Model& /*model*/, int /*number*/) {
+  throw Error(kAbsent);
+}
+
+}  // namespace treering::gpu

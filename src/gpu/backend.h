@@ -1,0 +1,55 @@
+#pragma once
+
+// All that the rest of the program needs of CUDA, in plain types. cuda/ implements it, and absent/
+// stands in where there is no nvcc.
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/threads.h"
+#include "collective/group.h"
+#include "gpu/placement.h"
+#include "gpu/transport.h"
+#include "learn/device.h"
+#include "model/predictor.h"
+
+namespace treering::gpu {
+
+struct Inventory {
+  std::vector<GpuInfo> gpus;  // those that this build can use
+  std::string problem;        // why there are none
+};
+
+Inventory find_gpus();
+
+// Loads NCCL. Returns why it cannot be used, or nothing if it can.
+std::string load_nccl();
+
+// Sizes that change no result.
+struct Tuning {
+  std::size_t upload_bytes = std::size_t{16} << 20;  // raw rows on their way to being binned
+  std::size_t shared_bytes = SIZE_MAX;               // a block's, if below the device's limit
+};
+
+// One worker's GPUs. It must outlive the devices that it makes.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // The worker's rows are shared out evenly.
+  virtual DeviceFactory device(ThreadPool& pool) = 0;
+
+  // Collective. Devices can make collective calls from here until `disconnect`. Returns the
+  // transport in use, which is TCP if NCCL's set-up failed.
+  virtual Transport connect(Group& group, const Transport& agreed) = 0;
+  virtual void disconnect() = 0;
+};
+
+std::unique_ptr<Backend> open_gpus(const std::vector<int>& numbers, const Tuning& tuning);
+
+// Threads may share it, and take turns.
+std::unique_ptr<ModelWalker> gpu_walker(const Model& model, int number);
+
+}  // namespace treering::gpu

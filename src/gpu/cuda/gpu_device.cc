@@ -1,0 +1,262 @@
+#include "gpu/cuda/gpu_device.h"
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+
+#include "gpu/cuda/mailbox.h"
+#include "gpu/cuda/set_rows.h"
+#include "gpu/cuda/split_finder.h"
+#include "gpu/cuda/training_rows.h"
+#include "learn/exchange.h"
+
+namespace treering::gpu {
+namespace {
+
+// One GPU, and its share of the worker's rows.
+struct Shard {
+  Shard(const DeviceSetup& setup, std::span<const Range> ranges, const Stream& own,
+        ThreadPool& pool, const Tuning& tuning)
+      : stream(own),
+        memory(own),
+        mailbox(own, memory),
+        fetched(own),
+        sets(setup, ranges, own, memory, pool),
+        training(setup, ranges[0], own, memory, pool, tuning) {
+    fetched.reserve(std::max(sizeof(ExactSum::Limbs), setup.outputs * sizeof(GradientSum)));
+  }
+
+  Stream stream;
+  DeviceMemory memory;
+  Mailbox mailbox;
+  Pinned fetched;
+  SetRows sets;
+  TrainingRows training;
+};
+
+class GpuDevice final : public Device {
+ public:
+  GpuDevice(const DeviceSetup& setup, const std::vector<Stream>& streams,
+            std::optional<GpuGroup>& links, ThreadPool& pool, const Tuning& tuning)
+      : layout_(setup.layout), outputs_(setup.outputs), links_(links), pool_(pool) {
+    for (const Stream& stream : streams) {
+      std::vector<Range> ranges;
+      ranges.reserve(setup.data.sets.size());
+      for (const Dataset& set : setup.data.sets) {
+        ranges.push_back(part_of(set.rows(), streams.size(), shards_.size()));
+      }
+      shards_.emplace_back(setup, ranges, stream, pool, tuning);
+    }
+    finder_ = std::make_unique<SplitFinder>(setup, streams[0], shards_[0].memory);
+    for (Shard& shard : shards_) {
+      Uploader uploader(shard.stream, tuning.upload_bytes, pool);
+      shard.memory.allocate(uploader);
+      shard.training.load(uploader);
+      shard.sets.load(uploader);
+    }
+  }
+
+  void reset_margins(std::span<const float> base_margins) override {
+    Message message;
+    const auto values = message.add(base_margins);
+    for (Shard& shard : shards_) shard.sets.reset_margins(values.in(shard.mailbox.send(message)));
+  }
+
+  std::vector<GradientPair> compute_gradients(const RowSample& sample, Group& /*group*/) override {
+    return combine_outputs<GradientPair>(max_of<float>(), [&](Shard& shard) {
+      return shard.training.start_round(sample, shard.sets.predict(0), shard.sets.labels(0));
+    });
+  }
+
+  std::vector<GradientSum> sum_gradients(std::span<const GradientScale> scales,
+                                         Group& /*group*/) override {
+    scales_.assign(scales.begin(), scales.end());
+    Message message;
+    const auto values = message.add(scales);
+    return combine_outputs<GradientSum>(sum_of<std::int64_t>(), [&](Shard& shard) {
+      return shard.training.sum_root(values.in(shard.mailbox.send(message)));
+    });
+  }
+
+  void start_tree(std::uint32_t output) override {
+    output_ = output;
+    list_of_node_.assign(1, RowLists::kRootList);
+    pending_.clear();
+  }
+
+  std::vector<Split> find_splits(std::span<const HistogramTask> batch, const SplitRule& rule,
+                                 Group& group) override {
+    Message message;
+    const SplitFinder::Request request = finder_->describe(batch, message);
+    const auto [delivered, built] = build(batch, message);
+
+    // Over TCP, workers must make the calls that one with no GPU makes.
+    const bool by_column = group.size() > 1 && !links().transport().nccl;
+    const std::size_t values = batch.size() * layout_.slots * 2;
+    Range columns{0, layout_.columns.size()};
+    if (by_column) {
+      const auto sums = links().combine_on_host(built, values, sum_of<std::int64_t>());
+      std::vector<GradientSum*> histograms(batch.size());
+      for (std::size_t i = 0; i < batch.size(); ++i) {
+        histograms[i] = reinterpret_cast<GradientSum*>(sums.data()) + i * layout_.slots;
+      }
+      columns = sum_own_columns(group, layout_, histograms, wire_, pool_);
+      shards_[0].stream.copy(built[0], sums.data(), sums.size());
+    } else {
+      links().allreduce(built, values, sum_of<std::int64_t>());
+    }
+    finder_->start(request, delivered, shards_[0].training.layout(), rule, columns,
+                   static_cast<GradientSum*>(built[0]));
+    wait();
+    std::vector<Split> splits = finder_->splits();
+    if (by_column) keep_best_splits(group, splits, max_listed_categories(layout_, rule));
+    return splits;
+  }
+
+  // Rows move only when a histogram needs them: never after the last level, or in a replay.
+  void split_rows(const Tree& tree, std::span<const std::uint32_t> nodes) override {
+    Level& level = pending_.emplace_back();
+    list_of_node_.resize(tree.nodes.size());
+    for (const std::uint32_t id : nodes) {
+      const Node& node = tree.nodes[id];
+      Move& move = level.moves.emplace_back(
+          Move{{id, list_of_node_[id]}, node.left, node.right, condition_of(node)});
+      move.condition.first_category = static_cast<std::uint32_t>(level.categories.size());
+      std::ranges::copy(tree.categories_of(node), std::back_inserter(level.categories));
+      list_of_node_[node.left] = list_of_node_[node.right] =
+          RowLists::list_of_children(list_of_node_[id]);
+    }
+  }
+
+  void finish_tree(const Tree& tree) override {
+    std::vector<BinnedNode> binned;
+    binned.reserve(tree.nodes.size());
+    for (const Node& node : tree.nodes) {
+      binned.push_back(
+          {node.left, node.right, node.value, node.is_leaf() ? Condition{} : condition_of(node)});
+    }
+    Message message;
+    const auto binned_nodes = message.add(binned);
+    const auto categories = message.add(tree.categories);
+    const auto raw_nodes = message.add(tree.nodes);
+    const auto place = message.add(std::array{TreePlace{.output = tree.output}});
+    for (Shard& shard : shards_) {
+      const std::byte* const at = shard.mailbox.send(message);
+      shard.training.add_tree(binned_nodes.in(at), categories.in(at),
+                              shard.sets.margins(0).output(tree.output));
+      shard.sets.add_to_validation_sets({place.in(at), 1, raw_nodes.in(at), categories.in(at)});
+    }
+  }
+
+  ExactSum sum_losses(std::size_t set, Metric metric) override {
+    for (Shard& shard : shards_) shard.sets.fetch_losses(set, metric, shard.fetched);
+    wait();
+    ExactSum total;
+    for (const Shard& shard : shards_) {
+      total += ExactSum(*reinterpret_cast<const ExactSum::Limbs*>(shard.fetched.data()));
+    }
+    return total;
+  }
+
+  std::vector<Rank> rank(std::size_t set, double weight_scale) override {
+    for (Shard& shard : shards_) shard.sets.fetch_ranks(set, weight_scale, shard.fetched);
+    wait();
+    std::vector<Rank> ranks;
+    for (const Shard& shard : shards_) {
+      const auto* const own = reinterpret_cast<const Rank*>(shard.fetched.data());
+      const auto added = ranks.insert(ranks.end(), own, own + shard.sets.margins(set).rows);
+      std::ranges::inplace_merge(ranks, added, {}, &Rank::key);
+    }
+    return ranks;
+  }
+
+ private:
+  struct Level {
+    std::vector<Move> moves;
+    std::vector<std::uint32_t> categories;
+  };
+
+  GpuGroup& links() const { return links_.value(); }
+
+  void wait() {
+    links().wait();
+    for (Shard& shard : shards_) shard.mailbox.clear();
+  }
+
+  // `start(shard)` returns a value for each output, in device memory.
+  template <class T, class Start>
+  std::vector<T> combine_outputs(const Reducer& reducer, Start start) {
+    std::vector<void*> buffers;
+    buffers.reserve(shards_.size());
+    for (Shard& shard : shards_) buffers.push_back(start(shard));
+    links().allreduce(buffers, outputs_ * sizeof(T) / reducer.element_size, reducer);
+    shards_[0].fetched.fetch(buffers[0], outputs_ * sizeof(T));
+    wait();
+    const auto* const values = reinterpret_cast<const T*>(shards_[0].fetched.data());
+    return {values, values + outputs_};
+  }
+
+  // Returns where the message is on the first GPU, and where each GPU's histograms are.
+  std::pair<const std::byte*, std::vector<void*>> build(std::span<const HistogramTask> batch,
+                                                        Message& message) {
+    std::vector<NodeRows> rows;
+    rows.reserve(batch.size());
+    for (const HistogramTask& task : batch)
+      rows.push_back({task.built.node, list_of_node_[task.built.node]});
+    const auto nodes = message.add(rows);
+    std::vector<std::pair<Part<Move>, Part<std::uint32_t>>> levels;
+    for (const Level& level : std::exchange(pending_, {})) {
+      levels.emplace_back(message.add(level.moves), message.add(level.categories));
+    }
+    const std::byte* first = nullptr;
+    std::vector<void*> built;
+    for (Shard& shard : shards_) {
+      const std::byte* const at = shard.mailbox.send(message);
+      if (built.empty()) first = at;
+      for (const auto& [moves, categories] : levels) {
+        shard.training.move_rows({moves.in(at), moves.count, categories.in(at)},
+                                 list_of_node_.size());
+      }
+      built.push_back(shard.training.build(nodes.in(at), nodes.count, output_, scales_[output_]));
+    }
+    return {first, built};
+  }
+
+  Condition condition_of(const Node& node) const {
+    const std::uint32_t index = layout_.column_of_feature[node.feature];
+    const Column& column = layout_.columns[index];
+    const std::uint32_t size =
+        node.categorical ? node.category_count : layout_.bins_below(column, node.value);
+    return {index,
+            column.first_slot,
+            node.first_category,
+            static_cast<std::uint16_t>(column.bins),
+            static_cast<std::uint16_t>(size),
+            node.categorical,
+            node.default_left};
+  }
+
+  const BinLayout& layout_;
+  std::size_t outputs_;
+  std::optional<GpuGroup>& links_;
+  ThreadPool& pool_;
+  std::deque<Shard> shards_;
+  std::unique_ptr<SplitFinder> finder_;
+  Buffer<GradientSum> wire_;
+
+  std::vector<GradientScale> scales_;
+  std::uint32_t output_ = 0;
+  std::vector<std::uint8_t> list_of_node_;
+  std::vector<Level> pending_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_gpu_device(const DeviceSetup& setup,
+                                        const std::vector<Stream>& streams,
+                                        std::optional<GpuGroup>& links, ThreadPool& pool,
+                                        const Tuning& tuning) {
+  return std::make_unique<GpuDevice>(setup, streams, links, pool, tuning);
+}
+
+}  // namespace treering::gpu

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "collective/group.h"
+#include "gpu/cuda/memory.h"
+#include "gpu/cuda/nccl_ranks.h"
+#include "gpu/cuda/stream.h"
+#include "gpu/transport.h"
+
+namespace treering::gpu {
+
+// Allreduce over all GPUs of one generation of workers: by NCCL if every rank can, and else through
+// the host and the TCP ring. Make one in each call of a Session's `work`.
+//
+// A lost peer throws GroupBroken. Peers that give up on a call can leave garbage in the buffers of
+// those that saw it complete, so pass a `Group::barrier` before keeping a result for good, and
+// before destroying this. Every function changes the thread's current device.
+class GpuGroup {
+ public:
+  // Collective. A stream for each of this worker's GPUs.
+  GpuGroup(Group& group, const std::vector<Stream>& streams);
+  GpuGroup(Group& group, const std::vector<Stream>& streams, Transport agreed);
+
+  const Transport& transport() const { return transport_; }
+
+  // Collective. Combines `count` values in place, in the order of the streams' work. There is a
+  // buffer for each GPU. What NCCL lacks, such as bitwise and custom reducers, goes by the host.
+  void allreduce(std::span<void* const> buffers, std::size_t count, const Reducer& reducer);
+
+  // Until the streams are idle. CUDA's own waits would last for ever behind a dead peer.
+  void wait();
+
+  // Waits, and combines only this worker's buffers. The result is in pinned memory that the first
+  // stream may copy from, until the next call.
+  std::span<std::byte> combine_on_host(std::span<void* const> buffers, std::size_t count,
+                                       const Reducer& reducer);
+
+ private:
+  // Returns why it failed, which is the same on all ranks, or nothing.
+  std::string start_nccl();
+  std::string set_up_together(const std::function<void()>& start,
+                              const std::function<bool()>& done);
+  void poll_nccl(const std::function<void()>& start, const std::function<bool()>& done);
+  bool streams_idle() const;
+
+  Group& group_;
+  std::vector<Stream> streams_;
+  Transport transport_;
+  double set_up_seconds_;
+  std::deque<Pinned> on_host_;
+  std::deque<DeviceMemory> trial_memory_;
+  std::unique_ptr<NcclRanks> nccl_;  // last, so that its abort frees the streams for the others
+};
+
+}  // namespace treering::gpu

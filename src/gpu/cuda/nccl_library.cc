@@ -1,0 +1,92 @@
+#include "gpu/cuda/nccl_library.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <vector>
+
+#include "base/system.h"
+#include "base/text.h"
+#include "gpu/backend.h"
+
+namespace treering::gpu {
+namespace {
+
+constexpr const char* kName = "libnccl.so.2";
+
+// Where pip puts it: in the environment of this program, the active one, or the user's own.
+std::vector<std::string> wheel_paths() {
+  std::error_code ignored;
+  std::vector<std::string> prefixes = {
+      std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path()};
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    if (const auto prefix = environment_variable(variable)) prefixes.push_back(*prefix);
+  }
+  if (const auto home = environment_variable("HOME")) prefixes.push_back(*home + "/.local");
+  std::vector<std::string> paths;
+  for (const std::string& prefix : prefixes) {
+    for (const auto& python : std::filesystem::directory_iterator(prefix + "/lib", ignored)) {
+      if (!python.path().filename().string().starts_with("python3")) continue;
+      for (const char* packages : {"site-packages", "dist-packages"}) {
+        paths.push_back(python.path() / packages / "nvidia/nccl/lib" / kName);
+      }
+    }
+  }
+  return paths;
+}
+
+void* open_library(std::string& problem) {
+  const auto chosen = environment_variable("TREERING_NCCL_LIBRARY");
+  const auto open = [](const std::string& path) {
+    return ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  };
+  if (void* library = open(chosen.value_or(kName))) return library;
+  const std::string why = printable(::dlerror());
+  for (const std::string& path : chosen ? std::vector<std::string>{} : wheel_paths()) {
+    if (void* library = open(path)) return library;
+  }
+  problem = fmt::format(
+      "cannot load NCCL ({}; install nvidia-nccl-cu{}, or give its path in TREERING_NCCL_LIBRARY)",
+      why, CUDART_VERSION / 1000);
+  return nullptr;
+}
+
+NcclLibrary load() {
+  NcclLibrary nccl;
+  void* const library = open_library(nccl.problem);
+  if (library == nullptr) return nccl;
+  const auto find = [&]<class Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(::dlsym(library, name));
+    if (function == nullptr)
+      nccl.problem = fmt::format("has an NCCL without {}; 2.14 is needed", name);
+  };
+  find(nccl.get_unique_id, "ncclGetUniqueId");
+  find(nccl.init_rank, "ncclCommInitRankConfig");
+  find(nccl.get_async_error, "ncclCommGetAsyncError");
+  find(nccl.abort, "ncclCommAbort");
+  find(nccl.group_start, "ncclGroupStart");
+  find(nccl.group_end, "ncclGroupEnd");
+  find(nccl.allreduce, "ncclAllReduce");
+  find(nccl.get_error_string, "ncclGetErrorString");
+  find(nccl.get_last_error, "ncclGetLastError");
+  return nccl;
+}
+
+}  // namespace
+
+const NcclLibrary& NcclLibrary::get() {
+  static const NcclLibrary library = load();
+  return library;
+}
+
+std::string NcclLibrary::describe(Result result) const {
+  const char* const last = get_last_error(nullptr);
+  std::string detail = last == nullptr ? "" : last;
+  std::ranges::replace(detail, '\n', ' ');
+  if (trim(detail).empty()) return get_error_string(result);
+  return fmt::format("{} ({})", printable(trim(detail)), get_error_string(result));
+}
+
+std::string load_nccl() { return NcclLibrary::get().problem; }
+
+}  // namespace treering::gpu

@@ -1,0 +1,66 @@
+#pragma once
+
+// NCCL, loaded at run time: it is large, and most machines lack it. The part of its binary
+// interface that we use is declared here, so that building needs no NCCL either.
+
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <cstddef>
+#include <string>
+
+namespace treering::gpu {
+
+struct NcclLibrary {
+  // The first with communicators that do not block.
+  static constexpr int kOldestVersion = 21403;
+
+  // NOLINTBEGIN(performance-enum-size): these are NCCL's sizes.
+  enum class Result : int { kSuccess = 0, kInProgress = 7 };
+  enum class Op : int { kSum = 0, kMax = 2, kMin = 3 };
+  enum class Type : int {
+    kInt8 = 0,
+    kUint8 = 1,
+    kInt32 = 2,
+    kUint32 = 3,
+    kInt64 = 4,
+    kUint64 = 5,
+    kFloat32 = 7,
+    kFloat64 = 8
+  };
+  // NOLINTEND(performance-enum-size)
+
+  struct Communicator;
+
+  struct UniqueId {
+    std::array<char, 128> bytes{};
+  };
+
+  // As that version had it. Later ones use their defaults for the fields that they added.
+  struct Config {
+    std::size_t size = sizeof(Config);
+    unsigned magic = 0xCAFEBEEF;
+    unsigned version = kOldestVersion;
+    int blocking = 0;
+  };
+
+  Result (*get_unique_id)(UniqueId*) = nullptr;
+  Result (*init_rank)(Communicator**, int, UniqueId, int, Config*) = nullptr;
+  Result (*get_async_error)(Communicator*, Result*) = nullptr;
+  Result (*abort)(Communicator*) = nullptr;
+  Result (*group_start)() = nullptr;
+  Result (*group_end)() = nullptr;
+  Result (*allreduce)(const void*, void*, std::size_t, Type, Op, Communicator*,
+                      cudaStream_t) = nullptr;
+  const char* (*get_error_string)(Result) = nullptr;
+  const char* (*get_last_error)(Communicator*) = nullptr;
+
+  std::string problem;  // if not empty, nothing else is usable
+
+  // Loads it on first use.
+  static const NcclLibrary& get();
+
+  std::string describe(Result result) const;
+};
+
+}  // namespace treering::gpu

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/error.h"
+#include "collective/reducer.h"
+#include "gpu/cuda/nccl_library.h"
+#include "gpu/cuda/stream.h"
+
+namespace treering::gpu {
+
+class NcclError : public Error {
+ public:
+  using Error::Error;
+};
+
+// One worker's NCCL communicators, one for each GPU. No call waits for a peer.
+class NcclRanks {
+ public:
+  // If NCCL does not let go within `abort_seconds` of the destructor's start, the process exits.
+  NcclRanks(std::vector<Stream> streams, double abort_seconds);
+  NcclRanks(const NcclRanks&) = delete;
+  NcclRanks& operator=(const NcclRanks&) = delete;
+  // Aborts whatever is under way, and leaves the streams idle.
+  ~NcclRanks();
+
+  static bool supports(const Reducer& reducer);
+
+  NcclLibrary::UniqueId make_id() const;
+  void join(const NcclLibrary::UniqueId& id, std::size_t first_rank, std::size_t ranks);
+  void allreduce(std::span<void* const> buffers, std::size_t count, const Reducer& reducer);
+
+  // Whether the last call has taken effect. Until then, nothing else may be put on the streams.
+  bool ready() const;
+
+ private:
+  void check_result(NcclLibrary::Result result) const;
+  template <class Call>
+  void for_each_in_group(Call call);
+
+  const NcclLibrary& nccl_ = NcclLibrary::get();
+  std::vector<Stream> streams_;
+  double abort_seconds_;
+  std::vector<NcclLibrary::Communicator*> communicators_;
+};
+
+}  // namespace treering::gpu

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "gpu/cuda/memory.h"
+#include "gpu/cuda/row_packer.h"
+#include "gpu/kernels/gradients.h"
+#include "gpu/kernels/ranking.h"
+#include "gpu/kernels/trees.h"
+#include "learn/device.h"
+
+namespace treering::gpu {
+
+// One GPU's share of all sets: their labels and margins, and what follows from those row by row.
+// Validation sets keep their raw values. Functions only queue work.
+class SetRows {
+ public:
+  // Plans its memory. `load` follows when that is allocated.
+  SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const Stream& stream,
+          DeviceMemory& memory, ThreadPool& pool);
+  void load(Uploader& uploader);
+
+  Scores<float> margins(std::size_t set) const { return sets_[set].margins; }
+  Labels labels(std::size_t set) const { return sets_[set].labels; }
+
+  void reset_margins(const float* base_margins) const;
+  void add_to_validation_sets(const Forest& forest) const;
+
+  // Valid until the next call.
+  Scores<const float> predict(std::size_t set) const;
+
+  // These bring the limbs of an ExactSum, and a Rank for each row.
+  void fetch_losses(std::size_t set, Metric metric, Pinned& limbs) const;
+  void fetch_ranks(std::size_t set, double weight_scale, Pinned& ranks) const;
+
+ private:
+  struct Set {
+    Labels labels;
+    Scores<float> margins;
+    std::byte* packed = nullptr;
+    RawRows raw;
+  };
+
+  Stream stream_;
+  Objective objective_;
+  std::vector<Set> sets_;
+  std::vector<RowPacker> packers_;  // for the validation sets, until they are loaded
+  float* predictions_ = nullptr;
+  std::int64_t* limbs_ = nullptr;
+  RankingSpace ranking_;
+};
+
+}  // namespace treering::gpu

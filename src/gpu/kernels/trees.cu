@@ -1,0 +1,66 @@
+#include "gpu/kernels/common.cuh"
+#include "gpu/kernels/trees.h"
+
+namespace treering::gpu {
+namespace {
+
+// Walking reads the rows in order, which beats scattering to them from the leaves' lists. It also
+// spares the last level its partition.
+__global__ void walk_bins(BinnedRows rows, const BinnedNode* __restrict__ nodes,
+                          const std::uint32_t* categories, float* margins) {
+  const std::uint32_t row = thread_index();
+  if (row >= rows.count) return;
+  BinnedNode node = nodes[0];
+  while (node.left != 0) {
+    const bool left = node.condition.sends_left(node.condition.bin_of(rows, row), categories);
+    node = nodes[left ? node.left : node.right];
+  }
+  margins[row] += node.value;
+}
+
+__device__ std::uint32_t leaf_of(const RawRows& rows, std::uint32_t row, const Forest& forest,
+                                 const TreePlace& tree) {
+  const Node* const nodes = forest.nodes + tree.first_node;
+  std::uint32_t at = 0;
+  while (!nodes[at].is_leaf()) {
+    const Node& node = nodes[at];
+    const float value = rows.value(row, node.feature);
+    at = node.sends_left(value, forest.categories + tree.first_category) ? node.left : node.right;
+  }
+  return at;
+}
+
+__global__ void walk_to_margins(RawRows rows, Forest forest, Scores<float> margins) {
+  const std::uint32_t row = thread_index();
+  for (std::uint32_t i = 0; row < rows.count && i < forest.count; ++i) {
+    const TreePlace tree = forest.trees[i];
+    margins.output(tree.output)[row] +=
+        forest.nodes[tree.first_node + leaf_of(rows, row, forest, tree)].value;
+  }
+}
+
+__global__ void walk_to_leaves(RawRows rows, Forest forest, std::uint32_t* leaves) {
+  const std::uint32_t row = thread_index();
+  for (std::uint32_t i = 0; row < rows.count && i < forest.count; ++i) {
+    leaves[std::size_t{row} * forest.count + i] = leaf_of(rows, row, forest, forest.trees[i]);
+  }
+}
+
+}  // namespace
+
+void add_binned_tree(cudaStream_t stream, const BinnedRows& rows, const BinnedNode* nodes,
+                     const std::uint32_t* categories, float* margins) {
+  Launch{"add a tree", stream, blocks_for(rows.count)}(walk_bins, rows, nodes, categories, margins);
+}
+
+void add_trees(cudaStream_t stream, const RawRows& rows, const Forest& forest,
+               Scores<float> margins) {
+  Launch{"predict", stream, blocks_for(rows.count)}(walk_to_margins, rows, forest, margins);
+}
+
+void find_leaves(cudaStream_t stream, const RawRows& rows, const Forest& forest,
+                 std::uint32_t* leaves) {
+  Launch{"find leaves", stream, blocks_for(rows.count)}(walk_to_leaves, rows, forest, leaves);
+}
+
+}  // namespace treering::gpu

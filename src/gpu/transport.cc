@@ -1,0 +1,66 @@
+#include "gpu/transport.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/system.h"
+#include "base/text.h"
+#include "collective/agree.h"
+#include "gpu/backend.h"
+
+namespace treering::gpu {
+namespace {
+
+struct Offer {
+  std::size_t gpus = 0;
+  std::string wish;
+
+  auto fields() { return std::tie(gpus, wish); }
+};
+
+void check_wish(const std::string& wish, bool nccl_is_forced) {
+  if (wish != "auto" && wish != "tcp" && wish != "nccl") {
+    refuse("TREERING_TRANSPORT is {}, but the transports are auto, tcp and nccl", quote(wish));
+  }
+  if (wish == "tcp" && nccl_is_forced) {
+    refuse("TREERING_TRANSPORT is tcp for some workers and nccl for others; give all the same");
+  }
+}
+
+}  // namespace
+
+Transport agree_on_transport(Group& group, std::size_t gpus, const std::string& earlier_failure) {
+  const std::string wish = environment_variable("TREERING_TRANSPORT").value_or("auto");
+  const std::vector<Offer> offers = group.allgather_values(Offer{gpus, wish});
+  const auto someone_wishes = [&](std::string_view name) {
+    return std::ranges::count(offers, name, &Offer::wish) > 0;
+  };
+  Transport transport{.forced = someone_wishes("nccl")};
+  for (const Offer& offer : offers) transport.gpus.push_back(offer.gpus);
+  const std::size_t total = std::reduce(transport.gpus.begin(), transport.gpus.end());
+  const bool expected = !someone_wishes("tcp") && total > (group.size() == 1 ? 1 : 0);
+
+  // The library is large, so it is loaded only if it could be used.
+  std::string problem;
+  if (gpus == 0) {
+    problem = group.name(group.rank()) + " trains on the CPU";
+  } else if (expected && std::ranges::count(transport.gpus, 0U) == 0) {
+    const std::string why = load_nccl();
+    if (!why.empty()) problem = fmt::format("{} {}", group.name(group.rank()), why);
+  }
+  check_together(group, [&] {
+    check_wish(wish, transport.forced);
+    if (!transport.forced || problem.empty()) return;
+    refuse("TREERING_TRANSPORT is nccl, but {}\n  next: mend that, or set it to auto", problem);
+  });
+  if (!expected) return transport;
+
+  for (const std::string& theirs :
+       group.allgather_values(problem.empty() ? earlier_failure : problem)) {
+    if (transport.why_not_nccl.empty()) transport.why_not_nccl = theirs;
+  }
+  transport.nccl = transport.why_not_nccl.empty();
+  return transport;
+}
+
+}  // namespace treering::gpu

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gpu/backend.h"
+
+namespace treering::gpu {
+
+// A worker's GPUs over the life of a job. Workers that have none make the same calls, since all
+// ranks decide together. It must outlive the devices that it makes.
+class WorkerGpus {
+ public:
+  // TREERING_GPUS, which launchers set, overrides the count.
+  explicit WorkerGpus(GpuRequest request, const Tuning& tuning = {});
+
+  // Collective, early in each generation. Chooses GPUs and the transport.
+  void place(Group& group);
+
+  std::size_t count() const { return placed_[rank_].size(); }
+
+  // Only if `count` is above 0.
+  DeviceFactory device(ThreadPool& pool) { return backend_->device(pool); }
+
+  // Collective. Devices can train while the result lives, which must not outlive the group.
+  struct Disconnect {
+    void operator()(Backend* backend) const { backend->disconnect(); }
+  };
+  using Connection = std::unique_ptr<Backend, Disconnect>;
+  [[nodiscard]] Connection connect(Group& group);
+
+  const Transport& transport() const { return transport_; }
+  std::string transport_name() const;
+
+  // For the user. Each is empty if there is nothing to say.
+  std::string cpu_warning() const;
+  std::string transport_notice() const;
+  std::string layout(const Group& group) const;
+
+ private:
+  GpuWish wish_;
+  Tuning tuning_;
+  std::string no_gpu_because_;
+  std::string nccl_failure_;  // set-up that failed once is not waited for again
+  std::size_t rank_ = 0;
+  std::vector<std::vector<GpuInfo>> placed_;  // by rank
+  Transport transport_;
+  std::unique_ptr<Backend> backend_;
+};
+
+}  // namespace treering::gpu

@@ -1,0 +1,20 @@
+# These hold on hardware too, where jenkins/gpu-check.sh runs them. ctest runs them on the simulator.
+add_executable(treering-gpu-tests device_test.cc group_test.cc walker_test.cc)
+target_link_libraries(treering-gpu-tests PRIVATE treering_test_support treering_cudart)
+treering_simulate(treering-gpu-tests)
+gtest_discover_tests(treering-gpu-tests-simulated DISCOVERY_MODE PRE_TEST
+  PROPERTIES TIMEOUT 600 ENVIRONMENT TREERING_SIMULATED_GPUS=4)
+
+add_executable(treering-gpu-cost-tests cost_test.cc)
+target_link_libraries(treering-gpu-cost-tests PRIVATE treering_test_support gpu_simulator)
+gtest_discover_tests(treering-gpu-cost-tests DISCOVERY_MODE PRE_TEST
+  PROPERTIES TIMEOUT 600 ENVIRONMENT TREERING_SIMULATED_GPUS=4)
+
+add_library(one_gpu_nccl MODULE one_gpu_nccl.cc)
+target_include_directories(one_gpu_nccl PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(one_gpu_nccl PRIVATE treering_cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(one_gpu_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_executable(treering-example-gpu-allreduce ${PROJECT_SOURCE_DIR}/examples/gpu_allreduce.cc)
+target_link_libraries(treering-example-gpu-allreduce PRIVATE treering_gpu treering_cudart)
+treering_simulate(treering-example-gpu-allreduce)

@@ -1,0 +1,226 @@
+"""The command on simulated GPUs: real processes, and the kernels that ship."""
+
+import re
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROOT, Process, make_table, report, save, train, treering
+
+pytestmark = pytest.mark.cuda
+
+SIMULATED = BUILD / "treering-simulated"
+LAYOUTS = [[1, 1, 1, 1], [2, 2], [1, 3], [4]]
+ROUNDS, DEPTH = 3, 3
+COLLECTIVES_IN_A_ROUND = 2 + DEPTH
+
+
+def simulated(*args, **variables):
+    return Process(SIMULATED, *args, **{"TREERING_SIMULATED_GPUS": 4, **variables})
+
+
+class GpuJob:
+    def __init__(self):
+        table = make_table(900, classes=2)
+        self.args = ["--data", save(table[:800]), "--valid", save(table[800:], "valid.csv")]
+        self.args += ["--rounds", ROUNDS, "--report", "run.json", f"max_depth={DEPTH}"]
+        self.args += ["objective=binary:logistic", "subsample=0.8", "eval_metric=auc"]
+        self.reference = train(*self.args)
+        Path("model.json").unlink()
+
+    def submit(self, gpus, *args, only=None, **variables):
+        """`only` maps a task to variables that just its first attempt gets."""
+        script = "".join(
+            f'[ "$DMLC_TASK_ID:$DMLC_NUM_ATTEMPT" = {task}:0 ] && export {setting}; '
+            for task, setting in (only or {}).items()
+        )
+        return Process(
+            ROOT / "tracker" / "dmlc-submit",
+            "--cluster=local",
+            f"--num-workers={len(gpus)}",
+            f"--gpus-per-worker={','.join(map(str, gpus))}",
+            *["sh", "-c", script + 'exec "$@"', "sh", SIMULATED, "train", *self.args, *args],
+            **{"TREERING_SIMULATED_GPUS": 4, **variables},
+        )
+
+    def check(self, run):
+        run.finish()
+        assert Path("model.json").read_bytes() == self.reference.model
+        assert run.stdout == self.reference.stdout
+        Path("model.json").unlink()
+        return run
+
+    def run(self, gpus, *args, **options):
+        run = self.check(self.submit(gpus, *args, **options))
+        assert report()["gpus"] == gpus
+        return run
+
+    def run_alone(self, *args, **variables):
+        return self.check(simulated("train", *self.args, *args, **variables))
+
+
+@pytest.fixture
+def job():
+    return GpuJob()
+
+
+def devices_by_rank(run):
+    ranks = re.findall(r"^  rank \d+ on \S+: (.*)", run.stderr, re.MULTILINE)
+    return [[int(number) for number in re.findall(r"cuda:(\d+)", line)] for line in ranks]
+
+
+@pytest.mark.parametrize("transport", ["nccl", "tcp"])
+@pytest.mark.parametrize("gpus", LAYOUTS, ids=str)
+def test_each_layout_gives_the_bytes_of_the_cpu(job, gpus, transport):
+    run = job.run(gpus, TREERING_TRANSPORT=transport, TREERING_SIMULATED_SEED=len(gpus))
+    expected = "none" if (gpus, transport) == ([4], "tcp") else transport
+    assert report()["transport"] == expected
+    assert f"transport: {expected}" in run.stderr
+    assert [len(devices) for devices in devices_by_rank(run)] == gpus
+    assert sorted(d for devices in devices_by_rank(run) for d in devices) == [0, 1, 2, 3]
+    assert "warning" not in run.stderr
+    assert "instead of NCCL" not in run.stderr
+
+
+def test_cpu_workers_join_in_and_count_as_one_gpu(job):
+    run = job.run([3, 0, 1])
+    assert report()["transport"] == "tcp"
+    assert run.stderr.count("instead of NCCL, as rank 1") == 1
+    assert report()["rows_by_rank"] == pytest.approx([480, 160, 160], abs=15)
+
+
+@pytest.mark.parametrize(
+    ("args", "devices"),
+    [
+        (["device=cuda"], [[0]]),
+        (["device=cuda:2"], [[2]]),
+        (["tree_method=gpu_hist", "gpu_id=1", "n_gpus=2"], [[1, 2]]),
+        (["device=cuda", "n_gpus=-1"], [[0, 1, 2, 3]]),
+        (["device=cuda", "--workers", 3], [[0], [1], [2]]),
+        (["device=cuda", "n_gpus=-1", "--workers", 2], [[0, 1], [2, 3]]),
+        (["device=cpu", "--workers", 2, "--gpus-per-worker", 1], []),
+    ],
+    ids=str,
+)
+def test_each_way_to_ask_for_gpus(job, args, devices):
+    assert devices_by_rank(job.run_alone(*args)) == devices
+
+
+def test_more_workers_than_gpus_share_them_over_tcp(job):
+    run = job.run_alone("device=cuda", "--workers", 3, TREERING_SIMULATED_GPUS=2)
+    assert devices_by_rank(run) == [[0], [1], [0]]
+    assert report()["transport"] == "tcp"
+    assert run.stderr.count("instead of NCCL") == 1
+
+
+@pytest.mark.parametrize("gpus", LAYOUTS, ids=str)
+def test_a_kill_inside_nccl_restarts_only_that_worker(job, gpus):
+    victim = len(gpus) - 1
+    nth = gpus[victim] * (1 + COLLECTIVES_IN_A_ROUND + 4)
+    run = job.run(gpus, only={victim: f"TREERING_SIMULATED_NCCL_KILL={nth}"})
+    assert run.stderr.count("was killed") == report()["restarts"] == 1
+    assert f"going on from round {1 if victim else 0}" in run.stderr
+    assert report()["transport"] == "nccl"
+
+
+def test_a_kill_inside_each_nccl_call_from_set_up_to_the_second_round(job):
+    for nth in range(1, 3 + COLLECTIVES_IN_A_ROUND):
+        job.run([1, 2], only={0: f"TREERING_SIMULATED_NCCL_KILL={nth}"})
+        assert (report()["restarts"], report()["transport"]) == (1, "nccl"), nth
+
+
+@pytest.mark.parametrize("gpus", [*LAYOUTS[:3], [2, 0]], ids=str)
+def test_a_kill_inside_a_sum_over_tcp(job, gpus):
+    def kill_at(nth):
+        switch = {"LD_PRELOAD": BUILD / "libkill_switch.so", "KILL_AT": f"0:0:send:{nth}"}
+        run = job.run(gpus, TREERING_TRANSPORT="tcp", **switch)
+        assert report()["restarts"] == 1
+        return "going on from round 0" not in run.stderr
+
+    # Steps are shorter than a round, so one of them lands in the second or third.
+    assert any(kill_at(nth) for nth in range(40 * len(gpus), 1000, 7 * len(gpus)))
+
+
+def test_a_worker_whose_nccl_does_not_abort_exits_to_be_restarted(job):
+    only = {0: "TREERING_SIMULATED_NCCL_KILL=9", 1: "TREERING_SIMULATED_NCCL_ABORT=hang"}
+    run = job.run([1, 1, 1], only=only, TREERING_NCCL_TIMEOUT=5)
+    assert "NCCL did not abort" in run.stderr
+    assert report()["restarts"] == 2
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [
+        ("TREERING_NCCL_LIBRARY=missing.so", r"rank 1 on \S+ cannot load NCCL \(missing.so"),
+        ("TREERING_NCCL_LIBRARY=libm.so.6", r"rank 1 on \S+ has an NCCL without"),
+        ("TREERING_SIMULATED_NCCL_SETUP=fail", r"its set-up failed for rank"),
+        ("TREERING_SIMULATED_NCCL_SETUP=hang", r"its set-up hung for 3 s"),
+    ],
+)
+def test_all_fall_back_to_tcp_if_one_rank_cannot_use_nccl(job, setting, reason):
+    run = job.run([1, 2, 1], only={1: setting}, TREERING_NCCL_TIMEOUT=3)
+    assert (report()["transport"], report()["restarts"]) == ("tcp", 0)
+    assert len(re.findall(f"over TCP instead of NCCL, as {reason}", run.stderr)) == 1
+
+    forced = job.submit(
+        [1, 1], only={1: setting}, TREERING_NCCL_TIMEOUT=3, TREERING_TRANSPORT="nccl"
+    )
+    forced.finish(status=2 if "LIBRARY" in setting else 1)
+    assert re.search(f"TREERING_TRANSPORT is nccl, but {reason}", forced.stderr)
+
+
+@pytest.mark.parametrize(
+    ("variables", "reason"),
+    [
+        ({"TREERING_SIMULATED_DRIVER": 0}, "there is no NVIDIA driver"),
+        ({"TREERING_SIMULATED_DRIVER": 12040}, "driver is too old (it has CUDA 12.4"),
+        ({"CUDA_VISIBLE_DEVICES": ""}, "no GPU is visible"),
+    ],
+)
+def test_without_a_usable_gpu_the_cpu_takes_over(job, variables, reason):
+    run = job.run_alone("device=cuda", "--workers", 2, **variables)
+    assert run.stderr.count("warning") == run.stderr.count(reason) == 1
+    assert report()["gpus"] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["device=cuda:4"], "there is no cuda:4"),
+        (["device=cuda", "n_gpus=5"], "asks for 5 GPUs, but sees 4"),
+        (["gpu_id=3", "n_gpus=2"], "asks for 2 GPUs from cuda:3 on"),
+        (["--workers", 3, "--gpus-per-worker", "1,3"], "--gpus-per-worker"),
+        (["--workers", 2, "--gpus-per-worker", "1,x"], "--gpus-per-worker"),
+    ],
+    ids=str,
+)
+def test_gpus_that_do_not_exist_are_refused(job, args, message):
+    assert message in simulated("train", *job.args, *args).finish(status=2).stderr
+    assert not Path("model.json").exists()
+
+
+def test_too_little_memory_is_an_error_that_says_how_much_is_enough(job):
+    run = job.submit([1, 1], TREERING_SIMULATED_MEMORY=100_000).finish(status=1)
+    assert "restarting" not in run.stderr
+    needed = float(re.search(r"too little memory: ([\d.]+) MiB is needed", run.stderr).group(1))
+    job.submit([1, 1], TREERING_SIMULATED_MEMORY=int((needed - 0.2) * 2**20)).finish(status=1)
+    job.run([1, 1], TREERING_SIMULATED_MEMORY=int((needed + 0.1) * 2**20))
+
+
+@pytest.mark.parametrize("transport", ["nccl", "tcp"])
+@pytest.mark.parametrize("launch", [1, 45, 52])
+def test_a_sticky_cuda_error_restarts_that_worker(job, launch, transport):
+    only = {1: f"TREERING_SIMULATED_FAIL_LAUNCH={launch}"}
+    run = job.run([2, 1], only=only, TREERING_TRANSPORT=transport)
+    assert re.search(r"\[rank 1\].* CUDA failed to .* on cuda:2", run.stderr)
+    assert report()["restarts"] == 1
+
+
+@pytest.mark.parametrize("kind", [[], ["--margin"], ["--leaf"], ["--class"]], ids=str)
+def test_prediction_on_a_gpu_prints_what_the_cpu_prints(kind):
+    data = save(make_table(1500, classes=3))
+    train("--data", data, "--rounds", 4, "objective=multi:softprob")
+    args = ["predict", "--model", "model.json", "--data", data, *kind]
+    run = simulated(*args, "--device", "cuda:1").finish()
+    assert (run.stdout, run.stderr) == (treering(*args).finish().stdout, "")
+    broken = simulated(*args, "--device", "cuda", TREERING_SIMULATED_FAIL_LAUNCH=1)
+    assert "CUDA failed" in broken.finish(status=1).stderr

@@ -1,0 +1,55 @@
+"""The bundle for machines with a GPU, as far as it runs without one."""
+
+import re
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROOT, Process
+
+pytestmark = pytest.mark.cuda
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a folder elsewhere")
+    Process(ROOT / "jenkins/gpu-bundle.sh", folder / "b.tar.gz", TREERING_BUILD=BUILD).finish()
+    with tarfile.open(folder / "b.tar.gz") as archive:
+        archive.extractall(folder, filter="tar")
+    return folder / "treering-gpu-check"
+
+
+def check(bundle, *args, status, **variables):
+    run = Process(bundle / "jenkins/gpu-check.sh", *args, **variables).finish(status)
+    assert Path("gpu-report.txt").read_text() == run.stdout
+    return run.stdout
+
+
+def test_it_needs_only_the_runtimes_of_c_and_cpp(bundle):
+    path = {"LD_LIBRARY_PATH": f"{bundle}/build/lib:{bundle}/build:{bundle}/build/simulated"}
+    for program in (bundle / "build").glob("treering*"):
+        listing = subprocess.check_output(["ldd", program], env=path, text=True)
+        needs = re.findall(r"(\S+)\.so\S* => (.*)", listing)
+        outside = {name for name, file in needs if not file.startswith(str(bundle))}
+        assert outside <= {"libc", "libm", "libstdc++", "libgcc_s"}, program
+
+
+def test_without_a_gpu_nothing_counts_as_passed(bundle):
+    report = check(bundle, status=3, CUDA_VISIBLE_DEVICES="")
+    assert "GPUs: none" in report
+    assert re.search(r"^1 passed, 0 failed, \d\d not run", report, re.MULTILINE)
+
+
+def test_its_jobs_pass_on_the_simulator_and_the_report_says_so(bundle):
+    # ctest runs the test programs that this leaves out.
+    report = check(bundle, "--simulated", "--only", "GPUs|example|tests over NCCL", status=0)
+    assert "THE SIMULATOR" in report
+    assert report.count("the CPU's bytes") == 11
+
+
+def test_a_fault_fails_it(bundle):
+    fault = {"TREERING_SIMULATED_NCCL_SETUP": "fail"}
+    report = check(bundle, "--simulated", "--only", "2,2", status=1, **fault)
+    assert re.search(r"passed +GPUs 2,2 over tcp.*\nFAILED +GPUs 2,2 over nccl", report)
+    assert "set-up failed" in report
