@@ -100,7 +100,7 @@ float continuous(std::mt19937& random) { return static_cast<float>(random() % 10
 
 TEST(GpuDevice, GivesTheBytesOfTheCpuForRandomTablesAndParameters) {
   std::size_t nodes = 0;
-  for (std::uint32_t seed = 0; seed < 40 * effort(); ++seed) {
+  for (std::uint32_t seed = 0; seed < 60 * effort(); ++seed) {
     Problem problem =
         with_all_metrics(Problem(seed, seed % 10 == 0 ? 1 + seed / 10 : 20 + seed * 6));
     problem.rounds = 2;

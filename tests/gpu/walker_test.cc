@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "cpu/cpu_device.h"
 #include "gpu/backend.h"
 #include "gpu_support.h"
