@@ -138,10 +138,11 @@ bool Block::run(std::uint64_t& thread_instructions) try {
     // Short turns part a load from its store, and long ones let a warp run far ahead.
     const std::uint32_t steps = 1 + chance.below(chance.below(4) == 0 ? 4 : kLongestTurn);
     const Stop stop = warp->run(steps, thread_instructions);
+    steps_ += steps;
     if (stop == Stop::kAtBarrier || stop == Stop::kFinished) {
       warp = running_.back();
       running_.pop_back();
-    } else if ((steps_ += steps) > launch_->step_limit) {
+    } else if (steps_ > launch_->step_limit) {
       fail(cudaErrorLaunchTimeout, "the block has not finished in {} steps", launch_->step_limit);
     }
     if (stop == Stop::kSleeping) break;

@@ -10,7 +10,9 @@
 
 namespace gpu_simulator::nccl {
 
-struct Failure {
+struct Failure : std::exception {
+  explicit Failure(ncclResult_t error) : code(error) {}
+
   ncclResult_t code;
 };
 

@@ -19,6 +19,7 @@ class Tokens {
   explicit Tokens(std::string_view text) : rest_(text) { advance(); }
 
   std::string_view peek() const { return token_; }
+  const char* position() const { return token_.data(); }
 
   std::string_view take() {
     if (token_.empty()) unsupported("PTX that ends in the middle of a statement");
@@ -207,7 +208,7 @@ class KernelParser {
   }
 
   void parse_statement() {
-    const char* const begin = tokens_.peek().data();
+    const char* const begin = tokens_.position();
     Statement statement;
     if (tokens_.accept("@")) {
       statement.guard_negated = tokens_.accept("!");
@@ -224,7 +225,7 @@ class KernelParser {
         statement.operands.push_back(parse_operand());
       } while (tokens_.accept(","));
     }
-    statement.text = {begin, tokens_.peek().data()};
+    statement.text = {begin, tokens_.position()};
     if (!tokens_.accept(";")) unsupported("the operands of '{}'", statement.text);
     kernel_.statements.push_back(std::move(statement));
   }
@@ -283,7 +284,7 @@ void Module::add(std::string_view item) {
     if (token == ".func") return;
     if (token == ".entry") {
       const std::string_view name = tokens.take();
-      kernels_[name] = {tokens.peek().data(), end};
+      kernels_[name] = {tokens.position(), end};
       return;
     }
     if (token.starts_with('.')) {

@@ -57,6 +57,7 @@ Kernel& find_kernel(const void* function) {
   return found->second;
 }
 
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): nvcc calls these.
 extern "C" {
 
 void** __cudaRegisterFatBinary(void* wrapper) {
@@ -81,5 +82,6 @@ void __cudaRegisterFatBinaryEnd(void** /*image*/) {}
 void __cudaUnregisterFatBinary(void** /*image*/) {}
 
 }  // extern "C"
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 }  // namespace gpu_simulator

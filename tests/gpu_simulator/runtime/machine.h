@@ -4,6 +4,7 @@
 
 #include <driver_types.h>
 
+#include <exception>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -26,7 +27,9 @@ inline constexpr dim3 kMaxBlock = {1024, 1024, 64};
 inline constexpr dim3 kMaxGrid = {0x7FFFFFFF, 65535, 65535};
 
 // An answer that real CUDA gives a correct program too. It is not printed and does not stick.
-struct Refusal {
+struct Refusal : std::exception {
+  explicit Refusal(cudaError_t error) : code(error) {}
+
   cudaError_t code;
 };
 

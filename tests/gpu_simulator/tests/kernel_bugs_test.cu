@@ -212,8 +212,8 @@ TEST_F(KernelBugs, MissingAtomicBetweenWarps) {
 }
 
 TEST_F(KernelBugs, MissingAtomicBetweenBlocks) {
-  EXPECT_EQ(wrong_seeds([] { return counted(8, 1, 20000, true) == 160000; }), 0);
-  EXPECT_EQ(wrong_seeds([] { return counted(8, 1, 20000, false) == 160000; }), kSeeds);
+  EXPECT_EQ(wrong_seeds([] { return counted(8, 1, 10000, true) == 80000; }), 0);
+  EXPECT_EQ(wrong_seeds([] { return counted(8, 1, 10000, false) == 80000; }), kSeeds);
 }
 
 TEST_F(KernelBugs, ASeedReplaysItsRace) {
