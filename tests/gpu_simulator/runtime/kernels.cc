@@ -78,6 +78,9 @@ void __cudaRegisterVar(void** /*image*/, char* /*variable*/, char* /*address*/,
                        const char* /*symbol*/, int /*external*/, std::size_t /*size*/,
                        int /*constant*/, int /*global*/) {}
 
+// Unoptimised code names this, but only managed variables would call it.
+char __cudaInitModule(void** /*image*/) { return 0; }
+
 void __cudaRegisterFatBinaryEnd(void** /*image*/) {}
 void __cudaUnregisterFatBinary(void** /*image*/) {}
 

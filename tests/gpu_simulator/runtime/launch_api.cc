@@ -87,6 +87,12 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
   });
 }
 
+// CUB names this in a branch that it does not take, which unoptimised code keeps.
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* /*config*/, const void* /*function*/,
+                                void** /*arguments*/) {
+  return call(__func__, [](Machine&) { unsupported("launches with attributes"); });
+}
+
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
   return call(__func__, [&](Machine& machine) {
     Kernel& kernel = find_kernel(function);
