@@ -1,4 +1,4 @@
-"""Times treering on one GPU beside its own CPU path and, if it is installed, XGBoost on that GPU."""
+"""Times treering on one GPU beside its own CPU path and any XGBoost that can use that GPU."""
 
 import argparse
 import hashlib

@@ -11,8 +11,9 @@
 namespace treering {
 
 // The power of two that turns values up to `largest` into integers as large as possible, such that
-// `count` of them still fit 62 bits. Both arguments must be global values.
-constexpr double fixed_point_scale(float largest, std::uint64_t count) {
+// `count` of them still fit 62 bits. Both arguments must be global values. It is not constexpr, to
+// keep it out of kernels: there nvcc 13.0 compiles std::bit_width to 0, with no warning.
+inline double fixed_point_scale(float largest, std::uint64_t count) {
   if (largest == 0) return 1;
   const int bits = smaller(50, 62 - static_cast<int>(std::bit_width(count)));
   const int above = static_cast<int>(std::bit_cast<std::uint64_t>(double{largest}) >> 52) - 1022;

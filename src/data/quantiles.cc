@@ -70,6 +70,29 @@ struct Refinement {
   }
 };
 
+// This worker's share of the parts of all buckets that must be cut.
+std::vector<Bucket> propose(std::span<Refinement> states, std::span<const SortedValues> features,
+                            ThreadPool& pool) {
+  std::vector<std::pair<const SortedValues*, const Bucket*>> to_cut;
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    Refinement& state = states[i];
+    state.parts.begin = to_cut.size() * kFanOut;
+    for (const Bucket& bucket : state.buckets) {
+      if (state.must_cut(bucket)) to_cut.emplace_back(&features[i], &bucket);
+    }
+    state.parts.end = to_cut.size() * kFanOut;
+  }
+  std::vector<Bucket> message(to_cut.size() * kFanOut);
+  pool.run_ranges(to_cut.size(), kBucketsPerTask, [&](Range range, std::size_t /*thread*/) {
+    for (std::size_t i = range.begin; i < range.end; ++i) {
+      for (const SortedRun& run : *to_cut[i].first) {
+        cut_bucket(run, *to_cut[i].second, std::span(message).subspan(i * kFanOut, kFanOut));
+      }
+    }
+  });
+  return message;
+}
+
 }  // namespace
 
 std::vector<std::vector<Bucket>> refine_buckets(Group& group,
@@ -89,24 +112,8 @@ std::vector<std::vector<Bucket>> refine_buckets(Group& group,
   }
   // Each step takes three bits off a bucket's range, so there are at most eleven.
   while (true) {
-    std::vector<std::pair<const SortedValues*, const Bucket*>> to_cut;
-    for (std::size_t i = 0; i < states.size(); ++i) {
-      Refinement& state = states[i];
-      state.parts.begin = to_cut.size() * kFanOut;
-      for (const Bucket& bucket : state.buckets) {
-        if (state.must_cut(bucket)) to_cut.emplace_back(&features[i], &bucket);
-      }
-      state.parts.end = to_cut.size() * kFanOut;
-    }
-    if (to_cut.empty()) break;
-    message.assign(to_cut.size() * kFanOut, {});
-    pool.run_ranges(to_cut.size(), kBucketsPerTask, [&](Range range, std::size_t /*thread*/) {
-      for (std::size_t i = range.begin; i < range.end; ++i) {
-        for (const SortedRun& run : *to_cut[i].first) {
-          cut_bucket(run, *to_cut[i].second, std::span(message).subspan(i * kFanOut, kFanOut));
-        }
-      }
-    });
+    message = propose(states, features, pool);
+    if (message.empty()) break;
     group.allreduce(message, bucket_reducer());
     pool.run_ranges(states.size(), kFeaturesPerTask, [&](Range range, std::size_t /*thread*/) {
       for (std::size_t i = range.begin; i < range.end; ++i) {

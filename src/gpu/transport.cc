@@ -38,7 +38,7 @@ Transport agree_on_transport(Group& group, std::size_t gpus, const std::string& 
   Transport transport{.forced = someone_wishes("nccl")};
   for (const Offer& offer : offers) transport.gpus.push_back(offer.gpus);
   const std::size_t total = std::reduce(transport.gpus.begin(), transport.gpus.end());
-  const bool expected = !someone_wishes("tcp") && total > (group.size() == 1 ? 1 : 0);
+  const bool expected = !someone_wishes("tcp") && total > (group.size() == 1 ? 1U : 0U);
 
   // The library is large, so it is loaded only if it could be used.
   std::string problem;

@@ -68,7 +68,7 @@ WorkerGpus::Connection WorkerGpus::connect(Group& group) {
   return Connection(backend_.get());
 }
 
-std::string WorkerGpus::transport_name() const {
+std::string_view WorkerGpus::transport_name() const {
   if (transport_.nccl) return "nccl";
   return placed_.size() > 1 ? "tcp" : "none";
 }

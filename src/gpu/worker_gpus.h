@@ -31,7 +31,7 @@ class WorkerGpus {
   [[nodiscard]] Connection connect(Group& group);
 
   const Transport& transport() const { return transport_; }
-  std::string transport_name() const;
+  std::string_view transport_name() const;
 
   // For the user. Each is empty if there is nothing to say.
   std::string cpu_warning() const;

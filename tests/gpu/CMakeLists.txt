@@ -18,3 +18,7 @@ set_target_properties(one_gpu_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT
 add_executable(treering-example-gpu-allreduce ${PROJECT_SOURCE_DIR}/examples/gpu_allreduce.cc)
 target_link_libraries(treering-example-gpu-allreduce PRIVATE treering_gpu treering_cudart)
 treering_simulate(treering-example-gpu-allreduce)
+
+# Compiled here too, so that it keeps up with the interface.
+add_library(treering_gpu_absent OBJECT ${PROJECT_SOURCE_DIR}/src/gpu/absent/backend.cc)
+target_link_libraries(treering_gpu_absent PRIVATE treering_learn)

@@ -12,7 +12,7 @@
 namespace treering {
 namespace {
 
-constexpr std::uint32_t kLevels = 4;
+constexpr std::uint64_t kLevels = 4;
 constexpr std::uint32_t kFeatures = 5;
 
 // Dense, and with enough signal that every tree is full.
@@ -58,7 +58,7 @@ Cost cost_of_a_round(const Problem& problem, const std::vector<std::int32_t>& co
     if (group.rank() == 0) cost.tcp_calls = group.calls() - calls;
     EXPECT_EQ(trainer.records().back().trees[0].nodes.size(), (2U << kLevels) - 1);
   });
-  using Counters = gpu_simulator::Counters;
+  using gpu_simulator::Counters;
   for (const auto counter :
        {&Counters::launches, &Counters::synchronisations, &Counters::bytes_to_device,
         &Counters::bytes_to_host, &Counters::allocations, &Counters::collectives}) {
