@@ -67,9 +67,9 @@ void Block::place_variables() {
   std::byte* next = bytes_.data() + launch_->dynamic_shared;
   for (std::size_t i = 0; i < variables.size(); ++i) {
     const Variable& variable = variables[i];
-    Region region{variable_address(i), variable.size, next};
+    Region region{variable_address(i, variable), variable.size, next};
     if (is_dynamic(variable)) {  // all such arrays are the same bytes
-      region = {variable_address(i), launch_->dynamic_shared, bytes_.data()};
+      region = {region.address, launch_->dynamic_shared, bytes_.data()};
     } else if (variable.space == Space::kLocal) {
       region.thread_stride = variable.size;
     } else if (variable.space == Space::kParam) {
@@ -131,14 +131,17 @@ void Block::count_votes(const Instruction& barrier) {
 
 bool Block::run(std::uint64_t& thread_instructions) try {
   Chance& chance = around_->chance;
+  // Others then run between a load and its store, so that even one missing atomic loses a count.
+  const bool stops_at_stores = chance.below(2) == 0;
   for (std::uint32_t turns = 1 + chance.below(kMostTurns); turns != 0; --turns) {
     if (running_.empty() && !pass_barrier()) return true;
     Warp*& warp = running_[chance.below(running_.size())];
     blamed_ = warp;
-    // Short turns part a load from its store, and long ones let a warp run far ahead.
+    // Short turns mix warps finely, and long ones let a warp run far ahead.
     const std::uint32_t steps = 1 + chance.below(chance.below(4) == 0 ? 4 : kLongestTurn);
-    const Stop stop = warp->run(steps, thread_instructions);
-    steps_ += steps;
+    Turn turn{steps, stops_at_stores};
+    const Stop stop = warp->run(turn, thread_instructions);
+    steps_ += steps - turn.steps;
     if (stop == Stop::kAtBarrier || stop == Stop::kFinished) {
       warp = running_.back();
       running_.pop_back();
@@ -146,6 +149,7 @@ bool Block::run(std::uint64_t& thread_instructions) try {
       fail(cudaErrorLaunchTimeout, "the block has not finished in {} steps", launch_->step_limit);
     }
     if (stop == Stop::kSleeping) break;
+    if (stop == Stop::kAtStore && warp->instruction().space != Space::kShared) break;
   }
   return false;
 } catch (const Fault& fault) {

@@ -117,6 +117,7 @@ class Decoder {
     }
     if (instruction.run == nullptr) refuse(statement);
 
+    if (name == "st" && instruction.space != Space::kLocal) instruction.flow = Flow::kStore;
     if (statement.opcode.find(".sync") != std::string_view::npos) {
       instruction.flow = Flow::kWarpWide;
       instruction.members = slot(inputs.back());
@@ -132,8 +133,9 @@ class Decoder {
   Slot slot(const std::string& name) {
     if (name.starts_with('%') || name == "_") return register_slot(name);
     if (name == "WARP_SZ") return constant(kWarpSize);
-    const auto value = literal(name);
-    return constant(value ? *value : variable_address(variable_index(name)));
+    if (const auto value = literal(name)) return constant(*value);
+    const std::size_t index = variable_index(name);
+    return constant(variable_address(index, program_.variables[index]));
   }
 
   Slot register_slot(const std::string& name) {

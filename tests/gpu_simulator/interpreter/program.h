@@ -29,6 +29,7 @@ inline constexpr Slot kNoSlot = ~Slot{0};
 // What an instruction does to the order of execution.
 enum class Flow : std::uint8_t {
   kNext,
+  kStore,  // to memory that other threads see
   kBranch,
   kExit,
   kSleep,
@@ -69,8 +70,10 @@ inline constexpr std::array<std::string_view, 20> kSpecialNames = {
 inline constexpr unsigned kVariableBits = 20;
 inline constexpr std::size_t kMaxVariables = 2000;
 
-constexpr std::uint64_t variable_address(std::size_t index) {
-  return ((index + 1) << kVariableBits) + (1U << (kVariableBits - 2));
+// A shared array is aligned as it was declared, and no better.
+inline std::uint64_t variable_address(std::size_t index, const Variable& variable) {
+  return ((index + 1) << kVariableBits) + (1U << (kVariableBits - 2)) +
+         (variable.space == Space::kShared ? variable.alignment : 0);
 }
 
 struct Program {

@@ -47,13 +47,19 @@ Mask Warp::missing_members(const Instruction& instruction, Mask lanes) {
 
 // Runs until the steps are used up, or `meeting`, where another path stands. If an instruction
 // diverts some lanes before that, it stops there and returns them.
-Mask Warp::run_straight(Path& path, std::uint32_t meeting, std::uint32_t& steps) {
-  for (; steps != 0 && path.at != meeting; ++path.at) {
-    --steps;
+Mask Warp::run_straight(Path& path, std::uint32_t meeting, Turn& turn) {
+  for (; turn.steps != 0 && path.at != meeting; ++path.at) {
+    --turn.steps;
     const Instruction& instruction = *(current_ = code_ + path.at);
     const Mask lanes = guarded(instruction, path.lanes);
     if (lanes == 0) continue;
-    if (instruction.flow != Flow::kNext) {
+    if (instruction.flow == Flow::kStore) {
+      at_store_ = turn.stops_at_store && !at_store_;
+      if (at_store_) {
+        ++turn.steps;
+        return lanes;
+      }
+    } else if (instruction.flow != Flow::kNext) {
       if (instruction.flow != Flow::kWarpWide) return lanes;
       if (missing_members(instruction, lanes) != 0) return lanes;
       if (instruction.run == nullptr) continue;
@@ -105,19 +111,23 @@ Stop Warp::stop_waiting() {
        state_.first_thread + first_lane(paths_[1].lanes), code_[paths_[1].at].text);
 }
 
-Stop Warp::run(std::uint32_t steps, std::uint64_t& thread_instructions) {
-  while (steps != 0) {
+Stop Warp::run(Turn& turn, std::uint64_t& thread_instructions) {
+  while (turn.steps != 0) {
     const auto ready = std::ranges::find(paths_, false, &Path::waiting);
     if (ready == paths_.end()) return stop_waiting();
     Path path = *ready;
     const auto next = paths_.erase(ready);
-    const std::uint32_t before = steps;
+    const std::uint32_t before = turn.steps;
     state_.blamed_lane = first_lane(path.lanes);
-    const Mask diverted = run_straight(path, next == paths_.end() ? ~0U : next->at, steps);
-    thread_instructions += std::uint64_t{before - steps} * to_bits(std::popcount(path.lanes));
+    const Mask diverted = run_straight(path, next == paths_.end() ? ~0U : next->at, turn);
+    thread_instructions += std::uint64_t{before - turn.steps} * to_bits(std::popcount(path.lanes));
     if (diverted == 0) {
       add(path);
       continue;
+    }
+    if (current_->flow == Flow::kStore) {
+      add(path);
+      return Stop::kAtStore;
     }
     divert(path, diverted);
     if (current_->flow == Flow::kSleep) return Stop::kSleeping;

@@ -9,14 +9,19 @@
 
 namespace gpu_simulator {
 
-enum class Stop : std::uint8_t { kTurnOver, kSleeping, kAtBarrier, kFinished };
+enum class Stop : std::uint8_t { kTurnOver, kSleeping, kAtStore, kAtBarrier, kFinished };
+
+struct Turn {
+  std::uint32_t steps = 0;      // the instructions that are left
+  bool stops_at_store = false;  // before it, and only once for each
+};
 
 class Warp {
  public:
   void start(const WarpState& state, Mask lanes);
 
-  // Runs at most `steps` instructions, and adds how many each lane ran to `thread_instructions`.
-  Stop run(std::uint32_t steps, std::uint64_t& thread_instructions);
+  // Runs until `turn` is used up, and adds each lane's instructions to `thread_instructions`.
+  Stop run(Turn& turn, std::uint64_t& thread_instructions);
 
   void pass_barrier() { paths_[0] = {paths_[0].at + 1, alive_}; }
 
@@ -37,7 +42,7 @@ class Warp {
   void add(Path path);
   Mask guarded(const Instruction& instruction, Mask lanes) const;
   Mask missing_members(const Instruction& instruction, Mask lanes);
-  Mask run_straight(Path& path, std::uint32_t meeting, std::uint32_t& steps);
+  Mask run_straight(Path& path, std::uint32_t meeting, Turn& turn);
   void divert(Path path, Mask lanes);
   bool release_warp_barriers();
   Stop stop_waiting();
@@ -48,6 +53,7 @@ class Warp {
   std::vector<Path> paths_;  // in the order of the code
   Mask started_ = 0;
   Mask alive_ = 0;
+  bool at_store_ = false;
 };
 
 }  // namespace gpu_simulator

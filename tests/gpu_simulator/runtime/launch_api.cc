@@ -87,7 +87,7 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
   });
 }
 
-// CUB names this in a branch that it does not take, which unoptimised code keeps.
+// Unoptimised CUB names this in every launch, though few of its algorithms call it.
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* /*config*/, const void* /*function*/,
                                 void** /*arguments*/) {
   return call(__func__, [](Machine&) { unsupported("launches with attributes"); });

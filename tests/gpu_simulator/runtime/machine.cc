@@ -102,6 +102,10 @@ cudaError_t call(const char* name, const std::function<void(Machine&)>& action) 
   cudaError_t result = cudaSuccess;
   with_machine([&](Machine& locked) {
     try {
+      if (locked.process != ::getpid()) {
+        report(fmt::format("{}: CUDA was used before this process was forked", name));
+        throw Refusal{cudaErrorInitializationError};
+      }
       // Any driver of the runtime's major version will do.
       if (locked.settings.driver / 1000 < CUDART_VERSION / 1000) {
         throw Refusal{cudaErrorInsufficientDriver};

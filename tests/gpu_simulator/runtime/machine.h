@@ -3,6 +3,7 @@
 // The simulated devices of this process. One lock guards them, and no thread sleeps with it held.
 
 #include <driver_types.h>
+#include <unistd.h>
 
 #include <exception>
 #include <functional>
@@ -71,6 +72,7 @@ class Machine {
   // Runs work as far as it can go, or by chance not at all. Returns whether `marks` are reached.
   bool query(const std::vector<Mark>& marks);
 
+  const pid_t process = ::getpid();
   const Settings settings = read_settings();
   Chance chance{settings.seed};
   Memory memory{chance};

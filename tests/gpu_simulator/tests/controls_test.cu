@@ -87,6 +87,15 @@ TEST_F(Variables, StepLimitEndsAKernelThatNeverDoes) {
                      {"not finished in 10000 steps", "wait_for"}));
 }
 
+__global__ void nap(int times) {
+  for (int i = 0; i < times; ++i) __nanosleep(100);
+}
+
+TEST_F(Variables, StepLimitCountsOnlyWhatRuns) {
+  restart_with("TREERING_SIMULATED_STEP_LIMIT", "10000");
+  EXPECT_TRUE(faults([] { nap<<<1, 1>>>(1000); }, cudaSuccess, {}));
+}
+
 TEST_F(Variables, AFailedLaunchShowsLateAndSticksToItsDevice) {
   restart_with("TREERING_SIMULATED_FAIL_LAUNCH", "3");
   int* const runs = pinned_int(0);

@@ -1,6 +1,8 @@
 // Bugs planted in the host's use of memory and streams. Where it can, a test runs the mended form
 // too.
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "gpu_simulator/tests/support.h"
@@ -19,6 +21,12 @@ TEST_F(HostBugs, TouchingDeviceMemory) {
   volatile int* const pointer = values.data();
   EXPECT_DEATH(*pointer = 1, "the host touched device memory");
   EXPECT_DEATH(std::exit(*pointer), "the host touched device memory");
+}
+
+TEST_F(HostBugs, UsingCudaOnBothSidesOfAFork) {
+  check(cudaSetDevice(0));
+  EXPECT_EXIT(::_exit(cudaSetDevice(0)), testing::ExitedWithCode(cudaErrorInitializationError),
+              "before this process was forked");
 }
 
 TEST_F(HostBugs, MemoryThatWasNeverCleared) {

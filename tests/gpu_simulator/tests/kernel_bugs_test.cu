@@ -68,6 +68,21 @@ TEST_F(KernelBugs, MisalignedVector) {
                      {"16 bytes", "misaligned", "fill_four", "thread (0, 0, 0)"}));
 }
 
+template <int kAlignment>
+__global__ void bytes_as_words(int* out) {
+  alignas(kAlignment) __shared__ char bytes[64];
+  bytes[threadIdx.x] = 1;
+  __syncthreads();
+  *out = reinterpret_cast<volatile int*>(bytes)[threadIdx.x / 4];
+}
+
+TEST_F(KernelBugs, SharedBytesThatAreAlignedOnlyByLuck) {
+  const DeviceArray<int> out(1);
+  EXPECT_TRUE(faults([&] { bytes_as_words<4><<<1, 64>>>(out.data()); }, cudaSuccess, {}));
+  EXPECT_TRUE(faults([&] { bytes_as_words<1><<<1, 64>>>(out.data()); }, cudaErrorMisalignedAddress,
+                     {"bytes_as_words", "ld.volatile.shared"}));
+}
+
 __global__ void reverse(int* values, bool synchronise) {
   __shared__ int staged[kThreads];
   staged[threadIdx.x] = values[threadIdx.x];
@@ -209,11 +224,13 @@ int counted(int blocks, int warps, int times, bool atomically) {
 TEST_F(KernelBugs, MissingAtomicBetweenWarps) {
   EXPECT_EQ(wrong_seeds([] { return counted(1, 8, 500, true) == 4000; }), 0);
   EXPECT_EQ(wrong_seeds([] { return counted(1, 8, 500, false) == 4000; }), kSeeds);
+  EXPECT_GT(wrong_seeds([] { return counted(1, 8, 1, false) == 8; }), kSeeds / 4);
 }
 
 TEST_F(KernelBugs, MissingAtomicBetweenBlocks) {
   EXPECT_EQ(wrong_seeds([] { return counted(8, 1, 10000, true) == 80000; }), 0);
   EXPECT_EQ(wrong_seeds([] { return counted(8, 1, 10000, false) == 80000; }), kSeeds);
+  EXPECT_GT(wrong_seeds([] { return counted(8, 1, 1, false) == 8; }), kSeeds / 2);
 }
 
 TEST_F(KernelBugs, ASeedReplaysItsRace) {
