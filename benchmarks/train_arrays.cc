@@ -74,7 +74,7 @@ void run(const std::vector<std::string>& words) {
     ThreadPool pool(session.threads_for(params.nthread));
     gpu::WorkerGpus gpus(params.gpus);
     gpus.place(group);
-    if (!gpus.cpu_warning().empty()) throw Error(gpus.cpu_warning());
+    if (!gpus.warning().empty()) throw Error(gpus.warning());
     Trainer trainer(params, schedule, std::move(data),
                     gpus.count() > 0 ? gpus.device(pool) : cpu_device(pool, choose_kernels()),
                     pool);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "collective/session.h"
 #include "gpu/cuda/gpu_group.h"
+#include "gpu/cuda/memory.h"
 
 namespace {
 

@@ -46,7 +46,8 @@ def find_nccl() -> tuple[Path, str] | None:
             code = ctypes.c_int(0)
             ctypes.CDLL(name).ncclGetVersion(ctypes.byref(code))
             maps = Path("/proc/self/maps").read_text().splitlines()
-            path = next(line.split(maxsplit=5)[5] for line in maps if "libnccl" in line)
+            loaded = (line.split(maxsplit=5)[5] for line in maps if "libnccl" in line)
+            path = name if "/" in name else next(loaded, name)
             return Path(path), f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}"
     return None
 

@@ -232,8 +232,8 @@ Command parse_train(const Words& words) {
   if (job_options[0]->count() == 0) {
     for (const CLI::Option* option : job_options) {
       if (option->count() == 0) continue;
-      refuse("{} needs --workers; otherwise, give it to the launcher or the tracker",
-             option->get_name());
+      refuse("{} needs --workers; otherwise, give it to the launcher{}", option->get_name(),
+             option == job_options.back() ? ", or set n_gpus" : " or the tracker");
     }
   } else if (!is_worker) {
     give_each_worker_a_count(launch);

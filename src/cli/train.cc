@@ -75,7 +75,7 @@ class TrainingWorker {
     ThreadPool& pool = pool_ ? *pool_ : pool_.emplace(session_.threads_for(params.nthread));
     Loader& loader = loader_ ? *loader_ : loader_.emplace(command_.data, pool);
     gpus_.place(group);
-    warn("device", gpus_.cpu_warning());
+    warn("device", gpus_.warning());
     loader.load(group, std::max<std::size_t>(gpus_.count(), 1));
     tell("data", fmt::format("training on {}; {} with {}", loader.summary(),
                              count_of(group.size(), "worker"), count_of(pool.size(), "thread")));
@@ -151,6 +151,8 @@ int execute(const TrainCommand& command) {
     // This very program, even if its file is replaced or removed while the job runs.
     return launch_locally({"/proc/self/exe", command.worker_command}, *command.launch);
   }
+  // As the launcher does. With one algorithm, NCCL makes all links while TCP can still take over.
+  ::setenv("NCCL_ALGO", "Ring", 0);
   Session session(JobConfig::from_environment());
   try {
     TrainingWorker worker(command, session);

@@ -57,6 +57,11 @@ void check_wish(const GpuWish& wish, bool may_repeat) {
   }
 }
 
+void settle_for_less(GpuWish& wish) {
+  wish.request.first.reset();
+  wish.request.count = std::min(wish.request.count, static_cast<std::int32_t>(wish.visible.size()));
+}
+
 std::vector<std::vector<GpuInfo>> place_gpus(std::span<const GpuWish> wishes) {
   std::vector<std::vector<GpuInfo>> placed(wishes.size());
   std::map<std::pair<std::string, std::string>, int> users;  // by host and UUID
@@ -88,6 +93,19 @@ std::vector<std::vector<GpuInfo>> place_gpus(std::span<const GpuWish> wishes) {
     }
   }
   return placed;
+}
+
+std::optional<std::pair<std::size_t, std::size_t>> find_sharers(
+    std::span<const GpuWish> wishes, std::span<const std::vector<GpuInfo>> placed) {
+  std::map<std::pair<std::string, std::string>, std::size_t> first_user;  // by host and UUID
+  for (std::size_t rank = 0; rank < placed.size(); ++rank) {
+    for (const GpuInfo& gpu : placed[rank]) {
+      const std::size_t first =
+          first_user.try_emplace({wishes[rank].host, gpu.uuid}, rank).first->second;
+      if (first != rank) return std::pair(first, rank);
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace treering::gpu

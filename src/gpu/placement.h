@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "learn/params.h"
@@ -33,8 +34,15 @@ struct GpuWish {
 // Refuses a wish for GPUs that the worker cannot see. With `may_repeat`, one GPU can count as many.
 void check_wish(const GpuWish& wish, bool may_repeat);
 
+// Cuts a wish down to the GPUs that the worker sees.
+void settle_for_less(GpuWish& wish);
+
 // For each worker, its GPUs. Workers keep what they hold and get what they name. The others take
 // those GPUs that are used least, and whoever sees fewest chooses first.
 std::vector<std::vector<GpuInfo>> place_gpus(std::span<const GpuWish> wishes);
+
+// The first two workers that were given one GPU.
+std::optional<std::pair<std::size_t, std::size_t>> find_sharers(
+    std::span<const GpuWish> wishes, std::span<const std::vector<GpuInfo>> placed);
 
 }  // namespace treering::gpu

@@ -29,7 +29,7 @@ void check_wish(const std::string& wish, bool nccl_is_forced) {
 
 }  // namespace
 
-Transport agree_on_transport(Group& group, std::size_t gpus, const std::string& earlier_failure) {
+Transport agree_on_transport(Group& group, std::size_t gpus, const std::string& obstacle) {
   const std::string wish = environment_variable("TREERING_TRANSPORT").value_or("auto");
   const std::vector<Offer> offers = group.allgather_values(Offer{gpus, wish});
   const auto someone_wishes = [&](std::string_view name) {
@@ -44,6 +44,8 @@ Transport agree_on_transport(Group& group, std::size_t gpus, const std::string& 
   std::string problem;
   if (gpus == 0) {
     problem = group.name(group.rank()) + " trains on the CPU";
+  } else if (!obstacle.empty()) {
+    problem = obstacle;
   } else if (expected && std::ranges::count(transport.gpus, 0U) == 0) {
     const std::string why = load_nccl();
     if (!why.empty()) problem = fmt::format("{} {}", group.name(group.rank()), why);
@@ -55,8 +57,7 @@ Transport agree_on_transport(Group& group, std::size_t gpus, const std::string& 
   });
   if (!expected) return transport;
 
-  for (const std::string& theirs :
-       group.allgather_values(problem.empty() ? earlier_failure : problem)) {
+  for (const std::string& theirs : group.allgather_values(problem)) {
     if (transport.why_not_nccl.empty()) transport.why_not_nccl = theirs;
   }
   transport.nccl = transport.why_not_nccl.empty();

@@ -17,8 +17,7 @@ struct Transport {
 };
 
 // Collective, for workers with or without GPUs. NCCL, if there is more than one GPU, every rank has
-// a GPU and the library, and TREERING_TRANSPORT allows it. `earlier_failure` rules it out too.
-Transport agree_on_transport(Group& group, std::size_t gpus,
-                             const std::string& earlier_failure = "");
+// a GPU and the library, TREERING_TRANSPORT allows it, and no rank knows of an `obstacle`.
+Transport agree_on_transport(Group& group, std::size_t gpus, const std::string& obstacle = "");
 
 }  // namespace treering::gpu

@@ -21,7 +21,7 @@ GpuRequest with_environment(GpuRequest request) {
   if (request.count < 0 || request.count > kMaxGpus) {
     refuse("TREERING_GPUS is {}, but must be a whole number from 0 to {}", quote(*text), kMaxGpus);
   }
-  request.wanted = !request.ruled_out;
+  request.imply();
   return request;
 }
 
@@ -43,13 +43,30 @@ WorkerGpus::WorkerGpus(GpuRequest request, const Tuning& tuning)
   if (!wish_.request.wanted || wish_.request.count == 0) return;
   Inventory found = find_gpus();
   wish_.visible = std::move(found.gpus);
-  no_gpu_because_ = std::move(found.problem);
+  if (found.problem.empty()) return;
+  warning_ = fmt::format("warning: on {}, {}, so the CPU takes over; the model is the same",
+                         wish_.host, found.problem);
+}
+
+void WorkerGpus::check_own_wish(bool may_share) {
+  try {
+    check_wish(wish_, may_share);
+  } catch (const InputError& error) {
+    if (!joined_late_) throw;
+    settle_for_less(wish_);
+    const std::string_view why = error.what();
+    warning_ = fmt::format("warning: {}, and goes on with what it sees; the model is the same",
+                           why.substr(0, why.find('\n')));
+  }
 }
 
 void WorkerGpus::place(Group& group) {
-  check_together(group,
-                 [&] { check_wish(wish_, environment_variable("TREERING_SHARE_GPUS") == "1"); });
-  placed_ = place_gpus(group.allgather_values(wish_));
+  const bool may_share = environment_variable("TREERING_SHARE_GPUS") == "1";
+  const bool running = group.allreduce_value(wish_.held ? 1 : 0, max_of<int>()) > 0;
+  if (!wish_.held) joined_late_ = running;
+  check_together(group, [&] { check_own_wish(may_share); });
+  const std::vector<GpuWish> wishes = group.allgather_values(wish_);
+  placed_ = place_gpus(wishes);
   rank_ = group.rank();
   wish_.held = placed_[rank_];
   if (!backend_ && count() > 0) {
@@ -57,7 +74,24 @@ void WorkerGpus::place(Group& group) {
     for (const GpuInfo& gpu : placed_[rank_]) numbers.push_back(gpu.number);
     backend_ = open_gpus(numbers, tuning_);
   }
-  transport_ = agree_on_transport(group, count(), nccl_failure_);
+  std::string obstacle = nccl_failure_;
+  if (const auto sharers = find_sharers(wishes, placed_); sharers && !may_share) {
+    obstacle = fmt::format("{} and {} share a GPU", group.name(sharers->first),
+                           group.name(sharers->second));
+  }
+  transport_ = agree_on_transport(group, count(), obstacle);
+}
+
+DeviceFactory WorkerGpus::device(ThreadPool& pool) {
+  if (!joined_late_) return backend_->device(pool);
+  // The memory that it lacks may be its predecessor's, and soon free.
+  return [make = backend_->device(pool)](const DeviceSetup& setup) {
+    try {
+      return make(setup);
+    } catch (const Error& error) {
+      throw WorkerError(error.what());
+    }
+  };
 }
 
 WorkerGpus::Connection WorkerGpus::connect(Group& group) {
@@ -71,12 +105,6 @@ WorkerGpus::Connection WorkerGpus::connect(Group& group) {
 std::string_view WorkerGpus::transport_name() const {
   if (transport_.nccl) return "nccl";
   return placed_.size() > 1 ? "tcp" : "none";
-}
-
-std::string WorkerGpus::cpu_warning() const {
-  if (no_gpu_because_.empty()) return "";
-  return fmt::format("warning: on {}, {}, so the CPU takes over; the model is the same", wish_.host,
-                     no_gpu_because_);
 }
 
 std::string WorkerGpus::transport_notice() const {

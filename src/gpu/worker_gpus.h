@@ -21,7 +21,7 @@ class WorkerGpus {
   std::size_t count() const { return placed_[rank_].size(); }
 
   // Only if `count` is above 0.
-  DeviceFactory device(ThreadPool& pool) { return backend_->device(pool); }
+  DeviceFactory device(ThreadPool& pool);
 
   // Collective. Devices can train while the result lives, which must not outlive the group.
   struct Disconnect {
@@ -34,14 +34,17 @@ class WorkerGpus {
   std::string_view transport_name() const;
 
   // For the user. Each is empty if there is nothing to say.
-  std::string cpu_warning() const;
+  const std::string& warning() const { return warning_; }
   std::string transport_notice() const;
   std::string layout(const Group& group) const;
 
  private:
+  void check_own_wish(bool may_share);
+
   GpuWish wish_;
   Tuning tuning_;
-  std::string no_gpu_because_;
+  std::string warning_;
+  bool joined_late_ = false;  // others have progress, which an error here must not cost
   std::string nccl_failure_;  // set-up that failed once is not waited for again
   std::size_t rank_ = 0;
   std::vector<std::vector<GpuInfo>> placed_;  // by rank

@@ -87,35 +87,31 @@ std::string show_metrics(const Params& params) {
   return fmt::format("{}", fmt::join(names, ","));
 }
 
-void want_gpus(GpuRequest& gpus, bool wanted) {
-  gpus.wanted = wanted;
-  gpus.ruled_out = !wanted;
-}
-
 void set_device(Params& params, Text name, Text value) {
   const std::size_t colon = value.find(':');
-  want_gpus(params.gpus,
-            choice(name, value.substr(0, colon), std::array<Text, 3>{"cpu", "cuda", "gpu"}) > 0);
+  params.gpus.wanted =
+      choice(name, value.substr(0, colon), std::array<Text, 3>{"cpu", "cuda", "gpu"}) > 0;
+  params.gpus.ruled_out = !params.gpus.wanted;
   if (colon == Text::npos) return;
   params.gpus.first = number("the device's number", value.substr(colon + 1), 0, kMaxGpus - 1);
 }
 
 void set_gpu_count(Params& params, Text name, Text value) {
   params.gpus.count = number(name, value, GpuRequest::kAll, kMaxGpus);
-  want_gpus(params.gpus, params.gpus.count != 0);
+  params.gpus.imply();
 }
 
 // In XGBoost, -1 stands for no choice.
 void set_first_gpu(Params& params, Text name, Text value) {
   const std::int32_t first = number(name, value, -1, kMaxGpus - 1);
-  params.gpus.first = first < 0 ? std::nullopt : std::optional(first);
-  if (first >= 0) want_gpus(params.gpus, true);
+  if (first < 0) return;
+  params.gpus.first = first;
+  params.gpus.imply();
 }
 
 void set_tree_method(Params& params, Text name, Text value) {
-  if (choice(name, value, std::array<Text, 3>{"hist", "auto", "gpu_hist"}) == 2) {
-    want_gpus(params.gpus, true);
-  }
+  if (choice(name, value, std::array<Text, 3>{"hist", "auto", "gpu_hist"}) == 2)
+    params.gpus.imply();
 }
 
 std::vector<Parameter> make_table() {

@@ -24,6 +24,9 @@ struct GpuRequest {
   std::int32_t count = 1;
   std::optional<std::int32_t> first;  // otherwise, those that other workers use least
 
+  // For the settings that ask for GPUs unless `device` says otherwise, before or after them.
+  void imply() { wanted = !ruled_out; }
+
   auto fields() { return std::tie(wanted, ruled_out, count, first); }
 };
 

@@ -104,8 +104,8 @@ TEST_P(GpuCostOver, ThreeGpusInTwoWorkers) {
     EXPECT_EQ(cost.tcp_calls, 1U) << "only the metrics";
   } else {
     EXPECT_EQ(cost.collectives, 0U);
-    // After each sum on the host, a worker's first GPU is waited for once more.
-    EXPECT_LE(cost.synchronisations, 2 * 3 * kWaits);
+    // Sums go back from the host: two to each GPU, and each level's to a worker's first.
+    EXPECT_EQ(cost.synchronisations, 3 * (kWaits + 2) + 2 * kLevels);
     EXPECT_EQ(cost.tcp_calls, 2 * kLevels + 3) << "as on the CPU";
   }
 }

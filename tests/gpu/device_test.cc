@@ -50,7 +50,7 @@ Outcome train(const Problem& problem, const Cluster& cluster) {
     ThreadPool pool(2);
     gpu::WorkerGpus gpus({.wanted = true, .count = count}, cluster.tuning);
     gpus.place(group);
-    if (gpus.count() != static_cast<std::size_t>(count)) throw Error(gpus.cpu_warning());
+    if (gpus.count() != static_cast<std::size_t>(count)) throw Error(gpus.warning());
     Trainer trainer(problem.params, {problem.rounds},
                     problem.share({edges[group.rank()], edges[group.rank() + 1]}),
                     count > 0 ? gpus.device(pool) : cpu_device(pool, choose_kernels()), pool);

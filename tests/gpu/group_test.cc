@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "gpu/cuda/gpu_group.h"
+#include "gpu/cuda/memory.h"
 #include "gpu_support.h"
 
 namespace treering::gpu {

@@ -109,6 +109,12 @@ const char* text_from(const char* name, Parameter argument) {
 // NOLINTBEGIN(readability-identifier-naming): these are NCCL's names.
 extern "C" {
 
+// Loading a copy here would set it up before a GPU is chosen.
+Result ncclGetVersion(int* version) {
+  *version = Nccl::kOldestVersion;
+  return Result::kSuccess;
+}
+
 Result ncclGetUniqueId(Nccl::UniqueId* id) { return call(copies().of_rank(0), __func__, id); }
 
 Result ncclGroupStart() { return Result::kSuccess; }

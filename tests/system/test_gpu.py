@@ -28,10 +28,11 @@ class GpuJob:
         Path("model.json").unlink()
 
     def submit(self, gpus, *args, only=None, **variables):
-        """`only` maps a task to variables that just its first attempt gets."""
+        """`only` maps "task:attempt", or a task for its first attempt, to its own variables."""
         script = "".join(
-            f'[ "$DMLC_TASK_ID:$DMLC_NUM_ATTEMPT" = {task}:0 ] && export {setting}; '
-            for task, setting in (only or {}).items()
+            f'[ "$DMLC_TASK_ID:$DMLC_NUM_ATTEMPT" = {who} ] && export {setting}; '
+            for key, setting in (only or {}).items()
+            for who in [key if isinstance(key, str) else f"{key}:0"]
         )
         return Process(
             ROOT / "tracker" / "dmlc-submit",
@@ -97,7 +98,10 @@ def test_cpu_workers_join_in_and_count_as_one_gpu(job):
         (["device=cuda", "n_gpus=-1"], [[0, 1, 2, 3]]),
         (["device=cuda", "--workers", 3], [[0], [1], [2]]),
         (["device=cuda", "n_gpus=-1", "--workers", 2], [[0, 1], [2, 3]]),
-        (["device=cpu", "--workers", 2, "--gpus-per-worker", 1], []),
+        (["device=cpu", "n_gpus=2", "--workers", 2, "--gpus-per-worker", 1], []),
+        (["device=cpu", "gpu_id=0", "tree_method=gpu_hist"], []),
+        (["n_gpus=0", "--workers", 2, "--gpus-per-worker", 1], [[0], [1]]),
+        (["device=cuda:1", "gpu_id=-1"], [[1]]),
     ],
     ids=str,
 )
@@ -109,7 +113,7 @@ def test_more_workers_than_gpus_share_them_over_tcp(job):
     run = job.run_alone("device=cuda", "--workers", 3, TREERING_SIMULATED_GPUS=2)
     assert devices_by_rank(run) == [[0], [1], [0]]
     assert report()["transport"] == "tcp"
-    assert run.stderr.count("instead of NCCL") == 1
+    assert re.search(r"instead of NCCL, as rank 0 on \S+ and rank 2 on \S+ share a GPU", run.stderr)
 
 
 @pytest.mark.parametrize("gpus", LAYOUTS, ids=str)
@@ -147,11 +151,44 @@ def test_a_worker_whose_nccl_does_not_abort_exits_to_be_restarted(job):
     assert report()["restarts"] == 2
 
 
+@pytest.mark.parametrize("workers", [[], ["--workers", 2]], ids=str)
+@pytest.mark.parametrize("set_up", [{}, {"TREERING_SIMULATED_NCCL_SETUP": "hang"}], ids=len)
+def test_an_abort_that_hangs_with_no_call_under_way_is_left_behind(job, workers, set_up):
+    hang = {"TREERING_SIMULATED_NCCL_ABORT": "hang", "TREERING_NCCL_TIMEOUT": 4, **set_up}
+    run = job.run_alone("n_gpus=2", *workers, **hang)
+    assert report()["restarts"] == 0
+    assert (report()["transport"] != "nccl") == ("its set-up hung" in run.stderr) == bool(set_up)
+
+
+def test_an_old_nccl_is_not_used(job):
+    Path("old.cc").write_text('extern "C" int ncclGetVersion(int* v) { *v = 22105; return 0; }')
+    Process("c++", "-shared", "-fPIC", "old.cc", "-o", "old.so").finish()
+    run = job.run([1, 1], TREERING_NCCL_LIBRARY="./old.so")
+    assert "has NCCL 2.21, and 2.24 is needed" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "gpus", "restarts", "message"),
+    [
+        ("CUDA_VISIBLE_DEVICES=3", [2, 1], 1, "goes on with what it sees"),
+        ("CUDA_VISIBLE_DEVICES=", [2, 0], 1, "the CPU takes over"),
+        ("TREERING_SIMULATED_MEMORY=100000", [2, 2], 2, "too little memory"),
+    ],
+)
+def test_a_replacement_with_worse_gpus_costs_no_progress(job, setting, gpus, restarts, message):
+    only = {1: "TREERING_SIMULATED_NCCL_KILL=20", "1:1": setting}
+    run = job.check(job.submit([2, 2], only=only))
+    assert (report()["gpus"], report()["restarts"]) == (gpus, restarts)
+    assert message in run.stderr
+    assert "going on from round 1" in run.stderr
+
+
 @pytest.mark.parametrize(
     ("setting", "reason"),
     [
         ("TREERING_NCCL_LIBRARY=missing.so", r"rank 1 on \S+ cannot load NCCL \(missing.so"),
         ("TREERING_NCCL_LIBRARY=libm.so.6", r"rank 1 on \S+ has an NCCL without"),
+        ("NCCL_COMM_BLOCKING=1", r"rank 1 on \S+ has NCCL_COMM_BLOCKING set"),
         ("TREERING_SIMULATED_NCCL_SETUP=fail", r"its set-up failed for rank"),
         ("TREERING_SIMULATED_NCCL_SETUP=hang", r"its set-up hung for 3 s"),
     ],
@@ -164,7 +201,7 @@ def test_all_fall_back_to_tcp_if_one_rank_cannot_use_nccl(job, setting, reason):
     forced = job.submit(
         [1, 1], only={1: setting}, TREERING_NCCL_TIMEOUT=3, TREERING_TRANSPORT="nccl"
     )
-    forced.finish(status=2 if "LIBRARY" in setting else 1)
+    forced.finish(status=1 if "SETUP" in setting else 2)
     assert re.search(f"TREERING_TRANSPORT is nccl, but {reason}", forced.stderr)
 
 

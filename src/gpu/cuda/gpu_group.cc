@@ -49,13 +49,6 @@ GpuGroup::GpuGroup(Group& group, const std::vector<Stream>& streams, Transport a
 }
 
 std::string GpuGroup::start_nccl() {
-  std::vector<void*> trial;
-  for (const Stream& stream : streams_) {
-    std::int64_t* value = nullptr;
-    trial_memory_.emplace_back(stream).resize(value, 1);
-    check(cudaMemsetAsync(value, 0, sizeof(*value), stream.use()), "clear memory");
-    trial.push_back(value);
-  }
   nccl_ = std::make_unique<NcclRanks>(streams_, set_up_seconds_);
 
   NcclLibrary::UniqueId id;
@@ -74,8 +67,7 @@ std::string GpuGroup::start_nccl() {
       [&] { nccl_->join(id, gpus_before(group_.rank()), gpus_before(group_.size())); },
       [&] { return nccl_->ready(); });
   if (!failure.empty()) return failure;
-  // NCCL makes its links in the first call, which is where a wrong network shows.
-  return set_up_together([&] { nccl_->allreduce(trial, 1, sum_of<std::int64_t>()); },
+  return set_up_together([&] { nccl_->try_out(); },
                          [&] { return nccl_->ready() && streams_idle(); });
 }
 

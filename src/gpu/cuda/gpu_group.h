@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "collective/group.h"
-#include "gpu/cuda/memory.h"
 #include "gpu/cuda/nccl_ranks.h"
 #include "gpu/cuda/stream.h"
 #include "gpu/transport.h"
@@ -54,7 +53,6 @@ class GpuGroup {
   Transport transport_;
   double set_up_seconds_;
   std::deque<Pinned> on_host_;
-  std::deque<DeviceMemory> trial_memory_;
   std::unique_ptr<NcclRanks> nccl_;  // last, so that its abort frees the streams for the others
 };
 

@@ -14,7 +14,8 @@ namespace {
 
 constexpr const char* kName = "libnccl.so.2";
 
-// Where pip puts it: in the environment of this program, the active one, or the user's own.
+// Where pip puts it: in the environment of this program, the active one, the user's own, or the
+// system's.
 std::vector<std::string> wheel_paths() {
   std::error_code ignored;
   std::vector<std::string> prefixes = {
@@ -23,6 +24,7 @@ std::vector<std::string> wheel_paths() {
     if (const auto prefix = environment_variable(variable)) prefixes.push_back(*prefix);
   }
   if (const auto home = environment_variable("HOME")) prefixes.push_back(*home + "/.local");
+  prefixes.insert(prefixes.end(), {"/usr/local", "/usr"});
   std::vector<std::string> paths;
   for (const std::string& prefix : prefixes) {
     for (const auto& python : std::filesystem::directory_iterator(prefix + "/lib", ignored)) {
@@ -51,14 +53,29 @@ void* open_library(std::string& problem) {
   return nullptr;
 }
 
+std::string check_version(void* library) {
+  const auto get = reinterpret_cast<int (*)(int*)>(::dlsym(library, "ncclGetVersion"));
+  int version = 0;
+  if (get == nullptr || get(&version) != 0) return "has an NCCL without a version";
+  if (version >= NcclLibrary::kOldestVersion) return "";
+  const int major = version < 10'000 ? 1000 : 10'000;  // 2.9 added a digit
+  return fmt::format("has NCCL {}.{}, and 2.{} is needed", version / major, version % major / 100,
+                     NcclLibrary::kOldestVersion / 100 % 100);
+}
+
 NcclLibrary load() {
   NcclLibrary nccl;
+  // It overrides what we ask for.
+  if (environment_variable("NCCL_COMM_BLOCKING").value_or("0") != "0") {
+    nccl.problem = "has NCCL_COMM_BLOCKING set, with which a lost worker would hang the others";
+    return nccl;
+  }
   void* const library = open_library(nccl.problem);
-  if (library == nullptr) return nccl;
+  if (library != nullptr) nccl.problem = check_version(library);
+  if (!nccl.problem.empty()) return nccl;
   const auto find = [&]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(::dlsym(library, name));
-    if (function == nullptr)
-      nccl.problem = fmt::format("has an NCCL without {}; 2.14 is needed", name);
+    if (function == nullptr) nccl.problem = fmt::format("has an NCCL without {}", name);
   };
   find(nccl.get_unique_id, "ncclGetUniqueId");
   find(nccl.init_rank, "ncclCommInitRankConfig");

@@ -12,8 +12,9 @@
 namespace treering::gpu {
 
 struct NcclLibrary {
-  // The first with communicators that do not block.
-  static constexpr int kOldestVersion = 21403;
+  // Earlier ones write straight into the buffers of a process's other GPUs, which stream-ordered
+  // memory does not allow.
+  static constexpr int kOldestVersion = 22400;
 
   // NOLINTBEGIN(performance-enum-size): these are NCCL's sizes.
   enum class Result : int { kSuccess = 0, kInProgress = 7 };
@@ -36,11 +37,11 @@ struct NcclLibrary {
     std::array<char, 128> bytes{};
   };
 
-  // As that version had it. Later ones use their defaults for the fields that they added.
+  // As 2.14.3 had it. Later versions use their defaults for the fields that they added.
   struct Config {
     std::size_t size = sizeof(Config);
     unsigned magic = 0xCAFEBEEF;
-    unsigned version = kOldestVersion;
+    unsigned version = 21403;
     int blocking = 0;
   };
 

@@ -2,7 +2,8 @@
 
 #include <unistd.h>
 
-#include <future>
+#include <algorithm>
+#include <optional>
 #include <thread>
 
 #include "base/log.h"
@@ -12,6 +13,8 @@ namespace treering::gpu {
 namespace {
 
 using Result = NcclLibrary::Result;
+
+constexpr double kUsualAbortSeconds = 10;
 
 std::optional<NcclLibrary::Type> type_of(const Reducer& reducer) {
   using enum NcclLibrary::Type;
@@ -42,28 +45,52 @@ std::optional<NcclLibrary::Op> op_of(const Reducer& reducer) {
 }  // namespace
 
 NcclRanks::NcclRanks(std::vector<Stream> streams, double abort_seconds)
-    : streams_(std::move(streams)),
-      abort_seconds_(abort_seconds),
-      communicators_(streams_.size()) {}
+    : streams_(std::move(streams)), abort_seconds_(abort_seconds), communicators_(streams_.size()) {
+  for (const Stream& stream : streams_) {
+    stream.use();
+    check(cudaMalloc(&trial_.emplace_back(), sizeof(std::int64_t)), "set NCCL up");
+    check(cudaMemsetAsync(trial_.back(), 0, sizeof(std::int64_t), stream.handle), "set NCCL up");
+  }
+}
 
 NcclRanks::~NcclRanks() {
   std::promise<void> done;
   const std::jthread watchdog([seconds = abort_seconds_, finished = done.get_future()] {
     if (finished.wait_for(Seconds(seconds)) == std::future_status::ready) return;
     log_error(
-        fmt::format("NCCL did not abort in {:g} s, so this worker exits to be restarted", seconds));
+        fmt::format("NCCL did not abort in {:g} s, so this worker exits\n  next: if it happens "
+                    "again, set TREERING_TRANSPORT=tcp",
+                    seconds));
     ::_exit(kExitFailed);
   });
-  nccl_.group_start();
-  for (NcclLibrary::Communicator* communicator : communicators_) {
-    if (communicator != nullptr) nccl_.abort(communicator);
-  }
-  nccl_.group_end();
+  // An abort that hangs is left behind, unless NCCL could still write to the caller's buffers.
+  const std::future<void> aborted = start_abort();
+  if (call_pending_) aborted.wait();
+  aborted.wait_for(Seconds(std::min(kUsualAbortSeconds, abort_seconds_ / 2)));
   for (const Stream& stream : streams_) {
     cudaSetDevice(stream.device);
     cudaStreamSynchronize(stream.handle);
   }
   done.set_value();
+}
+
+std::future<void> NcclRanks::start_abort() const {
+  std::packaged_task<void()> task(
+      [&nccl = nccl_, streams = streams_, communicators = communicators_, trial = trial_] {
+        cudaSetDevice(streams[0].device);  // or NCCL would open the first GPU on its way out
+        nccl.group_start();
+        for (NcclLibrary::Communicator* communicator : communicators) {
+          if (communicator != nullptr) nccl.abort(communicator);
+        }
+        nccl.group_end();
+        for (std::size_t i = 0; i < trial.size(); ++i) {
+          cudaSetDevice(streams[i].device);
+          cudaFree(trial[i]);
+        }
+      });
+  std::future<void> aborted = task.get_future();
+  std::thread(std::move(task)).detach();
+  return aborted;
 }
 
 bool NcclRanks::supports(const Reducer& reducer) { return type_of(reducer) && op_of(reducer); }
@@ -103,13 +130,19 @@ void NcclRanks::join(const NcclLibrary::UniqueId& id, std::size_t first_rank, st
 
 void NcclRanks::allreduce(std::span<void* const> buffers, std::size_t count,
                           const Reducer& reducer) {
+  call_pending_ = true;
   for_each_in_group([&](std::size_t i, cudaStream_t stream) {
     return nccl_.allreduce(buffers[i], buffers[i], count, type_of(reducer).value(),
                            op_of(reducer).value(), communicators_[i], stream);
   });
 }
 
-bool NcclRanks::ready() const {
+void NcclRanks::try_out() {
+  allreduce(trial_, 1, sum_of<std::int64_t>());
+  call_pending_ = false;
+}
+
+bool NcclRanks::ready() {
   bool all = true;
   for (NcclLibrary::Communicator* communicator : communicators_) {
     Result state = Result::kSuccess;
@@ -117,6 +150,7 @@ bool NcclRanks::ready() const {
     check_result(state);
     all = all && state == Result::kSuccess;
   }
+  if (all) call_pending_ = false;
   return all;
 }
 
