@@ -87,9 +87,11 @@ target_link_libraries(treering
 include(GNUInstallDirs)
 install(TARGETS treering)
 install(PROGRAMS tracker/dmlc-submit TYPE BIN)
+include(cmake/libraries.cmake)
 
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(benchmarks)
+  add_subdirectory(examples)
 endif()

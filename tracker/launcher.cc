@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "tracker/server.h"
 
 namespace treering {
@@ -30,7 +31,10 @@ class LineBuffer {
     for (const char c : text) {
       if (std::exchange(at_line_start_, c == '\n')) pending_ += tag_;
       pending_ += c;
-      if (c == '\n' || pending_.size() >= kLongestLine) ready += std::exchange(pending_, {});
+      // A long line is cut after an ASCII character if it has any, so that none is cut in two.
+      const std::size_t limit =
+          static_cast<unsigned char>(c) < 0x80 ? kLongestLine : 16 * kLongestLine;
+      if (c == '\n' || pending_.size() >= limit) ready += std::exchange(pending_, {});
     }
     return ready;
   }
@@ -105,7 +109,7 @@ class Launcher {
              std::string tag) {
     const auto pass_on = [this, worker, stream,
                           lines = LineBuffer(std::move(tag))](std::string_view text) mutable {
-      console_.write(stream, lines.add(text));
+      console_.write(stream, without_escapes(lines.add(text)));
       if (text.empty()) --worker->open_pipes;
     };
     reactor_.read_pipe(std::move(pipe), pass_on, [this] { return console_.is_backed_up(); });

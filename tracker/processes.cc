@@ -85,7 +85,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 }
 
 void restore_signals() {
-  for (const int number : {SIGINT, SIGTERM, SIGQUIT, SIGCHLD, SIGPIPE}) {
+  for (const int number : {SIGINT, SIGTERM, SIGQUIT, SIGCHLD, SIGPIPE, SIGXFSZ}) {
     static_cast<void>(std::signal(number, SIG_DFL));
   }
   sigset_t none;

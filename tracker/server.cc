@@ -2,9 +2,6 @@
 
 #include <sys/resource.h>
 
-#include <array>
-#include <bit>
-
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/overloaded.h"
@@ -28,12 +25,6 @@ void allow_descriptors(std::size_t needed) {
       needed, limit.rlim_max);
 }
 
-std::uint64_t new_job_id() {
-  std::array<unsigned char, 8> bytes{};
-  fill_random(bytes);
-  return std::bit_cast<std::uint64_t>(bytes);
-}
-
 }  // namespace
 
 TrackerServer::TrackerServer(Reactor& reactor, Console& console, const Address& address,
@@ -41,12 +32,13 @@ TrackerServer::TrackerServer(Reactor& reactor, Console& console, const Address& 
     : reactor_(reactor),
       console_(console),
       hooks_(std::move(hooks)),
-      tracker_(options, new_job_id(), Clock::now()),
+      tracker_(options, random_id(), Clock::now()),
       address_(listen(reactor, address, token, [this](Descriptor socket, Caller /*caller*/) {
         accept(std::move(socket));
       })) {
   // A connection for each worker, and under a launcher two pipes.
-  allow_descriptors(64 + std::size_t{options.workers} * (options.max_restarts ? 3 : 1));
+  allow_descriptors(64 + kMaxPendingHandshakes +
+                    std::size_t{options.workers} * (options.max_restarts ? 3 : 1));
   reactor.every(Tracker::kTickSeconds, [this] { handle(event::Tick{}); });
 }
 
@@ -79,7 +71,7 @@ void TrackerServer::perform(const Action& decided) {
       },
       [this](const action::Close& close) { channels_.erase(close.connection); },
       [this](const action::Print& print) {
-        console_.write(Console::Stream::kLog, printable(print.line) + "\n");
+        console_.write(Console::Stream::kLog, printable(print.text));
       },
       [this](const action::Notify& notify) {
         console_.write(Console::Stream::kErrors, notice_line(notify.text));

@@ -1,11 +1,10 @@
 #include "tracker/tracker.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <csignal>
-#include <cstring>
 
 #include "base/overloaded.h"
-#include "base/text.h"
 
 namespace treering {
 namespace {
@@ -13,22 +12,15 @@ namespace {
 // A longer gap between events means that the tracker itself was stopped or starved. Its workers'
 // heartbeats are then still in the sockets, so that time must not count against them.
 constexpr double kLongestStep = 5 * Tracker::kTickSeconds;
-// How long a process that has closed its connection may take to say why and exit.
-constexpr double kExitSeconds = 5;
 constexpr int kMaxBreaksWithoutLoss = 5;
 constexpr std::size_t kMaxTopics = 1024;
-
-std::string describe_exit(const event::Exited& exited) {
-  if (exited.signal == 0) return fmt::format("it exited with status {}", exited.status);
-  const char* const name = ::sigabbrev_np(exited.signal);
-  return fmt::format("it was killed by signal {} (SIG{})", exited.signal,
-                     name != nullptr ? name : "RT");
-}
+constexpr double kWaitHoldsSeconds = 3;  // a few heartbeats
+constexpr std::size_t kRanksNamed = 8;
 
 }  // namespace
 
-Tracker::Tracker(TrackerOptions options, std::uint64_t job, Clock::time_point now)
-    : options_(options), job_(job), members_(options.workers), last_step_(now) {}
+Tracker::Tracker(TrackerOptions options, std::uint64_t id, Clock::time_point now)
+    : options_(options), id_(id), job_(id), members_(options.workers), last_step_(now) {}
 
 std::vector<Action> Tracker::step(const Event& event, Clock::time_point now) {
   now_ += std::min(seconds_between(last_step_, now), kLongestStep);
@@ -43,141 +35,54 @@ std::vector<Action> Tracker::step(const Event& event, Clock::time_point now) {
 
 void Tracker::on(const event::Received& received) {
   if (const auto known = tasks_.find(received.from); known != tasks_.end()) {
-    members_[known->second].heard = now_;
+    members_[known->second].heard = last_heard_ = now_;
     receive(known->second, received.message);
   } else if (const auto* request = std::get_if<message::Join>(&received.message)) {
-    join(received.from, *request);
+    request->standing ? rejoin(received.from, *request) : join(received.from, *request);
   } else {
     actions_.emplace_back(action::Close{received.from});
   }
 }
 
-void Tracker::on(const event::Disconnected& disconnected) {
-  const auto known = tasks_.find(disconnected.connection);
-  if (known == tasks_.end()) return;
-  if (!work_done_) return lose(known->second, disconnected.why);
-  remove(known->second);
-  advance();
-}
-
-void Tracker::on(const event::Exited& exited) {
-  if (exited.signal == 0 && exited.status == 0) return on_clean_exit(exited.task);
-  if (exited.signal == 0 && exited.status == kExitWrongInput) {
-    return fail_job({kExitWrongInput, name(exited.task) + " refused its command or its input"});
-  }
-  if (!work_done_) return on_death(exited);
-  // A script around the worker may have had more to do.
-  if (exited.signal != SIGKILL || exited.pid != members_[exited.task].pid) {
-    return fail_job({kExitFailed, fmt::format("{} failed after the job's last collective: {}",
-                                              name(exited.task), describe_exit(exited))});
-  }
-  actions_.emplace_back(action::Notify{
-      fmt::format("{} was killed after the work was done; nothing is lost", name(exited.task))});
-  on_clean_exit(exited.task);
-}
-
 void Tracker::on(const event::Tick& /*tick*/) {
+  check_isolation();
   for (std::uint32_t task = 0; task < members_.size() && !ended_; ++task) {
-    Member& member = members_[task];
+    const Member& member = members_[task];
     if (member.state == State::kAbsent) {
       check_absence(task);
-    } else if (member.state != State::kExited && now_ - member.heard > options_.timeouts.silence) {
-      const std::string why = fmt::format("it sent nothing for {:g} s", options_.timeouts.silence);
-      dismiss(member.connection, {kExitFailed, "the tracker evicted this worker: " + why});
-      lose(task, why);
-      kill(task);
+    } else if (member.connected() || member.state == State::kExpected) {
+      check_silence(task);
     }
   }
-}
-
-void Tracker::check_absence(std::uint32_t task) {
-  const Member& member = members_[task];
-  if (work_done_) return;
-  if (member.lost_because) {
-    if (now_ - member.heard > kExitSeconds) kill(task);
-    return;
-  }
-  // A launcher may run programs that never join. They may take as long as they like.
-  if (launched() && !first_join_) return;
-  if (now_ - std::max(member.heard, first_join_.value_or(0)) <= options_.timeouts.rejoin) return;
-  fail_job({kExitFailed,
-            fmt::format("{} {} in {:g} s\n  next: start a worker with DMLC_TASK_ID={} sooner, or "
-                        "raise --rejoin-timeout",
-                        name(task), member.joins == 0 ? "did not join" : "was not replaced",
-                        options_.timeouts.rejoin, task)});
-}
-
-std::optional<Failure> Tracker::objection_to(const message::Join& request) const {
-  const auto wrong = [](std::string text) { return Failure{kExitWrongInput, std::move(text)}; };
-  if (request.version != version()) {
-    return wrong(fmt::format("this worker is treering {}, but the tracker is {}; use one version",
-                             request.version, version()));
-  }
-  if (request.task >= options_.workers) {
-    return wrong(fmt::format("DMLC_TASK_ID is {}, but this job's tasks are 0 to {}", request.task,
-                             options_.workers - 1));
-  }
-  if (request.workers != 0 && request.workers != options_.workers) {
-    return wrong(fmt::format("DMLC_NUM_WORKER is {}, but the tracker's job has {}", request.workers,
-                             count_of(options_.workers, "worker")));
-  }
-  if (work_done_) return wrong("this job has finished; launch each training as a job of its own");
-  if (launched() && request.attempt != members_[request.task].attempt) {
-    return Failure{kExitFailed, "this worker has been replaced"};
-  }
-  return std::nullopt;
-}
-
-void Tracker::join(ConnectionId connection, const message::Join& request) {
-  if (auto objection = objection_to(request)) return dismiss(connection, std::move(*objection));
-  Member& member = members_[request.task];
-  if (member.state != State::kAbsent && member.state != State::kExited) {
-    // The newcomer wins: the other may be dead on a host that could not say so.
-    const std::string why = fmt::format("another process joined as task {}", request.task);
-    dismiss(member.connection, {kExitFailed, why});
-    lose(request.task, why);
-  }
-  member = {.state = State::kWaiting,
-            .connection = connection,
-            .peer = request.peer,
-            .heard = now_,
-            .attempt = request.attempt,
-            .joins = member.joins + 1,
-            .pid = request.pid};
-  tasks_[connection] = request.task;
-  membership_changed_ = true;
-  first_join_ = first_join_.value_or(now_);
-  actions_.emplace_back(action::Send{connection, message::Welcome{options_.timeouts, launched()}});
-  advance();
+  if (!ended_) name_slow_workers();
 }
 
 void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
   Member& member = members_[task];
   const Overloaded handle{
       [](const message::Join& /*again*/) {},
-      [](const message::Heartbeat& /*heartbeat*/) {},
+      [&](const message::Heartbeat& heartbeat) {
+        if (heartbeat.waited <= 0) return;
+        member.waited = heartbeat.waited;
+        member.waited_at = now_;
+      },
       [&](const message::Broken& broken) {
-        if (broken.generation != generation_ || work_done_) return;
+        if (broken.generation != member.generation || work_done_) return;
         if (generation_live_) break_cause_ = broken.cause;
         member.state = State::kWaiting;
         end_generation();
         advance();
       },
-      [&](const message::Resumed& resumed) {
-        member.established = true;
-        if (resumed.generation != generation_ || !generation_live_ || !broken_since_) return;
-        actions_.emplace_back(action::Notify{fmt::format("recovered in {:.2f} s; going on from {}",
-                                                         now_ - *broken_since_, resumed.position)});
-        broken_since_.reset();
-      },
+      [&](const message::Resumed& resumed) { on_resumed(task, resumed); },
       [&](const message::Line& line) {
-        if (line.number != lines_shown_) return;
-        ++lines_shown_;
-        actions_.emplace_back(action::Print{line.text});
+        if (line.number < lines_shown_) return;
+        lines_shown_ = line.number + 1;
+        actions_.emplace_back(action::Print{line.text + "\n"});
       },
+      [&](const message::Text& text) { actions_.emplace_back(action::Print{text.text}); },
       [&](const message::Notice& notice) {
         if (topics_shown_.size() < kMaxTopics && topics_shown_.insert(notice.topic).second) {
-          actions_.emplace_back(action::Notify{notice.text});
+          notify(notice.text);
         }
       },
       [&](const message::Finished& finished) {
@@ -189,81 +94,39 @@ void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
   std::visit(handle, incoming);
 }
 
-void Tracker::on_failure(std::uint32_t task, const Failure& failure) {
-  if (failure.status != kExitWrongInput) {
-    const bool has_place = failure.message.starts_with(name(task));
-    return fail_job({kExitFailed, (has_place ? "" : name(task) + ": ") + failure.message});
-  }
-  // A slip in starting a replacement by hand must not cost the others their progress.
-  if (launched() || members_[task].established ||
-      std::ranges::none_of(members_, &Member::established)) {
-    return fail_job(failure);
-  }
-  dismiss(members_[task].connection, failure);
-  lose(task,
-       fmt::format("it was refused ({})", failure.message.substr(0, failure.message.find('\n'))));
+void Tracker::on_resumed(std::uint32_t task, const message::Resumed& resumed) {
+  members_[task].established = true;
+  members_[task].returning = false;
+  if (resumed.generation != generation_ || !generation_live_ || !broken_since_) return;
+  notify(fmt::format("recovered in {:.2f} s; going on from {}", now_ - *broken_since_,
+                     resumed.position));
+  broken_since_.reset();
+  // Links that fail now and then are no reason to stop a job that gets on.
+  if (std::exchange(last_position_, resumed.position) != resumed.position) breaks_without_loss_ = 0;
 }
 
-void Tracker::on_clean_exit(std::uint32_t task) {
-  remove(task);
-  members_[task].state = State::kExited;
-  advance();
-}
-
-void Tracker::on_death(const event::Exited& exited) {
-  remove(exited.task);
-  end_generation();
-  Member& member = members_[exited.task];
-  const std::string why = member.killed ? member.lost_because.value_or("") : describe_exit(exited);
-  const std::uint32_t allowed = options_.max_restarts.value_or(0);
-  if (member.attempt >= allowed) {
-    return fail_job({kExitFailed, fmt::format("{} was lost: {}\n  It has no restarts left (of {})."
-                                              "\n  next: mend the cause, or raise --max-restarts",
-                                              name(exited.task), why, allowed)});
+void Tracker::name_slow_workers() {
+  double longest = 0;
+  const auto waits = [&](const Member& member) {
+    return member.waited > 0 && now_ - member.waited_at <= kWaitHoldsSeconds;
+  };
+  for (const Member& member : members_) {
+    if (member.connected() && waits(member)) longest = std::max(longest, member.waited);
   }
-  member.lost_because.reset();
-  member.killed = false;
-  ++member.attempt;
-  actions_.emplace_back(
-      action::Notify{fmt::format("{} was lost: {}; restarting it ({} of {})", name(exited.task),
-                                 why, member.attempt, allowed)});
-  actions_.emplace_back(action::Restart{exited.task, member.attempt});
-}
-
-void Tracker::lose(std::uint32_t task, const std::string& why) {
-  remove(task);
-  if (work_done_) return advance();
-  end_generation();
-  if (launched()) {
-    members_[task].lost_because = why;  // the exit will tell more
-    return;
+  if (longest < options_.slow_seconds) slow_workers_named_ = false;
+  if (longest < options_.slow_seconds || slow_workers_named_) return;
+  std::vector<std::string> slow;
+  for (std::uint32_t task = 0; task < members_.size(); ++task) {
+    if (members_[task].state != State::kWorking || waits(members_[task])) continue;
+    slow.push_back(name(task));
   }
-  actions_.emplace_back(
-      action::Notify{fmt::format("{} was lost: {}; waiting up to {:g} s for a replacement",
-                                 name(task), why, options_.timeouts.rejoin)});
-}
-
-void Tracker::remove(std::uint32_t task) {
-  Member& member = members_[task];
-  if (member.state != State::kAbsent && tasks_.erase(member.connection) > 0) {
-    actions_.emplace_back(action::Close{member.connection});
-  }
-  member.state = State::kAbsent;
-  member.established = false;
-  member.heard = now_;
-  if (!work_done_) broken_since_ = broken_since_.value_or(now_);
-}
-
-void Tracker::dismiss(ConnectionId connection, Failure why) {
-  actions_.emplace_back(action::Send{connection, message::Dismissed{std::move(why)}});
-  tasks_.erase(connection);
-  actions_.emplace_back(action::Close{connection});
-}
-
-void Tracker::kill(std::uint32_t task) {
-  if (launched() && !std::exchange(members_[task].killed, true)) {
-    actions_.emplace_back(action::Kill{task});
-  }
+  if (slow.empty()) return;
+  slow_workers_named_ = true;
+  const std::size_t more = slow.size() - std::min(slow.size(), kRanksNamed);
+  slow.resize(slow.size() - more);
+  notify(fmt::format(
+      "the others have waited {:.0f} s for {}{}, alive but yet to make the next call", longest,
+      fmt::join(slow, ", "), more > 0 ? fmt::format(" and {} more", more) : ""));
 }
 
 void Tracker::end_generation() {
@@ -274,9 +137,10 @@ void Tracker::end_generation() {
 
 void Tracker::advance() {
   const std::size_t exited = count(State::kExited);
-  if (count(State::kWaiting) == members_.size()) {
-    start_generation();
-  } else if (generation_live_ && count(State::kFinished) == members_.size()) {
+  const std::size_t needed = members_.size() - count(State::kGivenUp);
+  if (count(State::kWaiting) == needed) {
+    if (may_link_again()) start_generation();
+  } else if (generation_live_ && count(State::kFinished) == needed) {
     work_done_ = true;
     generation_live_ = false;
     send_to_all(message::Done{});
@@ -286,39 +150,47 @@ void Tracker::advance() {
               fmt::format("{} exited with status 0 before the job was done\n  next: have every "
                           "worker run the same steps to the end",
                           name(static_cast<std::uint32_t>(gone - members_.begin())))});
-  } else if (launched() ? exited == members_.size() : work_done_ && tasks_.empty()) {
+  } else if (launched() ? exited == needed : work_done_ && tasks_.empty()) {
     ended_ = true;
     actions_.emplace_back(action::End{});
   }
 }
 
-void Tracker::start_generation() {
-  if (!membership_changed_) {
-    const bool lasted = now_ - generation_start_ > 4 * options_.timeouts.silence;
-    breaks_without_loss_ = lasted ? 1 : breaks_without_loss_ + 1;
-    if (breaks_without_loss_ >= kMaxBreaksWithoutLoss) {
-      return fail_job({kExitFailed, fmt::format("all workers are alive, but their links failed {} "
-                                                "times in a row\n  cause: {}\n  next: check the "
-                                                "network and firewalls between the workers",
-                                                breaks_without_loss_, break_cause_)});
-    }
-    actions_.emplace_back(action::Notify{break_cause_ + "; linking up again"});
-  } else {
+bool Tracker::may_link_again() {
+  if (std::exchange(membership_changed_, false)) {
     breaks_without_loss_ = 0;
+    return true;
   }
-  membership_changed_ = false;
+  const bool lasted = now_ - generation_start_ > 4 * options_.timeouts.silence;
+  breaks_without_loss_ = lasted ? 1 : breaks_without_loss_ + 1;
+  if (breaks_without_loss_ < kMaxBreaksWithoutLoss) {
+    notify(break_cause_ + "; linking up again");
+    return true;
+  }
+  fail_job({kExitFailed, fmt::format("all workers are alive, but their links failed {} times in a "
+                                     "row\n  cause: {}\n  next: check the network and firewalls "
+                                     "between the workers",
+                                     breaks_without_loss_, break_cause_)});
+  return false;
+}
+
+void Tracker::start_generation() {
   generation_live_ = true;
   generation_start_ = now_;
   message::Assignment assignment{.job = job_,
+                                 .tracker = id_,
                                  .generation = ++generation_,
                                  .lines_shown = lines_shown_,
-                                 .job_seconds = now_ - first_join_.value_or(0)};
+                                 .job_seconds = now_ - job_start_};
   for (const Member& member : members_) {
-    assignment.restarts += std::max(member.attempt, member.joins - 1);
-    assignment.peers.push_back(member.peer);
+    assignment.restarts += std::max(member.attempt, std::max(member.joins, 1U) - 1);
+    if (member.connected()) assignment.peers.push_back(member.peer);
   }
+  restarts_ = assignment.restarts = std::max(assignment.restarts, restarts_);
   for (Member& member : members_) {
+    if (!member.connected()) continue;
     member.state = State::kWorking;
+    member.generation = generation_;
     actions_.emplace_back(action::Send{member.connection, assignment});
     ++assignment.rank;
   }

@@ -20,6 +20,8 @@ struct TrackerOptions {
   JobTimeouts timeouts;
   // Set under a launcher, which reports each exit and carries out Kill and Restart.
   std::optional<std::uint32_t> max_restarts;
+  std::uint32_t min_workers = 0;  // to go on with; 0 for all, unless the workers ask otherwise
+  double slow_seconds = 60;       // of waiting, after which the user is told for whom
 };
 
 namespace event {
@@ -52,7 +54,7 @@ struct Close {
   ConnectionId connection;
 };
 struct Print {
-  std::string line;
+  std::string text;
 };
 struct Notify {
   std::string text;
@@ -81,16 +83,19 @@ class Tracker {
  public:
   static constexpr double kTickSeconds = 0.1;
 
-  Tracker(TrackerOptions options, std::uint64_t job, Clock::time_point now);
+  // `id` must be random. It also names the job, unless workers turn out to be in one already.
+  Tracker(TrackerOptions options, std::uint64_t id, Clock::time_point now);
 
   [[nodiscard]] std::vector<Action> step(const Event& event, Clock::time_point now);
 
  private:
   enum class State : std::uint8_t {
     kAbsent,    // not started yet, or lost
+    kExpected,  // in an earlier tracker's generation, and yet to dial this one
     kWaiting,   // for the next generation
-    kWorking,   // in the latest generation, which may be over
+    kWorking,   // in its generation, which may be over
     kFinished,  // with the latest generation's work
+    kGivenUp,   // the job goes on without it, until it returns
     kExited,    // with status 0, under a launcher
   };
 
@@ -100,49 +105,80 @@ class Tracker {
     Peer peer;
     double heard = 0;  // on the tracker's own clock; if absent, when that began
     std::uint32_t attempt = 0;
-    std::uint32_t joins = 0;
+    std::uint32_t joins = 0;  // by different processes
     std::int32_t pid = 0;
+    std::uint64_t process = 0;
+    std::uint32_t generation = 0;  // the last that it was given
+    bool can_shrink = false;
+    bool inherited = false;    // from an earlier tracker
     bool established = false;  // it has been through start-up, and holds the job's progress
+    bool returning = false;    // it was given up, and is not established again
     std::optional<std::string> lost_because;  // until the launcher reports the exit
     bool killed = false;
+    double waited = 0;  // for its peers, as of `waited_at`
+    double waited_at = 0;
+
+    bool connected() const {
+      return state == State::kWaiting || state == State::kWorking || state == State::kFinished;
+    }
   };
 
+  // tracker.cc: events, and generations.
   void on(const event::Received& received);
-  void on(const event::Disconnected& disconnected);
-  void on(const event::Exited& exited);
   void on(const event::Tick& tick);
-
-  void join(ConnectionId connection, const message::Join& request);
-  std::optional<Failure> objection_to(const message::Join& request) const;
   void receive(std::uint32_t task, const WorkerMessage& incoming);
-  void on_failure(std::uint32_t task, const Failure& failure);
-  void on_clean_exit(std::uint32_t task);
-  void on_death(const event::Exited& exited);
-  void check_absence(std::uint32_t task);
-
-  void lose(std::uint32_t task, const std::string& why);
-  void remove(std::uint32_t task);
-  void dismiss(ConnectionId connection, Failure why);
-  void kill(std::uint32_t task);
+  void on_resumed(std::uint32_t task, const message::Resumed& resumed);
+  void name_slow_workers();
   void end_generation();
   void advance();
+  bool may_link_again();
   void start_generation();
   void fail_job(Failure failure);
 
+  // arrivals.cc: who gets in.
+  void join(ConnectionId connection, const message::Join& request);
+  void rejoin(ConnectionId connection, const message::Join& request);
+  std::optional<Failure> objection_to(const message::Join& request) const;
+  void displace(std::uint32_t task);
+  void take_over(const message::Standing& standing);
+  void admit(ConnectionId connection, const message::Join& request);
+
+  // departures.cc: who is lost, and what follows.
+  void on(const event::Disconnected& disconnected);
+  void on(const event::Exited& exited);
+  void on_failure(std::uint32_t task, const Failure& failure);
+  void on_clean_exit(std::uint32_t task);
+  void on_death(const event::Exited& exited);
+  void check_isolation();
+  void check_silence(std::uint32_t task);
+  void check_absence(std::uint32_t task);
+  bool go_on_without(std::uint32_t task, const std::string& what_happened);
+  void lose(std::uint32_t task, const std::string& why);
+  void remove(std::uint32_t task);
+  void dismiss(ConnectionId connection, Failure why);
+  void fence(std::uint64_t process);
+  void kill(std::uint32_t task);
+
   void send_to_all(const TrackerMessage& message);
+  void notify(std::string text) { actions_.emplace_back(action::Notify{std::move(text)}); }
   std::size_t count(State state) const;
   std::string name(std::uint32_t task) const;
   bool launched() const { return options_.max_restarts.has_value(); }
 
   TrackerOptions options_;
+  std::uint64_t id_;
   std::uint64_t job_;
   std::vector<Member> members_;
   std::map<ConnectionId, std::uint32_t> tasks_;
+  std::set<std::uint64_t> fenced_;  // processes that may not come back
   std::vector<Action> actions_;
 
   Clock::time_point last_step_;
   double now_ = 0;  // seconds for which the tracker has been running and not stalled
+  double last_heard_ = 0;
   std::optional<double> first_join_;
+  double job_start_ = 0;
+  std::uint32_t restarts_ = 0;
 
   std::uint32_t generation_ = 0;
   bool generation_live_ = false;
@@ -151,9 +187,11 @@ class Tracker {
   std::string break_cause_;
   bool membership_changed_ = true;
   int breaks_without_loss_ = 0;
+  std::string last_position_;
 
   std::uint64_t lines_shown_ = 0;
   std::set<std::string> topics_shown_;
+  bool slow_workers_named_ = false;
   bool work_done_ = false;
   bool ended_ = false;
   std::optional<Failure> failure_;

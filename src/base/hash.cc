@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include <array>
+#include <bit>
 #include <vector>
 
 #include "base/error.h"
@@ -25,6 +26,12 @@ std::string sha256_hex(std::string_view text) {
 void fill_random(std::span<unsigned char> out) {
   if (sodium_init() < 0) fail("cannot start libsodium");
   randombytes_buf(out.data(), out.size());
+}
+
+std::uint64_t random_id() {
+  std::array<unsigned char, 8> bytes{};
+  fill_random(bytes);
+  return std::bit_cast<std::uint64_t>(bytes);
 }
 
 std::string random_hex(std::size_t bytes) {

@@ -16,5 +16,6 @@ std::string sha256_hex(std::string_view text);
 // From the system's secure source.
 void fill_random(std::span<unsigned char> out);
 std::string random_hex(std::size_t bytes);
+std::uint64_t random_id();
 
 }  // namespace treering

@@ -25,6 +25,24 @@ std::size_t character_length(std::string_view text) {
   return overlong || surrogate || code > 0x10FFFF ? 0 : length;
 }
 
+std::string escape_controls(std::string_view text, bool strict) {
+  std::string out;
+  while (!text.empty()) {
+    const auto lead = static_cast<unsigned char>(text[0]);
+    const std::size_t length = character_length(text);
+    const bool harmless = lead == '\n' || lead == '\t' || (!strict && lead == '\r');
+    const bool control =
+        (lead < 0x20 && !harmless) || lead == 0x7F ||
+        (lead == 0xC2 && length == 2 && static_cast<unsigned char>(text[1]) < 0xA0);
+    // Outside UTF-8, the bytes below 0xA0 are controls too.
+    const bool escaped = control || (length == 0 && (strict || lead < 0xA0));
+    const std::size_t taken = escaped ? 1 : std::max<std::size_t>(length, 1);
+    out += escaped ? fmt::format("\\x{:02x}", lead) : std::string(text.substr(0, taken));
+    text.remove_prefix(taken);
+  }
+  return out;
+}
+
 }  // namespace
 
 std::vector<std::string> split(std::string_view text, char separator) {
@@ -51,24 +69,8 @@ bool is_utf8(std::string_view text) {
   return true;
 }
 
-std::string printable(std::string_view text) {
-  std::string out;
-  while (!text.empty()) {
-    const auto lead = static_cast<unsigned char>(text[0]);
-    const std::size_t length = character_length(text);
-    const bool control =
-        (lead < 0x20 && lead != '\n' && lead != '\t') || lead == 0x7F ||
-        (lead == 0xC2 && length == 2 && static_cast<unsigned char>(text[1]) < 0xA0);
-    if (length == 0 || control) {
-      out += fmt::format("\\x{:02x}", lead);
-      text.remove_prefix(1);
-    } else {
-      out += text.substr(0, length);
-      text.remove_prefix(length);
-    }
-  }
-  return out;
-}
+std::string printable(std::string_view text) { return escape_controls(text, true); }
+std::string without_escapes(std::string_view text) { return escape_controls(text, false); }
 
 std::string quote(std::string_view text) {
   constexpr std::size_t kLongest = 80;

@@ -34,6 +34,9 @@ bool is_utf8(std::string_view text);
 // Escapes whatever a terminal would act on, except tabs and line ends.
 std::string printable(std::string_view text);
 
+// As `printable`, for a program's own output: carriage returns and other encodings pass too.
+std::string without_escapes(std::string_view text);
+
 // A user's text as it appears in a message: quoted, printable and short.
 std::string quote(std::string_view text);
 

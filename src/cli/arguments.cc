@@ -125,12 +125,16 @@ void add_data_options(Options& options, DataOptions& data) {
   options.flag("--no-header", "The first line is a row", false, data.header);
 }
 
-// Returns the option for the number of workers, and then the others.
+// Returns --workers, --min-workers, and then the others.
 std::vector<CLI::Option*> add_job_options(Options& options, TrackerOptions& job,
                                           const std::string& workers_help) {
   job.timeouts.silence = seconds_from_environment("TREERING_TIMEOUT", job.timeouts.silence);
+  job.slow_seconds = seconds_from_environment("TREERING_SLOW_NOTICE", job.slow_seconds);
   return {
       options.number("--workers", "N", workers_help, 1U, kMaxWorkers, job.workers),
+      options.number("--min-workers", "M",
+                     "Train on with as few as M if workers stay lost (default: all)", 1U,
+                     kMaxWorkers, job.min_workers),
       options.number("--timeout", "SECONDS", "Silence after which a worker is dead (default 30)",
                      0.1, kMaxTimeout, job.timeouts.silence),
       options.number("--rejoin-timeout", "SECONDS",
@@ -157,7 +161,14 @@ std::vector<CLI::Option*> add_launch_options(Options& options, LaunchOptions& la
   return added;
 }
 
-void give_each_worker_a_count(LaunchOptions& launch) {
+void check_min_workers(const TrackerOptions& job) {
+  if (job.min_workers <= job.workers) return;
+  refuse("--min-workers is {}, but the job has only {}", job.min_workers,
+         count_of(job.workers, "worker"));
+}
+
+void settle(LaunchOptions& launch) {
+  check_min_workers(launch.job);
   if (launch.gpus.size() == 1) launch.gpus.resize(launch.job.workers, launch.gpus[0]);
   if (launch.gpus.empty() || launch.gpus.size() == launch.job.workers) return;
   refuse("--gpus-per-worker has {} counts for {}; give one for all, or one for each",
@@ -207,6 +218,8 @@ Command parse_train(const Words& words) {
                  command.schedule.early_stopping);
   options.text("--model", "FILE", "Where the model goes (default model.json)", command.model);
   options.text("--report", "FILE", "Where a JSON record of the run goes", command.report);
+  options.text("--checkpoint-dir", "DIR", "Save progress here, and go on from what is there",
+               command.checkpoint_dir);
   const auto job_options = add_launch_options(options, launch);
   // Marks the copies of this command that --workers starts.
   options.flag("--as-worker", "", true, is_worker)->group("");
@@ -229,14 +242,18 @@ Command parse_train(const Words& words) {
   if (command.schedule.early_stopping > 0 && sets.size() == 1) {
     refuse("--early-stopping needs rows to watch; add --valid PATH");
   }
+  command.min_workers = launch.job.min_workers;
+  if (command.min_workers > 0 && !command.data.split) {
+    refuse("with --no-split nobody can read a lost worker's rows; leave it or --min-workers out");
+  }
   if (job_options[0]->count() == 0) {
-    for (const CLI::Option* option : job_options) {
+    for (const CLI::Option* option : std::span(job_options).subspan(2)) {
       if (option->count() == 0) continue;
       refuse("{} needs --workers; otherwise, give it to the launcher{}", option->get_name(),
              option == job_options.back() ? ", or set n_gpus" : " or the tracker");
     }
   } else if (!is_worker) {
-    give_each_worker_a_count(launch);
+    settle(launch);
     command.launch = launch;
     command.worker_command = {"treering", "train", "--as-worker"};
     command.worker_command.insert(command.worker_command.end(), words.begin(), words.end());
@@ -306,7 +323,7 @@ Command parse_run(const Words& words) {
   if (word != words.end() && *word == "--") ++word;
   command.command.assign(word, words.end());
   options.parse(own);
-  give_each_worker_a_count(command.launch);
+  settle(command.launch);
   if (command.command.empty()) options.wrong("give the workers' command after --");
   return command;
 }
@@ -323,6 +340,7 @@ Command parse_tracker(const Words& words) {
   options.number<std::uint16_t>("--port", "P", "The port (default: any free one)", 0, UINT16_MAX,
                                 command.address.port);
   options.parse(words);
+  check_min_workers(command.job);
   return command;
 }
 

@@ -21,6 +21,8 @@ struct TrainCommand {
   Schedule schedule;
   std::string model = "model.json";
   std::optional<std::string> report;
+  std::optional<std::string> checkpoint_dir;
+  std::uint32_t min_workers = 0;        // 0 if not given
   std::optional<LaunchOptions> launch;  // start workers, instead of being one
   std::vector<std::string> worker_command;
 };

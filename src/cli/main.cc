@@ -7,21 +7,10 @@
 #include "base/log.h"
 #include "base/overloaded.h"
 #include "cli/arguments.h"
+#include "cli/stop_signals.h"
 
 namespace treering {
 namespace {
-
-extern "C" void exit_after(int signal) { ::_exit(kExitAfterSignal + signal); }
-
-// Results appear whole or not at all, so there is nothing to tidy up. A signal that we were started
-// with ignoring, as under nohup, stays ignored.
-void exit_on_signals() {
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    if (std::signal(signal, exit_after) == SIG_IGN && signal == SIGHUP) {
-      static_cast<void>(std::signal(signal, SIG_IGN));
-    }
-  }
-}
 
 // If a standard stream is closed, the next socket or pipe would take its place.
 void fill_standard_streams() {
@@ -33,7 +22,8 @@ void fill_standard_streams() {
 int run(std::vector<std::string> words) {
   fill_standard_streams();
   ::prctl(PR_SET_NAME, "treering");  // a worker that was started as /proc/self/exe would be "exe"
-  exit_on_signals();
+  exit_on_stop_signals();
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // a quota is a failed write, as a full disk is
   const Command command = parse_arguments(std::move(words));
   // A job must not die because whoever read its log has gone. A filter should.
   if (!std::holds_alternative<PredictCommand>(command) &&

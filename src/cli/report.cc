@@ -17,7 +17,7 @@ std::string report_json(const RunFacts& facts) {
                  {"features", facts.features},
                  {"workers", workers},
                  {"restarts", facts.session.restarts()},
-                 {"resumed_from", 0},
+                 {"resumed_from", facts.resumed_from},
                  {"rows_by_rank", facts.rows_by_rank},
                  {"gpus", facts.gpus.transport().gpus},
                  {"transport", facts.gpus.transport_name()},

@@ -20,6 +20,7 @@ struct RunFacts {
   std::string model_sha256;
   std::string_view simd;
   std::size_t threads = 0;
+  std::uint64_t resumed_from = 0;
 };
 
 std::string report_json(const RunFacts& facts);

@@ -6,20 +6,27 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/report.h"
+#include "cli/stop_signals.h"
 #include "collective/agree.h"
 #include "collective/session.h"
 #include "cpu/cpu_device.h"
 #include "gpu/worker_gpus.h"
+#include "learn/checkpoint_folder.h"
 #include "model/model_file.h"
 #include "tracker/launcher.h"
 
 namespace treering {
 namespace {
 
-void check_outputs(const TrainCommand& command) {
+std::vector<std::string> data_paths(const TrainCommand& command) {
   std::vector<std::string> paths;
-  paths.reserve(command.data.sets.size() + 1);
+  paths.reserve(command.data.sets.size());
   for (const NamedPath& set : command.data.sets) paths.push_back(set.path);
+  return paths;
+}
+
+void check_outputs(const TrainCommand& command) {
+  std::vector<std::string> paths = data_paths(command);
   check_output(command.model, paths);
   paths.push_back(command.model);
   if (command.report) check_output(*command.report, paths);
@@ -31,6 +38,7 @@ std::vector<Setting> shared_settings(const TrainCommand& command) {
   settings.insert(settings.end(),
                   {{"--rounds", std::to_string(command.schedule.rounds)},
                    {"--early-stopping", std::to_string(command.schedule.early_stopping)},
+                   {"--checkpoint-dir", command.checkpoint_dir ? "set" : "unset"},
                    {"--no-split", command.data.split ? "no" : "yes"},
                    {"--header", data.header ? fmt::format("{}", *data.header) : "unset"},
                    {"--label", data.label.value_or("unset")},
@@ -51,18 +59,21 @@ class TrainingWorker {
     speaks_ = group.rank() == 0;
     require_same(group, shared_settings(command_), "run the same command on every worker");
     check_together(group, [&] {
+      open_checkpoints();
       if (speaks_) check_outputs(command_);
     });
     Trainer& trainer = prepare(group);
+    if (checkpoints_)
+      recall_or_compute(group, resumed_from_, [&] { return resume(group, trainer); });
     trainer.synchronise(group);
     const auto connection = gpus_.connect(group);
     warn("transport", speaks_ ? gpus_.transport_notice() : "");
     tell("devices", gpus_.layout(group));
     session_.resumed(fmt::format("round {}", trainer.records().size()));
-    print_rounds(trainer);
+    hand_on_rounds(trainer);
     while (!trainer.done()) {
       trainer.boost(group);
-      print_rounds(trainer);
+      hand_on_rounds(trainer);
     }
     // A job that fails must leave an older model untouched, so first all must have come this far.
     group.barrier();
@@ -74,21 +85,56 @@ class TrainingWorker {
     const Params& params = command_.params;
     ThreadPool& pool = pool_ ? *pool_ : pool_.emplace(session_.threads_for(params.nthread));
     Loader& loader = loader_ ? *loader_ : loader_.emplace(command_.data, pool);
+    if (trainer_ && loader.would_read_again(group)) trainer_->drop_rows();
     gpus_.place(group);
     warn("device", gpus_.warning());
     loader.load(group, std::max<std::size_t>(gpus_.count(), 1));
     tell("data", fmt::format("training on {}; {} with {}", loader.summary(),
                              count_of(group.size(), "worker"), count_of(pool.size(), "thread")));
-    if (trainer_) return *trainer_;
-    return trainer_.emplace(params, command_.schedule, loader.take(),
+    identity_ = params.shared_settings();
+    for (Setting& setting : loader.identity()) identity_.push_back(std::move(setting));
+    std::optional<TrainingData> rows = loader.take();
+    if (trainer_) {
+      if (rows) trainer_->take_rows(std::move(*rows));
+      return *trainer_;
+    }
+    return trainer_.emplace(params, command_.schedule, std::move(rows.value()),
                             gpus_.count() > 0 ? gpus_.device(pool) : cpu_device(pool, kernels_),
                             pool);
   }
 
-  void print_rounds(const Trainer& trainer) {
+  void open_checkpoints() {
+    if (!command_.checkpoint_dir || checkpoints_) return;
+    CheckpointFolder& folder =
+        checkpoints_.emplace(*command_.checkpoint_dir,
+                             [this](const auto& topic, const auto& text) { warn(topic, text); });
+    check_output(folder.file_for(0), data_paths(command_));
+    before_stopping_.emplace([&folder] { folder.save_now(); });
+  }
+
+  // Every rank looks, since the folder need not be shared. Returns the rounds that were found.
+  std::uint64_t resume(Group& group, Trainer& trainer) {
+    check_together(group, [&] {
+      if (auto saved = checkpoints_.value().load(identity_)) {
+        trainer.restore(std::move(saved->plan), std::move(saved->records));
+      }
+    });
+    const auto rounds =
+        group.allreduce_value<std::uint64_t>(trainer.records().size(), max_of<std::uint64_t>());
+    if (rounds > 0) {
+      tell("resumed", fmt::format("resuming from {} in {}", count_of(rounds, "round"),
+                                  command_.checkpoint_dir.value()));
+    }
+    return rounds;
+  }
+
+  void hand_on_rounds(const Trainer& trainer) {
+    if (checkpoints_) checkpoints_->keep(identity_, trainer, speaks_);
     if (!speaks_) return;
     const std::vector<std::string> names = trainer.score_names();
-    for (std::size_t round = session_.next_line(); round < trainer.records().size(); ++round) {
+    const std::uint64_t next = session_.next_line();
+    for (std::size_t round = next > 0 ? next : resumed_from_.value_or(0);
+         round < trainer.records().size(); ++round) {
       std::string line = fmt::format("[{}]", round);
       for (std::size_t i = 0; i < names.size(); ++i) {
         line += fmt::format("\t{}:{:.5f}", names[i], trainer.records()[round].scores[i]);
@@ -98,6 +144,7 @@ class TrainingWorker {
   }
 
   void save(const Trainer& trainer) {
+    if (checkpoints_) checkpoints_->save_now();
     const Model model = trainer.model();
     const std::string json = to_json(model);
     const std::string digest = sha256_hex(json);
@@ -107,7 +154,8 @@ class TrainingWorker {
       AtomicFile report_file(*command_.report);
       report_file.write(
           report_json({trainer, command_.params, session_, gpus_, loader_.value().rows_by_rank(),
-                       model.schema.features, digest, kernels_.name, pool_.value().size()}));
+                       model.schema.features, digest, kernels_.name, pool_.value().size(),
+                       resumed_from_.value_or(0)}));
       report_file.commit();
     }
     model_file.commit();
@@ -137,6 +185,10 @@ class TrainingWorker {
   std::optional<ThreadPool> pool_;
   std::optional<Loader> loader_;
   std::optional<Trainer> trainer_;
+  std::vector<Setting> identity_;  // of the run, for checkpoints
+  std::optional<std::uint64_t> resumed_from_;
+  std::optional<CheckpointFolder> checkpoints_;
+  std::optional<BeforeStopping> before_stopping_;
 };
 
 }  // namespace
@@ -153,7 +205,12 @@ int execute(const TrainCommand& command) {
   }
   // As the launcher does. With one algorithm, NCCL makes all links while TCP can still take over.
   ::setenv("NCCL_ALGO", "Ring", 0);
-  Session session(JobConfig::from_environment());
+  std::optional<JobConfig> job = JobConfig::from_environment();
+  if (job) {
+    job->can_shrink = command.data.split;
+    job->min_workers = command.min_workers;
+  }
+  Session session(job);
   try {
     TrainingWorker worker(command, session);
     session.run([&](Group& group) { worker.work(group); });

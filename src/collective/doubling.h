@@ -6,8 +6,8 @@
 
 #include "base/buffer.h"
 #include "collective/frame.h"
-#include "collective/reducer.h"
 #include "net/mesh.h"
+#include "treering/reducer.h"
 
 namespace treering {
 

@@ -21,8 +21,9 @@ std::string_view name_of(Enum value, const std::array<const char*, N>& names) {
 }  // namespace
 
 std::string describe(const FrameHeader& header) {
-  std::string text(name_of(header.call, std::array{"allreduce", "reduce-scatter", "allgather",
-                                                   "broadcast", "barrier", "finalize"}));
+  std::string text(name_of(
+      header.call, std::array{"allreduce", "reduce-scatter", "allgather", "broadcast", "barrier",
+                              "finalize", "checkpoint", "loading of the checkpoint"}));
   if (header.op != Op::kNone) {
     const std::string type =
         header.kind == Kind::kOpaque
@@ -30,16 +31,20 @@ std::string describe(const FrameHeader& header) {
             : fmt::format("{}{}", name_of(header.kind, std::array{"", "int", "uint", "float"}),
                           header.element_size * 8);
     text += fmt::format(
-        " ({}) of {}", name_of(header.op, std::array{"", "sum", "min", "max", "or", "custom"}),
+        " ({}) of {}",
+        name_of(header.op, std::array{"", "sum", "min", "max", "or", "and", "xor", "custom"}),
         count_of(header.bytes / std::max(header.element_size, 1U), type + " value"));
   } else if (header.call == Call::kAllgather || header.call == Call::kBroadcast) {
     text += " of " + count_of(header.bytes, "byte");
   }
   if (header.call == Call::kBroadcast) {
     text += fmt::format(" from rank {}", header.detail);
+  } else if (header.call == Call::kCheckpoint) {
+    text += header.detail != 0 ? " with local state" : " without local state";
   } else if (header.detail != 0) {
     text += fmt::format(" in chunks with checksum {:016x}", header.detail);
   }
+  if (header.sequence == 0) return text;
   return fmt::format("{} as call {} of generation {}", text, header.sequence, header.generation);
 }
 

@@ -3,9 +3,10 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <tuple>
 #include <type_traits>
 
-#include "collective/reducer.h"
+#include "treering/reducer.h"
 
 namespace treering {
 
@@ -16,13 +17,15 @@ enum class Call : std::uint8_t {
   kBroadcast,
   kBarrier,
   kFinalize,
+  kCheckpoint,
+  kLoadCheckpoint,  // never sent
 };
 
 // Describes a call. It must be the same on every rank.
 struct FrameHeader {
   std::uint64_t sequence = 0;
   std::uint64_t bytes = 0;
-  std::uint64_t detail = 0;  // a broadcast's root, or a checksum of the chunks' edges
+  std::uint64_t detail = 0;  // a broadcast's root, a checksum of the chunks' edges, or local copies
   std::uint32_t generation = 0;
   std::uint32_t element_size = 1;
   Call call = Call::kBarrier;
@@ -31,10 +34,14 @@ struct FrameHeader {
   std::array<std::uint8_t, 5> padding{};
 
   bool operator==(const FrameHeader&) const = default;
+  auto fields() {
+    return std::tie(sequence, bytes, detail, generation, element_size, call, op, kind);
+  }
 };
 static_assert(std::has_unique_object_representations_v<FrameHeader>);
 
-// "allreduce (sum) of 500,000 float32 values as call 17 of generation 1"
+// "allreduce (sum) of 500,000 float32 values", and unless the sequence is 0, "as call 17 of
+// generation 1"
 std::string describe(const FrameHeader& header);
 
 }  // namespace treering

@@ -88,6 +88,28 @@ void Group::broadcast(std::span<std::byte> data, std::size_t root) {
 
 void Group::barrier(Call call) { begin(call, {}, {}, 0); }
 
+std::vector<Bytes> Group::pass_on(std::span<const std::byte> ours, std::size_t hops) {
+  begin(Call::kCheckpoint, {}, {}, hops);
+  std::vector<Bytes> received(std::min(hops, size() - 1));
+  for (Bytes& theirs : received) {
+    const std::uint64_t our_length = ours.size();
+    std::uint64_t their_length = 0;
+    ring_shift(mesh_, std::as_bytes(std::span(&our_length, 1)),
+               std::as_writable_bytes(std::span(&their_length, 1)));
+    theirs.resize(their_length);
+    ring_shift(mesh_, ours, theirs);
+    ours = theirs;
+  }
+  return received;
+}
+
+std::vector<std::uint32_t> Group::tasks() const {
+  std::vector<std::uint32_t> all;
+  all.reserve(size());
+  for (const Peer& peer : mesh_.peers()) all.push_back(peer.task);
+  return all;
+}
+
 Bytes Group::allgather_bytes(const Bytes& ours, std::vector<std::size_t>& edges) {
   edges.assign(size() + 1, 0);
   edges[rank() + 1] = ours.size();

@@ -10,8 +10,8 @@
 #include "base/buffer.h"
 #include "base/serial.h"
 #include "collective/frame.h"
-#include "collective/reducer.h"
 #include "net/mesh.h"
+#include "treering/reducer.h"
 
 namespace treering {
 
@@ -33,6 +33,9 @@ class Group {
   std::size_t rank() const { return mesh_.rank(); }
   std::size_t size() const { return mesh_.size(); }
   std::string name(std::size_t rank) const { return mesh_.name(rank); }
+  std::uint32_t generation() const { return generation_; }
+  // By rank. They equal the ranks unless the job has shrunk.
+  std::vector<std::uint32_t> tasks() const;
   // Whether this worker got through start-up in an earlier generation.
   bool established() const { return established_; }
   std::uint64_t calls() const { return calls_; }
@@ -51,6 +54,10 @@ class Group {
 
   void broadcast(std::span<std::byte> data, std::size_t root);
   void barrier(Call call = Call::kBarrier);
+
+  // Passes each rank's bytes on around the ring. Returns those of the `hops` ranks before this one,
+  // the nearest first. Sizes may differ.
+  std::vector<Bytes> pass_on(std::span<const std::byte> ours, std::size_t hops);
 
   template <std::ranges::contiguous_range Values>
   void allreduce(Values& values, const Reducer& reducer) {
@@ -83,9 +90,10 @@ class Group {
     if (rank() != root) value = decode<T>(bytes);
   }
 
+  void broadcast_bytes(Bytes& bytes, std::size_t root);
+
  private:
   Bytes allgather_bytes(const Bytes& ours, std::vector<std::size_t>& edges);
-  void broadcast_bytes(Bytes& bytes, std::size_t root);
   std::uint64_t check_edges(std::span<const std::size_t> edges, std::size_t bytes,
                             std::size_t element_size) const;
 

@@ -40,6 +40,7 @@ std::optional<JobConfig> JobConfig::from_environment() {
                    .workers = number_from<std::uint32_t>("DMLC_NUM_WORKER").value_or(0)};
   config.connect_timeout = seconds_from_environment("TREERING_TIMEOUT", config.connect_timeout);
   config.stall_timeout = seconds_from_environment("TREERING_STALL_TIMEOUT", config.stall_timeout);
+  config.log_limit = number_from<std::uint64_t>("TREERING_LOG_LIMIT").value_or(config.log_limit);
   return config;
 }
 

@@ -17,6 +17,9 @@ struct JobConfig {
   std::uint32_t workers = 0;  // 0 if unknown
   double connect_timeout = JobTimeouts{}.silence;
   double stall_timeout = 3600;
+  std::uint64_t log_limit = std::uint64_t{1} << 30;  // bytes of results kept for replay
+  bool can_shrink = false;                           // see message::Join
+  std::uint32_t min_workers = 0;
 
   // Nothing if the environment describes no job.
   static std::optional<JobConfig> from_environment();

@@ -130,6 +130,11 @@ void ring_allreduce(Mesh& mesh, std::span<std::byte> data, const Reducer& reduce
   stream.run();
 }
 
+void ring_shift(Mesh& mesh, std::span<const std::byte> out, std::span<std::byte> in) {
+  // The first chunk is only read.
+  RingStream(mesh, {{const_cast<std::byte*>(out.data()), out.size()}, in}).run();
+}
+
 void ring_broadcast(Mesh& mesh, std::span<std::byte> data, std::size_t root) {
   // An allgather in which the root's chunk is everything.
   std::vector<std::size_t> edges(mesh.size() + 1);

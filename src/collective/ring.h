@@ -8,8 +8,8 @@
 #include <span>
 
 #include "base/buffer.h"
-#include "collective/reducer.h"
 #include "net/mesh.h"
+#include "treering/reducer.h"
 
 namespace treering {
 
@@ -26,5 +26,8 @@ void ring_allreduce(Mesh& mesh, std::span<std::byte> data, const Reducer& reduce
 
 // p - 1 overlapping steps, n bytes sent by each rank but the last.
 void ring_broadcast(Mesh& mesh, std::span<std::byte> data, std::size_t root);
+
+// Sends `out` to the next rank while `in` comes from the previous one.
+void ring_shift(Mesh& mesh, std::span<const std::byte> out, std::span<std::byte> in);
 
 }  // namespace treering

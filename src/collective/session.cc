@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "collective/tracker_client.h"
 
 namespace treering {
@@ -14,29 +15,49 @@ Session::Session(const std::optional<JobConfig>& job) {
 
 Session::~Session() = default;
 
-void Session::run(const std::function<void(Group&)>& work) {
-  if (!tracker_) {
-    Group alone;
-    return work(alone);
-  }
+void Session::attempt(const Work& work) {
+  if (!tracker_) return work(group_ ? *group_ : group_.emplace());
   std::string cause = "the job has not formed";
   // The tracker limits the restarts and the breaks in a row, and so ends this loop.
   while (true) {
-    assignment_ = tracker_->await_assignment(assignment_.generation, cause);
-    assigned_ = Clock::now();
-    next_line_ = assignment_.lines_shown;
     try {
-      // Its links close on the way out, which is how the neighbours learn of a break.
-      Group group(tracker_->link_up(assignment_, workers_on_this_host() <= usable_cores()),
-                  assignment_.generation, established_);
-      work(group);
-      group.barrier(Call::kFinalize);
-      return tracker_->finish(assignment_.generation);
+      if (!group_) {
+        assignment_ = tracker_->await_assignment(assignment_.generation, cause);
+        assigned_ = Clock::now();
+        next_line_ = assignment_.lines_shown;
+        group_.emplace(tracker_->link_up(assignment_, workers_on_this_host() <= usable_cores()),
+                       assignment_.generation, established_);
+      }
+      return work(*group_);
     } catch (const GroupBroken& broken) {
+      group_.reset();  // which is how the neighbours learn of the break
       cause = broken.what();
       tracker_->send(message::Broken{assignment_.generation, cause});
+    } catch (...) {
+      group_.reset();
+      throw;
     }
   }
+}
+
+void Session::run(const Work& work) {
+  attempt([&](Group& group) {
+    work(group);
+    group.barrier(Call::kFinalize);
+    if (tracker_) tracker_->finish(assignment_.generation);
+  });
+}
+
+void Session::give_up(const std::string& message) {
+  if (tracker_) tracker_->await_verdict();
+  throw Error(message);
+}
+
+bool Session::restarts_allowed() const { return tracker_ && tracker_->restarts_allowed(); }
+
+void Session::print(const std::string& text) {
+  if (tracker_ && tracker_->send(message::Text{text})) return tracker_->flush();
+  write_stdout(printable(text));
 }
 
 bool Session::fail_job(const Failure& failure) { return tracker_ && tracker_->fail_job(failure); }

@@ -22,9 +22,19 @@ class Session {
   explicit Session(const std::optional<JobConfig>& job);
   ~Session();
 
-  // Runs `work` until it has returned on every rank. When the group breaks, `work` is called again,
-  // on all ranks, with the next one. It must bring newcomers up to date, and write the results.
-  void run(const std::function<void(Group&)>& work);
+  using Work = std::function<void(Group&)>;
+
+  // Runs `work` until it has returned on this rank. When the group breaks, `work` is called again
+  // with the next one, and must first bring newcomers up to date.
+  void attempt(const Work& work);
+
+  // The job's last work, which writes its results. It is repeated until it has returned on every
+  // rank of one group.
+  void run(const Work& work);
+
+  // For `work` that cannot go on after a break. Throws the cause if a peer or the tracker names
+  // one, and else `message`.
+  [[noreturn]] void give_up(const std::string& message);
 
   // Ends the whole job. Returns whether the user has been shown the cause.
   bool fail_job(const Failure& failure);
@@ -36,12 +46,16 @@ class Session {
   void print_line(std::uint64_t number, const std::string& text);
   std::uint64_t next_line() const { return next_line_; }
 
+  // Output that is shown as often as it is given.
+  void print(const std::string& text);
+
   // Shown once per job and topic.
   void notice(const std::string& topic, const std::string& text);
 
   // Ends start-up, on every rank. After a break, tells the user that the job is back at `position`.
   void resumed(const std::string& position);
 
+  bool restarts_allowed() const;
   const std::vector<Peer>& peers() const { return assignment_.peers; }
   std::uint32_t restarts() const { return assignment_.restarts; }
   double job_seconds() const { return assignment_.job_seconds + seconds_between(assigned_); }
@@ -53,6 +67,7 @@ class Session {
   std::size_t workers_on_this_host() const;
 
   std::unique_ptr<TrackerClient> tracker_;
+  std::optional<Group> group_;
   message::Assignment assignment_;
   Clock::time_point assigned_ = Clock::now();
   std::uint64_t next_line_ = 0;

@@ -5,27 +5,46 @@
 
 #include <algorithm>
 
-#include "base/overloaded.h"
+#include "base/hash.h"
 #include "collective/group.h"
 
 namespace treering {
 namespace {
 
-constexpr double kRedialSeconds = 0.1;
+constexpr double kFirstDialPause = 0.1;
+constexpr double kRedialPause = 0.5;
+constexpr double kRedialSeconds = 5;
+constexpr double kLookSeconds = 0.2;
 constexpr double kVerdictSeconds = 5;
+constexpr double kMomentSeconds = 2;
+constexpr std::size_t kMostGenerationsAhead = 4;
+
+message::Join describe_self(const JobConfig& config) {
+  return {.version = std::string(version()),
+          .task = config.task,
+          .attempt = config.attempt,
+          .workers = config.workers,
+          .peer = {.host_name = host_name(), .task = config.task},
+          .pid = ::getpid(),
+          .process = random_id(),
+          .can_shrink = config.can_shrink,
+          .min_workers = config.min_workers};
+}
 
 }  // namespace
 
 TrackerClient::TrackerClient(JobConfig config)
-    : config_(std::move(config)), interrupt_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+    : config_(std::move(config)),
+      interrupt_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      membership_(describe_self(config_)) {
   if (!interrupt_) fail("cannot create an event descriptor: {}", system_message());
-  dial_tracker(Clock::now() + to_duration(config_.connect_timeout));
+  dial_tracker();
   thread_ = std::thread([this] {
     try {
       reactor_.run();
     } catch (const std::exception& error) {
       channel_.reset();
-      update([&] { failure_ = describe(error); });
+      update([&] { own_failure_ = describe(error); });
     }
   });
 }
@@ -39,7 +58,7 @@ template <class Change>
 void TrackerClient::update(Change change) {
   const Lock lock(mutex_);
   change();
-  if (failure_ || (generation_in_use_ > 0 && generation_over_ >= generation_in_use_)) {
+  if (failed() || (generation_in_use_ > 0 && membership_.is_over(generation_in_use_))) {
     ::eventfd_write(interrupt_.get(), 1);
   }
   changed_.notify_all();
@@ -48,175 +67,205 @@ void TrackerClient::update(Change change) {
 template <class Ready>
 bool TrackerClient::wait(Lock& lock, double seconds, Ready ready) {
   const bool in_time =
-      changed_.wait_for(lock, Seconds(seconds), [&] { return failure_ || ready(); });
-  if (failure_) failure_->raise();
+      changed_.wait_for(lock, Seconds(seconds), [&] { return failed() || ready(); });
+  if (const auto& failure = own_failure_ ? own_failure_ : membership_.failure()) failure->raise();
   return in_time;
 }
 
-void TrackerClient::dial_tracker(Clock::time_point deadline) {
-  const auto on_done = [this, deadline](Dialled tracker) {
+void TrackerClient::dial_tracker() {
+  const double timeout = own_address_ ? kRedialSeconds : config_.connect_timeout;
+  dial(reactor_, config_.tracker, config_.token, {}, timeout, [this](Dialled tracker) {
     if (tracker.socket) return join(std::move(tracker));
-    if (tracker.wrong_token) {
-      refuse(
-          "the tracker at {} has another token\n  next: give the tracker and all workers the "
-          "same TREERING_TOKEN",
-          config_.tracker.text());
-    }
-    if (Clock::now() >= deadline) {
-      fail(
-          "cannot reach the tracker at {} after {:g} s: {}\n  next: check that it runs, and "
-          "DMLC_TRACKER_URI and DMLC_TRACKER_PORT",
-          config_.tracker.text(), config_.connect_timeout, tracker.error);
-    }
-    reactor_.after(kRedialSeconds, [this, deadline] { dial_tracker(deadline); });
-  };
-  dial(reactor_, config_.tracker, config_.token, {}, config_.connect_timeout, on_done);
-}
-
-void TrackerClient::join(Dialled tracker) {
-  // Peers can most likely reach us by the address that reaches the tracker.
-  const Address address = listen(reactor_, {tracker.local_host, 0}, config_.token,
-                                 [this](Descriptor socket, Caller caller) {
-                                   // Only this thread writes `assignment_`. A peer may hear of a
-                                   // generation before we do.
-                                   if (assignment_.generation > 0 && caller.job != assignment_.job)
-                                     return;
-                                   add_link(caller.generation, caller.rank, std::move(socket));
-                                 });
-  const auto on_message = [this](const Bytes& bytes) { receive(decode<TrackerMessage>(bytes)); };
-  const auto on_end = [this](const std::string& why) { update([&] { tracker_lost_ = why; }); };
-  channel_ = std::make_unique<Channel>(reactor_, std::move(tracker.socket),
-                                       Channel::Handlers{on_message, on_end});
-  channel_->send(encode<WorkerMessage>(message::Join{std::string(version()),
-                                                     config_.task,
-                                                     config_.attempt,
-                                                     config_.workers,
-                                                     {host_name(), address},
-                                                     ::getpid()}));
-}
-
-void TrackerClient::receive(const TrackerMessage& incoming) {
-  const Overloaded apply{
-      [this](const message::Welcome& welcome) {
-        welcome_ = welcome;
-        reactor_.every(std::min(1.0, welcome.timeouts.silence / 5),
-                       [this] { channel_->send(encode<WorkerMessage>(message::Heartbeat{})); });
-      },
-      [](const message::Heartbeat& /*answer*/) {},
-      [this](const message::Assignment& assignment) { assignment_ = assignment; },
-      [this](const message::GenerationOver& over) { generation_over_ = over.generation; },
-      [this](const message::Done& /*done*/) { done_ = true; },
-      [this](const message::Dismissed& dismissed) { failure_ = dismissed.failure; },
-      [this](const message::Failed& failed) {
-        failure_ = failed.failure;
-        job_failed_ = true;
-      }};
-  update([&] {
-    ++messages_heard_;
-    std::visit(apply, incoming);
+    on_no_tracker(tracker);
   });
 }
 
-void TrackerClient::add_link(std::uint32_t generation, std::uint32_t rank, Descriptor socket) {
+// A job that is under way goes on without its tracker, so only the first contact has a deadline.
+void TrackerClient::on_no_tracker(const Dialled& attempt) {
+  if (own_address_) return reactor_.after(kRedialPause, [this] { dial_tracker(); });
+  if (attempt.wrong_token) {
+    refuse(
+        "the tracker at {} has another token\n  next: give the tracker and all workers the same "
+        "TREERING_TOKEN",
+        config_.tracker.text());
+  }
+  if (seconds_between(started_) >= config_.connect_timeout) {
+    fail(
+        "cannot reach the tracker at {} after {:g} s: {}\n  next: check that it runs, and "
+        "DMLC_TRACKER_URI and DMLC_TRACKER_PORT",
+        config_.tracker.text(), config_.connect_timeout, attempt.error);
+  }
+  reactor_.after(kFirstDialPause, [this] { dial_tracker(); });
+}
+
+void TrackerClient::join(Dialled tracker) {
+  if (!own_address_) {
+    // Peers can most likely reach us by the address that reaches the tracker.
+    own_address_ = listen(reactor_, {tracker.local_host, 0}, config_.token,
+                          [this](Descriptor link, Caller by) { add_link(by, std::move(link)); });
+  }
+  const auto on_message = [this](const Bytes& bytes) {
+    const auto incoming = decode<TrackerMessage>(bytes);
+    bool first = false;
+    update([&] {
+      first = !membership_.welcomed();
+      membership_.hear(incoming, last_heard_ = Clock::now());
+      tracker_lost_.reset();
+    });
+    const auto* const welcome = std::get_if<message::Welcome>(&incoming);
+    if (welcome == nullptr) return;
+    channel_->keep_alive(welcome->timeouts.silence);
+    if (first) reactor_.every(std::min(1.0, welcome->timeouts.silence / 5), [this] { beat(); });
+  };
+  const auto on_end = [this](const std::string& why) { on_tracker_lost(why); };
+  channel_ = std::make_unique<Channel>(reactor_, std::move(tracker.socket),
+                                       Channel::Handlers{on_message, on_end});
+  const Lock lock(mutex_);
+  channel_->send(encode<WorkerMessage>(membership_.greeting(*own_address_, Clock::now())));
+}
+
+void TrackerClient::on_tracker_lost(const std::string& why) {
+  bool over = false;
   update([&] {
-    if (generation >= generation_in_use_) links_[generation][rank] = std::move(socket);
+    if (!tracker_lost_) last_heard_ = Clock::now();
+    tracker_lost_ = why;
+    over = failed() || membership_.done();
+  });
+  if (!over) reactor_.after(kRedialPause, [this] { dial_tracker(); });
+}
+
+void TrackerClient::beat() {
+  channel_->send(encode<WorkerMessage>(message::Heartbeat{waited_.exchange(0)}));
+}
+
+void TrackerClient::add_link(const Caller& caller, Descriptor socket) {
+  update([&] {
+    // A peer may hear of a generation before we do.
+    if (caller.generation < generation_in_use_) return;
+    if (links_.size() > kMostGenerationsAhead) links_.erase(std::prev(links_.end()));
+    links_[{caller.generation, caller.tracker}][caller.rank] = std::move(socket);
   });
 }
 
 void TrackerClient::dial_peer(const message::Assignment& assignment, std::uint32_t peer,
                               double timeout) {
-  const Caller caller{assignment.job, assignment.generation, assignment.rank};
-  const Address address = assignment.peers[peer].address;
+  const Caller caller{assignment.tracker, assignment.generation, assignment.rank};
+  const Peer& other = assignment.peers[peer];
   const auto on_done = [=, this](Dialled link) {
-    if (link.socket) return add_link(caller.generation, peer, std::move(link.socket));
+    if (link.socket)
+      return add_link({caller.tracker, caller.generation, peer}, std::move(link.socket));
     update([&] {
-      link_errors_[caller.generation] = fmt::format("rank {} cannot reach rank {} at {}: {}",
-                                                    caller.rank, peer, address.text(), link.error);
+      link_errors_[caller.generation] =
+          fmt::format("rank {} cannot reach rank {} at {}: {}", config_.task, other.task,
+                      other.address.text(), link.error);
     });
   };
-  reactor_.post([=, this] { dial(reactor_, address, config_.token, caller, timeout, on_done); });
+  reactor_.post(
+      [=, this] { dial(reactor_, other.address, config_.token, caller, timeout, on_done); });
 }
 
 bool TrackerClient::send(const WorkerMessage& message) {
+  const Lock lock(mutex_);
+  membership_.tell(message);
   reactor_.post([this, bytes = encode(message)] {
     if (channel_) channel_->send(bytes);
   });
-  const Lock lock(mutex_);
   return !tracker_lost_;
+}
+
+void TrackerClient::flush() {
+  Lock lock(mutex_);
+  const std::uint64_t before = flushes_;
+  // Twice through the loop, for a write that was queued behind another.
+  reactor_.post([this] { reactor_.post([this] { update([this] { ++flushes_; }); }); });
+  changed_.wait_for(lock, Seconds(kMomentSeconds),
+                    [&] { return own_failure_ || flushes_ > before; });
 }
 
 message::Assignment TrackerClient::await_assignment(std::uint32_t after,
                                                     const std::string& why_needed) {
   Lock lock(mutex_);
-  // The tracker limits the wait for a worker that is missing. These are for all else.
-  for (const Clock::time_point start = Clock::now(); assignment_.generation <= after;) {
-    const double patience = welcome_.timeouts.silence + welcome_.timeouts.rejoin;
-    const std::uint64_t heard = messages_heard_;
-    if (tracker_lost_ ||
-        !wait(lock, patience, [&] { return tracker_lost_ || messages_heard_ > heard; })) {
-      if (failure_) failure_->raise();
+  const Clock::time_point start = Clock::now();
+  // The tracker limits the wait for a worker that is missing. These limits are for all else.
+  while (!wait(lock, kLookSeconds, [&] { return membership_.assignment().generation > after; })) {
+    const auto [silence, rejoin] = membership_.welcome().timeouts;
+    const double unheard = seconds_between(std::max(start, last_heard_));
+    if (unheard > (tracker_lost_ ? silence : silence + rejoin)) {
       fail("{}, and the tracker at {} is gone: {}\n  next: start the job again", why_needed,
            config_.tracker.text(),
-           tracker_lost_.value_or(fmt::format("silent for {:g} s", patience)));
+           tracker_lost_.value_or(fmt::format("silent for {:g} s", silence + rejoin)));
     }
-    if (seconds_between(start) > config_.stall_timeout + patience) {
+    waited_ = seconds_between(start);
+    if (seconds_between(start) > config_.stall_timeout + silence + rejoin) {
       fail(
           "{}, and a worker that is alive does not come back to the tracker\n"
           "  next: if it is only slow, raise TREERING_STALL_TIMEOUT",
           why_needed);
     }
   }
-  generation_in_use_ = assignment_.generation;
-  links_.erase(links_.begin(), links_.lower_bound(generation_in_use_));
+  generation_in_use_ = membership_.assignment().generation;
+  links_.erase(links_.begin(), links_.lower_bound({generation_in_use_, 0}));
   link_errors_.clear();
-  if (eventfd_t ignored = 0; generation_over_ < generation_in_use_) {
+  if (eventfd_t ignored = 0; !membership_.is_over(generation_in_use_)) {
     ::eventfd_read(interrupt_.get(), &ignored);
   }
-  return assignment_;
+  return membership_.assignment();
+}
+
+bool TrackerClient::restarts_allowed() {
+  const Lock lock(mutex_);
+  return membership_.welcome().restarts_allowed;
 }
 
 Mesh TrackerClient::link_up(const message::Assignment& assignment, bool spin) {
   const std::uint32_t generation = assignment.generation;
   const std::set<std::size_t> wanted = Group::neighbours(assignment.rank, assignment.peers.size());
   Lock lock(mutex_);
-  const double timeout = welcome_.timeouts.silence;
+  const double timeout = membership_.welcome().timeouts.silence;
   for (const std::size_t peer : wanted) {
     if (peer < assignment.rank) dial_peer(assignment, static_cast<std::uint32_t>(peer), timeout);
   }
-  auto& links = links_[generation];
+  const auto links = [&]() -> auto& { return links_[{generation, assignment.tracker}]; };
   const auto absent = [&] {
     return std::ranges::find_if(wanted, [&](std::size_t peer) {
-      return !links.contains(static_cast<std::uint32_t>(peer));
+      return !links().contains(static_cast<std::uint32_t>(peer));
     });
   };
   // The dialler knows more about a failure, so it gets to report first.
   wait(lock, 2 * timeout, [&] {
-    return absent() == wanted.end() || generation_over_ >= generation ||
+    return absent() == wanted.end() || membership_.is_over(generation) ||
            link_errors_.contains(generation);
   });
   if (link_errors_.contains(generation)) throw GroupBroken(link_errors_[generation]);
   if (absent() != wanted.end()) {
-    fail<GroupBroken>("rank {} got no link to rank {}", assignment.rank, *absent());
+    fail<GroupBroken>("rank {} got no link to rank {}", config_.task,
+                      assignment.peers[*absent()].task);
   }
-  for (const auto& [peer, socket] : links) keep_alive(socket, timeout);
-  return {assignment.rank, assignment.peers, std::exchange(links, {}),
-          WaitPolicy{interrupt_.get(), config_.stall_timeout, spin}};
+  for (const auto& [peer, socket] : links()) keep_alive(socket.get(), timeout);
+  return {assignment.rank, assignment.peers, std::exchange(links(), {}),
+          WaitPolicy{interrupt_.get(), config_.stall_timeout, spin, &waited_}};
 }
 
 void TrackerClient::finish(std::uint32_t generation) {
   send(message::Finished{generation});
   Lock lock(mutex_);
+  const auto settled = [&] { return membership_.done() || membership_.is_over(generation); };
   // The results are written, so a tracker that is gone or silent is no reason to fail.
-  wait(lock, welcome_.timeouts.rejoin,
-       [&] { return done_ || tracker_lost_ || generation_over_ >= generation; });
-  if (!done_ && generation_over_ >= generation) fail<GroupBroken>("a worker was lost at the end");
+  wait(lock, membership_.welcome().timeouts.rejoin, [&] { return settled() || tracker_lost_; });
+  if (tracker_lost_) wait(lock, kMomentSeconds - seconds_between(last_heard_), settled);
+  if (!membership_.done() && settled()) fail<GroupBroken>("a worker was lost at the end");
+}
+
+void TrackerClient::await_verdict() {
+  Lock lock(mutex_);
+  wait(lock, kMomentSeconds, [&] { return tracker_lost_.has_value(); });
 }
 
 bool TrackerClient::fail_job(const Failure& failure) {
   send(message::Failed{failure});
   Lock lock(mutex_);
-  changed_.wait_for(lock, Seconds(kVerdictSeconds), [&] { return failure_ || tracker_lost_; });
-  return job_failed_ && welcome_.shows_errors;
+  changed_.wait_for(lock, Seconds(kVerdictSeconds), [&] { return failed() || tracker_lost_; });
+  return membership_.job_failed() && membership_.welcome().shows_errors;
 }
 
 }  // namespace treering

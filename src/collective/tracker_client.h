@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <map>
 #include <memory>
@@ -9,14 +10,15 @@
 #include <thread>
 
 #include "collective/job_config.h"
+#include "collective/membership.h"
 #include "net/channel.h"
 #include "net/connect.h"
 #include "net/mesh.h"
 
 namespace treering {
 
-// A worker's side of the tracker's protocol. Its own thread sends heartbeats and takes links from
-// peers, so a worker that is busy for hours is still alive.
+// A worker's side of the tracker's protocol. Its own thread sends heartbeats, takes links from
+// peers and dials a lost tracker again, so a worker that is busy for hours is still alive.
 class TrackerClient {
  public:
   explicit TrackerClient(JobConfig config);
@@ -26,9 +28,12 @@ class TrackerClient {
 
   // False if the tracker is gone.
   bool send(const WorkerMessage& message);
+  // Returns when what was sent has reached the socket, so that it outlives this process.
+  void flush();
 
   // Waits for a generation later than `after`. Throws if the job has failed.
   message::Assignment await_assignment(std::uint32_t after, const std::string& why_needed);
+  bool restarts_allowed();
 
   // Links up with this rank's neighbours. Throws GroupBroken if that fails.
   Mesh link_up(const message::Assignment& assignment, bool spin);
@@ -36,17 +41,23 @@ class TrackerClient {
   // Says that this worker is through, and waits for the rest. Throws GroupBroken if one is lost.
   void finish(std::uint32_t generation);
 
+  // Throws the job's failure, if the tracker announces one within a moment.
+  void await_verdict();
+
   // Ends the job. Returns whether the tracker shows the user the cause in our stead.
   bool fail_job(const Failure& failure);
 
  private:
   using Lock = std::unique_lock<std::mutex>;
+  using LinkKey = std::pair<std::uint32_t, std::uint64_t>;  // the generation, and its tracker
 
   // On the reactor's thread.
-  void dial_tracker(Clock::time_point deadline);
+  void dial_tracker();
+  void on_no_tracker(const Dialled& attempt);
   void join(Dialled tracker);
-  void receive(const TrackerMessage& incoming);
-  void add_link(std::uint32_t generation, std::uint32_t rank, Descriptor socket);
+  void on_tracker_lost(const std::string& why);
+  void beat();
+  void add_link(const Caller& caller, Descriptor socket);
   void dial_peer(const message::Assignment& assignment, std::uint32_t peer, double timeout);
   template <class Change>
   void update(Change change);
@@ -54,25 +65,26 @@ class TrackerClient {
   // On the caller's thread.
   template <class Ready>
   bool wait(Lock& lock, double seconds, Ready ready);
+  bool failed() const { return own_failure_ || membership_.failure(); }
 
   const JobConfig config_;
+  const Clock::time_point started_ = Clock::now();
   Descriptor interrupt_;  // readable while the current generation is over
+  std::atomic<double> waited_ = 0;
 
   std::mutex mutex_;  // guards the members up to the reactor
   std::condition_variable changed_;
-  message::Welcome welcome_;
-  message::Assignment assignment_;
-  std::uint64_t messages_heard_ = 0;
-  std::uint32_t generation_in_use_ = 0;
-  std::uint32_t generation_over_ = 0;
-  std::map<std::uint32_t, std::map<std::uint32_t, Descriptor>> links_;  // by generation and rank
-  std::map<std::uint32_t, std::string> link_errors_;                    // by generation
-  std::optional<Failure> failure_;
-  bool job_failed_ = false;  // `failure_` is the tracker's verdict on the whole job
+  Membership membership_;
+  Clock::time_point last_heard_ = started_;
   std::optional<std::string> tracker_lost_;
-  bool done_ = false;
+  std::uint32_t generation_in_use_ = 0;
+  std::map<LinkKey, std::map<std::uint32_t, Descriptor>> links_;  // then by rank
+  std::map<std::uint32_t, std::string> link_errors_;              // by generation
+  std::optional<Failure> own_failure_;
+  std::uint64_t flushes_ = 0;
 
   Reactor reactor_;
+  std::optional<Address> own_address_;
   std::unique_ptr<Channel> channel_;
   std::thread thread_;
 };

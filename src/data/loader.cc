@@ -5,9 +5,9 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "collective/agree.h"
 #include "data/categories.h"
 #include "data/column_types.h"
+#include "data/fingerprint.h"
 
 namespace treering {
 namespace {
@@ -31,11 +31,55 @@ std::vector<std::string> checked_classes(std::vector<std::string> names) {
 
 void Loader::load(Group& group, std::size_t strength) {
   check_together(group, [&] { open_sources(); });
-  recall_or_compute(group, strengths_, [&] { return group.allgather_values(strength); });
+  if (would_read_again(group)) divide_anew(group.tasks());
+  recall_or_compute(group, division_.strengths, [&] { return group.allgather_values(strength); });
   const Agreement& agreement = recall_or_compute(group, agreement_, [&] { return agree(group); });
-  check_together(group, [&] {
-    if (!assembled_) assemble(group, agreement);
+  const Shares& shares = recall_or_compute(group, division_.shares, [&] {
+    return read_shares(group, agreement.roles, agreement.schema);
   });
+  check_together(group, [&] {
+    if (division_.own_fingerprints.empty()) assemble(group, agreement, shares);
+  });
+  require_same_rows(group);
+}
+
+void Loader::divide_anew(std::vector<std::uint32_t> tasks) {
+  division_ = {std::move(tasks)};
+  data_.reset();
+  for (Set& set : sets_) {
+    set.shard.reset();
+    set.chunks.clear();
+  }
+}
+
+// Once the rows are shared out anew, only their sum can be compared.
+void Loader::require_same_rows(Group& group) {
+  std::vector<std::uint64_t> found = division_.own_fingerprints;
+  group.allreduce(found, sum_of<std::uint64_t>());
+  const auto& expected = recall_or_compute(group, fingerprints_, [&] { return found; });
+  if (found == expected) return;
+  divide_anew({});
+  const bool newcomers = group.allreduce_value(group.established() ? 0 : 1, max_of<int>()) > 0;
+  check_together(group, [&] {
+    if (newcomers && group.established()) return;
+    const auto set = std::ranges::mismatch(found, expected).in1 - found.begin();
+    refuse(
+        "{} has other rows than the job started with\n  next: leave the data unchanged while a job "
+        "runs",
+        request_.sets[static_cast<std::size_t>(set)].path);
+  });
+}
+
+std::vector<Setting> Loader::identity() const {
+  std::vector<Setting> settings = {
+      {"sets", std::to_string(sets_.size())},
+      {"fingerprint of the columns",
+       fmt::format("{:016x}", checksum(encode(agreement_.value().schema)))}};
+  for (std::size_t set = 0; set < sets_.size(); ++set) {
+    settings.push_back({fmt::format("fingerprint of set {}, '{}'", set, request_.sets[set].name),
+                        fmt::format("{:016x}", fingerprints_.value()[set])});
+  }
+  return settings;
 }
 
 void Loader::open_sources() {
@@ -61,30 +105,35 @@ Loader::Agreement Loader::agree(Group& group) {
   if (request_.split) require_same_files(group);
   Agreement agreement{.roles = agree_on_roles(group)};
   const Roles& roles = agreement.roles;
-  if (!roles.libsvm) agreement.schema = agree_on_table(group, roles);
+  if (!roles.libsvm) {
+    agreement.schema = agree_on_table(group, roles);
+    return agreement;
+  }
+  check_together(group, [&] { read_all(group, roles, agreement.schema); });
+  std::size_t width = 1;
+  for (const auto& chunk : sets_[0].chunks) width = std::max(width, chunk.value().width);
+  agreement.schema.features =
+      static_cast<std::uint32_t>(group.allreduce_value(width, max_of<std::size_t>()));
+  return agreement;
+}
+
+Loader::Shares Loader::read_shares(Group& group, const Roles& roles, const Schema& schema) {
   std::vector<Share> ours;
-  check_together(group, [&] { ours = read_all(group, roles, agreement.schema); });
-  agreement.shares = group.allgather_values(ours);
+  check_together(group, [&] { ours = read_all(group, roles, schema); });
+  Shares shares = group.allgather_values(ours);
   for (std::size_t set = 0; set < sets_.size(); ++set) {
-    if (std::ranges::any_of(agreement.shares, [&](const auto& of) { return of[set].rows > 0; }))
-      continue;
+    if (std::ranges::any_of(shares, [&](const auto& of) { return of[set].rows > 0; })) continue;
     refuse("{} has no rows{}", request_.sets[set].path,
            roles.names.empty() ? "" : " below its header");
   }
   const auto same_as_ours = [&](const auto& of) { return of[0].checksum == ours[0].checksum; };
-  if (!request_.split && group.size() > 1 && std::ranges::all_of(agreement.shares, same_as_ours)) {
+  if (!request_.split && group.size() > 1 && std::ranges::all_of(shares, same_as_ours)) {
     refuse(
         "all workers have the same data, so --no-split would train on every row {} times; leave it "
         "out",
         group.size());
   }
-  if (roles.libsvm) {
-    std::size_t width = 1;
-    for (const auto& chunk : sets_[0].chunks) width = std::max(width, chunk.value().width);
-    agreement.schema.features =
-        static_cast<std::uint32_t>(group.allreduce_value(width, max_of<std::size_t>()));
-  }
-  return agreement;
+  return shares;
 }
 
 Roles Loader::agree_on_roles(Group& group) const {
@@ -165,7 +214,8 @@ std::vector<std::vector<std::string>> Loader::gather_words(Group& group,
 Portion Loader::portion(const Group& group) const {
   if (!request_.split) return {};
   std::vector<std::size_t> edges = {0};
-  for (const std::size_t strength : strengths_.value()) edges.push_back(edges.back() + strength);
+  for (const std::size_t strength : division_.strengths.value())
+    edges.push_back(edges.back() + strength);
   return {{edges[group.rank()], edges[group.rank() + 1]}, edges.back()};
 }
 
@@ -201,12 +251,12 @@ std::vector<Loader::Share> Loader::read_all(const Group& group, const Roles& rol
   return shares;
 }
 
-void Loader::assemble(const Group& group, const Agreement& agreement) {
+void Loader::assemble(const Group& group, const Agreement& agreement, const Shares& agreed) {
   const std::vector<Share> shares = read_all(group, agreement.roles, agreement.schema);
   const Encoder encoder(agreement.schema);
-  data_ = {agreement.schema, std::vector<Dataset>(sets_.size())};
+  TrainingData data{agreement.schema, std::vector<Dataset>(sets_.size())};
   for (std::size_t set = 0; set < sets_.size(); ++set) {
-    if (shares[set].checksum != agreement.shares[group.rank()][set].checksum) {
+    if (shares[set].checksum != agreed[group.rank()][set].checksum) {
       refuse(
           "{} read other rows from {} than the worker it replaces\n  next: leave the data "
           "unchanged while a job runs",
@@ -217,9 +267,8 @@ void Loader::assemble(const Group& group, const Agreement& agreement) {
               [&](std::size_t i, std::size_t) { encoder.encode(chunks[i].value()); });
 
     std::uint64_t first_row = 0;
-    for (std::size_t rank = 0; rank < group.rank(); ++rank)
-      first_row += agreement.shares[rank][set].rows;
-    Dataset& dataset = data_.sets[set];
+    for (std::size_t rank = 0; rank < group.rank(); ++rank) first_row += agreed[rank][set].rows;
+    Dataset& dataset = data.sets[set];
     dataset.name = request_.sets[set].name;
     dataset.labels.reserve(shares[set].rows);
     for (auto& slot : std::exchange(chunks, {})) {
@@ -234,19 +283,21 @@ void Loader::assemble(const Group& group, const Agreement& agreement) {
     }
     if (!dataset.weights.empty()) dataset.weights.resize(dataset.rows(), 1);
   }
-  assembled_ = true;
+  for (const Dataset& set : data.sets)
+    division_.own_fingerprints.push_back(fingerprint(set, pool_));
+  data_ = std::move(data);
 }
 
 std::vector<std::uint64_t> Loader::rows_by_rank() const {
   std::vector<std::uint64_t> rows;
-  for (const auto& of_rank : agreement_.value().shares) rows.push_back(of_rank[0].rows);
+  for (const auto& of_rank : division_.shares.value()) rows.push_back(of_rank[0].rows);
   return rows;
 }
 
 std::string Loader::summary() const {
-  const auto& [roles, schema, shares] = agreement_.value();
+  const auto& [roles, schema] = agreement_.value();
   std::uint64_t rows = 0;
-  for (const auto& of_rank : shares) rows += of_rank[0].rows;
+  for (const auto& of_rank : division_.shares.value()) rows += of_rank[0].rows;
   std::string text =
       fmt::format("{} and {}", count_of(rows, "row"), count_of(schema.features, "feature"));
   std::vector<std::string> categorical;

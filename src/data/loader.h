@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/threads.h"
-#include "collective/group.h"
+#include "collective/agree.h"
 #include "data/dataset.h"
 #include "data/options.h"
 #include "data/shard.h"
@@ -30,12 +30,18 @@ class Loader {
  public:
   Loader(LoadRequest request, ThreadPool& pool) : request_(std::move(request)), pool_(pool) {}
 
-  // Collective. Call it again in each generation: it reads only once, and passes on to newcomers
-  // what was agreed. Files are shared out in proportion to the workers' first `strength`.
+  // Collective. Call it again in each generation: it passes on to newcomers what was agreed, and
+  // reads again only if the group has other tasks. Files are shared out in proportion to
+  // `strength`.
   void load(Group& group, std::size_t strength = 1);
 
-  // Once, after `load`.
-  TrainingData take() { return std::move(data_); }
+  bool would_read_again(const Group& group) const { return group.tasks() != division_.tasks; }
+
+  // After `load`: the rows, if it has read new ones.
+  std::optional<TrainingData> take() { return std::exchange(data_, std::nullopt); }
+
+  // The columns and each set's rows, in a form that no sharing out or file format changes.
+  std::vector<Setting> identity() const;
 
   // Of the training set.
   std::vector<std::uint64_t> rows_by_rank() const;
@@ -54,8 +60,17 @@ class Loader {
   struct Agreement {
     Roles roles;
     Schema schema;
-    std::vector<std::vector<Share>> shares;  // by rank and set
-    auto fields() { return std::tie(roles, schema, shares); }
+    auto fields() { return std::tie(roles, schema); }
+  };
+
+  using Shares = std::vector<std::vector<Share>>;  // by rank and set
+
+  // How the rows are shared among one set of tasks.
+  struct Division {
+    std::vector<std::uint32_t> tasks;
+    std::optional<std::vector<std::size_t>> strengths;  // by rank
+    std::optional<Shares> shares;
+    std::vector<std::uint64_t> own_fingerprints;  // by set; empty until the rows are assembled
   };
 
   struct Set {
@@ -74,15 +89,18 @@ class Loader {
   Portion portion(const Group& group) const;
   void read(const Group& group, std::size_t set, const Roles& roles, const ParseRules& rules);
   std::vector<Share> read_all(const Group& group, const Roles& roles, const Schema& schema);
-  void assemble(const Group& group, const Agreement& agreement);
+  void divide_anew(std::vector<std::uint32_t> tasks);
+  Shares read_shares(Group& group, const Roles& roles, const Schema& schema);
+  void assemble(const Group& group, const Agreement& agreement, const Shares& agreed);
+  void require_same_rows(Group& group);
 
   LoadRequest request_;
   ThreadPool& pool_;
   std::vector<Set> sets_;
-  std::optional<std::vector<std::size_t>> strengths_;  // by rank
   std::optional<Agreement> agreement_;
-  TrainingData data_;
-  bool assembled_ = false;
+  std::optional<std::vector<std::uint64_t>> fingerprints_;  // by set
+  Division division_;
+  std::optional<TrainingData> data_;
 };
 
 }  // namespace treering

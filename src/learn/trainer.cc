@@ -20,6 +20,28 @@ Trainer::Trainer(Params params, Schedule schedule, TrainingData data, DeviceFact
       make_device_(std::move(make_device)),
       pool_(pool) {}
 
+void Trainer::restore(Plan plan, std::vector<RoundRecord> records) {
+  if (!plan_) plan_ = std::move(plan);
+  // This run may have been asked for fewer rounds.
+  while (records_.size() < records.size() && !done())
+    add_record(std::move(records[records_.size()]));
+}
+
+void Trainer::drop_rows() {
+  device_.reset();
+  trees_in_margins_.reset();
+  for (Dataset& set : data_.sets) {
+    const std::string name = set.name;
+    set = {};
+    set.name = name;
+  }
+}
+
+void Trainer::take_rows(TrainingData data) {
+  drop_rows();
+  data_ = std::move(data);
+}
+
 void Trainer::synchronise(Group& group) {
   const StandardFloatMode mode;
   const Plan& plan = recall_or_compute(group, plan_, [&] { return make_plan(group); });

@@ -32,10 +32,25 @@ struct RoundRecord {
 // break, call `synchronise` with the next one, and go on.
 class Trainer {
  public:
+  // What the workers work out together before the first round.
+  struct Plan {
+    std::vector<SetTotals> totals;
+    std::vector<float> base_score;
+    BinLayout layout;
+    auto fields() { return std::tie(totals, base_score, layout); }
+  };
+
   Trainer(Params params, Schedule schedule, TrainingData data, DeviceFactory make_device,
           ThreadPool& pool);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
+
+  // Before the first `synchronise`, on any ranks: the progress of an earlier run on the same data.
+  void restore(Plan plan, std::vector<RoundRecord> records);
+
+  // For when the rows are shared out anew. The first frees the old share; `synchronise` follows.
+  void drop_rows();
+  void take_rows(TrainingData data);
 
   // Collective. Brings all ranks to the longest run of records that any of them holds.
   void synchronise(Group& group);
@@ -44,6 +59,7 @@ class Trainer {
   void boost(Group& group);
 
   bool done() const;
+  const Plan& plan() const { return plan_.value(); }
   std::span<const RoundRecord> records() const { return records_; }
   std::vector<std::string> score_names() const;
   std::uint64_t training_rows() const { return plan_.value().totals[0].rows; }
@@ -54,14 +70,6 @@ class Trainer {
   Model model() const;
 
  private:
-  // What the workers work out together before the first round.
-  struct Plan {
-    std::vector<SetTotals> totals;
-    std::vector<float> base_score;
-    BinLayout layout;
-    auto fields() { return std::tie(totals, base_score, layout); }
-  };
-
   Plan make_plan(Group& group) const;
   void catch_up(Group& group);
   void rebuild_margins();

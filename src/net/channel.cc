@@ -6,6 +6,8 @@
 #include <asio/read.hpp>
 #include <asio/write.hpp>
 
+#include "net/connect.h"
+
 namespace treering {
 namespace {
 
@@ -37,6 +39,8 @@ class Channel::State : public std::enable_shared_from_this<State> {
     queued_.insert(queued_.end(), message.begin(), message.end());
     if (writing_.empty()) write_queued();
   }
+
+  int descriptor() { return socket_.native_handle(); }
 
   void abandon() {
     ended_ = true;
@@ -110,5 +114,7 @@ Channel::Channel(Reactor& reactor, Descriptor socket, Handlers handlers)
 Channel::~Channel() { state_->abandon(); }
 
 void Channel::send(const Bytes& message) { state_->send(message); }
+
+void Channel::keep_alive(double seconds) { treering::keep_alive(state_->descriptor(), seconds); }
 
 }  // namespace treering

@@ -28,6 +28,9 @@ class Channel {
 
   void send(const Bytes& message);
 
+  // See the function of that name.
+  void keep_alive(double seconds);
+
  private:
   class State;
   std::shared_ptr<State> state_;

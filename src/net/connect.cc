@@ -21,8 +21,7 @@ namespace {
 using asio::ip::tcp;
 using Nonce = std::array<unsigned char, 16>;
 
-constexpr std::array<char, 8> kMagic = {'t', 'r', 'e', 'e', 'r', 'n', 'g', 1};
-constexpr std::size_t kMaxPendingHandshakes = 256;
+constexpr std::array<char, 8> kMagic = {'t', 'r', 'e', 'e', 'r', 'n', 'g', 2};
 constexpr double kHandshakeSeconds = 30;
 
 // The listener sends a Challenge, the dialler a Response, and the listener its own proof, which is
@@ -233,9 +232,9 @@ void dial(Reactor& reactor, const Address& address, const Token& token, Caller c
       ->start(address, caller, timeout);
 }
 
-void keep_alive(const Descriptor& socket, double seconds) {
+void keep_alive(int socket, double seconds) {
   const auto set = [&](int level, int option, int value) {
-    ::setsockopt(socket.get(), level, option, &value, sizeof(value));
+    ::setsockopt(socket, level, option, &value, sizeof(value));
   };
   const int limit = static_cast<int>(std::clamp(seconds, 3.0, 86'400.0));
   set(SOL_SOCKET, SO_KEEPALIVE, 1);

@@ -14,9 +14,11 @@
 
 namespace treering {
 
+inline constexpr std::size_t kMaxPendingHandshakes = 256;
+
 // Who is dialling. All zero towards the tracker.
 struct Caller {
-  std::uint64_t job = 0;
+  std::uint64_t tracker = 0;
   std::uint32_t generation = 0;
   std::uint32_t rank = 0;
 };
@@ -37,6 +39,6 @@ void dial(Reactor& reactor, const Address& address, const Token& token, Caller c
 
 // Has the kernel break the connection after the other host has been unreachable for `seconds`.
 // A process that is merely busy keeps its connections.
-void keep_alive(const Descriptor& socket, double seconds);
+void keep_alive(int socket, double seconds);
 
 }  // namespace treering

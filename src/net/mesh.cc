@@ -20,7 +20,7 @@ Mesh::Mesh(std::size_t rank, std::vector<Peer> peers, std::map<std::uint32_t, De
     : rank_(rank), peers_(std::move(peers)), links_(std::move(links)), policy_(policy) {}
 
 std::string Mesh::name(std::size_t rank) const {
-  return fmt::format("rank {} on {}", rank, peers_[rank].host_name);
+  return fmt::format("rank {} on {}", peers_[rank].task, peers_[rank].host_name);
 }
 
 std::size_t Mesh::moved(long result, std::size_t peer) const {
@@ -49,6 +49,7 @@ void Mesh::wait(std::optional<std::size_t> to, std::optional<std::size_t> from) 
     const double waited = seconds_between(start);
     const bool spinning = policy_.spin && waited < kSpinSeconds;
     if (::poll(watched.data(), watched.size(), spinning ? 0 : 200) > 0) break;
+    if (policy_.waited != nullptr) *policy_.waited = waited;
     if (waited > policy_.limit) {
       fail(
           "{} waited {:g} s for {}, which is stuck or is itself waiting for a worker that is\n"
@@ -62,6 +63,7 @@ void Mesh::wait(std::optional<std::size_t> to, std::optional<std::size_t> from) 
 }
 
 void Mesh::check(double waited) const {
+  if (policy_.waited != nullptr) *policy_.waited = waited;
   std::vector<pollfd> watched = {{policy_.interrupt, POLLIN, 0}};
   for (const auto& [peer, socket] : links_) watched.push_back({socket.get(), POLLRDHUP, 0});
   ::poll(watched.data(), watched.size(), 0);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -26,6 +27,7 @@ struct WaitPolicy {
   int interrupt = -1;   // a descriptor that becomes readable when the generation is over
   double limit = 3600;  // seconds to wait for a peer that is alive but never makes the call
   bool spin = false;    // poll briefly before sleeping; only wise with a core for each worker
+  std::atomic<double>* waited = nullptr;  // is told of long waits, for the heartbeats
 };
 
 // One worker's direct links to its peers in one generation. It moves bytes on the calling thread.
@@ -38,6 +40,8 @@ class Mesh {
 
   std::size_t rank() const { return rank_; }
   std::size_t size() const { return peers_.size(); }
+
+  const std::vector<Peer>& peers() const { return peers_; }
 
   // "rank 2 on node-a"
   std::string name(std::size_t rank) const;

@@ -3,6 +3,7 @@
 // What workers and the tracker tell each other.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <variant>
@@ -26,9 +27,10 @@ struct Address {
 // A worker, as others know it.
 struct Peer {
   std::string host_name;
-  Address address;  // where it takes links
+  Address address;         // where it takes links
+  std::uint32_t task = 0;  // its rank, unless the job has shrunk. Messages call it by this
 
-  auto fields() { return std::tie(host_name, address); }
+  auto fields() { return std::tie(host_name, address, task); }
 };
 
 struct JobTimeouts {
@@ -42,6 +44,23 @@ namespace message {
 
 // From a worker.
 
+enum class Stage : std::uint8_t { kWaiting, kWorking, kFinished };
+
+// What a worker knows of its job. From these, a restarted tracker learns all that it needs.
+struct Standing {
+  std::uint64_t job = 0;  // 0 before its first assignment
+  std::uint32_t generation = 0;
+  Stage stage = Stage::kWaiting;
+  bool established = false;
+  std::vector<std::uint32_t> tasks;  // that generation's
+  std::uint32_t restarts = 0;
+  std::uint64_t lines = 0;  // that have been shown somewhere
+  double job_seconds = 0;
+  auto fields() {
+    return std::tie(job, generation, stage, established, tasks, restarts, lines, job_seconds);
+  }
+};
+
 struct Join {
   std::string version;
   std::uint32_t task = 0;
@@ -49,11 +68,21 @@ struct Join {
   std::uint32_t workers = 0;  // 0 if the worker was not told
   Peer peer;
   std::int32_t pid = 0;
-  auto fields() { return std::tie(version, task, attempt, workers, peer, pid); }
+  std::uint64_t process = 0;         // random; tells a worker that reconnects from its rivals
+  bool can_shrink = false;           // it can take over the work of others
+  std::uint32_t min_workers = 0;     // 0 to leave that to the tracker
+  std::optional<Standing> standing;  // if a tracker has welcomed it before
+  auto fields() {
+    return std::tie(version, task, attempt, workers, peer, pid, process, can_shrink, min_workers,
+                    standing);
+  }
 };
 
 // The tracker answers it in kind.
-struct Heartbeat {};
+struct Heartbeat {
+  double waited = 0;  // seconds for which the sender has been waiting for its peers
+  auto fields() { return std::tie(waited); }
+};
 
 // The sender's group broke, and it waits for the next generation.
 struct Broken {
@@ -76,6 +105,12 @@ struct Line {
   auto fields() { return std::tie(number, text); }
 };
 
+// A program's own output, shown as often as it is sent.
+struct Text {
+  std::string text;
+  auto fields() { return std::tie(text); }
+};
+
 // A notice for the user. Only the first of each topic is shown.
 struct Notice {
   std::string topic;
@@ -93,11 +128,13 @@ struct Finished {
 struct Welcome {
   JobTimeouts timeouts;
   bool shows_errors = false;  // the tracker writes to the same terminal as the worker
-  auto fields() { return std::tie(timeouts, shows_errors); }
+  bool restarts_allowed = true;
+  auto fields() { return std::tie(timeouts, shows_errors, restarts_allowed); }
 };
 
 struct Assignment {
   std::uint64_t job = 0;
+  std::uint64_t tracker = 0;  // a restarted one may reuse a generation that it never heard of
   std::uint32_t generation = 0;
   std::uint32_t rank = 0;
   std::uint32_t restarts = 0;
@@ -105,7 +142,7 @@ struct Assignment {
   double job_seconds = 0;   // since the first worker joined
   std::vector<Peer> peers;  // by rank
   auto fields() {
-    return std::tie(job, generation, rank, restarts, lines_shown, job_seconds, peers);
+    return std::tie(job, tracker, generation, rank, restarts, lines_shown, job_seconds, peers);
   }
 };
 
@@ -133,7 +170,7 @@ struct Failed {
 
 using WorkerMessage =
     std::variant<message::Join, message::Heartbeat, message::Broken, message::Resumed,
-                 message::Line, message::Notice, message::Finished, message::Failed>;
+                 message::Line, message::Notice, message::Finished, message::Failed, message::Text>;
 using TrackerMessage =
     std::variant<message::Welcome, message::Assignment, message::GenerationOver, message::Done,
                  message::Dismissed, message::Failed, message::Heartbeat>;

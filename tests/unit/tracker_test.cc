@@ -26,7 +26,7 @@ class Scenario {
   }
 
   std::string join(ConnectionId from, std::uint32_t task, std::uint32_t attempt = 0) {
-    return say(from, message::Join{std::string(version()), task, attempt, 2, {"node"}});
+    return say(from, message::Join{std::string(version()), task, attempt, 2, {"node"}, 0, from});
   }
 
   // Task 0 on connection 10, and task 1 on connection 11.
@@ -66,7 +66,7 @@ class Scenario {
         return fmt::format("{} <- {}", s.to, std::visit(kShowMessage, s.message));
       },
       [](const action::Close& c) { return fmt::format("close {}", c.connection); },
-      [](const action::Print& p) { return fmt::format("print {}", p.line); },
+      [](const action::Print& p) { return fmt::format("print {}", p.text); },
       [](const action::Notify& n) { return n.text; },
       [](const action::Kill& k) { return fmt::format("kill {}", k.task); },
       [](const action::Restart& r) {
@@ -92,7 +92,7 @@ TEST(Tracker, TaskIdsBecomeRanks) {
 TEST(Tracker, RestartsTheDeadAndShowsEachLineOnce) {
   Scenario job(1);
   job.start();
-  EXPECT_EQ(job.say(10, message::Line{0, "first"}), "print first; ");
+  EXPECT_EQ(job.say(10, message::Line{0, "first"}), "print first\n; ");
   EXPECT_EQ(job.step(event::Disconnected{10, "closed"}), "close 10; 11 <- 1 is over; ");
   EXPECT_EQ(job.step(event::Exited{0, 0, SIGKILL}),
             "rank 0 on node was lost: it was killed by signal 9 (SIGKILL); restarting it (1 of 1); "
@@ -105,7 +105,7 @@ TEST(Tracker, RestartsTheDeadAndShowsEachLineOnce) {
   EXPECT_EQ(job.say(12, message::Resumed{2, "round 1"}),
             "recovered in 2.00 s; going on from round 1; ");
   EXPECT_EQ(job.say(12, message::Line{0, "first"}), "");
-  EXPECT_EQ(job.say(12, message::Line{1, "second"}), "print second; ");
+  EXPECT_EQ(job.say(12, message::Line{1, "second"}), "print second\n; ");
   EXPECT_TRUE(mentions(job.step(event::Exited{0, 3, 0}),
                        {"11 <- failed 1", "end 1: rank 0", "status 3", "no restarts left"}));
 }
@@ -113,7 +113,8 @@ TEST(Tracker, RestartsTheDeadAndShowsEachLineOnce) {
 TEST(Tracker, AJoinThatOutlivesItsProcessIsRefused) {
   Scenario job(3);
   job.step(event::Exited{0, 0, SIGKILL});
-  EXPECT_EQ(job.join(10, 0, 0), "10 <- dismissed: this worker has been replaced; close 10; ");
+  EXPECT_EQ(job.join(10, 0, 0),
+            "10 <- dismissed: this worker has been evicted or replaced; close 10; ");
   EXPECT_EQ(job.join(12, 0, 1), "12 <- welcome; ");
 }
 

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/error.h"
-#include "collective/reducer.h"
 #include "gpu/cuda/nccl_library.h"
 #include "gpu/cuda/stream.h"
+#include "treering/reducer.h"
 
 namespace treering::gpu {
 

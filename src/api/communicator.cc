@@ -1,0 +1,185 @@
+#include "base/log.h"
+#include "collective/replay.h"
+#include "treering/collective.h"
+#include "treering/memory_stream.h"
+
+namespace treering {
+namespace {
+
+std::string serialise(const dmlc::Serializable* object) {
+  std::string bytes;
+  StringStream stream(&bytes);
+  if (object != nullptr) object->Save(&stream);
+  return bytes;
+}
+
+void restore(dmlc::Serializable* object, const Bytes& bytes) {
+  BufferStream stream(const_cast<std::byte*>(bytes.data()), bytes.size());  // it is only read
+  if (object != nullptr) object->Load(&stream);
+}
+
+}  // namespace
+
+class Communicator::State {
+ public:
+  explicit State(const std::optional<JobConfig>& job)
+      : session(job), distributed(job.has_value()), attempt(job ? job->attempt : 0) {
+    guard([&] { replay_.emplace(session, job ? job->log_limit : 0); });
+  }
+
+  Replay& replay() { return replay_.value(); }
+
+  // Peers wait for this rank's next call, so one that fails must end the job for them too.
+  void guard(const std::function<void()>& call) {
+    if (failure_) failure_->raise();
+    try {
+      if (finalized) treering::fail("a collective was called after finalize");
+      call();
+    } catch (const std::exception& error) {
+      end(error);
+      throw;
+    }
+  }
+
+  int fail(const std::exception& error) {
+    const Failure& failure = end(error);
+    if (!std::exchange(shown_, true)) log_error(failure.message);
+    return failure.status;
+  }
+
+  Session session;
+  const bool distributed;
+  const std::uint32_t attempt;
+  bool finalized = false;
+
+ private:
+  const Failure& end(const std::exception& error) {
+    if (failure_) return *failure_;
+    failure_ = describe(error);
+    if (!finalized && dynamic_cast<const WorkerError*>(&error) == nullptr) {
+      shown_ = session.fail_job(*failure_);
+    }
+    return *failure_;
+  }
+
+  std::optional<Replay> replay_;
+  std::optional<Failure> failure_;
+  bool shown_ = false;
+};
+
+Communicator::Communicator() : state_(std::make_unique<State>(JobConfig::from_environment())) {}
+Communicator::Communicator(Alone /*tag*/) : state_(std::make_unique<State>(std::nullopt)) {}
+Communicator::Communicator(const JobConfig& job) : state_(std::make_unique<State>(job)) {}
+Communicator::Communicator(Communicator&&) noexcept = default;
+Communicator& Communicator::operator=(Communicator&&) noexcept = default;
+Communicator::~Communicator() = default;
+
+std::size_t Communicator::rank() const { return state_->replay().rank(); }
+std::size_t Communicator::size() const { return state_->replay().size(); }
+bool Communicator::distributed() const { return state_->distributed; }
+std::uint32_t Communicator::attempt() const { return state_->attempt; }
+std::uint64_t Communicator::version() const { return state_->replay().version(); }
+
+void Communicator::check_type(const Reducer& reducer, Kind kind, std::size_t size) {
+  if (reducer.kind == kind && reducer.element_size == size) return;
+  state_->guard(
+      [] { treering::fail("allreduce was given a reducer for another type than its values"); });
+}
+
+void Communicator::allreduce_bytes(std::span<std::byte> data, const Reducer& reducer,
+                                   const Prepare& prepare) {
+  state_->guard([&] {
+    if (reducer.apply == nullptr || reducer.element_size == 0) {
+      treering::fail("allreduce was given an empty reducer");
+    }
+    state_->replay().call({.bytes = data.size(),
+                           .element_size = reducer.element_size,
+                           .call = Call::kAllreduce,
+                           .op = reducer.op,
+                           .kind = reducer.kind},
+                          data, prepare, [&](Group& group, std::span<std::byte> own) {
+                            group.allreduce(own, reducer);
+                          });
+  });
+}
+
+void Communicator::broadcast_bytes(std::span<std::byte> data, std::size_t root) {
+  state_->guard([&] {
+    state_->replay().call(
+        {.bytes = data.size(), .detail = root, .call = Call::kBroadcast}, data, {},
+        [&](Group& group, std::span<std::byte> own) { group.broadcast(own, root); });
+  });
+}
+
+void Communicator::allgather_bytes(std::span<std::byte> data) {
+  state_->guard([&] {
+    if (data.size() % size() != 0) {
+      treering::fail("allgather cannot cut {} bytes into {} equal parts", data.size(), size());
+    }
+    std::vector<std::size_t> edges(size() + 1);
+    for (std::size_t i = 0; i < edges.size(); ++i) edges[i] = data.size() / size() * i;
+    state_->replay().call(
+        {.bytes = data.size(), .call = Call::kAllgather}, data, {},
+        [&](Group& group, std::span<std::byte> own) { group.allgather(own, edges); });
+  });
+}
+
+void Communicator::barrier() {
+  state_->guard([&] {
+    state_->replay().call({.call = Call::kBarrier}, {}, {},
+                          [](Group& group, std::span<std::byte> /*none*/) { group.barrier(); });
+  });
+}
+
+std::uint64_t Communicator::load_checkpoint(dmlc::Serializable* global, dmlc::Serializable* local) {
+  state_->guard([&] {
+    const Checkpoint* const last = state_->replay().load();
+    if (last == nullptr) return;
+    if (local != nullptr && last->locals.empty()) {
+      treering::fail("local state was asked for, but the checkpoint was taken without any");
+    }
+    restore(global, last->global);
+    if (local != nullptr) restore(local, last->locals[0]);
+  });
+  return version();
+}
+
+void Communicator::checkpoint(const dmlc::Serializable* global, const dmlc::Serializable* local) {
+  state_->guard([&] {
+    const std::string shared = serialise(global);
+    const std::string own = serialise(local);
+    state_->replay().checkpoint(
+        std::as_bytes(std::span(shared)),
+        local == nullptr ? std::nullopt : std::optional(std::as_bytes(std::span(own))));
+  });
+}
+
+void Communicator::print(const std::string& text) { state_->session.print(text); }
+
+void Communicator::finalize() {
+  state_->guard([&] { state_->replay().finalize(); });
+  state_->finalized = true;
+}
+
+int Communicator::fail(const std::exception& error) noexcept {
+  try {
+    return state_->fail(error);
+  } catch (...) {
+    return kExitFailed;
+  }
+}
+
+int run_worker(const std::function<void(Communicator&)>& work) noexcept {
+  std::optional<Communicator> job;
+  try {
+    work(job.emplace());
+    job->finalize();
+    return 0;
+  } catch (const std::exception& error) {
+    if (job) return job->fail(error);
+    log_error(error.what());
+    return dynamic_cast<const InputError*>(&error) != nullptr ? kExitWrongInput : kExitFailed;
+  }
+}
+
+}  // namespace treering

@@ -1,0 +1,115 @@
+#include "collective/replay.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace treering {
+
+Replay::Replay(Session& session, std::uint64_t log_limit)
+    : session_(session), log_limit_(log_limit) {
+  session_.attempt(recovering([](Group& /*group*/) {}));
+}
+
+Session::Work Replay::recovering(const Session::Work& work) {
+  return [this, work](Group& group) {
+    try {
+      if (recovered_ != group.generation()) recover(group);
+      work(group);
+    } catch (const GroupBroken& broken) {
+      if (history_.value().may_recover()) throw;
+      session_.give_up(fmt::format("{}, and {}", broken.what(), kNoLog));
+    }
+  };
+}
+
+void Replay::recover(Group& group) {
+  if (!history_) {
+    rank_ = group.rank();
+    size_ = group.size();
+    // A log is for others to be restarted from.
+    if (size_ == 1 || !session_.restarts_allowed()) log_limit_ = 0;
+    history_.emplace(rank_, size_, log_limit_);
+  }
+  recovered_.reset();
+  History& history = *history_;
+  if (size_ > 1) {
+    const RecoveryPlan plan = plan_recovery(group.allgather_values(history.position()));
+    if (!plan.failure.empty()) throw Error(plan.failure);
+    Parcel parcel = rank_ == plan.source ? history.pack(plan) : Parcel{};
+    if (plan.needs_parcel) group.broadcast_value(parcel, plan.source);
+    std::map<std::size_t, Bytes> locals;
+    for (const auto& [owner, holder] : plan.local_sources) {
+      Bytes local = rank_ == holder ? history.local_of(plan, owner) : Bytes{};
+      group.broadcast_bytes(local, holder);
+      if (history.keeps_local_of(owner)) locals[owner] = std::move(local);
+    }
+    history.adopt(plan, std::move(parcel), std::move(locals));
+  }
+  recovered_ = group.generation();
+  const Position position = history.position();
+  session_.resumed(fmt::format(
+      "checkpoint {} and {}", position.version,
+      count_of(position.version > 0 ? position.calls : position.set_up_calls + position.calls,
+               "call")));
+}
+
+void Replay::call(const FrameHeader& header, std::span<std::byte> data,
+                  const std::function<void()>& prepare, const Collective& collective) {
+  History& history = history_.value();
+  const auto replayed = [&] {
+    const Bytes* const result = history.recall(header);
+    if (result != nullptr) std::ranges::copy(*result, data.begin());
+    return result != nullptr;
+  };
+  if (replayed()) return;
+  if (prepare) prepare();
+  session_.attempt(recovering([&](Group& group) {
+    if (replayed()) return;
+    if (!history.has_room(data.size())) {
+      stop_logging();
+      return collective(group, data);
+    }
+    // The input stays as it is, for another try.
+    Bytes result(data.begin(), data.end());
+    collective(group, result);
+    std::ranges::copy(result, data.begin());
+    history.record({header, std::move(result)});
+  }));
+}
+
+void Replay::stop_logging() {
+  History& history = history_.value();
+  if (!history.give_up_logging() || log_limit_ == 0) return;
+  session_.notice(
+      "log",
+      fmt::format("warning: the results of the calls {} exceed {} (TREERING_LOG_LIMIT), so {} "
+                  "will end the job",
+                  history.in_set_up() ? "before the checkpoint is loaded" : "since a checkpoint",
+                  count_of(log_limit_, "byte"),
+                  history.in_set_up() ? "any fault" : "a fault before the next one"));
+}
+
+void Replay::checkpoint(std::span<const std::byte> global,
+                        std::optional<std::span<const std::byte>> local) {
+  History& history = history_.value();
+  if (history.recall_checkpoint()) return;
+  session_.attempt(recovering([&](Group& group) {
+    if (history.recall_checkpoint()) return;
+    Checkpoint next{{global.begin(), global.end()}};
+    if (local) {
+      next.locals = group.pass_on(*local, kReplicas);
+      next.locals.emplace(next.locals.begin(), local->begin(), local->end());
+    }
+    history.stage(std::move(next));
+    group.barrier(Call::kCheckpoint);
+    history.commit();
+  }));
+}
+
+void Replay::finalize() {
+  session_.run(recovering(
+      [this](Group& /*group*/) { history_.value().check_at_end({.call = Call::kFinalize}); }));
+}
+
+}  // namespace treering

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "collective/history.h"
+#include "collective/session.h"
+
+namespace treering {
+
+// Makes a program's collectives outlast the loss of workers. A restarted program is handed the last
+// checkpoint and the logged results, while the others wait in their next call. Without a fault, a
+// call costs two copies of its buffer, and no message beyond its own.
+class Replay {
+ public:
+  // Joins the job.
+  Replay(Session& session, std::uint64_t log_limit);
+
+  std::size_t rank() const { return rank_; }
+  std::size_t size() const { return size_; }
+  std::uint64_t version() const { return history_.value().own_version(); }
+
+  // `collective` must leave the same bytes on every rank. `prepare`, if any, fills `data` first,
+  // unless the result is in the log.
+  using Collective = std::function<void(Group&, std::span<std::byte>)>;
+  void call(const FrameHeader& header, std::span<std::byte> data,
+            const std::function<void()>& prepare, const Collective& collective);
+
+  const Checkpoint* load() { return history_.value().load(); }
+  void checkpoint(std::span<const std::byte> global,
+                  std::optional<std::span<const std::byte>> local);
+  void finalize();
+
+ private:
+  Session::Work recovering(const Session::Work& work);
+  void recover(Group& group);
+  void stop_logging();
+
+  Session& session_;
+  std::uint64_t log_limit_;
+  std::size_t rank_ = 0;
+  std::size_t size_ = 1;
+  std::optional<History> history_;
+  std::optional<std::uint32_t> recovered_;  // the generation in which all ranks last compared notes
+};
+
+}  // namespace treering

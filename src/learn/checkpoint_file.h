@@ -1,0 +1,45 @@
+#pragma once
+
+// The bytes of a checkpoint on disk. docs/fault-tolerance.md has the format.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "collective/agree.h"
+#include "learn/trainer.h"
+
+namespace treering {
+
+// The `fields` of all that this holds are part of the format. To change one, raise the version, and
+// keep reading the old form.
+struct SavedRun {
+  std::vector<Setting> identity;  // what a run must share with this one to go on from it
+  Trainer::Plan plan;
+  std::vector<RoundRecord> records;
+
+  auto fields() { return std::tie(identity, plan, records); }
+};
+
+// Encodes each round once, however many checkpoints it is in.
+class CheckpointEncoder {
+ public:
+  CheckpointEncoder(const std::vector<Setting>& identity, const Trainer::Plan& plan);
+
+  void add(const RoundRecord& record);
+  std::uint64_t rounds() const { return rounds_; }
+  std::string file() const;
+
+ private:
+  std::string head_;
+  std::string records_;
+  std::uint64_t rounds_ = 0;
+};
+
+// Nothing if the file is torn. Refuses a whole one of a later format.
+std::optional<SavedRun> parse_checkpoint(std::string_view file, const std::string& path);
+
+}  // namespace treering
