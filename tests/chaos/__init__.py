@@ -1,0 +1,1 @@
+"""Real jobs in network namespaces, under faults. Run `python -m tests.chaos --help`."""
