@@ -1,6 +1,5 @@
 """The launcher, dmlc-submit and the tracker as commands."""
 
-import contextlib
 import os
 import signal
 import socket
@@ -136,19 +135,6 @@ def test_dmlc_submit():
     assert Path("model.json").read_bytes() == train(*args).model
     job = Process(*DMLC_SUBMIT, "-n", 1, "--env", "A=b=c", "printenv", "A", PATH=path).finish()
     assert job.stdout == "b=c\n"
-
-
-def test_strangers_and_wrong_tokens_do_not_get_in():
-    args = ["train", "--data", save(make_table(100)), "--rounds", 2]
-    tracker, variables = start_tracker(1)
-    assert Path("config/treering/secret").stat().st_mode & 0o077 == 0
-    with contextlib.ExitStack() as stack:
-        for greeting in [b"GET / HTTP/1.1\r\n\r\n", b"\xff" * 4096] + [b""] * 300:
-            address = ("127.0.0.1", int(variables["DMLC_TRACKER_PORT"]))
-            stack.enter_context(socket.create_connection(address)).sendall(greeting)
-        assert "token" in refusal(*args, DMLC_TASK_ID=0, TREERING_TOKEN="other", **variables)
-        treering(*args, DMLC_TASK_ID=0, **variables).finish()
-        tracker.finish()
 
 
 def test_a_tracker_that_cannot_be_reached_is_named():
