@@ -21,8 +21,8 @@ from .job import Job, JobError
 from .programs import NAMES, Program, prepare
 
 SIZES = (4, 3, 4, 6)
-ROUNDS = 500
-SPARE_ROUNDS = 250  # more than a job can make during one fault, so that none lands after its end
+ROUNDS = 600
+SPARE_ROUNDS = 350  # more than a job can make during one fault, so that none lands after its end
 FAULTS_PER_JOB = 10
 
 
@@ -114,7 +114,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--first-job", type=int, default=0, help="to repeat a job that failed")
     parser.add_argument("--parallel", type=int, default=8, help="jobs side by side (default 8)")
-    parser.add_argument("--timeout", type=float, default=2, help="the tracker's (default 2)")
+    parser.add_argument("--timeout", type=float, default=3, help="the tracker's (default 3)")
     parser.add_argument("--keep-going", action="store_true", help="even after a job has failed")
     options = parser.parse_args()
 

@@ -140,12 +140,6 @@ def freeze_tracker(job: Job, rng: Random) -> Outcome:
     return _pause(job, job.tracker, rng.uniform(1.1, 1.5) * job.timeout)
 
 
-def _settle(job: Job, since: float) -> None:
-    """No notice says that all have found the tracker again, but a loss would show by now."""
-    job.sleep(1.25 * job.timeout)
-    _require_no_loss(job, since)
-
-
 def restart_tracker(job: Job, rng: Random) -> Outcome:
     job.lines_may_be_lost = True
     injected = job.now()
@@ -154,7 +148,8 @@ def restart_tracker(job: Job, rng: Random) -> Outcome:
     mended = job.now()
     job.start_tracker()
     recovered = job.await_notice("taking over", mended)
-    _settle(job, injected)
+    job.sleep(1.1 * job.timeout)  # nothing says that all are back, but a loss would show by now
+    _require_no_loss(job, injected)
     job.await_rounds()
     return Outcome(injected, None, mended, recovered)
 
@@ -175,10 +170,11 @@ def kill_tracker_and_worker(job: Job, rng: Random) -> Outcome:
 def reset_link(job: Job, rng: Random) -> Outcome:
     injected = job.now()
     job.network.reset(*_busy_link(job, rng))
-    outcome = _recover(job, injected, job.await_notice("linking up again", injected))
+    recovered = _recover(job, injected, injected).recovered
     job.network.mend()
     _require_no_loss(job, injected)
-    return outcome
+    noticed = min(job.said("linking up again", injected), default=None)
+    return Outcome(injected, noticed, injected, recovered)
 
 
 def reset_tracker_link(job: Job, rng: Random) -> Outcome:
@@ -186,8 +182,8 @@ def reset_tracker_link(job: Job, rng: Random) -> Outcome:
     injected = job.now()
     job.network.reset(rng.choice(job.ranks), job.tracker_host)
     job.wait("a packet to reset", job.network.packets_hit)
+    job.sleep(job.timeout)  # the tracker need not notice: the worker may be back first
     job.network.mend()
-    job.sleep(1.25 * job.timeout)  # the tracker need not notice: the worker may be back first
     job.await_rounds()
     lost, back = job.said("was lost", injected), job.said("recovered in", injected)
     return Outcome(injected, min(lost, default=None), injected, max(back, default=None))
@@ -235,8 +231,7 @@ def cut_off_tracker(job: Job, rng: Random) -> Outcome:
     job.sleep(max(job.timeout, LEAST_KEEPALIVE) * rng.uniform(1.1, 1.6))
     job.network.mend()
     mended = job.now()
-    job.sleep(1)  # for a dial to be repeated
-    _settle(job, injected)
+    job.sleep(1 + job.timeout)  # a worker that was evicted would exit by now
     job.await_rounds()
     return Outcome(injected, None, mended, None)
 

@@ -39,7 +39,7 @@ class Job:
     def __init__(self, program: Program, folder: Path, timeout: float) -> None:
         folder.mkdir(parents=True)
         self.program, self.folder, self.timeout = program, folder, timeout
-        self.rejoin_timeout = 4 * timeout if program.shrinks else PATIENCE
+        self.rejoin_timeout = 3 * timeout if program.shrinks else PATIENCE
         self.ranks = range(program.workers)
         self.tracker_host = program.workers
         self.workers: dict[int, Process] = {}
@@ -162,6 +162,8 @@ class Job:
         """Returns the time at which the condition held."""
         deadline = self.now() + PATIENCE
         while not condition():
+            if all(process.status is not None for process in self._processes):
+                raise JobError(f"the job ended during the wait for {what}")
             if self.now() > deadline:
                 raise JobError(f"hang: waited {PATIENCE} s for {what}")
             self._watch(0.1)

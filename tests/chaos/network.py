@@ -110,12 +110,15 @@ class Network:
         self._filter(f"{self._between(side, other)} counter drop")
 
     def reset(self, host: int, other: int) -> None:
-        """Answers the next packet between two hosts with a TCP reset."""
-        once = "meta l4proto tcp limit rate 1/day burst 1 packets"
-        self._filter(f"{self._between([host], [other])} {once} counter reject with tcp reset")
+        """Resets the connections that two hosts have now, each when it is next used."""
+        ports = "tcp sport . tcp dport"
+        self._filter(
+            f"tcp flags & syn == syn add @newer {{ {ports} }} accept",
+            f"{self._between([host], [other])} {ports} != @newer counter reject with tcp reset",
+        )
 
     def mend(self) -> None:
-        self._filter("")
+        self._filter()
 
     def packets_hit(self) -> int:
         """By the fault that is in force."""
@@ -127,12 +130,14 @@ class Network:
         pairs = [(self.address(a), self.address(b)) for a in side for b in others]
         return "ip saddr . ip daddr {" + ", ".join(f"{a} . {b}, {b} . {a}" for a, b in pairs) + "}"
 
-    def _filter(self, rule: str) -> None:
+    def _filter(self, *rules: str) -> None:
         script = [
             "add table ip faults",
             "add chain ip faults passing { type filter hook forward priority 0; }",
             "flush chain ip faults passing",
-            rule and f"add rule ip faults passing {rule}",
+            "add set ip faults newer { type inet_service . inet_service; flags dynamic; }",
+            "flush set ip faults newer",
+            *(f"add rule ip faults passing {rule}" for rule in rules),
         ]
         self._router.run("nft -f -", script)
 
