@@ -10,6 +10,7 @@ import re
 import sys
 import tempfile
 import textwrap
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,11 +29,12 @@ class Report:
         self.path = path
         self.machine = machine
         self.verdicts: list[str] = []
+        self.writing = threading.Lock()
         path.write_text("")
 
     def write(self, text: str) -> None:
-        print(text, flush=True)
-        with self.path.open("a") as file:
+        with self.writing, self.path.open("a") as file:
+            print(text, flush=True)
             file.write(text + "\n")
 
     def describe_machine(self) -> None:

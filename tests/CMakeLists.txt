@@ -1,15 +1,34 @@
 include(GoogleTest)
 
-add_library(treering_test_support STATIC unit/problem.cc unit/support.cc)
-target_link_libraries(treering_test_support
-  PUBLIC treering_cpu treering_gpu treering_tracker GTest::gtest_main)
-target_include_directories(treering_test_support PUBLIC .)
-target_compile_options(treering_test_support PUBLIC -O1)
+add_library(treering_job_support STATIC unit/support.cc)
+target_link_libraries(treering_job_support
+  PUBLIC treering_collective treering_tracker GTest::gtest_main)
+target_include_directories(treering_job_support PUBLIC .)
+target_compile_options(treering_job_support PUBLIC -O1)
+
+add_library(treering_test_support STATIC unit/problem.cc)
+target_link_libraries(treering_test_support PUBLIC treering_cpu treering_gpu treering_job_support)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*_test.cc)
 add_executable(treering-tests ${unit_sources} unit/naive_trainer.cc)
 target_link_libraries(treering-tests PRIVATE treering_test_support)
 gtest_discover_tests(treering-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+
+# Apart from the rest, so that it is quick to build for ThreadSanitizer.
+file(GLOB engine_sources CONFIGURE_DEPENDS engine/*_test.cc)
+add_executable(treering-engine-tests ${engine_sources} ${PROJECT_SOURCE_DIR}/src/api/communicator.cc)
+target_link_libraries(treering-engine-tests PRIVATE treering_job_support dmlc)
+gtest_discover_tests(treering-engine-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+
+file(GLOB simulation_sources CONFIGURE_DEPENDS simulation/*.cc)
+add_executable(treering-simulation ${simulation_sources})
+target_link_libraries(treering-simulation PRIVATE treering_collective treering_tracker GTest::gtest_main)
+target_compile_options(treering-simulation PRIVATE -O1)
+gtest_discover_tests(treering-simulation DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+
+add_executable(treering-drill programs/drill.cc)
+target_link_libraries(treering-drill PRIVATE treering::rabit)
+set_target_properties(treering-drill PROPERTIES CXX_STANDARD 11)
 
 # Preloaded into workers by the system tests, to kill them at chosen system calls.
 add_library(kill_switch MODULE system/kill_switch.cc)

@@ -122,9 +122,9 @@ void Tracker::check_absence(std::uint32_t task) {
   // A launcher may run programs that never join. They may take as long as they like.
   if (launched() && !first_join_) return;
   if (now_ - std::max(member.heard, first_join_.value_or(0)) <= options_.timeouts.rejoin) return;
-  const std::string what =
-      fmt::format("{} in {:g} s", member.joins == 0 ? "did not join" : "was not replaced",
-                  options_.timeouts.rejoin);
+  const std::string what = fmt::format(
+      "{} in {:g} s", member.joins == 0 && generation_ == 0 ? "did not join" : "was not replaced",
+      options_.timeouts.rejoin);
   if (!launched() && go_on_without(task, what)) return;
   fail_job(
       {kExitFailed, fmt::format("{} {}\n  next: start a worker with DMLC_TASK_ID={} sooner, or "

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import harness
 import pytest
 
@@ -11,3 +13,19 @@ def scratch(tmp_path, monkeypatch):
     yield
     while harness.started:
         harness.started.pop().close()
+
+
+@pytest.fixture
+def long_job():
+    """Lasts long enough to be disturbed from outside."""
+    args = [
+        "--data",
+        harness.save(harness.make_table(20_000)),
+        "--rounds",
+        1000,
+        "--report",
+        "run.json",
+    ]
+    reference = harness.train(*args)
+    Path("model.json").write_text("an older model")
+    return args, reference

@@ -130,6 +130,14 @@ def start_tracker(workers, *options):
     return tracker, dict(line.split("=") for line in tracker.stdout.splitlines())
 
 
+def start_by_hand(args, *options, workers=2):
+    """Returns once training is under way."""
+    tracker, variables = start_tracker(workers, *options)
+    started = [treering("train", *args, DMLC_TASK_ID=task, **variables) for task in range(workers)]
+    tracker.wait_for(r"^\[3\]")
+    return tracker, variables, started
+
+
 def make_table(rows, seed=0, classes=0):
     """Numbers, gaps and text, with a label that depends on all of them."""
     rng = np.random.default_rng(seed)

@@ -6,7 +6,17 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import BUILD, make_table, refusal, report, save, start_tracker, train, treering
+from harness import (
+    BUILD,
+    make_table,
+    refusal,
+    report,
+    save,
+    start_by_hand,
+    start_tracker,
+    train,
+    treering,
+)
 
 
 class SmallJob:
@@ -71,15 +81,6 @@ def test_a_kill_of_the_only_worker():
     assert SmallJob().survive("0:0:send:4", workers=1) == 1
 
 
-@pytest.fixture
-def long_job():
-    """Lasts long enough to be disturbed from outside."""
-    args = ["--data", save(make_table(20_000)), "--rounds", 1000, "--report", "run.json"]
-    reference = train(*args)
-    Path("model.json").write_text("an older model")
-    return args, reference
-
-
 def test_the_user_sees_who_was_lost_why_and_for_how_long(long_job):
     args, reference = long_job
     job = treering("train", *args, "--workers", 4)
@@ -124,13 +125,6 @@ def test_with_restarts_used_up_the_job_fails_and_keeps_the_old_model(long_job):
     assert re.search(r"error: rank 1 .*\n.*no restarts left", job.finish(status=1).stderr)
     assert Path("model.json").read_text() == "an older model"
     assert not job.descendants()
-
-
-def start_by_hand(args, *options):
-    tracker, variables = start_tracker(2, *options)
-    workers = [treering("train", *args, DMLC_TASK_ID=task, **variables) for task in range(2)]
-    tracker.wait_for(r"^\[3\]")
-    return tracker, variables, workers
 
 
 def test_a_replacement_started_by_hand(long_job):
@@ -178,8 +172,57 @@ def test_training_outlives_the_tracker(long_job):
 
 
 def test_losing_a_worker_and_the_tracker_is_an_error(long_job):
-    tracker, _, workers = start_by_hand(long_job[0])
+    tracker, _, workers = start_by_hand(long_job[0], "--timeout", 3)
     tracker.process.kill()
     tracker.finish(status=-signal.SIGKILL)
     workers[1].process.kill()
     assert re.search("link to rank 1.*tracker .* is gone", workers[0].finish(status=1).stderr)
+
+
+def test_a_restarted_tracker_learns_the_job_and_handles_the_next_fault(long_job):
+    args, reference = long_job
+    first, variables, workers = start_by_hand(args)
+    workers[1].process.suspend()  # so that the job cannot end meanwhile
+    first.process.kill()
+    first.finish(status=-signal.SIGKILL)
+    second, _ = start_tracker(2, "--port", variables["DMLC_TRACKER_PORT"])
+    second.wait_for("taking over")
+    workers[1].process.kill()
+    for process in (treering("train", *args, DMLC_TASK_ID=1, **variables), workers[0], second):
+        process.finish()
+    assert re.search("going on from round [1-9]", second.stderr)
+    assert Path("model.json").read_bytes() == reference.model
+    assert second.stdout.endswith(reference.stdout[-1000:])
+
+
+@pytest.mark.parametrize("evicted", [True, False], ids=["evicted", "two-with-one-id"])
+def test_a_replaced_worker_is_fenced_when_it_wakes(long_job, evicted):
+    args, reference = long_job
+    tracker, variables, workers = start_by_hand(args, "--timeout", 3 if evicted else 300)
+    workers[0].process.suspend()
+    if evicted:
+        tracker.wait_for("it sent nothing for 3 s")
+    replacement = treering("train", *args, DMLC_TASK_ID=0, **variables)
+    tracker.wait_for("recovered")
+    workers[0].process.resume()
+    assert re.search("evicted|another process", workers[0].finish(status=1).stderr)
+    for process in (replacement, workers[1], tracker):
+        process.finish()
+    assert Path("model.json").read_bytes() == reference.model
+    assert tracker.stdout.endswith(reference.stdout)
+    assert tracker.stderr.count("recovered") == 1
+
+
+def test_of_32_workers_three_die_together_and_two_more_during_that_recovery():
+    args = ["--data", save(make_table(3000)), "--rounds", 40, "--report", "run.json", "max_depth=3"]
+    reference = train(*args)
+    moments = " ".join(f"{task}:1:pread:1" for task in (0, 17))
+    job = treering(
+        "train", *args, "--workers", 32, LD_PRELOAD=BUILD / "libkill_switch.so", KILL_AT=moments
+    )
+    job.wait_for(r"^\[1\]")
+    for worker in [job.worker(task) for task in (0, 16, 17)]:
+        worker.kill()
+    job.finish()
+    assert (Path("model.json").read_bytes(), job.stdout) == (reference.model, reference.stdout)
+    assert report()["restarts"] == 5

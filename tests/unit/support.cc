@@ -10,31 +10,33 @@
 
 namespace treering {
 
-std::vector<std::string> try_job(std::size_t workers, const std::function<void(Group&)>& work,
-                                 double stall_timeout) {
+void with_tracker(const TrackerOptions& options, const std::function<void(JobConfig)>& worker) {
   const Token token(random_hex(16));
-  const auto size = static_cast<std::uint32_t>(workers);
   std::promise<Address> listening;
-  std::vector<std::string> errors(workers);
   std::vector<std::jthread> threads;
   threads.emplace_back([&] {
-    serve_job({"127.0.0.1", 0}, token, {.workers = size},
+    serve_job({"127.0.0.1", 0}, token, options,
               [&](const Address& address) { listening.set_value(address); });
   });
   const Address address = listening.get_future().get();
-  for (std::uint32_t task = 0; task < size; ++task) {
-    threads.emplace_back([&, task] {
-      Session session(JobConfig{
-          .tracker = address, .token = token, .task = task, .stall_timeout = stall_timeout});
-      try {
-        session.run(work);
-      } catch (const Error& error) {
-        errors[task] = error.what();
-        session.fail_job(describe(error));
-      }
-    });
+  for (std::uint32_t task = 0; task < options.workers; ++task) {
+    threads.emplace_back(worker, JobConfig{.tracker = address, .token = token, .task = task});
   }
-  threads.clear();
+}
+
+std::vector<std::string> try_job(std::size_t workers, const std::function<void(Group&)>& work,
+                                 double stall_timeout) {
+  std::vector<std::string> errors(workers);
+  with_tracker({.workers = static_cast<std::uint32_t>(workers)}, [&](JobConfig job) {
+    job.stall_timeout = stall_timeout;
+    Session session(job);
+    try {
+      session.run(work);
+    } catch (const Error& error) {
+      errors[job.task] = error.what();
+      session.fail_job(describe(error));
+    }
+  });
   return errors;
 }
 

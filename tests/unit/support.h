@@ -9,8 +9,13 @@
 #include <vector>
 
 #include "collective/group.h"
+#include "collective/job_config.h"
+#include "tracker/tracker.h"
 
 namespace treering {
+
+// Runs `worker` on one thread for each task, with a real tracker on loopback.
+void with_tracker(const TrackerOptions& options, const std::function<void(JobConfig)>& worker);
 
 // Runs `work` on one thread for each worker, joined by a real tracker and TCP on loopback. Returns
 // each rank's error, which is empty if it had none.

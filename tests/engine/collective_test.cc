@@ -6,7 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/random.h"
 #include "collective/agree.h"
-#include "support.h"
+#include "unit/support.h"
 
 namespace treering {
 namespace {

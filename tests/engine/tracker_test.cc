@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "base/overloaded.h"
-#include "support.h"
+#include "unit/support.h"
 
 namespace treering {
 namespace {
@@ -27,6 +27,18 @@ class Scenario {
 
   std::string join(ConnectionId from, std::uint32_t task, std::uint32_t attempt = 0) {
     return say(from, message::Join{std::string(version()), task, attempt, 2, {"node"}, 0, from});
+  }
+
+  // The process that had joined on connection `10 + task`, at work in a generation of both tasks.
+  std::string rejoin(ConnectionId from, std::uint32_t task, std::uint32_t generation,
+                     std::uint64_t job = 1) {
+    return say(from,
+               message::Join{.version = std::string(version()),
+                             .task = task,
+                             .peer = {"node"},
+                             .process = 10 + task,
+                             .standing = message::Standing{
+                                 job, generation, message::Stage::kWorking, true, {0, 1}, 0, 5}});
   }
 
   // Task 0 on connection 10, and task 1 on connection 11.
@@ -181,6 +193,45 @@ TEST(Tracker, OfTwoProcessesWithOneTaskTheNewerStays) {
   EXPECT_TRUE(mentions(job.join(12, 1),
                        {"11 <- dismissed: another process", "10 <- 1 is over", "12 <- welcome"}));
   EXPECT_EQ(job.say(11, message::Failed{}), "close 11; ");
+}
+
+TEST(Tracker, ARestartedOneLeavesTheJobUndisturbedAndGoesOnFromItsGeneration) {
+  Scenario job(kByHand);
+  EXPECT_EQ(job.rejoin(20, 0, 7, 99), "taking over a job that is under way; 20 <- welcome; ");
+  EXPECT_EQ(job.rejoin(21, 1, 7, 99), "21 <- welcome; ");
+  EXPECT_EQ(job.say(20, message::Line{4, "old"}), "");
+  job.step(event::Disconnected{21, "closed"});
+  job.say(20, message::Broken{7, ""});
+  EXPECT_TRUE(mentions(job.join(22, 1), {"22 <- rank 1 in 8 (1 restarts, 5 lines)"}));
+}
+
+TEST(Tracker, ARestartedOneNoticesAWorkerThatDiedMeanwhile) {
+  Scenario job(kByHand);
+  job.rejoin(20, 0, 7);
+  EXPECT_TRUE(mentions(job.pass(4, {20}), {"20 <- 7 is over", "rank 1 was lost"}));
+}
+
+TEST(Tracker, AWorkerThatLostOnlyItsConnectionComesBackButAnEvictedOneDoesNot) {
+  Scenario job(kByHand);
+  job.start();
+  job.step(event::Disconnected{11, "reset"});
+  EXPECT_EQ(job.rejoin(21, 1, 1), "rank 1 on node is back; 21 <- welcome; 21 <- 1 is over; ");
+  job.pass(4, {10});
+  EXPECT_TRUE(mentions(job.rejoin(31, 1, 1), {"31 <- dismissed: this worker has been evicted"}));
+}
+
+TEST(Tracker, AnotherJobsWorkerIsTurnedAwayButNotStopped) {
+  Scenario job(kByHand);
+  job.start();
+  EXPECT_EQ(job.rejoin(21, 1, 5, 99), "close 21; ");
+}
+
+TEST(Tracker, WhenAllFallSilentAtOnceItWaitsAndThenGivesUp) {
+  Scenario job(kByHand);
+  job.start();
+  EXPECT_EQ(job.pass(20, {}), "");
+  EXPECT_EQ(job.pass(5, {10, 11}), "");
+  EXPECT_TRUE(mentions(job.pass(50, {}), {"end 1"}));
 }
 
 TEST(Tracker, RefusesWorkersOfAnotherShapeOrVersion) {

@@ -1,0 +1,168 @@
+"""Checkpoints on disk."""
+
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from harness import (
+    ROOT,
+    TREERING,
+    Process,
+    make_table,
+    refusal,
+    report,
+    save,
+    start_by_hand,
+    train,
+    treering,
+    wait_until,
+)
+
+SAVED = ["--checkpoint-dir", "saved"]
+STORED = ROOT / "tests/stored"
+
+
+def files():
+    return sorted(Path("saved").glob("*.checkpoint"))
+
+
+def last_round(text):
+    return int(re.findall(r"^\[(\d+)\]", text, re.MULTILINE)[-1])
+
+
+@pytest.fixture
+def small_job():
+    table = make_table(700)
+    args = ["--data", save(table[:500]), "--valid", save(table[500:], "valid.csv")]
+    return [*args, "--report", "run.json", "subsample=0.5", "colsample_bynode=0.7"]
+
+
+@pytest.mark.parametrize("workers", [[], ["--workers", 3]], ids=len)
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_stop_signal_saves_every_round_that_was_shown(long_job, workers, number):
+    args, reference = long_job
+    job = treering("train", *args, *SAVED, *workers)
+    job.wait_for(r"^\[20\]")
+    shown = last_round(job.stdout)
+    job.process.send_signal(number)
+    job.finish(status=128 + number)
+    run = train(*args, *SAVED, "--workers", 2)
+    assert run.model == reference.model
+    assert shown < report()["resumed_from"] < 1000
+    assert run.stdout.splitlines() == reference.stdout.splitlines()[report()["resumed_from"] :]
+
+
+def test_the_whole_job_is_killed_and_rerun_on_fewer_workers(long_job):
+    args = [*long_job[0], "subsample=0.2"]
+    reference = train(*args)
+    job = treering("train", *args, *SAVED, "--workers", 4)
+    wait_until(files)
+    job.process.kill()
+    wait_until(lambda: not job.descendants())
+    assert train(*args, *SAVED, "--workers", 2).model == reference.model
+    assert report()["rounds"] == 1000 > report()["resumed_from"] > 0
+    assert len(files()) == 2
+
+
+def test_a_survivor_saves_when_the_tracker_and_rank_0_are_gone(long_job):
+    args, reference = long_job
+    tracker, _, workers = start_by_hand([*args, *SAVED], "--timeout", 3)
+    tracker.wait_for(r"^\[30\]")
+    tracker.process.kill()
+    workers[0].process.kill()
+    workers[1].finish(status=1)
+    assert train(*args, *SAVED).model == reference.model
+    assert report()["resumed_from"] >= 30
+
+
+def test_rounds_and_early_stopping_may_change(small_job):
+    train(*small_job, *SAVED, "--rounds", 5)
+    for schedule, resumed in [(["--rounds", 500, "--early-stopping", 8], 5), (["--rounds", 2], 2)]:
+        expected = train(*small_job, *schedule).model
+        assert train(*small_job, *SAVED, *schedule, "--workers", 2).model == expected
+        assert report()["resumed_from"] == resumed
+        assert report()["rounds"] < 500
+
+
+@pytest.mark.parametrize(
+    "tear",
+    [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b[:900] + bytes([b[900] ^ 1]) + b[901:]],
+    ids=["cut", "empty", "flipped"],
+)
+def test_a_torn_checkpoint_falls_back_to_the_one_before(small_job, tear):
+    train(*small_job, *SAVED, "--rounds", 6)
+    before, last = files()
+    last.write_bytes(tear(last.read_bytes()))
+    expected = train(*small_job, "--rounds", 8).model
+    run = train(*small_job, *SAVED, "--rounds", 8, "--workers", 3)
+    assert run.model == expected
+    assert run.stderr.count("is torn") == 1
+    assert report()["resumed_from"] == int(re.search(r"\d+", before.name).group())
+
+
+def test_a_checkpoint_of_another_run_is_refused_and_kept(small_job):
+    train(*small_job, *SAVED, "--rounds", 3)
+    kept = {file: file.read_bytes() for file in files()}
+    table = make_table(700)
+    relabelled = table[:500].assign(label=lambda t: t.label.where(t.index != 321, 0))
+    for change, named in [
+        (["seed=1"], "seed=0, but this one has seed=1"),
+        (["--data", save(relabelled, "a.csv")], "'train'"),
+        (["--data", save(table[:500][::-1], "b.csv")], "'train'"),
+        (["--ignore", "town"], "columns"),
+        (["--valid", "more=valid.csv"], "sets=2"),
+    ]:
+        assert named in refusal("train", *small_job, *SAVED, *change, "--workers", 2)
+    assert {file: file.read_bytes() for file in files()} == kept
+
+    # The same rows in other files are the same run.
+    for part in range(2):
+        save(table[250 * part : 250 * (part + 1)], f"parts/{part}.tsv", sep="\t")
+    train(*small_job, *SAVED, "--data", "parts", "--rounds", 4)
+    assert report()["resumed_from"] == 3
+
+
+def test_a_folder_that_cannot_serve_is_refused(small_job):
+    assert "cannot make the folder" in refusal("train", *small_job, "--checkpoint-dir", "train.csv")
+    save(make_table(50), "parts/a.csv")
+    assert "become part of" in refusal("train", "--data", "parts", "--checkpoint-dir", "parts")
+
+
+def on_a_small_disk(script, *args):
+    """The folder `disk` has 64 KiB, for this command alone."""
+    Path("disk").mkdir()
+    script = f"mount -t tmpfs -o size=64k none disk && {script}"
+    return Process("unshare", "-Urm", "sh", "-c", script, "sh", TREERING, "train", *args)
+
+
+def test_a_full_disk_costs_checkpoints_but_not_the_model(small_job):
+    expected = train(*small_job).model
+    run = on_a_small_disk('"$@"', *small_job, "--checkpoint-dir", "disk", "--workers", 2).finish()
+    assert run.stderr.count("No space left") == 1
+    assert Path("model.json").read_bytes() == expected
+
+
+def test_a_model_that_does_not_fit_leaves_the_old_one_and_the_checkpoint(small_job):
+    script = 'echo old >disk/m.json; "$@"; status=$?; ls -A disk; cat disk/m.json; exit $status'
+    run = on_a_small_disk(script, *small_job, *SAVED, "--model", "disk/m.json", "--workers", 2)
+    assert "No space left" in run.finish(status=1).stderr
+    assert run.stdout.endswith("\nm.json\nold\n")
+    train(*small_job, *SAVED)
+    assert report()["resumed_from"] == 100
+
+
+def stored_job():
+    rows = (f"{i * 7 % 23},{'abcdef'[i % 6]},{i % 5 or ''},{i * i % 11}\n" for i in range(60))
+    Path("train.csv").write_text("x,kind,gappy,label\n" + "".join(rows))
+    return ["--data", "train.csv", "--report", "run.json", "max_depth=2", *SAVED]
+
+
+def test_a_checkpoint_of_format_1_still_opens():
+    """The stored files are never made anew: they stand for those that users have."""
+    Path("saved").mkdir()
+    shutil.copy(STORED / "format-1.checkpoint", "saved/round-000003.checkpoint")
+    assert train(*stored_job(), "--rounds", 3).model == (STORED / "format-1.json").read_bytes()
+    train(*stored_job(), "--rounds", 5)
+    assert report()["resumed_from"] == 3
