@@ -65,6 +65,9 @@ enum class Move : std::uint8_t {
   kRestartTracker,
   kSendAnything,
   kHearAnything,
+  kFail,
+  kBeat,
+  kDialWithAnyStanding,
   kCount,
 };
 
@@ -86,10 +89,11 @@ class Job {
     const std::uint32_t generation = worker.membership.assignment().generation;
     switch (move) {
       case Move::kStart: return start(slot, below(3));
-      case Move::kDial:
-        hang_up(worker);
-        worker.connection = ++last_id_;
-        return send(worker, worker.membership.greeting({"host", 1}, now_));
+      case Move::kDial: return dial(worker, std::nullopt);
+      case Move::kDialWithAnyStanding: return dial(worker, script_.next<message::Standing>());
+      case Move::kFail:
+        return send(worker, message::Failed{{static_cast<int>(below(3)), "it\nfailed"}});
+      case Move::kBeat: return send(worker, message::Heartbeat{static_cast<double>(below(3))});
       case Move::kHangUp: return hang_up(worker);
       case Move::kExit: return report_exit(slot);
       case Move::kBreak: return send(worker, message::Broken{generation, "a link broke"});
@@ -132,6 +136,14 @@ class Job {
                                      .attempt = attempt,
                                      .process = ++last_id_,
                                      .can_shrink = slot + 1 < kSlots})};
+  }
+
+  void dial(Worker& worker, const std::optional<message::Standing>& forged) {
+    hang_up(worker);
+    worker.connection = ++last_id_;
+    message::Join join = worker.membership.greeting({"host", 1}, now_);
+    if (forged) join.standing = forged;
+    send(worker, join);
   }
 
   void send(Worker& worker, const WorkerMessage& outgoing) {
