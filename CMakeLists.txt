@@ -43,6 +43,8 @@ if(TREERING_SANITIZE)
   add_cxx_options(-fsanitize=${TREERING_SANITIZE} -fno-sanitize-recover=all)
   # Instrumented code draws false warnings of this kind from GCC.
   add_cxx_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  # ThreadSanitizer does not model the fences in Asio, which guard nothing of ours.
+  add_cxx_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${TREERING_SANITIZE})
 endif()

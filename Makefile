@@ -36,12 +36,17 @@ test: python-test cuda build
 	ctest --preset release -j $(JOBS)
 	$(VENV)/bin/pytest
 
-# The tests again, under AddressSanitizer and UndefinedBehaviorSanitizer.
+# The tests again under AddressSanitizer and UndefinedBehaviorSanitizer, the collective's under
+# ThreadSanitizer (less the huge buffers, whose shadow would not fit), and a long simulation.
 test-full: test
 	cmake --preset sanitize
 	cmake --build --preset sanitize -j $(JOBS)
 	ctest --preset sanitize -j $(JOBS)
 	TREERING_BUILD=build/sanitize $(VENV)/bin/pytest
+	cmake --preset threads
+	cmake --build --preset threads -j $(JOBS)
+	build/threads/treering-engine-tests --gtest_filter='-Huge.*'
+	TREERING_SEEDS=100000 build/treering-simulation
 
 lint: python-lint cuda configure
 	@echo clang-format; $(VENV)/bin/clang-format --dry-run --Werror $(CXX_FILES)

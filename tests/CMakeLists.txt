@@ -30,6 +30,8 @@ add_executable(treering-drill programs/drill.cc)
 target_link_libraries(treering-drill PRIVATE treering::rabit)
 set_target_properties(treering-drill PROPERTIES CXX_STANDARD 11)
 
+add_subdirectory(fuzz)
+
 # Preloaded into workers by the system tests, to kill them at chosen system calls.
 add_library(kill_switch MODULE system/kill_switch.cc)
 target_link_libraries(kill_switch PRIVATE ${CMAKE_DL_LIBS})

@@ -126,7 +126,6 @@ void Tracker::admit(ConnectionId connection, const message::Join& request) {
             .returning = member.state == State::kGivenUp};
   member.peer.task = request.task;
   tasks_[connection] = request.task;
-  membership_changed_ = true;
   if (options_.min_workers == 0) options_.min_workers = request.min_workers;
   if (!first_join_ && generation_ == 0) job_start_ = now_;
   first_join_ = first_join_.value_or(now_);
@@ -141,6 +140,7 @@ void Tracker::admit(ConnectionId connection, const message::Join& request) {
   } else if (generation_live_ && std::ranges::any_of(members_, out_of_step)) {
     end_generation();
   }
+  membership_changed_ = !generation_live_;
   advance();
 }
 

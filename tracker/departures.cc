@@ -12,6 +12,7 @@ namespace {
 
 // How long a process that has closed its connection may take to say why and exit.
 constexpr double kExitSeconds = 5;
+constexpr double kRedialSeconds = 8;  // for all to be back, once the first is
 constexpr std::size_t kMaxFenced = 1U << 16;
 
 std::string describe_exit(const event::Exited& exited) {
@@ -95,8 +96,9 @@ void Tracker::check_isolation() {
   const auto [silence, rejoin] = options_.timeouts;
   if (launched() || tasks_.size() < 2 || now_ - last_heard_ < silence / 2) return;
   if (now_ - last_heard_ > silence + rejoin) return;
+  const double grace = std::max(silence / 2, kRedialSeconds);
   for (Member& member : members_) {
-    if (member.connected()) member.heard = std::max(member.heard, now_ - silence / 2);
+    if (member.connected()) member.heard = std::max(member.heard, now_ - silence + grace);
   }
 }
 

@@ -13,6 +13,8 @@ namespace {
 // heartbeats are then still in the sockets, so that time must not count against them.
 constexpr double kLongestStep = 5 * Tracker::kTickSeconds;
 constexpr int kMaxBreaksWithoutLoss = 5;
+constexpr double kPauseStep = 0.1;
+constexpr double kLongestPause = 2;
 constexpr std::size_t kMaxTopics = 1024;
 constexpr double kWaitHoldsSeconds = 3;  // a few heartbeats
 constexpr std::size_t kRanksNamed = 8;
@@ -55,6 +57,7 @@ void Tracker::on(const event::Tick& /*tick*/) {
     }
   }
   if (!ended_) name_slow_workers();
+  if (!ended_ && next_try_) advance();
 }
 
 void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
@@ -156,27 +159,33 @@ void Tracker::advance() {
   }
 }
 
+// With nobody lost, the network is at fault. It gets the timeout to mend, and pauses that grow.
 bool Tracker::may_link_again() {
   if (std::exchange(membership_changed_, false)) {
     breaks_without_loss_ = 0;
     return true;
   }
-  const bool lasted = now_ - generation_start_ > 4 * options_.timeouts.silence;
-  breaks_without_loss_ = lasted ? 1 : breaks_without_loss_ + 1;
+  if (next_try_) return now_ >= *next_try_;
+  if (now_ - generation_start_ > 4 * options_.timeouts.silence) breaks_without_loss_ = 0;
+  if (++breaks_without_loss_ == 1) first_break_ = now_;
   if (breaks_without_loss_ < kMaxBreaksWithoutLoss) {
     notify(break_cause_ + "; linking up again");
-    return true;
+  } else if (now_ - first_break_ > options_.timeouts.silence) {
+    fail_job(
+        {kExitFailed, fmt::format("all workers are alive, but their links failed {} times in a "
+                                  "row\n  cause: {}\n  next: check the network and firewalls "
+                                  "between the workers",
+                                  breaks_without_loss_, break_cause_)});
+    return false;
   }
-  fail_job({kExitFailed, fmt::format("all workers are alive, but their links failed {} times in a "
-                                     "row\n  cause: {}\n  next: check the network and firewalls "
-                                     "between the workers",
-                                     breaks_without_loss_, break_cause_)});
-  return false;
+  next_try_ = now_ + std::min(kPauseStep * (breaks_without_loss_ - 1), kLongestPause);
+  return now_ >= *next_try_;
 }
 
 void Tracker::start_generation() {
   generation_live_ = true;
   generation_start_ = now_;
+  next_try_.reset();
   message::Assignment assignment{.job = job_,
                                  .tracker = id_,
                                  .generation = ++generation_,

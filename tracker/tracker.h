@@ -187,6 +187,8 @@ class Tracker {
   std::string break_cause_;
   bool membership_changed_ = true;
   int breaks_without_loss_ = 0;
+  double first_break_ = 0;  // of those
+  std::optional<double> next_try_;
   std::string last_position_;
 
   std::uint64_t lines_shown_ = 0;

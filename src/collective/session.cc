@@ -64,7 +64,8 @@ bool Session::fail_job(const Failure& failure) { return tracker_ && tracker_->fa
 
 void Session::print_line(std::uint64_t number, const std::string& text) {
   next_line_ = number + 1;
-  if (!tracker_ || !tracker_->send(message::Line{number, text})) write_stdout(text + "\n");
+  if (!tracker_ || !tracker_->send(message::Line{number, text}))
+    write_stdout(printable(text) + "\n");
 }
 
 void Session::notice(const std::string& topic, const std::string& text) {

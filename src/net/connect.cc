@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -23,6 +24,8 @@ using Nonce = std::array<unsigned char, 16>;
 
 constexpr std::array<char, 8> kMagic = {'t', 'r', 'e', 'e', 'r', 'n', 'g', 2};
 constexpr double kHandshakeSeconds = 30;
+// A crowd must not push out workers that are about to answer. It waits in the backlog this long.
+constexpr double kSafeSeconds = 0.25;
 
 // The listener sends a Challenge, the dialler a Response, and the listener its own proof, which is
 // all zeros for a refusal.
@@ -121,6 +124,9 @@ class Answering : public Handshake {
     send(challenge_, [=, this] { receive(response_, [=, this] { judge(on_caller); }); });
   }
 
+  bool proved() const { return verdict_ != Token::Proof{}; }
+  double age() const { return seconds_between(began_); }
+
  private:
   void judge(const std::function<void(Descriptor, Caller)>& on_caller) {
     if (!token_.accepts(response_.proof, transcript(Side::kDialler).bytes())) {
@@ -129,6 +135,8 @@ class Answering : public Handshake {
     verdict_ = token_.prove(transcript(Side::kListener).bytes());
     send(verdict_, [=, this] { on_caller(release(), response_.caller); });
   }
+
+  Clock::time_point began_ = Clock::now();
 };
 
 class Dialling : public Handshake {
@@ -185,23 +193,34 @@ struct Listener {
   tcp::acceptor acceptor;
   Token token;
   std::function<void(Descriptor, Caller)> on_caller;
-  std::deque<std::weak_ptr<Handshake>> pending;
+  std::deque<std::weak_ptr<Answering>> pending;  // those that may yet be strangers
 };
 
+// Strangers must leave descriptors for links and files.
+std::size_t most_pending() {
+  rlimit files{};
+  if (::getrlimit(RLIMIT_NOFILE, &files) != 0) return kMaxPendingHandshakes;
+  return std::clamp<std::size_t>(files.rlim_cur / 4, 1, kMaxPendingHandshakes);
+}
+
 void accept_next(const std::shared_ptr<Listener>& self) {
-  self->acceptor.async_accept([self](std::error_code error, tcp::socket socket) {
+  const auto again = [self] { accept_next(self); };
+  auto& pending = self->pending;
+  std::erase_if(pending, [](const auto& one) { return one.expired() || one.lock()->proved(); });
+  if (pending.size() >= most_pending()) {
+    // Workers answer at once, so the oldest is the likeliest stranger.
+    const std::shared_ptr<Answering> oldest = pending.front().lock();
+    if (oldest->age() < kSafeSeconds) return self->reactor.after(0.01, again);
+    oldest->give_up("too many handshakes");
+    pending.pop_front();
+  }
+  self->acceptor.async_accept([self, again](std::error_code error, tcp::socket socket) {
     // Most likely we are out of descriptors, which takes a moment to change.
-    if (error) return self->reactor.after(0.05, [self] { accept_next(self); });
-    std::erase_if(self->pending, [](const auto& handshake) { return handshake.expired(); });
-    if (self->pending.size() >= kMaxPendingHandshakes) {
-      // Workers answer at once, so the oldest is the likeliest stranger.
-      self->pending.front().lock()->give_up("too many handshakes");
-      self->pending.pop_front();
-    }
+    if (error) return self->reactor.after(0.05, again);
     const auto handshake = std::make_shared<Answering>(std::move(socket), self->token);
     self->pending.push_back(handshake);
     handshake->start(self->on_caller);
-    accept_next(self);
+    again();
   });
 }
 

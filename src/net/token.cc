@@ -37,7 +37,10 @@ std::string private_secret() {
              path.string(), system_message(cause));
     }
   }
-  return read_file(path, 4096);
+  std::string secret = read_file(path, 4096);
+  while (secret.ends_with('\n')) secret.pop_back();  // as $(cat secret) does
+  if (secret.empty()) refuse("{} is empty; remove it, and a new secret is made", path.string());
+  return secret;
 }
 
 const unsigned char* as_chars(const void* data) { return static_cast<const unsigned char*>(data); }

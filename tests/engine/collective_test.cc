@@ -208,12 +208,5 @@ TEST(Session, LinksUpAgainAndRecallsWhatAnyRankHolds) {
   for (const auto& value : held) EXPECT_EQ(value, "remembered");
 }
 
-TEST(Session, GivesUpOnLinksThatKeepBreaking) {
-  for (const std::string& error :
-       try_job(2, [](Group& /*group*/) { throw GroupBroken("a bad cable"); })) {
-    EXPECT_TRUE(mentions(error, {"5 times in a row", "a bad cable"}));
-  }
-}
-
 }  // namespace
 }  // namespace treering

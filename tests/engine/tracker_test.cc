@@ -230,8 +230,26 @@ TEST(Tracker, WhenAllFallSilentAtOnceItWaitsAndThenGivesUp) {
   Scenario job(kByHand);
   job.start();
   EXPECT_EQ(job.pass(20, {}), "");
+  EXPECT_EQ(job.pass(6, {10}), "");
   EXPECT_EQ(job.pass(5, {10, 11}), "");
-  EXPECT_TRUE(mentions(job.pass(50, {}), {"end 1"}));
+  EXPECT_TRUE(mentions(job.pass(60, {}), {"end 1"}));
+}
+
+TEST(Tracker, LinksThatKeepFailingEndTheJobOnlyAfterTheTimeout) {
+  Scenario job(kByHand);
+  job.start();
+  std::uint32_t generation = 1;
+  double seconds = 0;
+  for (std::string said; !mentions(said, {"end 1: all workers are alive", "a bad cable"});) {
+    said = job.say(10, message::Broken{generation, "a bad cable"});
+    said += job.say(11, message::Broken{generation++, "a bad cable"});
+    for (; !mentions(said, {"<- rank 0"}) && !mentions(said, {"end 1"}); seconds += 0.1) {
+      ASSERT_LT(seconds, 5);
+      said += job.pass(0.05, {10, 11});
+    }
+  }
+  EXPECT_GT(seconds, 3);
+  EXPECT_LT(generation, 15U);
 }
 
 TEST(Tracker, RefusesWorkersOfAnotherShapeOrVersion) {

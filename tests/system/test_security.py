@@ -14,7 +14,9 @@ from pathlib import Path
 import psutil
 import pytest
 from harness import (
+    BUILD,
     PATIENCE,
+    Process,
     make_table,
     refusal,
     report,
@@ -353,3 +355,14 @@ def test_twenty_jobs_at_once_keep_to_themselves():
     for nth, job in enumerate(jobs):
         assert Path(f"{nth}.pipe").read_bytes() == train(*options(nth)).model
         assert "lost" not in job.finish().stderr
+
+
+def test_an_empty_secret_is_refused_and_a_line_end_is_no_part_of_one():
+    secret = Path("config/treering/secret")
+    secret.parent.mkdir(parents=True)
+    secret.write_text("\n")
+    assert "is empty" in treering("tracker", "--workers", 1).finish(status=2).stderr
+    secret.write_text("abc\n")
+    tracker, variables = start_tracker(1)
+    Process(BUILD / "treering-drill", DMLC_TASK_ID=0, TREERING_TOKEN="abc", **variables).finish()
+    tracker.finish()
