@@ -1,5 +1,6 @@
 #include "tracker/launcher.h"
 
+#include <algorithm>
 #include <csignal>
 #include <map>
 #include <memory>
@@ -14,6 +15,8 @@ namespace {
 
 // How long processes get to end by themselves: after SIGTERM, or after their worker has exited.
 constexpr double kGraceSeconds = 3;
+// After SIGTERM, for workers that then write a checkpoint.
+constexpr double kSavingSeconds = 26;
 // And then for what is left in their pipes, which a process that escaped may hold open.
 constexpr double kDrainSeconds = 1;
 constexpr double kTidySeconds = 0.02;
@@ -146,7 +149,7 @@ class Launcher {
     server_.halt();
     stop(kExitAfterSignal + signal);
     // Even if nobody reads our output.
-    reactor_.after(kGraceSeconds + kDrainSeconds, [this] { reactor_.stop(); });
+    reactor_.after(seconds_to_stop() + kDrainSeconds, [this] { reactor_.stop(); });
   }
 
   void stop(int status) {
@@ -154,7 +157,14 @@ class Launcher {
     if (status == 0) return;
     children_.signal_all(SIGTERM);
     children_.signal_all(SIGCONT);
-    reactor_.after(kGraceSeconds, [this] { children_.signal_all(SIGKILL); });
+    reactor_.after(seconds_to_stop(), [this] { children_.signal_all(SIGKILL); });
+  }
+
+  double seconds_to_stop() const {
+    const auto saves = [](const std::string& word) {
+      return word.find("--checkpoint-dir") != std::string::npos;
+    };
+    return std::ranges::any_of(program_.words, saves) ? kSavingSeconds : kGraceSeconds;
   }
 
   ChildProcesses children_;

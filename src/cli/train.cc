@@ -54,6 +54,12 @@ class TrainingWorker {
  public:
   TrainingWorker(const TrainCommand& command, Session& session)
       : command_(command), session_(session), gpus_(command.params.gpus) {}
+  TrainingWorker(const TrainingWorker&) = delete;
+  TrainingWorker& operator=(const TrainingWorker&) = delete;
+  // While a stop signal would still wait for it.
+  ~TrainingWorker() {
+    if (checkpoints_) checkpoints_->save_now();
+  }
 
   void work(Group& group) {
     speaks_ = group.rank() == 0;
@@ -85,7 +91,7 @@ class TrainingWorker {
     const Params& params = command_.params;
     ThreadPool& pool = pool_ ? *pool_ : pool_.emplace(session_.threads_for(params.nthread));
     Loader& loader = loader_ ? *loader_ : loader_.emplace(command_.data, pool);
-    if (trainer_ && loader.would_read_again(group)) trainer_->drop_rows();
+    if (loader.regroup(group) && trainer_) trainer_->drop_rows();
     gpus_.place(group);
     warn("device", gpus_.warning());
     loader.load(group, std::max<std::size_t>(gpus_.count(), 1));

@@ -35,7 +35,10 @@ bool Group::begin(Call call, std::span<std::byte> data, const Reducer& reducer,
                            .call = call,
                            .op = reducer.op,
                            .kind = reducer.kind};
-  if (size() == 1) return true;
+  if (size() == 1) {
+    if (generation_ > 0) mesh_.check(0);  // it never waits, which is when others hear the tracker
+    return true;
+  }
   const bool small = data.size() <= kSmallBytes;
   recursive_doubling(mesh_, header, small ? data : data.first(0), reducer, scratch_);
   return small;

@@ -17,7 +17,7 @@ Session::Work Replay::recovering(const Session::Work& work) {
       if (recovered_ != group.generation()) recover(group);
       work(group);
     } catch (const GroupBroken& broken) {
-      if (history_.value().may_recover()) throw;
+      if (size_ == 1 || history_.value().may_recover()) throw;
       session_.give_up(fmt::format("{}, and {}", broken.what(), kNoLog));
     }
   };

@@ -29,9 +29,14 @@ std::vector<std::string> checked_classes(std::vector<std::string> names) {
 
 }  // namespace
 
+bool Loader::regroup(const Group& group) {
+  if (group.tasks() == division_.tasks) return false;
+  divide_anew(group.tasks());
+  return true;
+}
+
 void Loader::load(Group& group, std::size_t strength) {
   check_together(group, [&] { open_sources(); });
-  if (would_read_again(group)) divide_anew(group.tasks());
   recall_or_compute(group, division_.strengths, [&] { return group.allgather_values(strength); });
   const Agreement& agreement = recall_or_compute(group, agreement_, [&] { return agree(group); });
   const Shares& shares = recall_or_compute(group, division_.shares, [&] {

@@ -31,11 +31,13 @@ class Loader {
   Loader(LoadRequest request, ThreadPool& pool) : request_(std::move(request)), pool_(pool) {}
 
   // Collective. Call it again in each generation: it passes on to newcomers what was agreed, and
-  // reads again only if the group has other tasks. Files are shared out in proportion to
+  // reads only what `regroup` has asked for. Files are shared out in proportion to
   // `strength`.
   void load(Group& group, std::size_t strength = 1);
 
-  bool would_read_again(const Group& group) const { return group.tasks() != division_.tasks; }
+  // Before `load`, in each generation. Returns whether the rows taken so far are no longer this
+  // worker's share, because the group has other tasks. If so, new ones are sure to follow.
+  bool regroup(const Group& group);
 
   // After `load`: the rows, if it has read new ones.
   std::optional<TrainingData> take() { return std::exchange(data_, std::nullopt); }

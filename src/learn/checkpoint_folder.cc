@@ -50,7 +50,6 @@ CheckpointFolder::~CheckpointFolder() {
   }
   changed_.notify_one();
   thread_.join();
-  save_now();
 }
 
 std::string CheckpointFolder::file_for(std::uint64_t rounds) const {

@@ -46,6 +46,11 @@ void Trainer::synchronise(Group& group) {
   const StandardFloatMode mode;
   const Plan& plan = recall_or_compute(group, plan_, [&] { return make_plan(group); });
   catch_up(group);
+  // Whatever went wrong before, rows must never go missing in silence.
+  const auto rows =
+      group.allreduce_value<std::uint64_t>(data_.sets[0].rows(), sum_of<std::uint64_t>());
+  if (rows != training_rows())
+    fail("the workers hold {} of the job's {} rows", rows, training_rows());
   if (!device_) {
     device_ = make_device_({data_, plan.layout, params_, plan.base_score.size(),
                             histogram_limits(params_, plan.layout, training_rows())});

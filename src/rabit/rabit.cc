@@ -49,7 +49,10 @@ bool IsDistributed() { return worker::job().distributed(); }
 std::string GetProcessorName() { return treering::host_name(); }
 int VersionNumber() { return static_cast<int>(worker::job().version()); }
 
-void TrackerPrint(const std::string& message) { worker::job().print(message); }
+void TrackerPrint(const std::string& message) {
+  // Rabit's tracker logs each message as a line.
+  worker::job().print(IsDistributed() && !message.ends_with('\n') ? message + '\n' : message);
+}
 
 int LoadCheckPoint(Serializable* global, Serializable* local) {
   worker::restart_count();

@@ -3,6 +3,7 @@
 import itertools
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -127,12 +128,13 @@ def test_with_restarts_used_up_the_job_fails_and_keeps_the_old_model(long_job):
     assert not job.descendants()
 
 
-def test_a_replacement_started_by_hand(long_job):
+def test_a_replacement_started_by_hand_long_after_the_timeout(long_job):
     args, reference = long_job
-    tracker, variables, workers = start_by_hand(args)
+    tracker, variables, workers = start_by_hand(args, "--timeout", 3)
     workers[0].process.terminate()
     workers[0].finish(status=143)
     tracker.wait_for("waiting up to 600 s for a replacement")
+    time.sleep(10)
     for process in (treering("train", *args, DMLC_TASK_ID=0, **variables), workers[1], tracker):
         process.finish()
     assert Path("model.json").read_bytes() == reference.model

@@ -357,7 +357,8 @@ def test_twenty_jobs_at_once_keep_to_themselves():
         assert "lost" not in job.finish().stderr
 
 
-def test_an_empty_secret_is_refused_and_a_line_end_is_no_part_of_one():
+def test_an_empty_secret_is_refused_and_a_line_end_is_no_part_of_one(monkeypatch):
+    monkeypatch.delenv("TREERING_TOKEN")
     secret = Path("config/treering/secret")
     secret.parent.mkdir(parents=True)
     secret.write_text("\n")

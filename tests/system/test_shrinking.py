@@ -1,10 +1,21 @@
 """Training on with fewer workers, and with more again."""
 
 import re
+import signal
 from pathlib import Path
 
 import pytest
-from harness import BUILD, make_table, refusal, report, save, start_by_hand, train, treering
+from harness import (
+    BUILD,
+    make_table,
+    refusal,
+    report,
+    save,
+    start_by_hand,
+    train,
+    treering,
+    wait_until,
+)
 
 SHRINKING = ["--max-restarts", 0, "--min-workers", 2]
 
@@ -74,6 +85,30 @@ def test_a_worker_that_returns_takes_its_share_back_unless_its_rows_differ(long_
     assert Path("model.json").read_bytes() == reference.model
     assert tracker.stdout.endswith(reference.stdout)
     assert report()["rows_by_rank"] == pytest.approx([6667] * 3, abs=50)
+
+
+def test_a_lone_survivor_outlasts_returners_that_fail_at_any_moment():
+    args = ["--data", save(make_table(2000)), "max_depth=2", "--rounds"]
+    options = ["--min-workers", 1, "--rejoin-timeout", 3]
+    tracker, variables, workers = start_by_hand([*args, 10**6], *options)
+    workers[1].process.kill()
+    tracker.wait_for("going on with 1 worker")
+
+    def returner(*more, **switch):
+        return treering("train", *args, 10**6, *more, DMLC_TASK_ID=1, **variables, **switch)
+
+    assert "cannot open" in returner("--data", "typo.csv").finish(status=2).stderr
+    for nth in range(3, 60, 2):
+        seen = tracker.stderr.count("recovered")
+        kill = {"LD_PRELOAD": BUILD / "libkill_switch.so", "KILL_AT": f"1:0:send:{nth}"}
+        returner(DMLC_NUM_ATTEMPT=0, **kill).finish(status=-signal.SIGKILL)
+        wait_until(lambda seen=seen: tracker.stderr.count("recovered") > seen)
+        if "waiting up to" in tracker.stderr.split("returns to")[-1]:
+            break  # it got through start-up
+    rounds = len(tracker.scores("train-rmse")) + 5
+    tracker.wait_for(rf"^\[{rounds}\]")
+    workers[0].process.kill()
+    assert tracker.scores("train-rmse")[:rounds] == train(*args, rounds).scores("train-rmse")
 
 
 def test_data_that_changes_under_the_survivors_is_an_error(long_job):
