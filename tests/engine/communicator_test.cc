@@ -16,7 +16,7 @@ struct Count : dmlc::Serializable {
   void Save(dmlc::Stream* out) const override { out->Write(value); }
 };
 
-struct Death {};
+struct Death : std::exception {};
 
 // A worker that throws Death vanishes, and is started again.
 void run_program(std::uint32_t workers, const std::function<void(Communicator&)>& program,

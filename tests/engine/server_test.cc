@@ -17,11 +17,11 @@ namespace {
 // Joins, and finishes at once, without any links to its peers.
 class IdleWorker {
  public:
-  IdleWorker(Reactor& reactor, const Address& tracker, const Token& token, std::uint32_t task,
+  IdleWorker(Reactor& reactor, Address tracker, const Token& token, std::uint32_t task,
              std::size_t& left)
       : membership({.version = std::string(version()), .task = task, .process = random_id()}),
         reactor_(reactor),
-        tracker_(tracker),
+        tracker_(std::move(tracker)),
         token_(token),
         left_(left) {
     connect();

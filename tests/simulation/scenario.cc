@@ -67,8 +67,7 @@ class Scenario {
     world_.now += Tracker::kTickSeconds;
     if (world_.now > kLongestJob) throw Violation("the job did not end");
     if (faults_left_ > 0 && !ended_ && !processes_.empty() && world_.chance(0.04)) inject();
-    if (world_.now >= partition_until_)
-      std::fill(world_.cut_off.begin(), world_.cut_off.end(), false);
+    if (world_.now >= partition_until_) world_.cut_off.assign(world_.cut_off.size(), false);
     if (tracker_returns_ && world_.now >= *tracker_returns_) start_tracker();
     while (!starts_.empty() && starts_.begin()->first <= world_.now) {
       start(starts_.extract(starts_.begin()).mapped());
