@@ -52,16 +52,20 @@ def compare(workload: Workload, folder: Path, args: argparse.Namespace) -> None:
                 losses[run] = (
                     f"{logloss(labels, run.predict(folder, x)):.5f}" if can_predict else ""
                 )
+        # The repeats go to the race that matters.
+        best = min(seconds[run][0] for run in runs if run != ours[0])
+        runs = [run for run in runs if run == ours[0] or seconds[run][0] < 2 * best]
     if len(digests) > 1:
         raise SystemExit("treering's models differ between runs or devices")
 
-    print(f"{workload}; {threads} threads; medians of {len(seconds[ours[0]])}")
-    print("trainer          device seconds  lowest highest  / treering  test logloss")
+    print(f"{workload}; {threads} threads")
+    print("trainer          device runs  median  lowest highest  / treering  test logloss")
     for run, times in seconds.items():
         median = statistics.median(times)
         ratio = median / statistics.median(seconds[ours[0]])
         print(
-            f"{run.trainer:16} {run.device:6} {median:7.2f} {min(times):7.2f} {max(times):7.2f}"
+            f"{run.trainer:16} {run.device:6} {len(times):4} {median:7.2f} {min(times):7.2f}"
+            f" {max(times):7.2f}"
             f" {ratio:11.2f} {losses[run]:>13}",
             flush=True,
         )

@@ -19,7 +19,7 @@ from gpu_machine import CheckError, Machine, NotRunError
 from gpu_steps import Step, Steps
 
 LIMIT_SECONDS = 570
-STEP_SECONDS = 200  # so that one step that hangs leaves time for the others
+STEP_SECONDS = 160  # so that one step that hangs leaves time for the others
 
 
 class Report:

@@ -23,6 +23,8 @@ LAYOUTS = ["1,1,1,1", "2,2", "1,3", "4"]
 NOTE_PID = "echo $$ >pid.$DMLC_TASK_ID"
 OWN_HOST = "export NCCL_HOSTID=worker-$DMLC_TASK_ID"
 ONE_GPU_TESTS = "GpuDevice.*:GpuWalker.*"
+# racecheck is too slow for all of them. These use shared memory in every way that the kernels do.
+RACE_TESTS = "GpuDevice.*AcrossTiles*:GpuDevice.*SharedMemory:GpuDevice.*ManyCategories"
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -57,22 +59,20 @@ class Steps:
         for tool in [] if self.machine.simulated else ["racecheck", "memcheck", "synccheck"]:
             steps[f"compute-sanitizer {tool}"] = partial(self.sanitizer, tool)
         steps["tests of CUB and arithmetic"] = partial(self.tests, "treering-cuda-tests", "*")
-        steps["tests without NCCL"] = partial(self.tests, "treering-gpu-tests", "-*/nccl")
         for layout in [*LAYOUTS, "2,0,1"]:
             steps[f"GPUs {layout} over tcp"] = partial(self.layout, layout, "tcp")
         return steps
 
     def in_turn(self) -> dict[str, Step]:
-        """NCCL's kernels spin, so these are slow beside others. Timing needs an idle machine."""
-        steps: dict[str, Step] = {}
+        """Processes take turns on a GPU, which slows NCCL and the many small trainings."""
+        steps: dict[str, Step] = {} if self.machine.simulated else {"timing": self.timing}
         for layout in LAYOUTS:
             steps[f"GPUs {layout} over nccl"] = partial(self.layout, layout, "nccl")
         for layout in ["1,1,1,1", "1,3"]:
             steps[f"GPUs {layout} with a kill"] = partial(self.kill, layout)
         steps["tests over NCCL"] = partial(self.tests, "treering-gpu-tests", "*/nccl")
         steps["example of allreduce"] = self.example
-        if not self.machine.simulated:
-            steps["timing"] = self.timing
+        steps["tests without NCCL"] = partial(self.tests, "treering-gpu-tests", "-*/nccl")
         return steps
 
     def arguments(self) -> Command:
@@ -94,7 +94,8 @@ class Steps:
         return count_passes(self.machine.run(folder, command, variables))
 
     def sanitizer(self, tool: str, folder: Path) -> str:
-        tests = [self.machine.program("treering-gpu-tests"), f"--gtest_filter={ONE_GPU_TESTS}"]
+        pattern = RACE_TESTS if tool == "racecheck" else ONE_GPU_TESTS
+        tests = [self.machine.program("treering-gpu-tests"), f"--gtest_filter={pattern}"]
         places = f"{os.environ.get('PATH', '')}:/usr/local/cuda/bin"
         if not (sanitizer := shutil.which("compute-sanitizer", path=places)):
             raise NotRunError("compute-sanitizer is not on the PATH")
@@ -151,7 +152,7 @@ class Steps:
         program = self.machine.program("treering")
         if find_spec("numpy") and find_spec("scipy"):
             script = Path(__file__).resolve().parents[1] / "benchmarks" / "compare_gpu.py"
-            seconds = min(self.machine.deadline - time.monotonic() - 30, 150) / 2
+            seconds = min(self.machine.deadline - time.monotonic() - 30, 200) / 2
             command = [sys.executable, "-B", script, "--build", self.machine.build]
             return "\n" + self.machine.run(folder, [*command, "--seconds", seconds], {})
         times = []
