@@ -1,143 +1,160 @@
-#include "model/dump.h"
+#include "model/tree_dump.h"
 
 #include <fmt/format.h>
 
-#include "base/text.h"
-#include "model/json.h"
+#include <cmath>
+
 #include "model/tree_walk.h"
 
 namespace treering {
 namespace {
 
-std::string json_string(const std::string& text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-std::string dot_string(const std::string& text) {
+std::string escaped(std::string_view text) {
+  constexpr std::string_view kSpecial = "\"\\\b\f\n\r\t";
+  constexpr std::string_view kLetters = "\"\\bfnrt";
   std::string out;
   for (const char c : text) {
-    if (c == '"' || c == '\\') out += '\\';
-    out += c == '&' ? "&amp;" : std::string(1, c);
+    if (const std::size_t at = kSpecial.find(c); at != std::string_view::npos) {
+      out += {'\\', kLetters[at]};
+    } else if (static_cast<unsigned char>(c) < ' ') {
+      out += fmt::format("\\u{:04x}", static_cast<unsigned>(c));
+    } else {
+      out += c;
+    }
   }
   return out;
 }
 
-class TreeDumper {
- public:
-  TreeDumper(const Schema& schema, const Tree& tree, bool with_stats, std::string& out)
-      : schema_(schema), tree_(tree), with_stats_(with_stats), out_(out) {}
+std::string digits(float value) { return fmt::format("{:.9g}", static_cast<double>(value)); }
 
-  void text() {
+class Printer {
+ public:
+  Printer(const Tree& tree, const TreeDumpOptions& options) : tree_(tree), options_(options) {}
+
+  std::string text() {
     walk_tree(tree_, [&](std::uint32_t id, const Node& node, std::size_t depth) {
-      out_.append(std::min(depth, kMaxIndent), '\t');
+      if (!is_indicator(node)) out_.append(std::min(depth, kMaxIndent), '\t');
       if (node.is_leaf()) {
         add("{}:{}", id, label(node));
+      } else if (is_indicator(node)) {
+        add("{}:[{}] yes={},no={}", id, label(node), present_child(node), missing_child(node));
       } else {
         add("{}:[{}] yes={},no={},missing={}", id, label(node), yes_child(node), no_child(node),
             missing_child(node));
       }
-      add("{}\n", stats(node, ","));
+      add("{}\n", stats(node, ','));
     });
+    return std::move(out_);
   }
 
-  void json() {
+  std::string json() {
+    const auto indent = [&](std::size_t depth) {
+      out_.append(2 * std::min(depth + 1, kMaxIndent), ' ');
+    };
     walk_tree(
         tree_,
         [&](std::uint32_t id, const Node& node, std::size_t depth) {
-          if (out_.back() == '}') out_ += ',';
-          add("\n{:{}}{{ \"nodeid\": {}", "", 2 * std::min(depth + 1, kMaxIndent), id);
-          if (node.is_leaf()) {
-            add(", \"leaf\": {}", node.value);
-          } else {
-            add(R"(, "depth": {}, "split": {}, "split_condition": {}, "yes": {}, "no": {}, "missing": {})",
-                depth, json_string(feature(node)), json_condition(node), yes_child(node),
-                no_child(node), missing_child(node));
-            if (with_stats_) add(", \"gain\": {}", node.gain);
-          }
-          if (with_stats_) add(", \"cover\": {}", node.cover);
-          out_ += node.is_leaf() ? " }" : ", \"children\": [";
+          if (depth > 0) out_ += out_.back() == '}' ? ", \n" : "\n";
+          indent(depth);
+          add(R"({{ "nodeid": {}, )", id);
+          if (!node.is_leaf()) return json_split(node, depth);
+          add(R"("leaf": {} )", digits(node.value));
+          if (options_.with_stats) add(R"(, "cover": {} )", digits(node.cover));
+          out_ += '}';
         },
         [&](std::uint32_t /*id*/, std::size_t depth) {
-          add("\n{:{}}]}}", "", 2 * std::min(depth + 1, kMaxIndent));
+          out_ += '\n';
+          indent(depth);
+          out_ += "]}";
         });
+    return std::move(out_);
   }
 
-  void dot() {
-    out_ += "digraph {\n";
+  std::string dot() {
+    const DotStyle& style = options_.dot;
+    add("digraph {{\n    graph [ rankdir=TB ]\n{}", style.graph_lines);
     walk_tree(tree_, [&](std::uint32_t id, const Node& node, std::size_t /*depth*/) {
-      add("  {} [label=\"{}{}\"{}]\n", id, dot_string(label(node)), stats(node, "\\n"),
-          node.is_leaf() ? " shape=box" : "");
+      add("\n    {} [ label=\"{}{}\" {}]\n", id, label(node), stats(node, '\n'),
+          node.is_leaf() ? style.leaf_attributes : style.split_attributes);
       if (node.is_leaf()) return;
-      for (const std::uint32_t child : {yes_child(node), no_child(node)}) {
-        add("  {} -> {} [label=\"{}{}\"]\n", id, child, child == yes_child(node) ? "yes" : "no",
-            child == missing_child(node) ? ", missing" : "");
+      for (const std::uint32_t child : {node.left, node.right}) {
+        const bool missing = child == missing_child(node);
+        add("    {} -> {} [label=\"{}{}\" color=\"{}\"]\n", id, child,
+            child == yes_child(node) ? "yes" : "no", missing ? ", missing" : "",
+            missing ? style.yes_color : style.no_color);
       }
     });
-    out_ += "}\n";
+    return out_ + '}';
   }
 
  private:
+  void json_split(const Node& node, std::size_t depth) {
+    add(R"("depth": {}, "split": "{}", )", depth, name(node));
+    if (is_indicator(node)) {
+      add(R"("yes": {}, "no": {} )", present_child(node), missing_child(node));
+    } else {
+      const std::string condition =
+          node.categorical ? fmt::format("[{}]", fmt::join(tree_.categories_of(node), ", "))
+                           : threshold(node);
+      add(R"("split_condition": {}, "yes": {}, "no": {}, "missing": {} )", condition,
+          yes_child(node), no_child(node), missing_child(node));
+    }
+    if (options_.with_stats)
+      add(R"(, "gain": {}, "cover": {})", digits(node.gain), digits(node.cover));
+    out_ += R"(, "children": [)";
+  }
+
   template <class... Args>
   void add(fmt::format_string<Args...> format, Args&&... args) {
     fmt::format_to(std::back_inserter(out_), format, std::forward<Args>(args)...);
   }
 
-  std::string feature(const Node& node) const {
-    return schema_.names.empty() ? fmt::format("f{}", node.feature) : schema_.names[node.feature];
+  static std::uint32_t present_child(const Node& node) {
+    return node.default_left ? node.right : node.left;
   }
 
-  std::vector<std::string> categories(const Node& node) const {
-    std::vector<std::string> names;
-    for (const std::uint32_t code : tree_.categories_of(node)) {
-      const bool named = schema_.categorical(node.feature) &&
-                         code < schema_.info[node.feature].categories.names.size();
-      names.push_back(named ? schema_.info[node.feature].categories.names[code]
-                            : std::to_string(code));
-    }
-    return names;
+  bool has_type(const Node& node, std::string_view type) const {
+    return !node.is_leaf() && !node.categorical && node.feature < options_.types.size() &&
+           options_.types[node.feature] == type;
+  }
+
+  bool is_indicator(const Node& node) const { return has_type(node, "i"); }
+
+  std::string name(const Node& node) const {
+    return node.feature < options_.names.size() ? escaped(options_.names[node.feature])
+                                                : fmt::format("f{}", node.feature);
+  }
+
+  std::string threshold(const Node& node) const {
+    if (!has_type(node, "int") || options_.format == DumpFormat::kDot) return digits(node.value);
+    return fmt::format("{:.0f}", std::ceil(node.value) + 0.0);
   }
 
   std::string label(const Node& node) const {
-    if (node.is_leaf()) return fmt::format("leaf={}", node.value);
-    if (!node.categorical) return on_one_line(fmt::format("{}<{}", feature(node), node.value));
-    return on_one_line(fmt::format("{}:{{{}}}", feature(node), fmt::join(categories(node), ",")));
+    if (node.is_leaf()) return "leaf=" + digits(node.value);
+    if (is_indicator(node)) return name(node);
+    if (!node.categorical) return fmt::format("{}<{}", name(node), threshold(node));
+    return fmt::format("{}:{{{}}}", name(node), fmt::join(tree_.categories_of(node), ","));
   }
 
-  std::string json_condition(const Node& node) const {
-    if (!node.categorical) return fmt::format("{}", node.value);
-    std::vector<std::string> names = categories(node);
-    for (std::string& name : names) name = json_string(name);
-    return fmt::format("[{}]", fmt::join(names, ", "));
+  std::string stats(const Node& node, char separator) const {
+    if (!options_.with_stats) return "";
+    const std::string gain =
+        node.is_leaf() ? "" : fmt::format("{}gain={}", separator, digits(node.gain));
+    return fmt::format("{}{}cover={}", gain, separator, digits(node.cover));
   }
 
-  std::string stats(const Node& node, std::string_view separator) const {
-    if (!with_stats_) return "";
-    const std::string gain = node.is_leaf() ? "" : fmt::format("{}gain={}", separator, node.gain);
-    return fmt::format("{}{}cover={}", gain, separator, node.cover);
-  }
-
-  const Schema& schema_;
   const Tree& tree_;
-  bool with_stats_;
-  std::string& out_;
+  const TreeDumpOptions& options_;
+  std::string out_;
 };
 
 }  // namespace
 
-std::string dump(const Model& model, DumpFormat format, bool with_stats) {
-  std::string out = format == DumpFormat::kJson ? "[" : "";
-  for (std::size_t i = 0; i < model.trees.size(); ++i) {
-    TreeDumper dumper(model.schema, model.trees[i], with_stats, out);
-    if (format == DumpFormat::kJson) {
-      dumper.json();
-    } else if (format == DumpFormat::kDot) {
-      dumper.dot();
-    } else {
-      out += fmt::format("booster[{}]:\n", i);
-      dumper.text();
-    }
-  }
-  return format == DumpFormat::kJson ? out + "\n]\n" : out;
+std::string dump_tree(const Tree& tree, const TreeDumpOptions& options) {
+  Printer printer(tree, options);
+  if (options.format == DumpFormat::kJson) return printer.json();
+  return options.format == DumpFormat::kDot ? printer.dot() : printer.text();
 }
 
 }  // namespace treering

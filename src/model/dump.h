@@ -1,18 +1,32 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
+// Single trees for programs to read, to the character as XGBoost's `get_dump` gives them.
 
-#include "model/model.h"
+#include <string>
+#include <vector>
+
+#include "model/dump.h"
 
 namespace treering {
 
-enum class DumpFormat : std::uint8_t { kText, kJson, kDot };
+// The last three are put into the graph as they are.
+struct DotStyle {
+  std::string yes_color = "#0000FF";
+  std::string no_color = "#FF0000";
+  std::string graph_lines;
+  std::string split_attributes;
+  std::string leaf_attributes;
+};
 
-// Indenting further would make the dump of a very deep tree quadratic.
-inline constexpr std::size_t kMaxIndent = 100;
+struct TreeDumpOptions {
+  DumpFormat format = DumpFormat::kText;
+  bool with_stats = false;
+  std::vector<std::string> names;  // features beyond these are f0, f1, ...
+  std::vector<std::string> types;  // "int" rounds thresholds up, and "i" leaves them out
+  DotStyle dot;
+};
 
-// The trees for people to read, laid out as XGBoost's `dump_model` does. Categories go by name.
-std::string dump(const Model& model, DumpFormat format, bool with_stats);
+// Categories go by code.
+std::string dump_tree(const Tree& tree, const TreeDumpOptions& options);
 
 }  // namespace treering
