@@ -118,9 +118,7 @@ void run(const std::vector<std::string>& words) {
     if (group.rank() != 0) return;
     session.print_line(0, fmt::format(R"({{"seconds": {}, "set_up": {}, {}, "phases": {}}})",
                                       seconds, set_up, traffic, phases_json(profile)));
-    AtomicFile file(words[3]);
-    file.write(to_json(model));
-    file.commit();
+    write_file(words[3], to_json(model));
   });
 }
 

@@ -58,7 +58,10 @@ class Run:
                 stack.callback(worker.kill)
                 workers.append(worker)
                 if index == 0 and self.workers > 1 and worker.stdout:
-                    order["job"] = json.loads(next(x for x in worker.stdout if x.startswith(b"{")))
+                    line = next((x for x in worker.stdout if x.startswith(b"{")), None)
+                    if line is None:
+                        raise RuntimeError(f"{self} failed before its job began")
+                    order["job"] = json.loads(line)
             outputs = [worker.communicate(timeout=LIMIT_SECONDS)[0] for worker in workers]
         if any(worker.returncode != 0 for worker in workers):
             raise RuntimeError(f"{self} failed")

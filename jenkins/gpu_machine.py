@@ -163,7 +163,7 @@ class Machine:
         try:
             yield Job(process, folder, min(self.deadline, time.monotonic() + self.step_seconds))
         finally:
-            if process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):  # its children may outlive it
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 

@@ -122,7 +122,12 @@ class Checks:
         variables = {"PYTHONPATH": str(self.build / "python"), "CUDA_VISIBLE_DEVICES": ""}
         command = [program, *pods.command[1:]]
         result = subprocess.run(
-            command, cwd=self.data, env=os.environ | variables, capture_output=True, text=True
+            command,
+            cwd=self.data,
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
         )
         if result.returncode != 0:
             raise ClusterError(f"one process alone failed:\n{result.stderr}")

@@ -2,9 +2,8 @@
 
 #include <unistd.h>
 
-#include <filesystem>
-
 #include "base/overloaded.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "tracker/agent_protocol.h"
 #include "tracker/local_workers.h"
@@ -12,7 +11,6 @@
 namespace treering {
 namespace {
 
-constexpr double kTidySeconds = 0.02;
 constexpr double kFirstLease = 60;
 
 class Agent {
@@ -81,11 +79,9 @@ class Agent {
     Environment variables;
     for (const auto& [name, value] : start.variables) variables[name] = value;
     // Programs may lie elsewhere on this host than on the launcher's.
-    std::error_code ignored;
     std::string& path = variables["PATH"];
     for (const std::string& more :
-         {environment_variable("PATH").value_or(""),
-          std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().string()}) {
+         {environment_variable("PATH").value_or(""), own_path().parent_path().string()}) {
       if (!more.empty()) path += (path.empty() ? "" : ":") + more;
     }
     workers_->start(start.task, variables);

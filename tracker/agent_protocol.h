@@ -4,7 +4,6 @@
 // and output. Each message is a marked line, since srun holds back what is not yet a line, and
 // login scripts print lines of their own. The agent's first line is its version, as plain text.
 
-#include <functional>
 #include <string>
 #include <variant>
 #include <vector>

@@ -32,13 +32,12 @@ void set_port(Host& host, std::string_view text, const std::string& where) {
   host.port = static_cast<std::uint16_t>(number(text, "the port", UINT16_MAX, where));
 }
 
-// Cuts off and returns what follows a colon. An IPv6 address needs brackets for that.
+// Cuts off and returns what follows a colon.
 std::optional<std::string> take_name(Host& host, const std::string& word,
                                      const std::string& where) {
   std::optional<std::string> rest;
   host.name = word;
-  const std::size_t colon = word.rfind(':');
-  if (colon != std::string::npos && (word.find(':') == colon || word[colon - 1] == ']')) {
+  if (const std::size_t colon = colon_after_host(word); colon != std::string::npos) {
     host.name.resize(colon);
     rest = word.substr(colon + 1);
   }
@@ -48,7 +47,8 @@ std::optional<std::string> take_name(Host& host, const std::string& word,
     return std::isalnum(c) != 0 ||
            std::string_view("-._:@%").find(static_cast<char>(c)) != std::string_view::npos;
   };
-  if (host.name.empty() || host.name[0] == '-' || !std::ranges::all_of(host.name, plain) ||
+  if (host.name.empty() || host.name[0] == '-' || (word[0] == ':' && !word.starts_with("::")) ||
+      !std::ranges::all_of(host.name, plain) ||
       (word.find('[') != std::string::npos && host.name.find(':') == std::string::npos)) {
     refuse("{}: {} is not a host's name or address", where, quote(word));
   }
@@ -95,6 +95,7 @@ std::string Host::text() const {
 }
 
 std::vector<Host> parse_hosts(const std::string& list) {
+  if (trim(list).empty()) refuse("--hosts is empty; list them as in a:4,b:4");
   std::vector<Host> hosts;
   for (const std::string& entry : split(list, ',')) {
     Host host;
@@ -103,7 +104,6 @@ std::vector<Host> parse_hosts(const std::string& list) {
     }
     add(hosts, std::move(host));
   }
-  if (hosts.empty()) refuse("--hosts is empty; list them as in a:4,b:4");
   return with_ways(std::move(hosts));
 }
 

@@ -1,7 +1,5 @@
 #include "tracker/launcher.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <memory>
@@ -20,8 +18,8 @@ namespace {
 
 // After SIGTERM, for workers that then write a checkpoint.
 constexpr double kSavingSeconds = 26;
-constexpr double kTidySeconds = 0.02;
 constexpr double kShortestLease = 5;
+constexpr std::size_t kMostDescriptors = 1U << 16;
 
 Address where_to_listen(const LaunchOptions& options) {
   if (!options.tracker_host.empty()) return {options.tracker_host, 0};
@@ -45,14 +43,6 @@ void check_folder(const std::string& folder) {
   std::error_code ignored;
   if (folder.empty() || std::filesystem::is_directory(folder, ignored)) return;
   refuse("--workdir is {}, which is no folder on this machine", printable(folder));
-}
-
-// Each host takes three.
-void allow_all_descriptors() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 1U << 16));
-  ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 class Launcher {
@@ -115,7 +105,7 @@ class Launcher {
   }
 
   std::unique_ptr<Workers> connect(std::size_t site, const Workers::Events& events) {
-    allow_all_descriptors();
+    allow_descriptors(kMostDescriptors);  // each host takes three
     agent::Setup setup{program_, std::max(options_.job.timeouts.silence, kShortestLease),
                        seconds_to_stop()};
     if (setup.program.folder.empty()) setup.program.folder = own_folder();
@@ -250,7 +240,7 @@ class Launcher {
 
 }  // namespace
 
-int launch_locally(const Program& program, const LaunchOptions& options) {
+int launch_job(const Program& program, const LaunchOptions& options) {
   return Launcher(program, options).run();
 }
 

@@ -1,13 +1,14 @@
 #include "tracker/local_workers.h"
 
+#include <fmt/core.h>
+
 #include <csignal>
 
-#include "base/text.h"
+#include "base/log.h"
 
 namespace treering {
 namespace {
 
-constexpr double kTidySeconds = 0.02;
 constexpr std::size_t kLongestLine = 1U << 16;
 
 // Cuts a stream into whole lines, so that the lines of different workers do not mix.
@@ -45,7 +46,10 @@ LocalWorkers::LocalWorkers(Reactor& reactor, ChildProcesses& children, Program p
       program_(std::move(program)),
       events_(std::move(events)) {
   reactor.on_signals({SIGCHLD}, [this](int /*signal*/) { note_exits(); });
-  reactor.every(kTidySeconds, [this] { tidy(); });
+  reactor.every(kTidySeconds, [this] {
+    note_undying();
+    tidy();
+  });
 }
 
 void LocalWorkers::start(std::uint32_t task, const Environment& variables) {
@@ -58,9 +62,13 @@ void LocalWorkers::start(std::uint32_t task, const Environment& variables) {
 
 void LocalWorkers::kill(std::uint32_t task) {
   const auto latest = latest_.find(task);
-  if (latest != latest_.end() && workers_.contains(latest->second)) {
-    children_.signal(latest->second, SIGKILL);
-  }
+  if (latest != latest_.end() && workers_.contains(latest->second)) kill_process(latest->second);
+}
+
+void LocalWorkers::kill_process(pid_t pid) {
+  children_.signal(pid, SIGKILL);
+  std::optional<double>& since = workers_.at(pid)->since_kill;
+  since = since.value_or(0);
 }
 
 void LocalWorkers::stop(std::optional<double> grace) {
@@ -71,7 +79,7 @@ void LocalWorkers::stop(std::optional<double> grace) {
   may_save_ = true;
   reactor_.after(*grace, [this] {
     may_save_ = false;
-    signal_all(SIGKILL);
+    for (const auto& [pid, worker] : workers_) kill_process(pid);
   });
 }
 
@@ -94,6 +102,20 @@ void LocalWorkers::note_exits() {
     // What a dead worker started must not run beside its replacement.
     if (!stopping_ && (exit->status != 0 || exit->signal != 0)) children_.signal(pid, SIGKILL);
     events_.on_exit({worker->task, exit->status, exit->signal, pid});
+  }
+}
+
+void LocalWorkers::note_undying() {
+  for (const auto& [pid, worker] : workers_) {
+    if (worker->since_exit || !worker->since_kill) continue;
+    if ((*worker->since_kill += kTidySeconds) <= kDyingSeconds) continue;
+    worker->since_exit = 0;
+    events_.on_output(
+        Console::Stream::kErrors,
+        notice_line(fmt::format("process {} of rank {} on {} has not exited {:g} s after SIGKILL, "
+                                "and is left behind\n  next: check that host's disks and GPUs",
+                                pid, worker->task, host_name(), kDyingSeconds)));
+    events_.on_exit({worker->task, 0, SIGKILL, pid});
   }
 }
 

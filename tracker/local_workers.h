@@ -26,11 +26,14 @@ class LocalWorkers final : public Workers {
     std::uint32_t task = 0;
     int open_pipes = 2;
     std::optional<double> since_exit;  // seconds in which its output could have been passed on
+    std::optional<double> since_kill;
   };
 
   void relay(const std::shared_ptr<Worker>& worker, Descriptor pipe, Console::Stream stream,
              std::string tag);
   void note_exits();
+  void kill_process(pid_t pid);
+  void note_undying();
   void tidy();
   void signal_all(int number) const;
 

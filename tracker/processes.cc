@@ -7,10 +7,11 @@
 
 #include <array>
 #include <csignal>
-#include <filesystem>
-#include <fstream>
+#include <thread>
 
 #include "base/error.h"
+#include "base/process.h"
+#include "base/system.h"
 #include "base/text.h"
 
 namespace treering {
@@ -108,6 +109,9 @@ ChildProcesses::ChildProcesses() {
 
 ChildProcesses::~ChildProcesses() {
   while (!children_.empty()) collect(*children_.begin());
+  const Clock::time_point start = Clock::now();
+  while (!reap() && seconds_between(start) < kDyingSeconds)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   to_guardian_ = {};
   TEMP_FAILURE_RETRY(::waitpid(guardian_, nullptr, 0));
 }
@@ -165,16 +169,8 @@ std::optional<ChildProcesses::Exit> ChildProcesses::exit_of(pid_t child) {
 // Signal 0 would count zombies too.
 std::set<pid_t> ChildProcesses::living() const {
   std::set<pid_t> groups;
-  std::error_code error;
-  for (std::filesystem::directory_iterator at("/proc", error), end; !error && at != end;
-       at.increment(error)) {
-    const auto pid = parse_as<pid_t>(at->path().filename().native());
-    const pid_t group = pid ? ::getpgid(*pid) : 0;
-    if (!children_.contains(group)) continue;
-    std::string status;
-    std::getline(std::ifstream(at->path() / "stat"), status, '\0');
-    const std::size_t name_end = status.rfind(") ");
-    if (name_end != std::string::npos && status[name_end + 2] != 'Z') groups.insert(group);
+  for (const ProcessStatus& process : all_processes()) {
+    if (children_.contains(process.group) && process.state != 'Z') groups.insert(process.group);
   }
   return groups;
 }
@@ -182,8 +178,14 @@ std::set<pid_t> ChildProcesses::living() const {
 void ChildProcesses::collect(pid_t child) {
   signal(child, SIGKILL);
   write_value(to_guardian_.get(), -child);
-  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
   children_.erase(child);
+  dying_.insert(child);
+  reap();
+}
+
+bool ChildProcesses::reap() {
+  std::erase_if(dying_, [](pid_t child) { return ::waitpid(child, nullptr, WNOHANG) != 0; });
+  return dying_.empty();
 }
 
 std::vector<int> stop_signals() {

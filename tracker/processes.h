@@ -15,6 +15,10 @@ namespace treering {
 
 using Environment = std::map<std::string, std::string>;
 
+// How long we wait after SIGKILL. A process that is stuck in a driver or on a dead disk may never
+// exit, but it runs no more of its own code either.
+inline constexpr double kDyingSeconds = 10;
+
 struct Program {
   std::string file;                // looked for on the PATH unless it has a slash
   std::vector<std::string> words;  // from its own name on; no shell sees them
@@ -62,12 +66,16 @@ class ChildProcesses {
   void collect(pid_t child);
 
  private:
+  // Returns whether none is left.
+  bool reap();
+
   pid_t guardian_ = 0;
   Descriptor to_guardian_;
   std::set<pid_t> children_;
+  std::set<pid_t> dying_;  // collected, and yet to be reaped
 };
 
-// Those that ask us to stop. One that we were started with ignoring, as under nohup, stays ignored.
+// Those that ask us to stop. If we were started with SIGHUP ignored, as under nohup, it stays so.
 std::vector<int> stop_signals();
 
 }  // namespace treering

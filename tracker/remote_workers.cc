@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
 
 #include "base/overloaded.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "tracker/slurm.h"
 
@@ -30,11 +30,6 @@ constexpr std::string_view kScript =
 
 std::string as_line(const std::string& text) {
   return (text.find('\n') == std::string::npos ? text : "") + "\n";
-}
-
-std::string own_path() {
-  std::error_code ignored;
-  return std::filesystem::read_symlink("/proc/self/exe", ignored);
 }
 
 Program carrier_to(const Host& host, const std::string& ssh) {
@@ -205,7 +200,7 @@ std::string RemoteWorkers::describe_end(const ChildProcesses::Exit& exit) const 
   }
   if (exit.status == kNotFound && complaints_.find("treering") != std::string::npos) {
     return fmt::format("it has no treering\n  next: install it there, as {} or on the PATH",
-                       printable(own_path()));
+                       printable(own_path().string()));
   }
   if (exit.status == kExitWrongInput && complaints_.find("'agent'") != std::string::npos) {
     return "it has an older treering\n  next: install one version on all hosts";

@@ -30,7 +30,7 @@ class RemoteWorkers final : public Workers {
   RemoteWorkers(Reactor& reactor, ChildProcesses& children, Host host, const std::string& ssh,
                 agent::Setup setup, Events events, HostEvents host_events);
 
-  // Waits until the host is ready.
+  // The order is kept until the host is ready.
   void start(std::uint32_t task, const Environment& variables) override;
   void kill(std::uint32_t task) override;
   void stop(std::optional<double> grace) override;

@@ -1,7 +1,5 @@
 #include "tracker/server.h"
 
-#include <sys/resource.h>
-
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/overloaded.h"
@@ -11,19 +9,13 @@
 namespace treering {
 namespace {
 
-// After a failure, how long workers get to collect the cause.
-constexpr double kLingerSeconds = 2;
-constexpr double kLastLinesSeconds = 30;  // for a reader that has stalled
-
-void allow_descriptors(std::size_t needed) {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return;
-  limit.rlim_cur = needed;
-  if (needed <= limit.rlim_max && ::setrlimit(RLIMIT_NOFILE, &limit) == 0) return;
+void require_descriptors(std::size_t needed) {
+  const std::size_t limit = allow_descriptors(needed);
+  if (limit >= needed) return;
   fail(
       "this many workers need {} open files, but the limit is {}\n  next: raise `ulimit -n`, or "
       "use fewer workers",
-      needed, limit.rlim_max);
+      needed, limit);
 }
 
 TrackerOptions with_terminal(TrackerOptions options, bool has_terminal) {
@@ -44,8 +36,8 @@ TrackerServer::TrackerServer(Reactor& reactor, Console& console, const Address& 
         accept(std::move(socket));
       })) {
   // A connection for each worker, and under a launcher two pipes.
-  allow_descriptors(64 + kMaxPendingHandshakes +
-                    std::size_t{options.workers} * (options.max_restarts ? 3 : 1));
+  require_descriptors(64 + kMaxPendingHandshakes +
+                      std::size_t{options.workers} * (options.max_restarts ? 3 : 1));
   reactor.every(Tracker::kTickSeconds, [this] { handle(event::Tick{}); });
 }
 
@@ -106,50 +98,6 @@ void TrackerServer::perform(const Action& decided) {
         hooks_.on_end(end.failure);
       }};
   std::visit(carry_out, decided);
-}
-
-StandaloneTracker::StandaloneTracker(const Address& address, const Token& token,
-                                     const TrackerOptions& options, bool shows_failure,
-                                     Console::Sink log, std::function<void()> on_settled)
-    : console_(std::move(log)),
-      server_(reactor_, console_, address, token, options,
-              {.on_end = [this](const std::optional<Failure>& failure) { on_end(failure); },
-               .on_settled = std::move(on_settled)}),
-      shows_failure_(shows_failure) {}
-
-void StandaloneTracker::wind_down() {
-  reactor_.post([this] {
-    winding_down_ = true;
-    reactor_.after(kLingerSeconds, [this] { lingered_ = true; });
-    reactor_.after(kLastLinesSeconds, [this] { stop(); });
-  });
-}
-
-void StandaloneTracker::on_end(const std::optional<Failure>& failure) {
-  if (failure && shows_failure_)
-    console_.write(Console::Stream::kErrors, error_line(failure->message));
-  ended_ = true;
-  failure_ = failure;
-  reactor_.after(kLingerSeconds, [this] { lingered_ = true; });
-}
-
-std::optional<Failure> StandaloneTracker::run() {
-  reactor_.every(Tracker::kTickSeconds / 5, [this] {
-    if ((ended_ || winding_down_) && (lingered_ || !server_.has_connections()) &&
-        console_.is_idle())
-      stop();
-  });
-  reactor_.run();
-  return ended_ ? failure_
-                : Failure{kExitFailed, "the tracker was stopped before the job was done"};
-}
-
-int serve_job(const Address& address, const Token& token, const TrackerOptions& options,
-              const std::function<void(const Address&)>& on_listening) {
-  StandaloneTracker tracker(address, token, options, /*shows_failure=*/true);
-  on_listening(tracker.address());
-  const std::optional<Failure> failure = tracker.run();
-  return failure ? failure->status : 0;
 }
 
 }  // namespace treering

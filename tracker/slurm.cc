@@ -3,11 +3,10 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <fstream>
 #include <map>
-#include <sstream>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "base/system.h"
 #include "base/text.h"
 
@@ -16,7 +15,6 @@ namespace {
 
 // From here up, step ids stand for the batch script, salloc's shell and the like.
 constexpr std::uint64_t kFirstSpecialStep = 0xfffffff0;
-constexpr int kMostAncestors = 256;
 constexpr std::size_t kMaxNodes = 1U << 16;
 constexpr std::size_t kLongestDetails = 16U << 20;
 
@@ -125,58 +123,39 @@ std::map<std::string, std::string> gres_by_node() {
   return found;
 }
 
-struct ProcessStatus {
-  pid_t parent = 0;
-  pid_t group = 0;
-  pid_t session = 0;
-  int terminal = 0;
-};
-
-ProcessStatus status_of(pid_t process) {
-  std::string line;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), line);
-  ProcessStatus status;
-  char state = 0;
-  std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> status.parent >> status.group >>
-      status.session >> status.terminal;
-  return status;
-}
-
-// The ancestor that Slurm started, or where that is hidden, the leader of our session.
+// The ancestor that Slurm started, or where that is hidden, the leader of the session.
 struct Origin {
   ProcessStatus process;
   bool is_batch_script = false;
 };
 
-Origin find_origin() {
-  ProcessStatus process = status_of(::getpid());
-  for (int depth = 0; depth < kMostAncestors && process.parent > 1; ++depth) {
-    std::string title;
-    std::getline(std::ifstream(fmt::format("/proc/{}/cmdline", process.parent)), title, '\0');
-    if (title.starts_with("slurmstepd: ["))
-      return {process, title.find(".batch]") != std::string::npos};
-    process = status_of(process.parent);
+Origin find_origin(const ProcessStatus& of) {
+  for (const ProcessStatus& process : ancestry_of(of.id)) {
+    const std::vector<std::string> title = command_line_of(process.parent);
+    if (process.parent > 1 && !title.empty() && title[0].starts_with("slurmstepd: ["))
+      return {process, title[0].find(".batch]") != std::string::npos};
   }
-  return {status_of(::getsid(0))};
+  return {status_of(of.session)};
 }
 
 }  // namespace
 
 // The variables alone cannot tell: scripts and steps inherit those of the step that they came from.
-bool is_task_of_step(const std::optional<std::string>& step) {
+bool is_task_of_step(const Variables& variables, const std::optional<std::string>& step) {
   if (parse_as<std::uint64_t>(step.value_or("")).value_or(kFirstSpecialStep) >= kFirstSpecialStep)
     return false;
-  const Origin origin = find_origin();
+  const ProcessStatus process = status_of(variables.other_process().value_or(::getpid()));
+  const Origin origin = find_origin(process);
   // An interactive shell gives each command a process group of its own.
-  const bool typed = environment_variable("SLURM_PTY_PORT") && origin.process.terminal != 0 &&
-                     origin.process.group != ::getpgrp();
+  const bool typed = variables.text("SLURM_PTY_PORT") && origin.process.terminal != 0 &&
+                     origin.process.group != process.group;
   return !origin.is_batch_script && !typed;
 }
 
 std::vector<Host> slurm_allocation() {
   const auto list = environment_variable("SLURM_JOB_NODELIST");
   if (!list || !environment_variable("SLURM_JOB_ID") || environment_variable("TREERING_LAUNCHED") ||
-      is_task_of_step(environment_variable("SLURM_STEP_ID"))) {
+      is_task_of_step(Variables(), environment_variable("SLURM_STEP_ID"))) {
     return {};
   }
   const std::vector<std::string> nodes = expand_nodes(*list);

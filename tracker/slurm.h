@@ -6,13 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "base/variables.h"
 #include "tracker/hosts.h"
 
 namespace treering {
 
-// Whether this process is a task of srun, given the step's id from its variables. It is not in a
-// batch script, nor in the shell of salloc or `srun --pty`.
-bool is_task_of_step(const std::optional<std::string>& step);
+// Whether the process with these variables is a task of srun, given the step's id from them. It is
+// not in a batch script, nor in the shell of salloc or `srun --pty`.
+bool is_task_of_step(const Variables& variables, const std::optional<std::string>& step);
 
 // The nodes of the allocation in which sbatch or salloc runs us, with its tasks as their slots.
 // None outside one, and none in a task of srun, which has only its own share.

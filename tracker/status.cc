@@ -1,5 +1,8 @@
 // The Tracker's part that tells how the job is doing.
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <array>
 
 #include "tracker/tracker.h"
@@ -12,6 +15,7 @@ constexpr std::size_t kMaxFaults = 200;
 constexpr std::size_t kLongestCause = 400;
 constexpr std::size_t kLongestActivity = 110;
 constexpr double kWaitHoldsSeconds = 3;  // a few heartbeats
+constexpr std::size_t kRanksNamed = 8;
 
 }  // namespace
 
@@ -53,6 +57,38 @@ message::Status Tracker::status() const {
          .silence = member.connected() ? std::optional(now_ - member.heard) : std::nullopt});
   }
   return status;
+}
+
+void Tracker::name_slow_workers() {
+  double longest = 0;
+  for (const Member& member : members_) {
+    if (member.connected() && waits(member)) longest = std::max(longest, member.waited);
+  }
+  if (longest < options_.slow_seconds) slow_workers_named_ = false;
+  if (longest < options_.slow_seconds || slow_workers_named_) return;
+  std::vector<std::string> slow;
+  for (std::uint32_t task = 0; task < members_.size(); ++task) {
+    if (members_[task].state != State::kWorking || waits(members_[task])) continue;
+    slow.push_back(name(task));
+  }
+  if (slow.empty()) return;
+  slow_workers_named_ = true;
+  const std::size_t more = slow.size() - std::min(slow.size(), kRanksNamed);
+  slow.resize(slow.size() - more);
+  notify(fmt::format(
+      "the others have waited {:.0f} s for {}{}, alive but yet to make the next call", longest,
+      fmt::join(slow, ", "), more > 0 ? fmt::format(" and {} more", more) : ""));
+}
+
+void Tracker::name_latecomers() {
+  if (generation_ > 0 || !first_join_ || now_ - *first_join_ < options_.slow_seconds) return;
+  const auto is_late = [](const Member& member) { return member.joins == 0; };
+  const auto first = std::ranges::find_if(members_, is_late);
+  if (first == members_.end() || std::exchange(latecomers_named_, true)) return;
+  const auto more = std::ranges::count_if(members_, is_late) - 1;
+  notify(fmt::format("rank {}{} yet to join; waiting up to {:g} s in all", first - members_.begin(),
+                     more > 0 ? fmt::format(" and {} more have", more) : " has",
+                     options_.timeouts.rejoin));
 }
 
 }  // namespace treering

@@ -142,8 +142,6 @@ class Tracker {
   void answer_after_failure(const event::Received& late, const Failure& failure);
   void receive(std::uint32_t task, const WorkerMessage& incoming);
   void on_resumed(std::uint32_t task, const message::Resumed& resumed);
-  void name_slow_workers();
-  void name_latecomers();
   void end_generation();
   void advance();
   bool may_link_again();
@@ -186,6 +184,8 @@ class Tracker {
   void note_activity(Member& member, const message::Heartbeat& heartbeat) const;
   bool waits(const Member& member) const;
   message::Status status() const;
+  void name_slow_workers();
+  void name_latecomers();
 
   void send_to_all(const TrackerMessage& message);
   void notify(std::string text) { actions_.emplace_back(action::Notify{std::move(text)}); }

@@ -14,6 +14,8 @@ namespace treering {
 inline constexpr double kGraceSeconds = 3;
 // And then for what is left in their pipes, which a process that escaped may hold open.
 inline constexpr double kDrainSeconds = 1;
+// Between looks at whether they have ended.
+inline constexpr double kTidySeconds = 0.02;
 
 // A job's workers on one host. They must not be destroyed while their reactor runs.
 class Workers {

@@ -1,6 +1,7 @@
 #pragma once
 
 // dmlc-core's Stream, in memory. Rabit's programs include this, so it keeps to C++11.
+// The buffer stream of dmlc/memory_io.h fails at a read past the end, which Rabit's allowed.
 
 #include <dmlc/io.h>
 

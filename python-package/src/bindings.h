@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #include <memory>
+#include <vector>
 
 #include "model/model.h"
 #include "train/predictor_cache.h"
@@ -14,10 +15,21 @@ namespace treering::python {
 namespace nb = nanobind;
 
 void bind_collective(nb::module_& module);
+void bind_tracker(nb::module_& module);
 void bind_table(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_training(nb::module_& module);
+
+// A NumPy array that owns the values.
+template <class Array, class T>
+Array owning_array(std::vector<T> values, std::initializer_list<std::size_t> shape) {
+  auto held = std::make_unique<std::vector<T>>(std::move(values));
+  held->reserve(1);  // NumPy takes no null pointer
+  const nb::capsule owner(
+      held.get(), [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+  return Array(held.release()->data(), shape, owner);
+}
 
 // Releases the GIL while it lives. Ctrl-C then throws out of the work within a moment.
 class WithoutGil {

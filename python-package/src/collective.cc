@@ -15,7 +15,6 @@
 #include "bindings.h"
 #include "cluster/find_job.h"
 #include "collective/job.h"
-#include "tracker.h"
 
 namespace treering::python {
 namespace {
@@ -218,7 +217,6 @@ void bind_collective(nb::module_& module) {
           },
           Released())
       .def("leave", [](Communicator& self) { self.job().leave(); }, Released());
-  bind_tracker(module);
 }
 
 }  // namespace treering::python

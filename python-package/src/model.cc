@@ -5,15 +5,16 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "base/cores.h"
 #include "base/file.h"
 #include "base/system.h"
 #include "bindings.h"
 #include "data/table.h"
+#include "model/dump.h"
 #include "model/editing.h"
 #include "model/importance.h"
 #include "model/model_file.h"
 #include "model/objective_settings.h"
-#include "model/tree_dump.h"
 #include "train/predict.h"
 
 namespace treering::python {
@@ -55,15 +56,25 @@ std::size_t threads_for(const Params& params, const Model& model, std::size_t ro
   return params.nthread > 0 ? static_cast<std::size_t>(params.nthread) : usable_cores();
 }
 
+Params params_from(const Settings& settings) {
+  Params params;
+  for (const auto& [name, value] : settings) params.set(name, value);
+  return params;
+}
+
+bool asks_for_gpus(const Settings& settings) {
+  const GpuRequest request = params_from(settings).gpus;
+  return request.wanted && request.count != 0;
+}
+
 // The values row by row, and a warning or nothing.
 std::pair<Predictions, std::string> predict(const ModelHandle& handle, const Table& given,
                                             PredictionKind kind, std::size_t begin, std::size_t end,
                                             bool approximate, bool by_name,
                                             const Settings& settings) {
-  Params params;
-  for (const auto& [name, value] : settings) params.set(name, value);
+  const Params params = params_from(settings);
   const Table table = given;  // NOLINT(performance-unnecessary-copy-initialization): it may change
-  auto values = std::make_unique<std::vector<float>>();
+  std::vector<float> values;
   std::size_t width = 0;
   std::string warning;
   with_snapshot(handle, [&, predictors = handle.predictors()](const Model& model) {
@@ -72,13 +83,11 @@ std::pair<Predictions, std::string> predict(const ModelHandle& handle, const Tab
         table.values_for(model.schema, by_name ? Naming::kNeededNames : Naming::kByPosition);
     width = predictor->width();
     warning = predictor->warning();
-    values->resize(data.rows() * width);
+    values.resize(data.rows() * width);
     ThreadPool pool(threads_for(params, model, data.rows(), kind));
-    predictor->predict(data, *values, pool);
+    predictor->predict(data, values, pool);
   });
-  const nb::capsule owner(
-      values.get(), [](void* held) noexcept { delete static_cast<std::vector<float>*>(held); });
-  return {Predictions(values.release()->data(), {table.rows(), width}, owner), warning};
+  return {owning_array<Predictions>(std::move(values), {table.rows(), width}), warning};
 }
 
 std::vector<std::string> dump_trees(const ModelHandle& handle, DumpFormat format, bool with_stats,
@@ -123,13 +132,12 @@ std::map<std::string, std::string> objective_defaults(const std::string& name) {
   return settings_of(static_cast<Objective>(found - kObjectiveNames.begin())).defaults;
 }
 
-void write_atomically(const nb::bytes& path, const std::string& text) {
+void write_atomically(const nb::bytes& path, const nb::bytes& content) {
+  const std::string_view text(content.c_str(), content.size());
   const std::string name = text_of(path);
   const WithoutGil unlocked;
   check_writable(name);
-  AtomicFile file(name);
-  file.write(text);
-  file.commit();
+  write_file(name, text);
 }
 
 void bind_options(nb::module_& module) {
@@ -210,6 +218,7 @@ void bind_properties(nb::class_<ModelHandle>& type) {
 void bind_model(nb::module_& module) {
   bind_options(module);
   module.def("objective_defaults", objective_defaults);
+  module.def("asks_for_gpus", asks_for_gpus);
   module.def("write_atomically", write_atomically);
   nb::class_<ModelHandle> type(module, "Model");
   bind_storage(type);

@@ -1,3 +1,5 @@
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -7,6 +9,7 @@
 #include "base/interrupt.h"
 #include "base/system.h"
 #include "bindings.h"
+#include "data/options.h"
 
 namespace treering::python {
 namespace {
@@ -21,7 +24,6 @@ class Brake {
  public:
   void fit_to_this_thread() const { of_this_thread = pulled_; }
   void pull() const { *pulled_ = true; }
-  bool pulled() const { return *pulled_; }
 
   static void check() {
     if (of_this_thread && *of_this_thread) fail("the work was stopped");
@@ -85,12 +87,16 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   const nb::exception<treering::WorkerError> worker_error(module, "WorkerError", error);
   module.def("version",
              [] { return nb::str(treering::version().data(), treering::version().size()); });
+  module.attr("MAX_BINS") = treering::kMaxBins;
+  module.attr("MAX_CLASSES") = treering::kMaxClasses;
+  module.attr("LABEL_NAMES") =
+      std::vector(treering::kLabelNames.begin(), treering::kLabelNames.end());
   nb::class_<Brake>(module, "Brake")
       .def(nb::init<>())
       .def("fit_to_this_thread", &Brake::fit_to_this_thread)
-      .def("pull", &Brake::pull)
-      .def_prop_ro("pulled", &Brake::pulled);
+      .def("pull", &Brake::pull);
   bind_collective(module);
+  bind_tracker(module);
   bind_table(module);
   bind_files(module);
   bind_model(module);

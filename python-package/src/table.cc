@@ -28,12 +28,8 @@ using Result = nb::ndarray<nb::numpy, T, nb::ndim<1>>;
 
 template <class T>
 Result<T> to_array(std::vector<T> values) {
-  auto held = std::make_unique<std::vector<T>>(std::move(values));
-  held->reserve(1);  // NumPy takes no null pointer
-  const nb::capsule owner(held.get(),
-                          [](void* data) noexcept { delete static_cast<std::vector<T>*>(data); });
-  std::vector<T>& kept = *held.release();
-  return Result<T>(kept.data(), {kept.size()}, owner);
+  const std::size_t size = values.size();
+  return owning_array<Result<T>>(std::move(values), {size});
 }
 
 template <class T>

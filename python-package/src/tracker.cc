@@ -1,14 +1,12 @@
-#include "tracker.h"
-
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/variables.h"
 #include "bindings.h"
-#include "collective/job_config.h"
 #include "net/addresses.h"
-#include "tracker/server.h"
+#include "tracker/standalone.h"
 
 namespace treering::python {
 namespace {
@@ -21,7 +19,7 @@ class OwnTracker {
              std::uint32_t workers, bool by_host, std::optional<double> timeout) {
     TrackerOptions options{.workers = workers, .rank_by_host = by_host};
     options.timeouts.silence =
-        seconds_from_environment("TREERING_TIMEOUT", options.timeouts.silence);
+        Variables().seconds("TREERING_TIMEOUT").value_or(options.timeouts.silence);
     options.timeouts.rejoin = timeout.value_or(options.timeouts.rejoin);
     const WithoutGil while_the_name_resolves;
     tracker_ = std::make_unique<StandaloneTracker>(Address{host, port}, Token(token), options,

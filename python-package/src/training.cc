@@ -39,15 +39,13 @@ ScoreList as_list(std::span<const SetScore> scores) {
 
 // A copy, row by row, which the user's function may keep or change.
 nb::ndarray<nb::numpy, float> to_array(Scores<const float> scores) {
-  auto values = std::make_unique<std::vector<float>>(scores.rows * scores.outputs);
+  std::vector<float> values(scores.rows * scores.outputs);
   for (std::size_t k = 0; k < scores.outputs; ++k) {
     for (std::size_t i = 0; i < scores.rows; ++i)
-      (*values)[i * scores.outputs + k] = scores.output(k)[i];
+      values[i * scores.outputs + k] = scores.output(k)[i];
   }
-  float* const data = values->data();
-  const nb::capsule owner(
-      values.release(), [](void* held) noexcept { delete static_cast<std::vector<float>*>(held); });
-  return {data, {scores.rows, scores.outputs}, owner};
+  return owning_array<nb::ndarray<nb::numpy, float>>(std::move(values),
+                                                     {scores.rows, scores.outputs});
 }
 
 // `function(set, predictions, all_rows)`. In a job of one, `all_rows` is None.

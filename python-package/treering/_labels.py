@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _core
 from ._estimator_input import collected
 from ._gathering import gather_objects
 from .booster import Booster
 
-_MAX_CLASSES = 10_000
 # The command line reads and writes the names too. They are text unless a type is given.
 _NAMES_ATTRIBUTE = "treering_classes"
 _TYPE_ATTRIBUTE = "treering_class_type"
@@ -40,7 +40,7 @@ def label_array(y: Any) -> NDArray[Any]:
 def _look_at(y: NDArray[Any]) -> _Seen:
     # Objects may have no order among them, and sorting them all is slow.
     labels = list(dict.fromkeys(y.flat) if y.dtype.kind == "O" else np.unique(y))
-    return _Seen(labels[: _MAX_CLASSES + 1], y.dtype, y.shape[1] if y.ndim == 2 else 1)
+    return _Seen(labels[: _core.MAX_CLASSES + 1], y.dtype, y.shape[1] if y.ndim == 2 else 1)
 
 
 def distinct_labels(y: Any) -> NDArray[Any]:
@@ -79,8 +79,8 @@ def _merge(parts: Sequence[_Seen]) -> NDArray[Any]:
     except TypeError:
         kinds = sorted({type(label).__name__ for label in labels})
         raise ValueError(f"y mixes labels of the types {kinds}; convert them to one") from None
-    if len(ordered) > _MAX_CLASSES:
-        raise ValueError(f"y has more than {_MAX_CLASSES} classes; is XGBRegressor meant?")
+    if len(ordered) > _core.MAX_CLASSES:
+        raise ValueError(f"y has more than {_core.MAX_CLASSES} classes; is XGBRegressor meant?")
     if not ordered:
         return np.arange(0)
     dtype = np.result_type(*(part.dtype for part in parts if part.labels))

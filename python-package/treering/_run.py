@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from inspect import currentframe
 from itertools import takewhile
 from traceback import walk_stack
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,18 +25,21 @@ Objective: TypeAlias = Callable[[Any, DMatrix], tuple[Any, Any]]
 Metric: TypeAlias = Callable[[Any, DMatrix], Any]
 Score: TypeAlias = tuple[str, str, float]
 """A set's name, a metric's name, and the value."""
+_Matrix = TypeVar("_Matrix")
 
 
-def checked_evals(evals: Evals | None) -> list[tuple[DMatrix, str]]:
+def checked_evals(
+    evals: Sequence[tuple[_Matrix, str]] | None, kind: type[_Matrix]
+) -> list[tuple[_Matrix, str]]:
     pairs = [] if evals is None else list(evals)
     for pair in pairs:
         if not (
             isinstance(pair, Sequence)
             and len(pair) == 2
-            and isinstance(pair[0], DMatrix)
+            and isinstance(pair[0], kind)
             and isinstance(pair[1], str)
         ):
-            raise TypeError("evals must be a list of (DMatrix, name) pairs")
+            raise TypeError(f"evals must be a list of ({kind.__name__}, name) pairs")
     return pairs
 
 
@@ -86,7 +89,7 @@ class Fold:
         self.matrices = [dtrain]
         self.names = ["train"]
         self.scored: list[tuple[str, int]] = []
-        for matrix, name in checked_evals(evals):
+        for matrix, name in checked_evals(evals, DMatrix):
             if any(name == known for known, _ in self.scored):
                 raise ValueError(f"two sets in evals are called {name!r}; give each its own name")
             if matrix is not dtrain:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._arrays import is_a
+
 Restore = Callable[[NDArray[Any]], Any]
 _DLPACK_CPU = 1
 
@@ -15,12 +17,12 @@ def to_host(data: Any) -> tuple[NDArray[Any], Restore]:
     """The values, which may share the tensor's memory, and the way back for a new array."""
     if isinstance(data, np.ndarray):
         return data, lambda result: result
-    if _is_a(data, "torch", "Tensor"):
+    if is_a(data, "torch", "Tensor"):
         return _from_torch(data)
-    if _is_a(data, "jax", "Array"):
+    if is_a(data, "jax", "Array"):
         # DLPack has no form for an array that is spread over devices, nor NumPy for bfloat16.
         return np.asarray(data), lambda result: sys.modules["jax"].device_put(result, data.sharding)
-    if _is_a(data, "cupy", "ndarray"):
+    if is_a(data, "cupy", "ndarray"):
         return _from_cupy(data)
     if hasattr(data, "__dlpack__"):
         return _from_dlpack(data)
@@ -28,11 +30,6 @@ def to_host(data: Any) -> tuple[NDArray[Any], Restore]:
         f"expected a NumPy array or a tensor with DLPack, but got {type(data).__name__}; "
         "wrap it in numpy.array()"
     )
-
-
-def _is_a(data: Any, library: str, name: str) -> bool:
-    """Whoever has a library's tensor has imported the library."""
-    return isinstance(data, getattr(sys.modules.get(library), name, ()))
 
 
 def _from_torch(data: Any) -> tuple[NDArray[Any], Restore]:

@@ -22,10 +22,9 @@ class Trainable:
 
     _handle: _core.Model
 
-    def __init__(self, params: _parameters.Parameters | None = None) -> None:
+    def __init__(self) -> None:
         self._params: dict[str, Any] = {}
         self._run: _Resumable | None = None
-        self.set_param(params or {})
 
     def num_boosted_rounds(self) -> int:
         raise NotImplementedError
@@ -93,7 +92,7 @@ class Trainable:
 
         `feval` gets margins unless `output_margin` is false.
         """
-        pairs = checked_evals(evals)
+        pairs = checked_evals(evals, DMatrix)
         if not pairs:
             return f"[{iteration}]"
         scores = _core.evaluate(

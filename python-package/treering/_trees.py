@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core
 from ._core import InputError
+from ._info import FEATURE_TYPES
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TYPES = ("q", "float", "int", "i", "c")
 _COLUMNS = {
     "Tree": "Int64",
     "Target": "Int64",
@@ -65,10 +65,10 @@ def features_of(model: _core.Model, fmap: str | os.PathLike[str]) -> Features:
     for number, line in enumerate(lines, 1):
         if not (words := line.split()):
             continue
-        if len(words) < 3 or words[0] != str(len(features.names)) or words[-1] not in _TYPES:
+        if len(words) < 3 or words[0] != str(len(features.names)) or words[-1] not in FEATURE_TYPES:
             raise InputError(
                 f"line {number} of {fmap} should hold the index {len(features.names)}, a name, "
-                f"and one of the types {', '.join(_TYPES)}"
+                f"and one of the types {', '.join(FEATURE_TYPES)}"
             )
         features.names.append(" ".join(words[1:-1]))
         features.types.append(words[-1])

@@ -72,7 +72,7 @@ class Booster(Trainable):
         # Training has its own warning that a GPU is missing.
         self._warn_of_fallback = False
         self._has_cache = bool(cache)
-        super().__init__({})
+        super().__init__()
         for matrix in cache or ():
             if not isinstance(matrix, DMatrix):
                 raise TypeError(f"cache takes DMatrix objects, not {type(matrix).__name__}")
@@ -236,7 +236,7 @@ class Booster(Trainable):
         else:
             text = "".join(f"booster[{index}]:\n{tree}" for index, tree in enumerate(trees))
         if isinstance(fout, str | os.PathLike):
-            _core.write_atomically(_path_bytes(fout), text)
+            _core.write_atomically(_path_bytes(fout), text.encode())
         else:
             fout.write(text)
 

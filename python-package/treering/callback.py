@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import collective
+from . import _core, collective
 from .config import get_config
 
 __all__ = [
@@ -304,10 +304,8 @@ class TrainingCheckPoint(TrainingCallback):
             return False
         stem = f"{self._name}_{self._starting_round + epoch}"
         if self._as_pickle:
-            # A worker that is killed here must not leave half a file under the real name.
-            partial = self._directory / f"{stem}.partial"
-            partial.write_bytes(pickle.dumps(model))
-            partial.replace(self._directory / f"{stem}.pkl")
+            path = self._directory / f"{stem}.pkl"
+            _core.write_atomically(os.fsencode(path), pickle.dumps(model))
         else:
             model.save_model(self._directory / f"{stem}.{self.default_format}")
         return False

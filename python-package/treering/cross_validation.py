@@ -1,30 +1,28 @@
 """Cross-validation, with all folds trained in step."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from . import _parameters
 from ._folds import make_folds
+from ._loop import Callbacks, run_rounds
+from ._packed_model import CVPack, PackedModel
+from ._run import Fold
+from .booster import Booster
 from .callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from .matrix import DMatrix
-from .training import train_folds
 
 __all__ = ["cv"]
 
-Params = Mapping[str, Any] | Iterable[tuple[str, Any]]
 
-
-def _split_off_metrics(params: Params) -> tuple[dict[str, Any], list[str]]:
+def _split_off_metrics(params: _parameters.Parameters) -> tuple[dict[str, Any], list[str]]:
     others: dict[str, Any] = {}
-    metrics: list[str] = []
-    for name, value in params.items() if isinstance(params, Mapping) else params:
-        if name != "eval_metric":
-            others[name] = value
-        elif value is not None:
-            metrics += [value] if isinstance(value, str) else value
+    _parameters.add(others, params)
+    metrics = others.pop("eval_metric", [])
     return others, metrics
 
 
-def _with_metrics(params: Params, metrics: Sequence[str]) -> dict[str, Any]:
+def _with_metrics(params: _parameters.Parameters, metrics: Sequence[str]) -> dict[str, Any]:
     others, own = _split_off_metrics(params)
     return {**others, "eval_metric": [*own, *metrics]} if own or metrics else others
 
@@ -52,7 +50,7 @@ def _table(
 
 
 def cv(
-    params: Params,
+    params: _parameters.Parameters,
     dtrain: DMatrix,
     num_boost_round: int = 10,
     nfold: int = 3,
@@ -97,31 +95,30 @@ def cv(
         raise TypeError(f"dtrain must be a DMatrix, not {type(dtrain).__name__}")
     shared, default_metrics = _split_off_metrics(params)
     metrics = ([metrics] if isinstance(metrics, str) else list(metrics or ())) or default_metrics
-    fold_params, fold_sets = [], []
+    fold_params, packs = [], []
     for train, test in make_folds(dtrain, nfold, folds, stratified, shuffle, seed):
         own = dict(shared)
         if fpreproc is not None:
             train, test, own = fpreproc(train, test, own)
         fold_params.append(_with_metrics(own, metrics))
-        fold_sets.append((train, [(train, "train"), (test, "test")]))
+        packs.append(
+            CVPack(Booster(fold_params[-1]), train, test, [(train, "train"), (test, "test")])
+        )
 
     hooks = list(callbacks or [])
     if verbose_eval:
         hooks.append(EvaluationMonitor(period=int(verbose_eval), show_stdv=show_stdv))
     if early_stopping_rounds:
         hooks.append(EarlyStopping(early_stopping_rounds, maximize=maximize))
-    boosters, history = train_folds(
-        fold_params,
-        fold_sets,
-        num_boost_round,
-        obj=obj,
-        custom_metric=custom_metric,
-        callbacks=hooks,
-    )
+    model = PackedModel(packs)
+    watcher = Callbacks(hooks, model)
+    watcher.call("before_training")
+    in_step = [Fold(pack.bst, pack.dtrain, pack.watchlist) for pack in packs]
+    run_rounds(in_step, num_boost_round, watcher, obj, custom_metric)
 
-    best = boosters[0].attr("best_iteration")
-    stopped = boosters[0].num_boosted_rounds() < num_boost_round or any(
+    best = model.attr("best_iteration")
+    stopped = model.num_boosted_rounds() < num_boost_round or any(
         isinstance(hook, EarlyStopping) and hook.current_rounds >= hook.rounds for hook in hooks
     )
     rounds = int(best) + 1 if stopped and best is not None else None
-    return _table(history, fold_params[0], rounds, as_pandas)
+    return _table(watcher.history, fold_params[0], rounds, as_pandas)

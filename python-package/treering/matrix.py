@@ -19,7 +19,6 @@ __all__ = ["DMatrix", "DataIter", "ExtMemQuantileDMatrix", "QuantileDMatrix"]
 
 _Matrix = TypeVar("_Matrix", bound="DMatrix")
 
-_MAX_BINS = 65_535
 _FLOAT_FIELDS = {
     "label": "labels",
     "weight": "weights",
@@ -34,8 +33,8 @@ def _no_such_field(field: str, known: Iterable[str]) -> Exception:
 
 
 def check_max_bin(max_bin: int | None) -> None:
-    if max_bin is not None and not 2 <= operator.index(max_bin) <= _MAX_BINS:
-        raise _core.InputError(f"max_bin is {max_bin}; it must be from 2 to {_MAX_BINS}")
+    if max_bin is not None and not 2 <= operator.index(max_bin) <= _core.MAX_BINS:
+        raise _core.InputError(f"max_bin is {max_bin}; it must be from 2 to {_core.MAX_BINS}")
 
 
 class DMatrix:

@@ -116,7 +116,19 @@ class RabitContext(collective.CommunicatorContext):
     """A `CommunicatorContext` that takes its arguments as `init` does."""
 
     def __init__(self, args: Sequence[str | bytes] | None = None) -> None:
-        super().__init__(**_parse(args)[0])
+        settings, self._deaths = _parse(args)
+        super().__init__(**settings)
+
+    def __enter__(self) -> dict[str, Any]:
+        settings = super().__enter__()
+        _drill.deaths, _drill.calls = self._deaths, 0
+        return settings
+
+    def __exit__(self, *outcome: Any) -> None:
+        if outcome[0] is None:
+            _drill.count("finalize")
+        _drill.deaths = ()
+        super().__exit__(*outcome)
 
 
 def tracker_print(msg: Any) -> None:

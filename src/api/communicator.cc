@@ -133,7 +133,12 @@ Communicator::Communicator() : state_(std::make_unique<State>(find_job())) {}
 Communicator::Communicator(Alone /*tag*/) : state_(std::make_unique<State>(std::nullopt)) {}
 Communicator::Communicator(const JobConfig& job) : state_(std::make_unique<State>(job)) {}
 Communicator::Communicator(Communicator&&) noexcept = default;
-Communicator& Communicator::operator=(Communicator&&) noexcept = default;
+
+Communicator& Communicator::operator=(Communicator&& other) noexcept {
+  Communicator old(std::move(other));  // so that the destructor sees to our state
+  std::swap(state_, old.state_);
+  return *this;
+}
 
 Communicator::~Communicator() {
   // A forked child has the state, but not the thread that would have to be stopped.
@@ -245,8 +250,9 @@ int run_worker(const std::function<void(Communicator&)>& work) noexcept {
     return 0;
   } catch (const std::exception& error) {
     if (job) return job->fail(error);
-    log_error(error.what());
-    return dynamic_cast<const InputError*>(&error) != nullptr ? kExitWrongInput : kExitFailed;
+    const Failure failure = describe(error);
+    log_error(failure.message);
+    return failure.status;
   }
 }
 

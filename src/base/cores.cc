@@ -153,4 +153,15 @@ std::size_t usable_cores() {
   return threads_within(share_of_cores(own, std::array{&own}));
 }
 
+std::optional<double> cgroup_quota(const std::string& root) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(root + "/cpu.max") >> quota >> period)) {
+    std::ifstream(root + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(root + "/cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return quota / period;
+}
+
 }  // namespace treering

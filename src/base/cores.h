@@ -3,6 +3,7 @@
 // The processors that a process may use, and its share of them among others.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <tuple>
@@ -37,5 +38,11 @@ void move_to_another_core();
 
 // For a share: whole cores, and at least one.
 std::size_t threads_within(double cores);
+
+// The cores that this process may use: its affinity mask, capped by its container's quota.
+std::size_t usable_cores();
+
+// The CPU quota in cores of a cgroup (v1 or v2) mounted at `root`, if it has one.
+std::optional<double> cgroup_quota(const std::string& root);
 
 }  // namespace treering

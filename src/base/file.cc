@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <filesystem>
 #include <random>
 
@@ -38,6 +41,13 @@ Descriptor::~Descriptor() {
   if (fd_ >= 0) ::close(fd_);
 }
 
+std::size_t allow_descriptors(std::size_t wanted) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return wanted;
+  const rlimit raised{std::clamp<rlim_t>(wanted, limit.rlim_cur, limit.rlim_max), limit.rlim_max};
+  return ::setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
 bool write_all(int fd, std::string_view text) {
   while (!text.empty()) {
     const ssize_t written = ::write(fd, text.data(), text.size());
@@ -53,18 +63,31 @@ bool write_all(int fd, std::string_view text) {
   return true;
 }
 
-InputFile::InputFile(std::string path) : path_(std::move(path)), fd_(open_to_read(path_)) {}
-
-std::size_t InputFile::read_at(std::uint64_t offset, std::span<char> out) const {
+std::optional<std::size_t> read_at(int fd, std::uint64_t offset, std::span<char> out) {
   std::size_t done = 0;
   while (done < out.size()) {
     const ssize_t got =
-        ::pread(fd_.get(), out.data() + done, out.size() - done, static_cast<off_t>(offset + done));
+        ::pread(fd, out.data() + done, out.size() - done, static_cast<off_t>(offset + done));
     if (got == 0) break;
     if (got > 0) done += static_cast<std::size_t>(got);
-    if (got < 0 && errno != EINTR) fail("cannot read {}: {}", path_, system_message());
+    if (got < 0 && errno != EINTR) return std::nullopt;
   }
   return done;
+}
+
+Descriptor nameless_file(const std::string& folder) {
+  std::string name = folder + "/treering-XXXXXX";
+  Descriptor fd(::mkostemp(name.data(), O_CLOEXEC));
+  if (fd) ::unlink(name.c_str());
+  return fd;
+}
+
+InputFile::InputFile(std::string path) : path_(std::move(path)), fd_(open_to_read(path_)) {}
+
+std::size_t InputFile::read_at(std::uint64_t offset, std::span<char> out) const {
+  const auto done = treering::read_at(fd_.get(), offset, out);
+  if (!done) fail("cannot read {}: {}", path_, system_message());
+  return *done;
 }
 
 std::string read_file(const std::string& path, std::uint64_t max_bytes) {
@@ -126,6 +149,12 @@ void AtomicFile::commit() {
 }
 
 void AtomicFile::fail_to_write() const { fail("cannot write {}: {}", path_, system_message()); }
+
+void write_file(const std::string& path, std::string_view text) {
+  AtomicFile file(path);
+  file.write(text);
+  file.commit();
+}
 
 void check_writable(const std::string& path) {
   std::error_code ignored;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,8 +29,17 @@ class Descriptor {
   int fd_ = -1;
 };
 
+// Raises the limit on open descriptors to `wanted`, or as far as it may. Returns the limit.
+std::size_t allow_descriptors(std::size_t wanted);
+
 // False, with errno set, if not all of it was written.
 bool write_all(int fd, std::string_view text);
+
+// Fills `out`, unless the file ends first. Returns the bytes read, or nothing with errno set.
+std::optional<std::size_t> read_at(int fd, std::uint64_t offset, std::span<char> out);
+
+// A file in `folder` that goes with its descriptor. Empty, with errno set, if none can be made.
+Descriptor nameless_file(const std::string& folder);
 
 class InputFile {
  public:
@@ -65,6 +75,9 @@ class AtomicFile {
   bool named_ = false;     // whether `temporary_` exists
   Descriptor fd_;
 };
+
+// Whole or not at all.
+void write_file(const std::string& path, std::string_view text);
 
 // Refuses a path that AtomicFile could not write, so that this is known before the work is done.
 void check_writable(const std::string& path);

@@ -19,9 +19,6 @@ class IndexSet {
   std::size_t size() const { return indices_.size(); }
   std::uint32_t operator[](std::size_t place) const { return indices_[place]; }
 
-  // Whether each index is its own place.
-  bool gapless() const { return indices_.empty() || indices_.back() + std::size_t{1} == size(); }
-
   std::uint32_t place_of(std::size_t index) const {
     const std::size_t bucket = index >> shift_;
     if (bucket + 1 >= starts_.size()) return kAbsent;

@@ -1,5 +1,7 @@
 #include "base/interrupt.h"
 
+#include <algorithm>
+#include <thread>
 #include <utility>
 
 namespace treering {
@@ -22,6 +24,14 @@ void InterruptScope::poll() {
 
 void check_interrupt() {
   if (innermost != nullptr) innermost->poll();
+}
+
+void pause_for(double seconds) {
+  const Clock::time_point start = Clock::now();
+  while (seconds_between(start) < seconds) {
+    std::this_thread::sleep_for(Seconds(std::min(kInterruptSeconds, seconds)));
+    check_interrupt();
+  }
 }
 
 }  // namespace treering

@@ -29,4 +29,7 @@ class InterruptScope {
 // within a scope, and less outside one.
 void check_interrupt();
 
+// A sleep that Ctrl-C can end.
+void pause_for(double seconds);
+
 }  // namespace treering

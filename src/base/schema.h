@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <tuple>
@@ -12,6 +13,11 @@ inline constexpr std::uint32_t kMaxFeatures = 1U << 27;
 inline constexpr std::uint32_t kMaxClasses = 10'000;
 // Bins and category codes fit 16 bits, with one value left over for "missing".
 inline constexpr std::uint32_t kMaxBins = 65'535;
+
+// Whether a number can be the code of one of `count` categories.
+inline bool is_code(float value, std::size_t count = kMaxBins) {
+  return value >= 0 && value < static_cast<float>(count) && value == std::floor(value);
+}
 
 // The values of a categorical column. A value's code is its position.
 struct Categories {
@@ -39,6 +45,11 @@ struct Schema {
 
   bool categorical(std::size_t feature) const {
     return feature < info.size() && info[feature].categorical;
+  }
+
+  // As XGBoost numbers those that have none.
+  std::string name_of(std::size_t feature) const {
+    return names.empty() ? "f" + std::to_string(feature) : names[feature];
   }
 
   bool has_categories() const { return std::ranges::any_of(info, &FeatureInfo::categorical); }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +9,8 @@ namespace treering {
 
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
+
+inline constexpr double kMaxTimeout = 1e7;  // seconds
 
 inline double seconds_between(Clock::time_point start, Clock::time_point end = Clock::now()) {
   return Seconds(end - start).count();
@@ -26,11 +27,5 @@ std::string host_name();
 
 // An empty variable counts as unset.
 std::optional<std::string> environment_variable(const char* name);
-
-// The cores that this process may use: its affinity mask, capped by its container's quota.
-std::size_t usable_cores();
-
-// The CPU quota in cores of a cgroup (v1 or v2) mounted at `root`, if it has one.
-std::optional<double> cgroup_quota(const std::string& root);
 
 }  // namespace treering

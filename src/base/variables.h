@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <map>
 #include <optional>
 #include <string>
@@ -18,11 +20,10 @@ class Variables {
   explicit Variables(Settings settings = {}) : settings_(std::move(settings)) {}
 
   // As another process has them: nothing comes from this one's environment.
-  static Variables only(Settings settings) {
-    Variables variables(std::move(settings));
-    variables.inherits_ = false;
-    return variables;
-  }
+  static Variables of_process(pid_t process);
+
+  // That process, or none for this one.
+  std::optional<pid_t> other_process() const { return other_; }
 
   std::optional<std::string> text(const char* name) const;
   bool is_setting(const char* name) const { return settings_.contains(name); }
@@ -48,7 +49,7 @@ class Variables {
 
  private:
   Settings settings_;
-  bool inherits_ = true;
+  std::optional<pid_t> other_;
 };
 
 }  // namespace treering

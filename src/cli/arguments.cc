@@ -97,9 +97,11 @@ bool take_for_hosted_tracker(const CLI::Option& option, const LaunchOptions& lau
 void take_without_launcher(std::span<CLI::Option* const> options, const LaunchOptions& launch,
                            TrainCommand& command) {
   for (const CLI::Option* option : options) {
+    const std::string name = option->get_name();
+    if (name == "--min-workers") continue;  // a worker tells its tracker
     if (option->count() == 0 || take_for_hosted_tracker(*option, launch, command)) continue;
-    refuse("{} needs --workers; otherwise, give it to the launcher{}", option->get_name(),
-           option == options.back() ? ", or set n_gpus" : " or the tracker");
+    refuse("{} needs --workers; otherwise, give it to the launcher{}", name,
+           name == "--gpus-per-worker" ? ", or set n_gpus" : " or the tracker");
   }
 }
 
@@ -200,10 +202,10 @@ Command parse_train(const Words& words) {
   if (command.min_workers > 0 && !command.data.split) {
     refuse("with --no-split nobody can read a lost worker's rows; leave it or --min-workers out");
   }
-  if (job_options[0]->count() == 0 && !launch.names_hosts()) {
-    take_without_launcher(std::span(job_options).subspan(2), launch, command);
+  if (options.count("--workers") == 0 && !launch.names_hosts()) {
+    take_without_launcher(job_options, launch, command);
   } else if (!is_worker) {
-    if (job_options[0]->count() == 0) launch.job.workers = 0;
+    if (options.count("--workers") == 0) launch.job.workers = 0;
     settle(launch);
     check_own_model(command, launch);
     check_pipes(command, launch);

@@ -119,7 +119,7 @@ void measure_all(const BenchCommand& command, Session& session) {
 
 int execute(const BenchCommand& command) {
   if (command.launch)
-    return launch_locally({"/proc/self/exe", command.worker_command}, *command.launch);
+    return launch_job({"/proc/self/exe", command.worker_command}, *command.launch);
   Session session(find_job());
   try {
     command.integers ? measure_all<std::int32_t>(command, session)

@@ -7,7 +7,7 @@
 #include "net/addresses.h"
 #include "tracker/agent.h"
 #include "tracker/launcher.h"
-#include "tracker/server.h"
+#include "tracker/standalone.h"
 
 namespace treering {
 
@@ -25,22 +25,21 @@ void write_result(std::string_view text) {
 }
 
 int execute(const RunCommand& command) {
-  return launch_locally({command.command[0], command.command}, command.launch);
+  return launch_job({command.command[0], command.command}, command.launch);
 }
 
 int execute(const AgentCommand& /*command*/) { return serve_launcher(); }
 
 int execute(const TrackerCommand& command) {
-  return serve_job(
-      command.address, Token::from_environment(), command.job, [&](const Address& bound) {
-        const std::vector<std::string> asked = split_hosts(command.address.host);
-        if (is_everywhere(bound.host) && !asked.empty() && !is_everywhere(asked[0])) {
-          log_notice(fmt::format("{} is a loopback address here; listening on all interfaces",
-                                 command.address.host));
-        }
-        write_stdout(fmt::format("DMLC_TRACKER_URI={}\nDMLC_TRACKER_PORT={}\nDMLC_NUM_WORKER={}\n",
-                                 host_to_announce(bound), bound.port, command.job.workers));
-      });
+  return serve_job(command.address, token_for(), command.job, [&](const Address& bound) {
+    const std::vector<std::string> asked = split_hosts(command.address.host);
+    if (is_everywhere(bound.host) && !asked.empty() && !is_everywhere(asked[0])) {
+      log_notice(fmt::format("{} is a loopback address here; listening on all interfaces",
+                             command.address.host));
+    }
+    write_stdout(fmt::format("DMLC_TRACKER_URI={}\nDMLC_TRACKER_PORT={}\nDMLC_NUM_WORKER={}\n",
+                             host_to_announce(bound), bound.port, command.job.workers));
+  });
 }
 
 }  // namespace treering

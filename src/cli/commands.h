@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "collective/variables.h"
+#include "base/variables.h"
 #include "data/loader.h"
 #include "learn/params.h"
 #include "learn/trainer.h"
@@ -31,6 +31,13 @@ struct TrainCommand {
   Variables::Settings job_settings;     // that win over the environment
   std::optional<LaunchOptions> launch;  // start workers, instead of being one
   std::vector<std::string> worker_command;
+
+  std::vector<std::string> data_paths() const {
+    std::vector<std::string> paths;
+    paths.reserve(data.sets.size());
+    for (const NamedPath& set : data.sets) paths.push_back(set.path);
+    return paths;
+  }
 };
 
 struct PredictCommand {
@@ -92,6 +99,9 @@ int execute(const BenchCommand& command);
 int execute(const StatusCommand& command);
 int execute(const DoctorCommand& command);
 int execute(const AgentCommand& command);
+
+// For a command that has `launch`.
+int launch_workers(const TrainCommand& command);
 
 // Refuses an output that cannot be written, or that is among what `paths` stand for.
 void check_output(const std::string& output, const std::vector<std::string>& paths);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/cores.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "data/column_types.h"
 #include "model/model_file.h"
 
 namespace treering {
@@ -13,7 +12,7 @@ namespace {
 std::string list_importance(const Model& model, Importance kind, DumpFormat format) {
   std::string text;
   for (const auto& [feature, score] : ranked_importance(model.trees, kind)) {
-    const std::string name = feature_name(model.schema, feature);
+    const std::string name = model.schema.name_of(feature);
     if (format == DumpFormat::kJson) {
       text +=
           fmt::format("{}\n  {}: {}", text.empty() ? "" : ",", nlohmann::json(name).dump(), score);

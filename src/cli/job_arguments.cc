@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "collective/job_config.h"
+#include "base/variables.h"
 #include "net/addresses.h"
 #include "tracker/slurm.h"
 
@@ -23,11 +23,11 @@ void add_network_options(Options& options) {
               [](const std::string& given) { ::setenv("TREERING_PORTS", given.c_str(), 1); });
 }
 
-// Returns --workers, --min-workers, and then the others.
+// Returns --workers first.
 std::vector<CLI::Option*> add_job_options(Options& options, TrackerOptions& job,
                                           const std::string& workers_help) {
-  job.timeouts.silence = seconds_from_environment("TREERING_TIMEOUT", job.timeouts.silence);
-  job.slow_seconds = seconds_from_environment("TREERING_SLOW_NOTICE", job.slow_seconds);
+  job.timeouts.silence = Variables().seconds("TREERING_TIMEOUT").value_or(job.timeouts.silence);
+  job.slow_seconds = Variables().seconds("TREERING_SLOW_NOTICE").value_or(job.slow_seconds);
   add_network_options(options);
   return {
       options.number("--workers", "N", workers_help, 1U, kMaxWorkers, job.workers),

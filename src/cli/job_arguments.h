@@ -21,7 +21,7 @@ struct LaunchArguments : LaunchOptions {
   const LaunchOptions& options() const { return *this; }
 };
 
-// Returns --workers, --min-workers, the others, and last --gpus-per-worker.
+// Returns those that it adds.
 std::vector<CLI::Option*> add_launch_options(Options& options, LaunchArguments& launch);
 
 // Once they are parsed. A job of 0 workers gets one for each slot.

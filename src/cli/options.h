@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/number_in_range.h"
 #include "base/text.h"
 
 namespace treering {
@@ -47,12 +48,7 @@ class Options {
   CLI::Option* number(const std::string& name, const std::string& value, const std::string& help,
                       T lowest, T highest, Out& out) {
     return add(name, value, help, [=, &out](const std::string& given) {
-      const auto parsed = parse_as<T>(given);
-      if (!parsed || !(*parsed >= lowest && *parsed <= highest)) {
-        refuse("{} is {}, but must be a {}number from {} to {}", name, quote(given),
-               std::is_integral_v<T> ? "whole " : "", lowest, highest);
-      }
-      out = T{*parsed};
+      out = number_in_range(name, given, lowest, highest);
     });
   }
 

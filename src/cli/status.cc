@@ -64,7 +64,7 @@ std::string as_json(const message::Status& status) {
 RunningJob locate(const StatusCommand& command) {
   if (command.pid) return job_of_process(*command.pid);
   if (command.job) return job_named(*command.job);
-  return {command.address.value(), Token::from_environment()};
+  return {command.address.value(), token_for()};
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ extern "C" void on_stop(int signal) {
 
 void exit_on_stop_signals() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    // One that we were started with ignoring, as under nohup, stays ignored.
+    // If we were started with SIGHUP ignored, as under nohup, it stays so.
     if (std::signal(signal, on_stop) == SIG_IGN && signal == SIGHUP) {
       static_cast<void>(std::signal(signal, SIG_IGN));
     }

@@ -1,10 +1,6 @@
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <filesystem>
 #include <functional>
-#include <map>
 
 #include "base/file.h"
 #include "base/hash.h"
@@ -17,24 +13,15 @@
 #include "collective/agree.h"
 #include "collective/session.h"
 #include "cpu/cpu_device.h"
-#include "data/pipes.h"
 #include "gpu/worker_gpus.h"
 #include "learn/checkpoint_folder.h"
 #include "model/model_file.h"
-#include "tracker/launcher.h"
 
 namespace treering {
 namespace {
 
-std::vector<std::string> data_paths(const TrainCommand& command) {
-  std::vector<std::string> paths;
-  paths.reserve(command.data.sets.size());
-  for (const NamedPath& set : command.data.sets) paths.push_back(set.path);
-  return paths;
-}
-
 void check_outputs(const TrainCommand& command) {
-  std::vector<std::string> paths = data_paths(command);
+  std::vector<std::string> paths = command.data_paths();
   check_output(command.model, paths);
   paths.push_back(command.model);
   if (command.init_model) paths.push_back(*command.init_model);
@@ -43,12 +30,6 @@ void check_outputs(const TrainCommand& command) {
     check_output(*record, paths);
     paths.push_back(*record);
   }
-}
-
-void write_whole(const std::string& path, std::string_view text) {
-  AtomicFile file(path);
-  file.write(text);
-  file.commit();
 }
 
 // The page for people, or else JSON.
@@ -186,7 +167,7 @@ class TrainingWorker {
     CheckpointFolder& folder =
         checkpoints_.emplace(*command_.checkpoint_dir,
                              [this](const auto& topic, const auto& text) { warn(topic, text); });
-    check_output(folder.file_for(0), data_paths(command_));
+    check_output(folder.file_for(0), command_.data_paths());
     before_stopping_.emplace([&folder] { folder.save_now(); });
   }
 
@@ -261,7 +242,7 @@ class TrainingWorker {
                   .faults = session_.faults(),
                   .ranks = std::move(ranks)};
     run.add_training(trainer, model);
-    if (command_.report) write_whole(*command_.report, report_for(*command_.report, run));
+    if (command_.report) write_file(*command_.report, report_for(*command_.report, run));
     model_file.commit();
     if (command_.trace) write_trace(*command_.trace, run);
     tell("summary", closing_summary(run));
@@ -279,7 +260,7 @@ class TrainingWorker {
   // It is large, and not worth the model.
   void write_trace(const std::string& path, const RunRecord& run) {
     try {
-      write_whole(path, trace_json(run));
+      write_file(path, trace_json(run));
     } catch (const Error& error) {
       return warn("trace", fmt::format("there is no trace: {}", error.what()));
     }
@@ -313,36 +294,10 @@ class TrainingWorker {
   std::optional<BeforeStopping> before_stopping_;
 };
 
-int launch(const TrainCommand& command) {
-  if (const auto job = enclosing_job())
-    refuse("--workers starts a job, but {} says that this is already one; leave it out", *job);
-  std::vector<std::string> words = command.worker_command;
-  // Workers that start again must find the old model, even if the new one has taken its name.
-  Descriptor held;
-  std::error_code ignored;
-  if (command.init_model &&
-      std::filesystem::equivalent(*command.init_model, command.model, ignored)) {
-    held = Descriptor(::open(command.model.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!held) refuse("cannot open {}: {}", command.model, system_message());
-    words.insert(words.begin() + 2,
-                 fmt::format("--held-model=/proc/{}/fd/{}", ::getpid(), held.get()));
-  }
-  // A pipe can be read only once, and only here.
-  std::map<std::string, Descriptor> copies;
-  for (const std::string& path : data_paths(command)) {
-    if (!is_pipe(path) || copies.contains(path)) continue;
-    const int copy = (copies[path] = copy_pipe(path)).get();
-    words.insert(words.begin() + 2,
-                 fmt::format("--held-pipe=/proc/{}/fd/{}={}", ::getpid(), copy, path));
-  }
-  // This very program, even if its file is replaced or removed while the job runs.
-  return launch_locally({"/proc/self/exe", words}, command.launch.value());
-}
-
 }  // namespace
 
 int execute(const TrainCommand& command) {
-  if (command.launch) return launch(command);
+  if (command.launch) return launch_workers(command);
   // As the launcher does. With one algorithm, NCCL makes all links while TCP can still take over.
   ::setenv("NCCL_ALGO", "Ring", 0);
   std::optional<JobConfig> job = find_job(Variables(command.job_settings));

@@ -45,9 +45,7 @@ void AddressFile::write(const Address& address) const {
   ::mkdir(folder.c_str(), S_IRWXU);
   remove_stale_files(folder);
   try {
-    AtomicFile file(path_);
-    file.write(fmt::format("{} {}\n", address.host, address.port));
-    file.commit();
+    write_file(path_, fmt::format("{} {}\n", address.host, address.port));
   } catch (const Error& error) {
     refuse(
         "{}\n  next: set XDG_CONFIG_HOME to a folder that all tasks share, or DMLC_TRACKER_URI and "

@@ -7,7 +7,4 @@ namespace treering {
 // Dials whatever tracker is there, ours or Rabit's, and waits for the outcome.
 Dialled contact(const Address& address, const Token& token, double timeout);
 
-// A sleep that Ctrl-C can end.
-void pause_for(double seconds);
-
 }  // namespace treering

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "cluster/address_file.h"
 #include "cluster/contact.h"
@@ -25,19 +26,6 @@ constexpr std::uint32_t kMostTurns = 16;
 constexpr const char* kThisHost = "127.0.0.1";
 constexpr const char* kEveryInterface = "";
 
-// MASTER_PORT itself is PyTorch's.
-std::uint16_t port_beside_master(const Variables& variables) {
-  auto port = variables.number<std::uint16_t>("DMLC_TRACKER_PORT");
-  if (!port) port = variables.required<std::uint16_t>("MASTER_PORT", "MASTER_ADDR") + 1;
-  if (port == 0) refuse("MASTER_PORT + 1 is no port; set DMLC_TRACKER_PORT to a free one");
-  return *port;
-}
-
-std::optional<std::string> master_of(const Variables& variables, const Placement& placement) {
-  if (variables.text("WORLD_SIZE") != std::to_string(placement.workers)) return std::nullopt;
-  return variables.text("MASTER_ADDR");
-}
-
 // One worker's search for its tracker. Each public function serves one way to name that.
 class Search {
  public:
@@ -57,6 +45,8 @@ class Search {
     // A scheduler's tasks may start minutes apart.
     config_.connect_timeout =
         rejoin.value_or(silence.value_or(scheduled() ? timeouts.rejoin : timeouts.silence));
+    if (rejoin || (!silence && scheduled()))
+      config_.connect_timeout_name = "TREERING_REJOIN_TIMEOUT";
     config_.stall_timeout =
         variables.seconds("TREERING_STALL_TIMEOUT").value_or(config_.stall_timeout);
     config_.log_limit =
@@ -164,8 +154,8 @@ class Search {
       if (instead()) return {};
       const double waited = seconds_between(began_);
       if (waited >= limit)
-        fail("{}\n  It was tried for {:g} s (TREERING_TIMEOUT).\n  next: {}", trouble, limit,
-             advice);
+        fail("{}\n  It was tried for {:g} s ({}).\n  next: {}", trouble, limit,
+             config_.connect_timeout_name, advice);
       if (waited > kNoticeSeconds && limit > 2 * kNoticeSeconds && !std::exchange(told, true))
         log_notice(fmt::format("{}; trying for {:g} s in all\n  next: {}", trouble, limit, advice));
       pause_for(std::clamp(waited / 10, 0.02, kLongestPause));
@@ -296,27 +286,6 @@ std::optional<JobConfig> find_job(const Variables& variables) { return find(vari
 
 std::optional<JobConfig> find_job_for_any_task(const Variables& variables) {
   return find(variables, false);
-}
-
-std::optional<RunningJob> job_described_by(const Variables& variables) {
-  if (const auto uri = variables.text("DMLC_TRACKER_URI")) {
-    return RunningJob{
-        {*uri, variables.required<std::uint16_t>("DMLC_TRACKER_PORT", "DMLC_TRACKER_URI")},
-        token_for(variables, "")};
-  }
-  const std::optional<Placement> placement = read_placement(variables);
-  if (!placement) return std::nullopt;
-  const auto master = master_of(variables, *placement);
-  const auto address =
-      master ? Address{placement->one_host ? kThisHost : *master, port_beside_master(variables)}
-             : AddressFile(placement->job).read();
-  if (!address) return std::nullopt;
-  return RunningJob{*address, token_for(variables, placement->job)};
-}
-
-Token token_for(const Variables& variables, const std::string& job) {
-  if (const auto given = variables.text("TREERING_TOKEN")) return Token(*given);
-  return job.empty() ? Token::of_user() : Token::of_user().for_job(job);
 }
 
 std::optional<std::string> enclosing_job() {

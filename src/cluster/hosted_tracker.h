@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "tracker/server.h"
+#include "tracker/standalone.h"
 
 namespace treering {
 

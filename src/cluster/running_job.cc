@@ -5,10 +5,11 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/process.h"
 #include "base/text.h"
 #include "cluster/address_file.h"
 #include "cluster/contact.h"
-#include "cluster/find_job.h"
+#include "cluster/scheduler.h"
 #include "net/channel.h"
 
 namespace treering {
@@ -16,34 +17,36 @@ namespace {
 
 constexpr double kAnswerSeconds = 8;
 
-std::optional<RunningJob> job_in_variables_of(const std::filesystem::path& process) {
-  Variables::Settings settings;
-  std::ifstream entries(process / "environ");
-  for (std::string entry; std::getline(entries, entry, '\0');) {
-    const std::size_t equals = entry.find('=');
-    if (equals != std::string::npos) settings[entry.substr(0, equals)] = entry.substr(equals + 1);
+// Nothing if it is in no job, or the tracker's address is not yet known.
+std::optional<RunningJob> job_in_variables_of(pid_t process) {
+  const Variables variables = Variables::of_process(process);
+  if (const auto uri = variables.text("DMLC_TRACKER_URI")) {
+    return RunningJob{
+        {*uri, variables.required<std::uint16_t>("DMLC_TRACKER_PORT", "DMLC_TRACKER_URI")},
+        token_for(variables)};
   }
-  return job_described_by(Variables::only(std::move(settings)));
+  const std::optional<Placement> placement = read_placement(variables);
+  if (!placement) return std::nullopt;
+  const auto master = master_of(variables, *placement);
+  const auto address =
+      master ? Address{placement->one_host ? "127.0.0.1" : *master, port_beside_master(variables)}
+             : AddressFile(placement->job).read();
+  if (!address) return std::nullopt;
+  return RunningJob{*address, token_for(variables, placement->job)};
 }
 
 }  // namespace
 
 RunningJob job_of_process(int pid) {
-  const std::string process = fmt::format("/proc/{}", pid);
-  if (!std::ifstream(process + "/environ")) {
+  if (!std::ifstream(fmt::format("/proc/{}/environ", pid))) {
     refuse("cannot read the variables of process {}: {}\n  next: name a process of your own", pid,
            system_message());
   }
-  std::error_code ignored;
   // Children first: a launcher may itself be the task of a scheduler.
-  for (const auto& other : std::filesystem::directory_iterator("/proc", ignored)) {
-    std::string line;
-    std::getline(std::ifstream(other.path() / "stat"), line);
-    const std::vector<std::string> fields = split(line.substr(line.rfind(')') + 1), ' ');
-    if (fields.size() < 3 || fields[2] != std::to_string(pid)) continue;
-    if (auto job = job_in_variables_of(other.path())) return *job;
+  for (const ProcessStatus& other : all_processes()) {
+    if (auto job = other.parent == pid ? job_in_variables_of(other.id) : std::nullopt) return *job;
   }
-  if (auto job = job_in_variables_of(process)) return *job;
+  if (auto job = job_in_variables_of(pid)) return *job;
   refuse(
       "neither process {} nor a child of it has the variables of a job\n  next: name a worker or "
       "its launcher; under srun, give --job slurm-JOB.STEP",

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
 #include "base/hash.h"
+#include "base/process.h"
 #include "net/messages.h"
 #include "tracker/slurm.h"
 
@@ -63,7 +63,7 @@ std::optional<Placement> open_mpi(const Variables& variables) {
 std::optional<Placement> slurm(const Variables& variables) {
   const char* const step_name = variables.text("SLURM_STEP_ID") ? "SLURM_STEP_ID" : "SLURM_STEPID";
   const auto step = variables.text(step_name);
-  if (!variables.text("SLURM_PROCID") || !is_task_of_step(step)) return std::nullopt;
+  if (!variables.text("SLURM_PROCID") || !is_task_of_step(variables, step)) return std::nullopt;
   const bool by_step = variables.text("SLURM_STEP_NUM_TASKS").has_value();
   Placement placement =
       place(variables, "srun", "SLURM_PROCID", by_step ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS",
@@ -80,15 +80,30 @@ std::optional<Placement> slurm(const Variables& variables) {
 // Hydra, the mpirun of MPICH and its kin, names a job only to those who speak PMI, and that would
 // spoil it for a program that also uses MPI. But all its proxies are told mpirun's own address.
 std::string hydra_address(const Variables& variables) {
-  ucred proxy{};
-  socklen_t size = sizeof(proxy);
-  ::getsockopt(variables.number<int>("PMI_FD").value_or(-1), SOL_SOCKET, SO_PEERCRED, &proxy,
-               &size);
-  std::ifstream words(fmt::format("/proc/{}/cmdline", proxy.pid));
-  for (std::string word; std::getline(words, word, '\0');) {
-    if (word == "--control-port" && std::getline(words, word, '\0')) return word;
+  const auto socket = variables.number<int>("PMI_FD");
+  if (!socket) return "";
+  std::vector<ProcessStatus> candidates;
+  if (const auto other = variables.other_process()) {
+    candidates = ancestry_of(*other);  // its socket is not ours to ask
+  } else {
+    ucred proxy{};
+    socklen_t size = sizeof(proxy);
+    ::getsockopt(*socket, SOL_SOCKET, SO_PEERCRED, &proxy, &size);
+    candidates = {{proxy.pid}};
+  }
+  for (const ProcessStatus& candidate : candidates) {
+    const std::vector<std::string> words = command_line_of(candidate.id);
+    const auto option = std::ranges::find(words, "--control-port");
+    if (words.end() - option > 1) return option[1];
   }
   return "";
+}
+
+std::string working_folder(const Variables& variables) {
+  std::error_code ignored;
+  const auto other = variables.other_process();
+  return other ? std::filesystem::read_symlink(fmt::format("/proc/{}/cwd", *other), ignored)
+               : std::filesystem::current_path(ignored);
 }
 
 std::optional<Placement> pmi(const Variables& variables) {
@@ -106,8 +121,7 @@ std::optional<Placement> pmi(const Variables& variables) {
                            "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}) {
     if (id.empty()) id = variables.text(name).value_or("");
   }
-  std::error_code ignored;
-  if (id.empty()) id = std::filesystem::current_path(ignored);
+  if (id.empty()) id = working_folder(variables);
   placement.job = job_name("mpi", id);
   placement.for_restarts = kUseRun;
   return placement;
@@ -135,6 +149,18 @@ std::optional<Placement> read_placement(const Variables& variables) {
       return ranked && ranked->workers >= other->workers ? ranked : other;
   }
   return ranked ? ranked : indexed_job(variables);
+}
+
+std::uint16_t port_beside_master(const Variables& variables) {
+  auto port = variables.number<std::uint16_t>("DMLC_TRACKER_PORT");
+  if (!port) port = variables.required<std::uint16_t>("MASTER_PORT", "MASTER_ADDR") + 1;
+  if (port == 0) refuse("MASTER_PORT + 1 is no port; set DMLC_TRACKER_PORT to a free one");
+  return *port;
+}
+
+std::optional<std::string> master_of(const Variables& variables, const Placement& placement) {
+  if (variables.text("WORLD_SIZE") != std::to_string(placement.workers)) return std::nullopt;
+  return variables.text("MASTER_ADDR");
 }
 
 }  // namespace treering

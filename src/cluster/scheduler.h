@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "collective/variables.h"
+#include "base/variables.h"
 
 namespace treering {
 
@@ -21,5 +21,11 @@ struct Placement {
 
 // Of schedulers that run inside one another, the innermost.
 std::optional<Placement> read_placement(const Variables& variables);
+
+// MASTER_ADDR, if it speaks of this job.
+std::optional<std::string> master_of(const Variables& variables, const Placement& placement);
+
+// The tracker's on that host. MASTER_PORT itself is PyTorch's.
+std::uint16_t port_beside_master(const Variables& variables);
 
 }  // namespace treering

@@ -27,7 +27,7 @@ class Group {
  public:
   // A group of one.
   Group() = default;
-  Group(Mesh mesh, std::uint32_t generation, bool established, ActivityBoard* board = nullptr);
+  Group(Mesh mesh, std::uint32_t generation, bool established, ActivityBoard* board);
 
   // The ranks that `rank` needs a link to.
   static std::set<std::size_t> neighbours(std::size_t rank, std::span<const Peer> peers);

@@ -19,6 +19,7 @@ struct JobConfig {
   std::uint32_t attempt = 0;
   std::uint32_t workers = 0;  // 0 if unknown
   double connect_timeout = JobTimeouts{}.silence;
+  const char* connect_timeout_name = "TREERING_TIMEOUT";  // the variable that would raise it
   double stall_timeout = 3600;
   std::uint64_t log_limit = std::uint64_t{1} << 30;  // bytes of results kept for replay
   bool can_shrink = false;                           // see message::Join
@@ -33,8 +34,5 @@ struct JobConfig {
   std::function<void()> on_tracker_gone;  // after that wait
   std::shared_ptr<void> hosted;           // the tracker, if it runs in this process
 };
-
-// A positive number of seconds from a variable, or `otherwise` if it is not set.
-double seconds_from_environment(const char* name, double otherwise);
 
 }  // namespace treering

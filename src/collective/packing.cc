@@ -77,7 +77,7 @@ std::size_t pack(std::span<const IntegerPair> pairs, std::byte* out) {
 std::size_t add_packed(std::span<const std::byte> in, std::span<IntegerPair> pairs) {
   std::size_t used = 0;
   const auto take = [&](std::size_t bytes) {
-    if (bytes > in.size() - used) fail("a peer's packed sums end too early");
+    if (bytes > in.size() - used) fail("packed sums that end too early");
     return in.data() + std::exchange(used, used + bytes);
   };
   for (std::size_t at = 0; at < pairs.size(); at += kGroup) {

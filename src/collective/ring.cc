@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/threads.h"
+#include "base/range.h"
 #include "collective/receiver.h"
 
 namespace treering {

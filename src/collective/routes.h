@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/threads.h"
+#include "base/range.h"
 
 namespace treering {
 

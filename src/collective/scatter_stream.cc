@@ -184,7 +184,11 @@ bool ScatterStream::add_piece(std::size_t peer, Channel& channel) {
   if (index == moves.size()) fail("{} sent a block's sums twice", mesh_.name(peer));
   const std::span<IntegerPair> pairs = pairs_of(number, moves[index]);
   if (moves[index].final) std::ranges::fill(pairs, IntegerPair{});
-  channel.used += sizeof(number) + add_packed(piece.subspan(sizeof(number)), pairs);
+  try {
+    channel.used += sizeof(number) + add_packed(piece.subspan(sizeof(number)), pairs);
+  } catch (const Error& error) {
+    fail("{} sent {}", mesh_.name(peer), error.what());
+  }
   received_[unit.first_flag + index] = true;
   --channel.expected;
   advance(number);

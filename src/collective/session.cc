@@ -10,6 +10,8 @@
 namespace treering {
 namespace {
 
+constexpr std::size_t kLongestPrint = 4U << 20;  // a message to the tracker has a limit
+
 // This worker's, in cores.
 double share(const message::Assignment& assignment) {
   std::vector<const CoreLimits*> everyone;
@@ -89,7 +91,8 @@ void Session::show_progress(const Progress& progress) {
 }
 
 void Session::print(const std::string& text) {
-  if (tracker_ && tracker_->send(message::Text{text})) return tracker_->flush();
+  if (tracker_ && text.size() <= kLongestPrint && tracker_->send(message::Text{text}))
+    return tracker_->flush();
   write_stdout(printable(text));
 }
 
@@ -97,7 +100,7 @@ bool Session::fail_job(const Failure& failure) { return tracker_ && tracker_->fa
 
 void Session::print_line(std::uint64_t number, const std::string& text) {
   next_line_ = number + 1;
-  if (!tracker_ || !tracker_->send(message::Line{number, text}))
+  if (!tracker_ || text.size() > kLongestPrint || !tracker_->send(message::Line{number, text}))
     write_stdout(printable(text) + "\n");
 }
 

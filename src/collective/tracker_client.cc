@@ -9,6 +9,7 @@
 #include "base/interrupt.h"
 #include "collective/group.h"
 #include "net/addresses.h"
+#include "net/keep_alive.h"
 
 namespace treering {
 namespace {
@@ -127,7 +128,8 @@ void TrackerClient::on_no_tracker(const Dialled& attempt) {
              ? "give the launcher --ports that the firewall lets through, or a --tracker-host that "
                "this host can reach"
              : "check that it runs, and DMLC_TRACKER_URI and DMLC_TRACKER_PORT; if it is only "
-               "late, raise TREERING_TIMEOUT");
+               "late, raise " +
+                   std::string(config_.connect_timeout_name));
   }
   // Thousands of workers may be asking for a name that is not there yet.
   const double pause = std::clamp(seconds_between(started_) / 10, kFirstDialPause, kRedialPause);
@@ -319,8 +321,9 @@ Mesh TrackerClient::link_up(const message::Assignment& assignment, bool spin) {
   if (!link_errors_.empty()) throw GroupBroken(link_errors_.begin()->second);
   for (const std::size_t peer : wanted) {
     if (links.contains(static_cast<std::uint32_t>(peer))) continue;
-    fail<GroupBroken>("rank {} got no link to rank {}", assignment.peers[assignment.rank].task,
-                      assignment.peers[peer].task);
+    fail<GroupBroken>("rank {} got no link to rank {} on {}",
+                      assignment.peers[assignment.rank].task, assignment.peers[peer].task,
+                      assignment.peers[peer].host_name);
   }
   const double timeout = membership_.welcome().timeouts.silence;
   for (const auto& [peer, socket] : links) keep_alive_while_idle(socket.get(), timeout);

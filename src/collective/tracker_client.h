@@ -73,13 +73,13 @@ class TrackerClient {
   void on_tracker_lost(const std::string& why);
   void beat(double pace);
   void add_link(const Caller& caller, Descriptor socket);
-  void dial_peer(const message::Assignment& assignment, std::uint32_t peer, double timeout);
   template <class Change>
   void update(Change change);
 
   // On the caller's thread.
   template <class Ready>
   bool wait(Lock& lock, double seconds, Ready ready);
+  void dial_peer(const message::Assignment& assignment, std::uint32_t peer, double timeout);
   // Until each is made or has failed, or with `all_or_none` until one has failed.
   std::map<std::uint32_t, Descriptor>& make_links(Lock& lock, const message::Assignment& assignment,
                                                   const std::set<std::size_t>& wanted,

@@ -11,21 +11,17 @@ template <Form kForm>
     const float* __restrict const predictions = tile.predictions.output(k);
     GradientPair* __restrict const pairs = out.output(k);
     const float* __restrict const labels = tile.labels.of(k);
-    // As integers, magnitudes keep their order, and NaN is above them all.
-    const auto size_of = [](float x) { return std::bit_cast<std::int32_t>(x) & INT32_MAX; };
-    std::int32_t gradient = size_of(largest[k].gradient);
-    std::int32_t hessian = size_of(largest[k].hessian);
+    std::int32_t gradient = magnitude_bits(largest[k].gradient);
+    std::int32_t hessian = magnitude_bits(largest[k].hessian);
     for (std::size_t i = 0; i < out.rows; ++i) {
       const GradientPair pair =
           row_gradient(kForm, loss, {predictions[i], labels[i], upper_bounds[i], k}, weights[i]);
       pairs[i].gradient = pair.gradient;
       pairs[i].hessian = pair.hessian;
-      gradient = larger(gradient, size_of(pair.gradient));
-      hessian = larger(hessian, size_of(pair.hessian));
+      gradient = larger(gradient, magnitude_bits(pair.gradient));
+      hessian = larger(hessian, magnitude_bits(pair.hessian));
     }
-    const std::int32_t infinite = size_of(std::numeric_limits<float>::infinity());
-    largest[k] = {std::bit_cast<float>(smaller(gradient, infinite)),
-                  std::bit_cast<float>(smaller(hessian, infinite))};
+    largest[k] = {from_magnitude_bits(gradient), from_magnitude_bits(hessian)};
   }
 }
 

@@ -15,7 +15,6 @@
 namespace treering {
 namespace {
 
-constexpr std::uint32_t kByteValues = 256;
 constexpr std::size_t kFewSparseColumns = 7;
 constexpr std::uint64_t kMaxSlots = 1U << 28;
 constexpr std::size_t kRowsPerTask = 4096;
@@ -61,7 +60,7 @@ IndexSet features_in_use(Group& group, const Dataset& data, std::size_t features
 void add_cuts(Column& column, std::span<const Bucket> buckets, std::size_t max_bin,
               std::vector<float>& cuts) {
   // One bin fewer lets "missing" share the byte, but every distinct value keeps its bin.
-  const bool make_room = column.has_missing && max_bin == kByteValues && buckets.size() > max_bin;
+  const bool make_room = column.has_missing && max_bin == kByteCodes && buckets.size() > max_bin;
   column.first_cut = static_cast<std::uint32_t>(cuts.size());
   // A row of weight 0 moves no threshold, as if it were not there.
   std::vector<Bucket> weighty;
@@ -111,11 +110,8 @@ std::vector<std::uint32_t> count_categories(Group& group, const Dataset& data, c
 
 void place_columns(BinLayout& layout, const IndexSet& used, std::span<const std::uint64_t> present,
                    std::uint64_t rows) {
-  const auto slots = [](const Column& column) {
-    return column.bins + (column.has_missing ? 1 : 0);
-  };
-  std::erase_if(layout.columns, [&](const Column& column) { return slots(column) < 2; });
-  const auto fits_byte = [&](const Column& column) { return slots(column) <= kByteValues; };
+  std::erase_if(layout.columns, [&](const Column& column) { return column.codes() < 2; });
+  const auto fits_byte = [&](const Column& column) { return column.codes() <= kByteCodes; };
   const auto is_full = [&](const Column& column) {
     return fits_byte(column) && present[used.place_of(column.feature)] * 4 >= rows;
   };
@@ -129,7 +125,7 @@ void place_columns(BinLayout& layout, const IndexSet& used, std::span<const std:
   for (std::uint32_t i = 0; i < layout.columns.size(); ++i) {
     Column& column = layout.columns[i];
     column.first_slot = layout.slots;
-    layout.slots += i < layout.dense_columns ? slots(column) : column.bins;
+    layout.slots += i < layout.dense_columns ? column.codes() : column.bins;
     if (layout.slots > kMaxSlots)
       refuse("the data has over {}; lower max_bin", count_of(kMaxSlots, "bin"));
   }
@@ -205,6 +201,10 @@ BinLayout make_bin_layout(Group& group, const Dataset& data, const Schema& schem
                   .has_missing = present[place] < totals.rows};
     if (column.categorical) {
       column.bins = categories[column.feature];
+      if (column.bins > kMaxBins) {
+        refuse("the column {} has more than {}; leave it out",
+               quote(schema.name_of(column.feature)), count_of(kMaxBins, "different value"));
+      }
     } else {
       numeric.push_back(place);
       numeric_columns.push_back(static_cast<std::uint32_t>(layout.columns.size()));

@@ -14,8 +14,6 @@
 
 namespace treering {
 
-inline constexpr std::size_t kByteCodes = 256;
-
 struct Bundle {
   Range columns;
 

@@ -69,45 +69,35 @@ void append_categories(Categories& categories, std::vector<std::string> words) {
   categories.names.insert(categories.names.end(), added.names.begin(), added.names.end());
 }
 
-std::vector<ColumnType> column_types(const Schema& schema) {
-  std::vector<ColumnType> types(schema.features + 1, ColumnType::kNumber);
-  for (std::size_t i = 0; i < schema.info.size(); ++i) {
-    if (schema.info[i].categorical) types[i] = ColumnType::kText;
+WordCodes::WordCodes(const Categories& categories) : integers_(categories.integers) {
+  for (const std::string& name : categories.names) {
+    const auto code = static_cast<float>(by_name_.size());
+    by_name_.emplace(name, code);
+    // Beyond 2^53, different integers would look alike.
+    if (const auto value = to_number_with_either_mark(name); value && std::abs(*value) < 0x1p53)
+      by_value_.emplace(*value, code);
   }
-  if (!schema.classes.empty()) types.back() = ColumnType::kText;
-  return types;
+}
+
+float WordCodes::find(const std::string& word) const {
+  const auto integer = integers_ ? to_integer(word) : std::nullopt;
+  const auto named = by_name_.find(integer ? std::to_string(*integer) : word);
+  if (named != by_name_.end()) return named->second;
+  const auto value = to_number_with_either_mark(word);
+  const auto same = value ? by_value_.find(*value) : by_value_.end();
+  return same == by_value_.end() ? kMissing : same->second;
 }
 
 Encoder::Encoder(const Schema& schema) {
-  for (const FeatureInfo& feature : schema.info) add(feature.categories);
-  add({.names = schema.classes});
-}
-
-void Encoder::add(const Categories& categories) {
-  Codes& codes = columns_.emplace_back(Codes{.integers = categories.integers});
-  for (const std::string& name : categories.names) {
-    const auto code = static_cast<float>(codes.by_name.size());
-    codes.by_name.emplace(name, code);
-    // Beyond 2^53, different integers would look alike.
-    if (const auto value = to_number_with_either_mark(name); value && std::abs(*value) < 0x1p53)
-      codes.by_value.emplace(*value, code);
-  }
-}
-
-float Encoder::Codes::find(const std::string& word) const {
-  const auto integer = integers ? to_integer(word) : std::nullopt;
-  const auto named = by_name.find(integer ? std::to_string(*integer) : word);
-  if (named != by_name.end()) return named->second;
-  const auto value = to_number_with_either_mark(word);
-  const auto same = value ? by_value.find(*value) : by_value.end();
-  return same == by_value.end() ? kMissing : same->second;
+  for (const FeatureInfo& feature : schema.info) columns_.emplace_back(feature.categories);
+  columns_.emplace_back(Categories{.names = schema.classes});
 }
 
 void Encoder::encode(ParsedChunk& chunk) const {
   for (std::size_t column = 0; column < chunk.columns.size(); ++column) {
     if (chunk.columns[column].words.empty()) continue;
     const bool is_label = column == chunk.width;
-    const Codes& codes = is_label ? columns_.back() : columns_[column];
+    const WordCodes& codes = is_label ? columns_.back() : columns_[column];
     std::vector<float> recoded;
     for (const std::string& word : std::exchange(chunk.columns[column].words, {})) {
       recoded.push_back(codes.find(word));

@@ -29,8 +29,18 @@ class CategoryIndex {
 // Keeps the codes of `categories`, and gives the next ones to the words that it lacks, in order.
 void append_categories(Categories& categories, std::vector<std::string> words);
 
-// The types in which to read data for a schema: each feature's, then the label's.
-std::vector<ColumnType> column_types(const Schema& schema);
+// As CategoryIndex, for words from a file: a number may be in another spelling.
+class WordCodes {
+ public:
+  explicit WordCodes(const Categories& categories);
+
+  float find(const std::string& word) const;
+
+ private:
+  std::unordered_map<std::string, float> by_name_;
+  std::unordered_map<double, float> by_value_;
+  bool integers_;
+};
 
 // Turns a chunk's own numbering of words into the schema's codes. Unknown words become missing.
 class Encoder {
@@ -40,17 +50,7 @@ class Encoder {
   void encode(ParsedChunk& chunk) const;
 
  private:
-  struct Codes {
-    std::unordered_map<std::string, float> by_name;
-    std::unordered_map<double, float> by_value;  // for a number in another spelling
-    bool integers = false;
-
-    float find(const std::string& word) const;
-  };
-
-  void add(const Categories& categories);
-
-  std::vector<Codes> columns_;  // each feature's, then the label's
+  std::vector<WordCodes> columns_;  // each feature's, then the label's
 };
 
 }  // namespace treering

@@ -42,8 +42,7 @@ std::string wrong_feature(std::string_view cell, bool among_dates, const Spellin
   if (kind == CellKind::kOtherDate || among_dates) {
     return fmt::format(
         "{} is not an ISO date or time of the usual form{}\n  next: write it as in 2024-03-09, "
-        "2024-03-09 14:05 or "
-        "14:05; or {}",
+        "2024-03-09 14:05 or 14:05; or {}",
         quote(cell),
         among_dates ? ", as the rest of the column is" : ", though it looks like a date",
         kOtherwise);

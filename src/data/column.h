@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <tuple>
 
 namespace treering {
+
+inline constexpr std::size_t kByteCodes = 256;
 
 // A feature that a tree could split on. Its bins are 0 to `bins` - 1, and `bins` means missing.
 struct Column {
@@ -14,6 +17,9 @@ struct Column {
   bool categorical = false;
   bool has_missing = false;
   bool bounded = true;  // the last cut is above every value; only the largest float has none
+
+  // With the one for missing, if a value is.
+  constexpr std::uint32_t codes() const { return bins + (has_missing ? 1 : 0); }
 
   auto fields() {
     return std::tie(feature, bins, first_slot, first_cut, categorical, has_missing, bounded);

@@ -76,6 +76,15 @@ std::optional<ColumnType> type_against_mixing(const ParsedChunk& chunk, std::siz
   return std::nullopt;
 }
 
+std::vector<ColumnType> column_types(const Schema& schema) {
+  std::vector<ColumnType> types(schema.features + 1, ColumnType::kNumber);
+  for (std::size_t i = 0; i < schema.info.size(); ++i) {
+    if (schema.info[i].categorical) types[i] = ColumnType::kText;
+  }
+  if (!schema.classes.empty()) types.back() = ColumnType::kText;
+  return types;
+}
+
 std::vector<ColumnType> types_for_model(const Schema& schema) {
   std::vector<ColumnType> types = column_types(schema);
   for (std::size_t i = 0; i < schema.info.size(); ++i) {
@@ -83,10 +92,6 @@ std::vector<ColumnType> types_for_model(const Schema& schema) {
       types[i] = ColumnType::kCode;
   }
   return types;
-}
-
-std::string feature_name(const Schema& schema, std::size_t feature) {
-  return schema.names.empty() ? "f" + std::to_string(feature) : schema.names[feature];
 }
 
 }  // namespace treering

@@ -24,10 +24,10 @@ bool is_identifier(const CellCounts& counts, std::size_t distinct);
 // A stricter type that refuses the odd cell, if a column that was read as kNumber mixes its kinds.
 std::optional<ColumnType> type_against_mixing(const ParsedChunk& chunk, std::size_t feature);
 
+// The types in which to read data for a schema: each feature's, then the label's.
+std::vector<ColumnType> column_types(const Schema& schema);
+
 // As `column_types`, for a model's schema: its categorical features with no names hold codes.
 std::vector<ColumnType> types_for_model(const Schema& schema);
-
-// Its name in messages.
-std::string feature_name(const Schema& schema, std::size_t feature);
 
 }  // namespace treering

@@ -6,15 +6,22 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
+#include "base/range.h"
 #include "base/rows.h"
 #include "base/schema.h"
 #include "base/shared_values.h"
-#include "base/threads.h"
+#include "base/text.h"
 #include "data/piece.h"
 
 namespace treering {
 
 inline constexpr std::uint64_t kMaxRowsPerWorker = (std::uint64_t{1} << 31) - 1;
+
+inline void check_row_count(std::uint64_t rows) {
+  if (rows <= kMaxRowsPerWorker) return;
+  refuse("one worker can hold at most {}; use more workers", count_of(kMaxRowsPerWorker, "row"));
+}
 
 // One worker's share of a set of rows.
 class Dataset {

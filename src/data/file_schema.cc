@@ -22,7 +22,7 @@ Words checked_classes(Words names) {
 void check_categories(std::size_t count, const Schema& schema, std::size_t feature) {
   if (count <= kMaxBins) return;
   refuse("the column {} has more than {}, like an identifier; leave it out with --ignore",
-         quote(feature_name(schema, feature)), count_of(kMaxBins, "different value"));
+         quote(schema.name_of(feature)), count_of(kMaxBins, "different value"));
 }
 
 // Each column's distinct words over all workers, in byte order. One more than the limit is enough
@@ -51,16 +51,10 @@ std::vector<Words> gather_words(Group& group, const ParsedChunks& chunks, std::s
 }
 
 // Those that prediction would count as missing.
-Words unknown_words(const FeatureInfo& feature, const Words& words) {
-  ParsedChunk chunk{.count = words.size(), .width = 1, .columns = {{.words = words}}};
-  chunk.values.reserve(words.size());
-  for (std::size_t i = 0; i < words.size(); ++i) chunk.values.push_back(static_cast<float>(i));
-  Encoder({.features = 1, .info = {feature}}).encode(chunk);
-  Words unknown;
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    if (std::isnan(chunk.values[i])) unknown.push_back(words[i]);
-  }
-  return unknown;
+Words unknown_words(const FeatureInfo& feature, Words words) {
+  const WordCodes codes(feature.categories);
+  std::erase_if(words, [&](const std::string& word) { return !std::isnan(codes.find(word)); });
+  return words;
 }
 
 }  // namespace

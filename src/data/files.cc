@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "base/error.h"
 #include "data/pipes.h"
@@ -33,14 +34,31 @@ void collect(const fs::path& path, int depth, std::vector<TextFile::Stored>& fil
   }
 }
 
-std::vector<std::string> expand(const std::string& pattern) {
+// A marker that the pattern spells out, as in _data/*.csv, is wanted.
+bool is_behind_marker(const std::string& pattern, const fs::path& match) {
+  return std::ranges::any_of(match, [&](const fs::path& part) {
+    return is_marker(part) && pattern.find(part.native()) == std::string::npos;
+  });
+}
+
+// Rows must not go missing with a folder that cannot be listed.
+thread_local std::string unlisted;
+
+int on_glob_error(const char* folder, int error) {
+  if (error == ENOENT || error == ENOTDIR || is_marker(folder)) return 0;
+  unlisted = fmt::format("{}: {}", folder, system_message(error));
+  return 1;
+}
+
+std::set<std::string> expand(const std::string& pattern) {
   if (std::error_code ignored; fs::exists(pattern, ignored)) return {pattern};
   glob_t matches{};
-  ::glob(pattern.c_str(), GLOB_NOSORT | GLOB_BRACE, nullptr, &matches);
-  std::vector<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
-  ::globfree(&matches);
-  std::erase_if(paths, is_marker);
-
+  const int result = ::glob(pattern.c_str(), GLOB_NOSORT | GLOB_BRACE, on_glob_error, &matches);
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&matches, ::globfree);
+  if (result == GLOB_ABORTED) refuse("cannot open {}", unlisted);
+  // Braces can name a file twice.
+  std::set<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+  std::erase_if(paths, [&](const std::string& path) { return is_behind_marker(pattern, path); });
   return paths;
 }
 
@@ -53,7 +71,7 @@ std::vector<TextFile::Stored> find_stored(const std::string& pattern, const Data
     const std::string path = fmt::format("/proc/self/fd/{}", copy.get());
     files.push_back({pattern, path, fs::file_size(path), std::move(copy)});
   } else {
-    const std::vector<std::string> paths = expand(pattern);
+    const std::set<std::string> paths = expand(pattern);
     if (paths.empty()) refuse("cannot open {}: no file or folder has that name", pattern);
     for (const std::string& path : paths) collect(path, 0, files);
   }
@@ -90,33 +108,6 @@ bool would_list(const std::string& pattern, const std::string& path) {
     const fs::path below = file.lexically_relative(resolved(match));
     return below == "." || (!below.empty() && std::ranges::none_of(below, is_marker));
   });
-}
-
-Place place_of_share(std::span<const DataFile> files, std::size_t part, std::size_t parts) {
-  __extension__ using Wide = unsigned __int128;
-  std::size_t total = 0;
-  for (const DataFile& file : files) total += file->stored_size();
-  std::size_t edge = part_of(total, parts, part).begin;
-  for (std::size_t file = 0; file < files.size(); ++file) {
-    const std::uint64_t stored = files[file]->stored_size();
-    if (edge == 0) return {file};
-    if (edge < stored)
-      return {file, static_cast<std::uint64_t>(Wide{edge} * files[file]->size() / stored)};
-    edge -= stored;
-  }
-  return {files.size()};
-}
-
-std::vector<Chunk> plan_chunks(std::span<const DataFile> files, Place begin, Place end,
-                               std::size_t chunk_bytes) {
-  std::vector<Chunk> chunks;
-  for (; begin < end; begin = {begin.file + 1}) {
-    const std::uint64_t stop = begin.file == end.file ? end.offset : files[begin.file]->size();
-    for (std::size_t at = begin.offset; at < stop; at += chunk_bytes) {
-      chunks.push_back({begin.file, {at, std::min(at + chunk_bytes, stop)}});
-    }
-  }
-  return chunks;
 }
 
 }  // namespace treering

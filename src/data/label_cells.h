@@ -47,10 +47,6 @@ inline std::string reversed_interval(std::span<const float> labels) {
       labels[0], labels[1]);
 }
 
-inline bool is_code(float value) {
-  return value >= 0 && value < kMaxBins && value == std::floor(value);
-}
-
 inline std::string wrong_code(std::string_view cell) {
   return fmt::format(
       "{} is not a category's code\n  next: the model has no names for these categories, so give "

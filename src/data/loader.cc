@@ -51,28 +51,6 @@ std::uint64_t missing_cells(const ParsedChunk& chunk) {
 
 }  // namespace
 
-std::vector<Setting> shared_settings(const DataOptions& options) {
-  const auto text = [](const auto& value) { return value ? fmt::format("{}", *value) : "unset"; };
-  return {
-      {"--header", text(options.header)},
-      {"--label", options.default_label == DefaultLabel::kNone ? "none" : text(options.label)},
-      {"--weight", text(options.weight)},
-      {"--group", text(options.group)},
-      {"--base-margin", text(options.base_margin)},
-      {"--ignore", fmt::format("{}", fmt::join(options.ignore, ","))},
-      {"--categorical", fmt::format("{}", fmt::join(options.categorical, ","))},
-      {"--delimiter", text(options.separator)},
-      {"--quote", options.quoting ? std::to_string(static_cast<int>(*options.quoting)) : "unset"},
-      {"--decimal", text(options.point)},
-      {"--thousands", text(options.thousands)},
-      {"--missing", fmt::format("{}", fmt::join(options.missing_words, ","))},
-      {"--encoding", text(options.encoding)},
-      {"--skip-lines", text(options.skip_lines)},
-      {"--header-lines", std::to_string(options.header_lines)},
-      {"missing", text(options.missing)},
-      {"indexing_mode", std::to_string(options.first_index)}};
-}
-
 bool Loader::regroup(Group& group) {
   // First, so that a newcomer with the wrong files costs nobody their rows.
   check_together(group, [&] { open_sources(); });
@@ -348,10 +326,7 @@ std::vector<Loader::Share> Loader::read_all(const Roles& roles, const Schema& sc
       share.checksum =
           checksum(std::as_bytes(std::span(&chunk.value().checksum, 1)), share.checksum);
     }
-    if (share.rows > kMaxRowsPerWorker) {
-      refuse("one worker can hold at most {}; use more workers",
-             count_of(kMaxRowsPerWorker, "row"));
-    }
+    check_row_count(share.rows);
   }
   return shares;
 }

@@ -31,9 +31,6 @@ struct LoadRequest {
   std::function<void(const std::string& set, double fraction)> on_progress;
 };
 
-// Those that workers must have in common.
-std::vector<Setting> shared_settings(const DataOptions& options);
-
 // Reads this worker's share of the files, and agrees with the others on what the columns mean.
 class Loader {
  public:

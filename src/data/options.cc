@@ -1,5 +1,7 @@
 #include "data/options.h"
 
+#include <fmt/format.h>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "data/decoders.h"
@@ -73,6 +75,28 @@ void DataOptions::set(std::string_view name, const std::string& value) {
     refuse("there is no option {}", quote(name));
   }
   if (point && point == thousands) refuse("--decimal and --thousands must be different marks");
+}
+
+std::vector<Setting> shared_settings(const DataOptions& options) {
+  const auto text = [](const auto& value) { return value ? fmt::format("{}", *value) : "unset"; };
+  return {
+      {"--header", text(options.header)},
+      {"--label", options.default_label == DefaultLabel::kNone ? "none" : text(options.label)},
+      {"--weight", text(options.weight)},
+      {"--group", text(options.group)},
+      {"--base-margin", text(options.base_margin)},
+      {"--ignore", fmt::format("{}", fmt::join(options.ignore, ","))},
+      {"--categorical", fmt::format("{}", fmt::join(options.categorical, ","))},
+      {"--delimiter", text(options.separator)},
+      {"--quote", options.quoting ? std::to_string(static_cast<int>(*options.quoting)) : "unset"},
+      {"--decimal", text(options.point)},
+      {"--thousands", text(options.thousands)},
+      {"--missing", fmt::format("{}", fmt::join(options.missing_words, ","))},
+      {"--encoding", text(options.encoding)},
+      {"--skip-lines", text(options.skip_lines)},
+      {"--header-lines", std::to_string(options.header_lines)},
+      {"missing", text(options.missing)},
+      {"indexing_mode", std::to_string(options.first_index)}};
 }
 
 }  // namespace treering

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "collective/agree.h"
 #include "data/fields.h"
 
 namespace treering {
@@ -57,6 +58,9 @@ struct DataOptions {
   // One of kTextOptions.
   void set(std::string_view name, const std::string& value);
 };
+
+// Those that workers must have in common.
+std::vector<Setting> shared_settings(const DataOptions& options);
 
 struct TextOption {
   std::string_view name;

@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "base/buffer.h"
+#include "base/range.h"
 #include "base/rows.h"
 #include "base/schema.h"
-#include "base/threads.h"
 
 namespace treering {
 

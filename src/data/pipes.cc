@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "base/error.h"
@@ -39,10 +38,8 @@ Descriptor copy_pipe(const std::string& path) {
     fail("cannot copy the pipe {} to {}: {}\n  next: set TMPDIR to a folder with room for it", path,
          folder, system_message());
   };
-  std::string name = folder + "/treering-XXXXXX";
-  Descriptor copy(::mkostemp(name.data(), O_CLOEXEC));
+  Descriptor copy = nameless_file(folder);
   if (!copy) fail_to_write();
-  ::unlink(name.c_str());
   std::string block(1U << 16, '\0');
   while (true) {
     check_interrupt();

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/threads.h"
+#include "base/range.h"
 #include "data/fields.h"
 #include "data/text_file.h"
 

@@ -7,6 +7,7 @@
 
 #include "base/threads.h"
 #include "data/binding.h"
+#include "data/chunks.h"
 #include "data/parsed_chunk.h"
 #include "data/row_finder.h"
 #include "data/source.h"

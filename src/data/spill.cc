@@ -1,9 +1,5 @@
 #include "data/spill.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cstdlib>
 #include <span>
 #include <utility>
 #include <vector>
@@ -16,11 +12,8 @@ namespace treering {
 
 class Spill::File {
  public:
-  explicit File(std::string folder) : folder_(std::move(folder)) {
-    std::string path = folder_ + "/treering-rows-XXXXXX";
-    fd_ = Descriptor(::mkostemp(path.data(), O_CLOEXEC));
+  explicit File(std::string folder) : folder_(std::move(folder)), fd_(nameless_file(folder_)) {
     if (!fd_) fail_to_write();
-    ::unlink(path.c_str());
   }
 
   // In four-byte words, as are all places in the file.
@@ -36,17 +29,10 @@ class Spill::File {
 
   template <class Word>
   void read(std::uint64_t place, Word* words, std::size_t count) const {
-    const auto bytes = std::as_writable_bytes(std::span(words, count));
-    for (std::size_t done = 0; done < bytes.size();) {
-      const ssize_t got = ::pread(fd_.get(), &bytes[done], bytes.size() - done,
-                                  static_cast<off_t>(place * sizeof(Word) + done));
-      if (got < 0 && errno == EINTR) continue;
-      if (got <= 0) {
-        fail("cannot read the batches back from {}: {}", folder_,
-             system_message(got < 0 ? errno : EIO));
-      }
-      done += static_cast<std::size_t>(got);
-    }
+    const std::span bytes(reinterpret_cast<char*>(words), count * sizeof(Word));
+    const auto done = read_at(fd_.get(), place * sizeof(Word), bytes);
+    if (done == bytes.size()) return;
+    fail("cannot read the batches back from {}: {}", folder_, system_message(done ? EIO : errno));
   }
 
  private:

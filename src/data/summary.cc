@@ -7,7 +7,6 @@
 #include <map>
 
 #include "base/text.h"
-#include "data/column_types.h"
 
 namespace treering {
 namespace {
@@ -36,7 +35,7 @@ std::string describe_rows(std::uint64_t rows, std::uint64_t missing_cells, const
   }
   std::vector<std::string> categorical;
   for (std::size_t i = 0; i < schema.info.size(); ++i) {
-    if (schema.categorical(i)) categorical.push_back(feature_name(schema, i));
+    if (schema.categorical(i)) categorical.push_back(schema.name_of(i));
   }
   text += fmt::format(" ({} numeric, {} categorical{}{}), with {}; {}",
                       schema.features - categorical.size(), categorical.size(),
@@ -60,7 +59,7 @@ std::string describe_guesses(const Dialect& dialect) {
 std::string warn_of_identifiers(std::span<const std::uint32_t> features, const Schema& schema) {
   if (features.empty()) return "";
   std::vector<std::string> names;
-  for (const std::uint32_t feature : features) names.push_back(feature_name(schema, feature));
+  for (const std::uint32_t feature : features) names.push_back(schema.name_of(feature));
   return fmt::format(
       "warning: {} {} a different value in almost every row, like an identifier, which trees can "
       "only memorise\n  next: leave such a column out with --ignore, or keep it with --categorical",
@@ -96,8 +95,7 @@ std::string warn_of_partitions(std::span<const DataFile> files, const Roles& rol
       if (std::ranges::count(roles.names, key) > 0) continue;
       return fmt::format(
           "warning: folders such as {} are not read as a column\n  next: to learn from {}, write "
-          "it "
-          "into the files",
+          "it into the files",
           quote(folder), quote(key));
     }
   }

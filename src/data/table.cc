@@ -58,9 +58,7 @@ void Table::add(const Rows& rows, std::shared_ptr<const void> storage) {
 
 void Table::add(Piece piece) {
   if (piece.rows.count == 0) return;
-  if (piece.rows.count > kMaxRowsPerWorker - rows()) {
-    refuse("one worker can hold at most {}; use more workers", count_of(kMaxRowsPerWorker, "row"));
-  }
+  check_row_count(rows() + piece.rows.count);
   piece.first_row = rows();
   values_.add(std::move(piece));
 }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/threads.h"
 #include "collective/group.h"
 #include "data/dataset.h"
 #include "data/row_order.h"

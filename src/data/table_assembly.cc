@@ -153,10 +153,10 @@ std::vector<float> checked_weights(const Table& table, const LabelRule& rule) {
 
 // Only the training set is binned, so only its codes must lie in a range.
 void check_values(const Dataset& data, const Schema& schema, bool binned, ThreadPool& pool) {
-  std::vector<float> limits(binned && schema.has_categories() ? schema.info.size() : 0);
+  std::vector<std::size_t> limits(binned && schema.has_categories() ? schema.info.size() : 0);
   for (std::size_t i = 0; i < limits.size(); ++i) {
     const std::size_t names = schema.info[i].categories.names.size();
-    if (schema.categorical(i)) limits[i] = static_cast<float>(names > 0 ? names : kMaxBins);
+    if (schema.categorical(i)) limits[i] = names > 0 ? names : kMaxBins;
   }
   const auto check = [&](std::size_t row, std::size_t feature, float value) {
     if (std::isinf(value)) {
@@ -166,7 +166,7 @@ void check_values(const Dataset& data, const Schema& schema, bool binned, Thread
           row, column_name(schema, feature));
     }
     if (feature >= limits.size() || limits[feature] == 0) return;
-    if (value >= 0 && value < limits[feature] && value == std::floor(value)) return;
+    if (is_code(value, limits[feature])) return;
     refuse("row {} has {} in {}, but a category's code is a whole number from 0 to {}", row, value,
            column_name(schema, feature), limits[feature] - 1);
   };
@@ -218,8 +218,7 @@ void require_fit(const std::string& set, const Part& a, const std::string& a_nam
   if (a.outer_queries.back() != b.outer_queries.front()) return;
   refuse(
       "in the set {}, the query {} is cut between {} and {}\n  next: give each query to one "
-      "worker, "
-      "under an id of its own",
+      "worker, under an id of its own",
       quote(set), quote(b.outer_queries.front()), a_name, b_name);
 }
 

@@ -266,12 +266,11 @@ class TableParser {
 
   std::string_view next_cell(FieldReader& fields) const {
     if (const auto cell = fields.next()) return *cell;
-    refuse_cell(
-        fmt::format("the field's quotes are not balanced, or it has line breaks and more than {}\n "
-                    " next: close "
-                    "the quote, and write a quote inside a field twice; or add --quote backslash "
-                    "or --quote none",
-                    count_of(binding_.syntax.longest_broken_field, "byte")));
+    refuse_cell(fmt::format(
+        "the field's quotes are not balanced, or it has line breaks and more than {}\n"
+        "  next: close the quote, and write a quote inside a field twice; or add --quote backslash "
+        "or --quote none",
+        count_of(binding_.syntax.longest_broken_field, "byte")));
   }
 
   [[noreturn]] void refuse_width() const {

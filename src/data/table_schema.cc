@@ -99,7 +99,7 @@ std::vector<std::vector<std::atomic<bool>>> find_codes(const Table& table,
   pool.run_ranges(table.rows(), kRowsPerTask, [&](Range rows, std::size_t /*thread*/) {
     table.values().for_each_value(rows, features, [&](std::size_t row, std::size_t i, float code) {
       if (limits[i] == 0) return;
-      if (code < 0 || code >= static_cast<float>(limits[i]) || code != std::floor(code)) {
+      if (!is_code(code, limits[i])) {
         refuse("row {} has {} in {}, whose categories have the codes 0 to {}", row, code,
                column_name(table.schema, i), limits[i] - 1);
       }

@@ -129,6 +129,9 @@ void TextFile::append_raw(std::uint64_t offset, std::size_t count, Buffer<char>&
       const std::size_t first = std::min(std::max(at, offset) - at, block.size());
       out.insert(out.end(), block.data() + first, block.data() + std::min(end - at, block.size()));
       at += block.size();
+      // Or reading on through a long preamble would start from the top each time.
+      const std::scoped_lock lock(mutex_);
+      if (at >= marks_.rbegin()->first + kBytesBetweenMarks) marks_[at] = decoder->copy();
     }
     return;
   }

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/range.h"
 #include "base/text.h"
-#include "base/threads.h"
 
 namespace treering::gpu {
 namespace {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/number_in_range.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "collective/agree.h"
@@ -17,10 +18,7 @@ constexpr std::size_t kRanksShown = 32;
 GpuRequest with_environment(GpuRequest request) {
   const auto text = environment_variable("TREERING_GPUS");
   if (!text) return request;
-  request.count = parse_as<std::int32_t>(*text).value_or(-1);
-  if (request.count < 0 || request.count > kMaxGpus) {
-    refuse("TREERING_GPUS is {}, but must be a whole number from 0 to {}", quote(*text), kMaxGpus);
-  }
+  request.count = number_in_range<std::int32_t>("TREERING_GPUS", *text, 0, kMaxGpus);
   request.imply();
   return request;
 }
@@ -69,17 +67,18 @@ void WorkerGpus::place(Group& group) {
   placed_ = place_gpus(wishes);
   rank_ = group.rank();
   wish_.held = placed_[rank_];
-  if (!backend_ && count() > 0) {
-    std::vector<int> numbers;
-    for (const GpuInfo& gpu : placed_[rank_]) numbers.push_back(gpu.number);
-    backend_ = open_gpus(numbers, tuning_);
-  }
   std::string obstacle = nccl_failure_;
   if (const auto sharers = find_sharers(wishes, placed_); sharers && !may_share) {
     obstacle = fmt::format("{} and {} share a GPU", group.name(sharers->first),
                            group.name(sharers->second));
   }
   transport_ = agree_on_transport(group, count(), obstacle);
+  // Only now: loading NCCL sets a variable, while the thread that opens the GPUs reads them.
+  if (!backend_ && count() > 0) {
+    std::vector<int> numbers;
+    for (const GpuInfo& gpu : placed_[rank_]) numbers.push_back(gpu.number);
+    backend_ = open_gpus(numbers, tuning_);
+  }
 }
 
 DeviceFactory WorkerGpus::device(ThreadPool& pool) {

@@ -30,7 +30,6 @@ class WorkerGpus {
   using Connection = std::unique_ptr<Backend, Disconnect>;
   [[nodiscard]] Connection connect(Group& group);
 
-  const Transport& transport() const { return transport_; }
   std::string_view transport_name() const;
 
   // For the user. Each is empty if there is nothing to say.

@@ -1,7 +1,6 @@
 #include "learn/auc.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "base/fixed_point.h"

@@ -10,8 +10,6 @@ namespace {
 
 using ColumnsByFeature = std::unordered_map<std::uint32_t, Column>;
 
-constexpr std::uint32_t kMaxDenseSlots = 256;
-
 void require(bool sound, std::string_view problem) {
   if (!sound) refuse("{}", problem);
 }
@@ -45,9 +43,9 @@ ColumnsByFeature check_layout(const BinLayout& layout) {
                 (leads || layout.columns[i - 1].feature < column.feature),
             "its columns do not match its features");
     const bool dense = i < layout.dense_columns;
-    const std::uint32_t values = column.bins + (column.has_missing ? 1 : 0);
+    const std::uint32_t values = column.codes();
     require(column.bins > 0 && column.bins <= kMaxBins && values > 1 &&
-                (!dense || values <= kMaxDenseSlots) && column.first_slot == slots,
+                (!dense || values <= kByteCodes) && column.first_slot == slots,
             "a column's bins are out of range");
     slots += dense ? values : column.bins;
   }

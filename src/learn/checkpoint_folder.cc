@@ -149,9 +149,7 @@ void CheckpointFolder::save() {
   try {
     const std::string text = encoder_.value().file();
     lock.unlock();
-    AtomicFile file(file_for(rounds));
-    file.write(text);
-    file.commit();
+    write_file(file_for(rounds), text);
   } catch (const std::exception& error) {
     return warn_("checkpoint", fmt::format("warning: {}; earlier checkpoints stay, and later ones "
                                            "will be tried",

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "base/threads.h"
+#include "base/range.h"
 #include "collective/group.h"
 #include "collective/scatter_stream.h"
 #include "learn/device.h"

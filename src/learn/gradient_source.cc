@@ -63,7 +63,7 @@ std::vector<GradientPair> start_round(const GradientRequest& request, Device& de
   const std::vector<GradientPair> gradients = on_host(request, device, group);
   device.take_gradients(gradients);
   const auto raise = [](float& largest, float x) {
-    largest = std::isnan(x) ? INFINITY : larger(largest, magnitude(x));
+    largest = larger(largest, from_magnitude_bits(magnitude_bits(x)));
   };
   std::vector<GradientPair> largest(request.outputs);
   for (std::size_t k = 0; k < largest.size(); ++k) {

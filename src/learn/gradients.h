@@ -2,7 +2,9 @@
 
 // Gradients, and their fixed-point form. The same bits on every device.
 
+#include <bit>
 #include <cstdint>
+#include <limits>
 
 #include "base/fixed_point.h"
 #include "base/random.h"
@@ -13,6 +15,17 @@ struct alignas(8) GradientPair {
   float gradient;
   float hessian;
 };
+
+// As integers, magnitudes keep their order, and NaN is above them all.
+constexpr std::int32_t magnitude_bits(float x) {
+  return std::bit_cast<std::int32_t>(x) & INT32_MAX;
+}
+
+// The magnitude again, with NaN as infinity.
+constexpr float from_magnitude_bits(std::int32_t bits) {
+  return std::bit_cast<float>(
+      smaller(bits, magnitude_bits(std::numeric_limits<float>::infinity())));
+}
 
 // In units of 1 / GradientScale.
 struct alignas(16) GradientSum {

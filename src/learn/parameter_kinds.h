@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
+#include "base/number_in_range.h"
 #include "base/text.h"
 #include "learn/parameter.h"
 
@@ -15,17 +15,6 @@ namespace treering::parameter {
 
 using Text = std::string_view;
 using Names = std::vector<Text>;
-
-template <class T>
-T number(Text name, Text value, T lowest, T highest) {
-  const auto parsed = parse_as<T>(value);
-  if (parsed && *parsed >= lowest && *parsed <= highest) return *parsed;
-  const char* const kind = std::is_integral_v<T> ? "a whole number" : "a number";
-  if (std::is_signed_v<T> && lowest == std::numeric_limits<T>::lowest())
-    refuse("{} is {}, but must be {}", name, quote(value), kind);
-  refuse("{} is {}, but must be {} from {} {}", name, quote(value), kind, lowest,
-         highest == std::numeric_limits<T>::max() ? "up" : fmt::format("to {}", highest));
-}
 
 inline std::size_t choice(Text name, Text value, std::span<const Text> supported) {
   const auto found = std::ranges::find(supported, value);
@@ -47,7 +36,7 @@ inline std::vector<float> numbers(Text name, Text value, float lowest, float hig
   if (inner.ends_with(',')) inner.remove_suffix(1);
   std::vector<float> found;
   for (const std::string& part : split(inner, ','))
-    found.push_back(number(name, trim(part), lowest, highest));
+    found.push_back(number_in_range(name, trim(part), lowest, highest));
   if (found.empty() || found.size() > kMaxClasses)
     refuse("{} must have 1 to {} numbers", name, kMaxClasses);
   return found;
@@ -59,7 +48,7 @@ Parameter ranged(Names names, T Params::* member, std::string help,
                  std::type_identity_t<T> highest = std::numeric_limits<T>::max()) {
   return {std::move(names), std::move(help),
           [=](Params& params, Text name, Text value) {
-            params.*member = number(name, value, lowest, highest);
+            params.*member = number_in_range(name, value, lowest, highest);
           },
           [=](const Params& params) { return fmt::format("{}", params.*member); }};
 }

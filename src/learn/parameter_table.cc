@@ -43,17 +43,18 @@ void set_device(Params& params, Text name, Text value) {
   params.gpus.wanted = choice(name, value.substr(0, colon), Names{"cpu", "cuda", "gpu"}) > 0;
   params.gpus.ruled_out = !params.gpus.wanted;
   if (colon == Text::npos) return;
-  params.gpus.first = number("the device's number", value.substr(colon + 1), 0, kMaxGpus - 1);
+  params.gpus.first =
+      number_in_range("the device's number", value.substr(colon + 1), 0, kMaxGpus - 1);
 }
 
 void set_gpu_count(Params& params, Text name, Text value) {
-  params.gpus.count = number(name, value, GpuRequest::kAll, kMaxGpus);
+  params.gpus.count = number_in_range(name, value, GpuRequest::kAll, kMaxGpus);
   params.gpus.imply();
 }
 
 // In XGBoost, -1 stands for no choice.
 void set_first_gpu(Params& params, Text name, Text value) {
-  const std::int32_t first = number(name, value, -1, kMaxGpus - 1);
+  const std::int32_t first = number_in_range(name, value, -1, kMaxGpus - 1);
   if (first < 0) return;
   params.gpus.first = first;
   params.gpus.imply();
@@ -117,7 +118,7 @@ Table task_parameters() {
       {{"lambdarank_num_pair_per_sample"},
        "Unset, it is 32 for `topk` and 1 for `mean`",
        [](Params& p, Text name, Text value) {
-         p.pairs_per_row = number(name, value, 1U, Params::kUnset);
+         p.pairs_per_row = number_in_range(name, value, 1U, Params::kUnset);
        },
        [](const Params& p) {
          return p.pairs_per_row == Params::kUnset ? "unset" : std::to_string(p.pairs_per_row);
@@ -139,7 +140,7 @@ Table tree_parameters() {
       {{"max_delta_step"},
        "0 for no limit; 0.7 by default for `count:poisson`",
        [](Params& p, Text name, Text value) {
-         p.max_delta_step = number(name, value, 0.0F, Limits::max());
+         p.max_delta_step = number_in_range(name, value, 0.0F, Limits::max());
        },
        [](const Params& p) { return fmt::format("{}", p.largest_step()); }},
       ranged({"max_depth"}, &Params::max_depth, "0 for the most, which is 65,535", 0, kMaxDepth),
@@ -173,7 +174,9 @@ Table machine_parameters() {
   return {
       {{"nthread", "n_jobs"},
        "By default, the worker's share of its host's cores",
-       [](Params& p, Text name, Text value) { p.nthread = number(name, value, -1024, 1024); }},
+       [](Params& p, Text name, Text value) {
+         p.nthread = number_in_range(name, value, -1024, 1024);
+       }},
       {{"device"},
        "`cpu`, `cuda` or `cuda:N`: see [gpu.md](gpu.md). The model is the same",
        set_device},
@@ -184,7 +187,9 @@ Table machine_parameters() {
        set_tree_method},
       {{"verbosity"},
        "With 0, only warnings, faults and errors go to standard error",
-       [](Params& p, Text name, Text value) { p.silent = number(name, value, 0, 3) == 0; }},
+       [](Params& p, Text name, Text value) {
+         p.silent = number_in_range(name, value, 0, 3) == 0;
+       }},
       {{"silent"},
        "1 is `verbosity=0`",
        [](Params& p, Text name, Text value) { p.silent = truth(name, value); }},
@@ -198,7 +203,8 @@ Table other_parameters() {
       no_effect({"single_precision_histogram", "deterministic_histogram", "debug_synchronize"},
                 "Sums are always exact"),
       no_effect({"predictor", "fail_on_invalid_gpu_id"},
-                "`device` chooses, and one that does not exist is an error"),
+                "`device` chooses. A number that no GPU has is an error; with no GPU at all, the "
+                "CPU takes over"),
       no_effect({"use_rmm", "use_cuda_async_pool", "sparse_threshold", "extmem_single_page"},
                 "They tune XGBoost's use of memory"),
       no_effect({"refresh_leaf"}, "It is for `process_type=update`"),

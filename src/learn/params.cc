@@ -85,7 +85,7 @@ void check_metric(const Params& params, const MetricSpec& metric) {
     refuse("eval_metric={} is not supported for {}; use {}", metric.name(),
            name_of(params.objective), instead);
   };
-  const bool area = metric.kind == Metric::kAuc || metric.kind == Metric::kAucpr;
+  const bool area = metric.is_area();
   if (params.has_classes() && !is_over_classes(metric.kind) && !area)
     unsuited("mlogloss, merror, auc or aucpr");
   if (params.objective == Objective::kAft && !is_over_intervals(metric.kind))

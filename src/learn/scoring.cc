@@ -39,8 +39,10 @@ Dataset gather(Group& group, const Dataset& own, std::vector<float>& predictions
   Dataset all;
   for (const Holding& holding : order) all.add({all.rows(), {.count = holding.range.size()}});
   if (all.rows() > kMaxRowsPerWorker)
-    refuse("the set {} has too many rows for one worker to score; use a built-in metric",
-           quote(own.name));
+    refuse(
+        "the set {} has too many rows for a metric that needs them all on one worker; score a part "
+        "of it, or use another metric",
+        quote(own.name));
   predictions = join_values(order, take_each(shares, &Share::predictions), 0);
   all.targets = own.targets;
   all.labels = join_values(order, take_each(shares, &Share::labels), 0);

@@ -127,9 +127,8 @@ void Trainer::make_device() {
   data_.sets[0].drop_values();
 }
 
-void Trainer::check_start(Group& group) const {
+void Trainer::check_start(std::size_t outputs) const {
   const Model& start = *schedule_.start;
-  const std::size_t outputs = count_outputs(group, params_, data_);
   if (outputs != start.outputs() || data_.schema.features < start.schema.features) {
     refuse(
         "the model has {} and {}, but this training has {} and {}; give it the same kind of data "
@@ -151,8 +150,9 @@ void Trainer::check_start(Group& group) const {
 Trainer::Plan Trainer::make_plan(Group& group) const {
   Plan plan;
   for (const Dataset& set : data_.sets) plan.totals.push_back(sum_up(group, set));
-  if (schedule_.start) check_start(group);
-  check_shapes(group, params_, data_, count_outputs(group, params_, data_));
+  const std::size_t outputs = count_outputs(group, params_, data_);
+  if (schedule_.start) check_start(outputs);
+  check_shapes(group, params_, data_, outputs);
   plan.base_score = schedule_.start ? schedule_.start->base_score
                                     : fit_base_score(group, params_, data_, plan.totals[0], pool_);
   plan.layout =
@@ -246,23 +246,20 @@ Scoring Trainer::scoring() const {
 void Trainer::add_record(RoundRecord record) {
   if (schedule_.early_stopping > 0) {
     if (metrics_.empty()) refuse("early stopping needs a metric to watch; set eval_metric");
-    const double sign = metrics_.back().higher_is_better() ? -1 : 1;
-    if (std::isnan(record.scores.back())) {
-      refuse(
-          "cannot stop early on {}: it is undefined, as the set has only one class\n  next: "
-          "validate on rows of both classes, or use another eval_metric",
-          score_names().back());
-    }
-    if (!best_round_ || sign * record.scores.back() < sign * records_[*best_round_].scores.back()) {
-      best_round_ = records_.size();
-    }
+    if (!early_stopping_)
+      early_stopping_.emplace(schedule_.early_stopping, metrics_.back().higher_is_better());
+    early_stopping_->add(records_.size(), score_names().back(), record.scores.back());
   }
   records_.push_back(std::move(record));
 }
 
 bool Trainer::done() const {
-  return records_.size() >= schedule_.rounds ||
-         (best_round_ && records_.size() > *best_round_ + schedule_.early_stopping);
+  return records_.size() >= schedule_.rounds || (early_stopping_ && early_stopping_->has_stalled());
+}
+
+std::optional<std::size_t> Trainer::best_round() const {
+  const auto best = early_stopping_ ? early_stopping_->best() : std::nullopt;
+  return best ? std::optional(best->round) : std::nullopt;
 }
 
 std::vector<std::pair<std::string, std::string>> Trainer::scored() const {
@@ -284,8 +281,8 @@ Model Trainer::model() const {
   describe_training(model, params_, data_.schema, plan().base_score);
   forget_best_round(model);
   for (const RoundRecord& record : records_) model.add_round(record.trees);
-  if (best_round_)
-    note_best_round(model, first_round() + *best_round_, records_[*best_round_].scores.back());
+  if (const auto best = best_round())
+    note_best_round(model, first_round() + *best, records_[*best].scores.back());
   return model;
 }
 

@@ -11,6 +11,7 @@
 #include "collective/group.h"
 #include "learn/constraints.h"
 #include "learn/device.h"
+#include "learn/early_stopping.h"
 #include "learn/gradient_source.h"
 #include "learn/params.h"
 #include "learn/scoring.h"
@@ -95,14 +96,14 @@ class Trainer {
   std::uint64_t training_rows() const { return plan_.value().totals[0].rows; }
 
   // Under early stopping, the first record with the best last score.
-  std::optional<std::size_t> best_round() const { return best_round_; }
+  std::optional<std::size_t> best_round() const;
 
   Model model() const;
 
  private:
   Plan make_plan(Group& group) const;
   void catch_up(Group& group);
-  void check_start(Group& group) const;
+  void check_start(std::size_t outputs) const;
   void make_device();
   void rebuild_margins();
   std::vector<Tree> grow_trees(std::span<const GradientPair> largest, Group& group);
@@ -122,7 +123,7 @@ class Trainer {
   std::unique_ptr<Device> device_;
   std::vector<RoundRecord> records_;
   std::vector<std::string> custom_names_;
-  std::optional<std::size_t> best_round_;
+  std::optional<EarlyStopping> early_stopping_;
 
   // What the margins hold: whole rounds, and the next one's first trees in the order of growth.
   struct Progress {

@@ -2,9 +2,11 @@
 
 #include <array>
 
+#include "base/cores.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "data/table.h"
+#include "model/editing.h"
 #include "model/importance.h"
 #include "model/model_file.h"
 #include "train/predictor_cache.h"
@@ -37,7 +39,7 @@ std::vector<float> Booster::predict(const Matrix& rows, const Predicting& option
       predictors_->get(*model_, {.kind = kKinds.at(static_cast<std::size_t>(options.what)),
                                  .rounds = {options.first_round, options.end_round},
                                  .gpus = device.gpus});
-  if (!predictor->warning().empty()) log_notice(predictor->warning());
+  if (!predictor->warning().empty()) log_notice("warning: " + predictor->warning());
   ThreadPool pool(options.threads > 0 ? options.threads : usable_cores());
   std::vector<float> values(rows.rows() * predictor->width());
   predictor->predict(rows.table().values_for(model_->schema, Naming::kNeededNames), values, pool);

@@ -1,7 +1,5 @@
 #include "treering/train.h"
 
-#include <cmath>
-
 #include "base/log.h"
 #include "library/transpose.h"
 #include "train/run.h"
@@ -21,7 +19,7 @@ class Builder final : public Observer {
       refuse("early stopping needs a validation set and a metric to watch");
     const bool rising =
         training.metric ? training.metric->higher_is_better : metrics.back().higher_is_better();
-    sign_ = rising ? -1 : 1;
+    early_stopping_.emplace(training.early_stopping, rising);
   }
 
   Model take() { return std::move(model_); }
@@ -45,7 +43,7 @@ class Builder final : public Observer {
 
   bool after_round() override {
     const std::size_t round = model_.rounds() - 1;
-    const bool stalled = training_.early_stopping > 0 && has_stalled(round, scores_.back());
+    const bool stalled = has_stalled(round, scores_.back());
     return (training_.after_round && training_.after_round(round, scores_)) || stalled;
   }
 
@@ -73,21 +71,17 @@ class Builder final : public Observer {
 
  private:
   bool has_stalled(std::size_t round, const Training::Score& score) {
-    if (std::isnan(score.value))
-      refuse("cannot stop early on {}-{}: it is undefined; use another metric", score.set,
-             score.metric);
-    if (!best_ || sign_ * score.value < sign_ * best_->second) {
-      best_ = {round, score.value};
-      note_best_round(model_, round, score.value);
-    }
-    return round >= best_->first + training_.early_stopping;
+    if (!early_stopping_) return false;
+    early_stopping_->add(round, fmt::format("{}-{}", score.set, score.metric), score.value);
+    if (const auto& best = early_stopping_->best())
+      note_best_round(model_, best->round, best->score);
+    return early_stopping_->has_stalled();
   }
 
   const Training& training_;
   Model model_;
   std::vector<Training::Score> scores_;
-  double sign_ = 1;
-  std::optional<std::pair<std::size_t, double>> best_;
+  std::optional<EarlyStopping> early_stopping_;
 };
 
 }  // namespace

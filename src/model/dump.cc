@@ -1,13 +1,18 @@
-#include "model/tree_dump.h"
+#include "model/dump.h"
 
 #include <fmt/format.h>
 
 #include <cmath>
 
+#include "base/text.h"
+#include "model/json.h"
 #include "model/tree_walk.h"
 
 namespace treering {
 namespace {
+
+// Indenting further would make the dump of a very deep tree quadratic.
+constexpr std::size_t kMaxIndent = 100;
 
 std::string escaped(std::string_view text) {
   constexpr std::string_view kSpecial = "\"\\\b\f\n\r\t";
@@ -25,12 +30,27 @@ std::string escaped(std::string_view text) {
   return out;
 }
 
-std::string digits(float value) { return fmt::format("{:.9g}", static_cast<double>(value)); }
+std::string dot_string(const std::string& text) {
+  std::string out;
+  for (const char c : text) {
+    if (c == '"' || c == '\\') out += '\\';
+    out += c == '&' ? "&amp;" : std::string(1, c);
+  }
+  return out;
+}
 
 class Printer {
  public:
-  Printer(const Tree& tree, const TreeDumpOptions& options) : tree_(tree), options_(options) {}
+  // With a schema, it prints for people.
+  Printer(const Tree& tree, const TreeDumpOptions& options, const Schema* schema = nullptr)
+      : tree_(tree), options_(options), schema_(schema) {}
 
+  std::string print() {
+    if (options_.format == DumpFormat::kJson) return json();
+    return options_.format == DumpFormat::kDot ? dot() : text();
+  }
+
+ private:
   std::string text() {
     walk_tree(tree_, [&](std::uint32_t id, const Node& node, std::size_t depth) {
       if (!is_indicator(node)) out_.append(std::min(depth, kMaxIndent), '\t');
@@ -87,15 +107,14 @@ class Printer {
     return out_ + '}';
   }
 
- private:
   void json_split(const Node& node, std::size_t depth) {
     add(R"("depth": {}, "split": "{}", )", depth, name(node));
     if (is_indicator(node)) {
       add(R"("yes": {}, "no": {} )", present_child(node), missing_child(node));
     } else {
-      const std::string condition =
-          node.categorical ? fmt::format("[{}]", fmt::join(tree_.categories_of(node), ", "))
-                           : threshold(node);
+      const std::string condition = node.categorical
+                                        ? fmt::format("[{}]", fmt::join(categories(node), ", "))
+                                        : threshold(node);
       add(R"("split_condition": {}, "yes": {}, "no": {}, "missing": {} )", condition,
           yes_child(node), no_child(node), missing_child(node));
     }
@@ -120,7 +139,34 @@ class Printer {
 
   bool is_indicator(const Node& node) const { return has_type(node, "i"); }
 
+  std::string digits(float value) const {
+    return schema_ != nullptr ? fmt::format("{}", value)
+                              : fmt::format("{:.9g}", static_cast<double>(value));
+  }
+
+  // So that a user's text stays text.
+  std::string plain(const std::string& text) const {
+    if (options_.format == DumpFormat::kText) return on_one_line(text);
+    if (options_.format == DumpFormat::kDot) return dot_string(on_one_line(text));
+    const std::string quoted = Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+    return quoted.substr(1, quoted.size() - 2);
+  }
+
+  std::vector<std::string> categories(const Node& node) const {
+    const bool has_names = schema_ != nullptr && schema_->categorical(node.feature);
+    const char* const mark = schema_ != nullptr && options_.format == DumpFormat::kJson ? "\"" : "";
+    std::vector<std::string> texts;
+    for (const std::uint32_t code : tree_.categories_of(node)) {
+      const bool named = has_names && code < schema_->info[node.feature].categories.names.size();
+      const std::string text =
+          named ? plain(schema_->info[node.feature].categories.names[code]) : std::to_string(code);
+      texts.push_back(mark + text + mark);
+    }
+    return texts;
+  }
+
   std::string name(const Node& node) const {
+    if (schema_ != nullptr) return plain(schema_->name_of(node.feature));
     return node.feature < options_.names.size() ? escaped(options_.names[node.feature])
                                                 : fmt::format("f{}", node.feature);
   }
@@ -134,7 +180,7 @@ class Printer {
     if (node.is_leaf()) return "leaf=" + digits(node.value);
     if (is_indicator(node)) return name(node);
     if (!node.categorical) return fmt::format("{}<{}", name(node), threshold(node));
-    return fmt::format("{}:{{{}}}", name(node), fmt::join(tree_.categories_of(node), ","));
+    return fmt::format("{}:{{{}}}", name(node), fmt::join(categories(node), ","));
   }
 
   std::string stats(const Node& node, char separator) const {
@@ -146,15 +192,26 @@ class Printer {
 
   const Tree& tree_;
   const TreeDumpOptions& options_;
+  const Schema* schema_;
   std::string out_;
 };
 
 }  // namespace
 
 std::string dump_tree(const Tree& tree, const TreeDumpOptions& options) {
-  Printer printer(tree, options);
-  if (options.format == DumpFormat::kJson) return printer.json();
-  return options.format == DumpFormat::kDot ? printer.dot() : printer.text();
+  return Printer(tree, options).print();
+}
+
+std::string dump(const Model& model, DumpFormat format, bool with_stats) {
+  const TreeDumpOptions options{format, with_stats, {}, {}, {.leaf_attributes = "shape=box "}};
+  std::string out;
+  for (std::size_t i = 0; i < model.trees.size(); ++i) {
+    if (format == DumpFormat::kText) out += fmt::format("booster[{}]:\n", i);
+    if (format == DumpFormat::kJson) out += i > 0 ? ",\n" : "\n";
+    out += Printer(model.trees[i], options, &model.schema).print();
+    if (format == DumpFormat::kDot) out += '\n';
+  }
+  return format == DumpFormat::kJson ? "[" + out + "\n]\n" : out;
 }
 
 }  // namespace treering

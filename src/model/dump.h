@@ -1,13 +1,14 @@
 #pragma once
 
-// Single trees for programs to read, to the character as XGBoost's `get_dump` gives them.
-
+#include <cstdint>
 #include <string>
 #include <vector>
 
-#include "model/dump.h"
+#include "model/model.h"
 
 namespace treering {
+
+enum class DumpFormat : std::uint8_t { kText, kJson, kDot };
 
 // The last three are put into the graph as they are.
 struct DotStyle {
@@ -26,7 +27,10 @@ struct TreeDumpOptions {
   DotStyle dot;
 };
 
-// Categories go by code.
+// For programs to read, to the character as XGBoost's `get_dump` gives it. Categories go by code.
 std::string dump_tree(const Tree& tree, const TreeDumpOptions& options);
+
+// All trees in that layout, for people to read: categories go by name, and numbers are short.
+std::string dump(const Model& model, DumpFormat format, bool with_stats);
 
 }  // namespace treering

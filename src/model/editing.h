@@ -2,6 +2,8 @@
 
 // What users may change in a finished model.
 
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,5 +25,9 @@ std::vector<std::string> feature_types_of(const Model& model);
 
 // Refuses a type that a split contradicts. With none, categorical features stay so.
 void set_feature_types(Model& model, std::vector<std::string> types);
+
+// Attributes as the file has them, with the names of text labels. No value removes one.
+std::map<std::string, std::string> attributes_of(const Model& model);
+void set_attribute(Model& model, const std::string& name, const std::optional<std::string>& value);
 
 }  // namespace treering

@@ -29,8 +29,4 @@ Model model_from_json(std::string_view text);
 Model model_from_bytes(std::string_view bytes);
 Model load_model(const std::string& path);
 
-// Attributes as the file has them, with the names of text labels. No value removes one.
-std::map<std::string, std::string> attributes_of(const Model& model);
-void set_attribute(Model& model, const std::string& name, const std::optional<std::string>& value);
-
 }  // namespace treering

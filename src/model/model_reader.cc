@@ -268,17 +268,4 @@ Model load_model(const std::string& path) {
   return read_either(read_file(path, kMaxModelBytes), "the model " + path);
 }
 
-void set_attribute(Model& model, const std::string& name, const std::optional<std::string>& value) {
-  if (name == kClassesAttribute) {
-    const Json names = Json::parse(value.value_or("[]"), nullptr, false);
-    if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
-      refuse("the attribute {} must be a JSON list of text", name);
-    model.schema.classes = names.get<std::vector<std::string>>();
-  } else if (value) {
-    model.attributes[name] = *value;
-  } else {
-    model.attributes.erase(name);
-  }
-}
-
 }  // namespace treering

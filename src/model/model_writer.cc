@@ -223,16 +223,7 @@ std::string file_bytes(const Model& model, const std::string& path) {
 void save_model(const Model& model, const std::string& path) {
   const std::string bytes = file_bytes(model, path);
   check_writable(path);
-  AtomicFile file(path);
-  file.write(bytes);
-  file.commit();
-}
-
-std::map<std::string, std::string> attributes_of(const Model& model) {
-  std::map<std::string, std::string> attributes = model.attributes;
-  if (!model.schema.classes.empty())
-    attributes[kClassesAttribute] = Json(model.schema.classes).dump();
-  return attributes;
+  write_file(path, bytes);
 }
 
 }  // namespace treering

@@ -1,6 +1,5 @@
 // For a feature j on the path to a leaf, let z be the share of the cover that passes its splits,
-// and o be 1 if the row passes them and else 0. With f_j(t) = z + (o - z) t, the leaf gives feature
-// i
+// and o be 1 if the row passes them and else 0. With f_j(t) = z + (o - z) t, the leaf gives to i
 //
 //   value * integral over [0, 1] of (f_i' / f_i) * product of all f_j,
 //

@@ -1,5 +1,7 @@
 #include "net/addresses.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/system.h"
@@ -82,11 +84,17 @@ std::string describe_interfaces() {
   return (text.empty() ? "none" : text) + (named ? " (by TREERING_INTERFACE)" : "");
 }
 
+std::size_t colon_after_host(const std::string& text) {
+  const std::size_t colon = text.rfind(':');
+  const bool ends_host = colon != std::string::npos && colon > 0 &&
+                         (text[colon - 1] == ']' || text.find(':') == colon);
+  return ends_host ? colon : std::string::npos;
+}
+
 Address parse_address(const std::string& text, const std::string& what) {
   Address address{text};
-  const std::size_t colon = text.rfind(':');
-  const bool has_port = colon != std::string::npos && colon > 0 &&
-                        (text[colon - 1] == ']' || text.find(':') == colon);
+  const std::size_t colon = colon_after_host(text);
+  const bool has_port = colon != std::string::npos;
   if (has_port) {
     address = {text.substr(0, colon), parse_as<std::uint16_t>(text.substr(colon + 1)).value_or(0)};
   }
@@ -114,9 +122,7 @@ std::vector<std::string> split_hosts(const std::string& hosts) {
 }
 
 std::string join_hosts(const std::vector<std::string>& hosts) {
-  std::string list;
-  for (const std::string& host : hosts) list += (list.empty() ? "" : ",") + host;
-  return list;
+  return fmt::to_string(fmt::join(hosts, ","));
 }
 
 }  // namespace treering

@@ -32,6 +32,9 @@ std::vector<std::string> named_interfaces();
 // For the user: those that a job may use, best first, with their addresses.
 std::string describe_interfaces();
 
+// Where the host ends in HOST:MORE, or npos. An IPv6 address needs brackets to have an end.
+std::size_t colon_after_host(const std::string& text);
+
 // HOST, HOST:PORT or [IPV6]:PORT; a missing port is 0. An error calls the text `what`.
 Address parse_address(const std::string& text, const std::string& what);
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <asio/ip/v6_only.hpp>
-#include <thread>
 
 #include "base/interrupt.h"
 #include "base/text.h"
+#include "base/variables.h"
 #include "net/addresses.h"
 #include "net/lookup.h"
 
@@ -19,9 +19,7 @@ constexpr double kLookupPause = 0.5;
 
 // A pod's own name may resolve only after the pod has started.
 std::vector<Ip> await_name(const std::string& host, const Address& whole) {
-  const double given =
-      parse_as<double>(environment_variable("TREERING_TIMEOUT").value_or("")).value_or(0);
-  const double limit = given > 0 ? std::min(given, kMaxTimeout) : JobTimeouts{}.silence;
+  const double limit = Variables().seconds("TREERING_TIMEOUT").value_or(JobTimeouts{}.silence);
   const Clock::time_point start = Clock::now();
   while (true) {
     const Lookup::Result found =
@@ -33,8 +31,7 @@ std::vector<Ip> await_name(const std::string& host, const Address& whole) {
           "for all; if the name is only late, raise TREERING_TIMEOUT",
           whole.text(), limit, found.error);
     }
-    std::this_thread::sleep_for(Seconds(kLookupPause));
-    check_interrupt();
+    pause_for(kLookupPause);
   }
 }
 

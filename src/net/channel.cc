@@ -6,7 +6,7 @@
 #include <asio/read.hpp>
 #include <asio/write.hpp>
 
-#include "net/connect.h"
+#include "net/keep_alive.h"
 
 namespace treering {
 namespace {

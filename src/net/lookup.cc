@@ -59,10 +59,10 @@ Lookup::Lookup(const std::string& host) : host_(host) {
     promise->set_value(failure(host, "the name server has yet to answer earlier questions"));
   } else {
     std::thread([promise, host] {
-      ++threads;
       promise->set_value(ask_resolver(host));
       --threads;
     }).detach();
+    ++threads;  // here, so that the next lookup sees it however late the thread starts
   }
 }
 

@@ -11,7 +11,7 @@
 #include "base/cores.h"
 #include "base/interrupt.h"
 #include "base/system.h"
-#include "net/connect.h"
+#include "net/keep_alive.h"
 
 namespace treering {
 namespace {

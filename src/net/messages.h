@@ -12,13 +12,13 @@
 #include "base/cores.h"
 #include "base/error.h"
 #include "base/progress_bar.h"
+#include "base/system.h"
 #include "net/machine.h"
 
 namespace treering {
 
 inline constexpr std::uint32_t kMaxWorkers = 16'384;
 inline constexpr std::uint32_t kAnyTask = ~std::uint32_t{0};  // for the tracker to choose
-inline constexpr double kMaxTimeout = 1e7;                    // seconds
 
 struct Address {
   std::string host;  // see addresses.h

@@ -58,11 +58,6 @@ Token::Token(std::string_view secret) {
 
 Token Token::of_user() { return Token(private_secret()); }
 
-Token Token::from_environment() {
-  const auto given = environment_variable("TREERING_TOKEN");
-  return given ? Token(*given) : of_user();
-}
-
 Token Token::for_job(std::string_view job) const {
   return Token(std::string(key_.begin(), key_.end()) + std::string(job));
 }
@@ -74,7 +69,13 @@ Token::Proof Token::prove(std::span<const std::byte> challenge) const {
 }
 
 bool Token::accepts(const Proof& proof, std::span<const std::byte> challenge) const {
-  return crypto_verify_32(proof.data(), prove(challenge).data()) == 0;
+  return crypto_auth_verify(proof.data(), as_chars(challenge.data()), challenge.size(),
+                            key_.data()) == 0;
+}
+
+Token token_for(const Variables& variables, const std::string& job) {
+  if (const auto given = variables.text("TREERING_TOKEN")) return Token(*given);
+  return job.empty() ? Token::of_user() : Token::of_user().for_job(job);
 }
 
 }  // namespace treering

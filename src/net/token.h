@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/variables.h"
+
 namespace treering {
 
 // The user's, which holds the default secret. It need not exist yet.
@@ -21,8 +23,6 @@ class Token {
 
   // From a private file in the user's configuration folder, made on first use.
   static Token of_user();
-  // TREERING_TOKEN, or else that.
-  static Token from_environment();
 
   // Another for each job, so that one user's jobs cannot take each other's workers.
   Token for_job(std::string_view job) const;
@@ -33,5 +33,8 @@ class Token {
  private:
   std::array<unsigned char, 32> key_{};
 };
+
+// TREERING_TOKEN, or else the user's. `job` is a scheduler's name for the job, or empty.
+Token token_for(const Variables& variables = Variables(), const std::string& job = "");
 
 }  // namespace treering

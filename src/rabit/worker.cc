@@ -118,12 +118,9 @@ void count_call(const char* name) {
 void restart_count() { self().calls = 0; }
 
 void exit_with(const std::exception& error) {
-  int status = treering::describe(error).status;
-  if (self().started) {
-    status = job().fail(error);
-  } else {
-    treering::log_error(error.what());
-  }
+  const treering::Failure failure = treering::describe(error);
+  if (!self().started) treering::log_error(failure.message);
+  const int status = self().started ? job().fail(error) : failure.status;
   static_cast<void>(std::fflush(nullptr));
   std::_Exit(status);
 }

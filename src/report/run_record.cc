@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "data/column_types.h"
 #include "model/importance.h"
 
 namespace treering {
@@ -64,7 +63,7 @@ void RunRecord::add_training(const Trainer& trainer, const Model& model) {
     curves.push_back(std::move(curve));
   }
   for (const auto& [feature, gain] : ranked_importance(model.trees, Importance::kTotalGain))
-    importance.push_back({feature_name(model.schema, feature), gain});
+    importance.push_back({model.schema.name_of(feature), gain});
 }
 
 std::vector<double> RunRecord::seconds_by_phase() const {

@@ -8,7 +8,6 @@
 #include <mutex>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "base/threads.h"
 #include "data/dataset.h"

@@ -16,11 +16,11 @@ namespace {
 constexpr std::string_view kSameCall =
     "make the same call, with the same parameters and callbacks, on every worker";
 
-void show_devices(const gpu::WorkerGpus& gpus, Session& session, const Group& group) {
+void show_devices(const gpu::WorkerGpus& gpus, Session& session, const Group& group, bool silent) {
   if (group.rank() > 0) return;
   if (const std::string text = gpus.transport_notice(); !text.empty())
     session.notice("transport", text);
-  if (const std::string text = gpus.layout(group); !text.empty() && group.size() > 1)
+  if (const std::string text = gpus.layout(group); !text.empty() && group.size() > 1 && !silent)
     session.notice("devices", text);
 }
 
@@ -223,7 +223,7 @@ void Run::require_same_rows(Group& group, const std::vector<std::uint64_t>& own)
 // Returns false if a change of parameters calls for new devices.
 bool Run::boost_rounds(Session& session, Group& group) {
   const auto connection = gpus_.connect(group);
-  if (!folds_[0].params.silent) show_devices(gpus_, session, group);
+  show_devices(gpus_, session, group, folds_[0].params.silent);
   while (true) {
     std::size_t complete = SIZE_MAX;
     for (const State& fold : folds_)

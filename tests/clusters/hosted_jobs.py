@@ -2,8 +2,6 @@
 
 import random
 import socket
-import sys
-import textwrap
 from pathlib import Path
 
 import harness
@@ -31,8 +29,7 @@ with xgb.collective.CommunicatorContext():
 
 
 def script(text=SCRIPT):
-    Path("script.py").write_text(textwrap.dedent(text))
-    return [sys.executable, "script.py"]
+    return harness.script(text)
 
 
 def short_job():

@@ -31,7 +31,7 @@ def unpacked(name, system):
     return folder / "usr", ":".join(map(str, libraries))
 
 
-class Machine:
+class LoginNode:
     def __init__(self, name, enter, etc):
         # The head shares our processes' ids, so that a command there is our own child.
         own_ids = [] if name == "head" else ["--pid", "--kill-child", "--mount-proc"]
@@ -65,7 +65,7 @@ class Machine:
             self._holder.communicate()
 
 
-class Site:
+class Cluster:
     """`variables` are those of the user's shell on the head."""
 
     def __init__(self, folder):
@@ -86,7 +86,7 @@ class Site:
         for name, lines in files.items():
             (etc / name).write_text("".join(line + "\n" for line in lines))
         self._machines = {
-            name: Machine(name, self.network.enter(i), etc) for i, name in enumerate(NAMES)
+            name: LoginNode(name, self.network.enter(i), etc) for i, name in enumerate(NAMES)
         }
 
     def __getitem__(self, name):

@@ -4,7 +4,16 @@ import shlex
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, TREERING, Process, refusal, report, treering, wait_until
+from harness import (
+    BUILD,
+    DMLC_SUBMIT,
+    TREERING,
+    Process,
+    refusal,
+    report,
+    treering,
+    wait_until,
+)
 from hosted_jobs import LAX_MPI
 from login_nodes import model, training
 
@@ -13,7 +22,7 @@ ISOLATED = ["unshare", "-Urn", "sh", "-c", 'PATH=$PATH:/sbin ip link set lo up &
 
 
 def submit(*words, front=(), **variables):
-    script = ROOT / "tracker" / "dmlc-submit"
+    script = DMLC_SUBMIT
     return Process(*front, script, *words, PATH=f"{BUILD}:/usr/bin:/bin", **variables)
 
 
@@ -96,7 +105,7 @@ def test_the_stock_scripts_habits():
     Path("program").write_text("#!/bin/sh\necho out; echo err >&2")
     Path("program").chmod(0o755)
     options = ["--num-workers", 1, "--worker-cores", 2, "--log-level", "DEBUG", "--log-file", "log"]
-    job = submit(*options, "program", DMLC_SUBMIT_CLUSTER="local").finish()
+    job = submit(*options, "program", SUBMIT_CLUSTER="local").finish()
     wait_until(lambda: all(line in Path("log").read_text() for line in ("out\n", "] err\n")))
     assert job.stdout == "out\n"
     assert "--worker-cores has no effect with --cluster=local" in job.stderr

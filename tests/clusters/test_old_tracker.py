@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 from chaos.network import Network
-from harness import BUILD, TREERING, Process, report, wait_until
+from harness import KILL_SWITCH, TREERING, Process, report, wait_until
 from hosted_jobs import LAX_MPI, gave, script, short_job
 
 STOCK = Path(sys.prefix, "stock-dmlc-submit", "dmlc-submit")
@@ -81,7 +81,7 @@ def test_the_stock_scripts_restart_recovers():
     wrapper = Path("worker.sh")
     wrapper.write_text(
         '#!/bin/sh\ncase "$*" in *DMLC_NUM_ATTEMPT*) touch restarted; exec "$@";; esac\n'
-        f'DMLC_NUM_ATTEMPT=0 LD_PRELOAD={BUILD}/libkill_switch.so exec "$@"\n'
+        f'DMLC_NUM_ATTEMPT=0 LD_PRELOAD={KILL_SWITCH} exec "$@"\n'
     )
     wrapper.chmod(0o755)
     job = stock(["./worker.sh", *command], "--local-num-attempt=1", KILL_AT="1:0:send:150")

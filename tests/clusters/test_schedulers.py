@@ -84,6 +84,23 @@ def test_the_command_needs_no_tracker(scheduler):
     assert not list(JOBS.glob("*"))
 
 
+@pytest.mark.parametrize("named_by", ["the proxy", "the working folder"])
+def test_status_finds_the_job_of_a_process_under_hydra(named_by):
+    proxy = script("""
+        import os, socket, subprocess, sys
+        own, given = socket.socketpair()
+        variables = {**os.environ, "PMI_FD": str(given.fileno())}
+        subprocess.run(sys.argv[3:], env=variables, pass_fds=[given.fileno()])
+    """)
+    option = "--control-port" if named_by == "the proxy" else "--other"
+    command = [*proxy, option, "node:1", *short_job()[0], "--rounds", 10**7, "nthread=1"]
+    workers = start(command, lambda task: pmi(task, 2), (0, 1))
+    workers[0].wait_for(r"^\[3\]")
+    (worker,) = workers[1].descendants()
+    status = Process("env", "--chdir=/", TREERING, "status", "--pid", worker.pid).finish()
+    assert status.stdout.count("working") == 2
+
+
 @pytest.mark.parametrize("scheduler", ["srun", "kubeflow"])
 def test_jobs_follow_one_another_in_one_step(scheduler):
     command = script("""

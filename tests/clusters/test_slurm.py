@@ -8,13 +8,20 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, Process, report, wait_until
+from harness import (
+    DMLC_SUBMIT,
+    KILL_SWITCH,
+    Process,
+    places,
+    report,
+    wait_until,
+)
 from hosted_jobs import script
-from login_nodes import NAMES, NODES, Site, model, training, unpacked
+from login_nodes import NAMES, NODES, Cluster, model, training, unpacked
 
 pytestmark = pytest.mark.full
 
-DMLC_SUBMIT = [ROOT / "tracker" / "dmlc-submit", "--cluster=slurm"]
+SUBMIT = [DMLC_SUBMIT, "--cluster=slurm"]
 WHERE = ["sh", "-c", 'echo "$DMLC_TASK_ID $(hostname)"']
 STUBBORN = ["sh", "-c", 'trap "" TERM INT HUP; sleep 1000 & wait']
 CONFIGURATION = """
@@ -47,7 +54,7 @@ PartitionName=last Nodes=n[3-4]
 @pytest.fixture
 def site(tmp_path):
     usr, libraries = unpacked("slurm", "slurm")
-    site = Site(tmp_path / "site")
+    site = Cluster(tmp_path / "site")
     (plugins,) = usr.glob("lib/*/slurm-wlm")
     configuration = site.folder / "slurm.conf"
     configuration.write_text(CONFIGURATION.format(plugins=plugins))
@@ -90,11 +97,6 @@ def sbatch(site, options, *command):
         os.mkfifo(name)
     output(site, "sbatch", "--no-kill", *options.split(), "job.sh")
     return Process("sh", "-c", "cat out & cat err >&2; wait; exit $(cat status)")
-
-
-def places(job):
-    lines = sorted((int(task), host) for task, host in map(str.split, job.stdout.splitlines()))
-    return " ".join(host for _, host in lines)
 
 
 def await_empty_queue(site):
@@ -165,7 +167,8 @@ def test_srun_ends_when_it_loses_a_task(site):
 
 def test_run_uses_the_allocation(site):
     def under_salloc(options, *words):
-        return places(site.start("salloc", *options.split(), "treering", "run", *words).finish())
+        job = site.start("salloc", *options.split(), "treering", "run", *words)
+        return " ".join(places(job.finish()))
 
     assert under_salloc("-N4", *WHERE) == "n1 n2 n3 n4"
     assert under_salloc("-N2 --ntasks-per-node=2 -c2", *WHERE) == "n1 n1 n2 n2"
@@ -173,9 +176,8 @@ def test_run_uses_the_allocation(site):
     assert under_salloc("-N2", "-np", 3, *WHERE) == "n1 n1 n2"
     assert under_salloc("-N2", "-H", "localhost:2", *WHERE) == "head head"
     # A task of srun has only its own share.
-    assert (
-        places(site.start("srun", "-wn2", "treering", "run", "-np", 2, *WHERE).finish()) == "n2 n2"
-    )
+    job = site.start("srun", "-wn2", "treering", "run", "-np", 2, *WHERE)
+    assert places(job.finish()) == ["n2", "n2"]
 
 
 @pytest.mark.parametrize(
@@ -199,7 +201,7 @@ def test_words_folders_and_long_output_arrive_unchanged(site):
 
 def test_a_killed_task_is_restarted(site):
     command, expected = training(30)
-    kill = ["-x", f"LD_PRELOAD={BUILD}/libkill_switch.so", "-x", "KILL_AT=5:0:send:300"]
+    kill = ["-x", f"LD_PRELOAD={KILL_SWITCH}", "-x", "KILL_AT=5:0:send:300"]
     job = sbatch(site, "-N4 --ntasks-per-node=2", "treering", "run", *kill, *command).finish()
     assert "rank 5 on n3 was lost: it was killed by signal 9" in job.stderr
     assert (model(), report()["workers"], report()["restarts"]) == (expected, 8, 1)
@@ -238,7 +240,7 @@ def test_nothing_outlives_a_killed_launcher_or_a_cancelled_job(site):
 def test_dmlc_submit_gets_an_allocation(site):
     command, expected = training(300)
     options = ["-n", 4, "--slurm-worker-nodes=2", "--queue=last", "--jobname=a b"]
-    job = site.start(*DMLC_SUBMIT, *options, "--worker-cores=2", "--worker-memory=1g", *command)
+    job = site.start(*SUBMIT, *options, "--worker-cores=2", "--worker-memory=1g", *command)
 
     def look_and_kill():
         assert output(site, "squeue", "-h", "-o", "%j %N %C %m") == "a b n[3-4] 8 512M\n"
@@ -247,13 +249,13 @@ def test_dmlc_submit_gets_an_allocation(site):
     site.disturb(job, look_and_kill)
     job.finish()
     assert (model(), report()["workers"], report()["restarts"]) == (expected, 4, 1)
-    site.start(*DMLC_SUBMIT, "-n", 1, "sh", "-c", "exit 2").finish(status=2)
+    site.start(*SUBMIT, "-n", 1, "sh", "-c", "exit 2").finish(status=2)
     await_empty_queue(site)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_to_dmlc_submit_ends_the_job(site, number):
-    job = site.start(*DMLC_SUBMIT, "-n", 2, *STUBBORN)
+    job = site.start(*SUBMIT, "-n", 2, *STUBBORN)
     wait_until(lambda: len(site.processes("sleep")) == 2)
     job.process.send_signal(number)
     wait_until(lambda: job.process.poll() is not None)
@@ -262,6 +264,6 @@ def test_a_signal_to_dmlc_submit_ends_the_job(site, number):
 
 
 def test_dmlc_submit_inside_an_allocation(site):
-    assert places(sbatch(site, "-N2", *DMLC_SUBMIT, "-n", 2, *WHERE).finish()) == "n1 n2"
-    local = [DMLC_SUBMIT[0], "--cluster=local", "-n", 2]
-    assert places(sbatch(site, "-N2", *local, *WHERE).finish()) == "n1 n1"
+    assert places(sbatch(site, "-N2", *SUBMIT, "-n", 2, *WHERE).finish()) == ["n1", "n2"]
+    local = [SUBMIT[0], "--cluster=local", "-n", 2]
+    assert places(sbatch(site, "-N2", *local, *WHERE).finish()) == ["n1", "n1"]

@@ -8,19 +8,27 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, TREERING, Process, report, wait_until
-from login_nodes import NODES, Site, model, training, unpacked
+from harness import (
+    DMLC_SUBMIT,
+    KILL_SWITCH,
+    TREERING,
+    Process,
+    places,
+    report,
+    wait_until,
+)
+from login_nodes import NODES, Cluster, model, training, unpacked
 
 WHERE = ["sh", "-c", 'echo "$DMLC_TASK_ID $(hostname)"']
 STUBBORN = ["sh", "-c", 'trap "" TERM INT HUP; sleep 1000 & echo ready $DMLC_TASK_ID; wait']
 AWKWARD = ["a b", "$(touch x)", "`touch x`", "'", '"', "", "a\nb", "\\n", "-np", "*", "é!", "; ls"]
-DMLC_SUBMIT = [ROOT / "tracker" / "dmlc-submit", "--cluster=ssh"]
+SUBMIT = [DMLC_SUBMIT, "--cluster=ssh"]
 
 
 @pytest.fixture
 def site(tmp_path):
     usr, libraries = unpacked("sshd", "ssh")
-    site = Site(tmp_path / "site")
+    site = Cluster(tmp_path / "site")
     keys = site.home / ".ssh"
     keys.mkdir()
     for key in (keys / "id_ed25519", site.folder / "host_key"):
@@ -44,11 +52,6 @@ def site(tmp_path):
 
 def run(site, *words, **variables):
     return site.start("treering", "run", *words, **variables)
-
-
-def places(job):
-    lines = sorted((int(task), host) for task, host in map(str.split, job.stdout.splitlines()))
-    return [host for _, host in lines]
 
 
 def start_stubborn(site, *options):
@@ -208,7 +211,7 @@ def test_a_reader_that_stalls_holds_up_no_restart(site):
 
 def test_a_killed_worker_is_restarted(site):
     command, expected = training(30)
-    kill = ["-x", f"LD_PRELOAD={BUILD}/libkill_switch.so", "-x", "KILL_AT=2:0:send:300"]
+    kill = ["-x", f"LD_PRELOAD={KILL_SWITCH}", "-x", "KILL_AT=2:0:send:300"]
     job = run(site, "-H", "n1:2,n2:2", *kill, *command).finish()
     assert "rank 2 on n2 was lost: it was killed by signal 9" in job.stderr
     assert (model(), report()["restarts"]) == (expected, 1)
@@ -301,7 +304,7 @@ def test_dmlc_submit(site):
     Path("hosts").write_text("n1:2201\nn2\n")
     options = ["--num-workers=3", "--host-file=hosts", "--host-ip=198.18.0.2", "--env", "A=b c"]
     wrapper = ["sh", "-c", 'echo "$A $DMLC_TRACKER_URI" >&2; exec "$@"', "sh"]
-    job = site.start(*DMLC_SUBMIT, *options, *wrapper, *command).finish()
+    job = site.start(*SUBMIT, *options, *wrapper, *command).finish()
     assert job.stderr.count("b c 198.18.0.2\n") == 3
     assert (model(), report()["workers"]) == (expected, 3)
 
@@ -312,6 +315,6 @@ def test_dmlc_submit_copies_the_folder(site, monkeypatch):
     monkeypatch.chdir("work")
     command, expected = training()
     options = ["--num-workers=2", "--host-file=../hosts", "--sync-dst-dir", "/run/a b$c"]
-    site.start(*DMLC_SUBMIT, *options, *command).finish()
+    site.start(*SUBMIT, *options, *command).finish()
     assert (site["n1"].run_folder / "a b$c/model.json").read_bytes() == expected
     assert not Path("model.json").exists()

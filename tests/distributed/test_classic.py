@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import BUILD, ROOT, Process
+from harness import BUILD, DMLC_SUBMIT, Process
 
 LAYOUTS = [[1, 1, 1, 1], [2, 2], [1, 3], [4]]
 COMMAND = [sys.executable, Path(__file__).with_name("classic.py"), "train.txt", "test.txt"]
@@ -31,7 +31,7 @@ def check(workers, *options, **variables):
     Path("model.json").unlink()
     Path("dump.0.txt").unlink()
 
-    submit = [ROOT / "tracker" / "dmlc-submit", "--cluster=local", f"--num-workers={workers}"]
+    submit = [DMLC_SUBMIT, "--cluster=local", f"--num-workers={workers}"]
     job = Process(*submit, *options, *COMMAND, **variables).finish()
     assert [Path(f"dump.{rank}.txt").read_text() for rank in range(workers)] == [dump] * workers
     assert Path("model.json").read_bytes() == model

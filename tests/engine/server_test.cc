@@ -1,5 +1,3 @@
-#include "tracker/server.h"
-
 #include <sys/resource.h>
 
 #include <deque>
@@ -9,6 +7,7 @@
 #include "base/hash.h"
 #include "collective/membership.h"
 #include "net/connect.h"
+#include "tracker/standalone.h"
 #include "unit/support.h"
 
 namespace treering {

@@ -10,13 +10,13 @@
 #include <vector>
 
 #include "base/error.h"
+#include "model/dump.h"
 #include "model/editing.h"
 #include "model/importance.h"
 #include "model/json.h"
 #include "model/model_file.h"
 #include "model/predictor.h"
 #include "model/shap.h"
-#include "model/tree_dump.h"
 
 namespace treering {
 

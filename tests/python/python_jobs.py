@@ -1,9 +1,7 @@
 """Jobs whose ranks are threads of the test, or processes that run a script."""
 
-import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import harness
 from treering import collective
@@ -59,8 +57,7 @@ def errors(workers, work):
 
 def script(text):
     """The command that runs it."""
-    Path("script.py").write_text(PRELUDE + textwrap.dedent(text))
-    return [sys.executable, "script.py"]
+    return harness.script(PRELUDE + textwrap.dedent(text))
 
 
 def run(command, workers=2, *options, **variables):
@@ -70,7 +67,7 @@ def run(command, workers=2, *options, **variables):
 
 def submit(command, workers, *options, **variables):
     return harness.Process(
-        harness.ROOT / "tracker" / "dmlc-submit",
+        harness.DMLC_SUBMIT,
         "--cluster=local",
         f"--num-workers={workers}",
         *options,

@@ -109,6 +109,27 @@ def test_checkpoints_and_replay_under_rabits_drills():
         assert Path(f"rank{rank}").read_text() == f"{seed} 30.0 {[rank] * 4}"
 
 
+def test_a_rabit_context_takes_drills():
+    command = script("""
+        with rabit.RabitContext():
+            assert rabit.broadcast(task, 0) == 0
+    """)
+    job = run([*command, "mock=1,0,0,0", "mock=0,0,1,0"]).finish()
+    assert "kills rank 1 in broadcast" in job.stderr
+    assert "kills rank 0 in finalize" in job.stderr
+
+
+def test_a_text_too_long_for_the_tracker_is_printed_all_the_same():
+    command = script("""
+        with collective.CommunicatorContext():
+            if task == 0:
+                collective.communicator_print("x" * 9_000_000)
+            collective.barrier()
+    """)
+    job = run(command).finish()
+    assert (job.stdout.count("x"), job.stderr) == (9_000_000, "")
+
+
 @pytest.mark.parametrize("limit", [{"TREERING_LOG_LIMIT": 1000}, {}], ids=["exceeded", "enough"])
 def test_a_result_counts_against_the_logs_limit(limit):
     command = script("""

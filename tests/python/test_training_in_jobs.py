@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import treering as xgb
-from harness import BUILD, Process, make_table, save
+from harness import Process, kill_at, make_table, save
 from python_jobs import errors, results, run, script, submit
 from treering import collective
 
@@ -67,7 +67,7 @@ class MixedScript:
         """Returns how many of the kills took place."""
         for path in Path().glob("rank?"):
             path.unlink()
-        switch = {"LD_PRELOAD": BUILD / "libkill_switch.so", "KILL_AT": " ".join(moments)}
+        switch = kill_at(*moments)
         job = launch(self.command, workers, **switch).finish()
         assert job.stdout == self.lines, moments
         for rank in range(workers):

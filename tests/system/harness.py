@@ -5,7 +5,9 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
+import textwrap
 import time
 from pathlib import Path
 
@@ -16,6 +18,8 @@ import psutil
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TREERING_BUILD", ROOT / "build")).resolve()
 TREERING = BUILD / "treering"
+DMLC_SUBMIT = ROOT / "tracker/dmlc-submit"
+KILL_SWITCH = BUILD / "libkill_switch.so"
 STORED = ROOT / "tests/stored"
 PATIENCE = 300  # seconds; it only ends a test that hangs
 
@@ -97,6 +101,23 @@ class Process:
         self.process.wait()
         for file in self._files:
             file.close()
+
+
+def kill_at(*moments):
+    """The variables with which workers die at these moments; see kill_switch.cc."""
+    return {"LD_PRELOAD": KILL_SWITCH, "KILL_AT": " ".join(moments)}
+
+
+def script(text):
+    """The command that runs it."""
+    Path("script.py").write_text(textwrap.dedent(text))
+    return [sys.executable, "script.py"]
+
+
+def places(job):
+    """By task, from the lines `TASK HOST` that it printed."""
+    lines = sorted((int(task), host) for task, host in map(str.split, job.stdout.splitlines()))
+    return [host for _, host in lines]
 
 
 def treering(*args, **variables):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 
-from harness import BUILD, ROOT, STORED, TREERING, report, stored_job
+from harness import BUILD, DMLC_SUBMIT, ROOT, STORED, TREERING, report, stored_job
 
 LIST = STORED / "public-names.txt"
 MODULES = "callback collective config core dask plotting rabit sklearn tracker"
@@ -23,7 +23,7 @@ def output(*command):
 def options():
     commands = re.findall(r"^  (\w+)  ", output(TREERING, "--help"), re.M)
     programs = {f"treering {name}": [TREERING, name] for name in commands}
-    programs["dmlc-submit"] = [sys.executable, ROOT / "tracker/dmlc-submit"]
+    programs["dmlc-submit"] = [sys.executable, DMLC_SUBMIT]
     for name, command in programs.items():
         lines = re.findall(r"^  -.*?(?=  |$)", output(*command, "--help"), re.M)
         for option in re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", " ".join(lines)):

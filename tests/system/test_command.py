@@ -74,7 +74,7 @@ def test_names_stay_text_in_dumps():
     )
     (root,) = json.loads(dump("--format", "json"))
     assert (root["split"], root["split_condition"]) == ('a"]\\b', ["red"])
-    assert r'0 [label="a\"]\\b:{red}"]' in dump("--format", "dot")
+    assert r'0 [ label="a\"]\\b:{red}" ]' in dump("--format", "dot")
 
 
 @pytest.mark.parametrize(

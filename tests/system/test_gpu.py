@@ -4,7 +4,16 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, Process, make_table, report, save, train, treering
+from harness import (
+    BUILD,
+    DMLC_SUBMIT,
+    Process,
+    make_table,
+    report,
+    save,
+    train,
+    treering,
+)
 
 pytestmark = pytest.mark.cuda
 
@@ -35,7 +44,7 @@ class GpuJob:
             for who in [key if isinstance(key, str) else f"{key}:0"]
         )
         return Process(
-            ROOT / "tracker" / "dmlc-submit",
+            DMLC_SUBMIT,
             "--cluster=local",
             f"--num-workers={len(gpus)}",
             f"--gpus-per-worker={','.join(map(str, gpus))}",
@@ -135,7 +144,7 @@ def test_a_kill_inside_each_nccl_call_from_set_up_to_the_second_round(job):
 @pytest.mark.parametrize("gpus", [*LAYOUTS[:3], [2, 0]], ids=str)
 def test_a_kill_inside_a_sum_over_tcp(job, gpus):
     def kill_at(nth):
-        switch = {"LD_PRELOAD": BUILD / "libkill_switch.so", "KILL_AT": f"0:0:send:{nth}"}
+        switch = kill_at(f"0:0:send:{nth}")
         run = job.run(gpus, TREERING_TRANSPORT="tcp", **switch)
         assert report()["restarts"] == 1
         return "going on from round 0" not in run.stderr

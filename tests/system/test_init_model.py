@@ -7,7 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xgboost
-from harness import BUILD, TREERING, make_table, predict, refusal, report, save, train, treering
+from harness import (
+    TREERING,
+    kill_at,
+    make_table,
+    predict,
+    refusal,
+    report,
+    save,
+    train,
+    treering,
+)
 
 TABLE = make_table(400)
 SAMPLING = ["subsample=0.7", "colsample_bynode=0.8", "seed=5", "max_depth=3"]
@@ -176,7 +186,7 @@ def test_a_kill_before_or_after_the_model_takes_the_old_ones_place(launcher):
     # The second fsync is the folder's, after the rename.
     for moment in ["0:0:pread:3", "0:0:fsync:1", "0:0:fsync:2"]:
         shutil.copy("start.json", "model.json")
-        switch = {"LD_PRELOAD": BUILD / "libkill_switch.so", "KILL_AT": moment}
+        switch = kill_at(moment)
         job = treering(*launcher, *args, "--init-model", "model.json", "--rounds", 3, **switch)
         assert "restart" in job.finish().stderr
         assert Path("model.json").read_bytes() == whole.model, moment

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import make_table, predict, refusal, report, save, train
+from harness import TREERING, Process, make_table, predict, refusal, report, save, train
 
 TABLE = make_table(400)
 CLEAN = TABLE.to_csv(index=False)
@@ -59,6 +59,28 @@ FORMS = {
 
 def model_of(data, *options, workers=3):
     return train("--data", data, "--rounds", 3, "--workers", workers, *options).model
+
+
+def test_a_glob_takes_each_file_once_and_none_behind_a_marker():
+    expected = model_of(save(TABLE), workers=1)
+    for folder in ("part", "_temporary", "_wanted"):
+        save(TABLE, f"{folder}/rows.csv")
+    for pattern in ("*/rows.csv", "*/", "{part,part}/*.csv", "part/{r*,*.csv}", "_wanted/*.csv"):
+        assert model_of(pattern, workers=1) == expected, pattern
+
+
+def test_a_glob_does_not_pass_over_a_folder_that_cannot_be_listed():
+    for folder in ("open", "shut"):
+        save(TABLE, f"{folder}/rows.csv")
+    Path("shut").chmod(0)
+    job = Process("unshare", "--user", TREERING, "train", "--data", "*/*.csv").finish(status=2)
+    Path("shut").chmod(0o700)
+    assert "cannot open shut: Permission denied" in job.stderr
+
+
+def test_a_long_preamble_is_skipped_in_a_packed_file():
+    packed = gzip.compress(b"# a remark of some length\n" * 300_000 + CLEAN.encode())
+    assert model_of(write(packed)) == model_of(save(TABLE))
 
 
 def write(text, path="data.txt"):

@@ -1,5 +1,6 @@
 """The launcher, dmlc-submit and the tracker as commands."""
 
+import ctypes
 import os
 import signal
 import socket
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILD,
-    ROOT,
+    DMLC_SUBMIT,
     TREERING,
     Process,
     make_table,
@@ -21,7 +22,7 @@ from harness import (
     wait_until,
 )
 
-DMLC_SUBMIT = [ROOT / "tracker" / "dmlc-submit", "--cluster=local"]
+SUBMIT = [DMLC_SUBMIT, "--cluster=local"]
 
 
 def run(workers, script, *options):
@@ -34,12 +35,27 @@ def test_output_is_passed_on_and_errors_are_tagged():
     assert sorted(job.stderr.splitlines()) == [f"[rank {r}] {x}" for r in range(3) for x in "ab"]
 
 
+def test_a_worker_that_outlasts_sigkill_is_left_behind_and_replaced():
+    """A parent does not see the exit of a child that another process traces."""
+    args = ["--data", save(make_table(5000)), "--rounds", 600, "nthread=1"]
+    job = treering("train", *args, "--workers", 2, "--timeout", 2)
+    job.wait_for(r"^\[3\]")
+    stuck, seize = job.worker(1), 0x4206
+    stuck.suspend()
+    assert ctypes.CDLL(None).ptrace(seize, stuck.pid, None, None) == 0
+    job.wait_for(rf"process {stuck.pid} of rank 1 .* has not exited 10 s after SIGKILL")
+    while os.WIFSTOPPED(os.waitpid(stuck.pid, 0)[1]):
+        pass
+    assert "restarting it (1 of 3)" in job.finish().stderr
+    assert Path("model.json").read_bytes() == train(*args).model
+
+
 def test_long_output_arrives_whole():
     lines = run(2, "seq 100000").finish().stdout.splitlines()
     assert sorted(map(int, lines)) == sorted([*range(1, 100_001)] * 2)
 
 
-@pytest.mark.parametrize("front", [[TREERING, "run", "-np", 1, "--"], [*DMLC_SUBMIT, "-n", 1]])
+@pytest.mark.parametrize("front", [[TREERING, "run", "-np", 1, "--"], [*SUBMIT, "-n", 1]])
 def test_words_reach_the_command_unchanged(front):
     words = ["a b", "$(touch x)", "", "-np", "--", "--timeout=1", "[1,2]"]
     job = Process(
@@ -141,10 +157,10 @@ def test_odd_surroundings(script, status, named):
 def test_dmlc_submit():
     args = ["--data", save(make_table(1000)), "--rounds", 4]
     path = f"{BUILD}:{os.environ['PATH']}"
-    job = Process(*DMLC_SUBMIT, "--num-workers=4", "treering", "train", *args, PATH=path).finish()
+    job = Process(*SUBMIT, "--num-workers=4", "treering", "train", *args, PATH=path).finish()
     assert "4 workers" in job.stderr
     assert Path("model.json").read_bytes() == train(*args).model
-    job = Process(*DMLC_SUBMIT, "-n", 1, "--env", "A=b=c", "printenv", "A", PATH=path).finish()
+    job = Process(*SUBMIT, "-n", 1, "--env", "A=b=c", "printenv", "A", PATH=path).finish()
     assert job.stdout == "b=c\n"
 
 

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, Process, treering
+from harness import BUILD, ROOT, Process, kill_at, treering
 
 DRILL = BUILD / "treering-drill"
 CALLS_IN_A_STEP = 6
@@ -36,7 +36,7 @@ def test_a_kill_at_each_version_and_sequence(rank, kind):
 def test_a_kill_at_every_message_also_inside_checkpoints(task):
     expected, _ = checksums()
     for nth in range(1, 1000):
-        switch = {"LD_PRELOAD": BUILD / "libkill_switch.so", "KILL_AT": f"{task}:0:send:{nth}"}
+        switch = kill_at(f"{task}:0:send:{nth}")
         found, stderr = checksums(**switch)
         assert found == expected, nth
         if "was killed" not in stderr:
@@ -130,7 +130,7 @@ def test_the_logistic_regression_example_recovers():
     program = BUILD / "treering-example-logistic-regression"
     weights = launch(program).finish().stdout
     assert [float(word) for word in weights.split()[1:]] == pytest.approx([1, -2, 0.5], abs=0.05)
-    run = launch(program, LD_PRELOAD=BUILD / "libkill_switch.so", KILL_AT="2:0:send:300").finish()
+    run = launch(program, **kill_at("2:0:send:300")).finish()
     assert run.stdout == weights
     assert re.search(r"going on from checkpoint [1-9]", run.stderr)
 
@@ -162,7 +162,7 @@ def test_a_cmake_project_finds_each_library(prefix):
     assert "centre" in Process(*submit, "theirs/old", "mock=1,1,1,0").finish().stdout
     assert "weights" in Process("theirs/new").finish().stdout
     assert "mean absolute error 0.0" in Process("theirs/trees", "alone.json").finish().stdout
-    kill = {"LD_PRELOAD": BUILD / "libkill_switch.so", "KILL_AT": "1:0:send:400"}
+    kill = kill_at("1:0:send:400")
     assert "was killed" in Process(*submit, "theirs/trees", **kill).finish().stderr
     assert Path("model.json").read_bytes() == Path("alone.json").read_bytes()
 

@@ -5,7 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from harness import BUILD, refusal, report, save, start_tracker, train, treering
+from harness import (
+    kill_at,
+    refusal,
+    report,
+    save,
+    start_tracker,
+    train,
+    treering,
+)
 
 RANK = ["--rounds", 3, "objective=rank:ndcg", "max_depth=3", "min_child_weight=0", "subsample=0.8"]
 SIZES = {
@@ -86,7 +94,7 @@ def test_workers_are_lost_and_replaced_or_not():
         log = ""
         for nth in range(10, 200, 27):
             moments = f"0:0:send:{nth} 2:0:send:{nth + 40}"
-            switch = {"LD_PRELOAD": BUILD / "libkill_switch.so", "KILL_AT": moments}
+            switch = kill_at(moments)
             run = train(*args, "--workers", 4, *options, **switch)
             assert (run.model, run.stdout) == (reference.model, reference.stdout), moments
             log += run.stderr

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
-    BUILD,
+    kill_at,
     make_table,
     refusal,
     report,
@@ -35,8 +35,7 @@ class SmallJob:
 
     def survive(self, *moments, workers=3):
         """Returns how many of the kills took place."""
-        preload = BUILD / "libkill_switch.so"
-        run = train(*self.args, "--workers", workers, LD_PRELOAD=preload, KILL_AT=" ".join(moments))
+        run = train(*self.args, "--workers", workers, **kill_at(*moments))
         assert run.model == self.reference.model, moments
         assert run.stdout == self.reference.stdout, moments
         assert not list(Path().glob(".treering*")), moments
@@ -169,7 +168,7 @@ def test_a_replacement_with_other_files_never_joins_however_early_it_comes():
     for nth in range(20, 90, 4):
         _, variables = start_tracker(2)
         treering("train", *args, DMLC_TASK_ID=0, **variables)
-        kill = {"LD_PRELOAD": BUILD / "libkill_switch.so", "KILL_AT": f"1:0:send:{nth}"}
+        kill = kill_at(f"1:0:send:{nth}")
         treering("train", *args, DMLC_TASK_ID=1, DMLC_NUM_ATTEMPT=0, **variables, **kill).finish(-9)
         assert "differ" in refusal("train", *args, "--data", other, DMLC_TASK_ID=1, **variables)
         while started:
@@ -237,9 +236,7 @@ def test_of_32_workers_three_die_together_and_two_more_during_that_recovery():
     args = ["--data", save(make_table(3000)), "--rounds", 40, "--report", "run.json", "max_depth=3"]
     reference = train(*args)
     moments = " ".join(f"{task}:1:pread:1" for task in (0, 17))
-    job = treering(
-        "train", *args, "--workers", 32, LD_PRELOAD=BUILD / "libkill_switch.so", KILL_AT=moments
-    )
+    job = treering("train", *args, "--workers", 32, **kill_at(moments))
     job.wait_for(r"^\[1\]")
     for worker in [job.worker(task) for task in (0, 16, 17)]:
         worker.kill()

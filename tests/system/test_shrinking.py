@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILD,
+    kill_at,
     make_table,
     refusal,
     report,
@@ -47,7 +48,7 @@ def test_a_loss_at_any_moment_and_another_while_the_rows_are_shared_anew(kind):
     losses = set()
     for nth in range(1, 330, 7):
         moments = f"0:0:send:{nth} 2:0:send:{nth + nth % 5 * 15}"
-        switch = {"LD_PRELOAD": BUILD / "libkill_switch.so", "KILL_AT": moments}
+        switch = kill_at(moments)
         run = train(*args, "--workers", 4, *SHRINKING, **switch)
         assert (run.model, run.stdout) == (reference.model, reference.stdout), moments
         losses.add(run.stderr.count("going on with"))
@@ -107,7 +108,7 @@ def test_a_lone_survivor_outlasts_returners_that_fail_at_any_moment():
     Path("moved.csv").rename("train.csv")
     for nth in range(5, 62, 2):  # it takes four to join
         seen = tracker.stderr.count("recovered")
-        kill = {"LD_PRELOAD": BUILD / "libkill_switch.so", "KILL_AT": f"1:0:send:{nth}"}
+        kill = kill_at(f"1:0:send:{nth}")
         returner(DMLC_NUM_ATTEMPT=0, **kill).finish(status=-signal.SIGKILL)
         wait_until(lambda seen=seen: tracker.stderr.count("recovered") > seen)
         if "waiting up to" in tracker.stderr.split("returns to")[-1]:

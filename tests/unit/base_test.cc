@@ -4,6 +4,7 @@
 #include <random>
 #include <set>
 
+#include "base/cores.h"
 #include "base/file.h"
 #include "base/fixed_point.h"
 #include "base/index_set.h"

@@ -5,10 +5,10 @@
 #include <random>
 
 #include "base/error.h"
+#include "model/dump.h"
 #include "model/flat_forest.h"
 #include "model/model_file.h"
 #include "model/predictor.h"
-#include "model/tree_dump.h"
 #include "train/predict.h"
 
 namespace treering {

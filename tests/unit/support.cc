@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "collective/session.h"
-#include "tracker/server.h"
+#include "tracker/standalone.h"
 
 namespace treering {
 

@@ -16,6 +16,7 @@ from .._estimator import IterationRange, XGBModel
 from .._estimator_functions import metric_for_train
 from .._estimator_input import FitSet, Fitting
 from .._estimator_params import show_inherited_parameters
+from .._journal import Journal
 from .._labels import distinct_labels, encode, label_array
 from .._ranker import with_queries
 from .._run import Metric
@@ -23,7 +24,6 @@ from ..booster import Booster
 from ..collective import Config
 from ..config import get_config
 from ..matrix import DMatrix
-from ..training import Journal
 from ._calls import call, client_or_default, off_the_loop
 from ._collections import Blocks, check_collection, gather, is_array, is_frame, start_blocks
 from ._jobs import run_job

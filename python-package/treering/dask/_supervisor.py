@@ -91,7 +91,8 @@ class Training:
             )
 
     async def _await_team(self) -> Team:
-        idle_since, told = time.monotonic(), False
+        began = idle_since = time.monotonic()
+        told = False
         while True:
             holders = {part: self._holders(part) for part in self.request.parts}
             absent = next((part for part, found in holders.items() if not found), None)
@@ -99,6 +100,8 @@ class Training:
                 team = _share_out(holders)
                 if not (self.request.on_gpus and self._supervisor.uses_gpus_of(team)):
                     return team
+                if not told and (told := time.monotonic() - began > _NOTICE_SECONDS):
+                    self.progress.say(("notice", "waiting for another training to free the GPUs"))
             else:
                 self._unpin([part for part, found in holders.items() if not found])
             if absent is None or any(w.processing for w in self._scheduler.workers.values()):

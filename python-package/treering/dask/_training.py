@@ -7,8 +7,9 @@ from typing import Any, TypedDict
 
 from distributed import Client
 
-from .. import _parameters, training
-from .._run import Metric, Objective
+from .. import _core, _parameters, training
+from .._journal import Journal
+from .._run import Metric, Objective, checked_evals
 from ..booster import Booster
 from ..callback import EvalsLog, TrainingCallback
 from ..collective import Config
@@ -34,7 +35,7 @@ def _train_here(
     scored: list[tuple[int, str]],
     max_bin: int | None,
     matrices: list[DMatrix],
-    journal: training.Journal,
+    journal: Journal,
 ) -> TrainReturnT:
     matrices[0]._max_bin = max_bin
     history: EvalsLog = {}
@@ -49,11 +50,9 @@ def _train_here(
 
 def _may_use_gpus(params: dict[str, Any], start: Booster | None) -> bool:
     given = {**(start._params if start is not None else {}), **params}
-    return (
-        str(given.get("device", "cpu")) != "cpu"
-        or given.get("tree_method") == "gpu_hist"
-        or not given.keys().isdisjoint(("n_gpus", "gpu_id"))
-    )
+    names = ("device", "tree_method", "n_gpus", "gpu_id")
+    chosen = {name: value for name, value in given.items() if name in names}
+    return _core.asks_for_gpus(_parameters.as_text(chosen))
 
 
 async def train_with(
@@ -108,15 +107,7 @@ def train(
     client = client_or_default(client)
     if not isinstance(dtrain, DaskDMatrix):
         raise TypeError(f"the training data must be a DaskDMatrix, not {type(dtrain).__name__}")
-    pairs = [] if evals is None else list(evals)
-    for pair in pairs:
-        if not (
-            isinstance(pair, Sequence)
-            and len(pair) == 2
-            and isinstance(pair[0], DaskDMatrix)
-            and isinstance(pair[1], str)
-        ):
-            raise TypeError("evals must be a list of (DaskDMatrix, name) pairs")
+    pairs = checked_evals(evals, DaskDMatrix)
     merged: dict[str, Any] = {}
     _parameters.add(merged, params)
     options = {

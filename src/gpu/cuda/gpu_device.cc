@@ -1,7 +1,6 @@
 #include "gpu/cuda/gpu_device.h"
 
 #include <algorithm>
-#include <cstring>
 #include <deque>
 
 #include "gpu/cuda/mailbox.h"

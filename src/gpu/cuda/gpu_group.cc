@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/system.h"
-#include "collective/job_config.h"
+#include "base/variables.h"
 
 namespace treering::gpu {
 namespace {
@@ -32,7 +32,7 @@ GpuGroup::GpuGroup(Group& group, const std::vector<Stream>& streams, Transport a
     : group_(group),
       streams_(streams),
       transport_(std::move(agreed)),
-      set_up_seconds_(seconds_from_environment("TREERING_NCCL_TIMEOUT", kSetUpSeconds)) {
+      set_up_seconds_(Variables().seconds("TREERING_NCCL_TIMEOUT").value_or(kSetUpSeconds)) {
   if (streams.empty()) fail("a GpuGroup needs a stream on each worker");
   for (const Stream& stream : streams) on_host_.emplace_back(stream);
   if (!transport_.nccl) return;

@@ -1,4 +1,3 @@
-#include <cstring>
 #include <mutex>
 
 #include "gpu/backend.h"

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "base/process.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "gpu/backend.h"
@@ -20,8 +21,7 @@ constexpr const char* kName = "libnccl.so.2";
 // system's.
 std::vector<std::string> wheel_paths() {
   std::error_code ignored;
-  const std::filesystem::path above =
-      std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
+  const std::filesystem::path above = own_path().parent_path().parent_path();
   std::vector<std::string> prefixes = {above};
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (const auto prefix = environment_variable(variable)) prefixes.push_back(*prefix);

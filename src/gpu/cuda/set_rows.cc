@@ -34,9 +34,7 @@ SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const 
   memory.plan(predictions_, most_rows * setup.outputs);
   memory.plan(limbs_, setup.outputs * std::tuple_size_v<ExactSum::Limbs>);
   memory.plan_copy(quantiles_, params_.quantile_alpha);
-  const auto is_area = [](const MetricSpec& metric) {
-    return metric.kind == Metric::kAuc || metric.kind == Metric::kAucpr;
-  };
+  const auto is_area = [](const MetricSpec& metric) { return metric.is_area(); };
   if (setup.outputs > 1 || std::ranges::none_of(params_.metrics, is_area)) return;
   stream.use();
   for (const Range range : ranges) {

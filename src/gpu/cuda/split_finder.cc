@@ -1,6 +1,5 @@
 #include "gpu/cuda/split_finder.h"
 
-#include <cstring>
 #include <map>
 
 #include "learn/column_search.h"

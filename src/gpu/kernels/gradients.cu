@@ -20,10 +20,9 @@ __global__ void transform_rows(Link link, Scores<const float> margins, Scores<fl
   if (row < margins.rows) transform(link, margins.slice(row, 1), out.slice(row, 1));
 }
 
-// As integers, magnitudes keep their order, and NaN is above them all.
+// In a form that atomicMax can take.
 __device__ std::int32_t size_of(float x) {
-  constexpr auto kInfinite = std::bit_cast<std::int32_t>(std::numeric_limits<float>::infinity());
-  return smaller(std::bit_cast<std::int32_t>(x) & INT32_MAX, std::int32_t{kInfinite});
+  return magnitude_bits(from_magnitude_bits(magnitude_bits(x)));
 }
 
 __device__ LossRow loss_row(const Scores<const float>& predictions, const Labels& labels,

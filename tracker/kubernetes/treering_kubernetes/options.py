@@ -105,6 +105,14 @@ def _gpus(text: str | None, workers: int) -> list[int] | None:
     return counts * (workers // len(counts))
 
 
+def megabytes(size: str) -> float:
+    """Of --worker-memory, for any cluster."""
+    match = re.fullmatch(r"([0-9]{0,9}\.?[0-9]{1,9})([mgt])i?b?", size.lower())
+    if not match or float(match[1]) == 0:
+        raise SubmitError(f"--worker-memory takes a size such as 512m or 4g, not {size!r}")
+    return float(match[1]) * (1 << 10 * "mgt".index(match[2]))
+
+
 def _resources(cores: str | None, memory: str | None) -> dict[str, str]:
     resources = {}
     if cores is not None:
@@ -113,10 +121,7 @@ def _resources(cores: str | None, memory: str | None) -> dict[str, str]:
         resources["cpu"] = f"{thousandths}m" if rest else str(whole)
     if memory is not None:
         # To Kubernetes, the stock script's "512m" would be half a byte.
-        match = re.fullmatch(r"([0-9]*\.?[0-9]+)([mgt])i?b?", memory.lower())
-        if not match or float(match[1]) == 0:
-            raise SubmitError(f"--worker-memory takes a size such as 512m or 4g, not {memory!r}")
-        resources["memory"] = f"{math.ceil(float(match[1]) * 1024 ** 'mgt'.index(match[2]))}Mi"
+        resources["memory"] = f"{math.ceil(megabytes(memory))}Mi"
     return resources
 
 

@@ -166,19 +166,15 @@ def _run(plan: Plan, kubectl: Kubectl, objects: list[Object], keep: bool) -> int
 
 def submit(args: argparse.Namespace, command: list[str], variables: dict[str, str]) -> int:
     """Returns the job's exit status."""
-    try:
-        plan = make_plan(args, command, variables)
-        kubectl = Kubectl(args.kube_context, plan.namespace)
-        objects = render(plan)
-        if args.kube_worker_template:
-            template = read_template(args.kube_worker_template, kubectl)
-            objects = [merge(item, template) if item["kind"] == "Job" else item for item in objects]
-        if args.dry_run:
-            sys.stdout.buffer.write(to_yaml(objects).encode())
-            return 0
-        if not args.kube_worker_template and all(volume.read_only for volume in plan.volumes):
-            notice("files that the job writes will go with its pods; --kube-volume keeps them")
-        return _run(plan, kubectl, objects, args.kube_keep)
-    except SubmitError as error:
-        notice(str(error))
-        return error.status
+    plan = make_plan(args, command, variables)
+    kubectl = Kubectl(args.kube_context, plan.namespace)
+    objects = render(plan)
+    if args.kube_worker_template:
+        template = read_template(args.kube_worker_template, kubectl)
+        objects = [merge(item, template) if item["kind"] == "Job" else item for item in objects]
+    if args.dry_run:
+        sys.stdout.buffer.write(to_yaml(objects).encode())
+        return 0
+    if not args.kube_worker_template and all(volume.read_only for volume in plan.volumes):
+        notice("files that the job writes will go with its pods; --kube-volume keeps them")
+    return _run(plan, kubectl, objects, args.kube_keep)

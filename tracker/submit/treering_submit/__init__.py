@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 import treering_kubernetes
+from treering_kubernetes import SubmitError, notice
 
 from . import clusters, options
-from .options import UsageError
 
 
 def main(script_folder: Path) -> int:
@@ -26,8 +26,9 @@ def main(script_folder: Path) -> int:
             return treering_kubernetes.submit(args, args.command, variables)
         treering = _find_treering(script_folder)
         plan = clusters.plan(args, treering, variables)
-    except UsageError as error:
-        parser.exit(2, f"dmlc-submit: {error}\n")
+    except SubmitError as error:
+        notice(str(error))
+        return error.status
     if args.dry_run:
         print(plan.describe())
         return 0
@@ -50,7 +51,7 @@ def _copy_output_to(path: str) -> None:
     try:
         Path(path).open("a").close()
     except OSError as error:
-        raise UsageError(f"cannot write --log-file {path!r}: {error.strerror}") from error
+        raise SubmitError(f"cannot write --log-file {path!r}: {error.strerror}") from error
     for stream in (1, 2):
         reading, writing = os.pipe()
         tee = ["tee", "-a", "-p", "--", str(Path(path).absolute())]

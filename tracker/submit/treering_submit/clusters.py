@@ -5,12 +5,15 @@ import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 from argparse import Namespace
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .options import UsageError, flag, notice
+from treering_kubernetes import SubmitError, megabytes, notice
+
+from .options import flag
 
 _JOB_OPTIONS = "max_restarts min_workers timeout rejoin_timeout gpus_per_worker interface ports"
 _AS_VARIABLES = {
@@ -48,7 +51,7 @@ def plan(args: Namespace, treering: str, variables: dict[str, str]) -> Plan:
     if "/" not in program and not shutil.which(program) and shutil.which(f"./{program}"):
         args.command[0] = f"./{program}"
     if re.match(r"\w+=|[^/\s]*\s", program) and not shutil.which(args.command[0]):
-        raise UsageError(
+        raise SubmitError(
             f"there is no program {program!r}, and no shell runs the command; give its words "
             "apart and its variables to --env, or put `sh -c` in front"
         )
@@ -67,7 +70,7 @@ def plan(args: Namespace, treering: str, variables: dict[str, str]) -> Plan:
         run.append(f"--tracker-host={args.host_ip}")
     if args.cluster == "ssh":
         if not args.host_file:
-            raise UsageError("--cluster=ssh needs --host-file, with a host on each line")
+            raise SubmitError("--cluster=ssh needs --host-file, with a host on each line")
         run += _given(args, {"host_file": "--hostfile", "ssh": "--ssh"})
         if args.sync_dst_dir not in (None, "None"):
             before = _copies(args)
@@ -84,11 +87,11 @@ def _given(args: Namespace, flags: dict[str, str]) -> list[str]:
 
 def _copies(args: Namespace) -> list[list[str]]:
     if not Path(args.sync_dst_dir).is_absolute():
-        raise UsageError(f"--sync-dst-dir must start with /, unlike {args.sync_dst_dir!r}")
+        raise SubmitError(f"--sync-dst-dir must start with /, unlike {args.sync_dst_dir!r}")
     try:
         lines = Path(args.host_file).read_text(errors="replace").splitlines()
     except OSError as error:
-        raise UsageError(f"cannot read {args.host_file!r}: {error.strerror}") from error
+        raise SubmitError(f"cannot read {args.host_file!r}: {error.strerror}") from error
     ssh = args.ssh or os.environ.get("TREERING_SSH") or "ssh"
     copies: list[list[str]] = []
     for words in filter(None, (line.partition("#")[0].split() for line in lines)):
@@ -97,7 +100,7 @@ def _copies(args: Namespace) -> list[list[str]]:
         port = next((word[5:] for word in words if re.fullmatch(r"port=\d+", word)), port)
         user, at, name = re.sub(r"[][]", "", host).rpartition("@")
         place = f"{user}{at}[{name}]:" if ":" in name else f"{user}{at}{name}:"
-        if host in ("localhost", "127.0.0.1") and not port:
+        if not (user or port) and name in ("localhost", "127.0.0.1", "::1", socket.gethostname()):
             place = ""
         shell = f"{ssh} -o BatchMode=yes -o ConnectTimeout=10" + (f" -p {port}" if port else "")
         copy = ["rsync", "-azs", f"--rsh={shell}", "--", "./", f"{place}{args.sync_dst_dir}/"]
@@ -124,30 +127,23 @@ def _allocation(args: Namespace) -> list[str]:
         words.append(f"--partition={args.queue}")
     cores = args.worker_cores or "1"
     if not re.fullmatch("[1-9][0-9]{0,5}", cores):
-        raise UsageError(f"--worker-cores must be a whole number above 0, not {cores!r}")
+        raise SubmitError(f"--worker-cores must be a whole number above 0, not {cores!r}")
     if args.worker_memory is not None:
-        words.append(f"--mem-per-cpu={math.ceil(_megabytes(args.worker_memory) / int(cores))}M")
+        words.append(f"--mem-per-cpu={math.ceil(megabytes(args.worker_memory) / int(cores))}M")
     if args.gpus_per_worker not in (None, "0"):
         words.append(f"--gpus-per-task={_one_count_of_gpus(args)}")
     return words
 
 
-def _megabytes(size: str) -> float:
-    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([gm])", size.lower())
-    if not match or float(match[1]) == 0:
-        raise UsageError(f"--worker-memory must be a size such as 4g or 512m, not {size!r}")
-    return float(match[1]) * (1024 if match[2] == "g" else 1)
-
-
 def _one_count_of_gpus(args: Namespace) -> int:
     if not re.fullmatch("[0-9]{1,4}", args.gpus_per_worker):
-        raise UsageError(f"--cluster={args.cluster} takes one count in --gpus-per-worker, for all")
+        raise SubmitError(f"--cluster={args.cluster} takes one count in --gpus-per-worker, for all")
     return int(args.gpus_per_worker)
 
 
 def _mpi(args: Namespace, variables: dict[str, str], steering: list[str]) -> Plan:
     if ":" in args.command or args.command[0].startswith("-"):
-        raise UsageError(
+        raise SubmitError(
             "mpirun would take a lone ':' or a leading '-' as its own; put the command in a script"
         )
     if args.gpus_per_worker is not None:

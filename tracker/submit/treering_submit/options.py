@@ -3,9 +3,9 @@
 import argparse
 import os
 import re
-import sys
 
 import treering_kubernetes
+from treering_kubernetes import SubmitError, notice
 
 CLUSTERS = ["local", "ssh", "mpi", "slurm", "kubernetes"]
 _SYSTEMS_WITHOUT_SUPPORT = {"yarn": "YARN", "sge": "SGE", "mesos": "Mesos"}
@@ -38,10 +38,6 @@ _HEEDED_BY = {
     "max_restarts": ["local", "ssh", "slurm", "kubernetes"],
     "min_workers": ["local", "ssh", "slurm", "kubernetes"],
 }
-
-
-class UsageError(Exception):
-    pass
 
 
 def _count(text: str) -> str:
@@ -99,16 +95,16 @@ def check(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     if args.cluster not in CLUSTERS:
         system = _SYSTEMS_WITHOUT_SUPPORT.get(args.cluster)
         start = f"--cluster={args.cluster}: {system} is not supported; " if system else ""
-        raise UsageError(f"{start}give --cluster={'|'.join(CLUSTERS)}")
+        raise SubmitError(f"{start}give --cluster={'|'.join(CLUSTERS)}")
     if args.num_servers != 0:
-        raise UsageError(f"--num-servers {_NO_SERVERS}")
+        raise SubmitError(f"--num-servers {_NO_SERVERS}")
     for name, reason in _REFUSED.items():
         if getattr(args, name, None) is not None:
-            raise UsageError(f"{name} {reason}")
+            raise SubmitError(f"{name} {reason}")
     args.num_workers = int(args.num_workers)
     args.command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not args.command:
-        raise UsageError("give the command that each worker runs")
+        raise SubmitError("give the command that each worker runs")
     for name, value in vars(args).items():
         heeded_by = ["kubernetes"] if name.startswith("kube_") else _HEEDED_BY.get(name, CLUSTERS)
         if args.cluster not in heeded_by and value != parser.get_default(name):
@@ -120,14 +116,10 @@ def variables(args: argparse.Namespace) -> dict[str, str]:
     for setting in args.env:
         name, equals, value = setting.partition("=")
         if not (name and equals):
-            raise UsageError(f"--env takes NAME=VALUE, not {setting!r}")
+            raise SubmitError(f"--env takes NAME=VALUE, not {setting!r}")
         found[name] = value
     return found
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def notice(text: str) -> None:
-    print(f"dmlc-submit: {text}", file=sys.stderr, flush=True)

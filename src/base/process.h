@@ -1,0 +1,33 @@
+#pragma once
+
+// What /proc says about processes. Of one that is gone or hidden, it says nothing.
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace treering {
+
+struct ProcessStatus {
+  pid_t id = 0;
+  char state = 0;
+  pid_t parent = 0;
+  pid_t group = 0;
+  pid_t session = 0;
+  int terminal = 0;
+};
+
+ProcessStatus status_of(pid_t process);
+std::vector<ProcessStatus> all_processes();
+
+// The process, its parent, and so on, short of the first process of all.
+std::vector<ProcessStatus> ancestry_of(pid_t process);
+
+std::vector<std::string> command_line_of(pid_t process);
+
+// Of the running program.
+std::filesystem::path own_path();
+
+}  // namespace treering
