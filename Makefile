@@ -9,7 +9,7 @@ export VENV PYTHON
 CXX_FILES = $(shell find include src python-package tracker tests benchmarks examples \
   -name '*.h' -o -name '*.cc' -o -name '*.inc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: build configure deps cuda peers demo test test-full lint format bench wheel clean
+.PHONY: build configure deps cuda peers kubernetes demo test test-full lint style tidy format bench wheel clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -28,6 +28,9 @@ cuda: deps
 peers: deps
 	@scripts/install-system-packages openmpi-bin libopenmpi-dev libgloo-dev
 
+kubernetes:
+	@scripts/install-kubernetes
+
 python-%: deps
 	@scripts/install-python-packages $*
 
@@ -35,22 +38,24 @@ demo: python-demo configure
 	cmake --build --preset release -j $(JOBS) --target treering
 	$(VENV)/bin/python examples/demo.py build/treering build/demo
 
-test: python-test cuda peers build
+# By a make of its own, which configures again after what was just installed.
+test: python-test cuda peers
+	$(MAKE) build
 	cmake --build --preset release -j $(JOBS) --target treering-bench-mpi treering-bench-gloo
 	@scripts/install-xgboost-releases
 	@scripts/install-cluster-packages ssh mpi
 	ctest --preset release -j $(JOBS)
 	$(VENV)/bin/pytest
 
-# Slurm, Kubernetes, Arm, the wheel and Clang; more of the fault tests over TCP; the tests again under AddressSanitizer
+# Slurm, Kubernetes, Arm, the wheel and Clang; more of the fault tests over TCP;
+# the tests again under AddressSanitizer
 # and UndefinedBehaviorSanitizer (of Python's, the bindings'; not the GPU bundle's, as it would be
 # too large, nor those under a memory limit, which the shadow exceeds, nor two that import the
 # package without the sanitizer's runtime); the collective's under
 # ThreadSanitizer (less the huge buffers, whose shadow would not fit); and a long simulation.
-test-full: test wheel
+test-full: kubernetes test wheel
 	@scripts/install-system-packages clang-19 git
 	@scripts/install-cluster-packages slurm
-	@scripts/install-kubernetes
 	JOBS=$(JOBS) scripts/build-for-arm
 	$(VENV)/bin/pytest --full -m full
 	TREERING_TRANSPORT=tcp $(VENV)/bin/pytest $(addprefix tests/system/test_,programs.py shrinking.py checkpoints.py) \
@@ -70,13 +75,19 @@ test-full: test wheel
 	build/threads/treering-engine-tests --gtest_filter='-Huge.*'
 	TREERING_SEEDS=100000 build/treering-simulation
 
-lint: python-lint cuda peers configure
+lint: style tidy
+
+style: python-lint cuda peers
+	$(MAKE) configure
 	@echo clang-format; $(VENV)/bin/clang-format --dry-run --Werror $(CXX_FILES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	cmake --build --preset release -j $(JOBS) --target treering-stub
 	$(VENV)/bin/mypy
 	$(VENV)/bin/mypy -p treering
+
+# It needs a configured build and writes nothing, so it can run beside the tests.
+tidy:
 	@echo clang-tidy; printf '%s\n' $(filter %.cc,$(CXX_FILES)) | \
 	  xargs -n 1 -P $(JOBS) $(VENV)/bin/clang-tidy -p build --quiet
 
@@ -89,7 +100,8 @@ format: python-lint configure
 	  'from treering import _core; print(_core.document_parameters(), end="")' >build/parameters.md
 	mv build/parameters.md docs/
 
-bench: python-bench peers build
+bench: python-bench peers
+	$(MAKE) build
 	cmake --build --preset release -j $(JOBS) --target treering-bench-mpi treering-bench-gloo
 	@scripts/install-xgboost-releases
 	PYTHONPATH=$(CURDIR)/build/python:$(CURDIR)/tests $(VENV)/bin/python benchmarks/compare.py $(BENCH_OPTIONS)

@@ -17,8 +17,8 @@ struct LaunchOptions {
 };
 
 // Runs `program` once for each worker, under a tracker. Restarts the dead, on another host if
-// theirs is gone, passes their output on, and leaves no process behind. Returns the job's exit
-// status.
+// theirs is gone, passes their output on, and leaves no process behind that SIGKILL can end.
+// Returns the job's exit status.
 int launch_job(const Program& program, const LaunchOptions& options);
 
 }  // namespace treering

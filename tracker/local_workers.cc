@@ -108,7 +108,8 @@ void LocalWorkers::note_exits() {
 void LocalWorkers::note_undying() {
   for (const auto& [pid, worker] : workers_) {
     if (worker->since_exit || !worker->since_kill) continue;
-    if ((*worker->since_kill += kTidySeconds) <= kDyingSeconds) continue;
+    const double waited = *worker->since_kill += kTidySeconds;
+    if (waited <= kDyingSeconds) continue;
     worker->since_exit = 0;
     events_.on_output(
         Console::Stream::kErrors,

@@ -5,13 +5,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <thread>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/process.h"
-#include "base/system.h"
 #include "base/text.h"
 
 namespace treering {
@@ -109,9 +110,13 @@ ChildProcesses::ChildProcesses() {
 
 ChildProcesses::~ChildProcesses() {
   while (!children_.empty()) collect(*children_.begin());
-  const Clock::time_point start = Clock::now();
-  while (!reap() && seconds_between(start) < kDyingSeconds)
+  const auto has_time = [this](pid_t child) {
+    return seconds_between(killed_.at(child)) < kDyingSeconds;
+  };
+  while (!reap() && std::ranges::any_of(dying_, has_time))
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  for (const pid_t child : dying_)
+    log_notice(fmt::format("process {} outlasts SIGKILL, and is still on {}", child, host_name()));
   to_guardian_ = {};
   TEMP_FAILURE_RETRY(::waitpid(guardian_, nullptr, 0));
 }
@@ -154,8 +159,10 @@ ChildProcesses::Child ChildProcesses::start(Program program, const Environment& 
           std::move(errors.read)};
 }
 
-void ChildProcesses::signal(pid_t child, int number) const {
-  if (children_.contains(child)) ::kill(-child, number);
+void ChildProcesses::signal(pid_t child, int number) {
+  if (!children_.contains(child)) return;
+  ::kill(-child, number);
+  if (number == SIGKILL) killed_.try_emplace(child, Clock::now());
 }
 
 std::optional<ChildProcesses::Exit> ChildProcesses::exit_of(pid_t child) {
@@ -169,8 +176,9 @@ std::optional<ChildProcesses::Exit> ChildProcesses::exit_of(pid_t child) {
 // Signal 0 would count zombies too.
 std::set<pid_t> ChildProcesses::living() const {
   std::set<pid_t> groups;
-  for (const ProcessStatus& process : all_processes()) {
-    if (children_.contains(process.group) && process.state != 'Z') groups.insert(process.group);
+  for (const pid_t process : all_processes()) {
+    const pid_t group = ::getpgid(process);
+    if (children_.contains(group) && status_of(process).state != 'Z') groups.insert(group);
   }
   return groups;
 }
@@ -184,7 +192,9 @@ void ChildProcesses::collect(pid_t child) {
 }
 
 bool ChildProcesses::reap() {
-  std::erase_if(dying_, [](pid_t child) { return ::waitpid(child, nullptr, WNOHANG) != 0; });
+  std::erase_if(dying_, [this](pid_t child) {
+    return ::waitpid(child, nullptr, WNOHANG) != 0 && killed_.erase(child) > 0;
+  });
   return dying_.empty();
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/system.h"
 
 namespace treering {
 
@@ -54,7 +55,7 @@ class ChildProcesses {
   Child start(Program program, const Environment& variables, bool with_input = false);
 
   // Signals a child and its descendants, unless it has been collected.
-  void signal(pid_t child, int number) const;
+  void signal(pid_t child, int number);
 
   // Nothing while it runs. Afterwards, its descendants can still be signalled.
   static std::optional<Exit> exit_of(pid_t child);
@@ -73,6 +74,7 @@ class ChildProcesses {
   Descriptor to_guardian_;
   std::set<pid_t> children_;
   std::set<pid_t> dying_;  // collected, and yet to be reaped
+  std::map<pid_t, Clock::time_point> killed_;
 };
 
 // Those that ask us to stop. If we were started with SIGHUP ignored, as under nohup, it stays so.

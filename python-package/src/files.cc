@@ -1,3 +1,5 @@
+#include "data/files.h"
+
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -48,11 +50,21 @@ Table read(Communicator& communicator, const nb::bytes& path, const DataOptions&
   return read_whole_table(request, communicator.job().session().threads_for(0));
 }
 
+std::vector<nb::bytes> file_names(const nb::bytes& pattern) {
+  std::vector<nb::bytes> names;
+  for (const std::string& name : list_file_names({pattern.c_str(), pattern.size()}))
+    names.emplace_back(name.data(), name.size());
+  return names;
+}
+
 }  // namespace
 
 void bind_files(nb::module_& module) {
   using namespace nb::literals;
   bind_options(module);
+  module.def("file_names", file_names);
+  module.def("label_names",
+             [] { return std::vector<std::string>(kLabelNames.begin(), kLabelNames.end()); });
   module.def("read_table", &read, "communicator"_a, "path"_a, "options"_a, "interval"_a, "split"_a);
 }
 

@@ -1,5 +1,3 @@
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -8,8 +6,8 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "bindings.h"
-#include "data/options.h"
 
 namespace treering::python {
 namespace {
@@ -56,6 +54,18 @@ void stop_daemon_threads() {
   }
 }
 
+// A message may hold a file's name in any encoding, but Python takes only UTF-8.
+void mend_message(const std::exception_ptr& thrown, void* /*unused*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    if (is_utf8(error.what())) throw;
+    if (dynamic_cast<const WorkerError*>(&error) != nullptr)
+      throw WorkerError(printable(error.what()));
+    Failure{describe(error).status, printable(error.what())}.raise();
+  }
+}
+
 }  // namespace
 
 struct WithoutGil::State {
@@ -85,12 +95,11 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   const nb::exception<treering::Error> error(module, "Error", PyExc_ValueError);
   const nb::exception<treering::InputError> input_error(module, "InputError", error);
   const nb::exception<treering::WorkerError> worker_error(module, "WorkerError", error);
+  nb::register_exception_translator(mend_message);  // the last one is asked first
   module.def("version",
              [] { return nb::str(treering::version().data(), treering::version().size()); });
   module.attr("MAX_BINS") = treering::kMaxBins;
   module.attr("MAX_CLASSES") = treering::kMaxClasses;
-  module.attr("LABEL_NAMES") =
-      std::vector(treering::kLabelNames.begin(), treering::kLabelNames.end());
   nb::class_<Brake>(module, "Brake")
       .def(nb::init<>())
       .def("fit_to_this_thread", &Brake::fit_to_this_thread)

@@ -119,7 +119,7 @@ def _roles(source: _Files, columns: dict[str, str]) -> dict[str, str]:
             raise _core.InputError(
                 f"{role}={name!r}: {source.path} has no such column. Its columns are {names[:20]}"
             )
-    usual = [n for want in _core.LABEL_NAMES for n in names if n.lower() == want]
+    usual = [n for want in _core.label_names() for n in names if n.lower() == want]
     if usual and usual[0] not in roles.values():
         roles.setdefault("label", usual[0])
     return roles

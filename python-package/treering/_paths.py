@@ -1,26 +1,18 @@
 """Tables from files."""
 
-import glob
+import os
 from pathlib import Path
 
+from . import _core
 from ._files import read_table
 from ._inputs import Input
 
 
 def _files_of(path: str) -> list[Path]:
-    """Of a file, a folder or a pattern, without the markers and checksums that writers leave."""
-    root = Path(path)
-    if root.is_file():
-        return [root]
-    if root.is_dir():
-        found = {file: file.relative_to(root).parts for file in root.rglob("*")}
-    else:
-        found = {Path(name): Path(name).parts[-1:] for name in glob.glob(path)}  # noqa: PTH207
-    return sorted(
-        file
-        for file, parts in found.items()
-        if file.is_file() and not any(part.startswith(("_", ".")) for part in parts)
-    )
+    try:
+        return [Path(os.fsdecode(name)) for name in _core.file_names(os.fsencode(path))]
+    except _core.InputError:
+        return []  # it may have options after it; if not, the reader of text says what is wrong
 
 
 def _is_parquet(file: Path) -> bool:
@@ -38,7 +30,7 @@ def from_path(path: str, columns: dict[str, str], missing: float, split: bool) -
     if path.startswith("~"):
         path = str(Path(path).expanduser())
     bare = path.removesuffix("?format=parquet")
-    files = _files_of(bare)
+    files = [] if "\0" in path else _files_of(bare)
     if files and (bare != path or _is_parquet(files[0])):
         from ._parquet import read_parquet
 

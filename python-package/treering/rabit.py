@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
+from types import SimpleNamespace, TracebackType
 from typing import Any, TypeVar
 
 from . import _core, _membership, collective
@@ -124,11 +124,16 @@ class RabitContext(collective.CommunicatorContext):
         _drill.deaths, _drill.calls = self._deaths, 0
         return settings
 
-    def __exit__(self, *outcome: Any) -> None:
-        if outcome[0] is None:
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        frames: TracebackType | None,
+    ) -> None:
+        if error is None:
             _drill.count("finalize")
         _drill.deaths = ()
-        super().__exit__(*outcome)
+        super().__exit__(kind, error, frames)
 
 
 def tracker_print(msg: Any) -> None:

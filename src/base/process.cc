@@ -19,13 +19,12 @@ ProcessStatus status_of(pid_t process) {
   return status;
 }
 
-std::vector<ProcessStatus> all_processes() {
-  std::vector<ProcessStatus> found;
+std::vector<pid_t> all_processes() {
+  std::vector<pid_t> found;
   std::error_code error;
   for (std::filesystem::directory_iterator at("/proc", error), end; !error && at != end;
        at.increment(error)) {
-    if (const auto id = parse_as<pid_t>(at->path().filename().native()))
-      found.push_back(status_of(*id));
+    if (const auto id = parse_as<pid_t>(at->path().filename().native())) found.push_back(*id);
   }
   return found;
 }

@@ -20,7 +20,7 @@ struct ProcessStatus {
 };
 
 ProcessStatus status_of(pid_t process);
-std::vector<ProcessStatus> all_processes();
+std::vector<pid_t> all_processes();
 
 // The process, its parent, and so on, short of the first process of all.
 std::vector<ProcessStatus> ancestry_of(pid_t process);

@@ -23,7 +23,6 @@ constexpr double kNoticeSeconds = 20;
 constexpr double kRedialSeconds = 5;
 constexpr double kTurnSeconds = 0.3;
 constexpr std::uint32_t kMostTurns = 16;
-constexpr const char* kThisHost = "127.0.0.1";
 constexpr const char* kEveryInterface = "";
 
 // One worker's search for its tracker. Each public function serves one way to name that.

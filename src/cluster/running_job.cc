@@ -29,7 +29,7 @@ std::optional<RunningJob> job_in_variables_of(pid_t process) {
   if (!placement) return std::nullopt;
   const auto master = master_of(variables, *placement);
   const auto address =
-      master ? Address{placement->one_host ? "127.0.0.1" : *master, port_beside_master(variables)}
+      master ? Address{placement->one_host ? kThisHost : *master, port_beside_master(variables)}
              : AddressFile(placement->job).read();
   if (!address) return std::nullopt;
   return RunningJob{*address, token_for(variables, placement->job)};
@@ -43,8 +43,9 @@ RunningJob job_of_process(int pid) {
            system_message());
   }
   // Children first: a launcher may itself be the task of a scheduler.
-  for (const ProcessStatus& other : all_processes()) {
-    if (auto job = other.parent == pid ? job_in_variables_of(other.id) : std::nullopt) return *job;
+  for (const pid_t other : all_processes()) {
+    if (auto job = status_of(other).parent == pid ? job_in_variables_of(other) : std::nullopt)
+      return *job;
   }
   if (auto job = job_in_variables_of(pid)) return *job;
   refuse(

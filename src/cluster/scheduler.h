@@ -8,6 +8,8 @@
 
 namespace treering {
 
+inline constexpr const char* kThisHost = "127.0.0.1";
+
 // What srun, mpirun, torchrun or Kubernetes says about the process that it started.
 struct Placement {
   std::string scheduler;  // as the user knows it

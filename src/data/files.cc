@@ -1,13 +1,13 @@
 #include "data/files.h"
 
 #include <fnmatch.h>
-#include <glob.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <set>
 
 #include "base/error.h"
+#include "data/globs.h"
 #include "data/pipes.h"
 
 namespace treering {
@@ -16,11 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMaxFolderDepth = 16;
-
-bool is_marker(const fs::path& path) {
-  const std::string name = path.filename();
-  return name.starts_with('.') || name.starts_with('_');
-}
 
 void collect(const fs::path& path, int depth, std::vector<TextFile::Stored>& files) {
   if (fs::is_regular_file(path)) return files.push_back({path, path, fs::file_size(path)});
@@ -34,34 +29,6 @@ void collect(const fs::path& path, int depth, std::vector<TextFile::Stored>& fil
   }
 }
 
-// A marker that the pattern spells out, as in _data/*.csv, is wanted.
-bool is_behind_marker(const std::string& pattern, const fs::path& match) {
-  return std::ranges::any_of(match, [&](const fs::path& part) {
-    return is_marker(part) && pattern.find(part.native()) == std::string::npos;
-  });
-}
-
-// Rows must not go missing with a folder that cannot be listed.
-thread_local std::string unlisted;
-
-int on_glob_error(const char* folder, int error) {
-  if (error == ENOENT || error == ENOTDIR || is_marker(folder)) return 0;
-  unlisted = fmt::format("{}: {}", folder, system_message(error));
-  return 1;
-}
-
-std::set<std::string> expand(const std::string& pattern) {
-  if (std::error_code ignored; fs::exists(pattern, ignored)) return {pattern};
-  glob_t matches{};
-  const int result = ::glob(pattern.c_str(), GLOB_NOSORT | GLOB_BRACE, on_glob_error, &matches);
-  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&matches, ::globfree);
-  if (result == GLOB_ABORTED) refuse("cannot open {}", unlisted);
-  // Braces can name a file twice.
-  std::set<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
-  std::erase_if(paths, [&](const std::string& path) { return is_behind_marker(pattern, path); });
-  return paths;
-}
-
 std::vector<TextFile::Stored> find_stored(const std::string& pattern, const DataOptions& options) {
   std::vector<TextFile::Stored> files;
   if (const auto held = options.held_pipes.find(pattern); held != options.held_pipes.end()) {
@@ -71,7 +38,7 @@ std::vector<TextFile::Stored> find_stored(const std::string& pattern, const Data
     const std::string path = fmt::format("/proc/self/fd/{}", copy.get());
     files.push_back({pattern, path, fs::file_size(path), std::move(copy)});
   } else {
-    const std::set<std::string> paths = expand(pattern);
+    const std::set<std::string> paths = expand_glob(pattern);
     if (paths.empty()) refuse("cannot open {}: no file or folder has that name", pattern);
     for (const std::string& path : paths) collect(path, 0, files);
   }
@@ -93,6 +60,13 @@ std::vector<DataFile> list_files(const std::string& pattern, const DataOptions& 
   return files;
 }
 
+std::vector<std::string> list_file_names(const std::string& pattern) {
+  std::vector<std::string> names;
+  if (is_pipe(pattern)) return names;
+  for (const DataFile& file : list_files(pattern, {})) names.push_back(file->name());
+  return names;
+}
+
 bool would_list(const std::string& pattern, const std::string& path) {
   std::error_code ignored;
   if (fs::is_other(path, ignored)) return false;
@@ -103,7 +77,7 @@ bool would_list(const std::string& pattern, const std::string& path) {
   if (file == resolved(pattern)) return true;
   if (!is_marker(file) && ::fnmatch(resolved(pattern).c_str(), file.c_str(), FNM_PATHNAME) == 0)
     return true;
-  return std::ranges::any_of(expand(pattern), [&](const std::string& match) {
+  return std::ranges::any_of(expand_glob(pattern), [&](const std::string& match) {
     // A path that leads out of the match starts with "..", which counts as a marker.
     const fs::path below = file.lexically_relative(resolved(match));
     return below == "." || (!below.empty() && std::ranges::none_of(below, is_marker));

@@ -12,6 +12,9 @@ namespace treering {
 // globs, names that start with '.' or '_' are left out: they are other tools' markers.
 std::vector<DataFile> list_files(const std::string& pattern, const DataOptions& options);
 
+// The same, but none for a pipe, which is left unread.
+std::vector<std::string> list_file_names(const std::string& pattern);
+
 // Whether `list_files(pattern)` would have the file `path`, if that were written.
 bool would_list(const std::string& pattern, const std::string& path);
 

@@ -43,7 +43,7 @@ class Builder final : public Observer {
 
   bool after_round() override {
     const std::size_t round = model_.rounds() - 1;
-    const bool stalled = has_stalled(round, scores_.back());
+    const bool stalled = has_stalled(round);
     return (training_.after_round && training_.after_round(round, scores_)) || stalled;
   }
 
@@ -70,8 +70,9 @@ class Builder final : public Observer {
   void warn(const std::string& text) override { log_notice(text); }
 
  private:
-  bool has_stalled(std::size_t round, const Training::Score& score) {
+  bool has_stalled(std::size_t round) {
     if (!early_stopping_) return false;
+    const Training::Score& score = scores_.back();
     early_stopping_->add(round, fmt::format("{}-{}", score.set, score.metric), score.value);
     if (const auto& best = early_stopping_->best())
       note_best_round(model_, best->round, best->score);

@@ -3,8 +3,6 @@
 // Models as XGBoost's JSON or UBJSON. A file holds nothing about where, when or from which file the
 // model was trained, so equal models are equal bytes.
 
-#include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 

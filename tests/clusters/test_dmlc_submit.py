@@ -22,8 +22,7 @@ ISOLATED = ["unshare", "-Urn", "sh", "-c", 'PATH=$PATH:/sbin ip link set lo up &
 
 
 def submit(*words, front=(), **variables):
-    script = DMLC_SUBMIT
-    return Process(*front, script, *words, PATH=f"{BUILD}:/usr/bin:/bin", **variables)
+    return Process(*front, DMLC_SUBMIT, *words, PATH=f"{BUILD}:/usr/bin:/bin", **variables)
 
 
 def dry_run(options, **variables):
@@ -91,7 +90,7 @@ def test_mpirun_is_told_the_names_of_variables_but_not_their_values():
         ("--cluster=ssh", "needs --host-file"),
         ("--cluster=ssh --host-file=absent", "absent"),
         ("--cluster=ssh --host-file=absent --sync-dst-dir=x", "must start with /"),
-        ("--cluster=slurm --worker-memory=4", "such as 4g"),
+        ("--cluster=slurm --worker-memory=4", "512m or 4g"),
         ("--cluster=mpi --gpus-per-worker=1,3", "one count"),
         ("--cluster=mpi echo :", "lone ':'"),
         ("--cluster=local A=1", "no shell runs the command"),
@@ -105,7 +104,7 @@ def test_the_stock_scripts_habits():
     Path("program").write_text("#!/bin/sh\necho out; echo err >&2")
     Path("program").chmod(0o755)
     options = ["--num-workers", 1, "--worker-cores", 2, "--log-level", "DEBUG", "--log-file", "log"]
-    job = submit(*options, "program", SUBMIT_CLUSTER="local").finish()
+    job = submit(*options, "program", DMLC_SUBMIT_CLUSTER="local").finish()
     wait_until(lambda: all(line in Path("log").read_text() for line in ("out\n", "] err\n")))
     assert job.stdout == "out\n"
     assert "--worker-cores has no effect with --cluster=local" in job.stderr

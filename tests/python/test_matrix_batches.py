@@ -136,7 +136,8 @@ def test_parquet_is_its_frame():
     table = frame.astype({"town": str}).assign(Target=y, mass=y.abs())
     plain = xgb.DMatrix(frame, y, weight=y.abs())
     table.to_parquet("one")
-    for path in (write_parts(table), "parts/*.parquet", Path("one")):
+    write_parts(table, "_temporary")
+    for path in (write_parts(table), "parts/*.parquet", "*/?.parquet", Path("one")):
         assert_twins(xgb.DMatrix(path, weight="mass"), plain)
     assert xgb.DMatrix("one", "size").feature_names == list(table.columns[1:])
     with pytest.raises(ValueError, match="label='price': one has no such column"):

@@ -182,3 +182,8 @@ def test_a_restarted_worker_reads_its_part_again_unless_it_has_changed():
     job = run(script(RESTART), 3)
     assert job.process.wait(harness.PATIENCE) != 0
     assert "rank 1 read other rows from later.csv" in job.stderr
+
+
+def test_an_error_can_name_a_file_in_another_encoding():
+    with pytest.raises(ValueError, match=r"cannot open caf\\xe9: no file"):
+        xgb.DMatrix("caf\udce9")

@@ -180,7 +180,7 @@ def make_table(rows, seed=0, classes=0):
 
 
 def save(table, path="train.csv", **options):
-    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     table.to_csv(path, **{"index": False, **options})
     return path
 

@@ -8,6 +8,7 @@ from harness import (
     BUILD,
     DMLC_SUBMIT,
     Process,
+    kill_at,
     make_table,
     report,
     save,
@@ -143,14 +144,14 @@ def test_a_kill_inside_each_nccl_call_from_set_up_to_the_second_round(job):
 
 @pytest.mark.parametrize("gpus", [*LAYOUTS[:3], [2, 0]], ids=str)
 def test_a_kill_inside_a_sum_over_tcp(job, gpus):
-    def kill_at(nth):
+    def survive(nth):
         switch = kill_at(f"0:0:send:{nth}")
         run = job.run(gpus, TREERING_TRANSPORT="tcp", **switch)
         assert report()["restarts"] == 1
         return "going on from round 0" not in run.stderr
 
     # Steps are shorter than a round, so one of them lands in the second or third.
-    assert any(kill_at(nth) for nth in range(40 * len(gpus), 1000, 7 * len(gpus)))
+    assert any(survive(nth) for nth in range(40 * len(gpus), 1000, 7 * len(gpus)))
 
 
 def test_a_worker_whose_nccl_does_not_abort_exits_to_be_restarted(job):

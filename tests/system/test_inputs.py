@@ -63,17 +63,20 @@ def model_of(data, *options, workers=3):
 
 def test_a_glob_takes_each_file_once_and_none_behind_a_marker():
     expected = model_of(save(TABLE), workers=1)
-    for folder in ("part", "_temporary", "_wanted"):
+    for folder in ("part", "_temporary", "_wanted", "web_logs/a", "web_logs/_logs"):
         save(TABLE, f"{folder}/rows.csv")
-    for pattern in ("*/rows.csv", "*/", "{part,part}/*.csv", "part/{r*,*.csv}", "_wanted/*.csv"):
+    patterns = ["*/rows.csv", "{part,part}/*.csv", "part/{r*,{x,*}.csv}", "_w*/*.csv", "web_logs/*"]
+    for pattern in [*patterns, "web_logs/*/", "./part/../p?rt/*", f"{Path.cwd()}/pa*/"]:
         assert model_of(pattern, workers=1) == expected, pattern
+    assert "no file or folder" in refusal("train", "--data", "part/.*")
 
 
-def test_a_glob_does_not_pass_over_a_folder_that_cannot_be_listed():
+@pytest.mark.parametrize("pattern", ["*/*.csv", "*/rows.csv", "{open,shut}/rows.csv"])
+def test_a_glob_does_not_pass_over_a_folder_that_cannot_be_read(pattern):
     for folder in ("open", "shut"):
         save(TABLE, f"{folder}/rows.csv")
     Path("shut").chmod(0)
-    job = Process("unshare", "--user", TREERING, "train", "--data", "*/*.csv").finish(status=2)
+    job = Process("unshare", "--user", TREERING, "train", "--data", pattern).finish(status=2)
     Path("shut").chmod(0o700)
     assert "cannot open shut: Permission denied" in job.stderr
 

@@ -42,6 +42,7 @@ def test_a_worker_that_outlasts_sigkill_is_left_behind_and_replaced():
     job.wait_for(r"^\[3\]")
     stuck, seize = job.worker(1), 0x4206
     stuck.suspend()
+    wait_until(lambda: stuck.status() == "stopped")  # or the tracer would get the signal
     assert ctypes.CDLL(None).ptrace(seize, stuck.pid, None, None) == 0
     job.wait_for(rf"process {stuck.pid} of rank 1 .* has not exited 10 s after SIGKILL")
     while os.WIFSTOPPED(os.waitpid(stuck.pid, 0)[1]):

@@ -95,6 +95,7 @@ def test_the_wheel_has_the_notices_and_the_sdist_no_build():
     notices = {Path(name).name for name in names if "/licenses/third-party/" in name}
     libraries = set(re.findall(r"\.libs/lib([a-z]+)", " ".join(names)))
     assert {"fmt", "tbb"} <= libraries <= notices
+    assert {"asio", "cli11", "cub", "cuda-runtime", "nanobind", "nlohmann-json"} <= notices
     assert not {"build", ".venv"} & tops
 
 
