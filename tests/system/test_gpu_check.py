@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -15,8 +14,7 @@ pytestmark = pytest.mark.cuda
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a folder elsewhere")
     Process(ROOT / "jenkins/gpu-bundle.sh", folder / "b.tar.gz", TREERING_BUILD=BUILD).finish()
-    with tarfile.open(folder / "b.tar.gz") as archive:
-        archive.extractall(folder, filter="tar")
+    Process("tar", "-xzf", folder / "b.tar.gz", "-C", folder).finish()
     return folder / "treering-gpu-check"
 
 
