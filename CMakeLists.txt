@@ -1,9 +1,12 @@
 cmake_minimum_required(VERSION 3.22)
 
 find_program(CCACHE_PROGRAM ccache)
-if(CCACHE_PROGRAM AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
-endif()
+foreach(launcher CMAKE_CXX_COMPILER_LAUNCHER CMAKE_CUDA_COMPILER_LAUNCHER)
+  if(CCACHE_PROGRAM AND NOT DEFINED ${launcher})
+    # Python sets a locale where there is none, so a build by pip would share nothing with others.
+    set(${launcher} env CCACHE_SLOPPINESS=locale ${CCACHE_PROGRAM})
+  endif()
+endforeach()
 
 project(treering VERSION 0.1.0 LANGUAGES CXX)
 
