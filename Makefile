@@ -6,6 +6,8 @@ PYTHON ?= python3
 override VENV := $(abspath $(VENV))
 export VENV PYTHON
 
+# Two files at a time, as many tests mostly wait. No more, as the others' jobs take every core.
+PYTEST = $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 CXX_FILES = $(shell find include src python-package tracker tests benchmarks examples \
   -name '*.h' -o -name '*.cc' -o -name '*.inc' -o -name '*.cu' -o -name '*.cuh')
 
@@ -45,7 +47,7 @@ test: python-test cuda peers
 	@scripts/install-xgboost-releases
 	@scripts/install-cluster-packages ssh mpi
 	ctest --preset release -j $(JOBS)
-	$(VENV)/bin/pytest
+	$(PYTEST)
 
 # Slurm, Kubernetes, Arm, the wheel and Clang; more of the fault tests over TCP;
 # the tests again under AddressSanitizer
@@ -57,18 +59,18 @@ test-full: kubernetes test wheel
 	@scripts/install-system-packages clang-19 git
 	@scripts/install-cluster-packages slurm
 	JOBS=$(JOBS) scripts/build-for-arm
-	$(VENV)/bin/pytest --full -m full
-	TREERING_TRANSPORT=tcp $(VENV)/bin/pytest $(addprefix tests/system/test_,programs.py shrinking.py checkpoints.py) \
+	$(PYTEST) --full -m full
+	TREERING_TRANSPORT=tcp $(PYTEST) $(addprefix tests/system/test_,programs.py shrinking.py checkpoints.py) \
 	  tests/python/test_training_in_jobs.py
 	cmake --preset sanitize
 	cmake --build --preset sanitize -j $(JOBS)
 	ctest --preset sanitize -j $(JOBS)
-	TREERING_BUILD=build/sanitize $(VENV)/bin/pytest tests/system --ignore tests/system/test_gpu_check.py \
+	TREERING_BUILD=build/sanitize $(PYTEST) tests/system --ignore tests/system/test_gpu_check.py \
 	  --ignore tests/system/test_benchmarks.py \
 	  -k 'not running_out_of_memory and not program_that_is_stuck and not public_names'
 	TREERING_BUILD=build/sanitize ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  $(VENV)/bin/pytest -m 'not cuda' tests/python/test_training.py tests/python/test_booster.py \
+	  $(PYTEST) -m 'not cuda' tests/python/test_training.py tests/python/test_booster.py \
 	  tests/python/test_matrix_*.py
 	cmake --preset threads
 	cmake --build --preset threads -j $(JOBS)
