@@ -31,18 +31,20 @@ std::vector<T> take_each(std::span<Share> shares, T Share::* member) {
 }
 
 // Collective. Turns `predictions` into those of all workers, and returns their rows, less features.
-Dataset gather(Group& group, const Dataset& own, std::vector<float>& predictions) {
+Dataset gather(const Scoring& scoring, Group& group, std::size_t set,
+               std::vector<float>& predictions) {
+  const Dataset& own = scoring.sets[set];
+  if (scoring.totals[set].rows > kMaxRowsPerWorker)
+    refuse(
+        "the set {} has too many rows for a metric that needs them all on one worker; score a part "
+        "of it, or use another metric",
+        quote(own.name));
   std::vector<Share> shares =
       group.allgather_values(Share{stretches_of(own), std::exchange(predictions, {}),
                                    own.labels.get(), own.weights, own.query_starts});
   const Order order = order_rows(take_each(shares, &Share::places));
   Dataset all;
   for (const Holding& holding : order) all.add({all.rows(), {.count = holding.range.size()}});
-  if (all.rows() > kMaxRowsPerWorker)
-    refuse(
-        "the set {} has too many rows for a metric that needs them all on one worker; score a part "
-        "of it, or use another metric",
-        quote(own.name));
   predictions = join_values(order, take_each(shares, &Share::predictions), 0);
   all.targets = own.targets;
   all.labels = join_values(order, take_each(shares, &Share::labels), 0);
@@ -115,7 +117,7 @@ double score_by_order(const Scoring& scoring, Group& group, ScoredSets& margins,
   std::vector<float> predictions = margins.predictions(set, link_of(scoring.params.objective));
   if (has_queries) return mean_over_queries(scoring, group, metric, data, predictions);
   // All rows are one query.
-  const Dataset all = gather(group, data, predictions);
+  const Dataset all = gather(scoring, group, set, predictions);
   return score_query(metric, scoring.params.ndcg_exp_gain, predictions, all.labels).value();
 }
 
@@ -163,7 +165,7 @@ std::vector<double> Scoring::custom(Group& group, ScoredSets& margins, const Cus
   for (std::size_t set = first_set; metric.score && set < sets.size(); ++set) {
     std::vector<float> predictions =
         margins.predictions(set, metric.on_margins ? Link::kIdentity : link_of(params.objective));
-    const Dataset all = gather(group, sets[set], predictions);
+    const Dataset all = gather(*this, group, set, predictions);
     std::vector<NamedScore> found =
         metric.score(set, {predictions.data(), all.rows(), outputs, all.rows()}, all);
     group.broadcast_value(found, 0);
