@@ -9,7 +9,7 @@ import numpy as np
 from . import _core, _parameters
 from ._core import InputError
 
-# With their defaults.
+# With their defaults, as XGBoost spells them.
 _TREE = {
     "alpha": "0",
     "colsample_bylevel": "1",

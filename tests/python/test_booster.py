@@ -299,6 +299,18 @@ def test_a_config_of_either_library_trains_the_same_model(kind):
         assert fresh.get_dump() == ours.get_dump()
 
 
+def test_a_configs_defaults_are_xgboosts_and_those_that_training_uses():
+    def tree_parameters(booster):
+        return json.loads(booster.save_config())["learner"]["gradient_booster"]["tree_train_param"]
+
+    data = treering.DMatrix(X, kinds.features()[1])
+    plain = treering.train({}, data, 2)
+    ours = tree_parameters(plain)
+    theirs = tree_parameters(xgboost.train({}, xgboost.DMatrix(X, kinds.features()[1]), 1))
+    assert ours == {name: theirs[name].replace("0.300000012", "0.3") for name in ours}
+    assert treering.train(ours, data, 2).save_raw() == plain.save_raw()
+
+
 def test_a_loop_of_our_own_starts_from_the_margins_of_an_empty_booster():
     x, y = np.round(X), kinds.features()[1]
     found = []
