@@ -62,9 +62,11 @@ Params params_from(const Settings& settings) {
   return params;
 }
 
-bool asks_for_gpus(const Settings& settings) {
+// Nothing, if that is left to TREERING_GPUS.
+std::optional<bool> asks_for_gpus(const Settings& settings) {
   const GpuRequest request = params_from(settings).gpus;
-  return request.wanted && request.count != 0;
+  if (request.wanted && request.count != 0) return true;
+  return request.ruled_out ? std::optional(false) : std::nullopt;
 }
 
 // The values row by row, and a warning or nothing.

@@ -243,6 +243,29 @@ def test_one_warning_that_there_is_no_gpu(client, monkeypatch):
     assert sum("the CPU takes over" in str(warning.message) for warning in caught) == 1
 
 
+@pytest.mark.filterwarnings("ignore:.*the CPU takes over")
+@pytest.mark.parametrize(("params", "variable"), [({"device": "cuda"}, None), ({}, "1")])
+def test_trainings_on_gpus_take_turns_and_others_pass(
+    client, monkeypatch, capsys, params, variable
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    if variable:
+        monkeypatch.setenv("TREERING_GPUS", variable)
+    monkeypatch.setattr("treering.dask._supervisor._NOTICE_SECONDS", 0)
+    data, gate = matrix(client), Gate(3)
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(on_dask, client, data, params=PARAMS | params, callbacks=[gate])
+        gate.wait()
+        second = pool.submit(on_dask, client, data, params=PARAMS | params)
+        try:
+            wait_until(lambda: second.done() or "to free the GPUs" in capsys.readouterr().err)
+            on_the_cpu = on_dask(client, data, params=PARAMS | {"device": "cpu"})
+            assert not second.done()
+        finally:
+            gate.open()
+    assert first.result() == second.result() == on_the_cpu
+
+
 def test_what_workers_print_comes_out_at_the_client(client, capsys):
     class Hello(xgb.callback.TrainingCallback):
         def after_training(self, model):

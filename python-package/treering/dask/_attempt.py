@@ -14,7 +14,18 @@ from distributed.protocol import Serialize, Serialized, deserialize
 
 from .._core import Error
 from . import _worker
-from ._messages import MOST_LINES, Failure, Line, News, Order, PartNote, Request, ask, installer
+from ._messages import (
+    MOST_LINES,
+    Failure,
+    Line,
+    News,
+    Order,
+    PartNote,
+    Request,
+    WantsGpus,
+    ask,
+    installer,
+)
 
 Team = dict[str, list[PartNote]]
 """Each worker's address and parts, by rank."""
@@ -66,6 +77,7 @@ class Attempt:
         self.departed: list[str] = []
         self.crashed: list[str] = []  # those of them that took their partitions with them
         self.hitch: str | None = None  # what Dask has yet to settle
+        self.wants_gpus = False
         self._scheduler, self._request, self._progress = scheduler, request, progress
         self._patience = patience
         self._id = uuid4().hex
@@ -114,11 +126,13 @@ class Attempt:
 
     async def _follow(self, rank: int, address: str) -> None:
         try:
-            outcome: bytes | Failure | None = await self._start(rank, address)
+            outcome: bytes | Failure | WantsGpus | None = await self._start(rank, address)
             while outcome is None:
                 outcome = await self._listen(rank, address)
             if isinstance(outcome, Failure):
                 self.failures.append(outcome)
+            elif isinstance(outcome, WantsGpus):
+                self.wants_gpus = True
             elif rank > 0:
                 return
             else:
@@ -130,7 +144,7 @@ class Attempt:
             self.failures.append(replace(failure, indirect=False))
         self._over.set()
 
-    async def _start(self, rank: int, address: str) -> Failure | None:
+    async def _start(self, rank: int, address: str) -> Failure | WantsGpus | None:
         worker = self._scheduler.rpc(address)
         install = cloudpickle.dumps(installer(_worker.__name__))
         installing = worker.run(function=install, args=pickle.dumps(()), kwargs=pickle.dumps({}))
@@ -148,7 +162,7 @@ class Attempt:
         reply = await self._answer(address, ask(worker, "start", self._id, order), self._patience)
         if reply is None:
             raise _NoAnswerError(f"the Dask worker {address} no longer holds its partitions")
-        if isinstance(reply, Failure):
+        if isinstance(reply, Failure | WantsGpus):
             return reply
         if rank == 0:
             self._tracker.set_result(reply)

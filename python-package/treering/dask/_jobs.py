@@ -40,7 +40,7 @@ async def run_job(
     sets: Sequence[tuple[DaskDMatrix, str]],
     work: Work,
     config: Config | None,
-    on_gpus: bool = False,
+    on_gpus: bool | None = False,
 ) -> Any:
     """Returns what the work returns on the first worker. Cancelling it stops the workers."""
     if config is not None and not isinstance(config, Config):

@@ -40,7 +40,7 @@ class Request:
     set_names: list[str]
     parts: list[PartNote]
     work: bytes  # only workers unpickle it, and afresh for each attempt
-    on_gpus: bool
+    on_gpus: bool | None  # None if the parameters leave that to the workers
     config: Config
 
     def name_of(self, part: PartNote) -> str:
@@ -55,6 +55,10 @@ class Order:
     tracker: dict[str, Any] | None  # None for the worker that is to host it
     rounds_done: int
     rounds: list[bytes]  # all of those, for one of the workers
+
+
+class WantsGpus:
+    """The answer to an order that has not waited for its turn, from a worker with TREERING_GPUS."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin
@@ -59,6 +60,9 @@ class Training:
                 return attempt.result
             if causes := [failure for failure in attempt.failures if not failure.indirect]:
                 return causes[0]
+            if attempt.wants_gpus:
+                self.request, setback = replace(self.request, on_gpus=True), None
+                continue
 
             progressed = len(self.progress.rounds) > before
             crashes = 0 if progressed else crashes + bool(attempt.crashed)

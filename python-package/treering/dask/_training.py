@@ -48,7 +48,7 @@ def _train_here(
     return {"booster": booster, "history": history}
 
 
-def _may_use_gpus(params: dict[str, Any], start: Booster | None) -> bool:
+def _asks_for_gpus(params: dict[str, Any], start: Booster | None) -> bool | None:
     given = {**(start._params if start is not None else {}), **params}
     names = ("device", "tree_method", "n_gpus", "gpu_id")
     chosen = {name: value for name, value in given.items() if name in names}
@@ -69,7 +69,7 @@ async def train_with(
         sets.setdefault(matrix, name)
     scored = [(list(sets).index(matrix), name) for matrix, name in evals]
     work = Work(partial(_train_here, options, scored, dtrain._max_bin), settings)
-    on_gpus = _may_use_gpus(options["params"], options["xgb_model"])
+    on_gpus = _asks_for_gpus(options["params"], options["xgb_model"])
     result: TrainReturnT = await run_job(client, list(sets.items()), work, config, on_gpus)
     result["booster"]._warn_of_fallback = False  # training has warned
     return result

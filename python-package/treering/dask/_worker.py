@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ from distributed import Worker
 from distributed.comm import get_address_host
 
 from ._member import Member, Tracker
-from ._messages import NAME, Failure, News, Order, Service
+from ._messages import NAME, Failure, News, Order, Service, WantsGpus
 
 STOP_SECONDS = 10  # for a thread to come out, which it cannot while the user's code runs
 _LEASE_SECONDS = 300  # after which a member that the scheduler does not ask about is stopped
@@ -41,8 +42,12 @@ class Members(Service):
         self._worker = worker
         self._running: dict[str, _Running] = {}
 
-    async def start(self, attempt: str, order: Order) -> dict[str, Any] | Failure | None:
+    async def start(
+        self, attempt: str, order: Order
+    ) -> dict[str, Any] | Failure | WantsGpus | None:
         """Returns the tracker's address and token, or None if a part has moved away."""
+        if order.request.on_gpus is None and os.getenv("TREERING_GPUS", "") not in ("", "0"):
+            return WantsGpus()
         parts: list[Any] = []
         for note in order.request.parts:
             if note.key not in self._worker.data:
