@@ -156,7 +156,10 @@ def test_a_kill_inside_a_sum_over_tcp(job, gpus):
 
 def test_a_worker_whose_nccl_does_not_abort_exits_to_be_restarted(job):
     only = {0: "TREERING_SIMULATED_NCCL_KILL=9", 1: "TREERING_SIMULATED_NCCL_ABORT=hang"}
-    run = job.run([1, 1, 1], only=only, TREERING_NCCL_TIMEOUT=5)
+    # A worker that heard of the kill before it made the call would rightly go on.
+    run = job.run(
+        [1, 1, 1], only=only, TREERING_NCCL_TIMEOUT=5, TREERING_SIMULATED_NCCL_KILL_WAITS=1
+    )
     assert "NCCL did not abort" in run.stderr
     assert report()["restarts"] == 2
 

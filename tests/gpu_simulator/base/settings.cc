@@ -77,6 +77,7 @@ Settings read_settings() {
           .step_limit = number("STEP_LIMIT", 1'000'000'000),
           .failing_launch = number("FAIL_LAUNCH", 0),
           .fatal_collective = number("NCCL_KILL", 0),
+          .kill_waits = number("NCCL_KILL_WAITS", 0) != 0,
           .nccl_setup = mishap("NCCL_SETUP"),
           .nccl_abort = mishap("NCCL_ABORT")};
 }

@@ -16,6 +16,7 @@ struct Settings {
   std::uint64_t step_limit = 0;
   std::uint64_t failing_launch = 0;    // counted from 1
   std::uint64_t fatal_collective = 0;  // counted from 1
+  bool kill_waits = false;
   Mishap nccl_setup = Mishap::kNone;
   Mishap nccl_abort = Mishap::kNone;
 };

@@ -119,6 +119,13 @@ bool Allreduce::all_have_posted(std::uint64_t step) const {
   return all;
 }
 
+bool Allreduce::peers_are_waiting() const {
+  const Seat& own = own_->seats()[own_->rank];
+  return std::ranges::all_of(own_->seats(), [&](const Seat& seat) {
+    return &seat == &own || seat.steps_posted > own.steps_posted;
+  });
+}
+
 // As on a ring, a sum of floats does not always start at rank 0.
 void Allreduce::combine(std::uint64_t step, std::span<std::byte> result) const {
   const treering::StandardFloatMode mode;
@@ -130,7 +137,10 @@ void Allreduce::combine(std::uint64_t step, std::span<std::byte> result) const {
 }
 
 bool Allreduce::operator()() {
-  if (fatal_) std::raise(SIGKILL);
+  if (fatal_) {
+    if (machine_->settings.kill_waits && !own_->aborted && !peers_are_waiting()) return false;
+    std::raise(SIGKILL);
+  }
   if (bytes_ == 0) return true;
   const std::span<std::byte> input = machine_->memory.bytes(own_->device, input_, bytes_);
   const std::span<std::byte> output = machine_->memory.bytes(own_->device, output_, bytes_);
