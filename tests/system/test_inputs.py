@@ -296,7 +296,8 @@ def test_a_bad_line_of_libsvm(line, named, number):
         (CLEAN.encode("utf-16")[:-1], [], "is not UTF-16LE at byte"),
         ("label,größe\n1,2\n".encode("cp1252"), ["--encoding", "utf-8"], "at byte 8"),
     ],
-    ids=lambda value: str(value)[:24],
+    # Not by its bytes, as gzip's hold the time, and the processes of a run must agree on the names.
+    ids=lambda value: "bytes" if isinstance(value, bytes) else str(value)[:24],
 )
 def test_wrong_data(text, options, named):
     assert named in refusal("train", "--data", write(text), "--workers", 2, *options)
