@@ -30,6 +30,8 @@ from dask_clusters import (
 )
 from distributed import Client, LocalCluster, get_client, worker_client
 from harness import wait_until
+from treering.dask._messages import WantsGpus
+from treering.dask._worker import Members
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(900, 5)).astype(np.float32)
@@ -264,6 +266,34 @@ def test_trainings_on_gpus_take_turns_and_others_pass(
         finally:
             gate.open()
     assert first.result() == second.result() == on_the_cpu
+
+
+def test_one_worker_wants_gpus_while_another_is_slow_to_start(client, monkeypatch):
+    start, stop = Members.start, Members.stop
+    slow, stopped, late_answers = [], [], []
+
+    async def noted_stop(self, *arguments):
+        news = await stop(self, *arguments)
+        stopped.append(self)
+        return news
+
+    async def uneven_start(self, attempt, order):
+        if order.request.on_gpus or order.rank == 0:
+            return await start(self, attempt, order)
+        if order.rank == 1:
+            await asyncio.to_thread(wait_until, lambda: slow)
+            return WantsGpus()
+        slow.append(self)
+        await asyncio.to_thread(wait_until, lambda: self in stopped)
+        late_answers.append(await start(self, attempt, order))
+        return late_answers[0]
+
+    monkeypatch.setattr(Members, "start", uneven_start)
+    monkeypatch.setattr(Members, "stop", noted_stop)
+    assert on_dask(client, matrix(client)) == alone()
+    wait_until(lambda: late_answers)
+    assert late_answers == [None]
+    wait_until(lambda: is_at_rest(client))
 
 
 def test_what_workers_print_comes_out_at_the_client(client, capsys):

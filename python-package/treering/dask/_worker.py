@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,11 +42,13 @@ class Members(Service):
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._running: dict[str, _Running] = {}
+        # A stop can overtake its start, whose member would then keep threads for a whole lease.
+        self._stopped: deque[str] = deque(maxlen=1000)
 
     async def start(
         self, attempt: str, order: Order
     ) -> dict[str, Any] | Failure | WantsGpus | None:
-        """Returns the tracker's address and token, or None if a part has moved away."""
+        """Returns the tracker's address and token, or None if stopped or a part has moved away."""
         if order.request.on_gpus is None and os.getenv("TREERING_GPUS", "") not in ("", "0"):
             return WantsGpus()
         parts: list[Any] = []
@@ -54,6 +57,8 @@ class Members(Service):
                 return None
             parts.append(self._worker.data[note.key])
             await asyncio.sleep(0)  # that may have read from disk
+        if attempt in self._stopped:
+            return None
         hosted, tracker = None, order.tracker
         if tracker is None:
             try:
@@ -100,6 +105,7 @@ class Members(Service):
         return running.news(first_round, first_line)
 
     async def stop(self, attempt: str, first_round: int, first_line: int) -> News:
+        self._stopped.append(attempt)
         if (running := self._drop(attempt)) is None:
             return News()
         await running.wait(STOP_SECONDS)
