@@ -53,7 +53,9 @@ def table(rows: list[Row]) -> str:
 
 def main() -> None:
     build = Path(__file__).resolve().parents[1] / "build"
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="example: %(prog)s --suites training --workloads tall"
+    )
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--workers", nargs="*", type=int, default=[2, 4], help="beside one")

@@ -73,7 +73,9 @@ def compare(workload: Workload, folder: Path, args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="example: %(prog)s --rows 1000000 --repeats 3"
+    )
     parser.add_argument("--workloads", nargs="+", choices=ROWS, default=["tall"])
     parser.add_argument("--rows", type=int, help="instead of each workload's own number")
     parser.add_argument("--repeats", type=int, default=5)

@@ -37,7 +37,9 @@ def run(command: list[str], target: float) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="example: %(prog)s --prepare flights"
+    )
     parser.add_argument("--prepare", type=Path, metavar="FOLDER")
     parser.add_argument("--target", type=float)
     parser.add_argument("command", nargs="*")

@@ -74,7 +74,9 @@ def train(treering: Path, folder: Path, model: str, workers: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="example: %(prog)s build/treering build/demo"
+    )
     parser.add_argument("treering", type=Path, help="the built command")
     parser.add_argument("folder", type=Path, help="where the tables and models go")
     args = parser.parse_args()

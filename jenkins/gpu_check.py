@@ -72,7 +72,9 @@ class Report:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="gpu-check.sh", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="gpu-check.sh", description=__doc__, epilog="example: %(prog)s --report gpu.txt"
+    )
     parser.add_argument("--report", type=Path, default=Path("gpu-report.txt"))
     parser.add_argument("--build", type=Path, default=Path(__file__).parent.parent / "build")
     parser.add_argument("--only", default="", metavar="REGEX", help="run the steps that match")

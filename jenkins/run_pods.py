@@ -60,7 +60,9 @@ def run_checks(folder: Path, build: Path, only: str) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="run-pods.sh", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="run-pods.sh", description=__doc__, epilog="example: sudo %(prog)s --only gpu"
+    )
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--only", default="", metavar="REGEX", help="run the checks that match")
     args = parser.parse_args()

@@ -109,7 +109,11 @@ class Campaign:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="python -m tests.chaos",
+        description=__doc__,
+        epilog="example: %(prog)s --faults 50 --seed 1",
+    )
     parser.add_argument("--faults", type=int, default=500, help="how many must land (default 500)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--first-job", type=int, default=0, help="to repeat a job that failed")

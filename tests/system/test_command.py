@@ -3,11 +3,24 @@
 import hashlib
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ROOT, make_table, predict, refusal, report, save, train, treering
+from harness import (
+    DMLC_SUBMIT,
+    ROOT,
+    TREERING,
+    Process,
+    make_table,
+    predict,
+    refusal,
+    report,
+    save,
+    train,
+    treering,
+)
 
 
 def test_round_lines_and_the_report():
@@ -148,3 +161,8 @@ def test_help_has_an_example_and_the_manual_has_each_option(command):
     assert "Example" in text
     manual = (ROOT / "docs" / "usage.md").read_text()
     assert [option for option in re.findall(r"--[a-z-]+", text) if option not in manual] == []
+
+
+@pytest.mark.parametrize("command", [[TREERING], [sys.executable, DMLC_SUBMIT]], ids=len)
+def test_a_programs_own_help_has_an_example(command):
+    assert "example" in Process(*command, "--help").finish().stdout.lower()
