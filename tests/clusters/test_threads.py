@@ -84,6 +84,13 @@ def test_a_container_that_sees_16_cores(pretend, version, private, quota, expect
     assert threads(kernel.command("/docker/a", sees="/docker/a", private=private)) == expected
 
 
+@pytest.mark.parametrize(("quota", "said"), [(2.5, "a quota of 2.5"), (0, "no quota")])
+def test_the_doctor_names_the_quota(pretend, quota, said):
+    place = Kernel(pretend, quotas={"/docker/a": quota}).command("/docker/a", sees="/docker/a")
+    doctor = Process(*place, TREERING, "doctor").finish()
+    assert f"(16 in the affinity mask, {said})" in doctor.stdout
+
+
 @VERSIONS
 @pytest.mark.parametrize("quotas", [(3, 0, 8), (8, 3, 0), (0, 8, 3)])
 def test_the_tightest_of_nested_cgroups_counts(pretend, version, quotas):

@@ -303,7 +303,11 @@ def test_a_configs_defaults_are_xgboosts_and_those_that_training_uses():
     def tree_parameters(booster):
         return json.loads(booster.save_config())["learner"]["gradient_booster"]["tree_train_param"]
 
-    data = treering.DMatrix(X, kinds.features()[1])
+    # With numbers of categories on both sides of the limits on those.
+    codes = np.random.default_rng(0).integers(0, [3, 4, 5, 300], (len(X), 4))
+    label = kinds.features()[1] + (codes % 2).sum(axis=1)
+    types = ["q"] * 5 + ["c"] * 4
+    data = treering.DMatrix(np.c_[X, codes], label, feature_types=types, enable_categorical=True)
     plain = treering.train({}, data, 2)
     ours = tree_parameters(plain)
     theirs = tree_parameters(xgboost.train({}, xgboost.DMatrix(X, kinds.features()[1]), 1))

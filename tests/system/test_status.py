@@ -129,6 +129,19 @@ def test_the_doctor_describes_this_machine():
     assert {"build", "SIMD", "shared memory", "NVIDIA driver", "GPUs", "NCCL"} < found.keys()
 
 
+@pytest.mark.parametrize(
+    ("variables", "scheduler"),
+    [
+        ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1 OMPI_COMM_WORLD_LOCAL_SIZE=1", "mpirun"),
+        ("SLURM_JOB_ID=7 SLURM_JOB_NODELIST=node[1-3]", "a Slurm allocation of 3 nodes"),
+        ("KUBERNETES_SERVICE_HOST=127.0.0.1", "Kubernetes, with no job"),
+    ],
+)
+def test_the_doctor_names_the_scheduler(variables, scheduler):
+    doctor = treering("doctor", **dict(pair.split("=") for pair in variables.split()))
+    assert findings(doctor.finish().stdout)["scheduler"] == scheduler
+
+
 def test_a_wrong_setting_is_a_finding_among_the_others():
     doctor = treering("doctor", TREERING_INTERFACE="absent0", TREERING_SIMD="mmx")
     found = findings(doctor.finish().stdout)
@@ -150,10 +163,11 @@ def test_in_a_job_the_doctor_tests_all_pairs(workers, links):
     job = treering("run", "-np", workers, "--", BUILD / "treering", "doctor").finish()
     assert f"{links} of {links} work, 0 slow" in job.stdout
     assert (job.stdout.count("NCCL  "), job.stdout.count("MB/s")) == (1, links)
+    assert findings(job.stdout)["scheduler"] == "treering's launcher"
     assert not list(Path().iterdir())
 
 
 def test_a_doctor_that_cannot_join_its_job_still_describes_the_machine():
     _, variables = start_tracker(2)
     doctor = treering("doctor", DMLC_TASK_ID=0, TREERING_TOKEN="wrong", **variables).finish(2)
-    assert "interfaces" in findings(doctor.stdout)
+    assert findings(doctor.stdout)["scheduler"] == "a tracker at DMLC_TRACKER_URI"
