@@ -93,7 +93,7 @@ class Launcher {
     const Workers::Events events{
         .on_output = [this](auto stream,
                             const auto& text) { console_.write(stream, without_escapes(text)); },
-        .on_exit = [this](const event::Exited& exit) { server_.handle(exit); },
+        .on_exit = [this](const event::Exited& exit) { server_.note_exit(exit); },
         .is_paused = [this] { return console_.is_backed_up(); }};
     if (options_.hosts[site].is_local()) {
       check_folder(program_.folder);
@@ -176,7 +176,7 @@ class Launcher {
     notify(fmt::format("{} {}: {}", sites_[site].gone ? "giving up on" : "lost the connection to",
                        name(site), loss.cause));
     for (const std::uint32_t task : loss.unstarted) start(task);
-    for (const event::Exited& exit : loss.dead) server_.handle(exit);
+    for (const event::Exited& exit : loss.dead) server_.note_exit(exit);
   }
 
   void interrupt(int signal) {

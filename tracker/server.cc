@@ -69,6 +69,13 @@ void TrackerServer::halt() {
   show({});
 }
 
+// News of an exit can overtake the process's last messages, and closes their connection.
+void TrackerServer::note_exit(const event::Exited& exit) {
+  const auto channel = channels_.find(tracker_.connection_of(exit.task));
+  if (channel != channels_.end()) channel->second.catch_up();
+  handle(exit);
+}
+
 void TrackerServer::handle(const Event& event) {
   if (halted_) return;
   for (const Action& decided : tracker_.step(event, Clock::now())) perform(decided);

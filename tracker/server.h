@@ -30,13 +30,15 @@ class TrackerServer {
   const Address& address() const { return address_; }
   bool has_connections() const { return !channels_.empty(); }
 
-  void handle(const Event& event);
+  // For a launcher.
+  void note_exit(const event::Exited& exit);
 
   // Takes no more decisions. For a launcher that is ending the job itself.
   void halt();
 
  private:
   void accept(Descriptor socket);
+  void handle(const Event& event);
   void show(const Progress& progress);
   void perform(const Action& decided);
 

@@ -97,6 +97,9 @@ class Tracker {
 
   [[nodiscard]] std::vector<Action> step(const Event& event, Clock::time_point now);
 
+  // The latest, which may be closed by now.
+  ConnectionId connection_of(std::uint32_t task) const { return members_[task].connection; }
+
  private:
   enum class State : std::uint8_t {
     kAbsent,    // not started yet, or lost

@@ -1,10 +1,14 @@
 #include "net/channel.h"
 
+#include <sys/socket.h>
+
+#include <algorithm>
 #include <asio/generic/stream_protocol.hpp>
 #include <asio/io_context.hpp>
 #include <asio/post.hpp>
-#include <asio/read.hpp>
 #include <asio/write.hpp>
+#include <cstring>
+#include <span>
 
 #include "net/keep_alive.h"
 
@@ -22,8 +26,28 @@ class Channel::State : public std::enable_shared_from_this<State> {
       : socket_(reactor.context(), {AF_INET, IPPROTO_TCP}, socket.release()),
         handlers_(std::move(handlers)) {}
 
-  void read_next() {
-    asio::async_read(socket_, asio::buffer(&length_, sizeof(length_)), then(&State::read_body));
+  // Asio only waits, so that nothing that has arrived is ever held in one of its operations.
+  void await_bytes() {
+    socket_.async_wait(asio::socket_base::wait_read,
+                       [self = shared_from_this()](std::error_code error) {
+                         if (error) return self->end(error.message());
+                         self->receive();
+                         if (!self->ended_) self->await_bytes();
+                       });
+  }
+
+  void receive() {
+    std::error_code ignored;
+    // At least one byte, to learn of the end.
+    const std::size_t room = std::max<std::size_t>(socket_.available(ignored), 1);
+    const std::size_t before = incoming_.size();
+    incoming_.resize(before + room);
+    const ssize_t got = ::recv(descriptor(), &incoming_[before], room, MSG_DONTWAIT);
+    const int cause = errno;
+    incoming_.resize(before + static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
+    if (got > 0) return deliver();
+    if (got == 0 || cause == ECONNRESET) return end("its connection closed");
+    if (cause != EAGAIN && cause != EINTR) end(system_message(cause));
   }
 
   void send(const Bytes& message) {
@@ -48,28 +72,21 @@ class Channel::State : public std::enable_shared_from_this<State> {
   }
 
  private:
-  std::function<void(std::error_code, std::size_t)> then(void (State::*next)()) {
-    return [self = shared_from_this(), next](std::error_code error, std::size_t /*size*/) {
-      if (!error) return (*self.*next)();
-      const bool closed = error == asio::error::eof || error == asio::error::connection_reset;
-      self->end(closed ? "its connection closed" : error.message());
-    };
-  }
-
-  void read_body() {
-    if (length_ > kMaxMessageBytes) return end("it sent an oversized message");
-    incoming_.resize(length_);
-    asio::async_read(socket_, asio::buffer(incoming_), then(&State::deliver));
-  }
-
   void deliver() {
-    if (ended_) return;
-    try {
-      handlers_.on_message(incoming_);
-    } catch (const Error& error) {
-      return end(error.what());
+    std::span<const std::byte> rest = incoming_;
+    for (std::uint32_t length = 0; !ended_ && rest.size() >= sizeof(length);) {
+      std::memcpy(&length, rest.data(), sizeof(length));
+      if (length > kMaxMessageBytes) return end("it sent an oversized message");
+      if (rest.size() - sizeof(length) < length) break;
+      const auto body = rest.subspan(sizeof(length), length);
+      rest = rest.subspan(sizeof(length) + length);
+      try {
+        handlers_.on_message({body.begin(), body.end()});
+      } catch (const Error& error) {
+        return end(error.what());
+      }
     }
-    read_next();
+    incoming_.erase(incoming_.begin(), incoming_.end() - std::ssize(rest));
   }
 
   void write_queued() {
@@ -98,8 +115,7 @@ class Channel::State : public std::enable_shared_from_this<State> {
 
   asio::generic::stream_protocol::socket socket_;
   Handlers handlers_;
-  std::uint32_t length_ = 0;
-  Bytes incoming_;
+  Bytes incoming_;  // the start of a message
   Bytes queued_;
   Bytes writing_;
   bool ended_ = false;
@@ -108,12 +124,15 @@ class Channel::State : public std::enable_shared_from_this<State> {
 
 Channel::Channel(Reactor& reactor, Descriptor socket, Handlers handlers)
     : state_(std::make_shared<State>(reactor, std::move(socket), std::move(handlers))) {
-  state_->read_next();
+  state_->await_bytes();
 }
 
 Channel::~Channel() { state_->abandon(); }
 
 void Channel::send(const Bytes& message) { state_->send(message); }
+
+// A handler may destroy this Channel, so the state is held for the call.
+void Channel::catch_up() { state_->shared_from_this()->receive(); }
 
 void Channel::keep_alive(double seconds) { treering::keep_alive(state_->descriptor(), seconds); }
 

@@ -28,6 +28,9 @@ class Channel {
 
   void send(const Bytes& message);
 
+  // Hands over what has arrived, without waiting for its turn. Not from within a handler.
+  void catch_up();
+
   // See the function of that name.
   void keep_alive(double seconds);
 

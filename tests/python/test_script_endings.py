@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import Process, start_tracker, treering
+from harness import Process, is_alive, start_tracker, treering, wait_until
 from python_jobs import run, script
 
 FAILING = """
@@ -194,3 +194,26 @@ def test_forked_workers_of_a_tracker_in_their_parent():
         tracker.wait_for()
     """)
     assert Process(*command).finish().stdout == "[0 1]\n" * 2
+
+
+@pytest.mark.parametrize("restarts", [0, 1])
+def test_the_last_lines_of_a_killed_worker_are_shown_by_a_launcher_that_is_behind(restarts):
+    command = script("""
+        rabit.init()
+        if attempt == 0:
+            Path("joined").touch()
+            while not Path("go").exists():
+                time.sleep(0.01)
+            for number in range(200):
+                collective.communicator_print(number)
+            os.kill(os.getpid(), signal.SIGKILL)
+        rabit.finalize()
+    """)
+    job = run(command, 1, "--max-restarts", restarts)
+    wait_until(Path("joined").exists)
+    worker = job.worker(0)
+    job.process.suspend()
+    Path("go").touch()
+    wait_until(lambda: not is_alive(worker) and worker.num_threads() == 1)  # wholly dead
+    job.process.resume()
+    assert job.finish(status=1 - restarts).stdout.split() == [str(n) for n in range(200)]
