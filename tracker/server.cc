@@ -59,13 +59,14 @@ void TrackerServer::accept(Descriptor socket) {
 }
 
 void TrackerServer::show(const Progress& progress) {
-  const std::string line = halted_ || ended_ || !has_terminal_ ? "" : progress_line(progress);
+  const std::string line = ended_ || !has_terminal_ ? "" : progress_line(progress);
   if (std::exchange(has_bar_, !line.empty()) || has_bar_)
     console_.write(Console::Stream::kBottomLine, line);
 }
 
 void TrackerServer::halt() {
-  halted_ = true;
+  tracker_.halt();
+  ended_ = true;
   show({});
 }
 
@@ -77,7 +78,6 @@ void TrackerServer::note_exit(const event::Exited& exit) {
 }
 
 void TrackerServer::handle(const Event& event) {
-  if (halted_) return;
   for (const Action& decided : tracker_.step(event, Clock::now())) perform(decided);
 }
 

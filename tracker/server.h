@@ -50,7 +50,6 @@ class TrackerServer {
   Address address_;
   std::map<ConnectionId, Channel> channels_;
   ConnectionId next_connection_ = 1;
-  bool halted_ = false;
   bool ended_ = false;
   bool has_bar_ = false;
 };

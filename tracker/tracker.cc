@@ -31,8 +31,9 @@ std::vector<Action> Tracker::step(const Event& event, Clock::time_point now) {
   last_step_ = now;
   if (!ended_) {
     std::visit([this](const auto& happened) { on(happened); }, event);
-  } else if (const auto* late = std::get_if<event::Received>(&event); late != nullptr && failure_) {
-    answer_after_failure(*late, *failure_);
+  } else if (const auto* late = std::get_if<event::Received>(&event); late != nullptr) {
+    if (tasks_.contains(late->from)) show(late->message);
+    if (failure_) answer_after_failure(*late, *failure_);
   }
   return std::exchange(actions_, {});
 }
@@ -92,6 +93,20 @@ void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
         advance();
       },
       [&](const message::Resumed& resumed) { on_resumed(task, resumed); },
+      [&](const message::Line& /*output*/) { show(incoming); },
+      [&](const message::Text& /*output*/) { show(incoming); },
+      [&](const message::Notice& /*output*/) { show(incoming); },
+      [&](const message::Finished& finished) {
+        if (finished.generation != generation_ || !generation_live_) return;
+        member.state = State::kFinished;
+        advance();
+      },
+      [&](const message::Failed& failed) { on_failure(task, failed.failure); }};
+  std::visit(handle, incoming);
+}
+
+void Tracker::show(const WorkerMessage& incoming) {
+  const Overloaded handle{
       [&](const message::Line& line) {
         if (line.number < lines_shown_) return;
         lines_shown_ = line.number + 1;
@@ -103,12 +118,7 @@ void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
           notify(notice.text);
         }
       },
-      [&](const message::Finished& finished) {
-        if (finished.generation != generation_ || !generation_live_) return;
-        member.state = State::kFinished;
-        advance();
-      },
-      [&](const message::Failed& failed) { on_failure(task, failed.failure); }};
+      [](const auto& /*no output*/) {}};
   std::visit(handle, incoming);
 }
 

@@ -97,6 +97,9 @@ class Tracker {
 
   [[nodiscard]] std::vector<Action> step(const Event& event, Clock::time_point now);
 
+  // No more decisions. As after the job's end, the workers' output is still shown.
+  void halt() { ended_ = true; }
+
   // The latest, which may be closed by now.
   ConnectionId connection_of(std::uint32_t task) const { return members_[task].connection; }
 
@@ -144,6 +147,7 @@ class Tracker {
   void on(const event::Tick& tick);
   void answer_after_failure(const event::Received& late, const Failure& failure);
   void receive(std::uint32_t task, const WorkerMessage& incoming);
+  void show(const WorkerMessage& incoming);
   void on_resumed(std::uint32_t task, const message::Resumed& resumed);
   void end_generation();
   void advance();

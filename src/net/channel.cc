@@ -8,6 +8,7 @@
 #include <asio/post.hpp>
 #include <asio/write.hpp>
 #include <cstring>
+#include <optional>
 #include <span>
 
 #include "net/keep_alive.h"
@@ -36,18 +37,14 @@ class Channel::State : public std::enable_shared_from_this<State> {
                        });
   }
 
+  // Reads all before it delivers any, as an answer would make a dead sender's host drop the rest.
   void receive() {
-    std::error_code ignored;
-    // At least one byte, to learn of the end.
-    const std::size_t room = std::max<std::size_t>(socket_.available(ignored), 1);
-    const std::size_t before = incoming_.size();
-    incoming_.resize(before + room);
-    const ssize_t got = ::recv(descriptor(), &incoming_[before], room, MSG_DONTWAIT);
-    const int cause = errno;
-    incoming_.resize(before + static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
-    if (got > 0) return deliver();
-    if (got == 0 || cause == ECONNRESET) return end("its connection closed");
-    if (cause != EAGAIN && cause != EINTR) end(system_message(cause));
+    std::optional<int> stop;
+    do stop = read_some();
+    while (!stop && incoming_.size() < kMaxMessageBytes);
+    deliver();
+    if (!stop || *stop == EAGAIN) return;
+    end(*stop == ECONNRESET ? "its connection closed" : system_message(*stop));
   }
 
   void send(const Bytes& message) {
@@ -72,6 +69,19 @@ class Channel::State : public std::enable_shared_from_this<State> {
   }
 
  private:
+  // Returns the errno, if nothing came.
+  std::optional<int> read_some() {
+    std::error_code ignored;
+    // At least one byte, to learn of the end.
+    const std::size_t room = std::max<std::size_t>(socket_.available(ignored), 1);
+    const std::size_t before = incoming_.size();
+    incoming_.resize(before + room);
+    const ssize_t got = ::recv(descriptor(), &incoming_[before], room, MSG_DONTWAIT);
+    const int cause = got == 0 ? ECONNRESET : errno;
+    incoming_.resize(before + static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
+    return got > 0 ? std::nullopt : std::optional(cause);
+  }
+
   void deliver() {
     std::span<const std::byte> rest = incoming_;
     for (std::uint32_t length = 0; !ended_ && rest.size() >= sizeof(length);) {

@@ -205,7 +205,7 @@ def test_the_last_lines_of_a_killed_worker_are_shown_by_a_launcher_that_is_behin
             while not Path("go").exists():
                 time.sleep(0.01)
             for number in range(200):
-                collective.communicator_print(number)
+                collective.communicator_print(f"{number:02000}")
             os.kill(os.getpid(), signal.SIGKILL)
         rabit.finalize()
     """)
@@ -216,4 +216,24 @@ def test_the_last_lines_of_a_killed_worker_are_shown_by_a_launcher_that_is_behin
     Path("go").touch()
     wait_until(lambda: not is_alive(worker) and worker.num_threads() == 1)  # wholly dead
     job.process.resume()
-    assert job.finish(status=1 - restarts).stdout.split() == [str(n) for n in range(200)]
+    assert list(map(int, job.finish(status=1 - restarts).stdout.split())) == list(range(200))
+
+
+@pytest.mark.parametrize("interrupted", [False, True], ids=["failed", "interrupted"])
+def test_what_a_worker_prints_as_the_job_is_stopped_is_shown(interrupted):
+    command = script("""
+        def stop(*_):
+            collective.communicator_print(f"rank {task} stops")
+            os._exit(0)
+        rabit.init()
+        signal.signal(signal.SIGTERM, stop)
+        Path(f"ready{task}").touch()
+        time.sleep(600)
+    """)
+    job = run(command, 2, "--max-restarts", 0)
+    wait_until(lambda: Path("ready0").exists() and Path("ready1").exists())
+    if interrupted:
+        job.process.terminate()
+    else:
+        job.worker(1).kill()
+    assert "rank 0 stops" in job.finish(status=143 if interrupted else 1).stdout
