@@ -49,14 +49,14 @@ test: python-test cuda peers
 	ctest --preset release -j $(JOBS)
 	$(PYTEST)
 
-# Slurm, Kubernetes, Arm, the wheel and Clang; more of the fault tests over TCP;
+# Slurm, Kubernetes, Arm, the wheel, Clang and the fuzzers; more of the fault tests over TCP;
 # the tests again under AddressSanitizer
 # and UndefinedBehaviorSanitizer (of Python's, the bindings'; not the GPU bundle's, as it would be
 # too large, nor those under a memory limit, which the shadow exceeds, nor two that import the
 # package without the sanitizer's runtime); the collective's under
 # ThreadSanitizer (less the huge buffers, whose shadow would not fit); and a long simulation.
 test-full: kubernetes test wheel
-	@scripts/install-system-packages clang-19 git
+	@scripts/install-system-packages clang-19 git clang libclang-rt-dev
 	@scripts/install-cluster-packages slurm
 	JOBS=$(JOBS) scripts/build-for-arm
 	$(PYTEST) --full -m full
