@@ -38,6 +38,8 @@ struct Tile {
   std::unique_ptr<Tile> for_source;  // where a reader has another behind it
 };
 
+class DeviceRows;
+
 // Values that do not lie in memory as Rows. Many threads may read at once.
 class RowReader {
  public:
@@ -47,6 +49,9 @@ class RowReader {
 
   // The first of `rows`, at least one, with at least `features`. They last until `tile` is reused.
   virtual Window read(Range rows, Range features, Tile& tile) const = 0;
+
+  // Null unless the values are in a GPU's memory. `read` then copies them to the host.
+  virtual const DeviceRows* on_device() const { return nullptr; }
 };
 
 // A run of rows, and its place among all workers' rows. For training, values are finite or missing.
@@ -57,6 +62,7 @@ struct Piece {
   std::shared_ptr<const RowReader> reader;
 
   bool sparse() const { return reader ? reader->sparse() : rows.sparse(); }
+  const DeviceRows* on_device() const { return reader ? reader->on_device() : nullptr; }
 
   // As RowReader::read.
   Window read(Range some, Range features, Tile& tile) const {
