@@ -12,6 +12,7 @@
 #include "collective/group.h"
 #include "gpu/placement.h"
 #include "gpu/transport.h"
+#include "gpu/tuning.h"
 #include "learn/device.h"
 #include "model/predictor.h"
 
@@ -31,12 +32,6 @@ std::string load_nccl();
 std::string describe_build();
 std::string describe_driver();
 std::string describe_nccl();
-
-// Sizes that change no result.
-struct Tuning {
-  std::size_t upload_bytes = std::size_t{16} << 20;  // raw rows on their way to being binned
-  std::size_t shared_bytes = SIZE_MAX;               // a block's, if below the device's limit
-};
 
 // One worker's GPUs. It must outlive the devices that it makes.
 class Backend {

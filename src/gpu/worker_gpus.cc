@@ -37,7 +37,7 @@ std::string describe(std::span<const GpuInfo> gpus) {
 }  // namespace
 
 WorkerGpus::WorkerGpus(GpuRequest request, const Tuning& tuning)
-    : wish_{host_name(), with_environment(request)}, tuning_(tuning) {
+    : wish_{host_name(), with_environment(request)}, tuning_(with_environment(tuning)) {
   if (!wish_.request.wanted || wish_.request.count == 0) return;
   Inventory found = find_gpus();
   wish_.visible = std::move(found.gpus);

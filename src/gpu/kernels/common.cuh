@@ -5,6 +5,7 @@
 #include <cub/block/block_scan.cuh>
 
 #include "gpu/kernels/check.h"
+#include "gpu/kernels/kernel_timer.h"
 #include "gpu/kernels/views.h"
 
 namespace treering::gpu {
@@ -32,6 +33,7 @@ struct Launch {
   template <class... Parameters, class... Arguments>
   void operator()(void (*kernel)(Parameters...), Arguments... arguments) const {
     if (grid.x == 0 || grid.y == 0) return;
+    const KernelTimer timer(action, stream);
     kernel<<<grid, threads, shared_bytes, stream>>>(arguments...);
     check(cudaGetLastError(), action);
   }

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace treering::gpu {
+
+// Sizes and choices that change no result. Tests and the benchmark vary them.
+struct Tuning {
+  std::size_t upload_bytes = std::size_t{16} << 20;  // raw rows on their way to being binned
+  std::size_t shared_bytes = SIZE_MAX;               // a block's, if below the device's limit
+  std::size_t memory_bytes = SIZE_MAX;               // a device's, if below what is free
+};
+
+// Applies TREERING_GPU_TUNING, a list such as "shared_bytes=65536,upload_bytes=1048576".
+Tuning with_environment(Tuning tuning);
+
+}  // namespace treering::gpu
