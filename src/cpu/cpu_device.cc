@@ -17,7 +17,7 @@ constexpr std::size_t kCachedSlots = 16'384;
 constexpr std::size_t kTilesPerTask = 4;
 constexpr std::size_t kPredictionsPerTile = 8192;
 
-class CpuDevice final : public Device {
+class CpuDevice final : public Device, public ScoredSets {
  public:
   CpuDevice(const DeviceSetup& setup, ThreadPool& pool, const Kernels& kernels, Profile* profile,
             std::size_t spare_bytes)
@@ -38,6 +38,8 @@ class CpuDevice final : public Device {
     }
   }
 
+  ScoredSets& scored_sets() override { return *this; }
+
   void reset_margins(std::span<const float> base_margins) override {
     for (std::size_t set = 0; set < margins_.size(); ++set) {
       const Scores<float> scores = margins(set);
@@ -47,15 +49,14 @@ class CpuDevice final : public Device {
     }
   }
 
-  std::vector<GradientPair> compute_gradients(std::span<const float> spreads,
-                                              Group& group) override {
+  std::vector<GradientPair> compute_gradients(const GradientInputs& inputs, Group& group) override {
     // A margin and a label are read, and a pair is written.
     const Stopwatch watch(profile_.gradients, bytes_for_rows(16 * setup_.outputs));
     const Scores<GradientPair> out{gradients_.data(), matrix_.rows(), setup_.outputs,
                                    matrix_.rows()};
     std::vector largest(pool_.size(), std::vector<GradientPair>(setup_.outputs));
     for_each_tile(0, [&](RowTile tile, std::size_t first, std::size_t thread) {
-      tile.loss.spreads = spreads.data();
+      tile.loss.spreads = inputs.spreads.data();
       kernels_.gradients(tile, out.slice(first, tile.margins.rows), largest[thread].data());
     });
     std::vector<GradientPair> overall(setup_.outputs);

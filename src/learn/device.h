@@ -11,7 +11,7 @@
 #include "collective/group.h"
 #include "data/bin_layout.h"
 #include "data/dataset.h"
-#include "learn/params.h"
+#include "learn/device_factory.h"
 #include "learn/scored_sets.h"
 #include "learn/split_rule.h"
 #include "model/model.h"
@@ -38,17 +38,28 @@ struct HistogramTask {
   std::optional<NodeSearch> derived;
 };
 
+// What a round's gradients depend on, besides the margins and the parameters.
+struct GradientInputs {
+  std::vector<float> spreads;  // see Loss
+  double query_scale = 1;      // makes the weights of all workers' queries 1 on average
+  RandomKey pairs{0};          // draws the pairs of rows in a query
+};
+
 // Holds one worker's rows, margins, gradients and histograms, and does all work that grows with
 // them. The host sees only a few numbers for each node. Results must be the same bits on every
 // device. Calls that take a Group are collective, and cover all workers' rows.
-class Device : public ScoredSets {
+class Device {
  public:
+  virtual ~Device() = default;
+
+  virtual ScoredSets& scored_sets() = 0;
+
   // Sets each set's margins to its own base margins or, if it has none, to each output's.
   virtual void reset_margins(std::span<const float> base_margins) = 0;
 
   // Starts a round. Returns each output's largest magnitudes, which are infinite if any value is
-  // not finite. See Loss for `spreads`.
-  virtual std::vector<GradientPair> compute_gradients(std::span<const float> spreads,
+  // not finite.
+  virtual std::vector<GradientPair> compute_gradients(const GradientInputs& inputs,
                                                       Group& group) = 0;
 
   // Starts a round with gradients that the host has worked out, output by output.
@@ -74,24 +85,5 @@ class Device : public ScoredSets {
   // Adds the tree's leaves to the margins of all sets.
   virtual void finish_tree(const Tree& tree) = 0;
 };
-
-// The most histograms that any tree of a training needs.
-struct HistogramLimits {
-  std::size_t batch = 0;  // tasks in a batch
-  std::size_t held = 0;   // histograms in use at once
-};
-
-// These outlive the device. It must take what it needs of the training set's values at once, since
-// they are freed when it has been made.
-struct DeviceSetup {
-  const TrainingData& data;
-  const BinLayout& layout;
-  const Params& params;
-  std::size_t outputs;
-  HistogramLimits histograms;
-  std::span<const std::int8_t> directions;  // see Constraints
-};
-
-using DeviceFactory = std::function<std::unique_ptr<Device>(const DeviceSetup&)>;
 
 }  // namespace treering

@@ -11,7 +11,7 @@ namespace {
 
 std::vector<float> spreads(const GradientRequest& request, Device& device, Group& group) {
   if (!needs_spreads(request.params.objective)) return {};
-  std::vector<ExactSum> sums = device.sum_losses(0, {Metric::kRootResidual});
+  std::vector<ExactSum> sums = device.scored_sets().sum_losses(0, {Metric::kRootResidual});
   group.allreduce(sums, sum_of<ExactSum>());
   std::vector<float> found(sums.size());
   for (std::size_t k = 0; k < sums.size(); ++k) {
@@ -39,7 +39,7 @@ double scale_of_queries(const GradientRequest& request, Group& group) {
 }
 
 std::vector<GradientPair> on_host(const GradientRequest& request, Device& device, Group& group) {
-  const std::vector<float> margins = device.predictions(0, Link::kIdentity);
+  const std::vector<float> margins = device.scored_sets().predictions(0, Link::kIdentity);
   if (!request.params.custom_objective) {
     return ranking_gradients(
         request.params, request.data, margins, scale_of_queries(request, group),
@@ -58,7 +58,7 @@ std::vector<GradientPair> on_host(const GradientRequest& request, Device& device
 std::vector<GradientPair> start_round(const GradientRequest& request, Device& device,
                                       Group& group) {
   if (!request.params.custom_objective && !is_ranking(request.params.objective)) {
-    return device.compute_gradients(spreads(request, device, group), group);
+    return device.compute_gradients({spreads(request, device, group)}, group);
   }
   const std::vector<GradientPair> gradients = on_host(request, device, group);
   device.take_gradients(gradients);

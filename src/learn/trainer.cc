@@ -123,7 +123,7 @@ void Trainer::make_device() {
   }
   device_ = make_device_({data_, layout, params_, plan().base_score.size(),
                           histogram_limits(params_, layout, training_rows()),
-                          constraints_->directions()});
+                          constraints_->directions(), plan().totals, first_scored_set()});
   data_.sets[0].drop_values();
 }
 
@@ -206,8 +206,9 @@ void Trainer::boost(Group& group) {
     throw;
   }
   enter(schedule_.timeline, Phase::kMetrics);
-  record.scores = scoring().built_in(group, *device_);
-  for (const double score : scoring().custom(group, *device_, schedule_.metric, custom_names_))
+  record.scores = scoring().built_in(group, device_->scored_sets());
+  for (const double score :
+       scoring().custom(group, device_->scored_sets(), schedule_.metric, custom_names_))
     record.scores.push_back(score);
   add_record(std::move(record));
   in_margins_ = Progress{records_.size()};

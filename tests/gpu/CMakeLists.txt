@@ -1,11 +1,14 @@
 # These hold on hardware too, where jenkins/gpu-check.sh runs them. ctest runs them on the simulator.
-add_executable(treering-gpu-tests device_test.cc group_test.cc walker_test.cc)
+file(GLOB test_sources CONFIGURE_DEPENDS *_test.cc)
+add_executable(treering-gpu-tests ${test_sources})
 target_link_libraries(treering-gpu-tests PRIVATE treering_test_support treering_cudart)
 treering_simulate(treering-gpu-tests)
 gtest_discover_tests(treering-gpu-tests-simulated DISCOVERY_MODE PRE_TEST
   PROPERTIES TIMEOUT 600 ENVIRONMENT TREERING_SIMULATED_GPUS=4)
 
-add_executable(treering-gpu-cost-tests cost_test.cc)
+# These need the counts that only the simulator keeps.
+file(GLOB cost_sources CONFIGURE_DEPENDS *_cost.cc)
+add_executable(treering-gpu-cost-tests ${cost_sources})
 target_link_libraries(treering-gpu-cost-tests PRIVATE treering_test_support gpu_simulator)
 target_link_options(treering-gpu-cost-tests PRIVATE LINKER:--no-as-needed)
 gtest_discover_tests(treering-gpu-cost-tests DISCOVERY_MODE PRE_TEST
@@ -21,5 +24,6 @@ target_link_libraries(treering-example-gpu-allreduce PRIVATE treering_cluster tr
 treering_simulate(treering-example-gpu-allreduce)
 
 # Compiled here too, so that it keeps up with the interface.
-add_library(treering_gpu_absent OBJECT ${PROJECT_SOURCE_DIR}/src/gpu/absent/backend.cc)
+file(GLOB absent_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/absent/*.cc)
+add_library(treering_gpu_absent OBJECT ${absent_sources})
 target_link_libraries(treering_gpu_absent PRIVATE treering_learn)

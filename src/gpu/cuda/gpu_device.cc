@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "gpu/cuda/mailbox.h"
-#include "gpu/cuda/set_rows.h"
+#include "gpu/cuda/set_scores.h"
 #include "gpu/cuda/split_finder.h"
 #include "gpu/cuda/training_rows.h"
 #include "learn/exchange.h"
@@ -54,14 +54,18 @@ class GpuDevice final : public Device {
  public:
   GpuDevice(const DeviceSetup& setup, const std::vector<Stream>& streams,
             std::optional<GpuGroup>& links, ThreadPool& pool, const Tuning& tuning)
-      : sets_(setup.data.sets), layout_(setup.layout), outputs_(setup.outputs), links_(links) {
+      : sets_(setup.data.sets),
+        layout_(setup.layout),
+        outputs_(setup.outputs),
+        links_(links),
+        scores_(setup, links) {
     for (const Stream& stream : streams) {
       std::vector<Range> ranges;
       ranges.reserve(setup.data.sets.size());
       for (const Dataset& set : setup.data.sets) {
-        ranges.push_back(part_of(set.rows(), streams.size(), shards_.size()));
+        ranges.push_back(rows_of_shard(set, streams.size(), shards_.size()));
       }
-      shards_.emplace_back(setup, ranges, stream, pool, tuning);
+      scores_.add_shard(shards_.emplace_back(setup, ranges, stream, pool, tuning).sets, stream);
     }
     finder_ = std::make_unique<SplitFinder>(setup, streams[0], shards_[0].memory);
     for (Shard& shard : shards_) {
@@ -71,6 +75,8 @@ class GpuDevice final : public Device {
       shard.sets.load(uploader);
     }
   }
+
+  ScoredSets& scored_sets() override { return scores_; }
 
   void reset_margins(std::span<const float> base_margins) override {
     Message message;
@@ -84,8 +90,9 @@ class GpuDevice final : public Device {
     }
   }
 
-  std::vector<GradientPair> compute_gradients(std::span<const float> spreads,
+  std::vector<GradientPair> compute_gradients(const GradientInputs& inputs,
                                               Group& /*group*/) override {
+    const std::vector<float>& spreads = inputs.spreads;
     Message message;
     const auto values = message.add(spreads);
     return combine_outputs<GradientPair>(max_of<float>(), [&](Shard& shard) {
@@ -185,46 +192,6 @@ class GpuDevice final : public Device {
     }
   }
 
-  std::vector<ExactSum> sum_losses(std::size_t set, RowMetric metric) override {
-    for (Shard& shard : shards_) shard.sets.fetch_losses(set, metric, shard.fetched);
-    wait();
-    std::vector<ExactSum> totals(metric.sums(outputs_));
-    for (const Shard& shard : shards_) {
-      const auto* const limbs = reinterpret_cast<const ExactSum::Limbs*>(shard.fetched.data());
-      for (std::size_t k = 0; k < totals.size(); ++k) totals[k] += ExactSum(limbs[k]);
-    }
-    return totals;
-  }
-
-  std::vector<float> predictions(std::size_t set, Link link) override {
-    for (Shard& shard : shards_) {
-      const Scores<const float> own = shard.sets.predict(set, link);
-      shard.fetched.fetch(own.data, own.rows * outputs_ * sizeof(float));
-    }
-    wait();
-    const std::size_t rows = sets_[set].rows();
-    std::vector<float> values(rows * outputs_);
-    for (const Shard& shard : shards_) {
-      const auto* const own = reinterpret_cast<const float*>(shard.fetched.data());
-      const Range range = shard.ranges[set];
-      for (std::size_t k = 0; k < outputs_; ++k)
-        std::copy_n(own + k * range.size(), range.size(), values.data() + k * rows + range.begin);
-    }
-    return values;
-  }
-
-  std::vector<Rank> rank(std::size_t set, double weight_scale) override {
-    for (Shard& shard : shards_) shard.sets.fetch_ranks(set, weight_scale, shard.fetched);
-    wait();
-    std::vector<Rank> ranks;
-    for (const Shard& shard : shards_) {
-      const auto* const own = reinterpret_cast<const Rank*>(shard.fetched.data());
-      const auto added = ranks.insert(ranks.end(), own, own + shard.sets.margins(set).rows);
-      std::ranges::inplace_merge(ranks, added, {}, &Rank::key);
-    }
-    return ranks;
-  }
-
  private:
   struct Level {
     std::vector<Move> moves;
@@ -296,6 +263,7 @@ class GpuDevice final : public Device {
   std::size_t outputs_;
   std::optional<GpuGroup>& links_;
   std::deque<Shard> shards_;
+  SetScores scores_;
   std::unique_ptr<SplitFinder> finder_;
 
   std::vector<GradientScale> scales_;

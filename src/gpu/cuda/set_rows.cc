@@ -12,6 +12,7 @@ SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const 
     const Dataset& data = setup.data.sets[i];
     const Range range = ranges[i];
     Set& set = sets_[i];
+    set.range = range;
     most_rows = std::max(most_rows, static_cast<std::uint32_t>(range.size()));
     set.labels.values = {nullptr, range.size(), data.targets, range.size()};
     const auto labels_of = [&](std::size_t target) {

@@ -13,6 +13,11 @@
 
 namespace treering::gpu {
 
+// The rows of a set that one of a worker's GPUs holds.
+inline Range rows_of_shard(const Dataset& set, std::size_t shards, std::size_t index) {
+  return part_of(set.rows(), shards, index);
+}
+
 // One GPU's share of all sets: their labels and margins, and what follows from those row by row.
 // Validation sets keep their raw values. Functions only queue work.
 class SetRows {
@@ -22,6 +27,8 @@ class SetRows {
           DeviceMemory& memory, ThreadPool& pool);
   void load(Uploader& uploader);
 
+  Range range(std::size_t set) const { return sets_[set].range; }
+  const RawRows& raw(std::size_t set) const { return sets_[set].raw; }
   Scores<float> margins(std::size_t set) const { return sets_[set].margins; }
   Labels labels(std::size_t set) const { return sets_[set].labels; }
 
@@ -39,6 +46,7 @@ class SetRows {
 
  private:
   struct Set {
+    Range range;
     Labels labels;
     std::vector<float> own_labels;  // of several targets, until they are loaded
     Scores<float> margins;
