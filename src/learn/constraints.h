@@ -27,6 +27,9 @@ class Constraints {
 
   bool limits_interactions() const { return !groups_.empty(); }
 
+  // The columns of each interaction group, ascending.
+  std::span<const std::vector<std::uint32_t>> groups() const { return groups_; }
+
   // Those of `sampled` that may follow the columns on a path from the root: the path's own, and
   // those of each group that has them all.
   ColumnMask allowed_after(std::span<const std::uint32_t> path,
@@ -35,7 +38,7 @@ class Constraints {
  private:
   std::size_t columns_;
   std::vector<std::int8_t> directions_;
-  std::vector<std::vector<std::uint32_t>> groups_;  // each ascending
+  std::vector<std::vector<std::uint32_t>> groups_;
 };
 
 }  // namespace treering

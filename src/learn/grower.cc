@@ -2,28 +2,13 @@
 
 #include <algorithm>
 #include <deque>
-#include <limits>
 #include <map>
 
+#include "learn/node_rule.h"
 #include "learn/sampling.h"
 
 namespace treering {
 namespace {
-
-constexpr double kSmallestGain = 1e-6;                       // XGBoost's
-constexpr std::size_t kBatchBytes = std::size_t{256} << 20;  // histograms built at once
-constexpr std::size_t kKeptBytes = std::size_t{512} << 20;   // and kept for their children
-
-// From global values only, since all workers must cut the same batches.
-std::size_t histograms_within(std::size_t bytes, const Params& params, const BinLayout& layout) {
-  return std::clamp<std::size_t>(bytes / (larger(layout.slots, 1U) * sizeof(GradientSum)), 1,
-                                 params.max_cached_hist_node);
-}
-
-// Gain and cover are only reported, and JSON has no infinity.
-float to_statistic(double value) {
-  return static_cast<float>(smaller<double>(value, std::numeric_limits<float>::max()));
-}
 
 class Grower {
  public:
@@ -35,16 +20,16 @@ class Grower {
         layout_(layout),
         device_(device),
         group_(group),
-        rule_(params.split_rule(request.scale)),
+        rule_(make_node_rule(params, request.scale)),
+        keys_(params.seed, request.round, request.draw),
         tree_{.output = request.output} {}
 
   Tree grow() {
-    add_leaf({request_.total});
-    tree_columns_ =
-        sample_columns(layout_, {}, params_.colsample_bytree, key(Purpose::kTreeColumns));
+    add_leaf({request_.total}, 0);
+    tree_columns_ = sample_columns(layout_, {}, params_.colsample_bytree, keys_.of_tree());
     device_.start_tree(request_.output, tree_columns_);
     if (!layout_.columns.empty() && may_be_split(0)) pending_.push_back({0});
-    const std::size_t batch = histograms_within(kBatchBytes, params_, layout_);
+    const std::size_t batch = request_.limits.batch;
     while (!full() && !(pending_.empty() && waiting_.empty())) {
       enter(request_.timeline, Phase::kHistograms);
       const std::vector<Pending> level = std::exchange(pending_, {});
@@ -59,6 +44,7 @@ class Grower {
       enter(request_.timeline, Phase::kPartitioning);
       device_.split_rows(tree_, std::exchange(just_split_, {}));
     }
+    refuse_overflow(tree_, request_.round);
     enter(request_.timeline, Phase::kMargins);
     device_.finish_tree(tree_);
     return std::move(tree_);
@@ -72,13 +58,6 @@ class Grower {
     std::uint32_t parent_histogram = 0;
   };
 
-  struct NodeState {
-    GradientSum total;
-    WeightLimits limits;
-    std::uint32_t depth = 0;
-    std::uint32_t parent = 0;
-  };
-
   // A node's best split, if it is worth making.
   struct Offer {
     std::uint32_t node = 0;
@@ -87,20 +66,9 @@ class Grower {
     std::optional<std::uint32_t> histogram;
   };
 
-  RandomKey key(Purpose purpose) const {
-    return random_key(params_.seed, request_.round, purpose)[request_.draw];
-  }
-
-  bool full() const {
-    return params_.max_leaves > 0 && tree_.nodes.size() / 2 + 1 >= params_.max_leaves;
-  }
-  bool may_keep_histogram() const {
-    return kept_histograms_ < histograms_within(kKeptBytes, params_, layout_);
-  }
-  bool may_be_split(std::uint32_t node) const {
-    return states_[node].depth < (params_.max_depth > 0 ? params_.max_depth : kMaxDepth) &&
-           rule_.may_be_split(states_[node].total);
-  }
+  bool full() const { return rule_.is_full(tree_.nodes.size()); }
+  bool may_keep_histogram() const { return kept_histograms_ < request_.limits.kept; }
+  bool may_be_split(std::uint32_t node) const { return rule_.may_be_split(states_[node]); }
 
   std::uint32_t new_histogram() {
     if (free_histograms_.empty()) return histograms_++;
@@ -109,18 +77,9 @@ class Grower {
     return histogram;
   }
 
-  std::uint32_t add_leaf(const NodeState& state) {
-    const float rate = params_.eta / static_cast<float>(params_.num_parallel_tree);
-    const float value =
-        static_cast<float>(rule_.within(state.limits).weight(state.total)) * rate + 0.0F;
-    if (!std::isfinite(value)) {
-      refuse(
-          "a leaf's value overflowed in round {}\n  next: scale the labels down, lower eta, or "
-          "raise lambda",
-          request_.round);
-    }
-    tree_.nodes.push_back(
-        {.value = value, .cover = to_statistic(rule_.hessian(state.total)), .weight = value});
+  std::uint32_t add_leaf(const NodeState& state, std::uint32_t parent) {
+    tree_.nodes.push_back(rule_.leaf(state));
+    parents_.push_back(parent);
     states_.push_back(state);
     return static_cast<std::uint32_t>(tree_.nodes.size() - 1);
   }
@@ -133,18 +92,18 @@ class Grower {
       while (level_columns_.size() <= depth) {
         level_columns_.push_back(
             sample_columns(layout_, tree_columns_, params_.colsample_bylevel,
-                           key(Purpose::kLevelColumns)[level_columns_.size()]));
+                           keys_.of_level(static_cast<std::uint32_t>(level_columns_.size()))));
       }
       mask = &level_columns_[depth];
     }
     if (params_.colsample_bynode < 1) {
-      mask = &masks.emplace_back(sample_columns(layout_, *mask, params_.colsample_bynode,
-                                                key(Purpose::kNodeColumns)[node]));
+      mask = &masks.emplace_back(
+          sample_columns(layout_, *mask, params_.colsample_bynode, keys_.of_node(node)));
     }
     if (node == 0 || !constraints_.limits_interactions()) return *mask;
     std::vector<std::uint32_t> path;
-    for (std::uint32_t at = node; at != 0; at = states_[at].parent)
-      path.push_back(layout_.column_of(tree_.nodes[states_[at].parent].feature));
+    for (std::uint32_t at = node; at != 0; at = parents_[at])
+      path.push_back(layout_.column_of(tree_.nodes[parents_[at]].feature));
     return masks.emplace_back(constraints_.allowed_after(path, *mask));
   }
 
@@ -163,7 +122,7 @@ class Grower {
       batch.back().derived = describe(sibling, parent_histogram);
       --kept_histograms_;
     }
-    const std::vector<Split> splits = device_.find_splits(batch, rule_, group_);
+    const std::vector<Split> splits = device_.find_splits(batch, rule_.split, group_);
 
     // Children are numbered in their parents' order, however the level was cut into batches.
     for (std::size_t i = 0; i < batch.size(); ++i) {
@@ -175,8 +134,8 @@ class Grower {
   }
 
   void weigh(const NodeSearch& searched, const Split& split) {
-    const double gain = split.candidate.score - rule_.within(searched.limits).score(searched.total);
-    if (!split.candidate.found() || gain <= kSmallestGain || gain < params_.gamma || full()) {
+    const double gain = rule_.gain(states_[searched.node], split.candidate);
+    if (!rule_.is_worth_making(split.candidate, gain) || full()) {
       return free_histograms_.push_back(searched.histogram);
     }
     Offer offer{searched.node, gain, split, searched.histogram};
@@ -192,41 +151,21 @@ class Grower {
 
   void apply(const Offer& offer) {
     const NodeState parent = states_[offer.node];
-    const SplitRule rule = rule_.within(parent.limits);
     const Candidate& candidate = offer.split.candidate;
-    NodeState low{candidate.left, parent.limits, parent.depth + 1, offer.node};
-    NodeState high{parent.total - candidate.left, parent.limits, parent.depth + 1, offer.node};
-    if (rule_.monotone) {
-      // All that grows on either side stays on that side of the middle.
-      const double middle = (rule.weight(low.total) + rule.weight(high.total)) / 2;
-      const std::int8_t direction = constraints_.directions()[layout_.column_of(candidate.feature)];
-      if (direction > 0) low.limits.highest = high.limits.lowest = middle;
-      if (direction < 0) low.limits.lowest = high.limits.highest = middle;
-    }
-    const std::uint32_t left = add_leaf(low);
-    const std::uint32_t right = add_leaf(high);
+    const std::uint32_t column = layout_.column_of(candidate.feature);
+    const std::int8_t direction =
+        rule_.split.monotone ? constraints_.directions()[column] : std::int8_t{0};
+    const ChildStates children = rule_.children(parent, candidate, direction);
+    const std::uint32_t left = add_leaf(children.left, offer.node);
+    const std::uint32_t right = add_leaf(children.right, offer.node);
     Node& node = tree_.nodes[offer.node];
-    node.left = left;
-    node.right = right;
-    node.gain = to_statistic(offer.gain);
-    node.weight = static_cast<float>(rule.weight(parent.total)) + 0.0F;
-    set_condition(node, offer.split);
+    rule_.make_split(node, parent, candidate, left, layout_.columns[column], layout_.cuts.data());
+    if (node.categorical) list_categories(node, offer.split);
     just_split_.push_back(offer.node);
     plan_children(left, right, offer.histogram);
   }
 
-  void set_condition(Node& node, const Split& split) {
-    const Candidate& candidate = split.candidate;
-    const Column& column = layout_.columns[layout_.column_of(candidate.feature)];
-    node.feature = candidate.feature;
-    node.default_left = candidate.missing == Missing::kLeft;
-    node.categorical = column.categorical;
-    if (!column.categorical) {
-      node.value = candidate.position == 0 ? std::numeric_limits<float>::lowest()
-                                           : layout_.cuts_of(column)[candidate.position - 1];
-      return;
-    }
-    node.value = 0;
+  void list_categories(Node& node, const Split& split) {
     node.first_category = static_cast<std::uint32_t>(tree_.categories.size());
     node.category_count = static_cast<std::uint32_t>(split.categories.size());
     tree_.categories.insert(tree_.categories.end(), split.categories.begin(),
@@ -237,8 +176,7 @@ class Grower {
   void plan_children(std::uint32_t left, std::uint32_t right,
                      std::optional<std::uint32_t> parent_histogram) {
     if (parent_histogram && (may_be_split(left) || may_be_split(right)) && may_keep_histogram()) {
-      // Hessians stand in for row counts, which would cost a collective to learn.
-      if (states_[right].total.hessian < states_[left].total.hessian) std::swap(left, right);
+      if (ChildStates{states_[left], states_[right]}.right_is_smaller()) std::swap(left, right);
       ++kept_histograms_;
       return pending_.push_back({left, right, *parent_histogram});
     }
@@ -254,10 +192,12 @@ class Grower {
   const BinLayout& layout_;
   Device& device_;
   Group& group_;
-  const SplitRule rule_;
+  const NodeRule rule_;
+  const ColumnKeys keys_;
 
   Tree tree_;
   std::vector<NodeState> states_;  // by node
+  std::vector<std::uint32_t> parents_;
   ColumnMask tree_columns_;
   std::deque<ColumnMask> level_columns_;
   std::vector<Pending> pending_;
@@ -270,20 +210,6 @@ class Grower {
 };
 
 }  // namespace
-
-HistogramLimits histogram_limits(const Params& params, const BinLayout& layout,
-                                 std::uint64_t rows) {
-  // The nodes that have histograms at one time share no rows.
-  std::size_t nodes = rows;
-  if (params.max_depth > 0 && params.max_depth < 64) {
-    nodes = std::min(nodes, std::size_t{1} << (params.max_depth - 1));
-  }
-  if (params.max_leaves > 0) nodes = std::min<std::size_t>(nodes, params.max_leaves);
-  std::size_t batch = histograms_within(kBatchBytes, params, layout);
-  if (params.grow_policy == GrowPolicy::kLossguide) batch = std::min<std::size_t>(batch, 2);
-  return {std::min(nodes, batch),
-          std::min(nodes, batch + histograms_within(kKeptBytes, params, layout))};
-}
 
 Tree grow_tree(const TreeRequest& request, const Params& params, const Constraints& constraints,
                const BinLayout& layout, Device& device, Group& group) {

@@ -17,10 +17,8 @@ struct TreeRequest {
   GradientScale scale;
   GradientSum total;  // over all workers
   Timeline* timeline = nullptr;
+  HistogramLimits limits;  // of the budget that the ranks agreed on
 };
-
-// `rows` are those of all workers.
-HistogramLimits histogram_limits(const Params& params, const BinLayout& layout, std::uint64_t rows);
 
 // Collective. Grows one tree, and adds it to the device's margins.
 Tree grow_tree(const TreeRequest& request, const Params& params, const Constraints& constraints,

@@ -233,7 +233,8 @@ std::vector<Tree> Trainer::grow_trees(std::span<const GradientPair> largest, Gro
         {key_of_rows(params_.seed, round, parallel), params_.subsample}, scales, group);
     for (std::uint32_t output = 0; output < scales.size(); ++output, ++grown) {
       trees[place_in_round(grown, scales.size(), trees.size())] =
-          grow_tree({round, output, grown, scales[output], totals[output], schedule_.timeline},
+          grow_tree({round, output, grown, scales[output], totals[output], schedule_.timeline,
+                     histogram_limits(params_, plan().layout, training_rows())},
                     params_, constraints_.value(), plan().layout, *device_, group);
     }
   }
