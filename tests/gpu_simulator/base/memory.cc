@@ -73,7 +73,17 @@ std::uint64_t Memory::free_address(std::size_t size) {
 Allocation& Memory::allocate(int device, std::size_t size) {
   Storage storage = chance_.allocate(size);
   const std::uint64_t address = device == kHost ? address_of(storage.get()) : free_address(size);
-  return allocations_[address] = {address, size, device, std::move(storage)};
+  return allocations_[address] = {address, size, device, storage.get(), std::move(storage)};
+}
+
+bool Memory::pin(void* pointer, std::size_t size) {
+  const std::uint64_t address = address_of(pointer);
+  const auto next = allocations_.lower_bound(address);
+  if (find(address) != nullptr || (next != allocations_.end() && next->first - address < size)) {
+    return false;
+  }
+  allocations_[address] = {address, size, kHost, static_cast<std::byte*>(pointer)};
+  return true;
 }
 
 Allocation* Memory::find(std::uint64_t address) {
@@ -120,7 +130,7 @@ Allocation& Memory::access(int device, std::uint64_t address, std::size_t size) 
 
 std::span<std::byte> Memory::bytes(int device, const void* pointer, std::size_t size) {
   const Allocation& allocation = access(device, address_of(pointer), size);
-  return {allocation.storage.get() + (address_of(pointer) - allocation.address), size};
+  return {allocation.data + (address_of(pointer) - allocation.address), size};
 }
 
 }  // namespace gpu_simulator

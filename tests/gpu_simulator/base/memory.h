@@ -19,11 +19,15 @@ inline std::uint64_t address_of(const void* pointer) {
   return reinterpret_cast<std::uintptr_t>(pointer);
 }
 
+struct Pool;
+
 struct Allocation {
   std::uint64_t address = 0;
   std::size_t size = 0;
   int device = kHost;
-  Storage storage;
+  std::byte* data = nullptr;
+  Storage storage;  // empty for host memory that the program has registered
+  Pool* pool = nullptr;
   bool ready = true;   // false until its stream reaches cudaMallocAsync
   bool freed = false;  // true from cudaFreeAsync until its stream reaches that
 
@@ -35,6 +39,8 @@ class Memory {
   explicit Memory(Chance& chance) : chance_(chance) {}
 
   Allocation& allocate(int device, std::size_t size);
+  // Makes the program's own host memory count as pinned. Returns false if any of it already does.
+  bool pin(void* pointer, std::size_t size);
   void erase(std::uint64_t address) { allocations_.erase(address); }
 
   static bool is_device_address(std::uint64_t address);

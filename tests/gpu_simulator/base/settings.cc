@@ -9,6 +9,7 @@
 #include <optional>
 #include <sstream>
 #include <string>
+#include <utility>
 
 #include "gpu_simulator/base/fault.h"
 
@@ -38,6 +39,14 @@ std::uint64_t number(const std::string& name, std::uint64_t otherwise) {
   const auto value = to_number(variable(name));
   if (!value) refuse(name, "a whole number");
   return *value;
+}
+
+int number_within(const std::string& name, int otherwise, int least, int most) {
+  const std::uint64_t value = number(name, static_cast<std::uint64_t>(otherwise));
+  if (std::cmp_less(value, least) || std::cmp_greater(value, most)) {
+    refuse(name, fmt::format("from {} to {}", least, most).c_str());
+  }
+  return static_cast<int>(value);
 }
 
 Mishap mishap(const std::string& name) {
@@ -73,6 +82,8 @@ Settings read_settings() {
   return {.gpus = visible_gpus(number("GPUS", 1)),
           .seed = number("SEED", 0),
           .memory = number("MEMORY", std::uint64_t{4} << 30),
+          .multiprocessors = number_within("MULTIPROCESSORS", 4, 1, 256),
+          .shared_memory = number_within("SHARED_MEMORY", 227 << 10, 48 << 10, 512 << 10),
           .driver = number("DRIVER", CUDART_VERSION),
           .step_limit = number("STEP_LIMIT", 1'000'000'000),
           .failing_launch = number("FAIL_LAUNCH", 0),

@@ -50,11 +50,11 @@ Region find_variable(const WarpState& warp, std::size_t index, Space space, uint
          name_of(space));
   }
   const Allocation& allocation = warp.around->memory.access(warp.around->device, address, size);
-  return {allocation.address, allocation.size, allocation.storage.get()};
+  return {allocation.address, allocation.size, allocation.data, 0, allocation.device == kHost};
 }
 
 // Finds each lane's bytes. Lanes mostly share a region, so it looks up only those that do not.
-template <std::size_t kSize, bool kWrites>
+template <std::size_t kSize, bool kReads, bool kWrites>
 class Locator {
  public:
   Locator(const Instruction& instruction, WarpState& warp)
@@ -72,6 +72,11 @@ class Locator {
       starts_ = region.size - kSize + 1;
       stride_ = region.thread_stride;
       data_ = region.data + warp_.first_thread * stride_;
+      if (region.on_host) {
+        starts_ = 0;  // so the next lane is counted too
+        if (kReads) warp_.around->counters.bytes_to_device += kSize;
+        if (kWrites) warp_.around->counters.bytes_to_host += kSize;
+      }
     }
     return data_ + (address - begin_) + lane * stride_;
   }
@@ -102,7 +107,7 @@ void write(std::byte* at, T value) {
 
 template <class T, std::size_t kCount>
 void load(const Instruction& instruction, WarpState& warp, Mask mask) {
-  Locator<sizeof(T) * kCount, false> locate(instruction, warp);
+  Locator<sizeof(T) * kCount, true, false> locate(instruction, warp);
   std::array<uint64_t*, kCount> out{};
   for (std::size_t i = 0; i < kCount; ++i) out[i] = warp.registers[instruction.out[i]].data();
   for_lanes(mask, [&](unsigned lane) {
@@ -113,7 +118,7 @@ void load(const Instruction& instruction, WarpState& warp, Mask mask) {
 
 template <class T, std::size_t kCount>
 void store(const Instruction& instruction, WarpState& warp, Mask mask) {
-  Locator<sizeof(T) * kCount, true> locate(instruction, warp);
+  Locator<sizeof(T) * kCount, false, true> locate(instruction, warp);
   std::array<const uint64_t*, kCount> in{};
   for (std::size_t i = 0; i < kCount; ++i) in[i] = warp.read(instruction.in[i + 1]).data();
   for_lanes(mask, [&](unsigned lane) {
@@ -126,7 +131,7 @@ void store(const Instruction& instruction, WarpState& warp, Mask mask) {
 template <class T, class Update>
 Handler atomic(Update /*update*/) {
   return [](const Instruction& instruction, WarpState& warp, Mask mask) {
-    Locator<sizeof(T), true> locate(instruction, warp);
+    Locator<sizeof(T), true, true> locate(instruction, warp);
     const Lanes& first = warp.read(instruction.in[1]);
     const Lanes& second = warp.read(instruction.in[instruction.in[2] == kNoSlot ? 1 : 2]);
     const unsigned start = warp.around->chance.below(kWarpSize);  // lanes have no order either
@@ -176,6 +181,9 @@ Handler memory_instruction(Opcode& opcode, Space& space) {
   opcode.take_any({"cta", "gpu", "sys"});
   opcode.take_any({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
   opcode.take("nc");
+  opcode.take_any({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
+                   "L1::no_allocate"});
+  opcode.take_any({"L2::64B", "L2::128B", "L2::256B"});
   if (name == "atom" || name == "red") {
     return for_word(type, [&]<class T>(T) { return integer_atomic<T>(opcode); });
   }

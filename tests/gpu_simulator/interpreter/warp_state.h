@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "gpu_simulator/base/memory.h"
+#include "gpu_simulator/control.h"
 #include "gpu_simulator/interpreter/program.h"
 
 namespace gpu_simulator {
@@ -17,6 +18,7 @@ struct Region {
   std::uint64_t size = 0;
   std::byte* data = nullptr;
   std::size_t thread_stride = 0;  // each thread has its own local memory
+  bool on_host = false;
 };
 
 // What all blocks of a launch share.
@@ -24,6 +26,7 @@ struct Surroundings {
   const Program& program;
   Memory& memory;
   Chance& chance;
+  Counters& counters;
   int device;
 };
 

@@ -46,32 +46,62 @@ void check_ends(const End& to, const End& from, cudaMemcpyKind kind, const Strea
     fail(cudaErrorInvalidValue, "the memory belongs to device {}, and the stream to {}", owner,
          stream.device);
   }
-  const std::uint64_t a = address_of(to.pointer);
-  const std::uint64_t b = address_of(from.pointer);
-  if (std::max(a, b) - std::min(a, b) < to.size) fail(cudaErrorInvalidValue, "the ranges overlap");
 }
 
-void copy(Machine& machine, void* target, const void* source, std::size_t size, cudaMemcpyKind kind,
+void count(Counters& counters, const End& to, const End& from, std::size_t size) {
+  if (to.device != kHost && from.device != kHost) {
+    (to.device == from.device ? counters.bytes_on_device : counters.bytes_between_devices) += size;
+  } else if (to.device != kHost) {
+    counters.bytes_to_device += size;
+  } else if (from.device != kHost) {
+    counters.bytes_to_host += size;
+  }
+}
+
+// What is copied: `height` rows of `width` bytes. A pitch is the distance between rows.
+struct Shape {
+  std::size_t width = 0;
+  std::size_t height = 1;
+  std::size_t target_pitch = width;
+  std::size_t source_pitch = width;
+
+  std::size_t extent(std::size_t pitch) const { return (height - 1) * pitch + width; }
+
+  void copy(std::byte* target, const std::byte* source) const {
+    for (std::size_t row = 0; row < height; ++row) {
+      std::memcpy(target + row * target_pitch, source + row * source_pitch, width);
+    }
+  }
+};
+
+void copy(Machine& machine, void* target, const void* source, Shape shape, cudaMemcpyKind kind,
           cudaStream_t handle, bool synchronous) {
   Stream& stream = machine.stream(handle);
-  if (size == 0) return;
-  const End to = locate(machine.memory, target, size);
-  const End from = locate(machine.memory, source, size);
-  check_ends(to, from, kind, stream);
-  const bool on_device = to.device != kHost && from.device != kHost;
-  if (on_device) {
-    machine.counters.bytes_on_device += size;
-  } else if (to.device != kHost) {
-    machine.counters.bytes_to_device += size;
-  } else if (from.device != kHost) {
-    machine.counters.bytes_to_host += size;
+  if (shape.width == 0 || shape.height == 0) return;
+  if (shape.width > std::min(shape.target_pitch, shape.source_pitch)) {
+    fail(cudaErrorInvalidPitchValue, "a row of {} bytes is wider than its pitch", shape.width);
   }
+  const End to = locate(machine.memory, target, shape.extent(shape.target_pitch));
+  const End from = locate(machine.memory, source, shape.extent(shape.source_pitch));
+  check_ends(to, from, kind, stream);
+  const std::uint64_t a = address_of(target);
+  const std::uint64_t b = address_of(source);
+  if (std::max(a, b) - std::min(a, b) < shape.width) {
+    fail(cudaErrorInvalidValue, "the ranges overlap");
+  }
+  count(machine.counters, to, from, shape.width * shape.height);
   std::vector<std::byte> staged;
-  if (from.pageable) staged.assign(from.pointer, from.pointer + size);
-  machine.streams.enqueue(stream, [&memory = machine.memory, to, from, staged = std::move(staged)] {
-    std::memcpy(to.bytes(memory), from.pageable ? staged.data() : from.bytes(memory), to.size);
+  if (from.pageable) {
+    staged.resize(shape.width * shape.height);
+    Shape{shape.width, shape.height, shape.width, shape.source_pitch}.copy(staged.data(),
+                                                                           from.pointer);
+    shape.source_pitch = shape.width;
+  }
+  machine.streams.enqueue(stream, [=, &memory = machine.memory, staged = std::move(staged)] {
+    shape.copy(to.bytes(memory), from.pageable ? staged.data() : from.bytes(memory));
     return true;
   });
+  const bool on_device = to.device != kHost && from.device != kHost;
   if (to.pageable || (synchronous && !on_device)) machine.wait({stream.end()});
 }
 
@@ -79,13 +109,33 @@ void copy(Machine& machine, void* target, const void* source, std::size_t size, 
 
 cudaError_t cudaMemcpyAsync(void* target, const void* source, std::size_t size, cudaMemcpyKind kind,
                             cudaStream_t stream) {
-  return call(__func__,
-              [&](Machine& machine) { copy(machine, target, source, size, kind, stream, false); });
+  return call(__func__, [&](Machine& machine) {
+    copy(machine, target, source, {size}, kind, stream, false);
+  });
 }
 
 cudaError_t cudaMemcpy(void* target, const void* source, std::size_t size, cudaMemcpyKind kind) {
-  return call(__func__,
-              [&](Machine& machine) { copy(machine, target, source, size, kind, nullptr, true); });
+  return call(__func__, [&](Machine& machine) {
+    copy(machine, target, source, {size}, kind, nullptr, true);
+  });
+}
+
+cudaError_t cudaMemcpy2DAsync(void* target, std::size_t target_pitch, const void* source,
+                              std::size_t source_pitch, std::size_t width, std::size_t height,
+                              cudaMemcpyKind kind, cudaStream_t stream) {
+  return call(__func__, [&](Machine& machine) {
+    copy(machine, target, source, {width, height, target_pitch, source_pitch}, kind, stream, false);
+  });
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* target, int target_device, const void* source,
+                                int source_device, std::size_t size, cudaStream_t stream) {
+  return call(__func__, [&](Machine& machine) {
+    if (size == 0) return;
+    machine.memory.check(target_device, address_of(target), size);
+    machine.memory.check(source_device, address_of(source), size);
+    copy(machine, target, source, {size}, cudaMemcpyDeviceToDevice, stream, false);
+  });
 }
 
 cudaError_t cudaMemsetAsync(void* target, int value, std::size_t size, cudaStream_t stream) {

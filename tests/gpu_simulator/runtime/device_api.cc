@@ -11,7 +11,8 @@ using namespace gpu_simulator;
 
 namespace {
 
-constexpr int kSharedPerMultiprocessor = 228 << 10;
+constexpr int kReservedShared = 1 << 10;  // for each block
+constexpr int kL2Bytes = 50 << 20;
 
 std::size_t checked_index(const Machine& machine, int device) {
   const auto index = static_cast<std::size_t>(device);
@@ -19,11 +20,11 @@ std::size_t checked_index(const Machine& machine, int device) {
   return index;
 }
 
-int attribute_value(cudaDeviceAttr attribute) {
+int attribute_value(const Settings& settings, cudaDeviceAttr attribute) {
   switch (attribute) {
     case cudaDevAttrComputeCapabilityMajor: return kArchitecture / 10;
     case cudaDevAttrComputeCapabilityMinor: return kArchitecture % 10;
-    case cudaDevAttrMultiProcessorCount: return kMultiprocessors;
+    case cudaDevAttrMultiProcessorCount: return settings.multiprocessors;
     case cudaDevAttrWarpSize: return kWarpSize;
     case cudaDevAttrMaxThreadsPerBlock: return kMaxThreads;
     case cudaDevAttrMaxThreadsPerMultiProcessor: return 2 * kMaxThreads;
@@ -31,8 +32,14 @@ int attribute_value(cudaDeviceAttr attribute) {
     case cudaDevAttrMaxGridDimY: return kMaxGrid.y;
     case cudaDevAttrMaxGridDimZ: return kMaxGrid.z;
     case cudaDevAttrMaxSharedMemoryPerBlock: return kDefaultShared;
-    case cudaDevAttrMaxSharedMemoryPerBlockOptin: return kMaxShared;
-    case cudaDevAttrMaxSharedMemoryPerMultiprocessor: return kSharedPerMultiprocessor;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin: return settings.shared_memory;
+    case cudaDevAttrMaxSharedMemoryPerMultiprocessor:
+      return settings.shared_memory + kReservedShared;
+    case cudaDevAttrReservedSharedMemoryPerBlock: return kReservedShared;
+    case cudaDevAttrL2CacheSize: return kL2Bytes;
+    case cudaDevAttrCanMapHostMemory:
+    case cudaDevAttrHostRegisterSupported:
+    case cudaDevAttrCanUseHostPointerForRegisteredMem:
     case cudaDevAttrUnifiedAddressing:
     case cudaDevAttrMemoryPoolsSupported: return 1;
     default: unsupported("device attribute {}", static_cast<int>(attribute));
@@ -72,7 +79,7 @@ cudaError_t cudaSetDevice(int device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   return call(__func__, [&](Machine& machine) {
     checked_index(machine, device);
-    *value = attribute_value(attribute);
+    *value = attribute_value(machine.settings, attribute);
   });
 }
 
@@ -89,14 +96,17 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
                    .maxGridSize = {kMaxGrid.x, kMaxGrid.y, kMaxGrid.z},
                    .major = kArchitecture / 10,
                    .minor = kArchitecture % 10,
-                   .multiProcessorCount = kMultiprocessors};
+                   .multiProcessorCount = machine.settings.multiprocessors};
     properties->uuid.bytes[15] = static_cast<char>(physical);
     properties->pciBusID = physical;
     properties->unifiedAddressing = 1;
     properties->memoryPoolsSupported = 1;
     properties->maxThreadsPerMultiProcessor = 2 * kMaxThreads;
-    properties->sharedMemPerMultiprocessor = kSharedPerMultiprocessor;
-    properties->sharedMemPerBlockOptin = kMaxShared;
+    properties->sharedMemPerBlockOptin = static_cast<std::size_t>(machine.settings.shared_memory);
+    properties->sharedMemPerMultiprocessor = properties->sharedMemPerBlockOptin + kReservedShared;
+    properties->reservedSharedMemPerBlock = kReservedShared;
+    properties->l2CacheSize = kL2Bytes;
+    properties->canMapHostMemory = 1;
   });
 }
 

@@ -61,7 +61,8 @@ void enqueue(Machine& machine, Kernel& kernel, Launch launch, Stream& stream) {
       stream, [&machine, &kernel, launch = std::move(launch), device = stream.device, doomed] {
         try {
           if (doomed) fail(cudaErrorLaunchFailure, "TREERING_SIMULATED_FAIL_LAUNCH chose this one");
-          machine.scheduler.run({kernel.program(), machine.memory, machine.chance, device}, launch);
+          machine.scheduler.run(
+              {kernel.program(), machine.memory, machine.chance, machine.counters, device}, launch);
         } catch (const Fault& fault) {
           fail(fault.code, "{}\n  in kernel {}", fault.what(), kernel.name());
         }
@@ -114,7 +115,8 @@ cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribu
       unsupported("function attribute {}", static_cast<int>(attribute));
     }
     Kernel& kernel = find_kernel(function);
-    const std::size_t room = kMaxShared - kernel.program().bytes_in(Space::kShared);
+    const std::size_t room = static_cast<std::size_t>(machine.settings.shared_memory) -
+                             kernel.program().bytes_in(Space::kShared);
     const auto wanted = static_cast<std::size_t>(value);
     if (wanted > room) {
       fail(cudaErrorInvalidValue,

@@ -34,18 +34,24 @@ Machine::Machine()
       devices(settings.gpus.size()) {
   for (std::size_t i = 0; i < devices.size(); ++i) {
     devices[i].default_stream = &streams.create(static_cast<int>(i), Stream::Kind::kDefault);
+    devices[i].pools.push_back({.device = static_cast<int>(i)});
   }
 }
 
 Device& Machine::device(int index) {
-  Device& found = devices.at(static_cast<std::size_t>(index));
+  if (static_cast<std::size_t>(index) >= devices.size()) throw Refusal{cudaErrorInvalidDevice};
+  Device& found = devices[static_cast<std::size_t>(index)];
   if (found.error != cudaSuccess) throw Refusal{found.error};
   return found;
 }
 
 Stream& Machine::stream(cudaStream_t handle) {
   if (handle == nullptr || handle == cudaStreamLegacy) return *current_device().default_stream;
-  if (handle == cudaStreamPerThread) unsupported("cudaStreamPerThread");
+  if (handle == cudaStreamPerThread) {
+    Stream*& own = current_device().per_thread_streams[std::this_thread::get_id()];
+    if (own == nullptr) own = &streams.create(host_thread().device, Stream::Kind::kBlocking);
+    return *own;
+  }
   Stream* const found = streams.find(handle);
   if (found == nullptr) fail(cudaErrorInvalidResourceHandle, "the stream does not exist");
   device(found->device);

@@ -7,9 +7,11 @@
 
 #include <exception>
 #include <functional>
+#include <list>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "gpu_simulator/base/memory.h"
@@ -23,7 +25,6 @@ namespace gpu_simulator {
 
 inline constexpr int kMaxThreads = 1024;
 inline constexpr int kDefaultShared = 48 << 10;
-inline constexpr int kMaxShared = 227 << 10;
 inline constexpr dim3 kMaxBlock = {1024, 1024, 64};
 inline constexpr dim3 kMaxGrid = {0x7FFFFFFF, 65535, 65535};
 
@@ -34,8 +35,21 @@ struct Refusal : std::exception {
   cudaError_t code;
 };
 
+// A stream-ordered memory pool. It only keeps accounts: freed addresses are not used again.
+struct Pool {
+  int device = 0;
+  bool destroyed = false;
+  std::uint64_t release_threshold = 0;
+  std::uint64_t used = 0;
+  std::uint64_t reserved = 0;
+  std::uint64_t most_used = 0;
+  std::uint64_t most_reserved = 0;
+};
+
 struct Device {
   Stream* default_stream = nullptr;
+  std::map<std::thread::id, Stream*> per_thread_streams;
+  std::list<Pool> pools;            // the first is the default pool
   cudaError_t error = cudaSuccess;  // sticky
   std::uint64_t bytes_in_use = 0;
   std::map<const Kernel*, std::size_t> dynamic_shared_limits;
@@ -43,7 +57,9 @@ struct Device {
 
 struct Event {
   int device = 0;
-  std::vector<Mark> recorded;  // empty, or the last record
+  bool timed = false;
+  std::vector<Mark> recorded;                  // empty, or the last record
+  std::shared_ptr<std::uint64_t> nanoseconds;  // when the stream reached the last record
 };
 
 // The calling thread's own state.
@@ -77,7 +93,7 @@ class Machine {
   Chance chance{settings.seed};
   Memory memory{chance};
   Streams streams;
-  Scheduler scheduler;
+  Scheduler scheduler{settings.multiprocessors};
   Counters counters;
   std::vector<Device> devices;
   std::map<const void*, std::unique_ptr<Event>> events;

@@ -25,6 +25,12 @@ std::vector<Mark> ends(Machine& machine, cudaStream_t handle) {
   return marks;
 }
 
+// This clock lets code that times things run, and says nothing about a real GPU. Each piece of a
+// stream's work takes a microsecond, and each instruction of a thread a nanosecond.
+std::uint64_t made_up_nanoseconds(const Machine& machine) {
+  return 1000 * machine.streams.steps() + machine.scheduler.thread_instructions();
+}
+
 }  // namespace
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
@@ -44,7 +50,7 @@ cudaError_t cudaStreamCreate(cudaStream_t* stream) {
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return call(__func__, [&](Machine& machine) {
     Stream& found = machine.stream(stream);
-    if (found.kind == Stream::Kind::kDefault) {
+    if (found.kind == Stream::Kind::kDefault || stream == cudaStreamPerThread) {
       fail(cudaErrorInvalidResourceHandle, "the default stream cannot be destroyed");
     }
     found.destroyed = true;
@@ -67,14 +73,19 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return call(__func__, [&](Machine& machine) {
     machine.current_device();
     auto made = std::make_unique<Event>();
     made->device = host_thread().device;
+    made->timed = (flags & cudaEventDisableTiming) == 0;
     *event = reinterpret_cast<cudaEvent_t>(made.get());
     machine.events[*event] = std::move(made);
   });
+}
+
+cudaError_t cudaEventCreate(cudaEvent_t* event) {
+  return cudaEventCreateWithFlags(event, cudaEventDefault);
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
@@ -92,8 +103,29 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
       fail(cudaErrorInvalidResourceHandle, "the event belongs to device {}, and the stream to {}",
            recorder.device, queue.device);
     }
-    machine.streams.enqueue(queue, {});
+    recorder.nanoseconds = std::make_shared<std::uint64_t>();
+    machine.streams.enqueue(queue, [&machine, nanoseconds = recorder.nanoseconds] {
+      *nanoseconds = made_up_nanoseconds(machine);
+      return true;
+    });
     recorder.recorded = {queue.end()};
+  });
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  return call(__func__, [&](Machine& machine) {
+    const Event& first = find_event(machine, start);
+    const Event& last = find_event(machine, end);
+    if (!first.timed || !last.timed || first.recorded.empty() || last.recorded.empty() ||
+        first.device != last.device) {
+      fail(cudaErrorInvalidResourceHandle,
+           "both events must have timing, be recorded, and belong to one device");
+    }
+    if (!first.recorded[0].reached() || !last.recorded[0].reached()) {
+      throw Refusal{cudaErrorNotReady};
+    }
+    const auto elapsed = static_cast<std::int64_t>(*last.nanoseconds - *first.nanoseconds);
+    *milliseconds = static_cast<float>(elapsed) / 1e6F;
   });
 }
 

@@ -60,6 +60,7 @@ bool Streams::step(Stream& stream) {
     if (entry.work && !entry.work()) return false;
     stream.queue.pop_front();
     ++stream.finished;
+    ++steps_;
   } catch (const Fault& fault) {
     on_fault_(stream.device, fault);
   }

@@ -63,11 +63,15 @@ class Streams {
   // of the others, on all devices. Returns false if no stream at all can go on.
   bool advance(const std::vector<Mark>& awaited);
 
+  // The pieces of work that all streams have finished.
+  std::uint64_t steps() const { return steps_; }
+
  private:
   bool step(Stream& stream);
 
   Chance& chance_;
   OnFault on_fault_;
+  std::uint64_t steps_ = 0;
   std::vector<std::shared_ptr<Stream>> streams_;
 };
 
