@@ -17,6 +17,13 @@ struct Fault : std::runtime_error {
   cudaError_t code;
 };
 
+// An answer that real CUDA gives a correct program too. It is not printed and does not stick.
+struct Refusal : std::exception {
+  explicit Refusal(cudaError_t error) : code(error) {}
+
+  cudaError_t code;
+};
+
 template <class... Args>
 [[noreturn]] void fail(cudaError_t code, fmt::format_string<Args...> format, Args&&... args) {
   throw Fault(code, fmt::format(format, std::forward<Args>(args)...));

@@ -12,9 +12,11 @@ struct Settings {
   std::vector<int> gpus;  // the physical number of each visible device
   std::uint64_t seed = 0;
   std::uint64_t memory = 0;
+  int capability = 0;  // 90 for 9.0
   int multiprocessors = 0;
   int shared_memory = 0;  // the most that a block can ask for
   std::uint64_t driver = 0;
+  std::uint64_t newest_ptx = 0;  // that the driver can compile: 87 for 8.7
   std::uint64_t step_limit = 0;
   std::uint64_t failing_launch = 0;    // counted from 1
   std::uint64_t fatal_collective = 0;  // counted from 1

@@ -61,7 +61,7 @@ class Locator {
       : warp_(warp),
         bases_(warp.read(instruction.in[0])),
         offset_(instruction.offset),
-        significant_(instruction.space == Space::kShared ? 0xFFFFFFFF : ~uint64_t{0}),
+        significant_(address_bits(instruction.space)),
         space_(instruction.space) {}
 
   std::byte* operator()(unsigned lane) {

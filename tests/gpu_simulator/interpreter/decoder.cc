@@ -5,6 +5,7 @@
 
 #include "gpu_simulator/base/fault.h"
 #include "gpu_simulator/interpreter/instructions.h"
+#include "gpu_simulator/interpreter/profile.h"
 #include "gpu_simulator/interpreter/registers.h"
 
 namespace gpu_simulator {
@@ -116,6 +117,8 @@ class Decoder {
       attempt(family);
     }
     if (instruction.run == nullptr) refuse(statement);
+    const std::size_t loaded = name == "ld" ? outputs.size() : 1;
+    classify(instruction, statement.opcode, name == "st" ? inputs.size() - 1 : loaded);
 
     if (name == "st" && instruction.space != Space::kLocal) instruction.flow = Flow::kStore;
     if (statement.opcode.find(".sync") != std::string_view::npos) {

@@ -39,6 +39,9 @@ enum class Flow : std::uint8_t {
 
 enum class BarrierVote : std::uint8_t { kNone, kAll, kAny, kCount };
 
+// What an instruction adds to its kernel's counts.
+enum class Cost : std::uint8_t { kNone, kLoad, kStore, kAtomic, kDouble, kDoubleDivision };
+
 struct Instruction;
 struct WarpState;
 using Handler = void (*)(const Instruction&, WarpState&, Mask);
@@ -48,6 +51,8 @@ struct Instruction {
   Flow flow = Flow::kNext;
   Space space = Space::kGeneric;
   BarrierVote vote = BarrierVote::kNone;
+  Cost cost = Cost::kNone;
+  std::uint8_t access_bytes = 0;
   bool guard_negated = false;
   Slot guard = kNoSlot;
   Slot members = kNoSlot;
@@ -69,6 +74,11 @@ inline constexpr std::array<std::string_view, 20> kSpecialNames = {
 // an index past one never lands in the next, and an address is the same in every state space.
 inline constexpr unsigned kVariableBits = 20;
 inline constexpr std::size_t kMaxVariables = 2000;
+
+// An address in shared memory is computed in 32 bits.
+inline std::uint64_t address_bits(Space space) {
+  return space == Space::kShared ? 0xFFFFFFFF : ~std::uint64_t{0};
+}
 
 // A shared array is aligned as it was declared, and no better.
 inline std::uint64_t variable_address(std::size_t index, const Variable& variable) {

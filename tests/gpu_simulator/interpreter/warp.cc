@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu_simulator/base/fault.h"
+#include "gpu_simulator/interpreter/profile.h"
 
 namespace gpu_simulator {
 
@@ -48,6 +49,7 @@ Mask Warp::missing_members(const Instruction& instruction, Mask lanes) {
 // Runs until the steps are used up, or `meeting`, where another path stands. If an instruction
 // diverts some lanes before that, it stops there and returns them.
 Mask Warp::run_straight(Path& path, std::uint32_t meeting, Turn& turn) {
+  Profile* const profile = state_.around->profile;
   for (; turn.steps != 0 && path.at != meeting; ++path.at) {
     --turn.steps;
     const Instruction& instruction = *(current_ = code_ + path.at);
@@ -63,6 +65,9 @@ Mask Warp::run_straight(Path& path, std::uint32_t meeting, Turn& turn) {
       if (instruction.flow != Flow::kWarpWide) return lanes;
       if (missing_members(instruction, lanes) != 0) return lanes;
       if (instruction.run == nullptr) continue;
+    }
+    if (profile != nullptr) [[unlikely]] {
+      profile->count(instruction, state_, lanes);
     }
     instruction.run(instruction, state_, lanes);
   }
@@ -121,6 +126,9 @@ Stop Warp::run(Turn& turn, std::uint64_t& thread_instructions) {
     state_.blamed_lane = first_lane(path.lanes);
     const Mask diverted = run_straight(path, next == paths_.end() ? ~0U : next->at, turn);
     thread_instructions += std::uint64_t{before - turn.steps} * to_bits(std::popcount(path.lanes));
+    if (Profile* const profile = state_.around->profile) {
+      profile->count_steps(before - turn.steps, path.lanes);
+    }
     if (diverted == 0) {
       add(path);
       continue;

@@ -21,6 +21,8 @@ struct Region {
   bool on_host = false;
 };
 
+class Profile;
+
 // What all blocks of a launch share.
 struct Surroundings {
   const Program& program;
@@ -28,6 +30,7 @@ struct Surroundings {
   Chance& chance;
   Counters& counters;
   int device;
+  Profile* profile;  // null unless this launch is counted
 };
 
 struct WarpState {

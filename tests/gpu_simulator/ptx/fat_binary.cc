@@ -25,7 +25,8 @@ struct Entry {
   std::uint64_t content_bytes;
   std::uint32_t compressed_bytes;
   std::uint32_t options_offset;
-  std::uint32_t code_version;
+  std::uint16_t minor_version;  // of the PTX
+  std::uint16_t major_version;
   std::int32_t architecture;
 };
 
@@ -41,26 +42,35 @@ T read(const char* at) {
 
 }  // namespace
 
-EmbeddedPtx find_ptx(const void* wrapper) {
+EmbeddedPtx find_ptx(const void* wrapper, const Settings& settings) {
   const char* at =
       reinterpret_cast<const char*>(static_cast<const __fatBinC_Wrapper_t*>(wrapper)->data);
   const auto header = read<Header>(at);
   if (header.magic != kMagic) unsupported("this format of fat binary");
   at += header.header_bytes;
   EmbeddedPtx best;
+  std::uint64_t version = 0;
+  bool has_machine_code = false;
   for (const char* const end = at + header.content_bytes; at < end;) {
     const auto entry = read<Entry>(at);
     const std::string_view content(at + entry.header_bytes, entry.content_bytes);
     at += entry.header_bytes + entry.content_bytes;
-    if (entry.kind != kPtx || entry.architecture > kArchitecture) continue;
-    if (entry.compressed_bytes != 0) unsupported("compressed PTX: use --compress-mode=none");
-    if (entry.architecture > best.architecture) {
-      best = {content.substr(0, content.find('\0')), entry.architecture};
+    if (entry.architecture > settings.capability) continue;
+    if (entry.kind != kPtx) {
+      has_machine_code |= entry.architecture / 10 == settings.capability / 10;
+    } else if (entry.compressed_bytes != 0) {
+      unsupported("compressed PTX: use --compress-mode=none");
+    } else if (entry.architecture > best.architecture) {
+      best = {content, entry.architecture};
+      version = 10U * entry.major_version + entry.minor_version;
     }
   }
   if (best.text.empty()) {
-    fail(cudaErrorNoKernelImageForDevice, "there is no PTX for architecture {} or an older one",
-         kArchitecture);
+    if (has_machine_code) unsupported("machine code without PTX that is as old");
+    throw Refusal{cudaErrorNoKernelImageForDevice};
+  }
+  if (!has_machine_code && version > settings.newest_ptx) {
+    throw Refusal{cudaErrorUnsupportedPtxVersion};
   }
   return best;
 }

@@ -1,10 +1,10 @@
 // The runtime's calls on devices and versions.
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
-#include <cstring>
+#include <string_view>
 
-#include "gpu_simulator/ptx/fat_binary.h"
 #include "gpu_simulator/runtime/machine.h"
 
 using namespace gpu_simulator;
@@ -22,8 +22,8 @@ std::size_t checked_index(const Machine& machine, int device) {
 
 int attribute_value(const Settings& settings, cudaDeviceAttr attribute) {
   switch (attribute) {
-    case cudaDevAttrComputeCapabilityMajor: return kArchitecture / 10;
-    case cudaDevAttrComputeCapabilityMinor: return kArchitecture % 10;
+    case cudaDevAttrComputeCapabilityMajor: return settings.capability / 10;
+    case cudaDevAttrComputeCapabilityMinor: return settings.capability % 10;
     case cudaDevAttrMultiProcessorCount: return settings.multiprocessors;
     case cudaDevAttrWarpSize: return kWarpSize;
     case cudaDevAttrMaxThreadsPerBlock: return kMaxThreads;
@@ -46,7 +46,42 @@ int attribute_value(const Settings& settings, cudaDeviceAttr attribute) {
   }
 }
 
+// A device's primary context is its only one, and is named by the device's address.
+CUresult get_current_context(CUcontext* context) {
+  with_machine([&](Machine& machine) {
+    *context = nullptr;
+    if (!host_thread().has_context) return;
+    *context = reinterpret_cast<CUcontext>(machine.devices.data() + host_thread().device);
+  });
+  return CUDA_SUCCESS;
+}
+
+CUresult set_current_context(CUcontext context) {
+  with_machine([&](Machine& machine) {
+    const auto* const device = reinterpret_cast<const Device*>(context);
+    host_thread().has_context = device != nullptr;
+    host_thread().device =
+        device == nullptr ? 0 : static_cast<int>(device - machine.devices.data());
+  });
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function,
+                                             unsigned /*version*/, unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* result) {
+  return call(__func__, [&, name = std::string_view(symbol)](Machine&) {
+    if (name == "cuCtxGetCurrent") {
+      *function = reinterpret_cast<void*>(get_current_context);
+    } else if (name == "cuCtxSetCurrent") {
+      *function = reinterpret_cast<void*>(set_current_context);
+    } else {
+      unsupported("the driver's function {}", name);
+    }
+    if (result != nullptr) *result = cudaDriverEntryPointSuccess;
+  });
+}
 
 cudaError_t cudaDriverGetVersion(int* version) {
   with_machine([&](Machine& machine) { *version = static_cast<int>(machine.settings.driver); });
@@ -73,6 +108,8 @@ cudaError_t cudaSetDevice(int device) {
   return call(__func__, [&](Machine& machine) {
     checked_index(machine, device);
     host_thread().device = device;
+    host_thread().has_context = true;
+    machine.counters.open_devices |= std::uint64_t{1} << device;
   });
 }
 
@@ -94,8 +131,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
                    .maxThreadsPerBlock = kMaxThreads,
                    .maxThreadsDim = {kMaxBlock.x, kMaxBlock.y, kMaxBlock.z},
                    .maxGridSize = {kMaxGrid.x, kMaxGrid.y, kMaxGrid.z},
-                   .major = kArchitecture / 10,
-                   .minor = kArchitecture % 10,
+                   .major = machine.settings.capability / 10,
+                   .minor = machine.settings.capability % 10,
                    .multiProcessorCount = machine.settings.multiprocessors};
     properties->uuid.bytes[15] = static_cast<char>(physical);
     properties->pciBusID = physical;

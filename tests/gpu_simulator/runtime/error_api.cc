@@ -36,6 +36,8 @@ constexpr auto kDescriptions = std::to_array<Description>({
     {cudaErrorInvalidDevice, "cudaErrorInvalidDevice", "invalid device ordinal"},
     {cudaErrorNoKernelImageForDevice, "cudaErrorNoKernelImageForDevice",
      "no kernel image is available for execution on the device"},
+    {cudaErrorUnsupportedPtxVersion, "cudaErrorUnsupportedPtxVersion",
+     "the provided PTX was compiled with an unsupported toolchain."},
     {cudaErrorOperatingSystem, "cudaErrorOperatingSystem",
      "OS call failed or operation not supported on this OS"},
     {cudaErrorInvalidResourceHandle, "cudaErrorInvalidResourceHandle", "invalid resource handle"},
@@ -69,7 +71,7 @@ const char* cudaGetErrorName(cudaError_t error) { return describe(error).name; }
 const char* cudaGetErrorString(cudaError_t error) { return describe(error).text; }
 
 cudaError_t cudaPeekAtLastError() {
-  call(__func__, [](Machine& machine) { machine.current_device(); });
+  call(__func__, [](Machine& machine) { machine.device(host_thread().device); });
   return host_thread().last_error;
 }
 

@@ -28,16 +28,17 @@ Registry& registry() {
 
 }  // namespace
 
-const Module& Image::module() {
-  if (!module_) module_.emplace(find_ptx(wrapper_).text);
-  return *module_;
+int Kernel::architecture(const Settings& settings) const {
+  return find_ptx(image_->wrapper, settings).architecture;
 }
 
-int Image::architecture() const { return find_ptx(wrapper_).architecture; }
-
-const Program& Kernel::program() try {
-  if (!program_) program_ = decode(image_->module(), symbol_);
-  return *program_;
+const Program& Kernel::program(const Settings& settings) try {
+  const auto [text, architecture] = find_ptx(image_->wrapper, settings);
+  if (!programs_.contains(architecture)) {
+    const Module& module = image_->modules.try_emplace(architecture, text).first->second;
+    programs_.emplace(architecture, decode(module, symbol_));
+  }
+  return programs_.at(architecture);
 } catch (const Fault& fault) {
   fail(fault.code, "{}\n  in kernel {}", fault.what(), name());
 }
@@ -46,6 +47,21 @@ std::string Kernel::name() const {
   const std::unique_ptr<char, decltype(&std::free)> plain(
       abi::__cxa_demangle(symbol_, nullptr, nullptr, nullptr), std::free);
   return plain ? plain.get() : symbol_;
+}
+
+std::string Kernel::short_name() const {
+  const std::string full = name();
+  std::size_t begin = 0;
+  std::size_t end = full.size();
+  int depth = 0;
+  for (std::size_t at = 0; at < full.size(); ++at) {
+    const char c = full[at];
+    if (depth == 0 && (c == ' ' || c == ':')) begin = at + 1;
+    if (depth == 0 && c == '(') end = at;  // the last are the parameters
+    if (c == '(' || c == '<') ++depth;
+    if (c == ')' || c == '>') --depth;
+  }
+  return full.substr(begin, end - begin);
 }
 
 Kernel& find_kernel(const void* function) {
@@ -62,7 +78,7 @@ extern "C" {
 
 void** __cudaRegisterFatBinary(void* wrapper) {
   const std::scoped_lock lock(registry().mutex);
-  return reinterpret_cast<void**>(&registry().images.emplace_back(wrapper));
+  return reinterpret_cast<void**>(&registry().images.emplace_back(Image{wrapper}));
 }
 
 void __cudaRegisterFunction(void** image, const char* function, char* /*device_function*/,

@@ -4,37 +4,34 @@
 
 #include <cstddef>
 #include <map>
-#include <optional>
 #include <string>
 
+#include "gpu_simulator/base/settings.h"
 #include "gpu_simulator/interpreter/program.h"
 
 namespace gpu_simulator {
 
-class Image {
- public:
-  explicit Image(const void* wrapper) : wrapper_(wrapper) {}
-
-  const Module& module();
-  int architecture() const;
-
- private:
-  const void* wrapper_;
-  std::optional<Module> module_;
+// One file's device code.
+struct Image {
+  const void* wrapper = nullptr;
+  std::map<int, Module> modules;  // by the architecture of their PTX
 };
 
 class Kernel {
  public:
   Kernel(Image& image, const char* symbol) : image_(&image), symbol_(symbol) {}
 
-  const Program& program();
-  int architecture() const { return image_->architecture(); }
+  // These are of the PTX that the simulated device runs.
+  const Program& program(const Settings& settings);
+  int architecture(const Settings& settings) const;
+
   std::string name() const;
+  std::string short_name() const;  // without its return type, namespaces and parameters
 
  private:
   Image* image_;
   const char* symbol_;
-  std::optional<Program> program_;
+  std::map<int, Program> programs_;  // by the architecture of their PTX
 };
 
 // By the address of the host function that stands for it.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "gpu_simulator/ptx/fat_binary.h"
+#include "gpu_simulator/interpreter/profile.h"
 #include "gpu_simulator/runtime/machine.h"
 
 using namespace gpu_simulator;
@@ -24,7 +24,7 @@ std::size_t dynamic_shared_limit(Machine& machine, Kernel& kernel) {
   const auto& limits = machine.current_device().dynamic_shared_limits;
   const auto raised = limits.find(&kernel);
   if (raised != limits.end()) return raised->second;
-  return kDefaultShared - kernel.program().bytes_in(Space::kShared);
+  return kDefaultShared - kernel.program(machine.settings).bytes_in(Space::kShared);
 }
 
 bool within(dim3 size, dim3 limit) {
@@ -43,10 +43,10 @@ void check_limits(Machine& machine, Kernel& kernel, const Launch& launch, const 
     fail(cudaErrorInvalidConfiguration, "a grid cannot be {} x {} x {}\n  in kernel {}", grid.x,
          grid.y, grid.z, kernel.name());
   }
-  if (!within(block, kMaxBlock) || volume(block) > kernel.program().max_threads) {
+  if (!within(block, kMaxBlock) || volume(block) > kernel.program(machine.settings).max_threads) {
     fail(cudaErrorInvalidConfiguration,
          "a block of at most {} threads cannot be {} x {} x {}\n  in kernel {}",
-         kernel.program().max_threads, block.x, block.y, block.z, kernel.name());
+         kernel.program(machine.settings).max_threads, block.x, block.y, block.z, kernel.name());
   }
   if (launch.dynamic_shared > dynamic_shared_limit(machine, kernel)) {
     fail(cudaErrorInvalidValue,
@@ -58,11 +58,15 @@ void check_limits(Machine& machine, Kernel& kernel, const Launch& launch, const 
 void enqueue(Machine& machine, Kernel& kernel, Launch launch, Stream& stream) {
   const bool doomed = ++machine.counters.launches == machine.settings.failing_launch;
   machine.streams.enqueue(
-      stream, [&machine, &kernel, launch = std::move(launch), device = stream.device, doomed] {
+      stream, [&machine, &kernel, launch = std::move(launch), device = stream.device, doomed,
+               counted = machine.counts_kernels] {
+        std::optional<Profile> profile;
+        if (counted) profile.emplace(machine.kernel_counts[kernel.short_name()]);
         try {
           if (doomed) fail(cudaErrorLaunchFailure, "TREERING_SIMULATED_FAIL_LAUNCH chose this one");
-          machine.scheduler.run(
-              {kernel.program(), machine.memory, machine.chance, machine.counters, device}, launch);
+          machine.scheduler.run({kernel.program(machine.settings), machine.memory, machine.chance,
+                                 machine.counters, device, profile ? &*profile : nullptr},
+                                launch);
         } catch (const Fault& fault) {
           fail(fault.code, "{}\n  in kernel {}", fault.what(), kernel.name());
         }
@@ -77,7 +81,7 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
   return call(__func__, [&](Machine& machine) {
     Stream& queue = machine.stream(stream);
     Kernel& kernel = find_kernel(function);
-    const Program& program = kernel.program();
+    const Program& program = kernel.program(machine.settings);
     Launch launch{grid, block, shared, {}, machine.settings.step_limit};
     check_limits(machine, kernel, launch, queue);
     for (std::size_t i = 0; i < program.parameters; ++i) {
@@ -97,13 +101,13 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* /*config*/, const void
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
   return call(__func__, [&](Machine& machine) {
     Kernel& kernel = find_kernel(function);
-    const Program& program = kernel.program();
+    const Program& program = kernel.program(machine.settings);
     *attributes = {};
     attributes->sharedSizeBytes = program.bytes_in(Space::kShared);
     attributes->localSizeBytes = program.bytes_in(Space::kLocal);
     attributes->maxThreadsPerBlock = static_cast<int>(program.max_threads);
-    attributes->ptxVersion = kernel.architecture();
-    attributes->binaryVersion = kArchitecture;
+    attributes->ptxVersion = kernel.architecture(machine.settings);
+    attributes->binaryVersion = machine.settings.capability;
     attributes->maxDynamicSharedSizeBytes = static_cast<int>(dynamic_shared_limit(machine, kernel));
   });
 }
@@ -116,7 +120,7 @@ cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribu
     }
     Kernel& kernel = find_kernel(function);
     const std::size_t room = static_cast<std::size_t>(machine.settings.shared_memory) -
-                             kernel.program().bytes_in(Space::kShared);
+                             kernel.program(machine.settings).bytes_in(Space::kShared);
     const auto wanted = static_cast<std::size_t>(value);
     if (wanted > room) {
       fail(cudaErrorInvalidValue,
@@ -133,7 +137,7 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks,
                                                                    unsigned /*flags*/) {
   return call(__func__, [&](Machine& machine) {
     Kernel& kernel = find_kernel(function);
-    const bool fits = std::cmp_less_equal(threads, kernel.program().max_threads) &&
+    const bool fits = std::cmp_less_equal(threads, kernel.program(machine.settings).max_threads) &&
                       shared <= dynamic_shared_limit(machine, kernel);
     *blocks = fits ? 1 : 0;
   });

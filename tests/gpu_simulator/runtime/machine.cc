@@ -45,6 +45,12 @@ Device& Machine::device(int index) {
   return found;
 }
 
+Device& Machine::current_device() {
+  host_thread().has_context = true;
+  counters.open_devices |= std::uint64_t{1} << host_thread().device;
+  return device(host_thread().device);
+}
+
 Stream& Machine::stream(cudaStream_t handle) {
   if (handle == nullptr || handle == cudaStreamLegacy) return *current_device().default_stream;
   if (handle == cudaStreamPerThread) {

@@ -5,7 +5,6 @@
 #include <driver_types.h>
 #include <unistd.h>
 
-#include <exception>
 #include <functional>
 #include <list>
 #include <map>
@@ -27,13 +26,6 @@ inline constexpr int kMaxThreads = 1024;
 inline constexpr int kDefaultShared = 48 << 10;
 inline constexpr dim3 kMaxBlock = {1024, 1024, 64};
 inline constexpr dim3 kMaxGrid = {0x7FFFFFFF, 65535, 65535};
-
-// An answer that real CUDA gives a correct program too. It is not printed and does not stick.
-struct Refusal : std::exception {
-  explicit Refusal(cudaError_t error) : code(error) {}
-
-  cudaError_t code;
-};
 
 // A stream-ordered memory pool. It only keeps accounts: freed addresses are not used again.
 struct Pool {
@@ -65,6 +57,7 @@ struct Event {
 // The calling thread's own state.
 struct HostThread {
   int device = 0;
+  bool has_context = false;  // until then, device 0 counts as current
   cudaError_t last_error = cudaSuccess;
 };
 
@@ -76,7 +69,7 @@ class Machine {
 
   // These refuse with the device's sticky error, if it has one.
   Device& device(int index);
-  Device& current_device() { return device(host_thread().device); }
+  Device& current_device();  // which it opens, as the first call that needs a context does
   Stream& stream(cudaStream_t handle);
 
   // Prints the fault, and makes it stick to the device.
@@ -95,6 +88,8 @@ class Machine {
   Streams streams;
   Scheduler scheduler{settings.multiprocessors};
   Counters counters;
+  bool counts_kernels = false;
+  std::map<std::string, KernelCounts> kernel_counts;
   std::vector<Device> devices;
   std::map<const void*, std::unique_ptr<Event>> events;
 

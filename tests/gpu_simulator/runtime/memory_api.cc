@@ -97,6 +97,7 @@ cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
 
 cudaError_t cudaMalloc(void** pointer, std::size_t size) {
   return call(__func__, [&](Machine& machine) {
+    machine.current_device();
     *pointer = size == 0 ? nullptr : allocate(machine, host_thread().device, size).pointer();
   });
 }

@@ -13,7 +13,7 @@ endforeach()
 # These test the simulator itself.
 add_executable(treering-simulator-tests
   controls_test.cu host_bugs_test.cc kernel_bugs_test.cu nccl_processes_test.cc nccl_rules_test.cc
-  runtime_test.cu support.cc)
+  kernel_counts_test.cu runtime_test.cu support.cc)
 target_link_libraries(treering-simulator-tests
   PRIVATE gpu_simulator simulated_nccl GTest::gtest_main ${CMAKE_DL_LIBS})
 target_compile_options(treering-simulator-tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)

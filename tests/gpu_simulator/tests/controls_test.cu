@@ -80,6 +80,46 @@ TEST_F(Variables, MissingOrOldDriver) {
   }
 }
 
+TEST_F(Variables, TheSizeOfADevice) {
+  restart_with("TREERING_SIMULATED_MULTIPROCESSORS", "40");
+  restart_with("TREERING_SIMULATED_SHARED_MEMORY", "65536");
+  int multiprocessors = 0;
+  check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
+  EXPECT_EQ(multiprocessors, 40);
+  const auto ask_for = [](int bytes) {
+    cudaFuncSetAttribute(reinterpret_cast<const void*>(increment),
+                         cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
+  };
+  EXPECT_TRUE(faults([&] { ask_for(65536); }, cudaSuccess, {}));
+  EXPECT_TRUE(faults([&] { ask_for(65537); }, cudaErrorInvalidValue, {"over the 65536"}));
+}
+
+// This file has machine code and PTX for 9.0.
+TEST_F(Variables, ADeviceNeedsMachineCodeOrPtxThatItsDriverKnows) {
+  const auto launch_on = [](const char* capability) {
+    restart_with("TREERING_SIMULATED_CAPABILITY", capability);
+    increment<<<1, 1>>>(pinned_int(0));
+    return cudaGetLastError();
+  };
+  EXPECT_EQ(launch_on("89"), cudaErrorNoKernelImageForDevice);
+  EXPECT_EQ(launch_on("120"), cudaSuccess);
+  restart_with("TREERING_SIMULATED_NEWEST_PTX", "88");
+  EXPECT_EQ(launch_on("120"), cudaErrorUnsupportedPtxVersion);
+  EXPECT_EQ(launch_on("90"), cudaSuccess);
+  restart_with("TREERING_SIMULATED_NEWEST_PTX", "99");
+  EXPECT_EQ(launch_on("120"), cudaSuccess);
+}
+
+TEST_F(Counting, OpenDevices) {
+  int device = -1;
+  check(cudaGetDevice(&device));
+  check(cudaGetLastError());
+  EXPECT_EQ(counters().open_devices, 0U);
+  pinned_int(0);
+  check(cudaSetDevice(2));
+  EXPECT_EQ(counters().open_devices, 0b101U);
+}
+
 TEST_F(Variables, StepLimitEndsAKernelThatNeverDoes) {
   restart_with("TREERING_SIMULATED_STEP_LIMIT", "10000");
   EXPECT_TRUE(faults([] { wait_for<<<1, 1>>>(pinned_int(1)); }, cudaSuccess, {}));
