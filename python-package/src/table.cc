@@ -42,6 +42,15 @@ void bind_array(nb::class_<Table>& table, const char* name, std::vector<T> Table
       nb::rv_policy::move);
 }
 
+void bind_values(nb::class_<Table>& table, const char* name, SharedValues Table::* member) {
+  table.def_prop_rw(
+      name, [member](const Table& self) { return to_array((self.*member).get()); },
+      [member](Table& self, const Flat<float>& values) {
+        self.*member = std::vector(values.data(), values.data() + values.size());
+      },
+      nb::rv_policy::move);
+}
+
 void set_features(Table& table, std::size_t features) {
   if (features > kMaxFeatures)
     refuse("the data has more than {}", count_of(kMaxFeatures, "feature"));
@@ -208,16 +217,11 @@ void bind_table(nb::module_& module) {
       .def("checksum", &checksum_of_values, nb::call_guard<WithoutGil>())
       .def("count_values", &count_values)
       .def("entries", &entries);
-  table.def_prop_rw(
-      "labels", [](const Table& self) { return to_array(self.labels.get()); },
-      [](Table& self, const Flat<float>& values) {
-        self.labels = std::vector(values.data(), values.data() + values.size());
-      },
-      nb::rv_policy::move);
+  bind_values(table, "labels", &Table::labels);
   bind_array(table, "lower_bounds", &Table::lower_bounds);
   bind_array(table, "upper_bounds", &Table::upper_bounds);
-  bind_array(table, "weights", &Table::weights);
-  bind_array(table, "base_margins", &Table::base_margins);
+  bind_values(table, "weights", &Table::weights);
+  bind_values(table, "base_margins", &Table::base_margins);
   bind_array(table, "query_starts", &Table::query_starts);
 }
 

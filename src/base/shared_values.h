@@ -1,45 +1,54 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <memory>
 #include <utility>
 #include <vector>
 
 namespace treering {
 
-// A vector whose copies share their memory until one of them is edited.
-template <class T>
+class DeviceValues;
+
+// A vector of floats whose copies share their memory until one of them is edited.
+//
+// The values may be in a GPU's memory instead. They are then copied to the host once, when they are
+// first read there. `size`, `empty` and `on_device` never copy them.
 class SharedValues {
  public:
   SharedValues() = default;
   // NOLINTNEXTLINE(misc-explicit-constructor): it stands in for the vector
-  SharedValues(std::vector<T> values)
-      : values_(std::make_shared<std::vector<T>>(std::move(values))) {}
+  SharedValues(std::vector<float> values)
+      : values_(std::make_shared<std::vector<float>>(std::move(values))) {}
+  SharedValues(std::initializer_list<float> values) : SharedValues(std::vector(values)) {}
+  explicit SharedValues(std::shared_ptr<const DeviceValues> values) : device_(std::move(values)) {}
 
-  const std::vector<T>& get() const {
-    static const std::vector<T> kNone;
-    return values_ ? *values_ : kNone;
-  }
+  // Null unless the values are in a GPU's memory. See base/device_values.h.
+  const DeviceValues* on_device() const { return device_.get(); }
 
-  // Valid until this is next copied.
-  std::vector<T>& edit() {
-    if (values_.use_count() != 1) values_ = std::make_shared<std::vector<T>>(get());
-    return *values_;
-  }
+  const std::vector<float>& get() const { return values_ ? *values_ : from_device(); }
+
+  // The values are on the host from here on. The result is valid until this is next copied.
+  std::vector<float>& edit();
 
   void resize(std::size_t count) {
     if (count != size()) edit().resize(count);
   }
 
-  std::size_t size() const { return get().size(); }
-  bool empty() const { return get().empty(); }
-  const T* data() const { return get().data(); }
-  const T* begin() const { return data(); }
-  const T* end() const { return data() + size(); }
-  const T& operator[](std::size_t index) const { return get()[index]; }
+  std::size_t size() const { return values_ ? values_->size() : device_ ? size_on_device() : 0; }
+  bool empty() const { return size() == 0; }
+  const float* data() const { return get().data(); }
+  const float* begin() const { return data(); }
+  const float* end() const { return data() + size(); }
+  const float& operator[](std::size_t index) const { return get()[index]; }
 
  private:
-  std::shared_ptr<std::vector<T>> values_;
+  const std::vector<float>& from_device() const;
+  std::size_t size_on_device() const;
+
+  // At most one of the two is set.
+  std::shared_ptr<std::vector<float>> values_;
+  std::shared_ptr<const DeviceValues> device_;
 };
 
 }  // namespace treering

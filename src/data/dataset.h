@@ -29,9 +29,9 @@ class Dataset {
   std::string name;
   std::size_t targets = 1;  // the same on every worker
   // Target by target. For an interval, the lower and then the upper bounds.
-  SharedValues<float> labels;
-  std::vector<float> weights;       // for each row; empty if all are 1
-  std::vector<float> base_margins;  // output by output; if not empty, they replace the base score
+  SharedValues labels;
+  SharedValues weights;       // for each row; empty if all are 1
+  SharedValues base_margins;  // output by output; if not empty, they replace the base score
   std::vector<std::uint32_t> query_starts;  // and where the last one ends; empty without queries
 
   void add(Piece piece) {

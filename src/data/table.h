@@ -31,11 +31,11 @@ class Table {
  public:
   Schema schema;
   std::size_t targets = 1;
-  SharedValues<float> labels;  // target by target
+  SharedValues labels;  // target by target
   std::vector<float> lower_bounds;
   std::vector<float> upper_bounds;
-  std::vector<float> weights;               // for each row, or for each query
-  std::vector<float> base_margins;          // output by output
+  SharedValues weights;                     // for each row, or for each query
+  SharedValues base_margins;                // output by output
   std::vector<std::uint32_t> query_starts;  // and where the last one ends
   std::vector<std::string> outer_queries;   // the ids of the first and the last, if they have any
   // The width is only that of the highest feature that occurs, as in libsvm. A model ignores the

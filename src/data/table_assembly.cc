@@ -81,12 +81,11 @@ void renumber_classes(std::vector<float>& labels, const std::vector<std::string>
   }
 }
 
-SharedValues<float> checked_labels(const Table& table, const Schema& schema,
-                                   const LabelRule& rule) {
+SharedValues checked_labels(const Table& table, const Schema& schema, const LabelRule& rule) {
   if (rule.interval && !(table.lower_bounds.empty() && table.upper_bounds.empty())) {
     return interval_labels(table, rule);
   }
-  SharedValues<float> labels = table.labels;
+  SharedValues labels = table.labels;
   if (labels.empty()) {
     if (rule.optional) return labels;
     refuse("there are no labels; set {}",
@@ -123,7 +122,7 @@ std::vector<std::uint32_t> checked_queries(const Table& table) {
 }
 
 std::vector<float> checked_weights(const Table& table, const LabelRule& rule) {
-  const std::vector<float>& weights = table.weights;
+  const std::vector<float>& weights = table.weights.get();
   const std::vector<std::uint32_t>& starts = table.query_starts;
   if (weights.empty()) return {};
   const auto wrong = std::ranges::find_if(
@@ -183,8 +182,8 @@ Dataset checked_set(const Table& table, const Schema& schema, const LabelRule& r
   data.query_starts = checked_queries(table);
   data.weights = checked_weights(table, rule);
   check_labels(data.base_margins, data.rows(), LabelRule{}, "base margin");
-  drop_signs_of_zeros(data.weights);
-  drop_signs_of_zeros(data.base_margins);
+  drop_signs_of_zeros(data.weights.edit());
+  drop_signs_of_zeros(data.base_margins.edit());
   check_values(data, schema, binned, pool);
   return data;
 }

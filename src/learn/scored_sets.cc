@@ -7,7 +7,7 @@ namespace treering {
 
 void add_model(const Model& model, std::size_t features, Dataset& data, ThreadPool& pool) {
   constexpr std::size_t kRowsPerTask = 1024;
-  std::vector<float>& values = data.base_margins;
+  std::vector<float>& values = data.base_margins.edit();
   if (values.empty()) {
     for (const float score : model.base_score)
       values.insert(values.end(), data.rows(), base_margin(model.objective, score));

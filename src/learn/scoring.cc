@@ -41,7 +41,7 @@ Dataset gather(const Scoring& scoring, Group& group, std::size_t set,
         quote(own.name));
   std::vector<Share> shares =
       group.allgather_values(Share{stretches_of(own), std::exchange(predictions, {}),
-                                   own.labels.get(), own.weights, own.query_starts});
+                                   own.labels.get(), own.weights.get(), own.query_starts});
   const Order order = order_rows(take_each(shares, &Share::places));
   Dataset all;
   for (const Holding& holding : order) all.add({all.rows(), {.count = holding.range.size()}});

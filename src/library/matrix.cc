@@ -79,7 +79,7 @@ Matrix& Matrix::set_label_bounds(std::span<const float> lower, std::span<const f
 }
 
 Matrix& Matrix::set_weights(std::span<const float> weights) {
-  edit().weights.assign(weights.begin(), weights.end());
+  edit().weights = std::vector(weights.begin(), weights.end());
   return *this;
 }
 

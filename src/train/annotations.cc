@@ -15,8 +15,8 @@ Values join_weights(Group& group, const Table& own, const Order& rows, const Ord
       own.rows() == 0 || own.query_starts.empty() ? 0 : own.query_starts.size() - 1;
   const bool by_row = !own.weights.empty() && own.weights.size() != count;
   if (group.allreduce_value(by_row ? 1 : 0, max_of<int>()) == 0)
-    return join_values(queries, group.allgather_values(own.weights), 1);
-  Values spread = by_row ? own.weights : Values{};
+    return join_values(queries, group.allgather_values(own.weights.get()), 1);
+  Values spread = by_row ? own.weights.get() : Values{};
   for (std::size_t query = 0; !by_row && query < own.weights.size(); ++query)
     spread.resize(own.query_starts[query + 1], own.weights[query]);
   return join_values(rows, group.allgather_values(spread), 1);
@@ -32,9 +32,10 @@ Table gather_annotations(Group& group, const Table& own) {
   for (const Holding& holding : rows) all.add({.count = holding.range.size()}, nullptr);
   all.query_starts = join_queries(rows, starts);
   all.labels = join_values(rows, group.allgather_values(own.labels.get()), 0);
-  for (const auto member : {&Table::lower_bounds, &Table::upper_bounds, &Table::base_margins}) {
+  for (const auto member : {&Table::lower_bounds, &Table::upper_bounds}) {
     all.*member = join_values(rows, group.allgather_values(own.*member), 0);
   }
+  all.base_margins = join_values(rows, group.allgather_values(own.base_margins.get()), 0);
   all.targets = std::max<std::size_t>(all.labels.size() / std::max<std::size_t>(all.rows(), 1), 1);
   all.weights = join_weights(group, own, rows, order_queries(rows, starts));
   return all;

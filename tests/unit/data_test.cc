@@ -28,7 +28,7 @@ BinLayout layout_of(const std::vector<float>& values, const std::vector<float>& 
     Dataset data;
     for (std::size_t i = group.rank(); i < values.size(); i += workers) {
       own.push_back(values[i]);
-      if (!weights.empty()) data.weights.push_back(weights[i]);
+      if (!weights.empty()) data.weights.edit().push_back(weights[i]);
     }
     data.add({0, {own.size(), own.data(), 1}});
     ThreadPool pool(2);

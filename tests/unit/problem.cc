@@ -172,7 +172,7 @@ TrainingData Problem::share(Range range) const {
       data.labels.edit().push_back(labels[target * rows() + row]);
   }
   for (std::size_t row = range.begin; !weights.empty() && row < range.end; ++row)
-    data.weights.push_back(weights[row]);
+    data.weights.edit().push_back(weights[row]);
   bool sparse = false;
   for (std::size_t first = range.begin; first < range.end; first += kPieceRows, sparse = !sparse) {
     const Rows dense{std::min(kPieceRows, range.end - first), &values[first * schema.features],

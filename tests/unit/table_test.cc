@@ -167,7 +167,7 @@ TEST(Tables, GiveEmptyWorkersTheTargetsAndQueriesOfTheOthers) {
     const Dataset set = prepare(group, empty ? Table{} : table, {.several = true}).sets[0];
     EXPECT_EQ(set.targets, 2U);
     EXPECT_EQ(set.query_starts, (empty ? std::vector{0U} : std::vector{0U, 2U, 3U}));
-    EXPECT_EQ(set.weights, (empty ? Floats{} : Floats{5, 5, 7}));
+    EXPECT_EQ(set.weights.get(), (empty ? Floats{} : Floats{5, 5, 7}));
   });
 }
 

@@ -304,7 +304,7 @@ TEST(Auc, IsTheShareOfPairsInOrderOverAllWorkers) {
     predictions.push_back(static_cast<float>(random() % 50) - 20);
     all.labels.edit().push_back(static_cast<float>(random() % 60) < predictions.back() + 20 ? 1
                                                                                             : 0);
-    all.weights.push_back(static_cast<float>(random() % 4) / 2);
+    all.weights.edit().push_back(static_cast<float>(random() % 4) / 2);
   }
   double right = 0;
   double pairs = 0;
@@ -323,7 +323,7 @@ TEST(Auc, IsTheShareOfPairsInOrderOverAllWorkers) {
     };
     Dataset data;
     data.labels = own(all.labels.get());
-    data.weights = own(all.weights);
+    data.weights = own(all.weights.get());
     EXPECT_DOUBLE_EQ(global_auc(group, rank_rows(own(predictions), data.labels, data,
                                                  fixed_point_scale(1.5F, 2000))),
                      right / pairs);
