@@ -21,29 +21,12 @@ std::vector<float> spreads(const GradientRequest& request, Device& device, Group
   return found;
 }
 
-double scale_of_queries(const GradientRequest& request, Group& group) {
-  const Dataset& data = request.data;
-  std::array<ExactSum, 2> sums;
-  for (std::size_t query = 0; query < query_count(data); ++query) {
-    if (rows_of_query(data, query).size() == 0) continue;
-    sums[0].add(1);
-    sums[1].add(data.weight(data.query_starts[query]));
-  }
-  for (ExactSum& sum : sums) sum.carry();
-  group.allreduce(sums, sum_of<ExactSum>());
-  if (sums[0].value() == 0) {
-    refuse("{} needs queries\n  next: give --group, or qid: in libsvm; in a program, group or qid",
-           name_of(request.params.objective));
-  }
-  return sums[0].value() / sums[1].value();
-}
-
 std::vector<GradientPair> on_host(const GradientRequest& request, Device& device, Group& group) {
   const std::vector<float> margins = device.scored_sets().predictions(0, Link::kIdentity);
   if (!request.params.custom_objective) {
-    return ranking_gradients(
-        request.params, request.data, margins, scale_of_queries(request, group),
-        random_key(request.params.seed, request.round, Purpose::kPairs), request.pool);
+    const GradientInputs inputs = gradient_inputs(request, device, group);
+    return ranking_gradients(request.params, request.data, margins, inputs.query_scale,
+                             inputs.pairs, request.pool);
   }
   const std::size_t rows = request.data.rows();
   std::vector<GradientPair> gradients(margins.size());
@@ -55,10 +38,32 @@ std::vector<GradientPair> on_host(const GradientRequest& request, Device& device
 
 }  // namespace
 
+double scale_of_queries(const Params& params, const Dataset& data, Group& group) {
+  if (!is_ranking(params.objective)) return 1;
+  std::array<ExactSum, 2> sums;
+  for (std::size_t query = 0; query < query_count(data); ++query) {
+    if (rows_of_query(data, query).size() == 0) continue;
+    sums[0].add(1);
+    sums[1].add(data.weight(data.query_starts[query]));
+  }
+  for (ExactSum& sum : sums) sum.carry();
+  group.allreduce(sums, sum_of<ExactSum>());
+  return sums[0].value() == 0 ? 0 : sums[0].value() / sums[1].value();
+}
+
+GradientInputs gradient_inputs(const GradientRequest& request, Device& device, Group& group) {
+  if (request.query_scale == 0) {
+    refuse("{} needs queries\n  next: give --group, or qid: in libsvm; in a program, group or qid",
+           name_of(request.params.objective));
+  }
+  return {spreads(request, device, group), request.query_scale,
+          random_key(request.params.seed, request.round, Purpose::kPairs)};
+}
+
 std::vector<GradientPair> start_round(const GradientRequest& request, Device& device,
                                       Group& group) {
   if (!request.params.custom_objective && !is_ranking(request.params.objective)) {
-    return device.compute_gradients({spreads(request, device, group)}, group);
+    return device.compute_gradients(gradient_inputs(request, device, group), group);
   }
   const std::vector<GradientPair> gradients = on_host(request, device, group);
   device.take_gradients(gradients);

@@ -19,8 +19,16 @@ struct GradientRequest {
   const SetTotals& totals;
   std::size_t outputs;
   std::size_t round;
+  double query_scale;  // from `scale_of_queries`
   ThreadPool& pool;
 };
+
+// Collective. For a ranking objective, the factor that makes the weights of all workers' queries 1
+// on average, or 0 if there are no queries. It is the same in every round.
+double scale_of_queries(const Params& params, const Dataset& data, Group& group);
+
+// Collective. What the device needs for a round of a built-in objective.
+GradientInputs gradient_inputs(const GradientRequest& request, Device& device, Group& group);
 
 // Collective. Gives the device a round's gradients: its own, or the host's for ranking and custom
 // objectives. Returns as `Device::compute_gradients` does.

@@ -110,6 +110,7 @@ void Trainer::synchronise(Group& group) {
       group.allreduce_value<std::uint64_t>(data_.sets[0].rows(), sum_of<std::uint64_t>());
   if (rows != training_rows())
     fail("the workers hold {} of the job's {} rows", rows, training_rows());
+  query_scale_ = scale_of_queries(params_, data_.sets[0], group);
   if (!device_) make_device();
   if (!done()) rebuild_margins();
   group.barrier();
@@ -196,7 +197,7 @@ void Trainer::boost(Group& group) {
   const StandardFloatMode mode;
   const std::vector<GradientPair> largest =
       start_round({params_, schedule_.objective, data_.sets[0], plan().totals[0],
-                   plan().base_score.size(), first_round() + records_.size(), pool_},
+                   plan().base_score.size(), first_round() + records_.size(), query_scale_, pool_},
                   *device_, group);
   RoundRecord record;
   try {

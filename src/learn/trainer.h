@@ -121,6 +121,7 @@ class Trainer {
   std::optional<Plan> plan_;
   std::optional<Constraints> constraints_;
   std::unique_ptr<Device> device_;
+  double query_scale_ = 1;
   std::vector<RoundRecord> records_;
   std::vector<std::string> custom_names_;
   std::optional<EarlyStopping> early_stopping_;

@@ -67,9 +67,9 @@ Cost cost_of_a_round(const Problem& problem, const std::vector<std::int32_t>& co
   return cost;
 }
 
-// Predictions, gradients, the root's total, margins, and two for the metric. Each level plans and
-// builds histograms, and all but the first plan and make a partition.
-constexpr std::uint64_t kLaunchesOfEachGpu = 6 + 2 * kLevels + 2 * (kLevels - 1);
+// Gradients, the root's total, margins and the metric. Each level plans and builds histograms, and
+// all but the first plan and make a partition.
+constexpr std::uint64_t kLaunchesOfEachGpu = 4 + 2 * kLevels + 2 * (kLevels - 1);
 // Subtraction, search and the choice of winners.
 constexpr std::uint64_t kLaunchesOfEachWorker = 3 * kLevels;
 // The gradients' scale, the root's total, the levels and the metric.

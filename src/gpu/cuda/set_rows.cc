@@ -6,7 +6,7 @@ namespace treering::gpu {
 
 SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const Stream& stream,
                  DeviceMemory& memory, ThreadPool& pool)
-    : stream_(stream), params_(setup.params), sets_(ranges.size()) {
+    : stream_(stream), memory_(memory), params_(setup.params), sets_(ranges.size()) {
   std::uint32_t most_rows = 0;
   for (std::size_t i = 0; i < sets_.size(); ++i) {
     const Dataset& data = setup.data.sets[i];
@@ -33,7 +33,6 @@ SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const 
     memory.plan(set.packed, packer.bytes(packer.all()));
   }
   memory.plan(predictions_, most_rows * setup.outputs);
-  memory.plan(limbs_, setup.outputs * std::tuple_size_v<ExactSum::Limbs>);
   memory.plan_copy(quantiles_, params_.quantile_alpha);
   const auto is_area = [](const MetricSpec& metric) { return metric.is_area(); };
   if (setup.outputs > 1 || std::ranges::none_of(params_.metrics, is_area)) return;
@@ -73,16 +72,11 @@ void SetRows::add_to_validation_sets(const Forest& forest) const {
 }
 
 Scores<const float> SetRows::predict(std::size_t set, Link link) const {
+  if (link == Link::kIdentity) return margins(set).view();
   Scores<float> predictions = margins(set);
   predictions.data = predictions_;
-  gpu::predict(stream_.use(), link, margins(set).view(), predictions);
+  apply_link(stream_.use(), link, margins(set).view(), predictions);
   return predictions.view();
-}
-
-void SetRows::fetch_losses(std::size_t set, RowMetric metric, Pinned& limbs) const {
-  sum_losses(stream_.use(), metric, loss(), predict(set, metric.link(params_.objective)),
-             labels(set), limbs_);
-  limbs.fetch(limbs_, metric.sums(margins(set).outputs) * sizeof(ExactSum::Limbs));
 }
 
 void SetRows::fetch_ranks(std::size_t set, double weight_scale, Pinned& ranks) const {

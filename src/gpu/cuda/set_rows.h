@@ -7,6 +7,7 @@
 #include "gpu/cuda/memory.h"
 #include "gpu/cuda/row_packer.h"
 #include "gpu/kernels/gradients.h"
+#include "gpu/kernels/losses.h"
 #include "gpu/kernels/ranking.h"
 #include "gpu/kernels/trees.h"
 #include "learn/device.h"
@@ -27,6 +28,7 @@ class SetRows {
           DeviceMemory& memory, ThreadPool& pool);
   void load(Uploader& uploader);
 
+  DeviceMemory& memory() const { return memory_; }
   Range range(std::size_t set) const { return sets_[set].range; }
   const RawRows& raw(std::size_t set) const { return sets_[set].raw; }
   Scores<float> margins(std::size_t set) const { return sets_[set].margins; }
@@ -37,11 +39,10 @@ class SetRows {
   void reset_margins(const float* base_margins) const;
   void add_to_validation_sets(const Forest& forest) const;
 
-  // Valid until the next call.
+  // The margins themselves for the identity. Otherwise the result is valid until the next call.
   Scores<const float> predict(std::size_t set, Link link) const;
 
-  // These bring the limbs of ExactSums, and a Rank for each row.
-  void fetch_losses(std::size_t set, RowMetric metric, Pinned& limbs) const;
+  // Brings a Rank for each row.
   void fetch_ranks(std::size_t set, double weight_scale, Pinned& ranks) const;
 
  private:
@@ -55,12 +56,12 @@ class SetRows {
   };
 
   Stream stream_;
+  DeviceMemory& memory_;
   const Params& params_;
   const float* quantiles_ = nullptr;
   std::vector<Set> sets_;
   std::vector<RowPacker> packers_;  // for the validation sets, until they are loaded
   float* predictions_ = nullptr;
-  std::int64_t* limbs_ = nullptr;
   RankingSpace ranking_;
 };
 

@@ -1,0 +1,38 @@
+#pragma once
+
+// Links, and the metrics that are sums over rows.
+
+#include "base/fixed_point.h"
+#include "gpu/kernels/check.h"
+#include "learn/losses.h"
+
+namespace treering::gpu {
+
+// Values that kernels put through a link as they read them, which saves a pass over memory.
+struct Predictions {
+  Scores<const float> values;
+  Link link = Link::kIdentity;  // one that `can_fuse`
+
+  // The other links need all outputs of a row.
+  static constexpr bool can_fuse(Link link) {
+    return link != Link::kSoftmax && link != Link::kSort;
+  }
+
+  constexpr float at(std::size_t output, std::size_t row) const {
+    float value = values.output(output)[row];
+    const Scores<float> one{&value, 1};
+    // With a constant link, each call is only that link's arithmetic.
+    if (link == Link::kSigmoid) transform(Link::kSigmoid, one.view(), one);
+    if (link == Link::kExp) transform(Link::kExp, one.view(), one);
+    if (link == Link::kStep) transform(Link::kStep, one.view(), one);
+    return value;
+  }
+};
+
+void apply_link(cudaStream_t stream, Link link, Scores<const float> margins, Scores<float> out);
+
+// Adds to each of the metric's sums. A metric over classes needs the link to have been applied.
+void add_losses(cudaStream_t stream, RowMetric metric, const Loss& loss, Predictions predictions,
+                Labels labels, ExactSum::Limbs* sums);
+
+}  // namespace treering::gpu
