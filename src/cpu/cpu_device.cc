@@ -6,6 +6,7 @@
 #include "cpu/histograms.h"
 #include "cpu/partition.h"
 #include "cpu/split_search.h"
+#include "data/host_sorter.h"
 #include "learn/auc.h"
 #include "learn/exchange.h"
 #include "model/predictor.h"
@@ -264,13 +265,37 @@ class CpuDevice final : public Device, public ScoredSets {
   std::vector<Buffer<GradientSum>> histograms_;
 };
 
+class CpuFactory final : public DeviceFactory {
+ public:
+  CpuFactory(ThreadPool& pool, const Kernels& kernels, Profile* profile, std::size_t spare_bytes)
+      : pool_(pool), kernels_(kernels), profile_(profile), spare_bytes_(spare_bytes) {}
+
+  std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
+                                            double weight_scale) override {
+    return host_sorter(data.sets[0], data.schema, weight_scale, pool_);
+  }
+
+  HistogramBudget histogram_budget(const TrainingData& /*data*/, const BinLayout& /*layout*/,
+                                   std::size_t /*outputs*/) override {
+    return {};
+  }
+
+  std::unique_ptr<Device> make_device(const DeviceSetup& setup) override {
+    return std::make_unique<CpuDevice>(setup, pool_, kernels_, profile_, spare_bytes_);
+  }
+
+ private:
+  ThreadPool& pool_;
+  Kernels kernels_;
+  Profile* profile_;
+  std::size_t spare_bytes_;
+};
+
 }  // namespace
 
-DeviceFactory cpu_device(ThreadPool& pool, const Kernels& kernels, Profile* profile,
-                         std::size_t spare_bytes) {
-  return [&pool, kernels, profile, spare_bytes](const DeviceSetup& setup) {
-    return std::make_unique<CpuDevice>(setup, pool, kernels, profile, spare_bytes);
-  };
+std::unique_ptr<DeviceFactory> cpu_device(ThreadPool& pool, const Kernels& kernels,
+                                          Profile* profile, std::size_t spare_bytes) {
+  return std::make_unique<CpuFactory>(pool, kernels, profile, spare_bytes);
 }
 
 }  // namespace treering

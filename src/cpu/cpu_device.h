@@ -8,7 +8,8 @@
 namespace treering {
 
 // `profile`, if given, must outlive the device. For `spare_bytes`, see BinnedMatrix.
-DeviceFactory cpu_device(ThreadPool& pool, const Kernels& kernels, Profile* profile = nullptr,
-                         std::size_t spare_bytes = BinnedMatrix::kSpareBytes);
+std::unique_ptr<DeviceFactory> cpu_device(ThreadPool& pool, const Kernels& kernels,
+                                          Profile* profile = nullptr,
+                                          std::size_t spare_bytes = BinnedMatrix::kSpareBytes);
 
 }  // namespace treering

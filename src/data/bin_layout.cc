@@ -1,9 +1,7 @@
 #include "data/bin_layout.h"
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
-#include <limits>
 #include <numeric>
 
 #include "base/fixed_point.h"
@@ -17,21 +15,10 @@ namespace {
 
 constexpr std::size_t kFewSparseColumns = 7;
 constexpr std::uint64_t kMaxSlots = 1U << 28;
-constexpr std::size_t kRowsPerTask = 4096;
 constexpr std::uint64_t kMaxBuckets = 1U << 20;
 
-// The first of `items` whose costs reach `limit`. Batches bound the memory and do not change the
-// result.
-template <class Cost>
-Range next_batch(Range items, std::uint64_t limit, Cost cost) {
-  std::size_t end = items.begin;
-  for (std::uint64_t total = 0; end < items.end && total < limit; ++end) total += cost(end);
-  return {items.begin, end};
-}
-
 // The features of which some worker has a value. Or all, if they are too few to be worth a pass.
-IndexSet features_in_use(Group& group, const Dataset& data, std::size_t features,
-                         ThreadPool& pool) {
+IndexSet features_in_use(Group& group, ColumnSorter& sorter, std::size_t features) {
   constexpr std::size_t kFewFeatures = 1U << 16;
   constexpr std::size_t kBits = 64;
   std::vector<std::uint32_t> used;
@@ -41,13 +28,7 @@ IndexSet features_in_use(Group& group, const Dataset& data, std::size_t features
     return IndexSet(std::move(used));
   }
   std::vector<std::uint64_t> seen(divide_up(features, kBits));
-  pool.run_ranges(data.rows(), kRowsPerTask, [&](Range rows, std::size_t /*thread*/) {
-    data.for_each_value(rows, {0, features}, [&](std::size_t, std::size_t feature, float) {
-      const std::atomic_ref word(seen[feature / kBits]);
-      const std::uint64_t bit = std::uint64_t{1} << feature % kBits;
-      if ((word.load(std::memory_order_relaxed) & bit) == 0) word |= bit;
-    });
-  });
+  sorter.mark_features(seen);
   group.allreduce(seen, bit_or_of<std::uint64_t>());
   for (std::size_t i = 0; i < seen.size(); ++i) {
     for (std::uint64_t word = seen[i]; word != 0; word &= word - 1)
@@ -57,32 +38,11 @@ IndexSet features_in_use(Group& group, const Dataset& data, std::size_t features
   return IndexSet(std::move(used));
 }
 
-void add_cuts(Column& column, std::span<const Bucket> buckets, std::size_t max_bin,
-              std::vector<float>& cuts) {
-  // One bin fewer lets "missing" share the byte, but every distinct value keeps its bin.
-  const bool make_room = column.has_missing && max_bin == kByteCodes && buckets.size() > max_bin;
-  column.first_cut = static_cast<std::uint32_t>(cuts.size());
-  // A row of weight 0 moves no threshold, as if it were not there.
-  std::vector<Bucket> weighty;
-  std::ranges::copy_if(buckets, std::back_inserter(weighty),
-                       [](const Bucket& bucket) { return bucket.weight > 0; });
-  if (!weighty.empty())
-    std::ranges::copy(choose_cuts(weighty, max_bin - (make_room ? 1 : 0)),
-                      std::back_inserter(cuts));
-  // Where XGBoost puts it, so that values beyond the training data take the same way.
-  const float highest = from_order_key(buckets.back().highest);
-  cuts.push_back(
-      smaller(highest + (magnitude(highest) + 1e-5F), std::numeric_limits<float>::max()));
-  column.bounded = cuts.back() > highest;
-  column.bins = static_cast<std::uint32_t>(cuts.size()) - column.first_cut;
-}
-
 // For each feature in `info`, its number of categories. Without names, that is one more than the
 // highest code on any worker.
-std::vector<std::uint32_t> count_categories(Group& group, const Dataset& data, const Schema& schema,
-                                            const IndexSet& used,
-                                            std::span<const std::uint64_t> present,
-                                            ThreadPool& pool) {
+std::vector<std::uint32_t> count_categories(Group& group, ColumnSorter& sorter,
+                                            const Schema& schema, const IndexSet& used,
+                                            std::span<const std::uint64_t> present) {
   std::vector<std::uint32_t> counts(schema.info.size());
   Range nameless{counts.size(), 0};
   for (std::size_t i = 0; i < counts.size(); ++i) {
@@ -93,19 +53,56 @@ std::vector<std::uint32_t> count_categories(Group& group, const Dataset& data, c
     }
   }
   if (nameless.end == 0) return counts;
-  std::vector by_thread(pool.size(), counts);
-  pool.run_ranges(data.rows(), kRowsPerTask, [&](Range rows, std::size_t thread) {
-    data.for_each_value(rows, nameless, [&](std::size_t /*row*/, std::size_t feature, float code) {
-      if (!schema.categorical(feature)) return;
-      std::uint32_t& count = by_thread[thread][feature];
-      count = std::max(count, static_cast<std::uint32_t>(code) + 1);
-    });
-  });
-  for (const auto& found : by_thread) {
-    for (std::size_t i = 0; i < counts.size(); ++i) counts[i] = std::max(counts[i], found[i]);
-  }
+  sorter.count_categories(nameless, counts);
   group.allreduce(counts, max_of<std::uint32_t>());
   return counts;
+}
+
+// The numeric columns, whose cuts are yet to be found.
+struct NumericColumns {
+  std::vector<Column*> columns;
+  std::vector<std::uint32_t> places;  // among the features in use
+  std::vector<std::uint64_t> values;  // present on all workers
+};
+
+// Appends the cuts of a range of the numeric columns.
+void add_cuts(Refinement& refinement, const NumericColumns& numeric, Range range,
+              std::uint32_t max_bin, std::vector<float>& cuts) {
+  std::vector<Column> found;
+  found.reserve(range.size());
+  std::uint32_t room = 0;
+  for (std::size_t i = range.begin; i < range.end; ++i) {
+    found.emplace_back(*numeric.columns[i]).first_cut = room;
+    room += static_cast<std::uint32_t>(std::min<std::uint64_t>(numeric.values[i], max_bin));
+  }
+  std::vector<float> spaced(room);
+  refinement.choose_cuts(found, spaced);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    Column& column = *numeric.columns[range.begin + i] = found[i];
+    column.first_cut = static_cast<std::uint32_t>(cuts.size());
+    const auto own = std::span(spaced).subspan(found[i].first_cut, column.bins);
+    cuts.insert(cuts.end(), own.begin(), own.end());
+  }
+}
+
+// Columns are sorted in batches that every worker has room for, and refined in batches that bound
+// the size of a message. Neither changes the result.
+std::vector<float> find_cuts(Group& group, ColumnSorter& sorter, const NumericColumns& numeric,
+                             std::uint32_t max_bin) {
+  std::vector<float> cuts;
+  for (std::size_t first = 0, end = 0; first < numeric.places.size(); first = end) {
+    const auto rest = std::span(numeric.places).subspan(first);
+    end = first + group.allreduce_value(sorter.places_that_fit(rest), min_of<std::size_t>());
+    sorter.sort(rest.first(end - first));
+    for (Range some{first, first}; some.begin < end; some.begin = some.end) {
+      for (std::uint64_t buckets = 0; some.end < end && buckets < kMaxBuckets; ++some.end)
+        buckets += std::min(numeric.values[some.end], std::uint64_t{kBucketsPerBin} * max_bin);
+      const auto refinement = sorter.refinement({some.begin - first, some.end - first}, max_bin);
+      refine_buckets(group, *refinement);
+      add_cuts(*refinement, numeric, some, max_bin, cuts);
+    }
+  }
+  return cuts;
 }
 
 void place_columns(BinLayout& layout, const IndexSet& used, std::span<const std::uint64_t> present,
@@ -180,25 +177,22 @@ SetTotals sum_up(Group& group, const Dataset& data) {
   return totals;
 }
 
-BinLayout make_bin_layout(Group& group, const Dataset& data, const Schema& schema,
-                          const SetTotals& totals, std::size_t max_bin, ThreadPool& pool) {
-  const IndexSet used = features_in_use(group, data, schema.features, pool);
-  ColumnSorter sorter(data, used, totals.weight_scale, pool);
-  std::vector<std::uint64_t> present = sorter.counts();  // by place in `used`
+BinLayout make_bin_layout(Group& group, ColumnSorter& sorter, const Schema& schema,
+                          std::uint64_t total_rows, std::uint32_t max_bin) {
+  const IndexSet used = features_in_use(group, sorter, schema.features);
+  std::vector<std::uint64_t> present = sorter.count_values(used);  // by place in `used`
   group.allreduce(present, sum_of<std::uint64_t>());
-  const std::uint64_t max_values = std::max<std::uint64_t>(
-      group.size() << 22, std::accumulate(present.begin(), present.end(), std::uint64_t{0}) / 8);
-
-  const auto categories = count_categories(group, data, schema, used, present, pool);
+  const auto categories = count_categories(group, sorter, schema, used, present);
 
   BinLayout layout;
-  std::vector<std::uint32_t> numeric;  // places in `used`
-  std::vector<std::uint32_t> numeric_columns;
+  layout.columns.reserve(used.size());  // so that pointers to them stay valid
+  NumericColumns numeric;
   for (std::uint32_t place = 0; place < used.size(); ++place) {
     if (present[place] == 0) continue;
-    Column column{.feature = used[place],
-                  .categorical = schema.categorical(used[place]),
-                  .has_missing = present[place] < totals.rows};
+    Column& column =
+        layout.columns.emplace_back(Column{.feature = used[place],
+                                           .categorical = schema.categorical(used[place]),
+                                           .has_missing = present[place] < total_rows});
     if (column.categorical) {
       column.bins = categories[column.feature];
       if (column.bins > kMaxBins) {
@@ -206,29 +200,13 @@ BinLayout make_bin_layout(Group& group, const Dataset& data, const Schema& schem
                quote(schema.name_of(column.feature)), count_of(kMaxBins, "different value"));
       }
     } else {
-      numeric.push_back(place);
-      numeric_columns.push_back(static_cast<std::uint32_t>(layout.columns.size()));
-    }
-    layout.columns.push_back(column);
-  }
-
-  // Each sort is a pass over all rows. So sorts are few, and one serves several refinements.
-  const auto values_of = [&](std::size_t i) { return present[numeric[i]]; };
-  const auto buckets_of = [&](std::size_t i) {
-    return std::min<std::uint64_t>(values_of(i), 4 * max_bin);
-  };
-  for (Range batch; batch.end < numeric.size();) {
-    batch = next_batch({batch.end, numeric.size()}, max_values, values_of);
-    const auto sorted = sorter.sort(std::span(numeric).subspan(batch.begin, batch.size()));
-    for (Range some{batch.begin, batch.begin}; some.end < batch.end;) {
-      some = next_batch({some.end, batch.end}, kMaxBuckets, buckets_of);
-      const auto buckets = refine_buckets(
-          group, std::span(sorted).subspan(some.begin - batch.begin, some.size()), max_bin, pool);
-      for (std::size_t i = 0; i < some.size(); ++i)
-        add_cuts(layout.columns[numeric_columns[some.begin + i]], buckets[i], max_bin, layout.cuts);
+      numeric.columns.push_back(&column);
+      numeric.places.push_back(place);
+      numeric.values.push_back(present[place]);
     }
   }
-  place_columns(layout, used, present, totals.rows);
+  layout.cuts = find_cuts(group, sorter, numeric, max_bin);
+  place_columns(layout, used, present, total_rows);
   return layout;
 }
 

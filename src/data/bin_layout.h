@@ -13,6 +13,8 @@
 
 namespace treering {
 
+class ColumnSorter;
+
 // The bins of all features, and their places in a histogram. The same on every worker and device.
 struct BinLayout {
   // First come the dense columns, which are mostly present (or a few among such) and whose bins fit
@@ -61,7 +63,7 @@ struct SetTotals {
 
 // Both are collective, and neither depends on how the rows are ordered or shared out.
 SetTotals sum_up(Group& group, const Dataset& data);
-BinLayout make_bin_layout(Group& group, const Dataset& data, const Schema& schema,
-                          const SetTotals& totals, std::size_t max_bin, ThreadPool& pool);
+BinLayout make_bin_layout(Group& group, ColumnSorter& sorter, const Schema& schema,
+                          std::uint64_t total_rows, std::uint32_t max_bin);
 
 }  // namespace treering

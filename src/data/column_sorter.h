@@ -1,49 +1,42 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "base/buffer.h"
 #include "base/index_set.h"
-#include "base/threads.h"
-#include "data/dataset.h"
+#include "base/range.h"
 #include "data/quantiles.h"
 
 namespace treering {
 
-// Turns one worker's rows into sorted columns, a few features at a time. It calls features
-// by their places in a set, which must have all that are present and must outlive it.
+// Does all work of finding bins that grows with one worker's rows, on the device that will train on
+// them. It turns the rows into sorted columns, a few features at a time. The calls come in this
+// order, and none is collective.
 class ColumnSorter {
  public:
-  ColumnSorter(const Dataset& data, const IndexSet& features, double weight_scale,
-               ThreadPool& pool);
+  virtual ~ColumnSorter() = default;
 
-  // How many values of each feature are present.
-  std::vector<std::uint64_t> counts() const;
+  // Sets the bit of each feature that has a value.
+  virtual void mark_features(std::span<std::uint64_t> seen) = 0;
 
-  // For places in ascending order. The result is valid until the next call.
-  std::vector<SortedValues> sort(std::span<const std::uint32_t> places);
+  // How many values of each feature are present. From here on, features are called by their places
+  // in this set, which must have all that are present and must outlive the later calls.
+  virtual std::vector<std::uint64_t> count_values(const IndexSet& features) = 0;
 
- private:
-  // Calls `visit(entries)` for what one part of the rows has of a range of places.
-  template <class Visit>
-  void for_each_batch(std::size_t part, Range places, Visit visit) const;
+  // Raises the count of each categorical feature in a range to one more than its highest code.
+  // The range and the counts are by feature, and not by place.
+  virtual void count_categories(Range features, std::span<std::uint32_t> counts) = 0;
 
-  template <class Item, class Make>
-  void collect(std::span<const std::uint32_t> places, std::span<const std::size_t> starts,
-               Buffer<Item>& items, Make make) const;
+  // How many of these places, from the first on, there is room to sort at once. At least one.
+  virtual std::size_t places_that_fit(std::span<const std::uint32_t> places) = 0;
 
-  const Dataset& data_;
-  const IndexSet& features_;
-  double weight_scale_;
-  ThreadPool& pool_;
-  // By part of the rows and place: the values in that part and those before it.
-  std::vector<std::vector<std::uint32_t>> through_;
-  Buffer<std::uint32_t> keys_;
-  Buffer<std::int64_t> weights_;
-  std::vector<Buffer<std::uint32_t>> spare_keys_;  // by thread
-  std::vector<Buffer<std::int64_t>> spare_weights_;
+  // For places in ascending order. It replaces what was sorted before.
+  virtual void sort(std::span<const std::uint32_t> places) = 0;
+
+  // For a range of the places that were last sorted. The result must go before the next call.
+  virtual std::unique_ptr<Refinement> refinement(Range sorted, std::uint32_t max_bin) = 0;
 };
 
 }  // namespace treering

@@ -3,42 +3,40 @@
 // Finds bin edges from the multiset of (value, weight) over all workers, and from nothing else.
 //
 // Each worker sorts its values. Together they cut the range of values into buckets, and cut again
-// those that hold too much weight. Only each bucket's weight and extremes are ever sent.
+// those that hold too much weight. Only each bucket's weight and extremes are ever sent. In the end
+// a feature has a bucket for each distinct value if there are at most `max_bin`, and else more than
+// `max_bin` buckets, each a single value or much lighter than a bin.
 
-#include <cstdint>
+#include <cstddef>
 #include <span>
-#include <vector>
 
-#include "base/threads.h"
 #include "collective/group.h"
+#include "data/buckets.h"
 
 namespace treering {
 
-// Some of one worker's values of one feature.
-struct SortedRun {
-  std::span<const std::uint32_t> keys;           // order keys, ascending
-  std::span<const std::int64_t> weight_through;  // running totals; empty if all weigh `unit`
-  std::int64_t unit = 1;
+// The buckets of some features, kept on the device that holds this worker's sorted values. Every
+// kind of device proposes the same parts in the same order, so they can be mixed in a job.
+class Refinement {
+ public:
+  virtual ~Refinement() = default;
+
+  // Works out this worker's share of the next parts, and returns whether there are any. The first
+  // call makes one part of each whole feature. Later calls make kPartsOfBucket parts of each bucket
+  // that must be cut.
+  virtual bool propose() = 0;
+
+  // The proposed parts in host memory, where other workers' shares can be joined to them.
+  virtual std::span<Bucket> parts() = 0;
+
+  // Replaces the buckets that were cut by those of their parts that are not empty.
+  virtual void adopt() = 0;
+
+  // Calls CutChooser::write for each feature.
+  virtual void choose_cuts(std::span<Column> columns, std::span<float> cuts) = 0;
 };
 
-// All of them. How they are shared among runs matters as little as how they are among workers.
-using SortedValues = std::vector<SortedRun>;
-
-// The values of all workers between two keys. Both ends are values that occur.
-struct Bucket {
-  std::int64_t weight = 0;
-  std::uint32_t lowest = UINT32_MAX;
-  std::uint32_t highest = 0;
-};
-
-// Collective. For each feature: a bucket for each distinct value if there are at most `max_bin`,
-// and else more than `max_bin` buckets, each a single value or much lighter than a bin.
-std::vector<std::vector<Bucket>> refine_buckets(Group& group,
-                                                std::span<const SortedValues> features,
-                                                std::size_t max_bin, ThreadPool& pool);
-
-// Joins buckets into at most `bins` bins of about equal weight, and returns the first value of each
-// bin but the first. A value that outweighs a bin gets one to itself.
-std::vector<float> choose_cuts(std::span<const Bucket> buckets, std::size_t bins);
+// Collective. Cuts buckets until none must be cut.
+void refine_buckets(Group& group, Refinement& refinement);
 
 }  // namespace treering

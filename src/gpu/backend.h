@@ -39,7 +39,7 @@ class Backend {
   virtual ~Backend() = default;
 
   // The worker's rows are shared out evenly.
-  virtual DeviceFactory device(ThreadPool& pool) = 0;
+  virtual std::unique_ptr<DeviceFactory> device(ThreadPool& pool) = 0;
 
   // Collective. Devices can make collective calls from here until `disconnect`. Returns the
   // transport in use, which is TCP if NCCL's set-up failed.

@@ -9,6 +9,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "collective/agree.h"
+#include "data/column_sorter.h"
 
 namespace treering::gpu {
 namespace {
@@ -33,6 +34,36 @@ std::string describe(std::span<const GpuInfo> gpus) {
   }
   return fmt::format("{} ({})", fmt::join(numbers, ", "), fmt::join(names, ", "));
 }
+
+// For a worker that joins a running job. The memory that it lacks may be its predecessor's, and
+// soon free, so it exits to be restarted and does not end the job.
+class LateFactory final : public DeviceFactory {
+ public:
+  explicit LateFactory(std::unique_ptr<DeviceFactory> factory) : factory_(std::move(factory)) {}
+
+  std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
+                                            double weight_scale) override {
+    return factory_->make_sorter(data, weight_scale);
+  }
+
+  HistogramBudget histogram_budget(const TrainingData& data, const BinLayout& layout,
+                                   std::size_t outputs) override {
+    return factory_->histogram_budget(data, layout, outputs);
+  }
+
+  std::unique_ptr<Device> make_device(const DeviceSetup& setup) override {
+    try {
+      return factory_->make_device(setup);
+    } catch (const Error& error) {
+      throw WorkerError(error.what());
+    }
+  }
+
+  void drop_rows() override { factory_->drop_rows(); }
+
+ private:
+  std::unique_ptr<DeviceFactory> factory_;
+};
 
 }  // namespace
 
@@ -81,16 +112,9 @@ void WorkerGpus::place(Group& group) {
   }
 }
 
-DeviceFactory WorkerGpus::device(ThreadPool& pool) {
+std::unique_ptr<DeviceFactory> WorkerGpus::device(ThreadPool& pool) {
   if (!joined_late_) return backend_->device(pool);
-  // The memory that it lacks may be its predecessor's, and soon free.
-  return [make = backend_->device(pool)](const DeviceSetup& setup) {
-    try {
-      return make(setup);
-    } catch (const Error& error) {
-      throw WorkerError(error.what());
-    }
-  };
+  return std::make_unique<LateFactory>(backend_->device(pool));
 }
 
 WorkerGpus::Connection WorkerGpus::connect(Group& group) {

@@ -21,7 +21,7 @@ class WorkerGpus {
   std::size_t count() const { return placed_[rank_].size(); }
 
   // Only if `count` is above 0.
-  DeviceFactory device(ThreadPool& pool);
+  std::unique_ptr<DeviceFactory> device(ThreadPool& pool);
 
   // Collective. Devices can train while the result lives, which must not outlive the group.
   struct Disconnect {

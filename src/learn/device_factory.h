@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
 
@@ -11,6 +10,7 @@
 
 namespace treering {
 
+class ColumnSorter;
 class Device;
 
 // These outlive the device. It must take what it needs of the training set's values at once, since
@@ -26,6 +26,26 @@ struct DeviceSetup {
   std::size_t first_scored_set;             // every round scores this set and all later ones
 };
 
-using DeviceFactory = std::function<std::unique_ptr<Device>(const DeviceSetup&)>;
+// Takes one trainer's rows to its device. The calls come in this order, and none is collective.
+// A worker that gets the cuts from its peers or from a checkpoint asks for no sorter.
+//
+// The factory may keep a copy of the training set's values from one call to the next, so all calls
+// must be given the same data until `make_device` or `drop_rows`.
+class DeviceFactory {
+ public:
+  virtual ~DeviceFactory() = default;
+
+  // For the training set. The sorter must go before the next call.
+  virtual std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
+                                                    double weight_scale) = 0;
+
+  virtual HistogramBudget histogram_budget(const TrainingData& data, const BinLayout& layout,
+                                           std::size_t outputs) = 0;
+
+  virtual std::unique_ptr<Device> make_device(const DeviceSetup& setup) = 0;
+
+  // The data is about to go away, perhaps before a device was made of it.
+  virtual void drop_rows() {}
+};
 
 }  // namespace treering

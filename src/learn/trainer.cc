@@ -5,6 +5,7 @@
 #include "base/float_mode.h"
 #include "base/text.h"
 #include "collective/agree.h"
+#include "data/column_sorter.h"
 #include "learn/base_score.h"
 #include "learn/checkpoint_fit.h"
 #include "learn/grower.h"
@@ -41,13 +42,13 @@ void forget_best_round(Model& model) {
   for (const char* name : {"best_iteration", "best_score"}) model.attributes.erase(name);
 }
 
-Trainer::Trainer(Params params, Schedule schedule, TrainingData data, DeviceFactory make_device,
-                 ThreadPool& pool)
+Trainer::Trainer(Params params, Schedule schedule, TrainingData data,
+                 std::unique_ptr<DeviceFactory> factory, ThreadPool& pool)
     : params_(std::move(params)),
       schedule_(std::move(schedule)),
       metrics_(params_.metrics_or_default()),
       data_(std::move(data)),
-      make_device_(std::move(make_device)),
+      factory_(std::move(factory)),
       pool_(pool) {}
 
 void Trainer::restore(Plan plan, std::vector<RoundRecord> records) {
@@ -88,6 +89,7 @@ bool Trainer::retune(Params params) {
 
 void Trainer::drop_rows() {
   device_.reset();
+  factory_->drop_rows();
   in_margins_.reset();
   for (Dataset& set : data_.sets) {
     const std::string name = set.name;
@@ -112,6 +114,7 @@ void Trainer::synchronise(Group& group) {
     fail("the workers hold {} of the job's {} rows", rows, training_rows());
   query_scale_ = scale_of_queries(params_, data_.sets[0], group);
   if (!device_) make_device();
+  agreed_budget_ = agree_on_budget(group, own_budget_);
   if (!done()) rebuild_margins();
   group.barrier();
 }
@@ -122,9 +125,10 @@ void Trainer::make_device() {
   if (schedule_.start) {
     for (Dataset& set : data_.sets) add_model(*schedule_.start, data_.schema.features, set, pool_);
   }
-  device_ = make_device_({data_, layout, params_, plan().base_score.size(),
-                          histogram_limits(params_, layout, training_rows()),
-                          constraints_->directions(), plan().totals, first_scored_set()});
+  own_budget_ = factory_->histogram_budget(data_, layout, plan().base_score.size());
+  device_ = factory_->make_device({data_, layout, params_, plan().base_score.size(),
+                                   histogram_limits(params_, layout, training_rows(), own_budget_),
+                                   constraints_->directions(), plan().totals, first_scored_set()});
   data_.sets[0].drop_values();
 }
 
@@ -156,8 +160,8 @@ Trainer::Plan Trainer::make_plan(Group& group) const {
   check_shapes(group, params_, data_, outputs);
   plan.base_score = schedule_.start ? schedule_.start->base_score
                                     : fit_base_score(group, params_, data_, plan.totals[0], pool_);
-  plan.layout =
-      make_bin_layout(group, data_.sets[0], data_.schema, plan.totals[0], params_.max_bin, pool_);
+  plan.layout = make_bin_layout(group, *factory_->make_sorter(data_, plan.totals[0].weight_scale),
+                                data_.schema, plan.totals[0].rows, params_.max_bin);
   return plan;
 }
 
@@ -235,7 +239,7 @@ std::vector<Tree> Trainer::grow_trees(std::span<const GradientPair> largest, Gro
     for (std::uint32_t output = 0; output < scales.size(); ++output, ++grown) {
       trees[place_in_round(grown, scales.size(), trees.size())] =
           grow_tree({round, output, grown, scales[output], totals[output], schedule_.timeline,
-                     histogram_limits(params_, plan().layout, training_rows())},
+                     histogram_limits(params_, plan().layout, training_rows(), agreed_budget_)},
                     params_, constraints_.value(), plan().layout, *device_, group);
     }
   }

@@ -58,8 +58,8 @@ class Trainer {
     auto fields() { return std::tie(totals, base_score, layout); }
   };
 
-  Trainer(Params params, Schedule schedule, TrainingData data, DeviceFactory make_device,
-          ThreadPool& pool);
+  Trainer(Params params, Schedule schedule, TrainingData data,
+          std::unique_ptr<DeviceFactory> factory, ThreadPool& pool);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
@@ -115,13 +115,15 @@ class Trainer {
   Schedule schedule_;
   std::vector<MetricSpec> metrics_;
   TrainingData data_;
-  DeviceFactory make_device_;
+  std::unique_ptr<DeviceFactory> factory_;
   ThreadPool& pool_;
 
   std::optional<Plan> plan_;
   std::optional<Constraints> constraints_;
   std::unique_ptr<Device> device_;
   double query_scale_ = 1;
+  HistogramBudget own_budget_;     // the one that the device was made with
+  HistogramBudget agreed_budget_;  // of this generation's ranks
   std::vector<RoundRecord> records_;
   std::vector<std::string> custom_names_;
   std::optional<EarlyStopping> early_stopping_;

@@ -7,6 +7,7 @@
 #include "data/bin_finder.h"
 #include "data/bin_layout.h"
 #include "data/categories.h"
+#include "host_layout.h"
 #include "support.h"
 
 namespace treering {

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "host_layout.h"
 #include "learn/base_score.h"
 #include "learn/sampling.h"
 #include "learn/trainer.h"

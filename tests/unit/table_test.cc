@@ -1,6 +1,7 @@
 #include "data/table.h"
 
 #include "data/bin_layout.h"
+#include "host_layout.h"
 #include "support.h"
 
 namespace treering {

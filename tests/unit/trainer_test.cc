@@ -5,6 +5,7 @@
 #include <random>
 
 #include "cpu/cpu_device.h"
+#include "host_layout.h"
 #include "learn/auc.h"
 #include "model/model_file.h"
 #include "problem.h"

@@ -1,40 +1,45 @@
 #include "gpu/backend.h"
 
-#include <deque>
 #include <future>
 
-#include "gpu/cuda/gpu_device.h"
+#include "gpu/cuda/gpu_factory.h"
 
 namespace treering::gpu {
 namespace {
 
 class CudaBackend final : public Backend {
  public:
-  // Opening a GPU takes a good part of a second, which passes while the host reads and sorts rows.
-  CudaBackend(const std::vector<int>& numbers, const Tuning& tuning)
-      : tuning_(tuning), streams_(std::async(std::launch::async, [this, numbers] {
-          std::vector<Stream> opened;
-          opened.reserve(numbers.size());
-          for (const int number : numbers) opened.push_back(owned_.emplace_back(number));
-          return opened;
-        })) {}
+  // Opening a GPU takes a good part of a second. The GPUs open side by side, while the host reads
+  // its rows and fits the base score.
+  CudaBackend(const std::vector<int>& numbers, const Tuning& tuning) : tuning_(tuning) {
+    for (const int number : numbers) {
+      opening_.push_back(std::async(std::launch::async, [number] {
+                           return std::make_unique<const OwnedStream>(number);
+                         }).share());
+    }
+  }
 
-  DeviceFactory device(ThreadPool& pool) override {
-    return [this, &pool](const DeviceSetup& setup) {
-      return make_gpu_device(setup, streams_.get(), links_, pool, tuning_);
-    };
+  std::unique_ptr<DeviceFactory> device(ThreadPool& pool) override {
+    return gpu_factory([this] { return streams(); }, links_, pool, tuning_);
   }
 
   Transport connect(Group& group, const Transport& agreed) override {
-    return links_.emplace(group, streams_.get(), agreed).transport();
+    return links_.emplace(group, streams(), agreed).transport();
   }
 
   void disconnect() override { links_.reset(); }
 
  private:
+  // Waits until all are open.
+  std::vector<Stream> streams() const {
+    std::vector<Stream> opened;
+    opened.reserve(opening_.size());
+    for (const auto& stream : opening_) opened.push_back(*stream.get());
+    return opened;
+  }
+
   Tuning tuning_;
-  std::deque<OwnedStream> owned_;
-  std::shared_future<std::vector<Stream>> streams_;
+  std::vector<std::shared_future<std::unique_ptr<const OwnedStream>>> opening_;
   std::optional<GpuGroup> links_;
 };
 

@@ -15,7 +15,7 @@ namespace {
 // One GPU, and its share of the worker's rows.
 struct Shard {
   Shard(const DeviceSetup& setup, std::span<const Range> own_ranges, const Stream& own,
-        ThreadPool& pool, const Tuning& tuning)
+        RawShard& raw, ThreadPool& pool, const Tuning& tuning)
       : ranges(own_ranges.begin(), own_ranges.end()),
         stream(own),
         memory(own),
@@ -23,7 +23,7 @@ struct Shard {
         fetched(own),
         staged(own),
         sets(setup, ranges, own, memory, pool),
-        training(setup, ranges[0], own, memory, pool, tuning) {
+        training(setup, raw, own, memory, pool, tuning) {
     fetched.reserve(setup.outputs * sizeof(ExactSum::Limbs));
   }
 
@@ -52,22 +52,24 @@ struct Shard {
 
 class GpuDevice final : public Device {
  public:
-  GpuDevice(const DeviceSetup& setup, const std::vector<Stream>& streams,
-            std::optional<GpuGroup>& links, ThreadPool& pool, const Tuning& tuning)
+  GpuDevice(const DeviceSetup& setup, std::deque<RawShard>& raw, std::optional<GpuGroup>& links,
+            ThreadPool& pool, const Tuning& tuning)
       : sets_(setup.data.sets),
         layout_(setup.layout),
         outputs_(setup.outputs),
         links_(links),
         scores_(setup, links) {
-    for (const Stream& stream : streams) {
+    for (RawShard& own : raw) {
+      const Stream& stream = own.stream();
       std::vector<Range> ranges;
       ranges.reserve(setup.data.sets.size());
       for (const Dataset& set : setup.data.sets) {
-        ranges.push_back(rows_of_shard(set, streams.size(), shards_.size()));
+        ranges.push_back(rows_of_shard(set, raw.size(), shards_.size()));
       }
-      scores_.add_shard(shards_.emplace_back(setup, ranges, stream, pool, tuning).sets, stream);
+      scores_.add_shard(shards_.emplace_back(setup, ranges, stream, own, pool, tuning).sets,
+                        stream);
     }
-    finder_ = std::make_unique<SplitFinder>(setup, streams[0], shards_[0].memory);
+    finder_ = std::make_unique<SplitFinder>(setup, raw[0].stream(), shards_[0].memory);
     for (Shard& shard : shards_) {
       Uploader uploader(shard.stream, tuning.upload_bytes, pool);
       shard.memory.allocate(uploader);
@@ -274,11 +276,10 @@ class GpuDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> make_gpu_device(const DeviceSetup& setup,
-                                        const std::vector<Stream>& streams,
+std::unique_ptr<Device> make_gpu_device(const DeviceSetup& setup, std::deque<RawShard>& raw,
                                         std::optional<GpuGroup>& links, ThreadPool& pool,
                                         const Tuning& tuning) {
-  return std::make_unique<GpuDevice>(setup, streams, links, pool, tuning);
+  return std::make_unique<GpuDevice>(setup, raw, links, pool, tuning);
 }
 
 }  // namespace treering::gpu

@@ -1,18 +1,18 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "gpu/backend.h"
 #include "gpu/cuda/gpu_group.h"
+#include "gpu/cuda/raw_shard.h"
 
 namespace treering::gpu {
 
 // One thread drives all streams. `links` must hold the current generation in every call that takes
-// a Group, and in those that score.
-std::unique_ptr<Device> make_gpu_device(const DeviceSetup& setup,
-                                        const std::vector<Stream>& streams,
+// a Group, and in those that score. `raw` has a shard for each GPU, and is freed afterwards.
+std::unique_ptr<Device> make_gpu_device(const DeviceSetup& setup, std::deque<RawShard>& raw,
                                         std::optional<GpuGroup>& links, ThreadPool& pool,
                                         const Tuning& tuning);
 

@@ -9,6 +9,7 @@
 
 #include "collective/group.h"
 #include "gpu/cuda/nccl_ranks.h"
+#include "gpu/cuda/pinned.h"
 #include "gpu/cuda/stream.h"
 #include "gpu/transport.h"
 

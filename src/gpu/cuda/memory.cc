@@ -1,5 +1,7 @@
 #include "gpu/cuda/memory.h"
 
+#include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "base/error.h"
@@ -8,11 +10,59 @@
 namespace treering::gpu {
 namespace {
 
-bool has_memory_pools(int device) {
+// Mapping memory anew takes milliseconds, which is much for a small training. But what the pool
+// keeps, other processes cannot have.
+constexpr std::size_t kSharesOfGpu = 32;
+
+struct MemoryInfo {
+  std::size_t free = 0;
+  std::size_t total = 0;
+};
+
+MemoryInfo memory_info(const Stream& stream) {
+  stream.use();
+  MemoryInfo info;
+  check(cudaMemGetInfo(&info.free, &info.total), "describe the device");
+  return info;
+}
+
+cudaMemPool_t make_pool(const Stream& stream) {
   int supported = 0;
-  check(cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, device),
+  check(cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, stream.device),
         "describe the device");
-  return supported != 0;
+  if (supported == 0) return nullptr;
+  std::uint64_t kept = memory_info(stream).total / kSharesOfGpu;
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = stream.device;
+  cudaMemPool_t pool = nullptr;
+  check(cudaMemPoolCreate(&pool, &properties), "make a memory pool");
+  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept),
+        "make a memory pool");
+  return pool;
+}
+
+// The device's default pool is left alone, since other libraries set its threshold. Ours lasts as
+// long as the process.
+cudaMemPool_t pool_of(const Stream& stream) {
+  static std::mutex mutex;
+  static std::map<int, cudaMemPool_t> pools;
+  const std::scoped_lock lock(mutex);
+  if (!pools.contains(stream.device)) pools.emplace(stream.device, make_pool(stream));
+  return pools.at(stream.device);
+}
+
+std::size_t unused_bytes(cudaMemPool_t pool) {
+  if (pool == nullptr) return 0;
+  const auto bytes = [&](cudaMemPoolAttr attribute) {
+    std::uint64_t value = 0;
+    check(cudaMemPoolGetAttribute(pool, attribute, &value), "describe a memory pool");
+    return value;
+  };
+  // Another thread may allocate between the two calls.
+  const std::uint64_t reserved = bytes(cudaMemPoolAttrReservedMemCurrent);
+  return reserved - std::min(reserved, bytes(cudaMemPoolAttrUsedMemCurrent));
 }
 
 std::string show_bytes(std::size_t bytes) {
@@ -23,8 +73,11 @@ std::string show_bytes(std::size_t bytes) {
 
 }  // namespace
 
-DeviceMemory::DeviceMemory(const Stream& stream)
-    : stream_(stream), ordered_(has_memory_pools(stream.device)) {}
+std::size_t available_memory(const Stream& stream, std::size_t limit) {
+  return std::min(limit, memory_info(stream).free + unused_bytes(pool_of(stream)));
+}
+
+DeviceMemory::DeviceMemory(const Stream& stream) : stream_(stream), pool_(pool_of(stream)) {}
 
 DeviceMemory::~DeviceMemory() {
   while (!blocks_.empty()) give_back(blocks_.begin()->first);
@@ -49,18 +102,16 @@ void* DeviceMemory::take(std::size_t bytes, std::size_t outstanding) {
   if (bytes == 0) return nullptr;
   void* block = nullptr;
   cudaStream_t stream = stream_.use();
-  const cudaError_t result =
-      ordered_ ? cudaMallocAsync(&block, bytes, stream) : cudaMalloc(&block, bytes);
+  const cudaError_t result = pool_ != nullptr
+                                 ? cudaMallocFromPoolAsync(&block, bytes, pool_, stream)
+                                 : cudaMalloc(&block, bytes);
   if (result == cudaErrorMemoryAllocation) {
     cudaGetLastError();
-    std::size_t free = 0;
-    std::size_t total = 0;
-    cudaMemGetInfo(&free, &total);
     fail(
         "cuda:{} on {} has too little memory: {} is needed, and {} of its {} is free\n"
         "  next: use more GPUs, lower max_cached_hist_node or max_bin, or use device=cpu",
-        stream_.device, host_name(), show_bytes(taken_ + outstanding), show_bytes(taken_ + free),
-        show_bytes(total));
+        stream_.device, host_name(), show_bytes(taken_ + outstanding),
+        show_bytes(taken_ + available_memory(stream_)), show_bytes(memory_info(stream_).total));
   }
   check(result, "allocate memory");
   taken_ += bytes;
@@ -72,7 +123,7 @@ void DeviceMemory::give_back(void* block) noexcept {
   if (block == nullptr) return;
   taken_ -= blocks_.extract(block).mapped();
   cudaSetDevice(stream_.device);
-  static_cast<void>(ordered_ ? cudaFreeAsync(block, stream_.handle) : cudaFree(block));
+  static_cast<void>(pool_ != nullptr ? cudaFreeAsync(block, stream_.handle) : cudaFree(block));
 }
 
 }  // namespace treering::gpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <span>
@@ -11,8 +12,15 @@
 
 namespace treering::gpu {
 
+// The bytes that this process could still allocate on a GPU, or `limit` if that is less.
+std::size_t available_memory(const Stream& stream, std::size_t limit = SIZE_MAX);
+
 // Owns one stream's device memory. All needs are planned first and then met at once, so that a GPU
 // that is too small is told apart at the start, with the whole figure.
+//
+// The memory comes from a pool of this library's own. The pool keeps up to a 32nd of the GPU for
+// the next training or prediction, and gives the rest back to the driver when a stream is waited
+// for.
 class DeviceMemory {
  public:
   explicit DeviceMemory(const Stream& stream);
@@ -57,10 +65,34 @@ class DeviceMemory {
   void give_back(void* block) noexcept;
 
   Stream stream_;
-  bool ordered_;  // some virtual GPUs have no stream-ordered allocator
+  cudaMemPool_t pool_;  // null on some virtual GPUs, which have no stream-ordered allocator
   std::vector<Need> planned_;
   std::map<void*, std::size_t> blocks_;  // and their sizes
   std::size_t taken_ = 0;
+};
+
+// An array in device memory that is used again and again, and grows to the largest need.
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(DeviceMemory& memory) : memory_(&memory) {}
+
+  // Growing loses the contents.
+  T* reserve(std::size_t count) {
+    if (count <= size_) return data_;
+    size_ = 0;
+    memory_->resize(data_, 0);
+    memory_->resize(data_, count);
+    size_ = count;
+    return data_;
+  }
+
+  T* data() const { return data_; }
+
+ private:
+  DeviceMemory* memory_;
+  T* data_ = nullptr;
+  std::size_t size_ = 0;
 };
 
 }  // namespace treering::gpu

@@ -1,8 +1,5 @@
 #include "gpu/cuda/stream.h"
 
-#include <algorithm>
-#include <new>
-
 #include "base/error.h"
 #include "base/system.h"
 
@@ -47,28 +44,6 @@ OwnedStream::~OwnedStream() {
   cudaSetDevice(device);
   cudaStreamSynchronize(handle);
   cudaStreamDestroy(handle);
-}
-
-std::byte* Pinned::reserve(std::size_t bytes) {
-  if (bytes <= size_) return data_;
-  bytes = std::max(bytes, size_ + size_ / 2);
-  release();
-  stream_.use();
-  void* memory = nullptr;
-  const cudaError_t result = cudaMallocHost(&memory, bytes);
-  if (result == cudaErrorMemoryAllocation) throw std::bad_alloc();
-  check(result, "pin host memory");
-  size_ = bytes;
-  return data_ = static_cast<std::byte*>(memory);
-}
-
-void Pinned::release() noexcept {
-  if (data_ == nullptr) return;
-  cudaSetDevice(stream_.device);
-  cudaStreamSynchronize(stream_.handle);
-  cudaFreeHost(data_);
-  data_ = nullptr;
-  size_ = 0;
 }
 
 }  // namespace treering::gpu

@@ -28,28 +28,4 @@ class OwnedStream : public Stream {
   ~OwnedStream();
 };
 
-// Host memory that one stream copies to and from without holding the host up.
-class Pinned {
- public:
-  explicit Pinned(const Stream& stream) : stream_(stream) {}
-  Pinned(const Pinned&) = delete;
-  Pinned& operator=(const Pinned&) = delete;
-  ~Pinned() { release(); }
-
-  // Growing loses the contents, and waits for the stream.
-  std::byte* reserve(std::size_t bytes);
-  std::byte* data() const { return data_; }
-  std::size_t size() const { return size_; }
-
-  // Queues a copy from the device to the start.
-  void fetch(const void* from, std::size_t bytes) { stream_.copy(reserve(bytes), from, bytes); }
-
- private:
-  void release() noexcept;
-
-  Stream stream_;
-  std::byte* data_ = nullptr;
-  std::size_t size_ = 0;
-};
-
 }  // namespace treering::gpu

@@ -15,17 +15,16 @@ std::uint32_t attribute(cudaDeviceAttr name, int device) {
 
 }  // namespace
 
-TrainingRows::TrainingRows(const DeviceSetup& setup, Range range, const Stream& stream,
+TrainingRows::TrainingRows(const DeviceSetup& setup, RawShard& raw, const Stream& stream,
                            DeviceMemory& memory, ThreadPool& pool, const Tuning& tuning)
     : stream_(stream),
       memory_(memory),
-
-      loading_(std::make_unique<Loading>(
-          Loading{{setup.data.sets[0], range, setup.data.schema.features, pool}})),
-      gradients_{nullptr, range.size(), setup.outputs, range.size()},
-      lists_{.length = static_cast<std::uint32_t>(range.size()),
+      loading_(std::make_unique<Loading>(Loading{raw})),
+      gradients_{nullptr, raw.rows().size(), setup.outputs, raw.rows().size()},
+      lists_{.length = static_cast<std::uint32_t>(raw.rows().size()),
              .sampled = setup.params.subsample < 1},
       node_room_(std::min(kFirstNodes, 2 * setup.histograms.held + 1)) {
+  const Range range = raw.rows();
   stream.use();
   plan_bins(setup, range, pool, tuning);
   if (lists_.sampled) plan_sampling(setup.data.sets[0], range);
@@ -51,12 +50,6 @@ void TrainingRows::plan_bins(const DeviceSetup& setup, Range range, ThreadPool& 
   for (std::uint32_t i = 0; i < layout_.column_count; ++i)
     loading.column_of_feature[layout.columns[i].feature] = i;
   memory_.plan_copy(layout_.column_of_feature, loading.column_of_feature);
-
-  loading.chunks = loading.packer.chunks(tuning.upload_bytes);
-  std::size_t chunk_bytes = 0;
-  for (const Range chunk : loading.chunks)
-    chunk_bytes = std::max(chunk_bytes, loading.packer.bytes(chunk));
-  memory_.plan(loading.raw, chunk_bytes);
 
   bins_ = {.count = lists_.length, .dense_columns = layout.dense_columns};
   memory_.plan(bins_.panels, range.size() * bins_.panel_count() * kPanelColumns);
@@ -104,11 +97,9 @@ void TrainingRows::plan_sampling(const Dataset& data, Range range) {
 void TrainingRows::load(Uploader& uploader) {
   const RowRange root{0, lists_.length};
   uploader.copy(lists_.ranges, &root, sizeof(root));
-  for (const Range chunk : loading_->chunks) {
-    const RawRows raw = loading_->packer.upload(chunk, loading_->raw, uploader);
-    bin_rows(stream_.use(), raw, layout_, bins_, static_cast<std::uint32_t>(chunk.begin));
-  }
-  memory_.resize(loading_->raw, 0);
+  loading_->raw.for_each_chunk([&](const RawRows& raw, std::uint32_t first_row) {
+    bin_rows(stream_.use(), raw, layout_, bins_, first_row);
+  });
   loading_.reset();
 }
 

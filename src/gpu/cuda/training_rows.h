@@ -5,7 +5,7 @@
 
 #include "gpu/backend.h"
 #include "gpu/cuda/memory.h"
-#include "gpu/cuda/row_packer.h"
+#include "gpu/cuda/raw_shard.h"
 #include "gpu/kernels/gradients.h"
 #include "gpu/kernels/histograms.h"
 #include "gpu/kernels/partition.h"
@@ -19,7 +19,7 @@ namespace treering::gpu {
 class TrainingRows {
  public:
   // Plans its memory. `load` follows when that is allocated.
-  TrainingRows(const DeviceSetup& setup, Range range, const Stream& stream, DeviceMemory& memory,
+  TrainingRows(const DeviceSetup& setup, RawShard& raw, const Stream& stream, DeviceMemory& memory,
                ThreadPool& pool, const Tuning& tuning);
   void load(Uploader& uploader);
 
@@ -38,9 +38,7 @@ class TrainingRows {
  private:
   // What is needed only until the rows are binned.
   struct Loading {
-    RowPacker packer;
-    std::vector<Range> chunks;
-    std::byte* raw = nullptr;
+    RawShard& raw;
     std::vector<std::uint64_t> starts;
     std::vector<std::uint32_t> column_of_feature;
     std::vector<std::uint32_t> first_local;
