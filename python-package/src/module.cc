@@ -106,6 +106,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
       .def("pull", &Brake::pull);
   bind_collective(module);
   bind_tracker(module);
+  bind_gpu_array(module);
   bind_table(module);
   bind_files(module);
   bind_model(module);

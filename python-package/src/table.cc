@@ -1,6 +1,7 @@
 #include "data/table.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -9,10 +10,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/device_values.h"
 #include "base/text.h"
+#include "base/value_passes.h"
 #include "bindings.h"
 #include "data/spill.h"
 #include "data/views.h"
+#include "gpu/device_array.h"
 
 namespace treering::python {
 namespace {
@@ -57,14 +61,65 @@ void set_features(Table& table, std::size_t features) {
   table.schema.features = static_cast<std::uint32_t>(features);
 }
 
-void add(Table& table, Piece piece, float missing) {
-  const auto recoding = std::make_shared<Recoding>(Recoding{table.schema.features, missing});
+Recoding recoding_for(const Table& table, float missing) {
+  Recoding recoding{table.schema.features, missing};
   // A named category stays, whatever code the frame happens to give it.
   for (std::uint32_t i = 0; !std::isnan(missing) && i < table.schema.info.size(); ++i) {
     const std::size_t names = table.schema.info[i].categories.names.size();
-    if (names > 0) recoding->maps.push_back(CodeMap::identity(i, names));
+    if (names > 0) recoding.maps.push_back(CodeMap::identity(i, names));
   }
-  table.add(recoded_piece(std::move(piece), recoding));
+  return recoding;
+}
+
+void add(Table& table, Piece piece, float missing) {
+  table.add(
+      recoded_piece(std::move(piece), std::make_shared<Recoding>(recoding_for(table, missing))));
+}
+
+// The blocks stand side by side. Their values are converted at most once.
+void add_on_gpu(Table& table, const std::vector<gpu::DeviceArray>& blocks, float missing) {
+  std::size_t columns = 0;
+  for (const gpu::DeviceArray& block : blocks) columns += block.columns();
+  if (blocks.empty() || columns != table.schema.features) refuse("the rows differ in length");
+  const bool as_given = blocks[0].rows() == 0 || (blocks.size() == 1 && std::isnan(missing));
+  const WithoutGil released;
+  table.add(gpu::device_piece(
+      as_given ? blocks[0]
+               : gpu::join_columns(blocks, recoding_for(table, missing), gpu::Layout::kByRow)));
+}
+
+SharedValues& field_of(Table& table, const std::string& name) {
+  if (name == "labels") return table.labels;
+  if (name == "weights") return table.weights;
+  if (name == "base_margins") return table.base_margins;
+  refuse("a table cannot keep {} on a GPU", name);
+}
+
+void set_on_gpu(Table& table, const std::string& name, const gpu::DeviceArray& array) {
+  SharedValues values;
+  {
+    const WithoutGil released;
+    values = gpu::device_values(array);
+  }
+  field_of(table, name) = std::move(values);
+}
+
+// A flat view of the field, if it is on a GPU.
+std::optional<gpu::DeviceArray> on_gpu(Table& table, const std::string& name) {
+  const SharedValues& values = field_of(table, name);
+  const DeviceValues* const held = values.on_device();
+  if (held == nullptr) return std::nullopt;
+  gpu::DeviceArray array{.device = held->device(),
+                         .data = const_cast<float*>(held->values()),
+                         .owner = std::make_shared<SharedValues>(values)};
+  array.set_shape({held->size()});
+  return array;
+}
+
+bool all_weights_are_zero(const Table& table) {
+  ThreadPool pool(1);
+  const ValueSummary summary = summarise(table.weights, pool);
+  return summary.has_numbers() && !summary.has(ValueSummary::kNan) && summary.within(0, 0);
 }
 
 // The blocks stand side by side.
@@ -172,7 +227,8 @@ std::tuple<Result<std::uint32_t>, Result<std::uint32_t>, Result<float>> entries(
 }  // namespace
 
 void bind_table(nb::module_& module) {
-  nb::class_<Spill>(module, "Spill").def(nb::init<const std::string&>(), "folder"_a);
+  nb::class_<Spill>(module, "Spill")
+      .def(nb::init<const std::string&, bool>(), "folder"_a, "takes_gpu_rows"_a = false);
 
   nb::class_<Table> table(module, "Table");
   table
@@ -204,7 +260,12 @@ void bind_table(nb::module_& module) {
       .def("set_places", &set_places, "places"_a)
       .def("add_dense", &add_dense, "rows"_a, "blocks"_a.noconvert(), "missing"_a)
       .def("add_sparse", &add_sparse, "offsets"_a, "features"_a, "values"_a, "missing"_a)
+      .def("set_on_gpu", &set_on_gpu, "field"_a, "values"_a)
+      .def("on_gpu", &on_gpu, "field"_a)
+      .def("all_weights_are_zero", &all_weights_are_zero)
+      .def_prop_ro("gpu", [](const Table& self) { return gpu_holding(self.values()); })
       // Only for a table that is still being built, which no other thread can see.
+      .def("add_on_gpu", &add_on_gpu, "blocks"_a, "missing"_a)
       .def("append_values", &Table::append_values, "batch"_a, "spill"_a.none(),
            nb::call_guard<WithoutGil>())
       .def(

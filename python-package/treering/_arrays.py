@@ -28,14 +28,12 @@ def as_array(value: Any, what: str) -> NDArray[Any]:
         return value if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
     if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):
         if value.__dlpack_device__()[0] not in (1, 3):  # plain and pinned host memory
-            raise TypeError(f"{what} is on a GPU; copy it to the host first")
+            raise TypeError(f"{what} is on an unsupported device; copy it to the host first")
         try:
             return np.from_dlpack(value.detach() if hasattr(value, "detach") else value)
         except (BufferError, RuntimeError, TypeError):
             if not hasattr(value, "__array__"):
                 raise
-    elif hasattr(value, "__cuda_array_interface__"):
-        raise TypeError(f"{what} is on a GPU; copy it to the host first")
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -72,14 +70,18 @@ def _narrow(array: NDArray[Any], what: str) -> Floats:
         raise kind(f"{what} holds something that is not a number: {error}") from None
 
 
+def check_two_dimensions(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise _core.InputError(
+            f"data has the shape {shape}; reshape it to two dimensions, rows by features"
+        )
+
+
 def dense_table(data: Any, missing: float) -> _core.Table:
     array = as_array(data, "data")
     if array.shape == (0,):
         array = array.reshape(0, 0)
-    if array.ndim != 2:
-        raise _core.InputError(
-            f"data has the shape {array.shape}; reshape it to two dimensions, rows by features"
-        )
+    check_two_dimensions(array.shape)
     table = _core.Table(array.shape[1])
     table.add_dense(len(array), [to_float32(array, "data")], missing)
     return table

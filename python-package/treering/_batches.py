@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _info
+from ._core import GpuArray
 from ._inputs import Input, from_memory
 
 INFO_FIELDS = (
@@ -23,13 +24,16 @@ INFO_FIELDS = (
     "label_upper_bound",
 )
 
+_Part = NDArray[Any] | GpuArray
+
 
 class DataIter(ABC):
     """Feeds a `DMatrix` or `QuantileDMatrix` with data that need not fit in memory.
 
     The batches are gone through once. Their values are kept, as float32, in a temporary file with
-    no name: beside `cache_prefix` if that is given, and else in the usual temporary folder. The
-    other arguments have no effect.
+    no name: beside `cache_prefix` if that is given, and else in the usual temporary folder. Batches
+    on a GPU are copied within it, unless `cache_prefix` is given. The other arguments have no
+    effect.
     """
 
     cache_prefix: str | os.PathLike[str] | None = None
@@ -78,7 +82,7 @@ class Batches:
         self._spill = spill
         self._table = _core.Table()
         self._types: list[str] = []
-        self._info: dict[str, list[NDArray[Any]]] = {}
+        self._info: dict[str, list[_Part]] = {}
         self.count = 0
 
     def add(
@@ -114,21 +118,34 @@ class Batches:
         for name, values in info.items():
             part = _checked_part(name, values, rows, "group" in info or "qid" in info)
             parts = self._info.setdefault(name, [])
-            if parts and parts[0].shape[1:] != part.shape[1:]:
+            if parts and _columns(parts[0]) != _columns(part):
                 raise _core.InputError(f"{name} has other columns than in an earlier batch")
-            parts.append(part.copy())
+            parts.append(GpuArray.join_rows([part]) if isinstance(part, GpuArray) else part.copy())
 
     def finish(self) -> Input:
         types = self._types
         if flags := self._table.categorical:
             types = types + ["float"] * (len(flags) - len(types))
             types = ["c" if flag else name for flag, name in zip(flags, types, strict=True)]
-        info = {name: np.concatenate(parts) for name, parts in self._info.items()}
+        info = {name: _joined(parts) for name, parts in self._info.items()}
         return Input(self._table, types, info)
 
 
-def _checked_part(name: str, values: Any, rows: int, has_queries: bool) -> NDArray[Any]:
-    part: NDArray[Any]
+def _columns(part: _Part) -> int:
+    return part.shape[1] if part.ndim == 2 else 1
+
+
+def _joined(parts: list[_Part]) -> _Part:
+    """On a GPU if all of the parts are on that one."""
+    on_gpu = [part for part in parts if isinstance(part, GpuArray)]
+    if len(on_gpu) == len(parts) and len({part.device for part in on_gpu}) == 1:
+        return GpuArray.join_rows(on_gpu)
+    on_host = [_info.on_host(part) for part in parts]
+    return np.concatenate([part.reshape(len(part), -1) for part in on_host] if on_gpu else on_host)
+
+
+def _checked_part(name: str, values: Any, rows: int, has_queries: bool) -> _Part:
+    part: _Part
     if name == "group":
         part = np.diff(_info.starts_of_groups(values))
     elif name == "qid":
@@ -137,7 +154,7 @@ def _checked_part(name: str, values: Any, rows: int, has_queries: bool) -> NDArr
         part = _info.by_row(values, rows, name)
     else:
         part = _info.vector(values, name)
-    covered = part.sum() if name == "group" else len(part)
+    covered = _info.on_host(part).sum() if name == "group" else len(part)
     if covered != rows and not (name == "weight" and has_queries):
         raise _core.InputError(f"{name} is for {covered} rows, but there are {rows}")
     return part
@@ -147,7 +164,7 @@ def from_iterator(iterator: DataIter, missing: float, enable_categorical: bool) 
     prefix = iterator.cache_prefix
     # With a letter more, a prefix that ends in a slash names the folder itself.
     folder = Path(f"{os.fspath(prefix)}x").parent if prefix else tempfile.gettempdir()
-    batches = Batches(missing, enable_categorical, _core.Spill(str(folder)))
+    batches = Batches(missing, enable_categorical, _core.Spill(str(folder), bool(prefix)))
     iterator.reset()
     more = True
     while more:

@@ -109,8 +109,7 @@ def check_something_to_learn(data: DMatrix) -> None:
         raise ValueError(
             f"X has 0 feature(s) (shape=({data.num_row()}, 0)) while a minimum of 1 is required."
         )
-    weights = data.get_weight()
-    if weights.size > 0 and not weights.any():
+    if data._table.all_weights_are_zero():
         raise ValueError("every sample_weight is zero; give some rows a weight")
 
 

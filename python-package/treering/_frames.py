@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -15,7 +15,7 @@ from ._arrays import Floats, is_a, to_float32
 # Shorter chunks are joined: each costs a little on every pass.
 _SHORTEST_MEAN_CHUNK = 1024
 _EXACT_CODES = 2**24
-_TYPE_OF_KIND = {"b": "i", "i": "int", "u": "int", "f": "float"}
+TYPE_OF_KIND = {"b": "i", "i": "int", "u": "int", "f": "float"}
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 
 
@@ -37,6 +37,7 @@ class Frame:
     names: list[str]
     columns: list[Column]
     block: Floats | None = None  # all columns at once, in place of their chunks
+    on_gpu: list[_core.GpuArray] = field(default_factory=list)  # or else one for each column
 
 
 class _Borrowed(np.ndarray[Any, np.dtype[np.float32]]):
@@ -53,7 +54,7 @@ def _borrow(values: Floats, owner: object) -> Floats:
     return borrowed
 
 
-def _wrong_type(name: str, dtype: object) -> Exception:
+def wrong_type(name: str, dtype: object) -> Exception:
     return _core.InputError(
         f"the column {name!r} has the type {dtype}, but it must be int, float, bool or category; "
         "convert it, or leave it out"
@@ -66,49 +67,55 @@ def _codes(codes: NDArray[Any]) -> Floats:
     return values
 
 
+def category_names(index: Any) -> list[object]:
+    """Floats stay NumPy's scalars, so that a float32 keeps its short spelling."""
+    return list(index.to_numpy() if index.dtype.kind == "f" else index.tolist())
+
+
+def column_names(index: Any) -> list[str]:
+    several_levels = index.nlevels > 1
+    return [" ".join(map(str, key)) if several_levels else str(key) for key in index]
+
+
 def _pandas_column(series: Any, name: str) -> Column:
     import pandas as pd
 
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        categories = dtype.categories
-        # As NumPy's scalars, so that a float32 keeps its short spelling.
-        names = list(categories.to_numpy()) if categories.dtype.kind == "f" else categories.tolist()
-        return Column([_codes(series.array.codes)], "c", names)
+        return Column([_codes(series.array.codes)], "c", category_names(dtype.categories))
     if isinstance(dtype, pd.ArrowDtype):
         return arrow_column(series.array.__arrow_array__(), name)
     if isinstance(dtype, pd.SparseDtype):
         return _pandas_column(series.sparse.to_dense(), name)
     kind = dtype.kind
-    if kind not in _TYPE_OF_KIND:
+    if kind not in TYPE_OF_KIND:
         if series.isna().all():
             return Column([np.full(len(series), np.nan, np.float32)], "float")
         if kind != "O" or pd.api.types.infer_dtype(series) not in _NUMERIC_OBJECTS:
-            raise _wrong_type(name, dtype)
+            raise wrong_type(name, dtype)
     if isinstance(dtype, np.dtype):
         values = _borrow(to_float32(series.to_numpy(), f"the column {name!r}"), series)
     else:
         with np.errstate(over="ignore"):
             values = _borrow(series.to_numpy(dtype=np.float32, na_value=np.nan), series)
-    return Column([values], _TYPE_OF_KIND.get(kind, "float"))
+    return Column([values], TYPE_OF_KIND.get(kind, "float"))
 
 
 def _converts_whole(data: Any) -> bool:
     """Whether the frame has one NumPy type, and pandas holds it in one block, which it lends."""
     dtypes = set(data.dtypes)
     dtype = dtypes.pop() if len(dtypes) == 1 else None
-    if not isinstance(dtype, np.dtype) or dtype.kind not in _TYPE_OF_KIND:
+    if not isinstance(dtype, np.dtype) or dtype.kind not in TYPE_OF_KIND:
         return False
     return np.may_share_memory(data.iloc[:1].to_numpy(), data.iloc[:1, 0].to_numpy())
 
 
 def _pandas_frame(data: Any) -> Frame:
     data = data.to_frame() if data.ndim == 1 else data
-    several_levels = data.columns.nlevels > 1
-    names = [" ".join(map(str, key)) if several_levels else str(key) for key in data.columns]
+    names = column_names(data.columns)
     if _converts_whole(data):
         block = _borrow(to_float32(data.to_numpy(), "data"), data.copy(deep=False))
-        columns = [Column([], _TYPE_OF_KIND[data.dtypes.iloc[0].kind])] * len(names)
+        columns = [Column([], TYPE_OF_KIND[data.dtypes.iloc[0].kind])] * len(names)
         return Frame(len(data), names, columns, block)
     columns = [_pandas_column(s, name) for name, (_, s) in zip(names, data.items(), strict=True)]
     return Frame(len(data), names, columns)
@@ -128,7 +135,7 @@ def _polars_column(series: Any) -> Column:
     if series.null_count() == len(series) and not (dtype.is_numeric() or dtype == pl.Boolean):
         return Column([np.full(len(series), np.nan, np.float32)], "float")
     if not (dtype.is_numeric() or dtype == pl.Boolean):
-        raise _wrong_type(series.name, dtype)
+        raise wrong_type(series.name, dtype)
     if dtype == pl.Decimal:
         series = series.cast(pl.Float64)
     chunks = series.get_chunks() if dtype == pl.Float32 else [series.cast(pl.Float32)]
@@ -191,7 +198,7 @@ def arrow_column(array: Any, name: str) -> Column:
     elif array.null_count == len(array):
         return Column([np.full(len(array), np.nan, np.float32)], "float")
     else:
-        raise _wrong_type(name, dtype)
+        raise wrong_type(name, dtype)
     return Column([_arrow_numbers(chunk) for chunk in chunks], kind)
 
 
@@ -264,6 +271,9 @@ def frame_table(frame: Frame, missing: float, enable_categorical: bool) -> _core
         if any(isinstance(category, str) for category in column.categories):
             table.text_columns = [*table.text_columns, feature]
 
+    if frame.on_gpu:
+        table.add_on_gpu(frame.on_gpu, missing)
+        return table
     if frame.block is not None:
         table.add_dense(frame.rows, [frame.block], missing)
         return table

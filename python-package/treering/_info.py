@@ -9,57 +9,114 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._arrays import Floats, as_array, is_a, is_sparse, to_float32
-from ._frames import Column, as_frame
+from ._core import GpuArray
+from ._cudf import cudf_frame
+from ._frames import Column, Frame, as_frame
+from ._gpu_arrays import copied_to_host, gpu_array, is_on_gpu, reshaped, to_numpy
 
 FEATURE_TYPES = ("float", "q", "int", "i", "c")
+
+Numbers = Floats | GpuArray
+"""On the host they are float32. On a GPU they may have any type, until a table copies them."""
+
+# What a table calls each field.
+FLOAT_FIELDS = {
+    "label": "labels",
+    "weight": "weights",
+    "base_margin": "base_margins",
+    "label_lower_bound": "lower_bounds",
+    "label_upper_bound": "upper_bounds",
+}
+# The fields that a table can keep on a GPU.
+_GPU_FIELDS = ("labels", "weights", "base_margins")
+
+
+def _category_numbers(column: Column, what: str) -> Floats:
+    """The categories themselves, and then NaN. Their codes would depend on each worker's frame."""
+    return to_float32(np.array([*column.categories, None], dtype=object), what)
 
 
 def _column_numbers(column: Column, what: str) -> Floats:
     values = column.joined()
     if column.type != "c":
         return values
-    # The categories themselves: their codes would depend on each worker's frame.
-    numbers = to_float32(np.array([*column.categories, None], dtype=object), what)
-    return numbers[np.nan_to_num(values, nan=-1).astype(np.intp)]
+    return _category_numbers(column, what)[np.nan_to_num(values, nan=-1).astype(np.intp)]
 
 
-def numbers(values: Any, what: str) -> Floats:
-    """As float32, in one dimension or two."""
+def _frame_numbers(frame: Frame, what: str) -> Numbers:
+    if frame.on_gpu and frame.rows > 0:
+        maps = [
+            (place, list[float](), _category_numbers(column, what).tolist())
+            for place, column in enumerate(frame.columns)
+            if column.type == "c"
+        ]
+        return GpuArray.join_columns(frame.on_gpu, maps)
+    if frame.block is not None:
+        return np.asarray(frame.block)
+    if frame.columns:
+        return np.column_stack([_column_numbers(column, what) for column in frame.columns])
+    return np.empty(0, np.float32)
+
+
+def _reshaped(array: Numbers, *shape: int) -> Numbers:
+    return reshaped(array, shape) if isinstance(array, GpuArray) else array.reshape(shape)
+
+
+def _numbers(values: Any, what: str) -> tuple[Numbers, tuple[int, ...]]:
+    """With their shape, in which one column counts as one dimension."""
     try:
-        frame = as_frame(values)
+        frame = cudf_frame(values) or as_frame(values)
     except _core.InputError as error:
         raise _core.InputError(f"{what} must be numbers: {error}") from None
-    if frame is None:
-        array = values.toarray() if is_sparse(values) else as_array(values, what)
-        array = np.atleast_1d(to_float32(array, what))
-    elif frame.block is not None:
-        array = np.asarray(frame.block)
-    elif frame.columns:
-        array = np.column_stack([_column_numbers(column, what) for column in frame.columns])
+    if frame is not None:
+        array = _frame_numbers(frame, what)
+    elif is_on_gpu(values):
+        array = gpu_array(values, what)
     else:
-        array = np.empty(0, np.float32)
-    if array.ndim > 2:
-        raise _core.InputError(f"{what} has the shape {array.shape}; give at most two dimensions")
-    return array[:, 0] if array.shape[1:] == (1,) else array
-
-
-def vector(values: Any, what: str) -> Floats:
-    array = numbers(values, what)
-    if array.ndim == 2 and array.shape[0] > 1 and array.size > 0:
-        raise _core.InputError(f"{what} has the shape {array.shape}; give one dimension")
-    return array.ravel()
-
-
-def by_row(values: Any, rows: int, what: str) -> Floats:
-    """With a row for each row of the data, unless it is empty. Flat values go row by row."""
-    array = numbers(values, what)
+        array = to_float32(values.toarray() if is_sparse(values) else as_array(values, what), what)
+    shape = array.shape or (1,)
+    if len(shape) > 2:
+        raise _core.InputError(f"{what} has the shape {shape}; give at most two dimensions")
     if array.size == 0:
-        return array.reshape(0, 1)
-    if array.shape == (1, rows):
-        array = array.ravel()
-    if rows == 0 or (len(array) != rows if array.ndim == 2 else array.size % rows != 0):
-        raise _core.InputError(f"{what} has the shape {array.shape}, but there are {rows} rows")
-    return array.reshape(rows, -1)
+        return np.empty(0, np.float32), (0,)
+    return array, shape[:1] if shape[1:] == (1,) else shape
+
+
+def vector(values: Any, what: str) -> Numbers:
+    array, shape = _numbers(values, what)
+    if len(shape) == 2 and shape[0] > 1:
+        raise _core.InputError(f"{what} has the shape {shape}; give one dimension")
+    return _reshaped(array, array.size)
+
+
+def by_row(values: Any, rows: int, what: str) -> Numbers:
+    """With a row for each row of the data, unless it is empty. Flat values go row by row."""
+    array, shape = _numbers(values, what)
+    if array.size == 0:
+        return _reshaped(array, 0, 1)
+    if shape == (1, rows):
+        shape = (rows,)
+    if rows == 0 or (shape[0] != rows if len(shape) == 2 else array.size % rows != 0):
+        raise _core.InputError(f"{what} has the shape {shape}, but there are {rows} rows")
+    return _reshaped(array, rows, array.size // rows)
+
+
+def on_host(values: Numbers) -> Floats:
+    return to_float32(to_numpy(values), "data") if isinstance(values, GpuArray) else values
+
+
+def store(table: _core.Table, field: str, values: Numbers) -> None:
+    """Copies the result of `vector` or `by_row` into one of the table's fields."""
+    if isinstance(values, GpuArray) and field in _GPU_FIELDS:
+        table.set_on_gpu(field, values)
+    else:
+        setattr(table, field, on_host(values).ravel("F"))
+
+
+def stored(table: _core.Table, field: str) -> Numbers:
+    """One of the table's fields, column by column, in the memory that holds it."""
+    on_gpu = table.on_gpu(field) if field in _GPU_FIELDS else None
+    return getattr(table, field) if on_gpu is None else on_gpu
 
 
 def from_columns(flat: Floats, rows: int) -> Floats:
@@ -71,7 +128,7 @@ def identifiers(values: Any, what: str) -> NDArray[Any]:
     """In their own type, since float32 would join large ones."""
     if is_a(values, "pyarrow", "Array"):
         values = values.to_numpy(zero_copy_only=False)
-    array = np.atleast_1d(as_array(values, what))
+    array = np.atleast_1d(as_array(copied_to_host(values, what), what))
     if array.size != max(array.shape) and array.size > 0:
         raise _core.InputError(f"{what} has the shape {array.shape}; give one dimension")
     if array.dtype.kind == "O":

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from . import _core, _info
-from ._arrays import dense_table, is_sparse, sparse_table
+from ._arrays import check_two_dimensions, dense_table, is_sparse, sparse_table
+from ._cudf import cudf_frame
 from ._frames import as_frame, frame_table
+from ._gpu_arrays import gpu_array, is_on_gpu
 
 
 @dataclass
@@ -39,6 +41,14 @@ def missing_value(missing: float | None) -> float:
         return float(np.float32(missing))
 
 
+def gpu_table(data: Any, missing: float) -> _core.Table:
+    array = gpu_array(data, "data")
+    check_two_dimensions(array.shape)
+    table = _core.Table(array.shape[1])
+    table.add_on_gpu([array], missing)
+    return table
+
+
 def from_memory(
     data: Any,
     missing: float,
@@ -46,9 +56,10 @@ def from_memory(
     feature_names: Iterable[str] | None = None,
     feature_types: Iterable[str] | None = None,
 ) -> Input:
-    frame = as_frame(data)
+    frame = cudf_frame(data) or as_frame(data)
     if frame is None:
-        result = Input((sparse_table if is_sparse(data) else dense_table)(data, missing))
+        read = gpu_table if is_on_gpu(data) else sparse_table if is_sparse(data) else dense_table
+        result = Input(read(data, missing))
     else:
         table = frame_table(frame, missing, enable_categorical)
         result = Input(table, [column.type for column in frame.columns])

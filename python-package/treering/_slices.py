@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _info
-from ._arrays import Floats
 
 
 def _row_numbers(rindex: Any, rows: int) -> NDArray[np.uint32]:
@@ -22,11 +21,14 @@ def _row_numbers(rindex: Any, rows: int) -> NDArray[np.uint32]:
     return chosen.astype(np.uint32)
 
 
-def _take(flat: Floats, rows: int, chosen: NDArray[np.uint32], what: str) -> Floats:
+def _take(flat: _info.Numbers, rows: int, chosen: NDArray[np.uint32], what: str) -> _info.Numbers:
     if flat.size == 0:
         return flat
     if rows == 0 or flat.size % rows != 0:
         raise _core.InputError(f"{what} has {flat.size} values, but there are {rows} rows")
+    if isinstance(flat, _core.GpuArray):
+        by_row = flat.reshaped((flat.size // rows, rows)).transposed()
+        return _core.GpuArray.join_rows([by_row], chosen)
     return flat.reshape(-1, rows)[:, chosen].ravel()
 
 
@@ -35,11 +37,14 @@ def take_rows(table: _core.Table, rindex: Any, allow_groups: bool) -> _core.Tabl
     chosen = _row_numbers(rindex, rows)
     part = table.take_values(chosen)
     part.targets = table.targets
-    part.labels = _take(table.labels, rows, chosen, "label")
-    part.base_margins = _take(table.base_margins, rows, chosen, "base_margin")
-    part.lower_bounds = _take(table.lower_bounds, rows, chosen, "label_lower_bound")
-    part.upper_bounds = _take(table.upper_bounds, rows, chosen, "label_upper_bound")
-    starts, weights = table.query_starts, table.weights
+
+    def take(name: str) -> None:
+        field = _info.FLOAT_FIELDS[name]
+        _info.store(part, field, _take(_info.stored(table, field), rows, chosen, name))
+
+    for name in ("label", "base_margin", "label_lower_bound", "label_upper_bound"):
+        take(name)
+    starts = table.query_starts
     if starts.size > 0:
         if not allow_groups:
             raise _core.InputError("the rows are in queries; pass allow_groups=True to slice them")
@@ -47,8 +52,8 @@ def take_rows(table: _core.Table, rindex: Any, allow_groups: bool) -> _core.Tabl
             raise _core.InputError(f"the groups have {starts[-1]} rows, but the data has {rows}")
         queries = np.searchsorted(starts, chosen, side="right") - 1
         part.query_starts = _info.starts_of_runs(queries)
-        if weights.size == starts.size - 1:
-            part.weights = weights[queries[part.query_starts[:-1]]]
+        if _info.stored(table, "weights").size == starts.size - 1:
+            part.weights = table.weights[queries[part.query_starts[:-1]]]
             return part
-    part.weights = _take(weights, rows, chosen, "weight")
+    take("weight")
     return part

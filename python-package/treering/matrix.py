@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from . import _core, _info
 from ._arrays import Floats
 from ._batches import DataIter, from_iterator, refuse_feature_weights
+from ._info import FLOAT_FIELDS
 from ._inputs import Input, from_memory, missing_value
 from ._paths import from_path
 from ._slices import take_rows
@@ -18,14 +19,6 @@ from ._slices import take_rows
 __all__ = ["DMatrix", "DataIter", "ExtMemQuantileDMatrix", "QuantileDMatrix"]
 
 _Matrix = TypeVar("_Matrix", bound="DMatrix")
-
-_FLOAT_FIELDS = {
-    "label": "labels",
-    "weight": "weights",
-    "base_margin": "base_margins",
-    "label_lower_bound": "lower_bounds",
-    "label_upper_bound": "upper_bounds",
-}
 
 
 def _no_such_field(field: str, known: Iterable[str]) -> Exception:
@@ -45,7 +38,8 @@ class DMatrix:
 
     Args:
         data: A NumPy array or a list of rows, a SciPy sparse matrix, a pandas, Polars or Arrow
-            table, a `DataIter`, or the path of CSV, TSV, libsvm or Parquet files.
+            table, a `DataIter`, or the path of CSV, TSV, libsvm or Parquet files. A CuPy, PyTorch
+            or JAX array on a GPU stays there, and so does a cuDF frame.
         label: A value for each row, or a column for each target. With a path, this and the other
             values for each row may be a column's name.
         weight: For each row or, with queries, for each query.
@@ -210,7 +204,7 @@ class DMatrix:
         if group is not None and qid is not None:
             raise _core.InputError("group and qid say the same thing; give only one of them")
         floats = (label, weight, base_margin, label_lower_bound, label_upper_bound)
-        for field, values in zip(_FLOAT_FIELDS, floats, strict=True):
+        for field, values in zip(FLOAT_FIELDS, floats, strict=True):
             if values is not None:
                 self.set_float_info(field, values)
         if group is not None:
@@ -229,9 +223,9 @@ class DMatrix:
         """
         if field == "feature_weights":
             return np.empty(0, np.float32)
-        if field not in _FLOAT_FIELDS:
-            raise _no_such_field(field, _FLOAT_FIELDS)
-        flat: Floats = getattr(self._table, _FLOAT_FIELDS[field])
+        if field not in FLOAT_FIELDS:
+            raise _no_such_field(field, FLOAT_FIELDS)
+        flat: Floats = getattr(self._table, FLOAT_FIELDS[field])
         return (
             _info.from_columns(flat, self.num_row()) if field in ("label", "base_margin") else flat
         )
@@ -240,13 +234,13 @@ class DMatrix:
         """Sets one of the fields of `get_float_info`. Empty data clears it."""
         if field == "feature_weights":
             refuse_feature_weights(data)
-        if field not in _FLOAT_FIELDS:
-            raise _no_such_field(field, _FLOAT_FIELDS)
+        if field not in FLOAT_FIELDS:
+            raise _no_such_field(field, FLOAT_FIELDS)
         if field in ("label", "base_margin"):
             values = _info.by_row(data, self.num_row(), field)
         else:
             values = _info.vector(data, field)
-        setattr(self._table, _FLOAT_FIELDS[field], values.ravel("F"))
+        _info.store(self._table, FLOAT_FIELDS[field], values)
         if field == "label":
             self._table.targets = values.shape[1]
             self._table.classes = []

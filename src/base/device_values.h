@@ -3,6 +3,9 @@
 #include <cstddef>
 #include <vector>
 
+#include "base/fixed_point.h"
+#include "base/value_summary.h"
+
 namespace treering {
 
 // Labels, weights or base margins in a GPU's memory. They never change, hold no negative zero, and
@@ -17,6 +20,10 @@ class DeviceValues {
 
   // A copy, which the first call makes. Many threads may call at once.
   virtual const std::vector<float>& on_host() const = 0;
+
+  // The GPU computes these. base/value_passes.h has them for values in either place.
+  virtual ValueSummary summary() const = 0;
+  virtual ExactSum sum() const = 0;
 };
 
 }  // namespace treering

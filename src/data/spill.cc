@@ -119,7 +119,8 @@ void for_each_run(const Piece& piece, Visit visit) {
 
 }  // namespace
 
-Spill::Spill(const std::string& folder) : file_(std::make_shared<File>(folder)) {}
+Spill::Spill(const std::string& folder, bool takes_gpu_rows)
+    : file_(std::make_shared<File>(folder)), takes_gpu_rows_(takes_gpu_rows) {}
 
 Piece Spill::keep(const Piece& source, std::size_t features) {
   const std::uint64_t start = file_->size();

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "data/device_rows.h"
 #include "data/fingerprint.h"
 #include "data/spill.h"
 #include "data/table_columns.h"
@@ -76,6 +77,10 @@ void Table::append_values(const Table& batch, Spill* spill) {
   }
   const auto recoding = std::make_shared<Recoding>(plan_recoding(batch, schema, kEarlierBatch));
   for (const Piece& source : batch.values_.pieces()) {
+    if (source.on_device() != nullptr && spill != nullptr && !spill->takes_gpu_rows()) {
+      add(source.on_device()->recode(*recoding));
+      continue;
+    }
     const Piece piece = recoded_piece(source, recoding);
     add(spill == nullptr ? piece : spill->keep(piece, schema.features));
   }

@@ -6,14 +6,14 @@
 #include <optional>
 
 #include "base/text.h"
+#include "base/value_passes.h"
 #include "collective/agree.h"
 #include "data/table.h"
 #include "data/table_columns.h"
+#include "data/value_scan.h"
 
 namespace treering {
 namespace {
-
-constexpr std::size_t kRowsPerTask = 4096;
 
 // What the others need to know of one worker's part of a set. All 0 if it has no rows.
 struct Part {
@@ -43,6 +43,26 @@ void check_labels(std::span<const float> labels, std::size_t rows, const LabelRu
 
 void drop_signs_of_zeros(std::vector<float>& values) {
   for (float& value : values) value += 0.0F;
+}
+
+// The values with no negative zero. `refuse_wrong` looks for one that breaks the rule. It reads
+// them on the host, and so runs only if their summary shows that there is one.
+template <class Refuse>
+SharedValues checked_values(SharedValues values, const LabelRule& rule, ThreadPool& pool,
+                            Refuse refuse_wrong) {
+  const ValueSummary summary = summarise(values, pool);
+  if (summary.has(ValueSummary::kNan) || !summary.within(rule.lowest, rule.highest) ||
+      (rule.whole && summary.has(ValueSummary::kFraction))) {
+    refuse_wrong(values);
+  }
+  if (summary.has(ValueSummary::kNegativeZero)) drop_signs_of_zeros(values.edit());
+  return values;
+}
+
+SharedValues checked_columns(SharedValues values, std::size_t rows, const LabelRule& rule,
+                             std::string_view what, ThreadPool& pool) {
+  return checked_values(std::move(values), rule, pool,
+                        [&](std::span<const float> all) { check_labels(all, rows, rule, what); });
 }
 
 std::vector<float> interval_labels(const Table& table, const LabelRule& rule) {
@@ -81,7 +101,8 @@ void renumber_classes(std::vector<float>& labels, const std::vector<std::string>
   }
 }
 
-SharedValues checked_labels(const Table& table, const Schema& schema, const LabelRule& rule) {
+SharedValues checked_labels(const Table& table, const Schema& schema, const LabelRule& rule,
+                            ThreadPool& pool) {
   if (rule.interval && !(table.lower_bounds.empty() && table.upper_bounds.empty())) {
     return interval_labels(table, rule);
   }
@@ -102,12 +123,8 @@ SharedValues checked_labels(const Table& table, const Schema& schema, const Labe
     }
     renumber_classes(labels.edit(), own, schema.classes);
   }
-  check_labels(labels, table.rows(), rule, "label");
   if (rule.interval) std::ranges::copy(table.labels, std::back_inserter(labels.edit()));
-  // Most labels need no change, and so no copy.
-  if (std::ranges::any_of(labels, [](float label) { return label == 0 && std::signbit(label); }))
-    drop_signs_of_zeros(labels.edit());
-  return labels;
+  return checked_columns(std::move(labels), table.rows(), rule, "label", pool);
 }
 
 std::vector<std::uint32_t> checked_queries(const Table& table) {
@@ -121,16 +138,17 @@ std::vector<std::uint32_t> checked_queries(const Table& table) {
   return starts;
 }
 
-std::vector<float> checked_weights(const Table& table, const LabelRule& rule) {
-  const std::vector<float>& weights = table.weights.get();
+SharedValues checked_weights(const Table& table, const LabelRule& rule, ThreadPool& pool) {
   const std::vector<std::uint32_t>& starts = table.query_starts;
-  if (weights.empty()) return {};
-  const auto wrong = std::ranges::find_if(
-      weights, [](float weight) { return !std::isfinite(weight) || weight < 0; });
-  if (wrong != weights.end()) {
-    refuse("weight {} is {}, but it must be a finite number of at least 0", wrong - weights.begin(),
-           *wrong);
-  }
+  if (table.weights.empty()) return {};
+  const LabelRule allowed{.lowest = 0};
+  SharedValues weights =
+      checked_values(table.weights, allowed, pool, [&](std::span<const float> all) {
+        const auto wrong =
+            std::ranges::find_if(all, [&](float one) { return !allowed.accepts(one); });
+        refuse("weight {} is {}, but it must be a finite number of at least 0", wrong - all.begin(),
+               *wrong);
+      });
   if (weights.size() + 1 == starts.size()) {
     std::vector<float> by_row;
     by_row.reserve(table.rows());
@@ -148,6 +166,17 @@ std::vector<float> checked_weights(const Table& table, const LabelRule& rule) {
     refuse("the rows of query {} differ in weight; give one weight for each query", i);
   }
   return weights;
+}
+
+// This loop vectorises, unlike one that stops at the first.
+bool has_infinity(const Rows& rows) {
+  const std::size_t begin = rows.sparse() ? rows.offsets[0] : 0;
+  const std::size_t end = rows.sparse() ? rows.offsets[rows.count] : rows.count * rows.width;
+  std::uint32_t found = 0;
+  for (std::size_t i = begin; i < end; ++i) {
+    found |= std::abs(rows.values[i]) > std::numeric_limits<float>::max() ? 1U : 0U;
+  }
+  return found != 0;
 }
 
 // Only the training set is binned, so only its codes must lie in a range.
@@ -169,8 +198,23 @@ void check_values(const Dataset& data, const Schema& schema, bool binned, Thread
     refuse("row {} has {} in {}, but a category's code is a whole number from 0 to {}", row, value,
            column_name(schema, feature), limits[feature] - 1);
   };
-  pool.run_ranges(data.rows(), kRowsPerTask, [&](Range rows, std::size_t /*thread*/) {
-    data.for_each_value(rows, {0, schema.features}, check);
+  const auto on_device = [&](const Piece& piece) {
+    const auto summaries = piece.on_device()->summarise({0, piece.rows.width});
+    for (std::size_t i = 0; i < summaries.size(); ++i) {
+      const std::size_t limit = i < limits.size() ? limits[i] : 0;
+      if (!(limit > 0 ? summaries[i].all_codes(limit) : summaries[i].finite())) return false;
+    }
+    return true;
+  };
+  scan_values(data, pool, on_device, [&](Range rows) {
+    bool suspect = !limits.empty();
+    if (!suspect) {
+      data.for_each_run(rows,
+                        [&](const Rows& run, std::size_t /*first*/, std::uint64_t /*global*/) {
+                          suspect = suspect || has_infinity(run);
+                        });
+    }
+    if (suspect) data.for_each_value(rows, {0, schema.features}, check);
   });
 }
 
@@ -178,12 +222,10 @@ Dataset checked_set(const Table& table, const Schema& schema, const LabelRule& r
                     ThreadPool& pool) {
   if (table.rows() == 0) return {};
   Dataset data = table.values_for(schema);
-  data.labels = checked_labels(table, schema, rule);
+  data.labels = checked_labels(table, schema, rule, pool);
   data.query_starts = checked_queries(table);
-  data.weights = checked_weights(table, rule);
-  check_labels(data.base_margins, data.rows(), LabelRule{}, "base margin");
-  drop_signs_of_zeros(data.weights.edit());
-  drop_signs_of_zeros(data.base_margins.edit());
+  data.weights = checked_weights(table, rule, pool);
+  data.base_margins = checked_columns(data.base_margins, data.rows(), {}, "base margin", pool);
   check_values(data, schema, binned, pool);
   return data;
 }

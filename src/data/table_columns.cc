@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "data/categories.h"
 #include "data/cells.h"
+#include "data/device_rows.h"
 
 namespace treering {
 namespace {
@@ -94,6 +95,24 @@ std::optional<CodeMap> map_column(const Table& table, std::size_t source, const 
   return map;
 }
 
+bool piece_has_values(const Piece& piece, std::size_t feature) {
+  constexpr std::size_t kRowsAtOnce = 4096;
+  const Range features{feature, feature + 1};
+  if (const DeviceRows* const on_device = piece.on_device()) {
+    return feature < piece.rows.width && on_device->summarise(features)[0].has_numbers();
+  }
+  Tile tile;
+  bool found = false;
+  for (std::size_t row = 0; row < piece.rows.count && !found;) {
+    const Window window =
+        piece.read({row, std::min(piece.rows.count, row + kRowsAtOnce)}, features, tile);
+    for (std::size_t i = 0; i < window.rows.count; ++i, ++row) {
+      window.for_each(i, features, [&](std::size_t, float) { found = true; });
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 ColumnKind kind_of(const Schema& schema, std::size_t feature) {
@@ -116,14 +135,8 @@ std::string column_name(const Schema& schema, std::size_t feature) {
 }
 
 bool has_values(const Table& table, std::size_t feature) {
-  constexpr std::size_t kRowsAtOnce = 4096;
-  bool found = false;
-  for (std::size_t row = 0; row < table.rows() && !found; row += kRowsAtOnce) {
-    table.values().for_each_value({row, std::min(table.rows(), row + kRowsAtOnce)},
-                                  {feature, feature + 1},
-                                  [&](std::size_t, std::size_t, float) { found = true; });
-  }
-  return found;
+  return std::ranges::any_of(table.values().pieces(),
+                             [&](const Piece& piece) { return piece_has_values(piece, feature); });
 }
 
 ColumnOrder match_columns(const Table& table, const Schema& schema, std::string_view owner,

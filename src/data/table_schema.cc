@@ -9,13 +9,13 @@
 #include "data/categories.h"
 #include "data/table.h"
 #include "data/table_columns.h"
+#include "data/value_scan.h"
 
 namespace treering {
 namespace {
 
 using Words = std::vector<std::string>;
 
-constexpr std::size_t kRowsPerTask = 4096;
 constexpr std::string_view kSameColumns = "give all workers the same columns, in the same order";
 
 struct Outline {
@@ -96,7 +96,21 @@ std::vector<std::vector<std::atomic<bool>>> find_codes(const Table& table,
     if (limits[i] > 0) features = {std::min(features.begin, i), i + 1};
   }
   if (features.end == 0) return seen;
-  pool.run_ranges(table.rows(), kRowsPerTask, [&](Range rows, std::size_t /*thread*/) {
+  const auto on_device = [&](const Piece& piece) {
+    const auto summaries =
+        piece.on_device()->summarise({0, std::min(features.end, piece.rows.width)});
+    for (std::size_t i = 0; i < summaries.size(); ++i) {
+      if (limits[i] > 0 && !summaries[i].all_codes(limits[i])) return false;
+    }
+    const std::vector<std::vector<bool>> found = piece.on_device()->find_codes(limits);
+    for (std::size_t i = 0; i < limits.size(); ++i) {
+      for (std::size_t code = 0; code < limits[i]; ++code) {
+        if (found[i][code]) seen[i][code] = true;
+      }
+    }
+    return true;
+  };
+  scan_values(table.values(), pool, on_device, [&](Range rows) {
     table.values().for_each_value(rows, features, [&](std::size_t row, std::size_t i, float code) {
       if (limits[i] == 0) return;
       if (!is_code(code, limits[i])) {

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "data/device_rows.h"
 #include "data/tiles.h"
 
 namespace treering {
@@ -232,26 +233,28 @@ CodeMap CodeMap::identity(std::uint32_t feature, std::size_t count) {
   return map;
 }
 
-float CodeMap::operator()(float value) const {
-  if (!keys.empty()) {
-    const auto key = std::ranges::lower_bound(keys, value);
-    if (key == keys.end() || *key != value) return kMissing;
-    return codes[static_cast<std::size_t>(key - keys.begin())];
-  }
-  const bool known = value >= 0 && value < static_cast<float>(codes.size());
-  return known ? codes[static_cast<std::size_t>(value)] : kMissing;
-}
-
 Piece recoded_piece(Piece source, const std::shared_ptr<const Recoding>& recoding) {
   if (std::isnan(recoding->missing) && recoding->sources.empty() && recoding->maps.empty()) {
     return source;
   }
+  if (const DeviceRows* const on_device = source.on_device()) return on_device->recode(*recoding);
   const std::size_t rows = source.rows.count;
   return lazy_piece(rows, recoding->features,
                     std::make_shared<RecodedReader>(std::move(source), recoding));
 }
 
+std::optional<int> gpu_holding(const Dataset& data) {
+  std::optional<int> device;
+  for (const Piece& piece : data.pieces()) {
+    const DeviceRows* const rows = piece.on_device();
+    if (rows == nullptr || rows->device() != device.value_or(rows->device())) return std::nullopt;
+    device = rows->device();
+  }
+  return device;
+}
+
 Piece chosen_piece(Dataset source, std::size_t features, std::vector<std::uint32_t> rows) {
+  if (gpu_holding(source)) return source.pieces()[0].on_device()->choose(source, rows);
   const std::size_t count = rows.size();
   return lazy_piece(count, features,
                     std::make_shared<ChosenReader>(std::move(source), std::move(rows)));

@@ -1,12 +1,15 @@
 #pragma once
 
-// Pieces that show other values in another form, without copying them.
+// Pieces that show other values in another form. Values on the host are not copied. Values on a GPU
+// are copied within it, since kernels read them in place.
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "data/code_lookup.h"
 #include "data/dataset.h"
 
 namespace treering {
@@ -28,7 +31,11 @@ struct CodeMap {
 
   static CodeMap identity(std::uint32_t feature, std::size_t count);
 
-  float operator()(float value) const;
+  CodeLookup lookup() const {
+    return {codes.data(), keys.empty() ? nullptr : keys.data(),
+            static_cast<std::uint32_t>(codes.size())};
+  }
+  float operator()(float value) const { return lookup()(value); }
 };
 
 struct Recoding {
@@ -40,6 +47,9 @@ struct Recoding {
 
 // The same piece if there is nothing to do.
 Piece recoded_piece(Piece source, const std::shared_ptr<const Recoding>& recoding);
+
+// The GPU that holds all of the values, if one does.
+std::optional<int> gpu_holding(const Dataset& data);
 
 // Rows of `source` in any order, repeats included. Its dense pieces must have all `features`.
 Piece chosen_piece(Dataset source, std::size_t features, std::vector<std::uint32_t> rows);

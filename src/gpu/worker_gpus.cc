@@ -24,6 +24,13 @@ GpuRequest with_environment(GpuRequest request) {
   return request;
 }
 
+GpuRequest with_holder(GpuRequest request, std::optional<int> holder) {
+  if (!holder) return request;
+  request.imply();
+  if (!request.first && with_environment(request).count == 1) request.first = holder;
+  return request;
+}
+
 std::string describe(std::span<const GpuInfo> gpus) {
   if (gpus.empty()) return "CPU";
   std::vector<std::string> numbers;
@@ -76,6 +83,9 @@ WorkerGpus::WorkerGpus(GpuRequest request, const Tuning& tuning)
   warning_ = fmt::format("warning: on {}, {}, so the CPU takes over; the model is the same",
                          wish_.host, found.problem);
 }
+
+WorkerGpus::WorkerGpus(GpuRequest request, std::optional<int> holder)
+    : WorkerGpus(with_holder(request, holder)) {}
 
 void WorkerGpus::check_own_wish(bool may_share) {
   try {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@ class WorkerGpus {
  public:
   // TREERING_GPUS, which launchers set, overrides the count.
   explicit WorkerGpus(GpuRequest request, const Tuning& tuning = {});
+
+  // If a GPU holds the rows, the worker trains there, unless the request says otherwise.
+  WorkerGpus(GpuRequest request, std::optional<int> holder);
 
   // Collective, early in each generation. Chooses GPUs and the transport.
   void place(Group& group);

@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "base/value_passes.h"
+#include "learn/label_sums.h"
 #include "learn/labels.h"
 #include "learn/scored_sets.h"
 
@@ -15,6 +17,52 @@ namespace {
 constexpr double kSmallestShare = 1e-6;
 constexpr std::size_t kRowsPerTask = 1U << 16;
 
+// Null unless the labels and any weights are on one GPU.
+const DeviceLabels* device_that_sums(const Dataset& data) {
+  const auto* const labels = dynamic_cast<const DeviceLabels*>(data.labels.on_device());
+  if (labels == nullptr || data.weights.empty()) return labels;
+  const DeviceValues* const weights = data.weights.on_device();
+  return weights != nullptr && weights->device() == labels->device() ? labels : nullptr;
+}
+
+Labels labels_on_device(const Dataset& data) {
+  return {{data.labels.on_device()->values(), data.rows(), data.targets, data.rows()},
+          data.weights.empty() ? nullptr : data.weights.on_device()->values()};
+}
+
+// How much of this worker's weight, in fixed point, lies below a label. The host sorts the labels
+// once, while a GPU reads all of them for each question.
+class LabelWeights {
+ public:
+  LabelWeights(const Dataset& data, double scale)
+      : data_(data), on_device_(device_that_sums(data)), scale_(scale) {
+    if (on_device_ != nullptr) return;
+    sorted_.resize(data.rows());
+    for (std::size_t row = 0; row < sorted_.size(); ++row)
+      sorted_[row] = {rank_key(data.labels[row]), to_fixed_positive(data.weight(row) * scale)};
+    std::ranges::sort(sorted_);
+    for (std::size_t i = 1; i < sorted_.size(); ++i) sorted_[i].second += sorted_[i - 1].second;
+  }
+
+  std::vector<std::int64_t> below(const std::vector<std::uint32_t>& keys) const {
+    if (on_device_ != nullptr)
+      return on_device_->weigh_below(keys, scale_, labels_on_device(data_));
+    std::vector<std::int64_t> weights;
+    weights.reserve(keys.size());
+    for (const std::uint32_t key : keys) {
+      const auto end = std::ranges::lower_bound(sorted_, std::pair(key, std::int64_t{0}));
+      weights.push_back(end == sorted_.begin() ? 0 : end[-1].second);
+    }
+    return weights;
+  }
+
+ private:
+  const Dataset& data_;
+  const DeviceLabels* on_device_;
+  double scale_;
+  std::vector<std::pair<std::uint32_t, std::int64_t>> sorted_;  // keys, and running totals
+};
+
 class Fitter {
  public:
   Fitter(Group& group, const Params& params, const Dataset& data, const SetTotals& totals,
@@ -22,7 +70,7 @@ class Fitter {
       : group_(group),
         params_(params),
         data_(data),
-        labels_(labels_of(data)),
+        on_device_(device_that_sums(data)),
         totals_(totals),
         outputs_(outputs),
         pool_(pool) {}
@@ -48,45 +96,48 @@ class Fitter {
   }
 
  private:
-  // `add(row, sums)` adds a row's terms. Returns each sum over the total weight.
-  template <class Add>
-  std::vector<double> means(std::size_t count, Add add) const {
-    std::vector<ExactSum> sums(count);
+  using Kind = LabelTerms::Kind;
+
+  std::vector<ExactSum> sum_on_host(const LabelTerms& terms) const {
+    const Labels labels = labels_of(data_);
+    const std::size_t visits = terms.kind == Kind::kClass ? 1 : outputs_;
+    std::vector<ExactSum> sums(terms.sums());
     std::vector by_thread(pool_.size(), sums);
     pool_.run_ranges(data_.rows(), kRowsPerTask, [&](Range rows, std::size_t thread) {
-      for (std::size_t row = rows.begin; row < rows.end; ++row) add(row, by_thread[thread]);
+      ExactSum* const own = by_thread[thread].data();
+      const LabelTerms copy = terms;  // which no store to a sum can change
+      for (std::size_t k = 0; k < visits; ++k) {
+        for (std::size_t row = rows.begin; row < rows.end; ++row)
+          copy.visit(labels, row, k, [&](std::size_t sum, double term) { own[sum].add(term); });
+      }
     });
     for (std::vector<ExactSum>& own : by_thread) {
-      for (std::size_t k = 0; k < count; ++k) {
+      for (std::size_t k = 0; k < sums.size(); ++k) {
         own[k].carry();
         sums[k] += own[k];
       }
     }
+    return sums;
+  }
+
+  // Each of the terms' sums over the total weight.
+  std::vector<double> means(const LabelTerms& terms) const {
+    std::vector<ExactSum> sums = on_device_ != nullptr
+                                     ? on_device_->sum_terms(terms, labels_on_device(data_))
+                                     : sum_on_host(terms);
     group_.allreduce(sums, sum_of<ExactSum>());
-    std::vector<double> values(count);
-    for (std::size_t k = 0; k < count; ++k) values[k] = sums[k].value() / totals_.weight;
+    std::vector<double> values(sums.size());
+    for (std::size_t k = 0; k < sums.size(); ++k) values[k] = sums[k].value() / totals_.weight;
     return values;
   }
 
-  // Of `term(row, output)`, for each output.
-  template <class Term>
-  std::vector<double> weighted_means(Term term) const {
-    return means(outputs_, [&](std::size_t row, std::vector<ExactSum>& sums) {
-      for (std::size_t k = 0; k < outputs_; ++k)
-        sums[k].add(double{data_.weight(row)} * term(row, k));
-    });
-  }
-
   std::vector<float> label_means() const {
-    const std::vector<double> found =
-        weighted_means([&](std::size_t row, std::size_t k) { return labels_.of(k)[row]; });
+    const std::vector<double> found = means({Kind::kLabel, outputs_});
     return {found.begin(), found.end()};
   }
 
   std::vector<float> class_margins() const {
-    std::vector<double> logs = means(outputs_, [&](std::size_t row, std::vector<ExactSum>& sums) {
-      sums[static_cast<std::size_t>(data_.labels[row])].add(data_.weight(row));
-    });
+    std::vector<double> logs = means({Kind::kClass, outputs_});
     double centre = 0;
     for (double& log : logs) {
       log = exact_log(log + kSmallestShare);
@@ -102,24 +153,14 @@ class Fitter {
     Loss loss = params_.loss();
     std::vector<float> spreads;
     if (needs_spreads(params_.objective)) {
-      for (const double root : weighted_means([&](std::size_t row, std::size_t k) {
-             return std::sqrt(std::abs(double{margins[k]} - labels_.of(k)[row]));
-           })) {
+      for (const double root : means({Kind::kRootResidual, outputs_, margins.data()})) {
         spreads.push_back(static_cast<float>(root * root));
       }
     }
-    loss.spreads = spreads.data();
+    loss.spreads = spreads.empty() ? nullptr : spreads.data();
     std::vector<float> values(outputs_);
     transform(gradient_link(form), {margins.data(), outputs_}, {values.data(), outputs_});
-    const std::vector<double> sums =
-        means(2 * outputs_, [&](std::size_t row, std::vector<ExactSum>& own) {
-          for (std::size_t k = 0; k < outputs_; ++k) {
-            const GradientPair pair =
-                row_gradient(form, loss, {values[k], labels_.of(k)[row], 0, k}, data_.weight(row));
-            own[2 * k].add(pair.gradient);
-            own[2 * k + 1].add(pair.hessian);
-          }
-        });
+    const std::vector<double> sums = means({Kind::kGradient, outputs_, values.data(), loss});
     for (std::size_t k = 0; k < outputs_; ++k) {
       margins[k] -=
           static_cast<float>(sums[2 * k] / std::max(sums[2 * k + 1], 1e-6 / totals_.weight));
@@ -128,21 +169,13 @@ class Fitter {
   }
 
   // For each weight, the lowest label that has so much weight at or below it, by bisection.
-  std::vector<float> labels_reaching(const std::vector<std::int64_t>& wanted, double scale) const {
-    std::vector<std::pair<std::uint32_t, std::int64_t>> sorted(
-        data_.rows());  // then with running totals
-    for (std::size_t row = 0; row < sorted.size(); ++row)
-      sorted[row] = {rank_key(data_.labels[row]), to_fixed_positive(data_.weight(row) * scale)};
-    std::ranges::sort(sorted);
-    for (std::size_t i = 1; i < sorted.size(); ++i) sorted[i].second += sorted[i - 1].second;
+  std::vector<float> labels_reaching(const std::vector<std::int64_t>& wanted,
+                                     const LabelWeights& weights) const {
     std::vector<std::uint32_t> keys(wanted.size());
     for (std::uint32_t bit = 1U << 31; bit != 0; bit /= 2) {
-      std::vector<std::int64_t> below(wanted.size());
-      for (std::size_t i = 0; i < keys.size(); ++i) {
-        const auto end =
-            std::ranges::lower_bound(sorted, std::pair(keys[i] | bit, std::int64_t{0}));
-        below[i] = end == sorted.begin() ? 0 : end[-1].second;
-      }
+      std::vector<std::uint32_t> tried = keys;
+      for (std::uint32_t& key : tried) key |= bit;
+      std::vector<std::int64_t> below = weights.below(tried);
       group_.allreduce(below, sum_of<std::int64_t>());
       for (std::size_t i = 0; i < keys.size(); ++i) keys[i] |= below[i] < wanted[i] ? bit : 0;
     }
@@ -153,13 +186,12 @@ class Fitter {
 
   // Without weights, they lie between two labels.
   std::vector<float> quantiles() const {
-    const bool own = std::ranges::any_of(data_.weights, [](float weight) { return weight != 1; });
+    const bool own = !summarise(data_.weights, pool_).within(1, 1);
     const bool weighted = group_.allreduce_value(own ? 1 : 0, max_of<int>()) > 0;
     const double scale = weighted ? totals_.weight_scale : 1;
-    std::int64_t total = 0;
-    for (std::size_t row = 0; row < data_.rows(); ++row)
-      total += to_fixed_positive(data_.weight(row) * scale);
-    total = group_.allreduce_value(total, sum_of<std::int64_t>());
+    const LabelWeights weights(data_, scale);
+    const std::int64_t total =
+        group_.allreduce_value(weights.below({UINT32_MAX})[0], sum_of<std::int64_t>());
     std::vector<double> places;
     std::vector<std::int64_t> wanted;
     for (const double level : params_.quantile_alpha) {
@@ -171,7 +203,7 @@ class Fitter {
       for (const double end : {std::floor(place), std::ceil(place)})
         wanted.push_back(std::clamp<std::int64_t>(static_cast<std::int64_t>(end), 1, total));
     }
-    const std::vector<float> ends = labels_reaching(wanted, scale);
+    const std::vector<float> ends = labels_reaching(wanted, weights);
     std::vector<float> scores(outputs_);
     for (std::size_t k = 0; k < outputs_; ++k) {
       scores[k] = static_cast<float>(ends[2 * k] + (places[k] - std::floor(places[k])) *
@@ -183,7 +215,7 @@ class Fitter {
   Group& group_;
   const Params& params_;
   const Dataset& data_;
-  Labels labels_;
+  const DeviceLabels* on_device_;  // null if the host makes the sums
   const SetTotals& totals_;
   std::size_t outputs_;
   ThreadPool& pool_;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "base/value_passes.h"
 #include "learn/queries.h"
 
 namespace treering {
@@ -70,10 +71,12 @@ std::size_t count_classes(Group& group, const Params& params, const TrainingData
     refuse("num_class is {}, but the data has {}: {}", params.num_class,
            count_of(classes.size(), "label"), quote_list(classes));
   }
+  ThreadPool one_thread(1);
   std::vector<float> highest;
   highest.reserve(data.sets.size());
   for (const Dataset& set : data.sets) {
-    highest.push_back(set.labels.empty() ? 1 : std::max(1.0F, std::ranges::max(set.labels)));
+    const ValueSummary summary = summarise(set.labels, one_thread);
+    highest.push_back(summary.has_numbers() ? std::max(1.0F, summary.highest()) : 1);
   }
   group.allreduce(highest, max_of<float>());
   for (std::size_t set = 1; set < highest.size(); ++set) {

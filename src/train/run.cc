@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "cpu/cpu_device.h"
 #include "data/fingerprint.h"
+#include "data/views.h"
 #include "learn/labels.h"
 #include "model/editing.h"
 #include "train/annotations.h"
@@ -43,7 +44,8 @@ struct Run::Outcome {
   auto fields() { return std::tie(schema, base_score, custom_names, records); }
 };
 
-Run::Run(std::vector<Fold> folds) : gpus_(folds.at(0).params.gpus) {
+Run::Run(std::vector<Fold> folds)
+    : gpus_(folds.at(0).params.gpus, gpu_holding(folds.at(0).sets.at(0).table.values())) {
   for (Fold& fold : folds) static_cast<Fold&>(folds_.emplace_back()) = std::move(fold);
 }
 

@@ -225,7 +225,7 @@ def damaged():
         (np.array([["a", 1]], object), ValueError, "not a number"),
         ({"a": [1]}, TypeError, "data is a dict"),
         (None, TypeError, "NoneType"),
-        (OnlyDLPack(np.ones((2, 2)), device=2), TypeError, "on a GPU"),
+        (OnlyDLPack(np.ones((2, 2)), device=10), TypeError, "unsupported device"),
         (damaged(), ValueError, "damaged"),
         (pd.DataFrame({"a": [1], "town": ["x"]}), ValueError, "'town' has the type"),
         (pd.DataFrame({"day": pd.to_datetime(["2020-01-01"])}), ValueError, "'day'"),

@@ -9,8 +9,8 @@ from dask.sizeof import sizeof
 
 from .. import _info
 from .._batches import Batches
-from .._core import InputError
-from .._inputs import Input
+from .._core import GpuArray, InputError
+from .._inputs import Input, gpu_table
 from ..matrix import DMatrix
 
 Batch = dict[str, Any]
@@ -64,12 +64,19 @@ def _join(batches: Sequence[Batch], reading: Reading, place: str) -> Input:
     return joined.finish()
 
 
+def _bytes_to_digest(values: Any) -> bytes:
+    """Values on a GPU are hashed there."""
+    if isinstance(values, GpuArray):
+        return str(gpu_table(values, float("nan")).checksum()).encode()
+    return bytes(values.tobytes())
+
+
 def part_from(number: int, reading: Reading, batches: list[Batch]) -> Part:
     source = _join(batches, reading, f"partition {number}")
     digest = hashlib.sha256(str((source.table.rows, source.table.checksum())).encode())
     ids = source.info.pop("qid", None)
     for values in source.info.values():
-        digest.update(values.tobytes())
+        digest.update(_bytes_to_digest(values))
     queries: tuple[Any, ...] = ()
     if ids is not None:
         starts = _info.starts_of_runs(ids)

@@ -1,0 +1,50 @@
+#include "gpu/device_array.h"
+
+#include "base/error.h"
+
+namespace treering::gpu {
+namespace {
+
+[[noreturn]] void refuse_arrays() {
+  refuse(
+      "an array is on a GPU, but this build has no CUDA\n  next: copy the array to the host, or "
+      "install a build with CUDA");
+}
+
+}  // namespace
+
+DeviceArray allocate_array(int /*device*/, NumberType /*type*/,
+                           std::vector<std::size_t> /*shape*/) {
+  refuse_arrays();
+}
+
+int device_holding(const void* /*address*/) { refuse_arrays(); }
+
+void wait_for_producer(int /*device*/, const std::function<std::uintptr_t()>& /*produce*/) {
+  refuse_arrays();
+}
+
+void copy_bytes(int /*device*/, void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) {
+  refuse_arrays();
+}
+
+DeviceArray join_columns(std::span<const DeviceArray> /*blocks*/, const Recoding& /*recoding*/,
+                         Layout /*layout*/) {
+  refuse_arrays();
+}
+
+DeviceArray join_rows(std::span<const DeviceArray> /*parts*/, Layout /*layout*/,
+                      std::optional<std::span<const std::uint32_t>> /*chosen*/) {
+  refuse_arrays();
+}
+
+Piece device_piece(const DeviceArray& /*rows*/) { refuse_arrays(); }
+
+SharedValues device_values(const DeviceArray& /*values*/) { refuse_arrays(); }
+
+std::optional<std::vector<float>> distinct_whole_numbers(const DeviceArray& /*values*/,
+                                                         std::size_t /*widest*/) {
+  refuse_arrays();
+}
+
+}  // namespace treering::gpu
