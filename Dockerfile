@@ -20,7 +20,8 @@ RUN case "$CUDA" in \
 
 # More for pip to install, such as "pandas scikit-learn".
 ARG PACKAGES=""
-ARG CUDAARCHS="75;80;90"
+# Unset, it means every current GPU. A list such as "80;90" builds more quickly.
+ARG CUDAARCHS
 COPY . .
 RUN if [ "$CUDA" = ON ]; then extras="[nccl]"; fi \
     && python3 -m venv /opt/treering \

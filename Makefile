@@ -6,6 +6,10 @@ PYTHON ?= python3
 override VENV := $(abspath $(VENV))
 export VENV PYTHON
 
+# `make` compiles the kernels for every current GPU. The other targets keep what build/ has, and in
+# a new one compile them for 9.0 alone, which is quicker.
+GPU_OPTION = $(if $(wildcard build/CMakeCache.txt),,-DTREERING_ALL_GPUS=OFF)
+
 # Two files at a time, as many tests mostly wait. No more, as the others' jobs take every core.
 PYTEST = $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 CXX_FILES = $(shell find include src python-package tracker tests benchmarks examples \
@@ -15,11 +19,12 @@ CXX_FILES = $(shell find include src python-package tracker tests benchmarks exa
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
+build: GPU_OPTION = -DTREERING_ALL_GPUS=ON
 build: configure
 	cmake --build --preset release -j $(JOBS)
 
 configure: deps
-	cmake --preset release $(CMAKE_OPTIONS)
+	cmake --preset release $(GPU_OPTION) $(CMAKE_OPTIONS)
 
 deps:
 	@scripts/install-system-packages
@@ -42,7 +47,8 @@ demo: python-demo configure
 
 # By a make of its own, which configures again after what was just installed.
 test: python-test cuda peers
-	$(MAKE) build
+	$(MAKE) configure
+	cmake --build --preset release -j $(JOBS)
 	cmake --build --preset release -j $(JOBS) --target treering-bench-mpi treering-bench-gloo
 	@scripts/install-xgboost-releases
 	@scripts/install-cluster-packages ssh mpi

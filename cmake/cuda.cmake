@@ -32,9 +32,11 @@ if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   endif()
 endif()
 
-# `native` fails on a machine without a GPU.
+option(TREERING_ALL_GPUS "Compile the kernels for every current GPU, and not only for 9.0" ON)
+set(for_all_gpus OFF)
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "GPU architectures, as in 75;80;90")
+  set(CMAKE_CUDA_ARCHITECTURES 90)  # `native` fails on a machine without a GPU
+  set(for_all_gpus ${TREERING_ALL_GPUS})
 endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
@@ -49,13 +51,46 @@ set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
-# The shared arithmetic is constexpr, and must round as it does on the host. The PTX stays
-# uncompressed so that the tests can read and run it.
+# The shared arithmetic is constexpr, and must round as it does on the host.
 string(APPEND CMAKE_CUDA_FLAGS
   " --expt-relaxed-constexpr -fmad=false -ftz=false -prec-div=true -prec-sqrt=true"
-  " --compress-mode=none -Xcompiler=-ffp-contract=off,-Wall,-Wextra")
+  " -Xcompiler=-ffp-contract=off,-Wall,-Wextra")
 if(TREERING_WERROR)
   string(APPEND CMAKE_CUDA_FLAGS " -Werror=all-warnings")
+endif()
+
+# Five kinds of machine code come from two kinds of PTX. The C++ front end, which is the slow part of
+# nvcc, then runs only twice, and the simulator can run all the PTX that ships. CMake's own list
+# cannot say this, so it is turned off, except for targets that set their own.
+set(TREERING_MACHINE_CODE 75 80 90 100 120)
+set(TREERING_PTX 90)
+if(for_all_gpus)
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
+  set(applies "$<AND:$<COMPILE_LANGUAGE:CUDA>,$<STREQUAL:$<TARGET_PROPERTY:CUDA_ARCHITECTURES>,OFF>>")
+  add_compile_options(
+    "$<${applies}:-gencode=arch=compute_75,code=[sm_75,sm_80]>"
+    "$<${applies}:-gencode=arch=compute_90,code=[sm_90,sm_100,sm_120,compute_90]>")
+else()
+  # The lists say which GPUs the program will try. A word such as `all` leaves them as they are.
+  string(REPLACE native "${CMAKE_CUDA_ARCHITECTURES_NATIVE}" chosen "${CMAKE_CUDA_ARCHITECTURES}")
+  if(chosen MATCHES "^[0-9]")
+    set(TREERING_MACHINE_CODE ${chosen})
+    set(TREERING_PTX ${chosen})
+    list(FILTER TREERING_MACHINE_CODE EXCLUDE REGEX virtual)
+    list(FILTER TREERING_PTX EXCLUDE REGEX real)
+  endif()
+endif()
+foreach(list TREERING_MACHINE_CODE TREERING_PTX)
+  string(REGEX MATCHALL "[0-9]+" numbers "${${list}}")
+  list(JOIN numbers , numbers)
+  set_property(SOURCE src/gpu/cuda/inventory.cc APPEND PROPERTY COMPILE_DEFINITIONS ${list}=${numbers})
+endforeach()
+
+# The tests read and run the PTX, so only a large build without them is compressed.
+if(for_all_gpus AND NOT BUILD_TESTING)
+  string(APPEND CMAKE_CUDA_FLAGS " --compress-mode=size")
+else()
+  string(APPEND CMAKE_CUDA_FLAGS " --compress-mode=none")
 endif()
 
 add_library(treering_cuda_headers INTERFACE)

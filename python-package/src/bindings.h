@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "gpu/device_guard.h"
 #include "model/model.h"
 #include "train/predictor_cache.h"
 
@@ -32,7 +33,8 @@ Array owning_array(std::vector<T> values, std::initializer_list<std::size_t> sha
   return Array(held.release()->data(), shape, owner);
 }
 
-// Releases the GIL while it lives. Ctrl-C then throws out of the work within a moment.
+// Releases the GIL while it lives. Ctrl-C then throws out of the work within a moment. At its end,
+// the caller's GPU is current again.
 class WithoutGil {
  public:
   WithoutGil();
@@ -43,6 +45,12 @@ class WithoutGil {
  private:
   struct State;
   std::unique_ptr<State> state_;
+};
+
+// For a call back into Python, which also finds its own GPU current.
+class WithGil {
+  gpu::CallersDevice device_;
+  nb::gil_scoped_acquire gil_;
 };
 
 // A Booster's model. Use it with the GIL. Work without the GIL keeps a snapshot, which stays as it

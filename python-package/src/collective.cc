@@ -151,7 +151,7 @@ Communicator* join(const Variables::Settings& settings, const nb::object& words)
   }
   if (!config) return joined.release();
   joined->job().describe_with([words](const std::exception& error) -> std::optional<Failure> {
-    const nb::gil_scoped_acquire held;
+    const WithGil held;
     try {
       const auto wording = nb::cast<Wording>(words(in_python(error)));
       if (!wording) return std::nullopt;

@@ -38,7 +38,7 @@ void check_for_a_stop() {
   Brake::check();
   const bool is_main = ::gettid() == ::getpid();
   if (!is_main && !exiting) return;
-  const nb::gil_scoped_acquire held;
+  const WithGil held;
   if (!is_main) PyErr_SetNone(PyExc_SystemExit);
   if (!is_main || PyErr_CheckSignals() != 0) throw nb::python_error();
 }
@@ -69,6 +69,7 @@ void mend_message(const std::exception_ptr& thrown, void* /*unused*/) {
 }  // namespace
 
 struct WithoutGil::State {
+  gpu::DeviceGuard device;
   InterruptScope interrupts{check_for_a_stop};
   PyThreadState* thread = PyEval_SaveThread();
 };

@@ -76,20 +76,20 @@ class Relay final : public Observer {
 
   void describe(std::size_t fold, const Params& params, const Schema& schema,
                 const std::vector<float>& base_score) override {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     as_class_.at(fold) = params.objective == Objective::kSoftmax && !params.custom_objective;
     describe_training(models_[fold]->edit(), params, schema, base_score);
   }
 
   void add_round(std::size_t fold, std::span<const Tree> trees,
                  std::span<const SetScore> scores) override {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     models_[fold]->edit().add_round(trees);
     target_.attr("add_scores")(fold, as_list(scores));
   }
 
   Model model(std::size_t fold) override {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     return *models_[fold]->snapshot();
   }
 
@@ -97,7 +97,7 @@ class Relay final : public Observer {
   bool after_round() override { return ask("after_round"); }
 
   void objective(std::size_t fold, Scores<const float> margins, Scores<GradientPair> out) override {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     const auto [gradients, hessians] =
         nb::cast<std::pair<Columns, Columns>>(target_.attr("objective")(fold, to_array(margins)));
     for (const Columns& given : {gradients, hessians}) {
@@ -112,19 +112,19 @@ class Relay final : public Observer {
 
   std::vector<NamedScore> metric(std::size_t fold, std::size_t set, Scores<const float> predictions,
                                  const Dataset& /*rows*/, const Table* given) override {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     const nb::object function = target_.attr("metric_of")(fold);
     return call_metric(function, set, predictions, given, as_class_[fold]);
   }
 
   void warn(const std::string& text) override {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     target_.attr("warn")(text);
   }
 
  private:
   bool ask(const char* method) {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     return nb::cast<bool>(target_.attr(method)());
   }
@@ -144,7 +144,7 @@ ScoreList score(Communicator& job, const ModelHandle& handle, const ParameterLis
   TableMetric own;
   if (!metric.is_none()) {
     own = [&](std::size_t set, Scores<const float> predictions, const Table* given) {
-      const nb::gil_scoped_acquire gil;
+      const WithGil gil;
       return call_metric(metric, set, predictions, given,
                          params.objective == Objective::kSoftmax && !on_margins);
     };

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "data/table.h"
+#include "gpu/device_guard.h"
 #include "model/editing.h"
 #include "model/importance.h"
 #include "model/model_file.h"
@@ -31,6 +32,7 @@ std::size_t Booster::outputs() const { return model_->outputs(); }
 std::map<std::string, std::string> Booster::attributes() const { return attributes_of(*model_); }
 
 std::vector<float> Booster::predict(const Matrix& rows, const Predicting& options) const {
+  const gpu::DeviceGuard guard;
   constexpr std::array kKinds = {PredictionKind::kValue, PredictionKind::kMargin,
                                  PredictionKind::kLeaf, PredictionKind::kContributions};
   Params device;

@@ -1,6 +1,7 @@
 #include "treering/train.h"
 
 #include "base/log.h"
+#include "gpu/device_guard.h"
 #include "library/transpose.h"
 #include "train/run.h"
 
@@ -44,6 +45,7 @@ class Builder final : public Observer {
   bool after_round() override {
     const std::size_t round = model_.rounds() - 1;
     const bool stalled = has_stalled(round);
+    const gpu::CallersDevice callers;
     return (training_.after_round && training_.after_round(round, scores_)) || stalled;
   }
 
@@ -51,6 +53,7 @@ class Builder final : public Observer {
                  Scores<GradientPair> out) override {
     std::vector<float> gradients(out.rows * out.outputs);
     std::vector<float> hessians(gradients.size());
+    const gpu::CallersDevice callers;
     training_.objective(transposed({margins.data, gradients.size()}, out.rows), gradients,
                         hessians);
     for (std::size_t i = 0; i < gradients.size(); ++i)
@@ -61,6 +64,7 @@ class Builder final : public Observer {
                                  Scores<const float> predictions, const Dataset& rows,
                                  const Table* /*given*/) override {
     const Training::Metric& own = training_.metric.value();
+    const gpu::CallersDevice callers;
     return {{own.name,
              own.score(transposed({predictions.data, predictions.rows * predictions.outputs},
                                   rows.rows()),
@@ -89,6 +93,7 @@ class Builder final : public Observer {
 
 Booster train(Communicator& job, const Parameters& parameters, const Matrix& rows,
               const Training& training) {
+  const gpu::DeviceGuard guard;
   Fold fold{.sets = {{"train", rows.table()}},
             .custom_metric = training.metric.has_value(),
             .start = training.start ? training.start->model() : nullptr};

@@ -6,9 +6,32 @@ treering_simulate(treering-gpu-tests)
 gtest_discover_tests(treering-gpu-tests-simulated DISCOVERY_MODE PRE_TEST
   PROPERTIES TIMEOUT 600 ENVIRONMENT TREERING_SIMULATED_GPUS=4)
 
+# The same tests with the PTX that ships for GPUs before 9.0, which takes the place of the library's.
+file(GLOB kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/kernels/*.cu)
+add_library(treering_kernels_sm75 OBJECT ${kernel_sources} ${PROJECT_SOURCE_DIR}/src/gpu/cuda/inventory.cc)
+target_compile_definitions(treering_kernels_sm75 PRIVATE TREERING_MACHINE_CODE= TREERING_PTX=75)
+target_link_libraries(treering_kernels_sm75 PRIVATE treering_learn treering_cuda_headers)
+set_target_properties(treering_kernels_sm75 PROPERTIES CUDA_ARCHITECTURES 75-virtual)
+add_executable(treering-gpu-tests-sm75
+  $<TARGET_OBJECTS:treering-gpu-tests> $<TARGET_OBJECTS:treering_kernels_sm75>)
+target_link_libraries(treering-gpu-tests-sm75 PRIVATE treering_test_support gpu_simulator)
+target_link_options(treering-gpu-tests-sm75 PRIVATE LINKER:--no-as-needed)
+set_target_properties(treering-gpu-tests-sm75 PROPERTIES LINKER_LANGUAGE CXX)
+
+function(test_as gpu capability multiprocessors shared_memory filter)
+  set(machine GPUS=4 CAPABILITY=${capability} MULTIPROCESSORS=${multiprocessors} SHARED_MEMORY=${shared_memory})
+  list(TRANSFORM machine PREPEND TREERING_SIMULATED_)
+  add_test(NAME GpuAs${gpu} COMMAND treering-gpu-tests-sm75 --gtest_filter=${filter})
+  set_tests_properties(GpuAs${gpu} PROPERTIES
+    TIMEOUT 600 ENVIRONMENT "${machine}" FAIL_REGULAR_EXPRESSION "Running 0 tests")
+endfunction()
+test_as(T4 75 40 65536 *EveryObjective*:*AcrossTiles*:*ManyCategories*)
+test_as(L4 89 58 101376 *AcrossTiles*)
+
 # These need the counts that only the simulator keeps.
 file(GLOB cost_sources CONFIGURE_DEPENDS *_cost.cc)
-add_executable(treering-gpu-cost-tests ${cost_sources})
+add_executable(treering-gpu-cost-tests ${cost_sources} current_device.cc
+  $<TARGET_OBJECTS:treering_treering_library> $<TARGET_OBJECTS:treering_collective_library>)
 target_link_libraries(treering-gpu-cost-tests PRIVATE treering_test_support gpu_simulator)
 target_link_options(treering-gpu-cost-tests PRIVATE LINKER:--no-as-needed)
 gtest_discover_tests(treering-gpu-cost-tests DISCOVERY_MODE PRE_TEST

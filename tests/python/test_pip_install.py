@@ -24,6 +24,7 @@ def as_the_build():
     cache = (BUILD / "CMakeCache.txt").read_text()
     names = "TREERING_WERROR|TREERING_CUDA|CMAKE_CXX_COMPILER|CMAKE_CXX_FLAGS_RELEASE"
     found = re.findall(rf"^({names}):\w+=(.*)$", cache, re.MULTILINE)
+    found.append(("TREERING_ALL_GPUS", "OFF"))
     return [f"--config-settings=cmake.define.{name}={value}" for name, value in found]
 
 

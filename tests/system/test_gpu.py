@@ -180,6 +180,20 @@ def test_an_old_nccl_is_not_used(job):
     assert "has NCCL 2.21, and 2.24 is needed" in run.stderr
 
 
+def test_dead_links_of_large_sums_show_in_the_trial(job):
+    dead = {"TREERING_SIMULATED_NCCL_DEAD_LINKS": "channels", "TREERING_NCCL_TIMEOUT": 3}
+    assert "its set-up hung" in job.run([1, 1], **dead).stderr
+    assert (report()["transport"], report()["restarts"]) == ("shm", 0)
+
+
+def test_ptx_that_the_driver_cannot_compile_is_one_error_and_no_restart(job):
+    future = {"TREERING_SIMULATED_CAPABILITY": 150, "TREERING_SIMULATED_NEWEST_PTX": 80}
+    run = job.submit([1, 1], **future).finish(status=1)
+    assert "restarting" not in run.stderr
+    assert run.stderr.count("the kernels of this build do not run on cuda:") == 1
+    assert "update the NVIDIA driver, build with -DCMAKE_CUDA_ARCHITECTURES=150" in run.stderr
+
+
 @pytest.mark.parametrize(
     ("setting", "gpus", "restarts", "message"),
     [
@@ -224,6 +238,7 @@ def test_all_fall_back_if_one_rank_cannot_use_nccl(job, setting, reason):
         ({"TREERING_SIMULATED_DRIVER": 0}, "there is no NVIDIA driver"),
         ({"TREERING_SIMULATED_DRIVER": 12040}, "driver is too old (it has CUDA 12.4"),
         ({"CUDA_VISIBLE_DEVICES": ""}, "no GPU is visible"),
+        ({"TREERING_SIMULATED_CAPABILITY": 70}, "7.0, and CUDA 13 needs 7.5; use a T4 or a later"),
     ],
 )
 def test_without_a_usable_gpu_the_cpu_takes_over(job, variables, reason):

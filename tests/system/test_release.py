@@ -80,7 +80,7 @@ def test_the_wheel_brings_its_libraries_and_serves_with_and_without_a_gpu():
         outside = {name for name, path in found if not path.startswith(str(installed.home))}
         assert outside <= {"c", "m", "z", "stdc++", "gcc_s"}
 
-    assert installed.findings()["build"].endswith("for sm_75 and later")
+    assert "for sm_75 sm_80 sm_90 sm_100 sm_120, with PTX" in installed.findings()["build"]
     assert "nvidia-nccl" in next(installed.packages.glob("treering-*/METADATA")).read_text()
     installed.run(
         "treering", "train", "--data", "train.csv", "--rounds", 500, "device=cuda"

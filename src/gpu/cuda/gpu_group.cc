@@ -49,11 +49,13 @@ GpuGroup::GpuGroup(Group& group, const std::vector<Stream>& streams, Transport a
 }
 
 std::string GpuGroup::start_nccl() {
+  const RingOnly ring_only;
   nccl_ = std::make_unique<NcclRanks>(streams_, set_up_seconds_);
 
   NcclLibrary::UniqueId id;
   std::string failure = set_up_together(
       [&] {
+        nccl_->reserve_trial();
         if (group_.rank() == 0) id = nccl_->make_id();
       },
       [] { return true; });

@@ -2,13 +2,18 @@
 #include <fmt/format.h>
 
 #include "gpu/backend.h"
-#include "gpu/kernels/architecture.h"
+#include "gpu/compatibility.h"
 
 namespace treering::gpu {
 namespace {
 
-std::string cuda_version(int version) {
-  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+// The build defines the two lists.
+DeviceCode device_code() { return {{TREERING_MACHINE_CODE}, {TREERING_PTX}, CUDART_VERSION}; }
+
+// 0 if there is no driver.
+int driver_version() {
+  int version = 0;
+  return cudaDriverGetVersion(&version) == cudaSuccess ? version : 0;
 }
 
 std::string explain(cudaError_t error) {
@@ -17,42 +22,32 @@ std::string explain(cudaError_t error) {
     return fmt::format("CUDA does not start ({})", cudaGetErrorString(error));
   }
   // One error stands for both.
-  int driver = 0;
-  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0 ||
-      error == cudaErrorStubLibrary) {
-    return "there is no NVIDIA driver";
-  }
+  if (driver_version() == 0 || error == cudaErrorStubLibrary) return "there is no NVIDIA driver";
   return fmt::format("the NVIDIA driver is too old (it has CUDA {}, and this build needs {}.0)",
-                     cuda_version(driver), CUDART_VERSION / 1000);
+                     show_cuda_version(driver_version()), CUDART_VERSION / 1000);
 }
 
 }  // namespace
 
-std::string describe_build() {
-  return fmt::format("CUDA {}, for sm_{} and later", cuda_version(CUDART_VERSION),
-                     oldest_architecture());
-}
+std::string describe_build() { return device_code().describe(); }
 
 std::string describe_driver() {
-  int driver = 0;
-  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) return "none";
-  return "for CUDA " + cuda_version(driver);
+  return driver_version() == 0 ? "none" : "for CUDA " + show_cuda_version(driver_version());
 }
 
 Inventory find_gpus() {
   int count = 0;
   cudaError_t error = cudaGetDeviceCount(&count);
   Inventory found;
-  std::string too_old;
+  std::string obstacle;
   for (int number = 0; error == cudaSuccess && number < count; ++number) {
     cudaDeviceProp properties{};
     error = cudaGetDeviceProperties(&properties, number);
     if (error != cudaSuccess) break;
-    const int architecture = 10 * properties.major + properties.minor;
-    if (architecture < oldest_architecture()) {
-      too_old = fmt::format(
-          "this build has no kernels for the {} (build with -DCMAKE_CUDA_ARCHITECTURES={})",
-          properties.name, architecture);
+    const int capability = 10 * properties.major + properties.minor;
+    const std::string why = device_code().obstacle(properties.name, capability, driver_version());
+    if (!why.empty()) {
+      obstacle = why;
       continue;
     }
     const auto uuid = std::as_bytes(std::span(properties.uuid.bytes));
@@ -60,7 +55,7 @@ Inventory find_gpus() {
     for (const std::byte byte : uuid) hex += fmt::format("{:02x}", std::to_integer<int>(byte));
     found.gpus.push_back({number, hex, properties.name});
   }
-  if (found.gpus.empty()) found.problem = too_old.empty() ? explain(error) : too_old;
+  if (found.gpus.empty()) found.problem = obstacle.empty() ? explain(error) : obstacle;
   cudaGetLastError();
   return found;
 }

@@ -122,7 +122,8 @@ void* DeviceMemory::take(std::size_t bytes, std::size_t outstanding) {
 void DeviceMemory::give_back(void* block) noexcept {
   if (block == nullptr) return;
   taken_ -= blocks_.extract(block).mapped();
-  cudaSetDevice(stream_.device);
+  const DeviceGuard guard;
+  set_device(stream_.device);
   static_cast<void>(pool_ != nullptr ? cudaFreeAsync(block, stream_.handle) : cudaFree(block));
 }
 

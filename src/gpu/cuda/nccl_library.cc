@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <mutex>
 #include <vector>
 
 #include "base/process.h"
@@ -17,19 +18,30 @@ namespace {
 
 constexpr const char* kName = "libnccl.so.2";
 
-// Where pip puts it: in the environment of this program, the active one, the user's own, or the
-// system's.
+// The file that holds this code: Python's module, the C++ library or the program.
+std::filesystem::path own_module() {
+  Dl_info found{};
+  const bool known = ::dladdr(reinterpret_cast<void*>(&own_module), &found) != 0;
+  return known && found.dli_fname[0] == '/' ? std::filesystem::path(found.dli_fname) : own_path();
+}
+
+// Where pip puts it: beside our own package, or in the environment of this program, the active one,
+// the user's own, or the system's. In a virtual environment, the program is the base interpreter.
 std::vector<std::string> wheel_paths() {
   std::error_code ignored;
-  const std::filesystem::path above = own_path().parent_path().parent_path();
-  std::vector<std::string> prefixes = {above};
+  std::vector<std::string> paths;
+  std::vector<std::string> prefixes;
+  for (const std::filesystem::path& ours : {own_module(), own_path()}) {
+    const std::filesystem::path above = ours.parent_path().parent_path();
+    // The module is in a folder among the packages, and so is a manylinux wheel's command.
+    paths.push_back(above / "nvidia/nccl/lib" / kName);
+    prefixes.push_back(above);
+  }
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (const auto prefix = environment_variable(variable)) prefixes.push_back(*prefix);
   }
   if (const auto home = environment_variable("HOME")) prefixes.push_back(*home + "/.local");
   prefixes.insert(prefixes.end(), {"/usr/local", "/usr"});
-  // A manylinux wheel has the command in a folder among the packages.
-  std::vector<std::string> paths = {above / "nvidia/nccl/lib" / kName};
   for (const std::string& prefix : prefixes) {
     for (const auto& python : std::filesystem::directory_iterator(prefix + "/lib", ignored)) {
       if (!python.path().filename().string().starts_with("python3")) continue;
@@ -39,22 +51,6 @@ std::vector<std::string> wheel_paths() {
     }
   }
   return paths;
-}
-
-void* open_library(std::string& problem) {
-  const auto chosen = environment_variable("TREERING_NCCL_LIBRARY");
-  const auto open = [](const std::string& path) {
-    return ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  };
-  if (void* library = open(chosen.value_or(kName))) return library;
-  const std::string why = printable(::dlerror());
-  for (const std::string& path : chosen ? std::vector<std::string>{} : wheel_paths()) {
-    if (void* library = open(path)) return library;
-  }
-  problem = fmt::format(
-      "cannot load NCCL ({}; install nvidia-nccl-cu{}, or give its path in TREERING_NCCL_LIBRARY)",
-      why, CUDART_VERSION / 1000);
-  return nullptr;
 }
 
 std::string check_version(void* library, int& version) {
@@ -73,16 +69,9 @@ void pass_on_interface() {
   if (!names.empty()) ::setenv("NCCL_SOCKET_IFNAME", ("=" + join_hosts(names)).c_str(), 1);
 }
 
-NcclLibrary load() {
+NcclLibrary bind(void* library) {
   NcclLibrary nccl;
-  // It overrides what we ask for.
-  if (environment_variable("NCCL_COMM_BLOCKING").value_or("0") != "0") {
-    nccl.problem = "has NCCL_COMM_BLOCKING set, with which a lost worker would hang the others";
-    return nccl;
-  }
-  pass_on_interface();
-  void* const library = open_library(nccl.problem);
-  if (library != nullptr) nccl.problem = check_version(library, nccl.version);
+  nccl.problem = check_version(library, nccl.version);
   if (!nccl.problem.empty()) return nccl;
   const auto find = [&]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(::dlsym(library, name));
@@ -100,7 +89,61 @@ NcclLibrary load() {
   return nccl;
 }
 
+// The calls inside a second NCCL would then be bound to the functions of the first.
+bool process_exports_nccl() {
+  return ::dlsym(::dlopen(nullptr, RTLD_LAZY), "ncclGetVersion") != nullptr;
+}
+
+std::vector<std::string> candidates() {
+  if (const auto chosen = environment_variable("TREERING_NCCL_LIBRARY")) return {*chosen};
+  std::vector<std::string> paths;
+  if (!process_exports_nccl()) paths = wheel_paths();
+  paths.insert(paths.begin(), kName);
+  return paths;
+}
+
+// The first that is usable. Otherwise the problem is that of the first that could be opened.
+NcclLibrary load() {
+  // It overrides what we ask for.
+  if (environment_variable("NCCL_COMM_BLOCKING").value_or("0") != "0") {
+    return {.problem =
+                "has NCCL_COMM_BLOCKING set, with which a lost worker would hang the others"};
+  }
+  pass_on_interface();
+  std::string unusable;
+  std::string missing;
+  for (const std::string& path : candidates()) {
+    void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) {
+      if (missing.empty()) missing = printable(::dlerror());
+      continue;
+    }
+    NcclLibrary nccl = bind(library);
+    if (nccl.problem.empty()) return nccl;
+    if (unusable.empty()) unusable = nccl.problem;
+    ::dlclose(library);
+  }
+  const std::string advice = fmt::format(
+      "install nvidia-nccl-cu{}, or give its path in TREERING_NCCL_LIBRARY", CUDART_VERSION / 1000);
+  return {.problem = unusable.empty() ? fmt::format("cannot load NCCL ({}; {})", missing, advice)
+                                      : fmt::format("{} ({})", unusable, advice)};
+}
+
+std::mutex algorithm_mutex;
+int algorithm_users = 0;  // the RingOnly objects that rely on our setting
+
 }  // namespace
+
+RingOnly::RingOnly() {
+  const std::scoped_lock lock(algorithm_mutex);
+  is_ours_ = algorithm_users > 0 || !environment_variable("NCCL_ALGO");
+  if (is_ours_ && algorithm_users++ == 0) ::setenv("NCCL_ALGO", "Ring", 1);
+}
+
+RingOnly::~RingOnly() {
+  const std::scoped_lock lock(algorithm_mutex);
+  if (is_ours_ && --algorithm_users == 0) ::unsetenv("NCCL_ALGO");
+}
 
 const NcclLibrary& NcclLibrary::get() {
   static const NcclLibrary library = load();

@@ -65,4 +65,19 @@ struct NcclLibrary {
   std::string describe(Result result) const;
 };
 
+// NCCL connects each of its algorithms on first use, and chooses among them by the size of a call.
+// Communicators that are set up while this lives have only the ring, so that one trial proves all
+// their links. NCCL_ALGO is the only way to ask for that. It is set only if the user has not set
+// it, and only for this while, since the process's other libraries should keep NCCL's own choice.
+class RingOnly {
+ public:
+  RingOnly();
+  RingOnly(const RingOnly&) = delete;
+  RingOnly& operator=(const RingOnly&) = delete;
+  ~RingOnly();
+
+ private:
+  bool is_ours_;
+};
+
 }  // namespace treering::gpu

@@ -15,6 +15,9 @@ namespace {
 using Result = NcclLibrary::Result;
 
 constexpr double kUsualAbortSeconds = 10;
+// NCCL spreads a call over more of its channels, which may use different network cards, the larger
+// the call is. This is 32 KiB for each of the 64 that it can have.
+constexpr std::size_t kTrialBytes = std::size_t{2} << 20;
 
 std::optional<NcclLibrary::Type> type_of(const Reducer& reducer) {
   using enum NcclLibrary::Type;
@@ -45,15 +48,12 @@ std::optional<NcclLibrary::Op> op_of(const Reducer& reducer) {
 }  // namespace
 
 NcclRanks::NcclRanks(std::vector<Stream> streams, double abort_seconds)
-    : streams_(std::move(streams)), abort_seconds_(abort_seconds), communicators_(streams_.size()) {
-  for (const Stream& stream : streams_) {
-    stream.use();
-    check(cudaMalloc(&trial_.emplace_back(), sizeof(std::int64_t)), "set NCCL up");
-    check(cudaMemsetAsync(trial_.back(), 0, sizeof(std::int64_t), stream.handle), "set NCCL up");
-  }
-}
+    : streams_(std::move(streams)),
+      abort_seconds_(abort_seconds),
+      communicators_(streams_.size()) {}
 
 NcclRanks::~NcclRanks() {
+  const DeviceGuard guard;
   std::promise<void> done;
   const std::jthread watchdog([seconds = abort_seconds_, finished = done.get_future()] {
     if (finished.wait_for(Seconds(seconds)) == std::future_status::ready) return;
@@ -68,7 +68,7 @@ NcclRanks::~NcclRanks() {
   if (call_pending_) aborted.wait();
   aborted.wait_for(Seconds(std::min(kUsualAbortSeconds, abort_seconds_ / 2)));
   for (const Stream& stream : streams_) {
-    cudaSetDevice(stream.device);
+    set_device(stream.device);
     cudaStreamSynchronize(stream.handle);
   }
   done.set_value();
@@ -77,14 +77,14 @@ NcclRanks::~NcclRanks() {
 std::future<void> NcclRanks::start_abort() const {
   std::packaged_task<void()> task(
       [&nccl = nccl_, streams = streams_, communicators = communicators_, trial = trial_] {
-        cudaSetDevice(streams[0].device);  // or NCCL would open the first GPU on its way out
+        set_device(streams[0].device);  // or NCCL would open the first GPU on its way out
         nccl.group_start();
         for (NcclLibrary::Communicator* communicator : communicators) {
           if (communicator != nullptr) nccl.abort(communicator);
         }
         nccl.group_end();
         for (std::size_t i = 0; i < trial.size(); ++i) {
-          cudaSetDevice(streams[i].device);
+          set_device(streams[i].device);
           cudaFree(trial[i]);
         }
       });
@@ -114,6 +114,19 @@ void NcclRanks::for_each_in_group(Call call) {
   check_result(nccl_.group_end());
 }
 
+void NcclRanks::reserve_trial() {
+  for (const Stream& stream : streams_) {
+    stream.use();
+    const cudaError_t result = cudaMalloc(&trial_.emplace_back(), kTrialBytes);
+    if (result == cudaErrorMemoryAllocation) {
+      cudaGetLastError();
+      fail<NcclError>("cuda:{} has too little memory left", stream.device);
+    }
+    check(result, "set NCCL up");
+    check(cudaMemsetAsync(trial_.back(), 0, kTrialBytes, stream.handle), "set NCCL up");
+  }
+}
+
 NcclLibrary::UniqueId NcclRanks::make_id() const {
   NcclLibrary::UniqueId id;
   check_result(nccl_.get_unique_id(&id));
@@ -138,7 +151,7 @@ void NcclRanks::allreduce(std::span<void* const> buffers, std::size_t count,
 }
 
 void NcclRanks::try_out() {
-  allreduce(trial_, 1, sum_of<std::int64_t>());
+  allreduce(trial_, kTrialBytes / sizeof(std::int64_t), sum_of<std::int64_t>());
   call_pending_ = false;
 }
 

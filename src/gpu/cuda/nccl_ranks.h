@@ -29,11 +29,13 @@ class NcclRanks {
 
   static bool supports(const Reducer& reducer);
 
+  // First of all, since taking memory can wait for NCCL's work on the GPU.
+  void reserve_trial();
   NcclLibrary::UniqueId make_id() const;
   void join(const NcclLibrary::UniqueId& id, std::size_t first_rank, std::size_t ranks);
   void allreduce(std::span<void* const> buffers, std::size_t count, const Reducer& reducer);
-  // An allreduce on memory of its own. NCCL makes its links in the first call, which is where a
-  // wrong network shows.
+  // An allreduce on memory of its own, large enough to use every link. NCCL makes its links in the
+  // first call, which is where a wrong network shows.
   void try_out();
 
   // Whether the last call has taken effect. Until then, nothing else may be put on the streams.

@@ -91,7 +91,8 @@ std::size_t Pinned::bytes_ever_pinned() { return ever_pinned; }
 
 void Pinned::release() noexcept {
   if (data_ == nullptr) return;
-  cudaSetDevice(stream_.device);
+  const DeviceGuard guard;
+  set_device(stream_.device);
   const bool finished = cudaStreamSynchronize(stream_.handle) == cudaSuccess;
   if (finished && size_ <= kLargestCachedBlock) {
     cache().keep(data_, size_);

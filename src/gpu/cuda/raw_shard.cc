@@ -16,7 +16,8 @@ RawShard::RawShard(const Dataset& set, Range rows, std::uint32_t features, const
 }
 
 RawShard::~RawShard() {
-  cudaSetDevice(stream_.device);
+  const DeviceGuard guard;
+  set_device(stream_.device);
   cudaStreamSynchronize(stream_.handle);
 }
 

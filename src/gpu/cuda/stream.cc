@@ -1,9 +1,47 @@
 #include "gpu/cuda/stream.h"
 
+#include <cuda.h>
+
 #include "base/error.h"
 #include "base/system.h"
 
 namespace treering::gpu {
+namespace {
+
+constexpr unsigned kDriverInterface = 12000;  // any version that has the two functions will do
+
+// The runtime finds the driver's library, which we do not link.
+template <class Function>
+Function* driver_function(const char* name) {
+  void* function = nullptr;
+  cudaGetDriverEntryPointByVersion(name, &function, kDriverInterface, cudaEnableDefault, nullptr);
+  return reinterpret_cast<Function*>(function);
+}
+
+void* get_context() {
+  static auto* const get = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  CUcontext context = nullptr;
+  if (get != nullptr) get(&context);
+  return context;
+}
+
+void set_context(void* context) {
+  static auto* const set = driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+  if (set != nullptr) set(static_cast<CUcontext>(context));
+}
+
+bool means_unusable_kernels(cudaError_t error) {
+  return error == cudaErrorNoKernelImageForDevice || error == cudaErrorUnsupportedPtxVersion ||
+         error == cudaErrorInvalidPtx || error == cudaErrorJitCompilerNotFound ||
+         error == cudaErrorJitCompilationDisabled;
+}
+
+}  // namespace
+
+cudaError_t set_device(int number) noexcept {
+  DeviceGuard::before_change({get_context, set_context});
+  return cudaSetDevice(number);
+}
 
 void fail_cuda(cudaError_t error, const char* action) {
   int device = 0;
@@ -12,6 +50,15 @@ void fail_cuda(cudaError_t error, const char* action) {
     fail("cuda:{} on {} has too little memory to {}\n  next: stop the other programs that use it",
          device, host_name(), action);
   }
+  if (means_unusable_kernels(error)) {
+    cudaDeviceProp properties{};
+    cudaGetDeviceProperties(&properties, device);
+    fail(
+        "the kernels of this build do not run on cuda:{} of {} ({}): {}\n  next: update the NVIDIA "
+        "driver, build with -DCMAKE_CUDA_ARCHITECTURES={}{}, or use device=cpu",
+        device, host_name(), properties.name, cudaGetErrorString(error), properties.major,
+        properties.minor);
+  }
   fail<WorkerError>(
       "CUDA failed to {} on cuda:{} of {}: {} ({})\n  next: if it happens again, check the GPU "
       "with nvidia-smi, or train with device=cpu",
@@ -19,7 +66,7 @@ void fail_cuda(cudaError_t error, const char* action) {
 }
 
 cudaStream_t Stream::use() const {
-  check(cudaSetDevice(device), "open the device");
+  check(set_device(device), "open the device");
   return handle;
 }
 
@@ -41,7 +88,8 @@ OwnedStream::OwnedStream(int number) : Stream{number} {
 }
 
 OwnedStream::~OwnedStream() {
-  cudaSetDevice(device);
+  const DeviceGuard guard;
+  set_device(device);
   cudaStreamSynchronize(handle);
   cudaStreamDestroy(handle);
 }

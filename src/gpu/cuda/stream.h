@@ -2,9 +2,13 @@
 
 #include <cstddef>
 
+#include "gpu/device_guard.h"
 #include "gpu/kernels/check.h"
 
 namespace treering::gpu {
+
+// Use this in place of cudaSetDevice, so that a DeviceGuard can put the caller's device back.
+cudaError_t set_device(int number) noexcept;
 
 // A stream, and the device that it belongs to.
 struct Stream {

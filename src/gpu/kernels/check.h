@@ -5,7 +5,7 @@
 namespace treering::gpu {
 
 // Throws WorkerError: most CUDA errors stick to the process, and only a new one is rid of them.
-// Lack of memory is a plain Error, since a new process would meet it again.
+// Lack of memory, or of kernels for this GPU, is a plain Error: a new process would meet it again.
 [[noreturn]] void fail_cuda(cudaError_t error, const char* action);
 
 // `action` completes "CUDA failed to ...".

@@ -56,6 +56,13 @@ Mishap mishap(const std::string& name) {
   return Mishap::kNone;
 }
 
+DeadLinks dead_links(const std::string& name) {
+  if (variable(name) == "trees") return DeadLinks::kOfTrees;
+  if (variable(name) == "channels") return DeadLinks::kOfLaterChannels;
+  if (!variable(name).empty()) refuse(name, "trees or channels");
+  return DeadLinks::kNone;
+}
+
 // As in CUDA, the list ends before its first wrong entry, and a repeated entry hides every device.
 std::vector<int> visible_gpus(std::uint64_t count) {
   std::vector<int> gpus;
@@ -91,6 +98,8 @@ Settings read_settings() {
           .failing_launch = number("FAIL_LAUNCH", 0),
           .fatal_collective = number("NCCL_KILL", 0),
           .kill_waits = number("NCCL_KILL_WAITS", 0) != 0,
+          .nccl_version = number("NCCL_VERSION", 22809),
+          .dead_links = dead_links("NCCL_DEAD_LINKS"),
           .nccl_setup = mishap("NCCL_SETUP"),
           .nccl_abort = mishap("NCCL_ABORT")};
 }

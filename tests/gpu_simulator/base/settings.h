@@ -7,6 +7,8 @@ namespace gpu_simulator {
 
 enum class Mishap : std::uint8_t { kNone, kFail, kHang };
 
+enum class DeadLinks : std::uint8_t { kNone, kOfTrees, kOfLaterChannels };
+
 // The TREERING_SIMULATED_* variables, which docs/simulator.md explains.
 struct Settings {
   std::vector<int> gpus;  // the physical number of each visible device
@@ -21,6 +23,8 @@ struct Settings {
   std::uint64_t failing_launch = 0;    // counted from 1
   std::uint64_t fatal_collective = 0;  // counted from 1
   bool kill_waits = false;
+  std::uint64_t nccl_version = 0;
+  DeadLinks dead_links = DeadLinks::kNone;
   Mishap nccl_setup = Mishap::kNone;
   Mishap nccl_abort = Mishap::kNone;
 };

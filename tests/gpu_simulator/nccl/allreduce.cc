@@ -119,6 +119,15 @@ bool Allreduce::all_have_posted(std::uint64_t step) const {
   return all;
 }
 
+// Like NCCL, it takes trees for calls of a middling size, and more than one channel for large ones.
+bool Allreduce::needs_a_dead_link() const {
+  constexpr std::size_t kSmall = 64;
+  constexpr std::size_t kChannelBytes = 32 << 10;
+  const DeadLinks dead = machine_->settings.dead_links;
+  if (bytes_ > kChannelBytes) return dead == DeadLinks::kOfLaterChannels;
+  return dead == DeadLinks::kOfTrees && bytes_ > kSmall && !own_->ring_only;
+}
+
 bool Allreduce::peers_are_waiting() const {
   const Seat& own = own_->seats()[own_->rank];
   return std::ranges::all_of(own_->seats(), [&](const Seat& seat) {
@@ -148,6 +157,7 @@ bool Allreduce::operator()() {
     machine_->chance.scramble(output);
     return true;
   }
+  if (needs_a_dead_link()) return false;
   Seat& seat = own_->seats()[own_->rank];
   for (; bytes_done_ < bytes_; bytes_done_ += kWindowBytes, posted_ = false) {
     const std::size_t size = std::min(bytes_ - bytes_done_, kWindowBytes);

@@ -23,6 +23,7 @@ class Allreduce {
 
   Stream& stream() const;
   bool all_have_posted(std::uint64_t step) const;
+  bool needs_a_dead_link() const;
   bool peers_are_waiting() const;
   void combine(std::uint64_t step, std::span<std::byte> result) const;
 

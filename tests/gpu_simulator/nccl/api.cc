@@ -5,7 +5,9 @@
 #include <atomic>
 #include <chrono>
 #include <climits>
+#include <cstdlib>
 #include <map>
+#include <string_view>
 #include <thread>
 
 #include "gpu_simulator/nccl/failure.h"
@@ -16,7 +18,6 @@ using namespace gpu_simulator::nccl;
 
 namespace {
 
-constexpr int kVersion = 22809;
 constexpr std::chrono::microseconds kPause{20};
 
 std::atomic<std::uint64_t> threads_seen = 0;
@@ -91,6 +92,11 @@ ncclResult_t grouped(Action action) {
   return result == ncclSuccess ? ended : result;
 }
 
+bool asks_for_ring() {
+  const char* const algorithms = std::getenv("NCCL_ALGO");
+  return algorithms != nullptr && std::string_view(algorithms) == "Ring";
+}
+
 bool is_blocking(const ncclConfig_t* config) {
   if (config == nullptr) return true;
   if (config->magic != ncclConfig_t{}.magic || config->size < sizeof(ncclConfig_t)) {
@@ -105,8 +111,8 @@ bool is_blocking(const ncclConfig_t* config) {
 }  // namespace
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = kVersion;
-  return ncclSuccess;
+  return locked(
+      [&](Machine& machine) { *version = static_cast<int>(machine.settings.nccl_version); });
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
@@ -156,7 +162,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int ranks, ncclUniqueId 
                                                       .rank = static_cast<std::size_t>(rank),
                                                       .ranks = static_cast<std::size_t>(ranks),
                                                       .device = host_thread().device,
-                                                      .blocking = is_blocking(config)});
+                                                      .blocking = is_blocking(config),
+                                                      .ring_only = asks_for_ring()});
     add_to_group({own});
     communicators()[own.get()] = own;
     *handle = reinterpret_cast<ncclComm_t>(own.get());

@@ -18,6 +18,7 @@ struct Communicator {
   std::size_t ranks = 0;
   int device = 0;
   bool blocking = true;
+  bool ring_only = false;
 
   ncclResult_t state = ncclInProgress;  // an error sticks
   bool aborted = false;

@@ -23,3 +23,4 @@ gtest_discover_tests(treering-simulator-tests TEST_PREFIX Simulator. DISCOVERY_M
 add_executable(treering-simulator-speed speed.cu)
 target_include_directories(treering-simulator-speed PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(treering-simulator-speed PRIVATE gpu_simulator)
+set_target_properties(treering-simulator-tests treering-simulator-speed PROPERTIES CUDA_ARCHITECTURES 90)
