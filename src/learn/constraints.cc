@@ -97,9 +97,9 @@ Constraints::Constraints(const Params& params, const Schema& schema, const BinLa
   }
 }
 
-ColumnMask Constraints::allowed_after(std::span<const std::uint32_t> path,
-                                      std::span<const std::uint8_t> sampled) const {
-  ColumnMask allowed(columns_);
+void Constraints::allow_after(std::span<const std::uint32_t> path,
+                              std::span<const std::uint8_t> sampled, ColumnMask& allowed) const {
+  allowed.assign(columns_, 0);
   const auto allow = [&](std::span<const std::uint32_t> columns) {
     for (const std::uint32_t column : columns)
       allowed[column] = sampled.empty() ? 1 : sampled[column];
@@ -110,7 +110,6 @@ ColumnMask Constraints::allowed_after(std::span<const std::uint32_t> path,
             path, [&](std::uint32_t column) { return std::ranges::binary_search(group, column); }))
       allow(group);
   }
-  return allowed;
 }
 
 }  // namespace treering

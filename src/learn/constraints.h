@@ -30,10 +30,10 @@ class Constraints {
   // The columns of each interaction group, ascending.
   std::span<const std::vector<std::uint32_t>> groups() const { return groups_; }
 
-  // Those of `sampled` that may follow the columns on a path from the root: the path's own, and
-  // those of each group that has them all.
-  ColumnMask allowed_after(std::span<const std::uint32_t> path,
-                           std::span<const std::uint8_t> sampled) const;
+  // Sets `allowed` to those of `sampled` that may follow the columns on a path from the root: the
+  // path's own, and those of each group that has them all.
+  void allow_after(std::span<const std::uint32_t> path, std::span<const std::uint8_t> sampled,
+                   ColumnMask& allowed) const;
 
  private:
   std::size_t columns_;
