@@ -29,6 +29,19 @@ def parameters(workload: Workload, threads: int, device: str) -> dict[str, Any]:
     return params | {"max_bin": BINS, "nthread": threads, "device": device}
 
 
+def lightgbm_parameters(workload: Workload, threads: int, device: str) -> dict[str, Any]:
+    return parameters(workload, threads, device) | {
+        "objective": "binary" if workload.classes == 2 else "multiclass",
+        "max_bin": BINS - 1,  # LightGBM's largest that fits a byte
+        "num_leaves": 2**workload.depth,
+        "min_data_in_leaf": 1,
+        "min_sum_hessian_in_leaf": 1,
+        "lambda_l2": 1,
+        "subsample_freq": 1,
+        "verbosity": -1,
+    }
+
+
 def _resident(field: str) -> int:
     match = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
     return int(match[1]) * 1024 if match else 0
@@ -66,7 +79,6 @@ def like_xgboost(order: dict[str, Any], workload: Workload, x: Matrix, labels: L
     """The same script for both libraries."""
     name, _, way = order["trainer"].partition("-")
     library = importlib.import_module(name)
-    move = importlib.import_module("cupy").asarray if way == "cupy" else lambda array: array
     options: dict[str, Any] = {"nthread": order["threads"]}
     if way != "dmatrix":
         options["max_bin"] = BINS
@@ -75,15 +87,14 @@ def like_xgboost(order: dict[str, Any], workload: Workload, x: Matrix, labels: L
         options |= {"feature_types": types, "enable_categorical": True}
     make = library.DMatrix if way == "dmatrix" else library.QuantileDMatrix
     params = parameters(workload, order["threads"], order["device"])
-    if order["device"] == "cpu":  # a GPU's start counts, as it does for treering
-        library.train(params, make(x[:WARM_UP_ROWS], labels[:WARM_UP_ROWS], **options), 1)
+    library.train(params, make(x[:WARM_UP_ROWS], labels[:WARM_UP_ROWS], **options), 1)
     with joined(library, order) as rank:
         if order["workers"] > 1:
             share = slice(*(len(labels) * edge // order["workers"] for edge in (rank, rank + 1)))
             x, labels = x[share], labels[share]
             library.collective.allreduce(labels[:1].copy(), library.collective.Op.SUM)
         with measured():
-            model = library.train(params, make(move(x), move(labels), **options), workload.rounds)
+            model = library.train(params, make(x, labels, **options), workload.rounds)
         if rank == 0:
             model.save_model(Path(order["folder"]) / "model.json")
 
@@ -91,18 +102,8 @@ def like_xgboost(order: dict[str, Any], workload: Workload, x: Matrix, labels: L
 def with_lightgbm(order: dict[str, Any], workload: Workload, x: Matrix, labels: Labels) -> None:
     import lightgbm
 
-    params = {
-        **parameters(workload, order["threads"], order["device"]),
-        "objective": "binary" if workload.classes == 2 else "multiclass",
-        "max_bin": BINS - 1,  # LightGBM's largest that fits a byte
-        "num_leaves": 2**workload.depth,
-        "min_data_in_leaf": 1,
-        "min_sum_hessian_in_leaf": 1,
-        "lambda_l2": 1,
-        "subsample_freq": 1,
-        "use_quantized_grad": order["trainer"] == "lightgbm-quantised",
-        "verbosity": -1,
-    }
+    params = lightgbm_parameters(workload, order["threads"], order["device"])
+    params["use_quantized_grad"] = order["trainer"] == "lightgbm-quantised"
     categorical = list(range(workload.features - workload.categorical, workload.features))
     lightgbm.train(params, lightgbm.Dataset(x[:WARM_UP_ROWS], labels[:WARM_UP_ROWS]), 1)
     with measured():

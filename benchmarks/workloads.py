@@ -36,17 +36,19 @@ class Workload:
         return self._generate(TEST_ROWS, seed=2)
 
     def _generate(self, rows: int, seed: int) -> tuple[Matrix, Labels]:
-        truth = np.random.default_rng(0)
         rng = np.random.default_rng(seed)
         x = self._sparse(rows, rng) if self.ones_per_row else self._dense(rows, rng)
-        if self.classes == 2:
-            labels = self._score(x, truth) + rng.logistic(size=rows) > 0
-        else:
-            scores = [self._score(x, truth) + rng.gumbel(size=rows) for _ in range(self.classes)]
-            labels = np.argmax(scores, axis=0)
+        labels = self._labels(x, rng)
         if self.missing:
             x[rng.random(x.shape, np.float32) < self.missing] = np.nan
         return x, labels.astype(np.float32)
+
+    def _labels(self, x: Matrix, rng: np.random.Generator) -> Any:
+        truth, rows = np.random.default_rng(0), x.shape[0]
+        if self.classes == 2:
+            return self._score(x, truth) + rng.logistic(size=rows) > 0
+        scores = [self._score(x, truth) + rng.gumbel(size=rows) for _ in range(self.classes)]
+        return np.argmax(scores, axis=0)
 
     def _dense(self, rows: int, rng: np.random.Generator) -> Matrix:
         return rng.standard_normal((rows, self.features), np.float32)

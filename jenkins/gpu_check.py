@@ -99,6 +99,8 @@ def main() -> int:
         report = Report(args.report, machine)
         report.describe_machine()
         report.run("the CPU's model", steps.reference)
+        if any(name.startswith("flights") for name, _ in together + in_turn):
+            report.run("the CPU's model of flights", steps.reference_for_flights)
         with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) // 3, 2)) as pool:
             list(pool.map(lambda step: report.run(*step), together))
         for step in in_turn:

@@ -97,9 +97,12 @@ class Machine:
         self.gpus = ["simulated"] * 4 if self.simulated else driver_gpus()
         self.nccl = None if self.simulated else find_nccl()
 
-    def program(self, name: str) -> Path:
+    def require_gpu(self) -> None:
         if not self.gpus:
             raise NotRunError("there is no GPU")
+
+    def program(self, name: str) -> Path:
+        self.require_gpu()
         return self.build / (f"{name}-simulated" if self.simulated else name)
 
     @property

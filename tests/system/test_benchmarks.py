@@ -54,3 +54,72 @@ def test_run_and_time_ends_with_its_result():
     *earlier, last = map(float, re.findall(r"valid-auc:(\S+)", run.stderr))
     assert max(earlier) < 0.76 <= last
     assert "two-cores" in Process(script, "absent", **variables).finish(status=2).stderr
+
+
+def run_gpu_benchmark(*options, status=0, packages=ROOT / "tests", **variables):
+    command = [sys.executable, FOLDER / "gpu.py", "--simulated", "--build", BUILD, *options]
+    run = Process(*command, PYTHONPATH=packages, **variables).finish(status)
+    return run, json.loads(Path("gpu-trial.json").read_text())
+
+
+@pytest.mark.cuda
+def test_the_gpu_benchmark_runs_every_work_on_the_simulator():
+    run, results = run_gpu_benchmark("--trainers", "treering", "xgboost", "--repeats", 2)
+    assert "SIMULATOR" in results["gpu"]
+    assert "SIMULATOR" in run.stdout
+    assert results["ratios"] == {}
+    assert results["skipped"] == results["faults"] == []
+    assert results["limits"]["launch_and_wait_us"] > 0
+    assert {"tall-cold", "tall-warm", "prediction", "shap", "cpu-1"} < results["works"].keys()
+    for name, work in results["works"].items():
+        ours, theirs = work["trainers"]["treering"], work["trainers"]["xgboost"]
+        metric = "ndcg@10" if name == "ranking" else "logloss"
+        assert ours[metric] == pytest.approx(theirs[metric], rel=0.15), name
+        assert re.search(rf"^{name} +[\d.]+ +[12] +[\d.]+x", run.stdout, re.MULTILINE)
+        if not name.startswith(("cpu", "tall-cold")):
+            assert ours["cpu"]["same"], name
+    for name in ("tall-warm", "prediction"):
+        kernels = results["works"][name]["trainers"]["treering"]["kernels"]
+        assert sum(kernel["launches"] for kernel in kernels.values()) > 0
+
+
+@pytest.mark.cuda
+def test_a_peers_crash_is_recorded_and_a_variant_that_fails_is_a_fault():
+    Path("peers").mkdir()
+    Path("peers/falcata.py").write_text("import os\nos.write(2, b'it broke')\nos._exit(7)")
+    options = ["--only", "small", "--trainers", "treering", "falcata", "--no-checks"]
+    options += ["--variant", "upload_bytes=4096", "--variant", "absent=1"]
+    _, results = run_gpu_benchmark(*options, status=1, packages=Path("peers").resolve())
+    trainers = results["works"]["small"]["trainers"]
+    assert trainers["falcata"] == {"repeats": 0, "failed": "it ended with status 7: it broke"}
+    assert trainers["treering[upload_bytes=4096]"]["sha256"] == trainers["treering"]["sha256"]
+    (fault,) = results["faults"]
+    assert re.match(r"small: treering\[absent=1\] failed: .*TREERING_GPU_TUNING", fault)
+
+
+@pytest.mark.cuda
+def test_a_peer_that_hangs_is_stopped_at_the_deadline():
+    Path("peers").mkdir()
+    Path("peers/bonsai.py").write_text("import signal\nsignal.pause()")
+    options = ["--only", "small|auc", "--trainers", "bonsai", "--seconds", 3]
+    _, results = run_gpu_benchmark(*options, packages=Path("peers").resolve())
+    assert "small" in results["skipped"]
+    for work in results["works"].values():
+        assert "it was stopped" in work["trainers"]["bonsai"]["failed"]
+
+
+@pytest.mark.cuda
+def test_a_simulated_run_cannot_replace_the_results_of_a_real_gpu():
+    options = ["--simulated", "--output", FOLDER / "results/gpu.json"]
+    assert "for real GPUs" in Process(sys.executable, FOLDER / "gpu.py", *options).finish(2).stderr
+
+
+def test_repeats_go_to_the_favoured_trainers_first_and_then_to_the_quickest(monkeypatch):
+    monkeypatch.syspath_prepend(FOLDER)
+    from gpu_suite.race import plan_repeats
+
+    costs = {"ours": 1, "main peer": 3, "slow": 5, "quick": 2}
+    favoured = {"ours", "main peer"}
+    assert plan_repeats(costs, favoured, 4, seconds=9) == {"ours": 3, "main peer": 2}
+    assert plan_repeats(costs, favoured, 4, seconds=21) == {"ours": 4, "main peer": 4, "quick": 2}
+    assert plan_repeats(costs, favoured, 4, seconds=-1) == {}

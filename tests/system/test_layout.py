@@ -58,7 +58,7 @@ def test_jenkins_only_calls_what_runs_by_hand():
     targets = {*re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)}
     targets |= {f"python-{file.stem}" for file in (ROOT / "requirements").iterdir()}
     steps = re.findall(r"sh '(?:\w+=\S+ )?(.*)'", (ROOT / "jenkins/Jenkinsfile").read_text())
-    assert len(steps) == 6
+    assert len(steps) == 7
     for program, *words in map(str.split, steps):
         assert targets > set(words) if program == "make" else os.access(ROOT / program, os.X_OK)
 
