@@ -12,6 +12,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "learn/column_search.h"
+#include "learn/score_bound.h"
 
 // Highway includes this file again for each target.
 #undef HWY_TARGET_INCLUDE

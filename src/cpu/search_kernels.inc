@@ -6,23 +6,13 @@ constexpr std::uint32_t kFewBins = 8;
 constexpr std::uint32_t kBlockBins = 256;
 constexpr std::size_t kRoom = kBlockBins + 2 * kFewBins + HWY_MAX_BYTES / sizeof(float) + 1;
 
-// Bounds in single precision, from the high halves of the sums: eight to a 256-bit register, with
-// no conversion from 64 bits. A bound is kept as its bits, which order as it does.
+// ScoreBound for many splits at once: eight to a 256-bit register, with no conversion from 64 bits.
 class ScoreBounds {
  public:
   ScoreBounds(const SplitRule& rule, GradientSum total)
-      : total_gradient_(high(total.gradient)), total_hessian_(high(total.hessian)) {
-    const double gradient_unit = rule.gradient_unit * 0x1p32;
-    const double hessian_unit = rule.hessian_unit * 0x1p32;
-    per_score_ = hessian_unit / gradient_unit / gradient_unit;
-    lambda_ = smaller(lowered(rule.lambda / hessian_unit), 0x1p60F);  // its square must fit
-    lightest_ = lowered(rule.min_child_weight / hessian_unit) - kError;
-  }
+      : bound_(rule), total_gradient_(high(total.gradient)), total_hessian_(high(total.hessian)) {}
 
-  // What the bound of a split that is to reach `score` must be at least.
-  std::int32_t threshold(double score) const {
-    return std::bit_cast<std::int32_t>(lowered(score * per_score_));
-  }
+  std::int32_t threshold(double score) const { return bound_.threshold(score); }
 
   // For splits that send each of `lefts`, and `extra`, to the left. Returns the largest bound. Both
   // arrays must have room for whole vectors.
@@ -34,9 +24,9 @@ class ScoreBounds {
     const auto left_hessian = hn::Set(di, high(extra.hessian));
     const auto right_gradient = hn::Set(di, total_gradient_ - high(extra.gradient));
     const auto right_hessian = hn::Set(di, total_hessian_ - high(extra.hessian) - 2);
-    const auto error = hn::Set(d, kError);
-    const auto lambda = hn::Set(d, lambda_);
-    const auto lightest = hn::Set(d, lightest_);
+    const auto error = hn::Set(d, ScoreBound::kError);
+    const auto lambda = hn::Set(d, bound_.lambda);
+    const auto lightest = hn::Set(d, bound_.lightest);
     auto largest = hn::Set(di, -1);
     for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
       auto gradient = hn::Zero(di);
@@ -59,10 +49,7 @@ class ScoreBounds {
   }
 
  private:
-  // No side's sum, put together from high halves, is further off.
-  static constexpr float kError = 4;
-
-  static std::int32_t high(std::int64_t sum) { return static_cast<std::int32_t>(sum >> 32); }
+  static std::int32_t high(std::int64_t sum) { return ScoreBound::high(sum); }
 
   template <class Tag, class Vector>
   static void load_high_halves(Tag d, const GradientSum* sums, Vector& gradient, Vector& hessian) {
@@ -80,16 +67,9 @@ class ScoreBounds {
 #endif
   }
 
-  // By more than all the rounding in a bound.
-  static float lowered(double value) {
-    return static_cast<float>(smaller(larger(0.0, value * (1 - 2e-6)), 0x1p100));
-  }
-
+  ScoreBound bound_;
   std::int32_t total_gradient_;
   std::int32_t total_hessian_;
-  double per_score_ = 0;
-  float lambda_ = 0;
-  float lightest_ = 0;
 };
 
 class NumberSearch {

@@ -18,6 +18,8 @@
 
 namespace treering {
 
+class RoundGrower;
+
 struct Split {
   Candidate candidate;
   std::vector<std::uint16_t> categories;  // those that go right, in any order
@@ -53,6 +55,12 @@ class Device {
   virtual ~Device() = default;
 
   virtual ScoredSets& scored_sets() = 0;
+
+  // Null unless the devices of all ranks can grow the next round by themselves, within the budget
+  // that they agreed on. Otherwise the host guides them with the calls below.
+  virtual RoundGrower* round_grower(const HistogramBudget& /*agreed*/, const Group& /*group*/) {
+    return nullptr;
+  }
 
   // Sets each set's margins to its own base margins or, if it has none, to each output's.
   virtual void reset_margins(std::span<const float> base_margins) = 0;

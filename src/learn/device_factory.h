@@ -12,6 +12,7 @@ namespace treering {
 
 class ColumnSorter;
 class Device;
+class Timeline;
 
 // These outlive the device. It must take what it needs of the training set's values at once, since
 // they are freed when it has been made.
@@ -24,6 +25,8 @@ struct DeviceSetup {
   std::span<const std::int8_t> directions;  // see Constraints
   std::span<const SetTotals> totals;        // by set
   std::size_t first_scored_set;             // every round scores this set and all later ones
+  HistogramBudget budget;                   // from which `histograms` follows
+  Timeline* timeline;                       // null if nobody asks where the time goes
 };
 
 // Takes one trainer's rows to its device. The calls come in this order, and none is collective.

@@ -10,11 +10,6 @@
 namespace treering {
 namespace {
 
-std::size_t histograms_within(std::size_t bytes, const Params& params, const BinLayout& layout) {
-  return std::clamp<std::size_t>(bytes / (larger(layout.slots, 1U) * sizeof(GradientSum)), 1,
-                                 params.max_cached_hist_node);
-}
-
 // The most nodes that share no rows, among those that are no deeper than `depth`.
 std::size_t disjoint_nodes(const Params& params, std::uint64_t rows, std::uint32_t depth) {
   std::size_t nodes = std::max<std::size_t>(rows, 1);
@@ -25,6 +20,11 @@ std::size_t disjoint_nodes(const Params& params, std::uint64_t rows, std::uint32
 }
 
 }  // namespace
+
+std::size_t histograms_within(std::size_t bytes, const Params& params, const BinLayout& layout) {
+  return std::clamp<std::size_t>(bytes / (larger(layout.slots, 1U) * sizeof(GradientSum)), 1,
+                                 params.max_cached_hist_node);
+}
 
 HistogramBudget agree_on_budget(Group& group, const HistogramBudget& own) {
   std::array<std::uint64_t, 3> least = {own.batch_bytes, own.kept_bytes,

@@ -43,6 +43,9 @@ inline constexpr std::size_t kMaxSpeculationFactor = 3;
 // be the budget that this rank's device was made with, or will be made with.
 HistogramBudget agree_on_budget(Group& group, const HistogramBudget& own);
 
+// How many histograms fit in so many bytes, from 1 to max_cached_hist_node.
+std::size_t histograms_within(std::size_t bytes, const Params& params, const BinLayout& layout);
+
 // `rows` are those of all workers. A smaller budget never gives a larger limit.
 HistogramLimits histogram_limits(const Params& params, const BinLayout& layout, std::uint64_t rows,
                                  const HistogramBudget& budget = {});

@@ -12,8 +12,9 @@ constexpr std::size_t kMostStages = 1000;
 Timeline::Timeline()
     : record_{.seconds = std::vector<double>(kPhaseNames.size()), .stages = {{}}} {}
 
-void Timeline::enter(Phase phase) {
-  const double now = step_.end = record_.stages.back().end = seconds_between(start_);
+void Timeline::enter(Phase phase, double seconds_ago) {
+  const double now = std::max(seconds_between(start_) - seconds_ago, step_.begin);
+  step_.end = record_.stages.back().end = now;
   record_.seconds[static_cast<std::size_t>(step_.phase)] += now - step_.begin;
   if (step_.phase > Phase::kTraining) {
     record_.seconds[static_cast<std::size_t>(Phase::kTraining)] += now - step_.begin;

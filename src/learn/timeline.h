@@ -65,7 +65,8 @@ class Timeline {
   // From now on, up to so many.
   void keep_steps(std::size_t most) { most_steps_ = most; }
 
-  void enter(Phase phase);
+  // A phase that a GPU entered is known only afterwards. It begins no sooner than the last one did.
+  void enter(Phase phase, double seconds_ago = 0);
   Phase phase() const { return step_.phase; }
 
   void begin_round();

@@ -10,7 +10,8 @@
 #include "learn/checkpoint_fit.h"
 #include "learn/grower.h"
 #include "learn/labels.h"
-#include "learn/sampling.h"
+#include "learn/node_rule.h"
+#include "learn/random_draws.h"
 
 namespace treering {
 
@@ -128,7 +129,8 @@ void Trainer::make_device() {
   own_budget_ = factory_->histogram_budget(data_, layout, plan().base_score.size());
   device_ = factory_->make_device({data_, layout, params_, plan().base_score.size(),
                                    histogram_limits(params_, layout, training_rows(), own_budget_),
-                                   constraints_->directions(), plan().totals, first_scored_set()});
+                                   constraints_->directions(), plan().totals, first_scored_set(),
+                                   own_budget_, schedule_.timeline});
   data_.sets[0].drop_values();
 }
 
@@ -199,13 +201,25 @@ void Trainer::rebuild_margins() {
 // scores, so nothing that comes of a round, not even an error, is believed before that.
 void Trainer::boost(Group& group) {
   const StandardFloatMode mode;
-  const std::vector<GradientPair> largest =
-      start_round({params_, schedule_.objective, data_.sets[0], plan().totals[0],
-                   plan().base_score.size(), first_round() + records_.size(), query_scale_, pool_},
-                  *device_, group);
+  const GradientRequest gradients{params_,
+                                  schedule_.objective,
+                                  data_.sets[0],
+                                  plan().totals[0],
+                                  plan().base_score.size(),
+                                  first_round() + records_.size(),
+                                  query_scale_,
+                                  pool_};
+  RoundRequest request{gradients.round, constraints_.value(), {}, {}, in_margins_.value().trees};
+  RoundGrower* const grower = device_->round_grower(agreed_budget_, group);
+  if (grower != nullptr && !params_.custom_objective && !is_ranking(params_.objective)) {
+    request.inputs = gradient_inputs(gradients, *device_, group);
+  } else {
+    request.largest = start_round(gradients, *device_, group);
+  }
   RoundRecord record;
   try {
-    record.trees = grow_trees(largest, group);
+    record.trees =
+        grower != nullptr ? accept(grower->grow(request)) : grow_trees(request.largest, group);
   } catch (const InputError&) {
     scoring().abandon(group);
     throw;
@@ -219,15 +233,31 @@ void Trainer::boost(Group& group) {
   in_margins_ = Progress{records_.size()};
 }
 
+void Trainer::require_finite(std::span<const GradientPair> largest) const {
+  for (const auto [gradient, hessian] : largest) {
+    if (std::isfinite(gradient) && std::isfinite(hessian)) continue;
+    refuse("a gradient is not finite in round {}\n  next: {}", first_round() + records_.size(),
+           params_.custom_objective ? "have the objective return finite numbers"
+                                    : "scale the labels and weights down, or lower eta");
+  }
+}
+
+std::vector<Tree> Trainer::accept(GrownRound round) const {
+  require_finite(round.largest);
+  std::vector<Tree> trees(round.trees.size());
+  for (std::size_t grown = 0; grown < trees.size(); ++grown) {
+    refuse_overflow(round.trees[grown], first_round() + records_.size());
+    trees[place_in_round(grown, round.largest.size(), trees.size())] =
+        std::move(round.trees[grown]);
+  }
+  return trees;
+}
+
 std::vector<Tree> Trainer::grow_trees(std::span<const GradientPair> largest, Group& group) {
+  require_finite(largest);
   const std::size_t round = first_round() + records_.size();
   std::vector<GradientScale> scales;
   for (const auto [gradient, hessian] : largest) {
-    if (!std::isfinite(gradient) || !std::isfinite(hessian)) {
-      refuse("a gradient is not finite in round {}\n  next: {}", round,
-             params_.custom_objective ? "have the objective return finite numbers"
-                                      : "scale the labels and weights down, or lower eta");
-    }
     scales.push_back({fixed_point_scale(gradient, training_rows()),
                       fixed_point_scale(hessian, training_rows())});
   }

@@ -14,6 +14,7 @@
 #include "learn/early_stopping.h"
 #include "learn/gradient_source.h"
 #include "learn/params.h"
+#include "learn/round_grower.h"
 #include "learn/scoring.h"
 #include "learn/timeline.h"
 
@@ -106,6 +107,8 @@ class Trainer {
   void check_start(std::size_t outputs) const;
   void make_device();
   void rebuild_margins();
+  void require_finite(std::span<const GradientPair> largest) const;
+  std::vector<Tree> accept(GrownRound round) const;
   std::vector<Tree> grow_trees(std::span<const GradientPair> largest, Group& group);
   Scoring scoring() const;
   void add_record(RoundRecord record);

@@ -24,6 +24,7 @@ struct Cluster {
   std::vector<std::int32_t> gpus = {1};  // by rank
   gpu::Tuning tuning{.upload_bytes = 1U << 16};
   std::string transport = "none";  // the one to expect
+  bool dense = false;              // otherwise every other piece of the rows is sparse
 };
 
 Outcome outcome_of(const Trainer& trainer) {
@@ -52,7 +53,7 @@ Outcome train(const Problem& problem, const Cluster& cluster) {
     gpus.place(group);
     if (gpus.count() != static_cast<std::size_t>(count)) throw Error(gpus.warning());
     Trainer trainer(problem.params, {problem.rounds},
-                    problem.share({edges[group.rank()], edges[group.rank() + 1]}),
+                    problem.share({edges[group.rank()], edges[group.rank() + 1]}, cluster.dense),
                     count > 0 ? gpus.device(pool) : cpu_device(pool, choose_kernels()), pool);
     trainer.synchronise(group);
     const auto connection = gpus.connect(group);
@@ -138,7 +139,51 @@ TEST(GpuDevice, GivesThemForAnySizeOfSharedMemory) {
   }
 }
 
-TEST(GpuDevice, GivesThemForLongRunsOfManyCategories) {
+// With little memory there is no column-major copy, and the rows are partitioned from the panels.
+TEST(GpuDevice, GivesThemForPanelsOfEveryShapeWithAndWithoutACopyByColumn) {
+  const auto some_missing = [](std::mt19937& random) {
+    return random() % 9 == 0 ? kMissing : continuous(random);
+  };
+  for (const auto& [features, bins] :
+       {std::pair(5U, 256U), {13U, 256U}, {60U, 40U}, {7U, 600U}, {13U, 400U}, {9U, 1100U}}) {
+    Problem problem = uniform_table(1300 * std::size_t{effort()}, features,
+                                    bins % 200 == 0 || bins < 300 ? +some_missing : continuous);
+    problem.params.max_bin = bins;
+    problem.rounds = 1;
+    const Outcome expected = on_cpu(problem);
+    EXPECT_TRUE(train(problem, {.dense = true}) == expected) << features << " of " << bins;
+    EXPECT_TRUE(train(problem, {.tuning = {.memory_bytes = 1000}, .dense = true}) == expected)
+        << features << " of " << bins;
+  }
+}
+
+// Five trees grow together, then two at a time, and then each is guided by the host.
+TEST(GpuDevice, GivesThemForClassesThatSampleTheirOwnColumns) {
+  Problem problem = uniform_table(700 * std::size_t{effort()}, 70, continuous);
+  for (float& label : problem.labels) label = static_cast<float>(int(std::abs(label) * 3) % 5);
+  problem.params = {.objective = Objective::kSoftprob, .max_depth = 3, .max_bin = 24};
+  for (const float fraction : {0.1F, 0.95F}) {
+    problem.params.colsample_bytree = fraction;
+    const Outcome expected = on_cpu(problem);
+    for (const std::uint32_t histograms : {100U, 4U, 1U}) {
+      problem.params.max_cached_hist_node = histograms;
+      EXPECT_TRUE(train(problem, {}) == expected) << fraction << " with " << histograms;
+    }
+  }
+}
+
+TEST(GpuDevice, GivesThemForGradientsAtTheEndsOfTheRangeOfFloats) {
+  for (const float size : {1e-42F, 1e-25F, 1e30F}) {
+    Problem problem = uniform_table(300, 3, continuous);
+    for (std::size_t row = 0; row < problem.rows(); ++row)
+      problem.weights.push_back(row % 3 == 0 ? size * 1e-3F : size);
+    problem.params.lambda = problem.params.min_child_weight = 0;
+    EXPECT_TRUE(train(problem, {}) == on_cpu(problem)) << size;
+  }
+}
+
+// Short runs are selected from the ends, and long ones need all categories sorted.
+TEST(GpuDevice, GivesThemForShortAndLongRunsOfManyCategories) {
   constexpr std::uint32_t kCategories = 1500;
   Problem problem = uniform_table(
       4000, 2, [](std::mt19937& random) { return static_cast<float>(random() % kCategories); });
@@ -147,7 +192,33 @@ TEST(GpuDevice, GivesThemForLongRunsOfManyCategories) {
     for (std::uint32_t i = 0; i < kCategories; ++i)
       info.categories.names.push_back(fmt::format("{:04}", i));
   }
-  problem.params.max_cat_threshold = 700;
+  problem.rounds = 1;
+  for (const std::uint32_t longest : {64U, 700U}) {
+    problem.params.max_cat_threshold = longest;
+    EXPECT_TRUE(train(problem, {}) == on_cpu(problem)) << longest;
+    // Many categories then have the same weight.
+    for (float& label : problem.labels) label = label > 0 ? 1 : 0;
+  }
+  problem.params.max_cat_threshold = 64;
+  EXPECT_TRUE(train(problem, {}) == on_cpu(problem));
+}
+
+TEST(GpuDevice, GivesThemForLevelsOfOverAThousandNodes) {
+  Problem problem = uniform_table(2500 * std::size_t{effort()}, 2, continuous);
+  for (std::size_t row = 0; row < problem.rows(); ++row)
+    problem.labels[row] = problem.values[2 * row] + problem.values[2 * row + 1];
+  problem.params = {.lambda = 0, .min_child_weight = 0, .max_depth = 11, .max_bin = 48};
+  problem.rounds = 1;
+  const Outcome expected = on_cpu(problem);
+  EXPECT_GT(expected.nodes, 2300U);
+  EXPECT_TRUE(train(problem, {}) == expected);
+}
+
+// So many rows could fill more nodes than 16 bits can number.
+TEST(GpuDevice, GivesThemWhereRowsNeedWidePositions) {
+  Problem problem = uniform_table(33'000, 1, continuous);
+  problem.params = {.gamma = 100, .max_depth = effort() > 1 ? 17U : 0U, .max_bin = 8};
+  problem.rounds = 1;
   EXPECT_TRUE(train(problem, {}) == on_cpu(problem));
 }
 

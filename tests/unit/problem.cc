@@ -163,7 +163,7 @@ Problem Problem::varied(std::uint32_t seed, std::size_t rows) {
   return problem;
 }
 
-TrainingData Problem::share(Range range) const {
+TrainingData Problem::share(Range range, bool all_dense) const {
   constexpr std::size_t kPieceRows = 301;
   Dataset data;
   data.targets = targets;
@@ -177,7 +177,7 @@ TrainingData Problem::share(Range range) const {
   for (std::size_t first = range.begin; first < range.end; first += kPieceRows, sparse = !sparse) {
     const Rows dense{std::min(kPieceRows, range.end - first), &values[first * schema.features],
                      schema.features};
-    if (!sparse) {
+    if (all_dense || !sparse) {
       data.add({first, dense});
       continue;
     }

@@ -33,7 +33,7 @@ struct Problem {
   }
 
   // Some rows, in pieces of which every other one is sparse. They serve for validation too.
-  TrainingData share(Range range) const;
+  TrainingData share(Range range, bool all_dense = false) const;
 };
 
 // Those that suit the objective.

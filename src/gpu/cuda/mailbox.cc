@@ -1,11 +1,20 @@
 #include "gpu/cuda/mailbox.h"
 
+#include <algorithm>
+
 namespace treering::gpu {
 namespace {
 
-constexpr std::size_t kFirstBytes = 1U << 20;
+constexpr std::size_t kFirstBytes = 1U << 16;
 
 }  // namespace
+
+std::size_t Message::append(std::span<const std::byte> bytes) {
+  const std::size_t offset = bytes_.size();
+  bytes_.resize(offset + divide_up(bytes.size(), kAlignment) * kAlignment);
+  std::ranges::copy(bytes, bytes_.data() + offset);
+  return offset;
+}
 
 Mailbox::Mailbox(const Stream& stream, DeviceMemory& memory)
     : stream_(stream), memory_(memory), staged_(stream) {
@@ -13,7 +22,7 @@ Mailbox::Mailbox(const Stream& stream, DeviceMemory& memory)
   memory.plan(delivered_, kFirstBytes);
 }
 
-const std::byte* Mailbox::send(const Message& message) {
+std::byte* Mailbox::send(const Message& message) {
   const std::span<const std::byte> bytes = message.bytes();
   if (used_ + bytes.size() > staged_.size()) {
     stream_.synchronise();

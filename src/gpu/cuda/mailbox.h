@@ -2,7 +2,6 @@
 
 // A step's small inputs, such as nodes and splits, go to a device in one copy.
 
-#include <algorithm>
 #include <cstddef>
 #include <span>
 
@@ -17,9 +16,7 @@ struct Part {
   std::size_t offset = 0;
   std::uint32_t count = 0;
 
-  const T* in(const std::byte* delivered) const {
-    return reinterpret_cast<const T*>(delivered + offset);
-  }
+  T* in(std::byte* delivered) const { return reinterpret_cast<T*>(delivered + offset); }
 };
 
 class Message {
@@ -28,17 +25,16 @@ class Message {
 
   template <class Values>
   auto add(const Values& values) {
-    const auto bytes = std::as_bytes(std::span(values));
-    const Part<typename Values::value_type> part{bytes_.size(),
-                                                 static_cast<std::uint32_t>(values.size())};
-    bytes_.resize(part.offset + divide_up(bytes.size(), kAlignment) * kAlignment);
-    std::ranges::copy(bytes, bytes_.data() + part.offset);
-    return part;
+    return Part<typename Values::value_type>{append(std::as_bytes(std::span(values))),
+                                             static_cast<std::uint32_t>(values.size())};
   }
 
   std::span<const std::byte> bytes() const { return bytes_; }
 
  private:
+  // Returns their offset.
+  std::size_t append(std::span<const std::byte> bytes);
+
   Bytes bytes_;
 };
 
@@ -48,7 +44,7 @@ class Mailbox {
 
   // Returns where the message will be, for work that is queued before the next call. It waits for
   // the stream only if the mailbox is full.
-  const std::byte* send(const Message& message);
+  std::byte* send(const Message& message);
 
   // When the stream is known to be idle.
   void clear() { used_ = 0; }

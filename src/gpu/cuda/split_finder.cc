@@ -1,117 +1,79 @@
 #include "gpu/cuda/split_finder.h"
 
-#include <map>
-
 #include "learn/column_search.h"
 #include "learn/exchange.h"
 
 namespace treering::gpu {
 namespace {
 
-constexpr std::uint32_t kBinsForOneThread = 16;
+constexpr std::uint32_t kBinsForOneThread = 8;
 
 }  // namespace
 
-SplitFinder::SplitFinder(const DeviceSetup& setup, const Stream& stream, DeviceMemory& memory)
-    : layout_(setup.layout), limits_(setup.histograms), stream_(stream), fetched_(stream) {
+SplitFinder::SplitFinder(const DeviceSetup& setup, std::size_t tasks, std::size_t histograms,
+                         DeviceMemory& memory)
+    : dense_columns_(setup.layout.dense_columns) {
+  const BinLayout& layout = setup.layout;
   const SplitRule rule = setup.params.split_rule();
   SearchColumns& columns = search_.columns;
-  for (std::uint32_t i = 0; i < layout_.columns.size(); ++i) {
-    const Column& column = layout_.columns[i];
+  for (std::uint32_t i = 0; i < layout.columns.size(); ++i) {
+    const Column& column = layout.columns[i];
     if (column.categorical && !is_one_against_rest(column, rule)) {
-      runs_.push_back({i, columns.places});
-      columns.places += column.bins;
+      runs_.push_back(i);
+      first_places_.push_back(columns.places);
+      if (column.bins > kCategoriesInShared) columns.places += column.bins;
     } else {
       (column.categorical || column.bins <= kBinsForOneThread ? narrow_ : wide_).push_back(i);
     }
   }
-  columns.narrow_count = static_cast<std::uint32_t>(narrow_.size());
-  columns.wide_count = static_cast<std::uint32_t>(wide_.size());
-  columns.run_count = static_cast<std::uint32_t>(runs_.size());
-  memory.plan_copy(columns.narrow, narrow_);
-  memory.plan_copy(columns.wide, wide_);
-  memory.plan_copy(columns.runs, runs_);
-  memory.plan_copy(search_.directions, setup.directions);
-
-  const std::size_t nodes = 2 * limits_.batch;
-  search_.max_categories = static_cast<std::uint32_t>(max_listed_categories(layout_, rule));
-  memory.plan(search_.histograms, limits_.held * layout_.slots);
-  memory.plan(search_.candidates, nodes * columns.blocks());
-  memory.plan(search_.order, nodes * columns.places);
-  memory.plan(search_.seen, nodes * columns.run_count);
-  memory.plan(results_, result_bytes(nodes));
-  fetched_.reserve(result_bytes(nodes));
-  stream.use();
-  load_search_kernels();
-}
-
-std::size_t SplitFinder::result_bytes(std::size_t nodes) const {
-  return nodes * (sizeof(Candidate) + search_.max_categories * sizeof(std::uint16_t));
-}
-
-SplitFinder::Request SplitFinder::describe(std::span<const HistogramTask> batch,
-                                           Message& message) const {
-  std::vector<SearchNode> nodes;
-  std::vector<std::uint8_t> masks;
-  std::map<const std::uint8_t*, std::uint32_t> mask_numbers;
-  const auto add = [&](const NodeSearch& node) {
-    // Garbage from a call that a peer aborted can grow a tree wider than the rows allow.
-    if (node.histogram >= limits_.held || batch.size() > limits_.batch) {
-      fail<GroupBroken>("the sums of histograms are inconsistent");
-    }
-    nodes.push_back({.total = node.total,
-                     .limits = node.limits,
-                     .histogram = node.histogram,
-                     .wanted = node.wanted});
-    if (node.allowed.empty()) return;
-    const auto [known, is_new] = mask_numbers.emplace(node.allowed.data(), mask_numbers.size());
-    if (is_new) masks.insert(masks.end(), node.allowed.begin(), node.allowed.end());
-    nodes.back().mask = known->second;
+  const auto plan_list = [&](ColumnList& list, const std::vector<std::uint32_t>& indices) {
+    list.count = static_cast<std::uint32_t>(indices.size());
+    memory.plan_copy(list.data, indices);
   };
-  for (const auto& [built, derived] : batch) {
-    add(built);
-    if (derived) {
-      add(*derived);
-    } else {
-      nodes.emplace_back();
-    }
-  }
-  return {message.add(nodes), message.add(masks)};
+  plan_list(columns.narrow, narrow_);
+  plan_list(columns.wide, wide_);
+  plan_list(columns.runs, runs_);
+  memory.plan_copy(columns.first_places, first_places_);
+
+  search_.end_column = static_cast<std::uint32_t>(layout.columns.size());
+  search_.max_categories = static_cast<std::uint32_t>(max_listed_categories(layout, rule));
+  memory.plan(search_.histograms, histograms * layout.slots);
+  memory.plan(search_.candidates, 2 * tasks * columns.candidates());
+  memory.plan(search_.order, tasks * columns.places);
+  memory.plan(search_.run_lists, 2 * tasks * runs_.size() * search_.max_categories);
 }
 
-void SplitFinder::start(const Request& request, const std::byte* delivered, const Layout& layout,
-                        const SplitRule& rule, Range columns, const GradientSum* built) {
-  search_.layout = layout;
-  search_.rule = rule;
-  search_.first_column = static_cast<std::uint32_t>(columns.begin);
-  search_.end_column = static_cast<std::uint32_t>(columns.end);
-  search_.nodes = request.nodes.in(delivered);
-  search_.node_count = request.nodes.count;
-  search_.masks = request.masks.in(delivered);
-  search_.built = built;
-  search_.best = reinterpret_cast<Candidate*>(results_);
-  search_.categories = reinterpret_cast<std::uint16_t*>(search_.best + search_.node_count);
-  find_splits(stream_.use(), search_);
-  fetched_.fetch(results_, result_bytes(search_.node_count));
+// Only the layout's dense columns are sure to have no sums on any GPU when a tree leaves them out.
+void SplitFinder::describe(std::span<const ColumnMask> masks, Message& message) {
+  sampled_ = !masks[0].empty();
+  if (!sampled_) return;
+  std::vector<std::vector<std::uint32_t>> by_tree(masks.size());
+  std::size_t most = 0;
+  for (std::size_t tree = 0; tree < masks.size(); ++tree) {
+    std::ranges::copy_if(wide_, std::back_inserter(by_tree[tree]), [&](std::uint32_t index) {
+      return index >= dense_columns_ || masks[tree][index] != 0;
+    });
+    most = std::max(most, by_tree[tree].size());
+  }
+  std::vector<std::uint32_t> lists;
+  for (std::vector<std::uint32_t>& list : by_tree) {
+    list.resize(most, kNone);
+    lists.insert(lists.end(), list.begin(), list.end());
+  }
+  sampled_wide_.count = sampled_wide_.tree_stride = static_cast<std::uint32_t>(most);
+  sampled_part_ = message.add(lists);
 }
 
-std::vector<Split> SplitFinder::splits() const {
-  const auto* const candidates = reinterpret_cast<const Candidate*>(fetched_.data());
-  const auto* const categories =
-      reinterpret_cast<const std::uint16_t*>(candidates + search_.node_count);
-  std::vector<Split> splits(search_.node_count);
-  for (std::size_t i = 0; i < splits.size(); ++i) {
-    const Candidate& best = splits[i].candidate = candidates[i];
-    if (!best.found()) continue;
-    const Column& column = layout_.columns[layout_.column_of(best.feature)];
-    if (is_one_against_rest(column, search_.rule)) {
-      splits[i].categories = {static_cast<std::uint16_t>(best.position)};
-    } else if (column.categorical) {
-      const std::uint16_t* const run = categories + i * search_.max_categories;
-      splits[i].categories.assign(run, run + best.position);
-    }
-  }
-  return splits;
+void SplitFinder::select(std::byte* delivered) {
+  if (sampled_) sampled_wide_.data = sampled_part_.in(delivered);
+}
+
+Search SplitFinder::prepare(const Layout& layout, const Tasks& tasks) const {
+  Search search = search_;
+  if (sampled_) search.columns.wide = sampled_wide_;
+  search.layout = layout;
+  search.tasks = tasks;
+  return search;
 }
 
 }  // namespace treering::gpu

@@ -6,41 +6,37 @@
 
 #include "gpu/cuda/mailbox.h"
 #include "gpu/kernels/search.h"
-#include "learn/device.h"
+#include "learn/device_factory.h"
+#include "learn/sampling.h"
 
 namespace treering::gpu {
 
-// Keeps a worker's histograms, on one of its GPUs, and finds their best splits.
+// Keeps histograms on one GPU, and has the scratch memory to search them.
 class SplitFinder {
  public:
-  // Plans its memory.
-  SplitFinder(const DeviceSetup& setup, const Stream& stream, DeviceMemory& memory);
+  // Plans its memory, for batches of up to `tasks` tasks.
+  SplitFinder(const DeviceSetup& setup, std::size_t tasks, std::size_t histograms,
+              DeviceMemory& memory);
 
-  struct Request {
-    Part<SearchNode> nodes;
-    Part<std::uint8_t> masks;
-  };
-  Request describe(std::span<const HistogramTask> batch, Message& message) const;
+  // As those of PanelStore.
+  void describe(std::span<const ColumnMask> masks, Message& message);
+  void select(std::byte* delivered);
 
-  // Queues the search of `columns`. `built` are the batch's sums over all workers.
-  void start(const Request& request, const std::byte* delivered, const Layout& layout,
-             const SplitRule& rule, Range columns, const GradientSum* built);
+  // A search of all columns. The caller adds its masks, its built histograms and its results.
+  Search prepare(const Layout& layout, const Tasks& tasks) const;
 
-  // When the stream is idle.
-  std::vector<Split> splits() const;
+  std::size_t max_categories() const { return search_.max_categories; }
 
  private:
-  std::size_t result_bytes(std::size_t nodes) const;
-
-  const BinLayout& layout_;
-  HistogramLimits limits_;
-  Stream stream_;
+  std::uint32_t dense_columns_;
   std::vector<std::uint32_t> narrow_;
   std::vector<std::uint32_t> wide_;
-  std::vector<RunColumn> runs_;
+  std::vector<std::uint32_t> runs_;
+  std::vector<std::uint32_t> first_places_;
   Search search_;
-  std::byte* results_ = nullptr;  // the candidates and then their categories, to come in one copy
-  Pinned fetched_;
+  ColumnList sampled_wide_;
+  Part<std::uint32_t> sampled_part_;
+  bool sampled_ = false;
 };
 
 }  // namespace treering::gpu

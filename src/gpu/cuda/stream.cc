@@ -74,6 +74,10 @@ void Stream::copy(void* to, const void* from, std::size_t bytes) const {
   if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, use()), "copy");
 }
 
+void Stream::clear(void* memory, std::size_t bytes) const {
+  if (bytes > 0) check(cudaMemsetAsync(memory, 0, bytes, use()), "clear memory");
+}
+
 void Stream::synchronise() const { check(cudaStreamSynchronize(use()), "finish its work"); }
 
 bool Stream::idle() const {

@@ -20,6 +20,7 @@ struct Stream {
 
   // In either direction, or within the device.
   void copy(void* to, const void* from, std::size_t bytes) const;
+  void clear(void* memory, std::size_t bytes) const;
   void synchronise() const;
   bool idle() const;
 };

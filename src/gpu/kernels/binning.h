@@ -1,22 +1,34 @@
 #pragma once
 
-#include "data/column.h"
+#include "gpu/kernels/bins.h"
 #include "gpu/kernels/check.h"
 #include "gpu/kernels/views.h"
 
 namespace treering::gpu {
 
-// A BinLayout in device memory.
-struct Layout {
-  const Column* columns = nullptr;
-  const float* cuts = nullptr;
-  const std::uint32_t* column_of_feature = nullptr;
+// Some of a shard's rows, and the columns to bin.
+struct RowsToBin {
+  RawRows raw;
+  std::uint32_t first_row = 0;  // in the shard
+  Layout layout;
+  const std::uint32_t* columns = nullptr;  // indices in the layout
   std::uint32_t column_count = 0;
-  std::uint32_t slots = 0;
 };
 
-// Writes the rows of `out` from `first_row` on. Its `starts` must be there already.
-void bin_rows(cudaStream_t stream, const RawRows& raw, const Layout& layout, const BinnedRows& out,
-              std::uint32_t first_row);
+// Writes each cell to its column's place.
+void bin_dense(cudaStream_t stream, const RowsToBin& rows, std::uint8_t* cells);
+
+// Fills the panels of `trees` trees from the column-major `cells`.
+void gather_panels(cudaStream_t stream, const Layout& layout, const std::uint8_t* cells,
+                   const Panels& panels, std::uint32_t trees);
+
+// Sparse columns take two passes. The first writes each row's number of entries, and adds to each
+// slot's.
+void count_sparse(cudaStream_t stream, const RowsToBin& rows, std::uint64_t* row_counts,
+                  std::uint32_t* slot_counts);
+
+// The second counts the slots' entries down to 0 again. `entry_of_slot` is as in SparseBins.
+void bin_sparse(cudaStream_t stream, const RowsToBin& rows, const SparseBins& out,
+                const std::uint32_t* entry_of_slot, std::uint32_t* slot_counts);
 
 }  // namespace treering::gpu

@@ -13,6 +13,7 @@ namespace treering::gpu {
 inline constexpr std::uint32_t kWarp = 32;
 inline constexpr std::uint32_t kAllLanes = 0xFFFFFFFF;
 inline constexpr std::uint32_t kThreads = 256;  // in a block, unless a kernel has its own number
+inline constexpr std::uint32_t kWarps = kThreads / kWarp;
 
 constexpr std::uint32_t blocks_for(std::size_t items, std::size_t per_block = kThreads) {
   return static_cast<std::uint32_t>((items + per_block - 1) / per_block);
@@ -41,6 +42,11 @@ struct Launch {
 
 __device__ inline std::uint32_t thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ inline std::uint32_t thread_count() { return gridDim.x * blockDim.x; }
+
+// How many of some lanes come before this thread's.
+__device__ inline std::uint32_t lanes_before(std::uint32_t lanes) {
+  return __popc(lanes & ((1U << threadIdx.x % kWarp) - 1));
+}
 
 __device__ inline void add_global(std::int64_t* sum, std::int64_t value) {
   atomicAdd(reinterpret_cast<unsigned long long*>(sum), static_cast<unsigned long long>(value));

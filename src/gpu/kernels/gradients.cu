@@ -1,14 +1,12 @@
 #include <cub/block/block_reduce.cuh>
-#include <limits>
 #include <utility>
 
 #include "gpu/kernels/common.cuh"
+#include "gpu/kernels/fixed_point.cuh"
 #include "gpu/kernels/gradients.h"
 
 namespace treering::gpu {
 namespace {
-
-constexpr std::uint32_t kLimbs = std::tuple_size_v<ExactSum::Limbs>;
 
 __global__ void fill_outputs(Scores<float> margins, const float* base_margins) {
   const std::uint32_t row = thread_index();
@@ -25,20 +23,16 @@ __device__ std::int32_t size_of(float x) {
   return magnitude_bits(from_magnitude_bits(magnitude_bits(x)));
 }
 
-__device__ LossRow loss_row(const Scores<const float>& predictions, const Labels& labels,
-                            std::uint32_t row) {
-  return {predictions.output(blockIdx.y)[row], labels.of(blockIdx.y)[row],
-          labels.upper_bounds()[row], blockIdx.y};
-}
-
 template <Form kForm>
 __global__ void row_gradients(Loss loss, Scores<const float> predictions, Labels labels,
                               Scores<GradientPair> out, GradientPair* largest) {
   const std::uint32_t output = blockIdx.y;
   int2 sizes{};
   for (std::uint32_t row = thread_index(); row < out.rows; row += thread_count()) {
-    const GradientPair pair =
-        row_gradient(kForm, loss, loss_row(predictions, labels, row), labels.weight(row));
+    const float given = predictions.output(output)[row];
+    const LossRow own{gradient_link(kForm) == Link::kSigmoid ? sigmoid(given) : given,
+                      labels.of(output)[row], labels.upper_bounds()[row], output};
+    const GradientPair pair = row_gradient(kForm, loss, own, labels.weight(row));
     out.output(output)[row] = pair;
     sizes = {larger(sizes.x, size_of(pair.gradient)), larger(sizes.y, size_of(pair.hessian))};
   }
@@ -49,13 +43,31 @@ __global__ void row_gradients(Loss loss, Scores<const float> predictions, Labels
   atomicMax(reinterpret_cast<int*>(&largest[output].hessian), sizes.y);
 }
 
-__global__ void sum_root(Scores<const GradientPair> gradients, RowLists lists,
+// `fixed_point_scale` halves when the largest magnitude doubles.
+__device__ double scale_for(float largest, double scale_of_one) {
+  constexpr std::uint64_t kExponent = std::uint64_t{0x7FF} << 52;
+  if (largest == 0) return 1;
+  return scale_of_one /
+         std::bit_cast<double>(std::bit_cast<std::uint64_t>(double{largest}) & kExponent);
+}
+
+__global__ void write_scales(const GradientPair* largest, std::uint32_t outputs,
+                             double scale_of_one, GradientScale* scales, GradientPair* copy) {
+  const std::uint32_t output = thread_index();
+  if (output >= outputs) return;
+  const GradientPair own = largest[output];
+  scales[output] = {scale_for(own.gradient, scale_of_one), scale_for(own.hessian, scale_of_one)};
+  if (copy != nullptr) copy[output] = own;
+}
+
+__global__ void sum_root(Scores<const GradientPair> gradients, SampledRows sample,
                          const GradientScale* scales, GradientSum* totals) {
-  const GradientScale scale = scales[blockIdx.y];
+  const FloatScale scale(scales[blockIdx.y]);
   GradientSum sum;
-  for (std::uint32_t at = thread_index(), end = lists.ranges[0].end; at < end;
-       at += thread_count()) {
-    sum += scale.to_fixed_point(gradients.output(blockIdx.y)[lists.row(RowLists::kRootList, at)]);
+#pragma unroll 4
+  for (std::uint32_t row = thread_index(); row < gradients.rows; row += thread_count()) {
+    const GradientSum own = to_fixed_point(scale, gradients.output(blockIdx.y)[row]);
+    if (sample.has(row)) sum += own;
   }
   sum = cub::BlockReduce<GradientSum, kThreads>().Sum(sum);
   if (threadIdx.x != 0) return;
@@ -63,42 +75,9 @@ __global__ void sum_root(Scores<const GradientPair> gradients, RowLists lists,
   add_global(&totals[blockIdx.y].hessian, sum.hessian);
 }
 
-template <Metric kMetric>
-__global__ void add_losses(float at, Loss loss, Scores<const float> predictions, Labels labels,
-                           std::int64_t* limbs) {
-  // Nearly all rows add to the same few limbs, so each lane has its own copy.
-  __shared__ std::uint32_t sums[kLimbs][2][kWarp];
-  const std::uint32_t lane = threadIdx.x % kWarp;
-  for (std::uint32_t limb = threadIdx.x / kWarp; limb < kLimbs; limb += kThreads / kWarp) {
-    sums[limb][0][lane] = sums[limb][1][lane] = 0;
-  }
-  __syncthreads();
-  for (std::uint32_t row = thread_index(); row < predictions.rows; row += thread_count()) {
-    const ExactSum::Term term =
-        ExactSum::term_of(row_loss({kMetric, at}, loss, predictions, row,
-                                   loss_row(predictions, labels, row), labels.weight(row)));
-    for (std::uint32_t i = 0; i < term.parts.size(); ++i) {
-      add_shared(&sums[term.first_limb + i][0][lane], kWarp, term.parts[i]);
-    }
-  }
-  __syncthreads();
-  if (threadIdx.x >= kLimbs) return;
-  std::int64_t sum = 0;
-  for (std::uint32_t i = 0; i < kWarp; ++i) {
-    sum += take_shared(&sums[threadIdx.x][0][(lane + i) % kWarp], kWarp);
-  }
-  if (sum != 0) add_global(&limbs[blockIdx.y * kLimbs + threadIdx.x], sum);
-}
-
 template <std::size_t... kIndex>
 auto gradient_kernel(Form form, std::index_sequence<kIndex...>) {
   return std::array{&row_gradients<static_cast<Form>(kIndex)>...}[static_cast<std::size_t>(form)];
-}
-
-template <std::size_t... kIndex>
-auto loss_kernel(Metric metric, std::index_sequence<kIndex...>) {
-  return std::array{&add_losses<static_cast<Metric>(kIndex)>...}.at(
-      static_cast<std::size_t>(metric));
 }
 
 dim3 by_output(std::uint32_t blocks, std::size_t outputs) {
@@ -126,20 +105,17 @@ void compute_gradients(cudaStream_t stream, const Loss& loss, Scores<const float
       predictions, labels, out, largest);
 }
 
-void sum_gradients(cudaStream_t stream, Scores<const GradientPair> gradients, const RowLists& lists,
-                   const GradientScale* scales, GradientSum* totals) {
-  check(cudaMemsetAsync(totals, 0, gradients.outputs * sizeof(*totals), stream), "clear sums");
-  Launch{"sum gradients", stream, by_output(blocks_to_reduce(gradients.rows), gradients.outputs)}(
-      sum_root, gradients, lists, scales, totals);
+void choose_scales(cudaStream_t stream, const GradientPair* largest, std::uint32_t outputs,
+                   std::uint64_t rows, GradientScale* scales, GradientPair* copy) {
+  Launch{"choose scales", stream, blocks_for(outputs)}(write_scales, largest, outputs,
+                                                       fixed_point_scale(1, rows), scales, copy);
 }
 
-void sum_losses(cudaStream_t stream, RowMetric metric, const Loss& loss,
-                Scores<const float> predictions, Labels labels, std::int64_t* limbs) {
-  const std::size_t sums = metric.sums(predictions.outputs);
-  check(cudaMemsetAsync(limbs, 0, sums * sizeof(ExactSum::Limbs), stream), "clear sums");
-  Launch{"sum losses", stream, by_output(blocks_to_reduce(predictions.rows), sums)}(
-      loss_kernel(metric.kind, std::make_index_sequence<kRowMetrics>()), metric.at, loss,
-      predictions, labels, limbs);
+void sum_gradients(cudaStream_t stream, Scores<const GradientPair> gradients,
+                   const SampledRows& sample, const GradientScale* scales, GradientSum* totals) {
+  check(cudaMemsetAsync(totals, 0, gradients.outputs * sizeof(*totals), stream), "clear sums");
+  Launch{"sum gradients", stream, by_output(blocks_to_reduce(gradients.rows), gradients.outputs)}(
+      sum_root, gradients, sample, scales, totals);
 }
 
 }  // namespace treering::gpu

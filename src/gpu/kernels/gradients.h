@@ -1,11 +1,11 @@
 #pragma once
 
-// What is worked out row by row: predictions, gradients and losses.
+// What is worked out row by row: predictions and gradients.
 
 #include "gpu/kernels/check.h"
-#include "gpu/kernels/views.h"
+#include "gpu/kernels/growing_trees.h"
 #include "learn/gradients.h"
-#include "learn/losses.h"
+#include "learn/row_gradient.h"
 
 namespace treering::gpu {
 
@@ -14,16 +14,17 @@ void fill_margins(cudaStream_t stream, Scores<float> margins, const float* base_
 void predict(cudaStream_t stream, Link link, Scores<const float> margins,
              Scores<float> predictions);
 
+// It applies the link itself, unless that is softmax, so `predictions` are otherwise the margins.
 // Also writes each output's largest magnitudes, which are infinite if any value is not finite.
 void compute_gradients(cudaStream_t stream, const Loss& loss, Scores<const float> predictions,
                        Labels labels, Scores<GradientPair> out, GradientPair* largest);
 
-// Over the root's rows, for each output.
-void sum_gradients(cudaStream_t stream, Scores<const GradientPair> gradients, const RowLists& lists,
-                   const GradientScale* scales, GradientSum* totals);
+// Each output's `fixed_point_scale` for so many rows. `copy`, if given, also gets `largest`.
+void choose_scales(cudaStream_t stream, const GradientPair* largest, std::uint32_t outputs,
+                   std::uint64_t rows, GradientScale* scales, GradientPair* copy);
 
-// Writes the limbs of an ExactSum for each of the metric's sums.
-void sum_losses(cudaStream_t stream, RowMetric metric, const Loss& loss,
-                Scores<const float> predictions, Labels labels, std::int64_t* limbs);
+// Over the sampled rows, for each output.
+void sum_gradients(cudaStream_t stream, Scores<const GradientPair> gradients,
+                   const SampledRows& sample, const GradientScale* scales, GradientSum* totals);
 
 }  // namespace treering::gpu

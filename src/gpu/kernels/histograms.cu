@@ -1,4 +1,5 @@
 #include "gpu/kernels/common.cuh"
+#include "gpu/kernels/fixed_point.cuh"
 #include "gpu/kernels/histograms.h"
 
 namespace treering::gpu {
@@ -6,67 +7,99 @@ namespace {
 
 constexpr std::uint32_t kBlockThreads = 1024;
 constexpr std::uint32_t kBlockWarps = kBlockThreads / kWarp;
-constexpr std::uint32_t kSmallestShare = 1024;  // rows; each share costs a flush
-constexpr std::uint32_t kRowsForOneWarp = 64;
-// Each group reads all entries, so beyond this many, global atomics are cheaper.
-constexpr std::uint32_t kMostSparseGroups = 8;
-
-struct Work {
-  Layout layout;
-  BinnedRows rows;
-  RowLists lists;
-  HistogramBatch batch;
-  std::uint32_t rows_for_shared;
-};
+constexpr std::uint32_t kSmallestShare = 512;  // rows; each share costs a flush
+constexpr std::uint32_t kRowsForOneWarp = 32;
 
 // Some of one node's rows, and the threads that share them.
 struct Segment {
-  std::uint32_t list;
+  const std::uint32_t* list;
   std::uint32_t begin;
   std::uint32_t end;
+  std::uint32_t tree;
+  const GradientPair* gradients;
+  FloatScale scale;
   GradientSum* histogram;
   std::uint32_t thread;
   std::uint32_t threads;
+
+  __device__ std::uint32_t row(std::uint32_t at) const {
+    return list == nullptr ? at : __ldg(list + at);
+  }
+  __device__ GradientPair gradient(std::uint32_t row) const {
+    return std::bit_cast<GradientPair>(__ldg(reinterpret_cast<const float2*>(gradients) + row));
+  }
 };
 
 extern __shared__ std::uint32_t shared_sums[];
 
-__global__ void plan_batch(RowLists lists, HistogramBatch batch) {
-  write_starts(batch.starts, batch.count, [&](std::uint32_t i) {
-    const auto [begin, end] = lists.ranges[batch.nodes[i].node];
-    return end - begin;
-  });
+__global__ void __launch_bounds__(kBlockThreads)
+    list_jobs(NodeRows rows, HistogramBatch batch, bool by_rows) {
+  // The high half counts jobs, and the low half their rows.
+  using Scan = cub::BlockScan<std::uint64_t, kBlockThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ Scan::TempStorage storage;
+  std::uint64_t before = 0;
+  for (std::uint32_t first = 0; first < batch.tasks.count; first += kBlockThreads) {
+    HistogramJob job{nullptr, first + threadIdx.x, 0};
+    std::uint32_t size = 0;
+    if (job.task < batch.tasks.count && !batch.tasks.data[job.task].is_empty()) {
+      Task& task = batch.tasks.data[job.task];
+      const auto rows_of = [&](std::uint32_t side) {
+        const auto [begin, end] = rows.range(task.tree, task.nodes[side].node);
+        return end - begin;
+      };
+      std::uint32_t summed = task.summed;
+      if (by_rows && task.has_two()) task.summed = summed = rows_of(1) < rows_of(0) ? 1 : 0;
+      job = {rows.list(task.tree, task.nodes[summed].node), job.task, task.tree};
+      size = rows_of(summed);
+    }
+    std::uint64_t own = size == 0 ? 0 : std::uint64_t{1} << 32 | size;
+    std::uint64_t all = 0;
+    Scan(storage).ExclusiveSum(own, own, all);
+    if (size > 0) {
+      batch.jobs[(before + own) >> 32] = job;
+      batch.starts[(before + own) >> 32] = static_cast<std::uint32_t>(before + own);
+    }
+    before += all;
+    __syncthreads();
+  }
+  if (threadIdx.x != 0) return;
+  *batch.job_count = static_cast<std::uint32_t>(before >> 32);
+  batch.starts[before >> 32] = static_cast<std::uint32_t>(before);
 }
 
-// The batch's rows are cut into equal shares, whatever nodes they belong to. `Sums` has
-// `add<in shared memory>(segment)`, `flush(histogram)`, and the number of `words()` that it uses.
+// The batch's rows are cut into equal shares, whatever nodes and trees they belong to. A segment
+// with fewer than `rows_for_shared` rows adds straight to global memory.
 template <class Sums>
-__device__ void sum_share(const Work& work, const Sums& sums) {
-  const HistogramBatch& batch = work.batch;
-  const std::uint32_t total = batch.starts[batch.count];
+__device__ void sum_share(const HistogramBatch& batch, std::uint32_t rows_for_shared,
+                          const Sums& sums) {
+  const std::uint32_t jobs = *batch.job_count;
+  const std::uint32_t total = batch.starts[jobs];
   const std::uint32_t share = larger(total / gridDim.y + 1, std::uint32_t{kSmallestShare});
   std::uint32_t at = blockIdx.y * share;
   if (at >= total) return;
   const std::uint32_t end = smaller(at + share, total);
   bool cleared = false;
-  for (std::uint32_t i = count_up_to(batch.starts, batch.count, at) - 1; at < end; ++i) {
+  for (std::uint32_t i = count_up_to(batch.starts, jobs, at) - 1; at < end; ++i) {
     const std::uint32_t first = at;
     at = smaller(batch.starts[i + 1], end);
     const std::uint32_t size = at - first;
     // Small nodes go to one warp each, so that many are under way at once.
     const bool small = size < kRowsForOneWarp;
     if (small && i % kBlockWarps != threadIdx.x / kWarp) continue;
-    const NodeRows node = batch.nodes[i];
-    const std::uint32_t begin = work.lists.ranges[node.node].begin + (first - batch.starts[i]);
+    const HistogramJob job = batch.jobs[i];
+    const TreeRules& rules = batch.tasks.rules[job.tree];
     const std::uint32_t threads = small ? kWarp : kBlockThreads;
-    const Segment segment{node.list,
-                          begin,
-                          begin + size,
-                          batch.histograms + std::size_t{i} * work.layout.slots,
+    const Segment segment{job.rows,
+                          first - batch.starts[i],
+                          at - batch.starts[i],
+                          job.tree,
+                          batch.gradients.output(rules.output),
+                          rules.scale,
+                          batch.histograms + std::size_t{job.task} * batch.slots,
                           threadIdx.x & (threads - 1),
                           threads};
-    if (small || size < work.rows_for_shared) {
-      sums.template add<false>(segment);
+    if (small || size < rows_for_shared) {
+      sums.add_to_global(segment);
       continue;
     }
     for (std::uint32_t word = threadIdx.x; !cleared && word < sums.words(); word += kBlockThreads) {
@@ -74,9 +107,9 @@ __device__ void sum_share(const Work& work, const Sums& sums) {
     }
     cleared = true;
     __syncthreads();
-    sums.template add<true>(segment);
+    sums.add_to_shared(segment);
     __syncthreads();
-    sums.flush(segment.histogram);
+    sums.flush(segment, size == batch.starts[i + 1] - batch.starts[i]);
   }
 }
 
@@ -84,175 +117,225 @@ __device__ std::int64_t* part_of(GradientSum& sum, std::uint32_t part) {
   return part == 0 ? &sum.gradient : &sum.hessian;
 }
 
-// One panel. Shared memory is [bin][part][word][column], so each column has a bank of its own. A
-// thread takes a row, and lane l visits column s ^ l in step s. The lanes of a warp therefore never
-// meet in a bank, however skewed the data is. `kParts` is 2, or 1 with the part in blockIdx.z.
-template <std::uint32_t kParts>
-struct DenseSums {
-  static constexpr std::uint32_t kPartWords = 2 * kPanelColumns;
-  static constexpr std::uint32_t kBinWords = kParts * kPartWords;
-  static constexpr std::uint32_t kRowWords = kPanelColumns / 4;
+__device__ void add_global(GradientSum& sum, GradientSum value) {
+  gpu::add_global(&sum.gradient, value.gradient);
+  gpu::add_global(&sum.hessian, value.hessian);
+}
 
-  const Work& work;
-  std::uint32_t slots_in_column;
+// Adds to two 64-bit sums as `add_shared` does, with both low words in flight at once.
+__device__ void add_both(std::uint32_t* first, std::uint32_t* second, std::uint32_t stride,
+                         GradientSum value) {
+  const std::uint64_t a = value.gradient;
+  const std::uint64_t b = value.hessian;
+  const std::uint32_t old_a = atomicAdd(first, static_cast<std::uint32_t>(a));
+  const std::uint32_t old_b = atomicAdd(second, static_cast<std::uint32_t>(b));
+  atomicAdd(first + stride, static_cast<std::uint32_t>((a + old_a) >> 32));
+  atomicAdd(second + stride, static_cast<std::uint32_t>((b + old_b) >> 32));
+}
 
-  __device__ std::uint32_t words() const { return slots_in_column * kBinWords; }
-  __device__ std::uint32_t first_column() const { return blockIdx.x * kPanelColumns; }
+// One panel, which is blockIdx.x. Shared memory is [bin][low or high word][copy][part][place], so
+// each place has banks of its own. A thread takes a row, and lane l visits place s ^ l in step s.
+// Where a panel is narrower than a warp, the lanes that share a place take its parts and copies in
+// different orders. Lanes therefore never meet in a bank, however skewed the data is. Only 8 places
+// of two bytes, whose bins leave no room for a second copy, make them meet in pairs.
+template <class Cell, std::uint32_t kWidth>
+struct PanelSums {
+  using Row = PanelRow<Cell, kWidth>;
+  static constexpr std::uint32_t kCopies = kWidth == 8 && sizeof(Cell) == 1 ? 2 : 1;
+  static constexpr std::uint32_t kHighWord = kCopies * 2 * kWidth;
+  static constexpr std::uint32_t kBinWords = 2 * kHighWord;
+  static constexpr std::uint32_t kCellsInWord = 4 / sizeof(Cell);
 
-  // Byte s of the result is the bin of column s ^ lane. Registers cannot be indexed at run time.
-  __device__ void load_for_lane(std::uint32_t row, std::uint32_t lane,
-                                std::uint32_t (&bins)[kRowWords]) const {
-    const auto* halves = reinterpret_cast<const uint4*>(work.rows.row_of_panel(blockIdx.x, row));
-#pragma unroll
-    for (std::uint32_t half = 0; half < 2; ++half) {
-      uint4 w = __ldg(halves + (half ^ (lane / 16)));
-      if ((lane & 8) != 0) w = {w.z, w.w, w.x, w.y};
-      if ((lane & 4) != 0) w = {w.y, w.x, w.w, w.z};
-      const std::uint32_t order = 0x3210 ^ (lane % 4 * 0x1111);
-      bins[4 * half] = __byte_perm(w.x, 0, order);
-      bins[4 * half + 1] = __byte_perm(w.y, 0, order);
-      bins[4 * half + 2] = __byte_perm(w.z, 0, order);
-      bins[4 * half + 3] = __byte_perm(w.w, 0, order);
+  const Panels& panels;
+
+  __device__ std::uint32_t words() const { return panels.codes * kBinWords; }
+
+  // Registers cannot be indexed at run time, so each lane permutes its row: cell s of the result is
+  // the bin of place s ^ lane. `load` swaps the halves of a 32-byte row, and `permute` does the
+  // rest.
+  __device__ static Row load(const Row* at, std::uint32_t lane) {
+    if constexpr (Row::kWords == 2) {
+      return std::bit_cast<Row>(__ldcs(reinterpret_cast<const uint2*>(at)));
+    } else if constexpr (Row::kWords == 4) {
+      return std::bit_cast<Row>(__ldcs(reinterpret_cast<const uint4*>(at)));
+    } else {
+      const std::uint32_t half = lane / (kWidth / 2) % 2;
+      const uint4 a = __ldcs(reinterpret_cast<const uint4*>(at) + half);
+      const uint4 b = __ldcs(reinterpret_cast<const uint4*>(at) + (half ^ 1));
+      return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
     }
   }
 
-  __device__ void add_to_shared(std::uint32_t row, const std::int64_t (&values)[2]) const {
+  __device__ static Row permute(Row row, std::uint32_t lane) {
+#pragma unroll
+    for (std::uint32_t distance = 1; distance < smaller(Row::kWords, 4U); distance *= 2) {
+      const Row old = row;
+      const bool swap = (lane / kCellsInWord & distance) != 0;
+#pragma unroll
+      for (std::uint32_t i = 0; i < Row::kWords; ++i)
+        row.words[i] = swap ? old.words[i ^ distance] : old.words[i];
+    }
+    const std::uint32_t order = 0x3210 ^ (lane % kCellsInWord * sizeof(Cell) * 0x1111);
+#pragma unroll
+    for (std::uint32_t& word : row.words) word = __byte_perm(word, 0, order);
+    return row;
+  }
+
+  // Padding adds to sums that are never flushed, and so do missing values.
+  __device__ static void add_row(const Row& bins, GradientSum value, std::uint32_t lane) {
+    if ((lane & kWidth) != 0) value = {value.hessian, value.gradient};
+#pragma unroll
+    for (std::uint32_t step = 0; step < kWidth; ++step) {
+      const std::uint32_t bin = static_cast<Cell>(bins.words[step / kCellsInWord] >>
+                                                  (step % kCellsInWord * 8 * sizeof(Cell)));
+      const std::uint32_t first = bin * kBinWords + (step ^ lane % kHighWord);
+      add_both(shared_sums + first,
+               shared_sums + (kWidth == kWarp ? first + kWidth : first ^ kWidth), kHighWord, value);
+    }
+  }
+
+  // The next row's bins and gradient, and the number of the row after it, load during the adds.
+  __device__ void add_to_shared(const Segment& segment) const {
     const std::uint32_t lane = threadIdx.x % kWarp;
-    std::uint32_t bins[kRowWords];
-    load_for_lane(row, lane, bins);
-#pragma unroll
-    for (std::uint32_t step = 0; step < kPanelColumns; ++step) {
-      // A panel's spare columns add to banks that are never flushed.
-      const std::uint32_t bin = bins[step / 4] >> (step % 4 * 8) & 0xFF;
-      std::uint32_t* const sum = shared_sums + bin * kBinWords + (step ^ lane);
-#pragma unroll
-      for (std::uint32_t i = 0; i < kParts; ++i) {
-        add_shared(sum + i * kPartWords, kPanelColumns, values[i]);
+    const auto* const rows =
+        reinterpret_cast<const Row*>(panels.cells_of(segment.tree, blockIdx.x));
+    std::uint32_t at = segment.begin + threadIdx.x;
+    if (at >= segment.end) return;
+    std::uint32_t row = segment.row(at);
+    Row next_bins = load(rows + row, lane);
+    GradientPair next_gradient = segment.gradient(row);
+    if (at + kBlockThreads < segment.end) row = segment.row(at + kBlockThreads);
+    for (; at < segment.end; at += kBlockThreads) {
+      const Row bins = permute(next_bins, lane);
+      const GradientSum value = to_fixed_point(segment.scale, next_gradient);
+      if (at + kBlockThreads < segment.end) {
+        next_bins = load(rows + row, lane);
+        next_gradient = segment.gradient(row);
       }
+      if (at + 2 * kBlockThreads < segment.end) row = segment.row(at + 2 * kBlockThreads);
+      add_row(bins, value, lane);
     }
   }
 
-  __device__ void add_to_global(std::uint32_t row, const std::int64_t (&values)[2],
-                                GradientSum* histogram) const {
-    const std::uint8_t* const bins = work.rows.row_of_panel(blockIdx.x, row);
-    const std::uint32_t count =
-        smaller(work.rows.dense_columns - first_column(), std::uint32_t{kPanelColumns});
-    for (std::uint32_t column = 0; column < count; ++column) {
-      const std::uint32_t first_slot =
-          __ldg(&work.layout.columns[first_column() + column].first_slot);
-      GradientSum& sum = histogram[first_slot + __ldg(bins + column)];
+  // A thread takes one place of every few rows.
+  __device__ void add_to_global(const Segment& segment) const {
+    const std::uint32_t place = segment.thread % kWidth;
+    const PanelColumn column = panels.columns_of(segment.tree, blockIdx.x)[place];
+    const auto* const cells =
+        reinterpret_cast<const Cell*>(panels.cells_of(segment.tree, blockIdx.x));
+    for (std::uint32_t at = segment.begin + segment.thread / kWidth; at < segment.end;
+         at += segment.threads / kWidth) {
+      const std::uint32_t row = segment.row(at);
+      const std::uint32_t bin = __ldg(cells + std::size_t{row} * kWidth + place);
+      const GradientSum value = to_fixed_point(segment.scale, segment.gradient(row));
+      if (bin < column.bins) add_global(segment.histogram[column.first_slot + bin], value);
+    }
+  }
+
+  // Four neighbouring lanes take the parts of two neighbouring bins, which fill a sector. A block
+  // that has seen all of a node's rows needs no atomics.
+  __device__ void flush(const Segment& segment, bool whole_node) const {
+    const std::uint32_t part = threadIdx.x % 2;
+    const std::uint32_t place = threadIdx.x / 4 % kWidth;
+    const PanelColumn column = panels.columns_of(segment.tree, blockIdx.x)[place];
+    for (std::uint32_t bin = threadIdx.x / (4 * kWidth) * 2 + threadIdx.x / 2 % 2;
+         bin < panels.codes; bin += kBlockThreads / (2 * kWidth)) {
+      std::int64_t sum = 0;
 #pragma unroll
-      for (std::uint32_t i = 0; i < kParts; ++i)
-        add_global(part_of(sum, blockIdx.z + i), values[i]);
-    }
-  }
-
-  template <bool kShared>
-  __device__ void add(const Segment& segment) const {
-    for (std::uint32_t at = segment.begin + segment.thread; at < segment.end;
-         at += segment.threads) {
-      const std::uint32_t row = work.lists.row(segment.list, at);
-      const GradientSum own = work.batch.scale.to_fixed_point(work.batch.gradients[row]);
-      const std::int64_t values[2] = {kParts == 2 || blockIdx.z == 0 ? own.gradient : own.hessian,
-                                      own.hessian};
-      if constexpr (kShared) {
-        add_to_shared(row, values);
+      for (std::uint32_t copy = 0; copy < kCopies; ++copy) {
+        sum += take_shared(shared_sums + bin * kBinWords + (2 * copy + part) * kWidth + place,
+                           kHighWord);
+      }
+      if (bin >= column.bins || sum == 0) continue;
+      std::int64_t* const out = part_of(segment.histogram[column.first_slot + bin], part);
+      if (whole_node) {
+        *out = sum;
       } else {
-        add_to_global(row, values, segment.histogram);
+        gpu::add_global(out, sum);
       }
-    }
-  }
-
-  // Neighbouring lanes take the parts of two neighbouring bins, which fill a sector.
-  __device__ void flush(GradientSum* histogram) const {
-    constexpr std::uint32_t kTogether = 2 * kParts;
-    constexpr std::uint32_t kBinsAtOnce = kBlockThreads / (kParts * kPanelColumns);
-    const std::uint32_t part = threadIdx.x % kParts;
-    const std::uint32_t column = threadIdx.x / kTogether % kPanelColumns;
-    if (first_column() + column >= work.rows.dense_columns) return;
-    const Column& described = work.layout.columns[first_column() + column];
-    const std::uint32_t bins = described.bins;
-    GradientSum* const out = histogram + described.first_slot;
-    // The slot of missing values is never read, so it is left as it is.
-    for (std::uint32_t bin =
-             threadIdx.x / (kTogether * kPanelColumns) * 2 + threadIdx.x / kParts % 2;
-         bin < bins; bin += kBinsAtOnce) {
-      const std::int64_t sum =
-          take_shared(shared_sums + bin * kBinWords + part * kPartWords + column, kPanelColumns);
-      if (sum != 0) add_global(part_of(out[bin], blockIdx.z + part), sum);
     }
   }
 };
 
-// One group of the sparse columns' slots. Shared memory is [part][word][slot].
+// Shared memory is [part][low or high word][hot slot].
 struct SparseSums {
-  const Work& work;
-  std::uint32_t first_slot;
-  std::uint32_t slots;
+  const SparseBins& bins;
   std::uint32_t lanes_for_row;
 
-  __device__ std::uint32_t words() const { return 4 * slots; }
+  __device__ std::uint32_t words() const { return 4 * bins.hot_count; }
 
-  template <bool kShared>
-  __device__ void add(const Segment& segment) const {
+  template <class AddHot>
+  __device__ void add(const Segment& segment, AddHot add_hot) const {
     for (std::uint32_t at = segment.begin + segment.thread / lanes_for_row; at < segment.end;
          at += segment.threads / lanes_for_row) {
-      const std::uint32_t row = work.lists.row(segment.list, at);
-      const GradientSum own = work.batch.scale.to_fixed_point(work.batch.gradients[row]);
-      const std::uint64_t end = work.rows.starts[row + 1];
-      for (std::uint64_t i = work.rows.starts[row] + (segment.thread & (lanes_for_row - 1));
-           i < end; i += lanes_for_row) {
-        const std::uint32_t slot = __ldg(work.rows.slots + i) - first_slot;
-        if (slot >= slots) continue;
-        if constexpr (kShared) {
-          add_shared(shared_sums + slot, slots, own.gradient);
-          add_shared(shared_sums + 2 * slots + slot, slots, own.hessian);
+      const std::uint32_t row = segment.row(at);
+      const std::uint64_t end = __ldg(bins.row_starts + row + 1);
+      std::uint64_t i = __ldg(bins.row_starts + row) + (segment.thread & (lanes_for_row - 1));
+      const GradientSum value = to_fixed_point(segment.scale, segment.gradient(row));
+      std::uint32_t next = i < end ? __ldg(bins.entries + i) : 0;
+      while (i < end) {
+        const std::uint32_t entry = next;
+        i += lanes_for_row;
+        if (i < end) next = __ldg(bins.entries + i);
+        if (entry < bins.hot_count) {
+          add_hot(entry, value);
         } else {
-          add_global(&segment.histogram[first_slot + slot].gradient, own.gradient);
-          add_global(&segment.histogram[first_slot + slot].hessian, own.hessian);
+          add_global(segment.histogram[entry - bins.hot_count], value);
         }
       }
     }
   }
 
-  __device__ void flush(GradientSum* histogram) const {
+  __device__ void add_to_shared(const Segment& segment) const {
+    add(segment, [&](std::uint32_t hot, GradientSum value) {
+      add_both(shared_sums + hot, shared_sums + 2 * bins.hot_count + hot, bins.hot_count, value);
+    });
+  }
+
+  __device__ void add_to_global(const Segment& segment) const {
+    add(segment, [&](std::uint32_t hot, GradientSum value) {
+      add_global(segment.histogram[__ldg(bins.hot_slots + hot)], value);
+    });
+  }
+
+  __device__ void flush(const Segment& segment, bool /*whole_node*/) const {
     const std::uint32_t part = threadIdx.x % 2;
-    for (std::uint32_t slot = threadIdx.x / 2; slot < slots; slot += kBlockThreads / 2) {
-      const std::int64_t sum = take_shared(shared_sums + 2 * part * slots + slot, slots);
-      if (sum != 0) add_global(part_of(histogram[first_slot + slot], part), sum);
+    for (std::uint32_t hot = threadIdx.x / 2; hot < bins.hot_count; hot += kBlockThreads / 2) {
+      const std::int64_t sum =
+          take_shared(shared_sums + 2 * part * bins.hot_count + hot, bins.hot_count);
+      if (sum != 0)
+        gpu::add_global(part_of(segment.histogram[__ldg(bins.hot_slots + hot)], part), sum);
     }
   }
 };
 
-template <std::uint32_t kParts>
+template <class Cell, std::uint32_t kWidth>
 __global__ void __launch_bounds__(kBlockThreads)
-    dense_histograms(Work work, std::uint32_t shared_bytes) {
-  using Sums = DenseSums<kParts>;
-  sum_share(work, Sums{work, shared_bytes / 4 / Sums::kBinWords});
+    panel_histograms(HistogramBatch batch, Panels panels, std::uint32_t rows_for_shared) {
+  sum_share(batch, rows_for_shared, PanelSums<Cell, kWidth>{panels});
 }
 
 __global__ void __launch_bounds__(kBlockThreads)
-    sparse_histograms(Work work, std::uint32_t first_slot, std::uint32_t slots_in_group,
+    sparse_histograms(HistogramBatch batch, SparseBins bins, std::uint32_t rows_for_shared,
                       std::uint32_t lanes_for_row) {
-  first_slot += blockIdx.x * slots_in_group;
-  sum_share(work,
-            SparseSums{work, first_slot, smaller(slots_in_group, work.layout.slots - first_slot),
-                       lanes_for_row});
+  sum_share(batch, rows_for_shared, SparseSums{bins, lanes_for_row});
 }
 
-auto dense_kernel(const HistogramPlan& plan) {
-  return plan.parts_apart ? dense_histograms<1> : dense_histograms<2>;
+auto kernel_for(const Panels& panels) {
+  return with_shape(
+      panels, [&]<class Cell, std::uint32_t kWidth>() { return &panel_histograms<Cell, kWidth>; });
 }
 
 // A block fills a multiprocessor. This is the fewest shares, in up to four waves of blocks, that
 // leave few multiprocessors idle.
-std::uint32_t shares_for(std::uint32_t groups, std::uint32_t multiprocessors) {
+dim3 grid_for(std::uint32_t groups, GpuSize gpu, const NodeRows& rows) {
   std::uint32_t shares = 0;
   for (std::uint32_t waves = 1; waves <= 4; ++waves) {
-    shares = waves * multiprocessors / groups;
-    if (10 * shares * groups >= 9 * waves * multiprocessors) break;
+    shares = waves * gpu.multiprocessors / groups;
+    if (10 * shares * groups >= 9 * waves * gpu.multiprocessors) break;
   }
-  return larger(shares, 1U);
+  return {groups, smaller(larger(shares, 1U),
+                          blocks_for(std::size_t{rows.rows} * rows.trees, kSmallestShare))};
 }
 
 // The limit belongs to the kernel, which other trainings in this process use too.
@@ -269,58 +352,32 @@ void allow_all_shared_memory(Kernel kernel) {
 
 }  // namespace
 
-HistogramPlan plan_histograms(const HistogramShape& shape, std::uint32_t multiprocessors,
-                              std::uint32_t shared_bytes) {
-  constexpr std::uint32_t kSlotBytes = sizeof(GradientSum);
-  HistogramPlan plan;
-  if (shape.panels > 0) {
-    const std::uint32_t whole = shape.slots_in_dense_column * kPanelColumns * kSlotBytes;
-    plan.parts_apart = whole > shared_bytes;
-    const std::uint32_t copies = plan.parts_apart ? 2 : 1;
-    plan.dense = {shape.panels, shares_for(shape.panels * copies, multiprocessors)};
-    if (whole / copies <= shared_bytes) {
-      plan.dense.shared_bytes = whole / copies;
-      plan.dense.rows_for_shared = shape.slots_in_dense_column / 2;
-    }
-    allow_all_shared_memory(dense_kernel(plan));
-  }
-  if (shape.sparse_slots > 0) {
-    const std::uint32_t needed = blocks_for(shape.sparse_slots, shared_bytes / kSlotBytes);
-    const std::uint32_t groups = needed <= kMostSparseGroups ? needed : 1;
-    plan.sparse = {groups, shares_for(groups, multiprocessors)};
-    plan.first_sparse_slot = shape.first_sparse_slot;
-    plan.slots_in_group = blocks_for(shape.sparse_slots, groups);
-    while (plan.lanes_for_row < kWarp && 4 * plan.lanes_for_row < shape.entries_in_row) {
-      plan.lanes_for_row *= 2;
-    }
-    if (groups == needed) {
-      plan.sparse.shared_bytes = plan.slots_in_group * kSlotBytes;
-      plan.sparse.rows_for_shared =
-          static_cast<std::uint32_t>(shape.sparse_slots / (2 * shape.entries_in_row + 1));
-    }
-    allow_all_shared_memory(sparse_histograms);
-  }
-  return plan;
+void prepare_histograms(const Panels& panels) { allow_all_shared_memory(kernel_for(panels)); }
+void prepare_sparse_histograms() { allow_all_shared_memory(sparse_histograms); }
+
+void plan_histograms(cudaStream_t stream, const NodeRows& rows, const HistogramBatch& batch,
+                     bool by_rows) {
+  Launch{"plan histograms", stream, 1, kBlockThreads}(list_jobs, rows, batch, by_rows);
 }
 
-void build_histograms(cudaStream_t stream, const HistogramPlan& plan, const Layout& layout,
-                      const BinnedRows& rows, const RowLists& lists, const HistogramBatch& batch) {
-  const std::size_t bytes = std::size_t{batch.count} * layout.slots * sizeof(GradientSum);
-  check(cudaMemsetAsync(batch.histograms, 0, bytes, stream), "clear histograms");
-  Launch{"plan histograms", stream, 1}(plan_batch, lists, batch);
-  const auto launch = [&](const HistogramLaunch& shape, std::uint32_t copies, auto kernel,
-                          auto... arguments) {
-    const std::uint32_t shares = smaller(shape.shares, blocks_for(rows.count, kSmallestShare));
-    Launch{"build histograms",
-           stream,
-           {shape.groups, shares, copies},
-           kBlockThreads,
-           shape.shared_bytes}(kernel, Work{layout, rows, lists, batch, shape.rows_for_shared},
-                               arguments...);
-  };
-  launch(plan.dense, plan.parts_apart ? 2 : 1, dense_kernel(plan), plan.dense.shared_bytes);
-  launch(plan.sparse, 1, sparse_histograms, plan.first_sparse_slot, plan.slots_in_group,
-         plan.lanes_for_row);
+void sum_panels(cudaStream_t stream, GpuSize gpu, const Panels& panels, const NodeRows& rows,
+                const HistogramBatch& batch) {
+  if (panels.count == 0) return;
+  const bool fits = shared_bytes_for(panels) <= gpu.shared_bytes;
+  Launch{"build histograms", stream, grid_for(panels.count, gpu, rows), kBlockThreads,
+         fits ? shared_bytes_for(panels) : 0}(kernel_for(panels), batch, panels,
+                                              fits ? panels.codes / 4 : UINT32_MAX);
+}
+
+void sum_sparse(cudaStream_t stream, GpuSize gpu, const SparseBins& bins, const NodeRows& rows,
+                const HistogramBatch& batch) {
+  if (bins.entry_count == 0) return;
+  const auto entries_in_row = static_cast<std::uint32_t>(bins.entry_count / rows.rows + 1);
+  std::uint32_t lanes_for_row = 1;
+  while (lanes_for_row < kWarp && 4 * lanes_for_row < entries_in_row) lanes_for_row *= 2;
+  Launch{"build sparse histograms", stream, grid_for(1, gpu, rows), kBlockThreads,
+         bins.hot_count * sizeof(GradientSum)}(
+      sparse_histograms, batch, bins, bins.hot_count / (2 * entries_in_row), lanes_for_row);
 }
 
 }  // namespace treering::gpu

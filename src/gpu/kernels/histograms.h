@@ -1,51 +1,54 @@
 #pragma once
 
-#include "gpu/kernels/binning.h"
-#include "learn/gradients.h"
+#include "gpu/kernels/check.h"
+#include "gpu/kernels/growing_trees.h"
 
 namespace treering::gpu {
 
-// How one kernel is launched. Each block sums one group of slots over a share of the batch's rows.
-struct HistogramLaunch {
-  std::uint32_t groups = 0;
-  std::uint32_t shares = 0;
-  std::uint32_t shared_bytes = 0;
-  // With fewer rows of a node, a block adds straight to global memory.
-  std::uint32_t rows_for_shared = UINT32_MAX;
+// The rows of one task's summed node.
+struct HistogramJob {
+  const std::uint32_t* rows;  // null if they are all rows
+  std::uint32_t task;
+  std::uint32_t tree;
 };
-
-struct HistogramPlan {
-  HistogramLaunch dense;
-  bool parts_apart = false;  // gradients and hessians have blocks of their own, to halve the memory
-
-  HistogramLaunch sparse;
-  std::uint32_t first_sparse_slot = 0;
-  std::uint32_t slots_in_group = 0;
-  std::uint32_t lanes_for_row = 1;
-};
-
-struct HistogramShape {
-  std::uint32_t panels = 0;
-  std::uint32_t slots_in_dense_column = 0;  // at most
-  std::uint32_t first_sparse_slot = 0;
-  std::uint32_t sparse_slots = 0;
-  double entries_in_row = 0;  // on average
-};
-
-// For the current device, which it prepares for launches with that much shared memory.
-HistogramPlan plan_histograms(const HistogramShape& shape, std::uint32_t multiprocessors,
-                              std::uint32_t shared_bytes);
 
 struct HistogramBatch {
-  const NodeRows* nodes = nullptr;
-  std::uint32_t count = 0;
-  std::uint32_t* starts = nullptr;  // scratch for `count` + 1
-  const GradientPair* gradients = nullptr;
-  GradientScale scale;
-  GradientSum* histograms = nullptr;  // the result: one after another
+  Tasks tasks;
+  Scores<const GradientPair> gradients;
+  std::uint32_t slots = 0;
+  GradientSum* histograms = nullptr;  // the result, task by task; they must hold zeros
+
+  // Scratch: a job for each task that has rows, and the running totals of their rows.
+  HistogramJob* jobs = nullptr;
+  std::uint32_t* starts = nullptr;
+  std::uint32_t* job_count = nullptr;
 };
 
-void build_histograms(cudaStream_t stream, const HistogramPlan& plan, const Layout& layout,
-                      const BinnedRows& rows, const RowLists& lists, const HistogramBatch& batch);
+// What one GPU offers to a kernel.
+struct GpuSize {
+  std::uint32_t multiprocessors = 0;
+  std::uint32_t shared_bytes = 0;  // for a block
+};
+
+// The shared memory that a block needs for one panel.
+constexpr std::size_t shared_bytes_for(const Panels& panels) {
+  // Byte panels of 8 columns are summed in two copies, so that they too use all 32 banks.
+  const std::size_t width = panels.cell_bytes == 1 ? larger(panels.width, 16U) : panels.width;
+  return panels.codes * width * sizeof(GradientSum);
+}
+
+// Lets the kernels have all the shared memory of the current device.
+void prepare_histograms(const Panels& panels);
+void prepare_sparse_histograms();
+
+// Lists the batch's jobs. With `by_rows`, each task sums the sibling that has fewer rows on this
+// GPU, which suits only a GPU that trains alone.
+void plan_histograms(cudaStream_t stream, const NodeRows& rows, const HistogramBatch& batch,
+                     bool by_rows);
+
+void sum_panels(cudaStream_t stream, GpuSize gpu, const Panels& panels, const NodeRows& rows,
+                const HistogramBatch& batch);
+void sum_sparse(cudaStream_t stream, GpuSize gpu, const SparseBins& bins, const NodeRows& rows,
+                const HistogramBatch& batch);
 
 }  // namespace treering::gpu

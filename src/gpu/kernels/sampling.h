@@ -1,8 +1,7 @@
 #pragma once
 
 #include "gpu/kernels/check.h"
-#include "gpu/kernels/views.h"
-#include "learn/gradients.h"
+#include "gpu/kernels/growing_trees.h"
 
 namespace treering::gpu {
 
@@ -13,10 +12,7 @@ struct RowPlaces {
   std::uint32_t runs = 0;
 };
 
-std::size_t scratch_to_sample(std::uint32_t rows);
-
-// Fills the root's list and range.
 void draw_sample(cudaStream_t stream, const RowSample& sample, const RowPlaces& places,
-                 const RowLists& lists, std::byte* scratch, std::size_t scratch_bytes);
+                 std::uint32_t rows, const SampledRows& out);
 
 }  // namespace treering::gpu

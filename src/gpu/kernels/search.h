@@ -1,75 +1,74 @@
 #pragma once
 
-#include "gpu/kernels/binning.h"
-#include "learn/split_rule.h"
+#include "gpu/kernels/check.h"
+#include "gpu/kernels/growing_trees.h"
 
 namespace treering::gpu {
 
 inline constexpr std::uint32_t kSearchThreads = 128;
-
-// One of two for each task: the node that was built, and then its sibling.
-struct SearchNode {
-  static constexpr std::uint32_t kNone = UINT32_MAX;
-
-  GradientSum total;
-  WeightLimits limits;
-  std::uint32_t histogram = kNone;
-  std::uint32_t mask = kNone;  // which of the batch's masks has the allowed columns
-  bool wanted = false;
-};
-
-struct RunColumn {
-  std::uint32_t column = 0;
-  std::uint32_t first_place = 0;  // in a node's `order`
-};
+// A block orders up to this many categories in shared memory.
+inline constexpr std::uint32_t kCategoriesInShared = 1024;
 
 struct OrderedCategory {
-  double weight;
+  std::uint64_t key;  // it sorts as the leaf's weight does
   std::uint32_t code;
 };
 
-// The columns by who searches them.
+// Indices in the layout, with kNone for padding.
+struct ColumnList {
+  const std::uint32_t* data = nullptr;
+  std::uint32_t count = 0;
+  std::uint32_t tree_stride = 0;  // 0 if all trees have the same
+
+  constexpr std::uint32_t at(std::uint32_t tree, std::uint32_t index) const {
+    return index < count ? data[std::size_t{tree} * tree_stride + index] : kNone;
+  }
+};
+
+// The columns by who searches them. A column that is in no list must have no sums.
 struct SearchColumns {
-  const std::uint32_t* narrow = nullptr;  // a thread each
-  const std::uint32_t* wide = nullptr;    // a warp each
-  const RunColumn* runs = nullptr;        // a block each
-  std::uint32_t narrow_count = 0;
-  std::uint32_t wide_count = 0;
-  std::uint32_t run_count = 0;
+  ColumnList narrow;  // a thread each
+  ColumnList wide;    // a warp each
+  ColumnList runs;    // a block each: the categorical ones whose categories are ordered
+  const std::uint32_t* first_places = nullptr;  // for each of the runs, in a task's `order`
   std::uint32_t places = 0;
 
   constexpr std::uint32_t narrow_blocks() const {
-    return (narrow_count + kSearchThreads - 1) / kSearchThreads;
+    return (narrow.count + kSearchThreads - 1) / kSearchThreads;
   }
-  constexpr std::uint32_t wide_blocks() const {
-    return (wide_count + kSearchThreads / 32 - 1) / (kSearchThreads / 32);
-  }
-  constexpr std::uint32_t blocks() const { return narrow_blocks() + wide_blocks() + run_count; }
+  // For a node: one for each of the runs, for each wide column, and for each block of narrow ones.
+  constexpr std::uint32_t candidates() const { return runs.count + wide.count + narrow_blocks(); }
 };
 
+// A node's best split.
+struct FoundSplit {
+  Candidate candidate;
+  std::uint32_t column = 0;
+  std::uint32_t size = 0;  // as in Route
+};
+
+// Task i has the nodes 2i and 2i + 1.
 struct Search {
   Layout layout;
   SearchColumns columns;
-  SplitRule rule;
-  const std::int8_t* directions = nullptr;  // for each column, if the rule is monotone
-  std::uint32_t first_column = 0;           // only these are searched
+  std::uint32_t first_column = 0;  // only these are searched
   std::uint32_t end_column = 0;
+  std::uint32_t max_categories = 0;  // that a split lists
 
-  const SearchNode* nodes = nullptr;
-  std::uint32_t node_count = 0;
+  Tasks tasks;
   const std::uint8_t* masks = nullptr;
-  const GradientSum* built = nullptr;  // the sums over all workers, task by task
-  GradientSum* histograms = nullptr;   // those that are kept
+  GradientSum* built = nullptr;       // the sums over all workers, task by task; they become zeros
+  GradientSum* histograms = nullptr;  // those that are kept
+  bool has_children = true;           // false if no histogram of this batch will be read again
 
-  // Scratch for each node.
-  Candidate* candidates = nullptr;   // one for each block
-  OrderedCategory* order = nullptr;  // `columns.places`
-  std::uint32_t* seen = nullptr;     // one for each column of runs
+  // Scratch.
+  Candidate* candidates = nullptr;     // for each node, `columns.candidates()`
+  OrderedCategory* order = nullptr;    // for each task, `columns.places`
+  std::uint16_t* run_lists = nullptr;  // for each node and each of the runs, `max_categories`
 
   // The results for each node.
-  Candidate* best = nullptr;
-  std::uint16_t* categories = nullptr;  // only for runs
-  std::uint32_t max_categories = 0;
+  FoundSplit* found = nullptr;
+  std::uint16_t* categories = nullptr;  // ascending
 };
 
 // Keeps the built histograms, derives the siblings', and finds each node's best split.

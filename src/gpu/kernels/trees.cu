@@ -4,20 +4,6 @@
 namespace treering::gpu {
 namespace {
 
-// Walking reads the rows in order, which beats scattering to them from the leaves' lists. It also
-// spares the last level its partition.
-__global__ void walk_bins(BinnedRows rows, const BinnedNode* __restrict__ nodes,
-                          const std::uint32_t* categories, float* margins) {
-  const std::uint32_t row = thread_index();
-  if (row >= rows.count) return;
-  BinnedNode node = nodes[0];
-  while (node.left != 0) {
-    const bool left = node.condition.sends_left(node.condition.bin_of(rows, row), categories);
-    node = nodes[left ? node.left : node.right];
-  }
-  margins[row] += node.value;
-}
-
 __device__ std::uint32_t leaf_of(const RawRows& rows, std::uint32_t row, const Forest& forest,
                                  const TreePlace& tree) {
   const Node* const nodes = forest.nodes + tree.first_node;
@@ -47,11 +33,6 @@ __global__ void walk_to_leaves(RawRows rows, Forest forest, std::uint32_t* leave
 }
 
 }  // namespace
-
-void add_binned_tree(cudaStream_t stream, const BinnedRows& rows, const BinnedNode* nodes,
-                     const std::uint32_t* categories, float* margins) {
-  Launch{"add a tree", stream, blocks_for(rows.count)}(walk_bins, rows, nodes, categories, margins);
-}
 
 void add_trees(cudaStream_t stream, const RawRows& rows, const Forest& forest,
                Scores<float> margins) {

@@ -6,17 +6,6 @@
 
 namespace treering::gpu {
 
-struct alignas(16) BinnedNode {
-  std::uint32_t left = 0;  // 0 in a leaf
-  std::uint32_t right = 0;
-  float value = 0;
-  Condition condition;
-};
-
-// Adds a tree's leaves to the margins of all training rows, sampled or not.
-void add_binned_tree(cudaStream_t stream, const BinnedRows& rows, const BinnedNode* nodes,
-                     const std::uint32_t* categories, float* margins);
-
 struct TreePlace {
   std::size_t first_node = 0;
   std::size_t first_category = 0;

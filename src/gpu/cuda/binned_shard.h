@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "gpu/cuda/panel_store.h"
+#include "gpu/cuda/raw_shard.h"
+#include "gpu/kernels/partition.h"
+#include "learn/device_factory.h"
+
+namespace treering::gpu {
+
+// The bins of one GPU's share of the training rows. See kernels/bins.h.
+class BinnedShard {
+ public:
+  struct Sizes {
+    std::uint32_t rows = 0;
+    std::size_t trees = 1;        // that grow together
+    std::size_t spare_bytes = 0;  // for copies of the bins that only make training faster
+    GpuSize gpu;
+  };
+
+  // Plans its memory. `load` follows when that is allocated, and takes more for sparse columns.
+  BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_is_sparse,
+              const Stream& stream, DeviceMemory& memory);
+  void load(RawShard& raw, Uploader& uploader);
+
+  const Layout& layout() const { return layout_; }
+  bool has_sparse_columns() const { return !sparse_columns_.empty(); }
+
+  // Its scratch memory is the caller's to fill in.
+  Partitioning partitioning() const {
+    return {layout_, cells_, sparse_, sizes_.gpu.multiprocessors};
+  }
+
+  // As those of PanelStore.
+  void describe(std::span<const ColumnMask> masks, Message& message);
+  void select(std::byte* delivered);
+
+  // Queues the sums of a batch whose jobs are planned.
+  void sum(const NodeRows& rows, const HistogramBatch& batch) const;
+
+ private:
+  RowsToBin rows_to_bin(const RawRows& raw, std::uint32_t first_row) const;
+  void load_sparse(RawShard& raw, Uploader& uploader);
+
+  const BinLayout& bin_layout_;
+  Sizes sizes_;
+  Stream stream_;
+  DeviceMemory& memory_;
+
+  std::vector<PanelStore> stores_;  // of one byte and of two
+  std::vector<std::uint32_t> sparse_columns_;
+  std::vector<ColumnPlace> places_;
+  std::vector<std::uint32_t> column_of_feature_;
+
+  Layout layout_;
+  std::uint8_t* cells_ = nullptr;
+  SparseBins sparse_;
+
+  // Until the rows are binned.
+  const std::uint32_t* device_sparse_columns_ = nullptr;
+  std::uint32_t* slot_counts_ = nullptr;
+  std::byte* scan_scratch_ = nullptr;
+};
+
+}  // namespace treering::gpu

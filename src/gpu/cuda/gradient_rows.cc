@@ -1,0 +1,50 @@
+#include "gpu/cuda/gradient_rows.h"
+
+#include <optional>
+
+namespace treering::gpu {
+
+GradientRows::GradientRows(const DeviceSetup& setup, SetRows& sets, const Stream& stream,
+                           DeviceMemory& memory)
+    : sets_(sets),
+      stream_(stream),
+      gradients_{nullptr, sets.range(0).size(), setup.outputs, sets.range(0).size()} {
+  const Range range = sets.range(0);
+  memory.plan(gradients_.data, range.size() * setup.outputs);
+  memory.plan(largest_, setup.outputs);
+  memory.plan(scales_, setup.outputs);
+  memory.plan(totals_, setup.outputs);
+  if (setup.params.subsample == 1) return;
+
+  std::optional<std::uint64_t> next;
+  setup.data.sets[0].for_each_piece(range, [&](const Piece& piece, Range rows, std::size_t first) {
+    const std::uint64_t global = piece.first_row + rows.begin;
+    if (std::exchange(next, global + rows.size()) == global) return;
+    first_local_.push_back(static_cast<std::uint32_t>(first - range.begin));
+    first_global_.push_back(global);
+  });
+  places_.runs = static_cast<std::uint32_t>(first_local_.size());
+  memory.plan_copy(places_.first_local, first_local_);
+  memory.plan_copy(places_.first_global, first_global_);
+  memory.plan(sample_.bits, divide_up(range.size(), 32));
+  memory.plan(sample_.list, range.size());
+  memory.plan(sample_.count, 1);
+}
+
+void GradientRows::compute(const GradientInputs& inputs, const float* spreads) const {
+  Loss loss = sets_.loss();
+  (void)inputs;
+  loss.spreads = spreads;
+  const bool softmax = form_of(loss.objective) == Form::kSoftmax;
+  const Scores<const float> given = sets_.predict(0, softmax ? Link::kSoftmax : Link::kIdentity);
+  compute_gradients(stream_.use(), loss, given, sets_.labels(0), gradients_, largest_);
+}
+
+void GradientRows::sum(const RowSample& sample, const GradientScale* scales) const {
+  cudaStream_t stream = stream_.use();
+  if (sample_.count != nullptr)
+    draw_sample(stream, sample, places_, static_cast<std::uint32_t>(gradients_.rows), sample_);
+  sum_gradients(stream, gradients_.view(), sample_, scales, totals_);
+}
+
+}  // namespace treering::gpu

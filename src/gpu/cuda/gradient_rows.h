@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "gpu/cuda/set_rows.h"
+#include "gpu/kernels/gradients.h"
+#include "gpu/kernels/sampling.h"
+
+namespace treering::gpu {
+
+// The gradients of one GPU's training rows, and which rows are sampled. Functions only queue work.
+// Pointers are to device memory, with a value for each output.
+class GradientRows {
+ public:
+  // Plans its memory.
+  GradientRows(const DeviceSetup& setup, SetRows& sets, const Stream& stream, DeviceMemory& memory);
+
+  Scores<GradientPair> gradients() const { return gradients_; }
+  const SampledRows& sample() const { return sample_; }
+  GradientPair* largest() const { return largest_; }
+  GradientScale* scales() const { return scales_; }
+  GradientSum* totals() const { return totals_; }
+
+  // Writes the gradients and `largest`. `spreads` is a copy of those in `inputs`.
+  void compute(const GradientInputs& inputs, const float* spreads) const;
+
+  // Draws the sample, and writes `totals` in the units of `scales`.
+  void sum(const RowSample& sample, const GradientScale* scales) const;
+
+ private:
+  SetRows& sets_;
+  Stream stream_;
+  Scores<GradientPair> gradients_;
+  GradientPair* largest_ = nullptr;
+  GradientScale* scales_ = nullptr;
+  GradientSum* totals_ = nullptr;
+
+  SampledRows sample_;
+  RowPlaces places_;
+  std::vector<std::uint32_t> first_local_;
+  std::vector<std::uint64_t> first_global_;
+};
+
+}  // namespace treering::gpu

@@ -1,0 +1,153 @@
+#include "gpu/cuda/panel_store.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace treering::gpu {
+namespace {
+
+constexpr std::size_t kAlignment = 128;
+// What fetching a row's gradient and bins costs, in columns' worth of adding.
+constexpr std::size_t kPanelOverhead = 4;
+
+std::size_t aligned(std::size_t bytes) { return divide_up(bytes, kAlignment) * kAlignment; }
+
+}  // namespace
+
+PanelStore::PanelStore(const BinLayout& layout, std::vector<std::uint32_t> columns,
+                       std::uint32_t cell_bytes, std::uint32_t rows, GpuSize gpu)
+    : layout_(layout),
+      columns_(std::move(columns)),
+      gpu_(gpu),
+      full_{.cell_bytes = cell_bytes, .rows = rows} {
+  for (const std::uint32_t index : columns_) {
+    full_.codes = std::max(full_.codes, layout.columns[index].codes());
+    full_columns_.push_back(place_for(index));
+  }
+  full_ = shape_for(columns_.size());
+  full_columns_.resize(std::size_t{full_.count} * full_.width);
+}
+
+PanelColumn PanelStore::place_for(std::uint32_t index) const {
+  return {index, layout_.columns[index].first_slot, layout_.columns[index].bins};
+}
+
+// The cheapest width whose sums fit shared memory, or the narrowest if none does.
+Panels PanelStore::shape_for(std::size_t columns) const {
+  const auto with_width = [&](std::uint32_t width) {
+    Panels panels = full_;
+    panels.width = width;
+    panels.count = static_cast<std::uint32_t>(divide_up(columns, width));
+    return panels;
+  };
+  const auto cost = [](const Panels& panels) {
+    // Eight places of two bytes meet in banks, and so take as long as sixteen.
+    const std::size_t places = panels.cell_bytes == 2 ? 16 : panels.width;
+    return panels.count * (places + kPanelOverhead);
+  };
+  Panels best = with_width(8);
+  for (std::uint32_t width = 16; width * full_.cell_bytes <= 32; width *= 2) {
+    const Panels wider = with_width(width);
+    if (shared_bytes_for(wider) <= gpu_.shared_bytes && cost(wider) <= cost(best)) best = wider;
+  }
+  return best;
+}
+
+std::size_t PanelStore::lay_out(std::size_t offset, std::size_t& spare_bytes, std::size_t trees,
+                                float column_fraction, std::span<ColumnPlace> places) {
+  const auto afford = [&](std::size_t bytes) {
+    if (bytes > spare_bytes) return false;
+    spare_bytes -= bytes;
+    return true;
+  };
+  const std::size_t column_bytes = aligned(std::size_t{full_.rows} * full_.cell_bytes);
+  offset_ = offset;
+  panel_room_ = aligned(full_bytes());
+  has_copy_ = afford(columns_.size() * column_bytes);
+  if (has_copy_ && column_fraction < 1) {
+    const Panels sampled =
+        shape_for(std::min(columns_.size(), columns_kept(column_fraction, layout_.columns.size())));
+    const std::size_t room = aligned(trees * sampled.count * sampled.panel_bytes());
+    if (room > panel_room_ && afford(room - panel_room_)) panel_room_ = room;
+  }
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    ColumnPlace& place = places[columns_[i]];
+    const std::size_t in_panel =
+        i / full_.width * full_.panel_bytes() + i % full_.width * full_.cell_bytes;
+    place = {.two_bytes = full_.cell_bytes == 2, .categorical = place.categorical};
+    place.offset = (offset + (has_copy_ ? panel_room_ + i * column_bytes : in_panel)) &
+                   ColumnPlace::kLargestOffset;
+    place.row_shift = std::countr_zero(full_.cell_bytes * (has_copy_ ? 1 : full_.width)) & 0xF;
+  }
+  return offset + panel_room_ + (has_copy_ ? columns_.size() * column_bytes : 0);
+}
+
+void PanelStore::plan(DeviceMemory& memory) {
+  memory.plan_copy(device_columns_, columns_);
+  memory.plan_copy(full_.columns, full_columns_);
+}
+
+void PanelStore::start_loading(const Stream& stream, std::uint8_t* cells) {
+  cells_ = cells;
+  full_.cells = cells + offset_;
+  holds_full_ = !has_copy_;
+  // The rows are binned straight into the panels, which leaves their padding unwritten.
+  if (holds_full_) stream.clear(full_.cells, full_bytes());
+}
+
+void PanelStore::bin(const Stream& stream, RowsToBin rows) const {
+  rows.columns = device_columns_;
+  rows.column_count = static_cast<std::uint32_t>(columns_.size());
+  bin_dense(stream.use(), rows, cells_);
+}
+
+void PanelStore::describe(std::span<const ColumnMask> masks, Message& message) {
+  selected_ = full_;
+  selected_columns_ = {};
+  gathered_trees_ = 0;
+  if (masks[0].empty() || columns_.empty()) return;
+
+  std::size_t most = 0;
+  for (const ColumnMask& mask : masks) {
+    most = std::max<std::size_t>(most, std::ranges::count_if(columns_, [&](std::uint32_t index) {
+                                   return mask[index] != 0;
+                                 }));
+  }
+  // Gathering costs about as much as one level's histograms of the same columns.
+  const Panels fewer = shape_for(most);
+  const std::size_t bytes = fewer.count * fewer.panel_bytes();
+  if (has_copy_ && masks.size() * bytes <= panel_room_ && 8 * bytes < 7 * full_bytes()) {
+    selected_ = fewer;
+    selected_.cells_stride = bytes;
+    gathered_trees_ = static_cast<std::uint32_t>(masks.size());
+  }
+  selected_.columns_stride = selected_.count * selected_.width;
+  std::vector<PanelColumn> places;
+  for (std::size_t tree = 0; tree < masks.size(); ++tree) {
+    for (const std::uint32_t index : columns_) {
+      if (masks[tree][index] != 0) {
+        places.push_back(place_for(index));
+      } else if (gathered_trees_ == 0) {
+        places.emplace_back();
+      }
+    }
+    places.resize((tree + 1) * selected_.columns_stride);
+  }
+  selected_columns_ = message.add(places);
+}
+
+void PanelStore::select(const Stream& stream, const Layout& layout, std::byte* delivered) {
+  if (selected_columns_.count > 0) selected_.columns = selected_columns_.in(delivered);
+  if (selected_.count == 0) return;
+  cudaStream_t handle = stream.use();
+  if (selected_.width != std::exchange(prepared_width_, selected_.width))
+    prepare_histograms(selected_);
+  if (gathered_trees_ > 0) {
+    gather_panels(handle, layout, cells_, selected_, gathered_trees_);
+  } else if (!holds_full_) {
+    gather_panels(handle, layout, cells_, full_, 1);
+  }
+  holds_full_ = gathered_trees_ == 0;
+}
+
+}  // namespace treering::gpu

@@ -1,0 +1,182 @@
+#pragma once
+
+// The state of the trees that a GPU grows together. The host's grower sets it for one tree, a batch
+// of nodes at a time. The device's grower sets it for several trees, a level at a time.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gpu/kernels/bins.h"
+#include "learn/node_rule.h"
+#include "learn/score_bound.h"
+
+namespace treering::gpu {
+
+// Gives the integers of GradientScale::to_fixed_point without double precision, which is slow on
+// most GPUs. A scale is a power of two that may be beyond a float's range, so it has two factors.
+struct FloatScale {
+  float gradient[2];
+  float hessian[2];
+
+  constexpr explicit FloatScale(GradientScale scale)
+      : gradient{first_factor(scale.gradient),
+                 static_cast<float>(scale.gradient / first_factor(scale.gradient))},
+        hessian{first_factor(scale.hessian),
+                static_cast<float>(scale.hessian / first_factor(scale.hessian))} {}
+
+ private:
+  static constexpr float first_factor(double scale) {
+    return static_cast<float>(smaller(scale, 0x1p100));
+  }
+};
+
+// What stays the same while a tree grows.
+struct TreeRules {
+  NodeRule node;
+  ScoreBound bound;
+  FloatScale scale;
+  std::uint32_t output;
+
+  constexpr TreeRules(const NodeRule& rule, GradientScale of_output, std::uint32_t its_output)
+      : node(rule), bound(rule.split), scale(of_output), output(its_output) {}
+};
+
+struct SearchNode {
+  static constexpr std::size_t kAllColumns = SIZE_MAX;
+
+  NodeState state;
+  std::size_t mask = kAllColumns;  // where its allowed columns start among the batch's masks
+  std::uint32_t node = kNone;
+  std::uint32_t histogram = 0;
+  bool wanted = false;
+};
+
+// No node, one node, or two siblings. One node's histogram is summed from its rows. The second
+// node's place holds the parent's histogram, from which the other's follows by subtraction.
+struct Task {
+  SearchNode nodes[2];
+  std::uint32_t tree = 0;
+  std::uint32_t summed = 0;
+
+  constexpr bool is_empty() const { return nodes[0].node == kNone; }
+  constexpr bool has_two() const { return nodes[1].node != kNone; }
+};
+
+struct Tasks {
+  Task* data = nullptr;
+  std::uint32_t count = 0;
+  const TreeRules* rules = nullptr;  // by tree
+};
+
+// Where a node sends its rows. It is one 16-byte load.
+struct alignas(16) Route {
+  ColumnPlace column;
+  std::uint32_t left;  // the right child follows it; 0 in a leaf
+  std::uint16_t size;  // the bins that go left, or the categories that go right
+  std::uint16_t bins;
+
+  constexpr bool sends_left(std::uint32_t bin, const std::uint32_t* categories) const {
+    if (bin == bins) return column.default_left != 0;
+    return column.categorical != 0 ? !is_among(categories, size, bin) : bin < size;
+  }
+};
+
+struct RowRange {
+  std::uint32_t begin;
+  std::uint32_t end;
+};
+
+struct NodeLinks {
+  std::uint32_t parent;
+  std::uint32_t first_category;
+};
+
+// The children of a tree's latest splits.
+struct NewNodes {
+  std::uint32_t first = 0;
+  std::uint32_t count = 0;
+};
+
+// The rows that a round's trees are grown from.
+struct SampledRows {
+  std::uint32_t* bits = nullptr;  // one for each row; all three are null if every row is taken
+  std::uint32_t* list = nullptr;
+  std::uint32_t* count = nullptr;
+
+  constexpr bool has(std::uint32_t row) const {
+    return bits == nullptr || (bits[row / 32] >> (row % 32) & 1) != 0;
+  }
+};
+
+// Which rows are in which nodes. Each row has a position, which is the number of its node, so rows
+// are partitioned in the order in which they lie in memory. A node's sampled rows are also a range
+// of its tree's list, within its parent's range, which is what histograms need.
+struct NodeRows {
+  std::uint32_t trees = 0;
+  std::uint32_t rows = 0;
+  SampledRows sample;
+
+  // By tree and row.
+  std::size_t row_stride = 0;
+  void* positions = nullptr;
+  bool wide_positions = false;  // 32 bits instead of 16
+  bool all_at_root = true;      // no position has been written
+  std::uint32_t* lists = nullptr;
+  std::uint8_t* detours = nullptr;  // 1 if a sparse value does not send its row the default way
+
+  // By tree and node.
+  std::size_t node_stride = 0;
+  Route* routes = nullptr;
+  RowRange* ranges = nullptr;
+  NodeLinks* links = nullptr;
+
+  // By tree.
+  NewNodes* new_nodes = nullptr;
+  const std::uint32_t* categories = nullptr;  // those of a split are ascending
+  std::size_t category_stride = 0;
+
+  constexpr std::size_t index(std::uint32_t tree, std::uint32_t node) const {
+    return tree * node_stride + node;
+  }
+
+  constexpr RowRange range(std::uint32_t tree, std::uint32_t node) const {
+    if (node != 0) return ranges[index(tree, node)];
+    return {0, sample.count == nullptr ? rows : *sample.count};
+  }
+
+  // Null if the node has all rows.
+  constexpr const std::uint32_t* list(std::uint32_t tree, std::uint32_t node) const {
+    return node == 0 ? sample.list : lists + tree * row_stride + range(tree, node).begin;
+  }
+
+  constexpr const std::uint32_t* categories_of(std::uint32_t tree, std::uint32_t node) const {
+    return categories + tree * category_stride + links[index(tree, node)].first_category;
+  }
+};
+
+// A split in terms of bins.
+struct BinSplit {
+  std::uint32_t node = 0;
+  std::uint32_t left = 0;
+  std::uint32_t column = 0;
+  std::uint32_t size = 0;  // as in Route
+  std::uint32_t first_category = 0;
+  bool default_left = false;
+
+  // The children start as empty leaves, at the two ends of their parent's range.
+  constexpr void open(const Layout& layout, const NodeRows& rows, std::uint32_t tree) const {
+    ColumnPlace place = layout.places[column];
+    place.default_left = default_left ? 1 : 0;
+    rows.routes[rows.index(tree, node)] = {place, left, static_cast<std::uint16_t>(size),
+                                           static_cast<std::uint16_t>(layout.columns[column].bins)};
+    rows.links[rows.index(tree, node)].first_category = first_category;
+    const auto [begin, end] = rows.range(tree, node);
+    const std::size_t at = rows.index(tree, left);
+    rows.routes[at] = rows.routes[at + 1] = {};
+    rows.links[at] = rows.links[at + 1] = {node, 0};
+    rows.ranges[at] = {begin, begin};
+    rows.ranges[at + 1] = {end, end};
+  }
+};
+
+}  // namespace treering::gpu
