@@ -130,7 +130,7 @@ def scratch_folder() -> "tempfile.TemporaryDirectory[str]":
     return tempfile.TemporaryDirectory(prefix="treering-bench-", dir=shared if roomy else None)
 
 
-def run_works(args: argparse.Namespace, trainers: list[str], race: Race, start: float) -> None:
+def run_works(args: argparse.Namespace, trainers: list[str], race: Race) -> None:
     """Each work gets its share of the time that is left, so what one saves goes to the others."""
     works = [work for work in args.works if contenders_of(work, trainers, args.variant)]
     for index, work in enumerate(works):
@@ -139,7 +139,7 @@ def run_works(args: argparse.Namespace, trainers: list[str], race: Race, start: 
             race.results.skipped.append(work.name)
             continue
         share = work.share / sum(later.share for later in works[index:])
-        seconds = max(start + args.seconds - began, 0) * share
+        seconds = max(race.settings.aim - began, 0) * share
         race.run(work, contenders_of(work, trainers, args.variant), seconds)
         print(f"{work.name}, in {time.monotonic() - began:.0f} s")
         print(race.results.describe(work), flush=True)
@@ -171,11 +171,19 @@ def main() -> int:
     results.save()
 
     with scratch_folder() as scratch:
-        deadline = start + args.seconds * OVERTIME
-        options = (args.cores, args.repeats, args.rows_on_host, not args.no_checks, deadline)
-        race = Race(Settings(build, Path(scratch), *options), results)
+        settings = Settings(
+            build,
+            Path(scratch),
+            args.cores,
+            args.repeats,
+            args.rows_on_host,
+            checks=not args.no_checks,
+            aim=start + args.seconds,
+            deadline=start + args.seconds * OVERTIME,
+        )
+        race = Race(settings, results)
         try:
-            run_works(args, [name for name in wanted if name not in absent], race, start)
+            run_works(args, [name for name in wanted if name not in absent], race)
         finally:
             race.stop_workers()
     about["seconds"] = round(time.monotonic() - start)

@@ -12,7 +12,10 @@ from .server import Answer
 from .workers import Build, Contender, Worker
 from .works import Work
 
-LOAD_SECONDS = 60  # The first import of a large library may come from a slow disk.
+FIRST_LOAD_SECONDS = 60  # The first import of a large library may come from a slow disk.
+LOAD_SECONDS = 25
+LEAST_REPEATS = 3  # Treering and its main peer get so many, even at the cost of later works.
+COLD_LOAD_SECONDS = 4  # what loading takes in a cold repeat, once the libraries are cached
 RUN_SECONDS = 45  # for a run of treering or of its main peer
 OTHER_RUN_SECONDS = 12  # for a run of another peer, unless the work's share of time is longer
 CHECK_SHARE = 0.2  # of a work's time, for the comparison with the CPU and the profile
@@ -28,7 +31,8 @@ class Settings:
     repeats: int
     rows_on_host: bool
     checks: bool  # whether to compare with the CPU, and to time the kernels
-    deadline: float  # on the monotonic clock; whatever runs then is stopped
+    aim: float  # when the benchmark should end, on the monotonic clock
+    deadline: float  # when whatever still runs is stopped
 
 
 def plan_repeats(
@@ -76,17 +80,19 @@ class Race:
             self.stop_workers()
         if checks and not work.cold:
             self.start_profilers()
-        loading = time.monotonic()
         self.load(self.running())
-        loading = time.monotonic() - loading
 
         costs = {each: self.run_once(each, first=True) for each in self.running()}
         left = end - time.monotonic() - (CHECK_SHARE * seconds if checks else 0)
         if work.cold:
-            left -= loading * (self.settings.repeats - 1)
+            left -= COLD_LOAD_SECONDS * (self.settings.repeats - 1)
         favoured = {each for each in costs if self.is_favoured(each)}
         costs = {each: costs[each] for each in self.running()}
         counts = plan_repeats(costs, favoured, self.settings.repeats - 1, left)
+        if time.monotonic() < self.settings.aim:
+            counts |= Counter(
+                dict.fromkeys(favoured, min(LEAST_REPEATS, self.settings.repeats) - 1)
+            )
         for repeat in range(max(counts.values(), default=0)):
             turn = [each for each in self.running() if counts[each] > repeat]
             if work.cold:
@@ -130,7 +136,8 @@ class Race:
             if contender not in self.workers or not self.workers[contender].alive:
                 self.workers[contender] = self.start(contender)
             self.order_load(self.workers[contender], warm_up=not self.work.cold)
-        deadline = self.within(LOAD_SECONDS)
+        imported = all(each.trainer in self.results.versions for each in contenders)
+        deadline = self.within(LOAD_SECONDS if imported else FIRST_LOAD_SECONDS)
         for contender in contenders:
             if answer := self.answer_of(contender, deadline):
                 self.results.versions[contender.trainer] = answer["version"]

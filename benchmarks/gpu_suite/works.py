@@ -7,10 +7,11 @@ from worker import BINS
 
 from .rows import Shape
 
-GPU_TRAINERS = ("treering", "xgboost", "falcata", "bonsai", "falcata-quantised")
+GPU_TRAINERS = ("treering", "xgboost", "falcata", "bonsai")
+FALCATA_MODES = ("falcata-quantised", "falcata-fp64")  # Plain "falcata" sums in fp32.
 CPU_TRAINERS = ("treering", "hessboost", "xgboost", "lightgbm")
 PREDICTORS = ("treering", "xgboost", "bonsai")  # Falcata predicts on a GPU only through cuML.
-TRAINERS = tuple(dict.fromkeys([*GPU_TRAINERS, "falcata-fp64", *CPU_TRAINERS]))
+TRAINERS = tuple(dict.fromkeys([*GPU_TRAINERS, *FALCATA_MODES, *CPU_TRAINERS]))
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def all_works(cores: int) -> list[Work]:
     works = [
         # Cold runs come first, while no other process holds the GPU open.
         Work("tall-cold", tall, share=4.5, cold=True),
-        Work("tall-warm", tall, share=3, trainers=(*GPU_TRAINERS, "falcata-fp64")),
+        Work("tall-warm", tall, share=3, trainers=GPU_TRAINERS + FALCATA_MODES),
         Work("wide-deep", Shape(250_000, 2_000, rounds=15, depth=10), share=1.5),
         Work("sparse", Shape(2_000_000, 5_000, rounds=30, depth=8, ones_per_row=30), share=1.5),
         Work("classes", Shape(1_000_000, 50, rounds=30, depth=6, classes=10)),
