@@ -11,7 +11,7 @@ usage() {
 usage: jenkins/gpu-bundle.sh [--python INTERPRETER] [--benchmark-only] [ARCHIVE], after `make`
   --python          build the Python module for this interpreter, of the GPU machine's version
   --benchmark-only  leave out the check and the simulator, which makes a far smaller bundle
-  ARCHIVE           ends in .tar.gz, or in .tar.xz to be smaller
+  ARCHIVE           ends in .tar.xz or .tar.gz; the default is build/treering-gpu-check.tar.xz
 END
 }
 
@@ -20,7 +20,7 @@ fail() {
   exit 1
 }
 
-archive=$build/treering-gpu-check.tar.gz
+archive=$build/treering-gpu-check.tar.xz
 python=
 with_check=true
 while (($#)); do

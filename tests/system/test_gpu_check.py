@@ -16,8 +16,8 @@ pytestmark = pytest.mark.cuda
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a folder elsewhere")
-    Process(ROOT / "jenkins/gpu-bundle.sh", folder / "b.tar.gz", TREERING_BUILD=BUILD).finish()
-    Process("tar", "-xzf", folder / "b.tar.gz", "-C", folder).finish()
+    Process(ROOT / "jenkins/gpu-bundle.sh", folder / "b.tar.xz", TREERING_BUILD=BUILD).finish()
+    Process("tar", "-xf", folder / "b.tar.xz", "-C", folder).finish()
     return folder / "treering-gpu-check"
 
 
