@@ -39,7 +39,6 @@ BinnedShard::BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_
   for (std::uint32_t i = 0; i < layout_.column_count; ++i) {
     const Column& column = bin_layout_.columns[i];
     column_of_feature_[column.feature] = i;
-    places_[i] = {.offset = i, .sparse = 1, .categorical = column.categorical};
     const Panels narrowest{.width = 8, .cell_bytes = 2, .codes = column.codes()};
     if (i < bin_layout_.dense_columns) {
       dense[0].push_back(i);
@@ -60,7 +59,7 @@ BinnedShard::BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_
                           places_);
     store.plan(memory);
   }
-  memory.plan(cells_, bytes);
+  memory.plan(layout_.cells, bytes);
   memory.plan_copy(layout_.columns, bin_layout_.columns);
   memory.plan_copy(layout_.places, places_);
   memory.plan_copy(layout_.cuts, bin_layout_.cuts);
@@ -81,7 +80,7 @@ RowsToBin BinnedShard::rows_to_bin(const RawRows& raw, std::uint32_t first_row) 
 }
 
 void BinnedShard::load(RawShard& raw, Uploader& uploader) {
-  for (PanelStore& store : stores_) store.start_loading(stream_, cells_);
+  for (PanelStore& store : stores_) store.start_loading(stream_, layout_.cells);
   if (has_sparse_columns()) {
     stream_.clear(slot_counts_, layout_.slots * sizeof(*slot_counts_));
     stream_.clear(sparse_.row_starts + sizes_.rows, sizeof(*sparse_.row_starts));

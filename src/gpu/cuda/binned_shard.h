@@ -29,9 +29,7 @@ class BinnedShard {
   bool has_sparse_columns() const { return !sparse_columns_.empty(); }
 
   // Its scratch memory is the caller's to fill in.
-  Partitioning partitioning() const {
-    return {layout_, cells_, sparse_, sizes_.gpu.multiprocessors};
-  }
+  Partitioning partitioning() const { return {layout_, sparse_, sizes_.gpu.multiprocessors}; }
 
   // As those of PanelStore.
   void describe(std::span<const ColumnMask> masks, Message& message);
@@ -55,7 +53,6 @@ class BinnedShard {
   std::vector<std::uint32_t> column_of_feature_;
 
   Layout layout_;
-  std::uint8_t* cells_ = nullptr;
   SparseBins sparse_;
 
   // Until the rows are binned.

@@ -38,8 +38,13 @@ void GuidedTree::split_rows(const Tree& tree, std::span<const std::uint32_t> nod
     const std::uint32_t size = node.categorical
                                    ? node.category_count
                                    : layout_.bins_below(layout_.columns[column], node.value);
-    step.splits.push_back({number_of_node_[id], numbers_, column, size,
-                           static_cast<std::uint32_t>(step.categories.size()), node.default_left});
+    const Condition condition{column,
+                              static_cast<std::uint32_t>(step.categories.size()),
+                              static_cast<std::uint16_t>(size),
+                              static_cast<std::uint16_t>(layout_.columns[column].bins),
+                              node.categorical,
+                              node.default_left};
+    step.splits.push_back({number_of_node_[id], numbers_, condition});
     std::ranges::copy(tree.categories_of(node), std::back_inserter(step.categories));
     number_of_node_[node.left] = numbers_++;
     number_of_node_[node.right] = numbers_++;

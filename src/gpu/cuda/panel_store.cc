@@ -71,13 +71,14 @@ std::size_t PanelStore::lay_out(std::size_t offset, std::size_t& spare_bytes, st
     if (room > panel_room_ && afford(room - panel_room_)) panel_room_ = room;
   }
   for (std::size_t i = 0; i < columns_.size(); ++i) {
-    ColumnPlace& place = places[columns_[i]];
     const std::size_t in_panel =
         i / full_.width * full_.panel_bytes() + i % full_.width * full_.cell_bytes;
-    place = {.two_bytes = full_.cell_bytes == 2, .categorical = place.categorical};
-    place.offset = (offset + (has_copy_ ? panel_room_ + i * column_bytes : in_panel)) &
-                   ColumnPlace::kLargestOffset;
-    place.row_shift = std::countr_zero(full_.cell_bytes * (has_copy_ ? 1 : full_.width)) & 0xF;
+    const std::uint32_t row_bytes = full_.cell_bytes * (has_copy_ ? 1 : full_.width);
+    places[columns_[i]] = {
+        .offset = offset + (has_copy_ ? panel_room_ + i * column_bytes : in_panel),
+        .row_shift = static_cast<std::uint8_t>(std::countr_zero(row_bytes)),
+        .two_bytes = full_.cell_bytes == 2,
+        .sparse = false};
   }
   return offset + panel_room_ + (has_copy_ ? columns_.size() * column_bytes : 0);
 }
@@ -88,7 +89,6 @@ void PanelStore::plan(DeviceMemory& memory) {
 }
 
 void PanelStore::start_loading(const Stream& stream, std::uint8_t* cells) {
-  cells_ = cells;
   full_.cells = cells + offset_;
   holds_full_ = !has_copy_;
   // The rows are binned straight into the panels, which leaves their padding unwritten.
@@ -98,7 +98,7 @@ void PanelStore::start_loading(const Stream& stream, std::uint8_t* cells) {
 void PanelStore::bin(const Stream& stream, RowsToBin rows) const {
   rows.columns = device_columns_;
   rows.column_count = static_cast<std::uint32_t>(columns_.size());
-  bin_dense(stream.use(), rows, cells_);
+  bin_dense(stream.use(), rows);
 }
 
 void PanelStore::describe(std::span<const ColumnMask> masks, Message& message) {
@@ -143,9 +143,9 @@ void PanelStore::select(const Stream& stream, const Layout& layout, std::byte* d
   if (selected_.width != std::exchange(prepared_width_, selected_.width))
     prepare_histograms(selected_);
   if (gathered_trees_ > 0) {
-    gather_panels(handle, layout, cells_, selected_, gathered_trees_);
+    gather_panels(handle, layout, selected_, gathered_trees_);
   } else if (!holds_full_) {
-    gather_panels(handle, layout, cells_, full_, 1);
+    gather_panels(handle, layout, full_, 1);
   }
   holds_full_ = gathered_trees_ == 0;
 }

@@ -50,7 +50,6 @@ class PanelStore {
   std::size_t panel_room_ = 0;
   bool has_copy_ = false;
 
-  std::uint8_t* cells_ = nullptr;  // the shard's
   const std::uint32_t* device_columns_ = nullptr;
   bool holds_full_ = false;
 

@@ -32,7 +32,8 @@ TreeRows::TreeRows(const DeviceSetup& setup, const RoundShape& shape, std::size_
   memory.plan(rows_.lists, most_trees_ * rows_.row_stride);
   memory.plan(rows_.routes, node_room_);
   memory.plan(rows_.ranges, node_room_);
-  memory.plan(rows_.links, node_room_);
+  memory.plan(rows_.conditions, node_room_);
+  memory.plan(rows_.parents, node_room_);
   memory.plan(rows_.new_nodes, most_trees_);
   if (bins.has_sparse_columns()) {
     memory.plan(rows_.detours, most_trees_ * rows_.row_stride);
@@ -47,7 +48,6 @@ TreeRows::TreeRows(const DeviceSetup& setup, const RoundShape& shape, std::size_
 
 void TreeRows::reset() const {
   stream_.clear(batch_.histograms, most_tasks_ * batch_.slots * sizeof(GradientSum));
-  if (rows_.detours != nullptr) stream_.clear(rows_.detours, most_trees_ * rows_.row_stride);
 }
 
 void TreeRows::start(std::uint32_t trees, std::size_t nodes) {
@@ -60,9 +60,13 @@ void TreeRows::start(std::uint32_t trees, std::size_t nodes) {
 
 void TreeRows::make_room(std::size_t nodes) {
   if (nodes <= node_room_) return;
+  if (nodes > Route::kMostNodes)
+    refuse("a tree on a GPU can have at most {}; set max_depth or max_leaves",
+           count_of(Route::kMostNodes, "node"));
   memory_.resize(rows_.routes, 2 * nodes, node_room_);
   memory_.resize(rows_.ranges, 2 * nodes, node_room_);
-  memory_.resize(rows_.links, 2 * nodes, node_room_);
+  memory_.resize(rows_.conditions, 2 * nodes, node_room_);
+  memory_.resize(rows_.parents, 2 * nodes, node_room_);
   if (tile_starts_ != nullptr) memory_.resize(tile_starts_, 2 * nodes);
   node_room_ = 2 * nodes;
 }

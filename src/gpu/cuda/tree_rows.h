@@ -15,7 +15,7 @@ class TreeRows {
            const BinnedShard& bins, const GradientRows& gradients, const Stream& stream,
            DeviceMemory& memory);
 
-  // Clears the memory that kernels expect to find clear, and leave so.
+  // Clears the histograms, which the search then clears again after each batch.
   void reset() const;
 
   // Puts all rows into the roots of trees that will have up to `nodes` nodes.

@@ -13,7 +13,7 @@ __device__ std::uint32_t find_bin(const Layout& layout, const Column& column, fl
 }
 
 // The lanes of a warp search the same column's cuts, and write neighbouring cells.
-__global__ void write_cells(RowsToBin rows, std::uint8_t* cells) {
+__global__ void write_cells(RowsToBin rows) {
   const std::uint32_t groups = blocks_for(rows.column_count, kColumnsPerThread);
   const std::uint32_t row = blockIdx.x / groups * kThreads + threadIdx.x;
   if (row >= rows.raw.count) return;
@@ -22,8 +22,9 @@ __global__ void write_cells(RowsToBin rows, std::uint8_t* cells) {
     const Column column = rows.layout.columns[rows.columns[i]];
     const ColumnPlace place = rows.layout.places[rows.columns[i]];
     const std::uint32_t bin = find_bin(rows.layout, column, rows.raw.value(row, column.feature));
-    std::uint8_t* const cell = cells + place.of_row(rows.first_row + row);
-    if (place.two_bytes != 0) {
+    std::uint8_t* const cell =
+        rows.layout.cells + place.offset + (std::size_t{rows.first_row + row} << place.row_shift);
+    if (place.two_bytes) {
       *reinterpret_cast<std::uint16_t*>(cell) = static_cast<std::uint16_t>(bin);
     } else {
       *cell = static_cast<std::uint8_t>(bin);
@@ -33,7 +34,7 @@ __global__ void write_cells(RowsToBin rows, std::uint8_t* cells) {
 
 // A thread for each row of a panel. The grid is panels of rows by trees.
 template <class Cell, std::uint32_t kWidth>
-__global__ void transpose_cells(Layout layout, const std::uint8_t* cells, Panels panels) {
+__global__ void transpose_cells(Layout layout, Panels panels) {
   constexpr std::uint32_t kCellsInWord = 4 / sizeof(Cell);
   const std::uint32_t blocks = blocks_for(panels.rows);
   const std::uint32_t panel = blockIdx.x / blocks;
@@ -42,8 +43,9 @@ __global__ void transpose_cells(Layout layout, const std::uint8_t* cells, Panels
   if (threadIdx.x < kWidth) {
     const std::uint32_t column = panels.columns_of(blockIdx.y, panel)[threadIdx.x].column;
     sources[threadIdx.x] =
-        column == kNone ? nullptr
-                        : reinterpret_cast<const Cell*>(cells + layout.places[column].offset);
+        column == kNone
+            ? nullptr
+            : reinterpret_cast<const Cell*>(layout.cells + layout.places[column].offset);
   }
   __syncthreads();
   if (row >= panels.rows) return;
@@ -75,7 +77,7 @@ __device__ std::uint32_t for_each_entry(const RowsToBin& rows, std::uint32_t row
       index = rows.columns[i];
       value = raw.value(row, rows.layout.columns[index].feature);
     }
-    const bool present = index != kNone && !is_nan(value) && rows.layout.places[index].sparse != 0;
+    const bool present = index != kNone && !is_nan(value) && rows.layout.places[index].sparse;
     const std::uint32_t lanes = __ballot_sync(kAllLanes, present);
     if (present) {
       const Column column = rows.layout.columns[index];
@@ -114,17 +116,17 @@ __global__ void write_entries(RowsToBin rows, SparseBins out, const std::uint32_
 
 }  // namespace
 
-void bin_dense(cudaStream_t stream, const RowsToBin& rows, std::uint8_t* cells) {
+void bin_dense(cudaStream_t stream, const RowsToBin& rows) {
   Launch{"bin dense columns", stream,
-         blocks_for(rows.raw.count) * blocks_for(rows.column_count, kColumnsPerThread)}(
-      write_cells, rows, cells);
+         blocks_for(rows.raw.count) * blocks_for(rows.column_count, kColumnsPerThread)}(write_cells,
+                                                                                        rows);
 }
 
-void gather_panels(cudaStream_t stream, const Layout& layout, const std::uint8_t* cells,
-                   const Panels& panels, std::uint32_t trees) {
+void gather_panels(cudaStream_t stream, const Layout& layout, const Panels& panels,
+                   std::uint32_t trees) {
   with_shape(panels, [&]<class Cell, std::uint32_t kWidth>() {
     Launch{"gather columns", stream, {blocks_for(panels.rows) * panels.count, trees}}(
-        transpose_cells<Cell, kWidth>, layout, cells, panels);
+        transpose_cells<Cell, kWidth>, layout, panels);
   });
 }
 

@@ -16,11 +16,11 @@ struct RowsToBin {
 };
 
 // Writes each cell to its column's place.
-void bin_dense(cudaStream_t stream, const RowsToBin& rows, std::uint8_t* cells);
+void bin_dense(cudaStream_t stream, const RowsToBin& rows);
 
-// Fills the panels of `trees` trees from the column-major `cells`.
-void gather_panels(cudaStream_t stream, const Layout& layout, const std::uint8_t* cells,
-                   const Panels& panels, std::uint32_t trees);
+// Fills the panels of `trees` trees from the column-major copy.
+void gather_panels(cudaStream_t stream, const Layout& layout, const Panels& panels,
+                   std::uint32_t trees);
 
 // Sparse columns take two passes. The first writes each row's number of entries, and adds to each
 // slot's.

@@ -19,25 +19,17 @@ inline constexpr std::uint32_t kNone = UINT32_MAX;
 
 // Where partitioning finds a column's bins.
 struct ColumnPlace {
-  static constexpr std::uint64_t kLargestOffset = (std::uint64_t{1} << 56) - 1;
-
-  // Of the first row's cell, in bytes. For a sparse column, it is the column's index in the layout.
-  std::uint64_t offset : 56;
-  std::uint64_t row_shift : 4;  // the base-2 logarithm of the bytes from one row's cell to the next
-  std::uint64_t two_bytes : 1;
-  std::uint64_t sparse : 1;
-  std::uint64_t categorical : 1;
-  std::uint64_t default_left : 1;  // set only in a split's copy
-
-  constexpr std::size_t of_row(std::uint32_t row) const {
-    return offset + (std::size_t{row} << row_shift);
-  }
+  std::size_t offset = 0;      // of the first row's cell among all cells, in bytes
+  std::uint8_t row_shift = 0;  // the base-2 logarithm of the bytes from one row's cell to the next
+  bool two_bytes = false;
+  bool sparse = true;
 };
 
 // A BinLayout in device memory.
 struct Layout {
   const Column* columns = nullptr;
   const ColumnPlace* places = nullptr;
+  std::uint8_t* cells = nullptr;  // of all dense columns
   const float* cuts = nullptr;
   const std::uint32_t* column_of_feature = nullptr;
   const std::int8_t* directions = nullptr;  // null if no column has a monotone constraint

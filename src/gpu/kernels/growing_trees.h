@@ -68,27 +68,47 @@ struct Tasks {
   const TreeRules* rules = nullptr;  // by tree
 };
 
-// Where a node sends its rows. It is one 16-byte load.
+// What partitioning needs of a node for each of its rows, in one 16-byte load. A row goes right if
+// its cell is in a range. An empty range stands for a list of categories; see Condition.
 struct alignas(16) Route {
-  ColumnPlace column;
-  std::uint32_t left;  // the right child follows it; 0 in a leaf
-  std::uint16_t size;  // the bins that go left, or the categories that go right
-  std::uint16_t bins;
+  static constexpr std::uint32_t kMostNodes = (1U << 28) - 1;
 
+  const std::uint8_t* cells;  // the first row's
+  std::uint32_t packed;       // `left`, `two_bytes` and `row_shift`, from the low bits up
+  std::uint32_t range;        // its start, and its length in the high half
+
+  constexpr std::uint32_t left() const { return packed & kMostNodes; }  // 0 in a leaf
+  constexpr bool two_bytes() const { return (packed >> 28 & 1) != 0; }
+  constexpr std::uint32_t row_shift() const { return packed >> 29; }
+  constexpr bool has_range() const { return range >> 16 != 0; }
+  constexpr bool sends_right(std::uint32_t cell) const {
+    return cell - (range & 0xFFFF) < range >> 16;
+  }
+
+  static constexpr std::uint32_t pack(std::uint32_t left, const ColumnPlace& place) {
+    return left | (place.two_bytes ? 1U << 28 : 0) | std::uint32_t{place.row_shift} << 29;
+  }
+};
+
+// A node's split in terms of bins.
+struct Condition {
+  std::uint32_t column = kNone;  // in a leaf
+  std::uint32_t first_category = 0;
+  std::uint16_t size = 0;  // the bins that go left, or the categories that go right
+  std::uint16_t bins = 0;
+  bool categorical = false;
+  bool default_left = false;
+
+  // `categories` are the tree's.
   constexpr bool sends_left(std::uint32_t bin, const std::uint32_t* categories) const {
-    if (bin == bins) return column.default_left != 0;
-    return column.categorical != 0 ? !is_among(categories, size, bin) : bin < size;
+    if (bin == bins) return default_left;
+    return categorical ? !is_among(categories + first_category, size, bin) : bin < size;
   }
 };
 
 struct RowRange {
   std::uint32_t begin;
   std::uint32_t end;
-};
-
-struct NodeLinks {
-  std::uint32_t parent;
-  std::uint32_t first_category;
 };
 
 // The children of a tree's latest splits.
@@ -128,7 +148,8 @@ struct NodeRows {
   std::size_t node_stride = 0;
   Route* routes = nullptr;
   RowRange* ranges = nullptr;
-  NodeLinks* links = nullptr;
+  Condition* conditions = nullptr;
+  std::uint32_t* parents = nullptr;
 
   // By tree.
   NewNodes* new_nodes = nullptr;
@@ -149,33 +170,41 @@ struct NodeRows {
     return node == 0 ? sample.list : lists + tree * row_stride + range(tree, node).begin;
   }
 
-  constexpr const std::uint32_t* categories_of(std::uint32_t tree, std::uint32_t node) const {
-    return categories + tree * category_stride + links[index(tree, node)].first_category;
+  constexpr bool sends_left(std::uint32_t tree, std::uint32_t node, std::uint32_t bin) const {
+    return conditions[index(tree, node)].sends_left(bin, categories + tree * category_stride);
+  }
+
+  constexpr void make_leaf(std::uint32_t tree, std::uint32_t node, std::uint32_t parent) const {
+    routes[index(tree, node)] = {};
+    conditions[index(tree, node)].column = kNone;
+    parents[index(tree, node)] = parent;
   }
 };
 
-// A split in terms of bins.
 struct BinSplit {
   std::uint32_t node = 0;
-  std::uint32_t left = 0;
-  std::uint32_t column = 0;
-  std::uint32_t size = 0;  // as in Route
-  std::uint32_t first_category = 0;
-  bool default_left = false;
+  std::uint32_t left = 0;  // the right child follows it
+  Condition condition;
 
   // The children start as empty leaves, at the two ends of their parent's range.
   constexpr void open(const Layout& layout, const NodeRows& rows, std::uint32_t tree) const {
-    ColumnPlace place = layout.places[column];
-    place.default_left = default_left ? 1 : 0;
-    rows.routes[rows.index(tree, node)] = {place, left, static_cast<std::uint16_t>(size),
-                                           static_cast<std::uint16_t>(layout.columns[column].bins)};
-    rows.links[rows.index(tree, node)].first_category = first_category;
+    rows.routes[rows.index(tree, node)] = route(layout, rows.detours + tree * rows.row_stride);
+    rows.conditions[rows.index(tree, node)] = condition;
     const auto [begin, end] = rows.range(tree, node);
-    const std::size_t at = rows.index(tree, left);
-    rows.routes[at] = rows.routes[at + 1] = {};
-    rows.links[at] = rows.links[at + 1] = {node, 0};
-    rows.ranges[at] = {begin, begin};
-    rows.ranges[at + 1] = {end, end};
+    rows.make_leaf(tree, left, node);
+    rows.make_leaf(tree, left + 1, node);
+    rows.ranges[rows.index(tree, left)] = {begin, begin};
+    rows.ranges[rows.index(tree, left + 1)] = {end, end};
+  }
+
+  // For a sparse column, the detours serve as cells.
+  constexpr Route route(const Layout& layout, const std::uint8_t* detours) const {
+    const ColumnPlace place = layout.places[condition.column];
+    const std::uint32_t missing_left = condition.default_left ? 1 : 0;
+    if (place.sparse) return {detours, left, 1U << 16 | missing_left};
+    const std::uint32_t length = condition.bins + 1 - missing_left - condition.size;
+    return {layout.cells + place.offset, Route::pack(left, place),
+            condition.categorical ? 0 : length << 16 | condition.size};
   }
 };
 

@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kWarp) make_roots(Growth growth, Roots roots, 
 
   const NodeState root{roots.totals[output]};
   write_leaf(growth, rule, tree, 0, root);
-  growth.rows.routes[growth.rows.index(tree, 0)] = {};
+  growth.rows.make_leaf(tree, 0, 0);
   const bool grows = rule.may_be_split(root) && !rule.is_full(1);
   growth.trees.sizes[tree] = {1, 0, 1, grows ? 1U : 0U};
   tasks[tree] = {.tree = tree};
@@ -91,9 +91,13 @@ __global__ void __launch_bounds__(kThreads) split_nodes(Growth growth, Search se
           growth.trees.categories + tree * growth.rows.category_stride + first_category;
       for (std::uint32_t i = 0; i < listed; ++i)
         list[i] = __ldg(search.categories + id * search.max_categories + i);
-      BinSplit{parent.node, left,           found.column,
-               found.size,  first_category, candidate.missing == Missing::kLeft}
-          .open(growth.layout, growth.rows, tree);
+      const Condition condition{found.column,
+                                first_category,
+                                static_cast<std::uint16_t>(found.size),
+                                static_cast<std::uint16_t>(column.bins),
+                                column.categorical,
+                                candidate.missing == Missing::kLeft};
+      BinSplit{parent.node, left, condition}.open(growth.layout, growth.rows, tree);
       write_leaf(growth, rule, tree, left, children.left);
       write_leaf(growth, rule, tree, left + 1, children.right);
       if (searched) {

@@ -26,7 +26,8 @@ struct Segment {
     return list == nullptr ? at : __ldg(list + at);
   }
   __device__ GradientPair gradient(std::uint32_t row) const {
-    return std::bit_cast<GradientPair>(__ldg(reinterpret_cast<const float2*>(gradients) + row));
+    const float2 pair = __ldg(reinterpret_cast<const float2*>(gradients) + row);
+    return {pair.x, pair.y};
   }
 };
 
@@ -155,9 +156,11 @@ struct PanelSums {
   // rest.
   __device__ static Row load(const Row* at, std::uint32_t lane) {
     if constexpr (Row::kWords == 2) {
-      return std::bit_cast<Row>(__ldcs(reinterpret_cast<const uint2*>(at)));
+      const uint2 a = __ldcs(reinterpret_cast<const uint2*>(at));
+      return {{a.x, a.y}};
     } else if constexpr (Row::kWords == 4) {
-      return std::bit_cast<Row>(__ldcs(reinterpret_cast<const uint4*>(at)));
+      const uint4 a = __ldcs(reinterpret_cast<const uint4*>(at));
+      return {{a.x, a.y, a.z, a.w}};
     } else {
       const std::uint32_t half = lane / (kWidth / 2) % 2;
       const uint4 a = __ldcs(reinterpret_cast<const uint4*>(at) + half);

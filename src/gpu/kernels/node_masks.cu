@@ -30,9 +30,8 @@ __device__ void allow_interactions(const Growth& growth, const NodeColumns& colu
   for (std::uint32_t i = threadIdx.x; i < growth.layout.column_count; i += kThreads) out[i] = 0;
   __syncthreads();
   for (std::uint32_t i = 0, at = node.node; threadIdx.x == 0 && i < depth; ++i) {
-    at = growth.rows.links[growth.rows.index(tree, at)].parent;
-    path[i] =
-        growth.layout.column_of_feature[growth.trees.nodes[growth.rows.index(tree, at)].feature];
+    at = growth.rows.parents[growth.rows.index(tree, at)];
+    path[i] = growth.rows.conditions[growth.rows.index(tree, at)].column;
     out[path[i]] = 1;
   }
   __syncthreads();

@@ -26,9 +26,11 @@ __device__ Position* positions_of(const NodeRows& rows) {
   return static_cast<Position*>(rows.positions) + blockIdx.y * rows.row_stride;
 }
 
-__device__ Route latest_split(const NodeRows& rows, std::uint32_t index) {
+// The column of one of the latest splits.
+__device__ std::uint32_t latest_column(const NodeRows& rows, std::uint32_t index) {
   const std::uint32_t child = rows.new_nodes[blockIdx.y].first + 2 * index;
-  return rows.routes[rows.index(blockIdx.y, rows.links[rows.index(blockIdx.y, child)].parent)];
+  return rows.conditions[rows.index(blockIdx.y, rows.parents[rows.index(blockIdx.y, child)])]
+      .column;
 }
 
 struct Entries {
@@ -36,25 +38,23 @@ struct Entries {
   std::uint64_t end;
 };
 
-__device__ Entries entries_of(const Partitioning& bins, const Route& route) {
-  const std::uint64_t* const starts =
-      bins.sparse.slot_starts + bins.layout.columns[route.column.offset].first_slot;
-  return {starts[0], starts[route.bins]};
+__device__ Entries entries_of(const Partitioning& bins, std::uint32_t index) {
+  const Column& column = bins.layout.columns[index];
+  const std::uint64_t* const starts = bins.sparse.slot_starts + column.first_slot;
+  return {starts[0], starts[column.bins]};
 }
 
 // One split of each sparse column is chosen to have that column read, for all splits that use it.
 __global__ void plan_detours(Partitioning bins, NodeRows rows) {
   const std::uint32_t splits = rows.new_nodes[blockIdx.y].count / 2;
   std::uint32_t* const readers = bins.readers + std::size_t{blockIdx.y} * bins.layout.column_count;
-  for (std::uint32_t i = threadIdx.x; i < splits; i += kThreads) {
-    const Route route = latest_split(rows, i);
-    if (route.column.sparse != 0) atomicExch(readers + route.column.offset, i);
-  }
+  for (std::uint32_t i = threadIdx.x; i < splits; i += kThreads)
+    atomicExch(readers + latest_column(rows, i), i);
   __syncthreads();
   write_starts(bins.tile_starts + rows.index(blockIdx.y, 0), splits, [&](std::uint32_t i) {
-    const Route route = latest_split(rows, i);
-    if (route.column.sparse == 0 || __ldcg(readers + route.column.offset) != i) return 0U;
-    const auto [begin, end] = entries_of(bins, route);
+    const std::uint32_t column = latest_column(rows, i);
+    if (!bins.layout.places[column].sparse || __ldcg(readers + column) != i) return 0U;
+    const auto [begin, end] = entries_of(bins, column);
     return blocks_for(end - begin, kEntriesInTile);
   });
 }
@@ -66,70 +66,81 @@ __global__ void mark_detours(Partitioning bins, NodeRows rows) {
   const std::uint32_t* const starts = bins.tile_starts + rows.index(tree, 0);
   for (std::uint32_t tile = blockIdx.x; tile < starts[splits]; tile += gridDim.x) {
     const std::uint32_t index = count_up_to(starts, splits, tile) - 1;
-    const Route reader = latest_split(rows, index);
-    const Entries entries = entries_of(bins, reader);
+    const std::uint32_t column = latest_column(rows, index);
+    const Entries entries = entries_of(bins, column);
     const std::uint64_t first =
         entries.begin + std::uint64_t{tile - starts[index]} * kEntriesInTile;
     const std::uint64_t end = smaller(first + kEntriesInTile, entries.end);
     for (std::uint64_t i = first + threadIdx.x; i < end; i += kThreads) {
       const std::uint32_t row = bins.sparse.rows[i];
       const std::uint32_t node = rows.all_at_root ? 0 : positions_of<Position>(rows)[row];
-      const Route route = rows.routes[rows.index(tree, node)];
-      if (route.column.sparse == 0 || route.column.offset != reader.column.offset) continue;
-      const bool left = route.sends_left(bins.sparse.bins[i], rows.categories_of(tree, node));
-      if (left != (route.column.default_left != 0)) rows.detours[tree * rows.row_stride + row] = 1;
+      const Condition& condition = rows.conditions[rows.index(tree, node)];
+      if (condition.column == column &&
+          rows.sends_left(tree, node, bins.sparse.bins[i]) != condition.default_left) {
+        rows.detours[tree * rows.row_stride + row] = 1;
+      }
     }
   }
 }
 
-// Follows the rows `first`, `first` + blockDim.x and so on, as far as they exist, through the
-// latest splits. Each stage is a loop of its own, so that its loads are in flight together. Returns
-// a bit for each row that has moved.
-template <class Position, std::uint32_t kCount>
-__device__ std::uint32_t descend(const Partitioning& bins, const NodeRows& rows,
-                                 std::uint32_t first, bool any_splits,
-                                 std::uint32_t (&nodes)[kCount]) {
+__device__ Route load_route(const Route* at) {
+  const ulonglong2 words = __ldg(reinterpret_cast<const ulonglong2*>(at));
+  return {reinterpret_cast<const std::uint8_t*>(words.x), static_cast<std::uint32_t>(words.y),
+          static_cast<std::uint32_t>(words.y >> 32)};
+}
+
+// A thread's rows are `first`, `first` + kStride and so on, as far as they exist. A constant stride
+// lets one register address all of them.
+template <std::uint32_t kStride, std::uint32_t kCount>
+struct ThreadRows {
+  std::uint32_t first;
+  std::uint32_t rest;  // the rows from `first` on
+
+  __device__ explicit ThreadRows(std::uint32_t rows)
+      : first(blockIdx.x * kStride * kCount + threadIdx.x), rest(rows - smaller(first, rows)) {}
+
+  __device__ bool has(std::uint32_t i) const { return i * kStride < rest; }
+  __device__ std::uint32_t operator[](std::uint32_t i) const { return first + i * kStride; }
+};
+
+// Follows a thread's rows through the latest splits. Each stage is a loop of its own, so that its
+// loads are in flight together. Returns a bit for each row that has moved.
+template <class Position, std::uint32_t kStride, std::uint32_t kCount>
+__device__ std::uint32_t descend(const NodeRows& rows, ThreadRows<kStride, kCount> own,
+                                 bool any_splits, std::uint32_t (&nodes)[kCount]) {
   const std::uint32_t tree = blockIdx.y;
+  const Position* const positions = positions_of<Position>(rows) + own.first;
 #pragma unroll
-  for (std::uint32_t i = 0; i < kCount; ++i) {
-    const std::uint32_t row = first + i * blockDim.x;
-    nodes[i] = rows.all_at_root || row >= rows.rows ? 0 : positions_of<Position>(rows)[row];
-  }
+  for (std::uint32_t i = 0; i < kCount; ++i)
+    nodes[i] = !rows.all_at_root && own.has(i) ? positions[i * kStride] : 0;
   if (!any_splits) return 0;
 
-  const auto* const all_routes = reinterpret_cast<const uint4*>(rows.routes + rows.index(tree, 0));
-  std::uint8_t* const detours = rows.detours + tree * rows.row_stride;
+  const Route* const all_routes = rows.routes + rows.index(tree, 0);
   Route routes[kCount];
   std::uint32_t cells[kCount];
 #pragma unroll
   for (std::uint32_t i = 0; i < kCount; ++i) {
-    const std::uint32_t row = first + i * blockDim.x;
-    routes[i] = std::bit_cast<Route>(__ldg(all_routes + nodes[i]));
-    if (row >= rows.rows) routes[i].left = 0;
-    const ColumnPlace column = routes[i].column;
+    routes[i] = load_route(all_routes + nodes[i]);
+    if (!own.has(i)) routes[i].packed = 0;
     const std::uint8_t* const cell =
-        column.sparse != 0 ? detours + row : bins.cells + column.of_row(row);
+        routes[i].cells + (std::size_t{own[i]} << routes[i].row_shift());
     cells[i] = 0;
-    if (routes[i].left != 0 && column.two_bytes == 0) cells[i] = *cell;
-    if (routes[i].left != 0 && column.two_bytes != 0)
-      cells[i] = *reinterpret_cast<const std::uint16_t*>(cell);
+    if (routes[i].two_bytes()) {
+      cells[i] = __ldg(reinterpret_cast<const std::uint16_t*>(cell));
+    } else if (routes[i].packed != 0) {
+      cells[i] = __ldg(cell);
+    }
   }
 
   std::uint32_t moved = 0;
 #pragma unroll
   for (std::uint32_t i = 0; i < kCount; ++i) {
     const Route& route = routes[i];
-    if (route.left == 0) continue;
-    bool left = false;
-    if (route.column.sparse != 0) {
-      left = route.column.default_left != cells[i];
-      if (cells[i] != 0) detours[first + i * blockDim.x] = 0;
-    } else {
-      left = route.sends_left(
-          cells[i], route.column.categorical != 0 ? rows.categories_of(tree, nodes[i]) : nullptr);
-    }
-    nodes[i] = route.left + (left ? 0 : 1);
-    moved |= 1U << i;
+    const bool splits = route.packed != 0;
+    bool right = route.sends_right(cells[i]);
+    if (splits && !route.has_range()) right = !rows.sends_left(tree, nodes[i], cells[i]);
+    if (splits) nodes[i] = route.left() + (right ? 1 : 0);
+    if (splits) moved |= 1U << i;
   }
   return moved;
 }
@@ -146,8 +157,7 @@ __device__ std::uint32_t claim(const NodeRows& rows, std::uint32_t child, std::u
 // A block sorts a tile of rows by child in shared memory, and claims room for each child's run with
 // one atomic. That needs a single pass, and no block waits for another.
 template <class Position>
-__global__ void __launch_bounds__(kMoveThreads, 2)
-    move_rows(Partitioning bins, NodeRows rows, bool list) {
+__global__ void __launch_bounds__(kMoveThreads, 2) move_rows(NodeRows rows, bool list) {
   using Scan = cub::BlockScan<std::uint32_t, kMoveThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ Scan::TempStorage scan_storage;
   __shared__ std::uint32_t counts[kMostSortedChildren];  // and then each run's start in `sorted`
@@ -159,16 +169,18 @@ __global__ void __launch_bounds__(kMoveThreads, 2)
   counts[threadIdx.x] = 0;
   __syncthreads();
 
-  const std::uint32_t tile = blockIdx.x * kTileRows;
+  const ThreadRows<kMoveThreads, kRowsPerThread> own(rows.rows);
   std::uint32_t nodes[kRowsPerThread];
-  std::uint32_t moved = descend<Position>(bins, rows, tile + threadIdx.x, true, nodes);
+  std::uint32_t moved = descend<Position>(rows, own, true, nodes);
+  Position* const positions = positions_of<Position>(rows) + own.first;
 #pragma unroll
   for (std::uint32_t i = 0; i < kRowsPerThread; ++i) {
-    const std::uint32_t row = tile + threadIdx.x + i * kMoveThreads;
-    const bool has_moved = (moved >> i & 1) != 0;
-    if (has_moved || (rows.all_at_root && row < rows.rows))
-      positions_of<Position>(rows)[row] = static_cast<Position>(nodes[i]);
-    if (has_moved && !rows.sample.has(row)) moved ^= 1U << i;
+    if ((moved >> i & 1) != 0 || (rows.all_at_root && own.has(i)))
+      positions[i * kMoveThreads] = static_cast<Position>(nodes[i]);
+  }
+#pragma unroll
+  for (std::uint32_t i = 0; rows.sample.bits != nullptr && i < kRowsPerThread; ++i) {
+    if (own.has(i) && !rows.sample.has(own[i])) moved &= ~(1U << i);
   }
   if (!list) return;
 
@@ -176,8 +188,7 @@ __global__ void __launch_bounds__(kMoveThreads, 2)
   if (children.count > kMostSortedChildren) {
 #pragma unroll
     for (std::uint32_t i = 0; i < kRowsPerThread; ++i) {
-      if ((moved >> i & 1) != 0)
-        out[claim(rows, nodes[i], 1)] = tile + threadIdx.x + i * kMoveThreads;
+      if ((moved >> i & 1) != 0) out[claim(rows, nodes[i], 1)] = own[i];
     }
     return;
   }
@@ -204,32 +215,31 @@ __global__ void __launch_bounds__(kMoveThreads, 2)
   shifts[threadIdx.x] = room - start;
   __syncthreads();
   for (std::uint32_t at = threadIdx.x; at < total; at += kMoveThreads) {
-    out[shifts[sorted[at] / kTileRows] + at] = tile + sorted[at] % kTileRows;
+    out[shifts[sorted[at] / kTileRows] + at] = blockIdx.x * kTileRows + sorted[at] % kTileRows;
   }
 }
 
 template <class Position>
-__global__ void __launch_bounds__(kThreads)
-    add_to_margins(Partitioning bins, NodeRows rows, Leaves leaves) {
-  const std::uint32_t first = blockIdx.x * kThreads * kLeavesPerThread + threadIdx.x;
-  float* const margins = leaves.margins.output(blockIdx.y);
+__global__ void __launch_bounds__(kThreads) add_to_margins(NodeRows rows, Leaves leaves) {
+  const ThreadRows<kThreads, kLeavesPerThread> own(rows.rows);
+  float* const margins = leaves.margins.output(blockIdx.y) + own.first;
   float old[kLeavesPerThread];
 #pragma unroll
   for (std::uint32_t i = 0; i < kLeavesPerThread; ++i)
-    old[i] = first + i * kThreads < rows.rows ? margins[first + i * kThreads] : 0;
+    old[i] = own.has(i) ? margins[i * kThreads] : 0;
   std::uint32_t nodes[kLeavesPerThread];
-  descend<Position>(bins, rows, first, leaves.after_splits, nodes);
+  descend<Position>(rows, own, leaves.after_splits, nodes);
+  const float* const values = leaves.values + rows.index(blockIdx.y, 0);
 #pragma unroll
   for (std::uint32_t i = 0; i < kLeavesPerThread; ++i) {
-    if (first + i * kThreads >= rows.rows) break;
-    margins[first + i * kThreads] =
-        old[i] + __ldg(leaves.values + rows.index(blockIdx.y, nodes[i]));
+    if (own.has(i)) margins[i * kThreads] = old[i] + __ldg(values + nodes[i]);
   }
 }
 
 // The rows of a split on a sparse column go the default way, unless this marks them.
 void find_detours(cudaStream_t stream, const Partitioning& bins, const NodeRows& rows) {
   if (rows.detours == nullptr) return;
+  check(cudaMemsetAsync(rows.detours, 0, rows.trees * rows.row_stride, stream), "clear memory");
   Launch{"plan sparse splits", stream, {1, rows.trees}}(plan_detours, bins, rows);
   const std::uint32_t blocks =
       smaller(blocks_for(bins.sparse.entry_count, kEntriesInTile), 8 * bins.multiprocessors);
@@ -247,15 +257,15 @@ void open_splits(cudaStream_t stream, const Layout& layout, const NodeRows& rows
 void partition(cudaStream_t stream, const Partitioning& bins, const NodeRows& rows, bool list) {
   find_detours(stream, bins, rows);
   Launch{"partition rows", stream, {blocks_for(rows.rows, kTileRows), rows.trees}, kMoveThreads}(
-      rows.wide_positions ? move_rows<std::uint32_t> : move_rows<std::uint16_t>, bins, rows, list);
+      rows.wide_positions ? move_rows<std::uint32_t> : move_rows<std::uint16_t>, rows, list);
 }
 
 void add_leaves(cudaStream_t stream, const Partitioning& bins, const NodeRows& rows,
                 const Leaves& leaves) {
   if (leaves.after_splits) find_detours(stream, bins, rows);
   Launch{"add leaves", stream, {blocks_for(rows.rows, kThreads * kLeavesPerThread), rows.trees}}(
-      rows.wide_positions ? add_to_margins<std::uint32_t> : add_to_margins<std::uint16_t>, bins,
-      rows, leaves);
+      rows.wide_positions ? add_to_margins<std::uint32_t> : add_to_margins<std::uint16_t>, rows,
+      leaves);
 }
 
 }  // namespace treering::gpu

@@ -8,7 +8,6 @@ namespace treering::gpu {
 // All that partitioning reads, and its scratch memory for sparse columns.
 struct Partitioning {
   Layout layout;
-  const std::uint8_t* cells = nullptr;
   SparseBins sparse;
   std::uint32_t multiprocessors = 0;
   std::uint32_t* readers = nullptr;      // by tree and column

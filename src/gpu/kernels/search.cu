@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(kSearchThreads) search_wide(Search search) {
 }
 
 // A thread for each task and column.
-__global__ void __launch_bounds__(kSearchThreads) search_narrow(Search search) {
+__global__ void __launch_bounds__(kSearchThreads, 2) search_narrow(Search search) {
   using Reduce = cub::BlockReduce<Candidate, kSearchThreads>;
   __shared__ Reduce::TempStorage storage[2];
   const SearchColumns& columns = search.columns;

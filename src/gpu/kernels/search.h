@@ -44,7 +44,7 @@ struct SearchColumns {
 struct FoundSplit {
   Candidate candidate;
   std::uint32_t column = 0;
-  std::uint32_t size = 0;  // as in Route
+  std::uint32_t size = 0;  // as in Condition
 };
 
 // Task i has the nodes 2i and 2i + 1.
