@@ -47,7 +47,9 @@ BinnedShard::BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_
       dense[1].push_back(i);
     } else {
       sparse_columns_.push_back(i);
+      continue;
     }
+    if (column.categorical) set_words_ = std::max(set_words_, column.bins / 32 + 1);
   }
 
   std::size_t bytes = 0;

@@ -28,6 +28,9 @@ class BinnedShard {
   const Layout& layout() const { return layout_; }
   bool has_sparse_columns() const { return !sparse_columns_.empty(); }
 
+  // The 32-bit words that a set of any dense column's categories needs, with the missing value.
+  std::uint32_t set_words() const { return set_words_; }
+
   // Its scratch memory is the caller's to fill in.
   Partitioning partitioning() const { return {layout_, sparse_, sizes_.gpu.multiprocessors}; }
 
@@ -51,6 +54,8 @@ class BinnedShard {
   std::vector<std::uint32_t> sparse_columns_;
   std::vector<ColumnPlace> places_;
   std::vector<std::uint32_t> column_of_feature_;
+
+  std::uint32_t set_words_ = 0;
 
   Layout layout_;
   SparseBins sparse_;

@@ -34,6 +34,8 @@ TreeRows::TreeRows(const DeviceSetup& setup, const RoundShape& shape, std::size_
   memory.plan(rows_.ranges, node_room_);
   memory.plan(rows_.conditions, node_room_);
   memory.plan(rows_.parents, node_room_);
+  rows_.set_words = bins.set_words();
+  memory.plan(rows_.right_sets, node_room_ * rows_.set_words);
   memory.plan(rows_.new_nodes, most_trees_);
   if (bins.has_sparse_columns()) {
     memory.plan(rows_.detours, most_trees_ * rows_.row_stride);
@@ -67,6 +69,7 @@ void TreeRows::make_room(std::size_t nodes) {
   memory_.resize(rows_.ranges, 2 * nodes, node_room_);
   memory_.resize(rows_.conditions, 2 * nodes, node_room_);
   memory_.resize(rows_.parents, 2 * nodes, node_room_);
+  memory_.resize(rows_.right_sets, 2 * nodes * rows_.set_words);
   if (tile_starts_ != nullptr) memory_.resize(tile_starts_, 2 * nodes);
   node_room_ = 2 * nodes;
 }

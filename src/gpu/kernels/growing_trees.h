@@ -69,7 +69,7 @@ struct Tasks {
 };
 
 // What partitioning needs of a node for each of its rows, in one 16-byte load. A row goes right if
-// its cell is in a range. An empty range stands for a list of categories; see Condition.
+// its cell is in a range. An empty range stands for the node's set of categories.
 struct alignas(16) Route {
   static constexpr std::uint32_t kMostNodes = (1U << 28) - 1;
 
@@ -150,6 +150,8 @@ struct NodeRows {
   RowRange* ranges = nullptr;
   Condition* conditions = nullptr;
   std::uint32_t* parents = nullptr;
+  std::uint32_t* right_sets = nullptr;  // of a dense categorical column: a bit for each code
+  std::uint32_t set_words = 0;
 
   // By tree.
   NewNodes* new_nodes = nullptr;
@@ -190,6 +192,9 @@ struct BinSplit {
   constexpr void open(const Layout& layout, const NodeRows& rows, std::uint32_t tree) const {
     rows.routes[rows.index(tree, node)] = route(layout, rows.detours + tree * rows.row_stride);
     rows.conditions[rows.index(tree, node)] = condition;
+    if (condition.categorical && !layout.places[condition.column].sparse)
+      write_set(rows.right_sets + rows.index(tree, node) * rows.set_words,
+                rows.categories + tree * rows.category_stride);
     const auto [begin, end] = rows.range(tree, node);
     rows.make_leaf(tree, left, node);
     rows.make_leaf(tree, left + 1, node);
@@ -197,11 +202,23 @@ struct BinSplit {
     rows.ranges[rows.index(tree, left + 1)] = {end, end};
   }
 
+  constexpr void write_set(std::uint32_t* set, const std::uint32_t* categories) const {
+    const std::uint32_t* next = categories + condition.first_category;
+    const std::uint32_t* const end = next + condition.size;
+    for (std::uint32_t word = 0; word <= condition.bins / 32U; ++word) {
+      std::uint32_t bits =
+          word == condition.bins / 32U && !condition.default_left ? 1U << condition.bins % 32 : 0;
+      for (; next != end && *next / 32 == word; ++next) bits |= 1U << *next % 32;
+      set[word] = bits;
+    }
+  }
+
   // For a sparse column, the detours serve as cells.
   constexpr Route route(const Layout& layout, const std::uint8_t* detours) const {
     const ColumnPlace place = layout.places[condition.column];
     const std::uint32_t missing_left = condition.default_left ? 1 : 0;
     if (place.sparse) return {detours, left, 1U << 16 | missing_left};
+    // No cell is beyond `bins`, and no split sends all bins and the missing values left.
     const std::uint32_t length = condition.bins + 1 - missing_left - condition.size;
     return {layout.cells + place.offset, Route::pack(left, place),
             condition.categorical ? 0 : length << 16 | condition.size};

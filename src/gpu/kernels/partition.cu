@@ -133,14 +133,25 @@ __device__ std::uint32_t descend(const NodeRows& rows, ThreadRows<kStride, kCoun
   }
 
   std::uint32_t moved = 0;
+  std::uint32_t right = 0;
 #pragma unroll
   for (std::uint32_t i = 0; i < kCount; ++i) {
-    const Route& route = routes[i];
-    const bool splits = route.packed != 0;
-    bool right = route.sends_right(cells[i]);
-    if (splits && !route.has_range()) right = !rows.sends_left(tree, nodes[i], cells[i]);
-    if (splits) nodes[i] = route.left() + (right ? 1 : 0);
-    if (splits) moved |= 1U << i;
+    moved |= routes[i].packed != 0 ? 1U << i : 0;
+    right |= routes[i].sends_right(cells[i]) ? 1U << i : 0;
+  }
+  if (rows.set_words > 0) {
+    const std::uint32_t* const sets = rows.right_sets + rows.index(tree, 0) * rows.set_words;
+#pragma unroll
+    for (std::uint32_t i = 0; i < kCount; ++i) {
+      if (routes[i].packed == 0 || routes[i].has_range()) continue;
+      const std::uint32_t word =
+          __ldg(sets + std::size_t{nodes[i]} * rows.set_words + cells[i] / 32);
+      right |= (word >> cells[i] % 32 & 1) << i;
+    }
+  }
+#pragma unroll
+  for (std::uint32_t i = 0; i < kCount; ++i) {
+    if (routes[i].packed != 0) nodes[i] = routes[i].left() + (right >> i & 1);
   }
   return moved;
 }
@@ -214,6 +225,7 @@ __global__ void __launch_bounds__(kMoveThreads, 2) move_rows(NodeRows rows, bool
   }
   shifts[threadIdx.x] = room - start;
   __syncthreads();
+#pragma unroll 1
   for (std::uint32_t at = threadIdx.x; at < total; at += kMoveThreads) {
     out[shifts[sorted[at] / kTileRows] + at] = blockIdx.x * kTileRows + sorted[at] % kTileRows;
   }
