@@ -3,13 +3,17 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "base/buffer.h"
 #include "base/cores.h"
 #include "base/file.h"
 #include "base/system.h"
 #include "bindings.h"
 #include "data/table.h"
+#include "data/views.h"
+#include "gpu/predictor.h"
 #include "model/dump.h"
 #include "model/editing.h"
 #include "model/importance.h"
@@ -26,6 +30,8 @@ using Settings = std::vector<std::pair<std::string, std::string>>;
 
 // Below this many walks of a tree, starting threads takes longer than the work.
 constexpr std::size_t kWalksForThreads = 20'000;
+// The same for the values that the host copies to and from a GPU.
+constexpr std::size_t kCopiesForThreads = 1U << 18;
 
 // Runs `work(model)` without the GIL, on the model as it is now.
 template <class Work>
@@ -48,12 +54,28 @@ ModelHandle new_handle(const Make& make) {
 
 std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-std::size_t threads_for(const Params& params, const Model& model, std::size_t rows,
-                        PredictionKind kind) {
-  const bool heavy =
-      kind == PredictionKind::kContributions || kind == PredictionKind::kInteractions;
-  if (!heavy && rows * (model.trees.size() + 1) < kWalksForThreads) return 1;
-  return params.nthread > 0 ? static_cast<std::size_t>(params.nthread) : usable_cores();
+bool needs_threads(const ModelPredictor& predictor, const Model& model, const Dataset& data,
+                   PredictionKind kind) {
+  if (predictor.on_gpu()) {
+    const std::size_t uploaded = gpu_holding(data) ? 0 : model.schema.features;
+    return data.rows() * (uploaded + predictor.width()) >= kCopiesForThreads;
+  }
+  return is_explanation(kind) || data.rows() * (model.trees.size() + 1) >= kWalksForThreads;
+}
+
+// Rows that are on a GPU are read there, unless device=cpu was asked for.
+GpuRequest gpus_for(GpuRequest request, const Dataset& data) {
+  const std::optional<int> holder = gpu_holding(data);
+  return holder && !request.ruled_out ? GpuRequest{.wanted = true, .first = holder} : request;
+}
+
+// Unlike a vector's, a Buffer's pages are first touched by the threads that fill them.
+Predictions to_numpy(Buffer<float> values, std::size_t rows, std::size_t width) {
+  auto held = std::make_unique<Buffer<float>>(std::move(values));
+  held->reserve(1);  // NumPy takes no null pointer
+  const nb::capsule owner(
+      held.get(), [](void* buffer) noexcept { delete static_cast<Buffer<float>*>(buffer); });
+  return Predictions(held.release()->data(), {rows, width}, owner);
 }
 
 Params params_from(const Settings& settings) {
@@ -69,27 +91,37 @@ std::optional<bool> asks_for_gpus(const Settings& settings) {
   return request.ruled_out ? std::optional(false) : std::nullopt;
 }
 
-// The values row by row, and a warning or nothing.
-std::pair<Predictions, std::string> predict(const ModelHandle& handle, const Table& given,
-                                            PredictionKind kind, std::size_t begin, std::size_t end,
-                                            bool approximate, bool by_name,
-                                            const Settings& settings) {
+// The values row by row, and a warning or nothing. With `stay_on_gpu`, values that were computed
+// from rows on a GPU are left there.
+std::pair<std::variant<Predictions, gpu::DeviceArray>, std::string> predict(
+    const ModelHandle& handle, const Table& given, PredictionKind kind, std::size_t begin,
+    std::size_t end, bool approximate, bool by_name, const Settings& settings, bool stay_on_gpu) {
   const Params params = params_from(settings);
   const Table table = given;  // NOLINT(performance-unnecessary-copy-initialization): it may change
-  std::vector<float> values;
+  Buffer<float> values;
+  std::optional<gpu::DeviceArray> on_gpu;
   std::size_t width = 0;
   std::string warning;
   with_snapshot(handle, [&, predictors = handle.predictors()](const Model& model) {
-    const auto predictor = predictors->get(model, {kind, {begin, end}, approximate, params.gpus});
+    const auto predictor = predictors->get(
+        model, {kind, {begin, end}, approximate, gpus_for(params.gpus, table.values())});
     const Dataset data =
         table.values_for(model.schema, by_name ? Naming::kNeededNames : Naming::kByPosition);
     width = predictor->width();
     warning = predictor->warning();
+    const std::optional<int> holder = gpu_holding(table.values());
+    if (stay_on_gpu && holder && predictor->on_gpu()) {
+      on_gpu = gpu::allocate_results(*holder, data.rows(), width);
+      return predictor->predict_on_gpu(data, static_cast<float*>(on_gpu->data));
+    }
+    std::size_t threads = 1;
+    if (needs_threads(*predictor, model, data, kind))
+      threads = params.nthread > 0 ? static_cast<std::size_t>(params.nthread) : usable_cores();
     values.resize(data.rows() * width);
-    ThreadPool pool(threads_for(params, model, data.rows(), kind));
-    predictor->predict(data, values, pool);
+    predictor->predict(data, values, threads);
   });
-  return {owning_array<Predictions>(std::move(values), {table.rows(), width}), warning};
+  if (on_gpu) return {std::move(*on_gpu), warning};
+  return {to_numpy(std::move(values), table.rows(), width), warning};
 }
 
 std::vector<std::string> dump_trees(const ModelHandle& handle, DumpFormat format, bool with_stats,
@@ -242,7 +274,7 @@ void bind_model(nb::module_& module) {
            })
       .def("dump", dump_trees)
       .def("predict", predict, "table"_a, "kind"_a, "begin"_a, "end"_a, "approximate"_a,
-           "by_name"_a, "settings"_a);
+           "by_name"_a, "settings"_a, "stay_on_gpu"_a);
 }
 
 }  // namespace treering::python

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _parameters
-from ._core import InputError, PredictionKind
+from ._core import GpuArray, InputError, PredictionKind
+from ._gpu_arrays import as_kind_of, gpu_array, is_cudf
 
 _MACHINE_PARAMS = ("nthread", "n_jobs", "device", "gpu_id")
 
@@ -60,19 +61,43 @@ def machine_settings(params: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 
 def shaped(
-    values: NDArray[np.float32], model: _core.Model, kind: PredictionKind, rounds: int, strict: bool
-) -> NDArray[np.float32]:
+    values: NDArray[np.float32] | GpuArray,
+    model: _core.Model,
+    kind: PredictionKind,
+    rounds: int,
+    strict: bool,
+) -> NDArray[np.float32] | GpuArray:
     """Gives a table with a line for each row its axes. Unless `strict`, a lone output has none."""
     rows, width = values.shape
+    shape = (rows, *_axes(width, model, kind, rounds, strict))
+    return values.reshaped(shape) if isinstance(values, GpuArray) else values.reshape(shape)
+
+
+def _axes(
+    width: int, model: _core.Model, kind: PredictionKind, rounds: int, strict: bool
+) -> list[int]:
     if kind in (PredictionKind.CONTRIBUTIONS, PredictionKind.INTERACTIONS):
         outputs = [model.outputs] if strict or model.outputs > 1 else []
         features = [model.features + 1] * (1 if kind == PredictionKind.CONTRIBUTIONS else 2)
-        return values.reshape(rows, *outputs, *features)
+        return outputs + features
     if kind == PredictionKind.LEAF and strict:
         parallel, left_over = divmod(width, max(rounds, 1) * model.outputs)
         if left_over:
             raise InputError(
                 "strict_shape needs as many trees in each round; narrow iteration_range"
             )
-        return values.reshape(rows, rounds, model.outputs, parallel)
-    return values.reshape(rows) if width == 1 and not strict else values
+        return [rounds, model.outputs, parallel]
+    return [] if width == 1 and not strict else [width]
+
+
+def beside(values: NDArray[np.float32] | GpuArray, data: Any, gpu: int | None) -> Any:
+    """Predictions for `data`, which is on a GPU, as an array of its library on that GPU.
+
+    They come from the host only under device=cpu, or if there are no rows. Without rows, `gpu` is
+    None.
+    """
+    if not isinstance(values, GpuArray):
+        if gpu is None:
+            gpu = 0 if is_cudf(data) else gpu_array(data, "data").device
+        values = GpuArray.from_host(values, gpu)
+    return as_kind_of(values, data)

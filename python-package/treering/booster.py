@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from . import _booster_config, _core, _prediction, _trees, collective
 from ._core import InputError, PredictionKind
+from ._gpu_arrays import is_on_gpu
 from ._model_categories import Categories
 from ._run import Fold, Run, Watcher
 from ._trainable import Trainable
@@ -99,6 +100,9 @@ class Booster(Trainable):
     ) -> NDArray[np.float32]:
         """Predicts for each row. Columns and categories are matched to the model's by name.
 
+        Rows that are on a GPU are read there, unless `device` is "cpu". The result is a NumPy array
+        wherever the rows are.
+
         Args:
             data: The rows. Their `base_margin`, if any, replaces the base score.
             output_margin: Give sums of leaves, before the objective's transformation.
@@ -131,9 +135,10 @@ class Booster(Trainable):
                 "feature_names mismatch: the model's features have names, and the data's do not; "
                 "name them, or pass validate_features=False to go by position"
             )
-        return booster._predict(
+        values: NDArray[np.float32] = booster._predict(
             data, kind, iteration_range, strict_shape, validate_features, approx_contribs
         )
+        return values
 
     def _copy_to_start(self) -> "Booster":
         if collective.is_distributed():
@@ -152,8 +157,11 @@ class Booster(Trainable):
         validate_features: bool = True,
         base_margin: Any = None,
         strict_shape: bool = False,
-    ) -> NDArray[np.float32]:
+    ) -> Any:
         """As `predict`, for an array, a sparse matrix or a frame.
+
+        For rows on a GPU, the result is an array of their library on that GPU, and nothing passes
+        through the host. A cuDF frame gives a CuPy array.
 
         Args:
             predict_type: "value" or "margin".
@@ -177,7 +185,11 @@ class Booster(Trainable):
                 f"{matrix.num_col()}"
             )
         kind = PredictionKind[predict_type.upper()]
-        return self._predict(matrix, kind, iteration_range, strict_shape, validate_features)
+        on_gpu = is_on_gpu(data)
+        values = self._predict(
+            matrix, kind, iteration_range, strict_shape, validate_features, stay_on_gpu=on_gpu
+        )
+        return _prediction.beside(values, data, matrix._table.gpu) if on_gpu else values
 
     def _predict(
         self,
@@ -187,12 +199,20 @@ class Booster(Trainable):
         strict_shape: bool,
         by_name: bool,
         approximate: bool = False,
-    ) -> NDArray[np.float32]:
+        stay_on_gpu: bool = False,
+    ) -> Any:
         model = self._handle.copy()  # another thread may train or load meanwhile
         rounds = _prediction.rounds_of(model, iteration_range)
         settings = _prediction.machine_settings(dict(self._params))
         values, warning = model.predict(
-            data._table, kind, rounds.start, rounds.stop, bool(approximate), bool(by_name), settings
+            data._table,
+            kind,
+            rounds.start,
+            rounds.stop,
+            bool(approximate),
+            bool(by_name),
+            settings,
+            stay_on_gpu,
         )
         if warning and self._warn_of_fallback and get_config()["verbosity"] > 0:
             self._warn_of_fallback = False

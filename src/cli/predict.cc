@@ -20,7 +20,7 @@ namespace {
 
 // Bounds the memory for one thread's results, however many classes, trees or features there are.
 constexpr std::size_t kValuesAtOnce = 1U << 20;
-// These are slow enough to be worth sharing out in a small file too.
+// On the CPU, these are slow enough to be worth sharing out in a small file too.
 constexpr std::size_t kExplainedAtOnce = 64;
 
 std::string csv_field(const std::string& text) {
@@ -48,7 +48,7 @@ class LineWriter {
 
   std::vector<Task> tasks_for(std::span<const ParsedChunk> chunks) const {
     std::size_t rows = divide_up(kValuesAtOnce, predictor_.width() + 1);
-    if (kind_ == PredictionKind::kContributions) rows = std::min(rows, kExplainedAtOnce);
+    if (is_explanation(kind_) && !predictor_.on_gpu()) rows = std::min(rows, kExplainedAtOnce);
     std::vector<Task> tasks;
     for (const ParsedChunk& chunk : chunks) {
       for (std::size_t first = 0; first < chunk.count; first += rows) {

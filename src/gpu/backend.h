@@ -14,7 +14,6 @@
 #include "gpu/transport.h"
 #include "gpu/tuning.h"
 #include "learn/device.h"
-#include "model/predictor.h"
 
 namespace treering::gpu {
 
@@ -48,8 +47,5 @@ class Backend {
 };
 
 std::unique_ptr<Backend> open_gpus(const std::vector<int>& numbers, const Tuning& tuning);
-
-// Threads may share it, and take turns.
-std::unique_ptr<ModelWalker> gpu_walker(const Model& model, int number);
 
 }  // namespace treering::gpu

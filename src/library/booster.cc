@@ -42,9 +42,9 @@ std::vector<float> Booster::predict(const Matrix& rows, const Predicting& option
                                  .rounds = {options.first_round, options.end_round},
                                  .gpus = device.gpus});
   if (!predictor->warning().empty()) log_notice("warning: " + predictor->warning());
-  ThreadPool pool(options.threads > 0 ? options.threads : usable_cores());
   std::vector<float> values(rows.rows() * predictor->width());
-  predictor->predict(rows.table().values_for(model_->schema, Naming::kNeededNames), values, pool);
+  predictor->predict(rows.table().values_for(model_->schema, Naming::kNeededNames), values,
+                     options.threads > 0 ? options.threads : usable_cores());
   return values;
 }
 

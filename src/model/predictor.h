@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <span>
 
 #include "base/rows.h"
@@ -9,16 +8,6 @@
 #include "model/sparse_row.h"
 
 namespace treering {
-
-// Walks one model's trees on some device. Dense rows must have all features.
-class ModelWalker {
- public:
-  virtual ~ModelWalker() = default;
-
-  // As those of `Predictor`.
-  virtual void add_trees(const Rows& rows, Scores<float> margins) = 0;
-  virtual void find_leaves(const Rows& rows, std::span<std::uint32_t> leaves) = 0;
-};
 
 // Walks trees with raw values. One for each thread. Dense rows must have all features.
 class Predictor {

@@ -1,34 +1,34 @@
 #pragma once
 
 // How much each feature adds to a row's margin. An absent feature is averaged out by the trees'
-// covers, as in TreeSHAP (Lundberg, Erion and Lee, 2018).
+// covers, as in TreeSHAP (Lundberg, Erion and Lee, 2018). shap_walk.h has the method.
 
-#include <memory>
 #include <span>
 
+#include "base/index_set.h"
 #include "base/rows.h"
-#include "model/model.h"
+#include "model/shap_plan.h"
 
 namespace treering {
 
-// Threads may share it. The trees must outlive it. Dense rows must have all features.
+// Computes SHAP values on the CPU. Threads may share it.
 class Explainer {
  public:
-  // With `approximate`, a split's feature gets the change in the mean along the row's own path.
-  Explainer(std::span<const Tree> trees, std::size_t features, bool approximate);
-  ~Explainer();
+  // This many rows take each step of a walk together, which spares most mispredicted branches.
+  static constexpr std::size_t kRowsTogether = 8;
 
-  // Writes [row][output][feature], with the bias as a last feature. They sum to the margin that
-  // starts from `base_margins`.
-  void contributions(const Rows& rows, Scores<const float> base_margins,
-                     std::span<float> out) const;
+  explicit Explainer(shap::Plan plan) : plan_(std::move(plan)), inputs_(plan_.used) {}
 
-  // Writes [row][output][feature][feature]. Each line sums to that feature's contribution.
-  void interactions(const Rows& rows, Scores<const float> base_margins, std::span<float> out) const;
+  // Writes contributions as [row][output][feature], with the bias as a last feature. They sum to
+  // the margin that starts from `base_margins`. Interactions are [row][output][feature][feature],
+  // and each line sums to that feature's contribution. Dense rows must have all features.
+  void explain(const Rows& rows, Scores<const float> base_margins, std::span<float> out) const;
 
  private:
-  struct State;
-  std::unique_ptr<const State> state_;
+  void read_inputs(const Rows& rows, std::span<float> values) const;
+
+  shap::Plan plan_;
+  IndexSet inputs_;
 };
 
 }  // namespace treering

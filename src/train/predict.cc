@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "base/device_values.h"
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "gpu/backend.h"
+#include "gpu/predictor.h"
 #include "model/editing.h"
 #include "model/flat_forest.h"
 #include "model/predictor.h"
@@ -20,8 +22,6 @@ constexpr std::size_t kValuesAtOnce = 1U << 20;
 // On the CPU, a task is short enough to share out evenly and to interrupt.
 constexpr std::size_t kRowsAtOnce = 512;
 constexpr std::size_t kFewestInBulk = 16;
-constexpr std::size_t kExplainedAtOnce = 4;
-constexpr std::size_t kGpuRowsAtOnce = 1U << 16;
 
 Range rounds_of(const Model& model, Range rounds) {
   require_trained(model);
@@ -62,6 +62,26 @@ std::size_t width_of(const Model& model, PredictionKind kind, std::size_t trees)
   return model.outputs() * line * line;
 }
 
+OutputRule rule_of(const Model& model, PredictionKind kind) {
+  return {.link = kind == PredictionKind::kMargin ? Link::kIdentity : link_of(model.objective),
+          .picks_class = picks_one_class(model, kind),
+          .binary = kind == PredictionKind::kClass,
+          .middle = model.objective == Objective::kLogitRaw ? 0 : 0.5F};
+}
+
+shap::Plan plan_of(const Model& model, std::span<const Tree> trees, const PredictOptions& options) {
+  return {trees,
+          model.schema.features,
+          model.outputs(),
+          {options.kind == PredictionKind::kInteractions, options.approximate}};
+}
+
+void check_width(const Model& model, std::size_t width) {
+  if (width >= model.schema.features) return;
+  refuse("the rows have {}, but the model has {}", count_of(width, "feature"),
+         model.schema.features);
+}
+
 }  // namespace
 
 struct ModelPredictor::Scratch {
@@ -79,17 +99,30 @@ ModelPredictor::ModelPredictor(const Model& model, const PredictOptions& options
   const Range rounds = rounds_of(model, options.rounds);
   trees_ = model.trees_of_rounds(rounds.begin, rounds.end);
   width_ = width_of(model, kind_, trees_.size());
-  if (kind_ == PredictionKind::kContributions || kind_ == PredictionKind::kInteractions) {
-    explainer_ = std::make_unique<Explainer>(trees_, model.schema.features, options.approximate);
-  } else if (options.gpus.wanted) {
-    const gpu::Inventory found = gpu::find_gpus();
-    if (found.gpus.empty()) {
-      warning_ = fmt::format("{}, so the CPU takes over; the results are the same", found.problem);
-      return;
-    }
-    gpu::check_wish({host_name(), options.gpus, found.gpus}, false);
-    on_gpu_ = gpu::gpu_walker(slice(model, rounds.begin, rounds.end),
-                              options.gpus.first.value_or(found.gpus[0].number));
+  rule_ = rule_of(model, kind_);
+  for (const float score : model.base_score)
+    base_margins_.push_back(base_margin(model.objective, score));
+  if (options.gpus.wanted) open_gpu(options);
+  if (!on_gpu_ && is_explanation(kind_))
+    explainer_ = std::make_unique<Explainer>(plan_of(model, trees_, options));
+}
+
+void ModelPredictor::open_gpu(const PredictOptions& options) {
+  const gpu::Inventory found = gpu::find_gpus();
+  if (found.gpus.empty()) {
+    warning_ = fmt::format("{}, so the CPU takes over; the results are the same", found.problem);
+    return;
+  }
+  gpu::check_wish({host_name(), options.gpus, found.gpus}, false);
+  gpu_number_ = options.gpus.first.value_or(found.gpus[0].number);
+  const gpu::PredictorSetup setup{gpu_number_, gpu::with_environment({}), model_.schema.features,
+                                  base_margins_};
+  if (is_explanation(kind_)) {
+    on_gpu_ = gpu::shap_predictor(setup, plan_of(model_, trees_, options));
+  } else if (kind_ == PredictionKind::kLeaf) {
+    on_gpu_ = gpu::leaf_predictor(setup, trees_);
+  } else {
+    on_gpu_ = gpu::score_predictor(setup, trees_, rule_);
   }
 }
 
@@ -97,6 +130,14 @@ ModelPredictor::~ModelPredictor() = default;
 
 void ModelPredictor::predict(const Rows& rows, std::span<float> out,
                              Scores<const float> base_margins) const {
+  if (rows.count == 0 || width_ == 0) return;
+  if (!rows.sparse()) check_width(model_, rows.width);
+  if (on_gpu_) {
+    Dataset data;
+    data.add({0, rows});
+    if (kind_ == PredictionKind::kLeaf) base_margins = {};
+    return on_gpu_->predict({.data = data, .base_margins = base_margins, .out = out.data()});
+  }
   const StandardFloatMode mode;
   Scratch scratch = make_scratch(rows.count, 1);
   const std::size_t at_once = rows_at_once();
@@ -108,13 +149,41 @@ void ModelPredictor::predict(const Rows& rows, std::span<float> out,
   }
 }
 
-void ModelPredictor::predict(const Dataset& data, std::span<float> out, ThreadPool& pool) const {
-  const bool given = !data.base_margins.empty();
-  if (given && data.base_margins.size() != data.rows() * model_.outputs()) {
+void ModelPredictor::check_fit(const Dataset& data) const {
+  if (!data.base_margins.empty() && data.base_margins.size() != data.rows() * model_.outputs()) {
     refuse("base_margin has {}, but there are {} and the model has {} for each",
            count_of(data.base_margins.size(), "value"), count_of(data.rows(), "row"),
            count_of(model_.outputs(), "output"));
   }
+  for (const Piece& piece : data.pieces()) {
+    if (piece.rows.count > 0 && !piece.sparse()) check_width(model_, piece.rows.width);
+  }
+}
+
+void ModelPredictor::predict_on_gpu(const Dataset& data, float* out) const {
+  if (!on_gpu_) fail("the rows are on a GPU, but it cannot predict: {}", warning_);
+  run_on_gpu(data, out, true, 1);
+}
+
+void ModelPredictor::run_on_gpu(const Dataset& data, float* out, bool out_on_gpu,
+                                std::size_t threads) const {
+  check_fit(data);
+  if (data.rows() == 0 || width_ == 0) return;
+  gpu::Batch batch{.data = data, .out = out, .out_on_device = out_on_gpu, .threads = threads};
+  if (!data.base_margins.empty() && kind_ != PredictionKind::kLeaf) {
+    const DeviceValues* const there = data.base_margins.on_device();
+    batch.base_margins_on_device = there != nullptr && there->device() == gpu_number_;
+    batch.base_margins = {batch.base_margins_on_device ? there->values() : data.base_margins.data(),
+                          data.rows(), model_.outputs(), data.rows()};
+  }
+  on_gpu_->predict(batch);
+}
+
+void ModelPredictor::predict(const Dataset& data, std::span<float> out, std::size_t threads) const {
+  if (on_gpu_) return run_on_gpu(data, out.data(), false, threads);
+  check_fit(data);
+  ThreadPool pool(threads);
+  const bool given = !data.base_margins.empty();
   const Scores<const float> all{data.base_margins.data(), data.rows(), model_.outputs(),
                                 data.rows()};
   std::vector<Scratch> scratch(pool.size(), make_scratch(data.rows(), pool.size()));
@@ -143,72 +212,43 @@ const FlatForest* ModelPredictor::flat_forest() const {
 }
 
 std::size_t ModelPredictor::rows_at_once() const {
-  if (explainer_) return kExplainedAtOnce;
-  return std::min(on_gpu_ ? kGpuRowsAtOnce : kRowsAtOnce,
-                  divide_up(kValuesAtOnce, std::max(width_, model_.outputs())));
+  if (explainer_) return Explainer::kRowsTogether;
+  return std::min(kRowsAtOnce, divide_up(kValuesAtOnce, std::max(width_, model_.outputs())));
 }
 
 void ModelPredictor::predict_some(const Rows& rows, std::span<float> out,
                                   Scores<const float> base_margins, Scratch& scratch) const {
   if (out.empty()) return;
-  if (!rows.sparse() && rows.width < model_.schema.features) {
-    refuse("the rows have {}, but the model has {}", count_of(rows.width, "feature"),
-           model_.schema.features);
-  }
   if (kind_ == PredictionKind::kLeaf) return write_leaves(rows, out, scratch);
   scratch.margins.resize(rows.count * model_.outputs());
   const Scores<float> margins{scratch.margins.data(), rows.count, model_.outputs(), rows.count};
   for (std::size_t k = 0; k < margins.outputs; ++k) {
     if (base_margins.data == nullptr) {
-      std::fill_n(margins.output(k), rows.count,
-                  base_margin(model_.objective, model_.base_score[k]));
+      std::fill_n(margins.output(k), rows.count, base_margins_[k]);
     } else {
       std::copy_n(base_margins.output(k), rows.count, margins.output(k));
     }
   }
-  if (kind_ == PredictionKind::kContributions)
-    return explainer_->contributions(rows, margins.view(), out);
-  if (kind_ == PredictionKind::kInteractions)
-    return explainer_->interactions(rows, margins.view(), out);
+  if (explainer_) return explainer_->explain(rows, margins.view(), out);
   write_scores(rows, out, margins, scratch);
 }
 
 void ModelPredictor::write_scores(const Rows& rows, std::span<float> out, Scores<float> margins,
                                   Scratch& scratch) const {
-  if (on_gpu_) {
-    on_gpu_->add_trees(rows, margins);
-  } else if (const FlatForest* flat = scratch.in_bulk ? flat_forest() : nullptr;
-             flat != nullptr && flat->suits(rows)) {
+  if (const FlatForest* flat = scratch.in_bulk ? flat_forest() : nullptr;
+      flat != nullptr && flat->suits(rows)) {
     flat->add_trees(rows, margins, scratch.block);
   } else {
     scratch.predictor.add_trees(trees_, rows, margins);
   }
-  Scores<float> scores = margins;
-  if (kind_ != PredictionKind::kMargin) {
-    scratch.values.resize(scratch.margins.size());
-    scores.data = scratch.values.data();
-    transform(link_of(model_.objective), margins.view(), scores);
-  }
-  if (picks_one_class(model_, kind_)) {
-    for (std::size_t row = 0; row < rows.count; ++row)
-      out[row] = static_cast<float>(best_output(scores.view(), row));
-    return;
-  }
-  for (std::size_t row = 0; row < rows.count; ++row) {
-    for (std::size_t k = 0; k < width_; ++k) out[row * width_ + k] = scores.output(k)[row];
-  }
-  if (kind_ != PredictionKind::kClass) return;
-  const float middle = model_.objective == Objective::kLogitRaw ? 0 : 0.5F;
-  for (float& value : out) value = value > middle ? 1 : 0;
+  scratch.values.resize(scratch.margins.size());
+  rule_.apply(margins.view(), {scratch.values.data(), rows.count, margins.outputs, rows.count},
+              out.data());
 }
 
 void ModelPredictor::write_leaves(const Rows& rows, std::span<float> out, Scratch& scratch) const {
   scratch.leaves.resize(out.size());
-  if (on_gpu_) {
-    on_gpu_->find_leaves(rows, scratch.leaves);
-  } else {
-    scratch.predictor.find_leaves(trees_, rows, scratch.leaves);
-  }
+  scratch.predictor.find_leaves(trees_, rows, scratch.leaves);
   std::ranges::transform(scratch.leaves, out.begin(),
                          [](std::uint32_t leaf) { return static_cast<float>(leaf); });
 }

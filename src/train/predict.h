@@ -8,33 +8,27 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/threads.h"
 #include "data/dataset.h"
 #include "learn/params.h"
 #include "model/model.h"
+#include "model/prediction.h"
 
 namespace treering {
 
 class Explainer;
 class FlatForest;
-class ModelWalker;
-
-// What a row gets. In contributions and interactions, one more "feature" at the end is the bias.
-enum class PredictionKind : std::uint8_t {
-  kValue,          // [output]; under multi:softmax, the likeliest class alone
-  kMargin,         // [output]
-  kClass,          // the likeliest class; with several targets, 0 or 1 for each
-  kLeaf,           // [tree]
-  kContributions,  // [output][feature]
-  kInteractions,   // [output][feature][feature]
-};
+namespace gpu {
+class Predictor;
+}
 
 struct PredictOptions {
   PredictionKind kind = PredictionKind::kValue;
   Range rounds;              // an end of 0 stands for the model's
   bool approximate = false;  // contributions by Saabas's method, not exact SHAP values
-  GpuRequest gpus;           // contributions and interactions stay on the CPU
+  GpuRequest gpus;           // Only the first GPU is used.
 };
 
 // Threads may share it. The model must outlive it.
@@ -50,16 +44,24 @@ class ModelPredictor {
   // Why the CPU took over from a GPU. Otherwise empty.
   const std::string& warning() const { return warning_; }
 
+  bool on_gpu() const { return on_gpu_ != nullptr; }
+
   // Fills `out` row by row, on this thread. Rows are in the model's columns and codes, and dense
   // ones have all its features. `base_margins`, if given, replace the base score.
   void predict(const Rows& rows, std::span<float> out, Scores<const float> base_margins = {}) const;
 
-  // The same, on the pool's threads and with the set's base margins.
-  void predict(const Dataset& data, std::span<float> out, ThreadPool& pool) const;
+  // The same, on several threads and with the set's base margins.
+  void predict(const Dataset& data, std::span<float> out, std::size_t threads) const;
+
+  // The same, where `out` is in the memory of the predictor's GPU. It is complete on return.
+  void predict_on_gpu(const Dataset& data, float* out) const;
 
  private:
   struct Scratch;
 
+  void open_gpu(const PredictOptions& options);
+  void check_fit(const Dataset& data) const;
+  void run_on_gpu(const Dataset& data, float* out, bool out_on_gpu, std::size_t threads) const;
   Scratch make_scratch(std::size_t rows, std::size_t threads) const;
   const FlatForest* flat_forest() const;
   std::size_t rows_at_once() const;
@@ -73,8 +75,11 @@ class ModelPredictor {
   PredictionKind kind_;
   std::span<const Tree> trees_;
   std::size_t width_ = 0;
+  OutputRule rule_;
+  std::vector<float> base_margins_;  // for each output
+  int gpu_number_ = 0;
   std::string warning_;
-  std::unique_ptr<ModelWalker> on_gpu_;
+  std::unique_ptr<gpu::Predictor> on_gpu_;
   std::unique_ptr<Explainer> explainer_;
 
   // It is made when enough rows have come to repay it.

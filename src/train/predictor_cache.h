@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <mutex>
 
@@ -7,16 +8,20 @@
 
 namespace treering {
 
-// Keeps one model's last predictor, so that a stream of small batches has the trees laid out once.
-// Threads may share it. It is of no use after the model has changed.
+// Keeps one model's last few predictors, so that a stream of batches has the trees laid out, or
+// copied to a GPU, only once. Threads may share it. It is of no use after the model has changed.
 class PredictorCache {
  public:
   std::shared_ptr<const ModelPredictor> get(const Model& model, const PredictOptions& options);
 
  private:
+  struct Entry {
+    PredictOptions options;
+    std::shared_ptr<const ModelPredictor> predictor;
+  };
+
   std::mutex mutex_;
-  PredictOptions options_;
-  std::shared_ptr<const ModelPredictor> last_;
+  std::list<Entry> entries_;  // The one that was used last comes first.
 };
 
 }  // namespace treering

@@ -53,8 +53,12 @@ inline void predict_and_explain(const Model& model) {
   const bool pairs = width * (features + 1) <= kMaxValues;
   std::vector<float> out(pairs ? width * (features + 1) : width);
   try {
-    Explainer(model.trees, features, true).contributions(dense, scores.view(), out);
-    if (pairs) Explainer(model.trees, features, false).interactions(dense, scores.view(), out);
+    const auto explain = [&](shap::Method method) {
+      Explainer({model.trees, model.schema.features, model.outputs(), method})
+          .explain(dense, scores.view(), out);
+    };
+    explain({.approximate = true});
+    if (pairs) explain({.pairs = true});
   } catch (const InputError&) {
     return;  // it has no covers
   }

@@ -10,30 +10,13 @@
 #include "model/model_file.h"
 #include "model/predictor.h"
 #include "train/predict.h"
+#include "unit/made_up_trees.h"
 
 namespace treering {
 namespace {
 
 constexpr std::uint32_t kFeatures = 7;
 constexpr std::uint32_t kLine = kFeatures + 1;
-
-std::uint32_t below(std::mt19937& random, std::uint32_t count) {
-  return static_cast<std::uint32_t>(random() % count);
-}
-
-float draw(std::mt19937& random, std::uint32_t count) {
-  return static_cast<float>(below(random, count));
-}
-
-// Gives the leaf `id` two leaves, which share its cover.
-void split_leaf(Tree& tree, std::uint32_t id, std::uint32_t feature, float threshold, float share) {
-  const auto left = static_cast<std::uint32_t>(tree.nodes.size());
-  const float cover = tree.nodes[id].cover;
-  tree.nodes[id] = {left, left + 1, feature, threshold};
-  tree.nodes[id].cover = cover;
-  tree.nodes.push_back({.cover = cover * share});
-  tree.nodes.push_back({.cover = cover - cover * share});
-}
 
 // Features repeat along paths, the first is categorical, and some nodes have no cover.
 Tree random_tree(std::mt19937& random) {
@@ -56,12 +39,6 @@ Tree random_tree(std::mt19937& random) {
     if (node.is_leaf()) node.value = draw(random, 200) / 50 - 2;
   }
   return tree;
-}
-
-Model model_of(std::uint32_t features, const std::vector<Tree>& trees) {
-  Model model{.schema = {.features = features}, .base_score = {0.25F}};
-  for (const Tree& tree : trees) model.add_round({&tree, 1});
-  return model;
 }
 
 Model random_model(std::mt19937& random) {
@@ -132,45 +109,6 @@ class Definition {
   std::vector<double> worth_;
 };
 
-// Often one at the edge of some comparison.
-float tricky_value(std::mt19937& random) {
-  using Limits = std::numeric_limits<float>;
-  const std::array odd = {kMissing,
-                          -kMissing,
-                          -0.0F,
-                          0.0F,
-                          -0.5F,
-                          0.99999994F,
-                          1e-45F,
-                          -1e-45F,
-                          64.0F,
-                          0x1p24F,
-                          3e38F,
-                          Limits::infinity(),
-                          -Limits::infinity(),
-                          Limits::lowest()};
-  return random() % 3 == 0 ? odd.at(random() % odd.size()) : draw(random, 5);
-}
-
-struct TrickyRows {
-  std::vector<float> values;
-  std::vector<std::uint32_t> features;
-  std::vector<std::uint64_t> offsets = {0};
-  Rows rows;
-
-  TrickyRows(std::mt19937& random, std::size_t count, bool sparse) {
-    for (std::size_t cell = 1; cell <= count * kFeatures; ++cell) {
-      if (!sparse || random() % 2 == 0) {
-        values.push_back(tricky_value(random));
-        features.push_back(static_cast<std::uint32_t>(cell % kFeatures));
-      }
-      if (cell % kFeatures == 0) offsets.push_back(values.size());
-    }
-    rows = sparse ? Rows{count, values.data(), 0, offsets.data(), features.data()}
-                  : Rows{count, values.data(), kFeatures};
-  }
-};
-
 TEST(FlatForest, GivesWhatThePlainWalkGives) {
   for (unsigned seed = 0; seed < 100; ++seed) {
     std::mt19937 random(seed);
@@ -184,7 +122,7 @@ TEST(FlatForest, GivesWhatThePlainWalkGives) {
     RowKeys::Block block;
     for (const bool sparse : {true, false, true, true}) {
       const std::size_t count = 1 + random() % 600;
-      const TrickyRows data(random, count, sparse);
+      const TrickyRows data(random, count, kFeatures, sparse);
       std::vector<float> expected(2 * count, 0.5F);
       std::vector<float> found = expected;
       Predictor(kFeatures).add_trees(trees, data.rows, {expected.data(), count, 2, count});
@@ -231,16 +169,6 @@ TEST(Shap, MatchesTheDefinition) {
       ASSERT_NEAR(sum, contributions[i], 1e-5);
     }
   }
-}
-
-// Only a row that passes every split gets anything, so all features deserve the same.
-Model chain(std::uint32_t depth, std::uint32_t features, float share) {
-  Tree tree{.nodes = {{.cover = 1}}};
-  for (std::uint32_t i = 0; i < depth; ++i) {
-    split_leaf(tree, static_cast<std::uint32_t>(tree.nodes.size() - 1), i % features, 0, share);
-  }
-  tree.nodes.back().value = 1;
-  return model_of(features, {tree});
 }
 
 TEST(Shap, HoldsOnPathsOfManyFeatures) {

@@ -22,8 +22,4 @@ std::unique_ptr<Backend> open_gpus(const std::vector<int>& /*numbers*/, const Tu
   throw Error(kAbsent);
 }
 
-std::unique_ptr<ModelWalker> gpu_walker(const Model& /*model*/, int /*number*/) {
-  throw Error(kAbsent);
-}
-
 }  // namespace treering::gpu

@@ -25,23 +25,11 @@ __global__ void walk_to_margins(RawRows rows, Forest forest, Scores<float> margi
   }
 }
 
-__global__ void walk_to_leaves(RawRows rows, Forest forest, std::uint32_t* leaves) {
-  const std::uint32_t row = thread_index();
-  for (std::uint32_t i = 0; row < rows.count && i < forest.count; ++i) {
-    leaves[std::size_t{row} * forest.count + i] = leaf_of(rows, row, forest, forest.trees[i]);
-  }
-}
-
 }  // namespace
 
 void add_trees(cudaStream_t stream, const RawRows& rows, const Forest& forest,
                Scores<float> margins) {
   Launch{"predict", stream, blocks_for(rows.count)}(walk_to_margins, rows, forest, margins);
-}
-
-void find_leaves(cudaStream_t stream, const RawRows& rows, const Forest& forest,
-                 std::uint32_t* leaves) {
-  Launch{"find leaves", stream, blocks_for(rows.count)}(walk_to_leaves, rows, forest, leaves);
 }
 
 }  // namespace treering::gpu

@@ -19,10 +19,8 @@ struct Forest {
   const std::uint32_t* categories = nullptr;
 };
 
-// As those of `Predictor`.
+// As `Predictor::add_trees`.
 void add_trees(cudaStream_t stream, const RawRows& rows, const Forest& forest,
                Scores<float> margins);
-void find_leaves(cudaStream_t stream, const RawRows& rows, const Forest& forest,
-                 std::uint32_t* leaves);
 
 }  // namespace treering::gpu
