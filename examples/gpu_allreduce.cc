@@ -1,55 +1,43 @@
-// Sums a buffer in device memory over all workers, by NCCL if they all have it:
+// Sums a buffer in GPU memory over all workers, by NCCL if they all have it:
 //   treering run -np 4 -- treering-example-gpu-allreduce
+// Link it with treering::treering and the CUDA runtime. It survives the loss of a worker.
 
-#include <fmt/format.h>
+#include <cuda_runtime_api.h>
+#include <treering/gpu_group.h>
 
+#include <memory>
+#include <string>
 #include <vector>
 
-#include "base/log.h"
-#include "cluster/find_job.h"
-#include "collective/session.h"
-#include "gpu/cuda/gpu_group.h"
-#include "gpu/cuda/memory.h"
-
 namespace {
-
-using namespace treering;
 
 constexpr std::size_t kValues = 1U << 16;
 constexpr std::size_t kBytes = kValues * sizeof(float);
 
-void sum_ranks(Session& session, Group& group) {
+void check(cudaError_t result) {
+  if (result != cudaSuccess) throw treering::Error(cudaGetErrorString(result));
+}
+
+void sum_ranks(treering::Communicator& job) {
   int devices = 0;
-  gpu::check(cudaGetDeviceCount(&devices), "count devices");
-  // A stream of your own would be gpu::Stream{device, handle}.
-  const gpu::OwnedStream stream(static_cast<int>(group.rank()) % devices);
-  gpu::DeviceMemory memory(stream);
-  float* buffer = nullptr;
-  memory.resize(buffer, kValues);
-  std::vector<float> values(kValues, static_cast<float>(group.rank() + 1));
-  stream.copy(buffer, values.data(), kBytes);
+  check(cudaGetDeviceCount(&devices));
+  const int device = static_cast<int>(job.rank()) % devices;
+  check(cudaSetDevice(device));
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, kBytes));
+  const std::unique_ptr<void, decltype(&cudaFree)> buffer(memory, cudaFree);
+  std::vector<float> values(kValues, static_cast<float>(job.rank() + 1));
+  check(cudaMemcpy(buffer.get(), values.data(), kBytes, cudaMemcpyHostToDevice));
 
-  gpu::GpuGroup gpus(group, {stream});
-  gpus.allreduce(std::vector<void*>{buffer}, kValues, sum_of<float>());
-  gpus.wait();
-  group.barrier();  // only now is it certain that no peer gave up on the call
+  treering::GpuGroup gpus(job, {{device}});  // {device, stream} for a stream of your own
+  gpus.allreduce(buffer.get(), kValues, treering::sum_of<float>());
 
-  stream.copy(values.data(), buffer, kBytes);
-  stream.synchronise();
-  if (group.rank() != 0) return;
-  session.print_line(0, fmt::format("the sum is {}, by {}", values.back(),
-                                    gpus.transport().nccl ? "NCCL" : "the host"));
+  check(cudaMemcpy(values.data(), buffer.get(), kBytes, cudaMemcpyDeviceToHost));
+  if (job.rank() != 0) return;
+  job.print("the sum is " + std::to_string(static_cast<int>(values.back())) +
+            (gpus.used_nccl() ? ", by NCCL\n" : ", by the host\n"));
 }
 
 }  // namespace
 
-int main() {
-  try {
-    Session session(find_job());
-    session.run([&](Group& group) { sum_ranks(session, group); });
-    return 0;
-  } catch (const std::exception& error) {
-    log_error(error.what());
-    return describe(error).status;
-  }
-}
+int main() { return treering::run_worker(sum_ranks); }

@@ -43,6 +43,7 @@ set_target_properties(kill_switch PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_
 if(TREERING_HAS_CUDA)
   add_subdirectory(gpu_simulator)
   treering_simulate(treering)
+  treering_simulate(treering_treering_library)
   add_subdirectory(gpu)
   if(TARGET treering-python)
     treering_simulate(treering-python)

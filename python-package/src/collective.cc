@@ -8,6 +8,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -15,6 +16,8 @@
 #include "bindings.h"
 #include "cluster/find_job.h"
 #include "collective/job.h"
+#include "gpu/device_array.h"
+#include "gpu/job_allreduce.h"
 
 namespace treering::python {
 namespace {
@@ -68,16 +71,48 @@ Reducer reducer_among(const std::string& op, char kind, std::size_t size) {
   refuse("allreduce cannot take values of type {}{}", kind, size);
 }
 
+Reducer reducer_for(const std::string& op, char kind, std::size_t size) {
+  return reducer_among<float, double, long double, std::int8_t, std::int16_t, std::int32_t,
+                       std::int64_t, std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(
+      op, kind, size);
+}
+
 void allreduce(Communicator& self, const RawArray& data, const std::string& op, char kind,
                std::size_t size, const std::optional<std::function<void()>>& prepare) {
-  const Reducer reducer =
-      reducer_among<float, double, long double, std::int8_t, std::int16_t, std::int32_t,
-                    std::int64_t, std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(
-          op, kind, size);
+  const Reducer reducer = reducer_for(op, kind, size);
   const Communicator::Prepare fill = prepare.value_or(nullptr);
   const WithoutGil released;
   self.allreduce_bytes(std::as_writable_bytes(std::span(data.data(), data.size())), reducer, fill);
 }
+
+// Allreduce for one job's arrays on one GPU.
+class GpuAllreduce {
+ public:
+  explicit GpuAllreduce(int device) : allreduce_(gpu::make_job_allreduce({{device}})) {}
+  GpuAllreduce(const GpuAllreduce&) = delete;
+  GpuAllreduce& operator=(const GpuAllreduce&) = delete;
+  ~GpuAllreduce() {
+    // A forked child has none of NCCL's threads, and must not call CUDA.
+    if (process_ != ::getpid()) [[maybe_unused]]
+      const auto* const left_alone = allreduce_.release();
+  }
+
+  gpu::DeviceArray run(Communicator& job, const gpu::DeviceArray& values, const std::string& op,
+                       char kind) {
+    if (!values.contiguous()) refuse("allreduce takes only a contiguous GpuArray");
+    const std::size_t size = gpu::bytes_of(values.type);
+    const Reducer reducer = reducer_for(op, kind, size);
+    const WithoutGil released;
+    gpu::DeviceArray result = gpu::allocate_array(values.device, values.type, values.shape);
+    gpu::copy_bytes(values.device, result.data, values.data, values.size() * size);
+    allreduce_->run(job.job(), {&result.data, 1}, values.size(), reducer);
+    return result;
+  }
+
+ private:
+  pid_t process_ = ::getpid();
+  std::unique_ptr<gpu::JobAllreduce> allreduce_;
+};
 
 nb::bytes broadcast(Communicator& self, const nb::bytes& data, std::size_t root) {
   Bytes bytes = from_python(data);
@@ -187,7 +222,7 @@ void finalize_at_exit(Communicator& self) {
 void bind_collective(nb::module_& module) {
   using Released = nb::call_guard<WithoutGil>;
   using nb::literals::operator""_a;
-  nb::class_<Communicator>(module, "Communicator")
+  nb::class_<Communicator>(module, "Communicator", nb::is_weak_referenceable())
       .def("__init__", [](Communicator* self) { new (self) Communicator(Alone{}); })
       .def_static("join", &join, nb::rv_policy::take_ownership)
       .def_prop_ro("rank", &Communicator::rank)
@@ -217,6 +252,9 @@ void bind_collective(nb::module_& module) {
           },
           Released())
       .def("leave", [](Communicator& self) { self.job().leave(); }, Released());
+  nb::class_<GpuAllreduce>(module, "GpuAllreduce")
+      .def(nb::init<int>(), "device"_a)
+      .def("run", &GpuAllreduce::run, "job"_a, "values"_a, "op"_a, "kind"_a);
 }
 
 }  // namespace treering::python

@@ -1,4 +1,4 @@
-"""Brings another library's tensor to the host as a NumPy array, and a result back to its kind."""
+"""Makes a NumPy array or a `GpuArray` of another library's tensor, and a tensor of a result."""
 
 import sys
 from collections.abc import Callable
@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import is_a
+from ._core import GpuArray, InputError
+from ._gpu_arrays import as_kind_of, gpu_array, is_cudf, is_on_gpu, to_numpy
 
 Restore = Callable[[NDArray[Any]], Any]
 _DLPACK_CPU = 1
+_CONVERTING_KINDS = (("torch", "Tensor"), ("jax", "Array"), ("cupy", "ndarray"))
 
 
 def to_host(data: Any) -> tuple[NDArray[Any], Restore]:
@@ -24,12 +27,49 @@ def to_host(data: Any) -> tuple[NDArray[Any], Restore]:
         return np.asarray(data), lambda result: sys.modules["jax"].device_put(result, data.sharding)
     if is_a(data, "cupy", "ndarray"):
         return _from_cupy(data)
+    if is_on_gpu(data) and not is_cudf(data):
+        return _from_gpu(data)
     if hasattr(data, "__dlpack__"):
         return _from_dlpack(data)
     raise TypeError(
         f"expected a NumPy array or a tensor with DLPack, but got {type(data).__name__}; "
         "wrap it in numpy.array()"
     )
+
+
+def on_gpu(data: Any) -> tuple[GpuArray, Callable[[GpuArray], Any]] | None:
+    """The values on their GPU, contiguous and not as 16-bit floats, and the way back.
+
+    It is None unless they are on one GPU that we can use, and need no converting on the host.
+    """
+    if not is_on_gpu(data) or is_cudf(data):
+        return None
+    try:
+        array = gpu_array(data, "the array")
+    except InputError:  # as from a build without CUDA, or for an array on several GPUs
+        return None
+    if array.size == 0:
+        return None
+    is_half = array.dtype in ("float16", "bfloat16")
+    if array.contiguous and not is_half:
+        return array, lambda result: as_kind_of(result, data)
+    if not any(is_a(data, *kind) for kind in _CONVERTING_KINDS):
+        return None
+    array = gpu_array(_converted(data, "float32" if is_half else data.dtype), "the array")
+    if not array.contiguous:
+        return None
+    return array, lambda result: _converted(as_kind_of(result, data), data.dtype)
+
+
+def _converted(data: Any, dtype: Any) -> Any:
+    """A contiguous tensor of that type, which the tensor's own library makes on the GPU."""
+    if is_a(data, "torch", "Tensor"):
+        dtype = getattr(sys.modules["torch"], dtype) if isinstance(dtype, str) else dtype
+        return data.detach().to(dtype).contiguous()
+    if is_a(data, "jax", "Array"):
+        return data.astype(dtype)
+    with data.device:
+        return data.astype(dtype, order="C", copy=False)
 
 
 def _from_torch(data: Any) -> tuple[NDArray[Any], Restore]:
@@ -46,6 +86,17 @@ def _from_cupy(data: Any) -> tuple[NDArray[Any], Restore]:
             return sys.modules["cupy"].asarray(result)
 
     return data.get(), restore
+
+
+def _from_gpu(data: Any) -> tuple[NDArray[Any], Restore]:
+    array = gpu_array(data, "the array")
+    if array.dtype == "bfloat16":
+        raise TypeError(f"this {type(data).__name__} holds bfloat16; convert it to float32 first")
+
+    def restore(result: NDArray[Any]) -> Any:
+        return as_kind_of(GpuArray.from_host(np.asarray(result, order="C"), array.device), data)
+
+    return to_numpy(array), restore
 
 
 def _from_dlpack(data: Any) -> tuple[NDArray[Any], Restore]:

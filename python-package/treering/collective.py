@@ -9,6 +9,7 @@ import operator
 import os
 import pickle
 import socket
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -19,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _membership
-from ._tensors import to_host
+from ._tensors import on_gpu, to_host
 
 __all__ = [
     "CommunicatorContext",
@@ -44,6 +45,11 @@ __all__ = [
 
 _T = TypeVar("_T")
 _Argument = int | float | str | None
+
+# For each job and GPU. They keep NCCL set up from call to call, until the job is left.
+_gpu_allreduces: weakref.WeakKeyDictionary[_core.Communicator, dict[int, _core.GpuAllreduce]] = (
+    weakref.WeakKeyDictionary()
+)
 
 # The variables that each argument of `init` stands for.
 _ARGUMENTS = {
@@ -237,7 +243,8 @@ def broadcast(data: _T, root: int) -> _T:
 def allreduce(data: _T, op: Op) -> _T:
     """Combines all ranks' arrays value by value, into a new one of the same shape, type and kind.
 
-    `data` is a NumPy array, or a tensor of PyTorch, JAX, CuPy or another library with DLPack.
+    `data` is a NumPy array, or a tensor of PyTorch, JAX, CuPy or another library with DLPack. One
+    that is on a GPU stays there if the workers can use NCCL.
     """
     return _allreduce(data, Op(op), None)
 
@@ -252,7 +259,21 @@ def _type_to_reduce_in(dtype: np.dtype[Any], op: Op) -> np.dtype[Any]:
     return dtype.newbyteorder("=")
 
 
+def _allreduce_on_gpu(values: _core.GpuArray, op: Op) -> _core.GpuArray:
+    kind = _type_to_reduce_in(np.dtype(values.dtype), op).kind
+    communicator = _communicator()
+    by_device = _gpu_allreduces.setdefault(communicator, {})
+    if values.device not in by_device:
+        by_device[values.device] = _core.GpuAllreduce(values.device)
+    return by_device[values.device].run(communicator, values, op.name, kind)
+
+
 def _allreduce(data: _T, op: Op, prepare: Callable[[_T], object] | None) -> _T:
+    restored: _T
+    if prepare is None and (found := on_gpu(data)):
+        array, back = found
+        restored = back(_allreduce_on_gpu(array, op))
+        return restored
     values, restore = to_host(data)
     result = np.array(values, _type_to_reduce_in(values.dtype, op), order="C")
 
@@ -263,7 +284,7 @@ def _allreduce(data: _T, op: Op, prepare: Callable[[_T], object] | None) -> _T:
 
     raw = result.reshape(-1).view(np.uint8)
     _communicator().allreduce(raw, op.name, result.dtype.kind, result.itemsize, fill)
-    restored: _T = restore(result.astype(values.dtype, copy=False))
+    restored = restore(result.astype(values.dtype, copy=False))
     return restored
 
 

@@ -24,6 +24,12 @@ void restore(dmlc::Serializable* object, const Bytes& bytes) {
   if (object != nullptr) object->Load(&stream);
 }
 
+void check_not_empty(const Reducer& reducer) {
+  if (reducer.apply == nullptr || reducer.element_size == 0) {
+    fail("allreduce was given an empty reducer");
+  }
+}
+
 void copy_unless_same(std::span<const std::byte> from, std::span<std::byte> to) {
   if (from.data() != to.data()) std::ranges::copy(from, to.begin());
 }
@@ -64,6 +70,13 @@ class Communicator::State final : public Job {
     Bytes result;
     guard([&] { result = replay().call(what, work); });
     return result;
+  }
+
+  void allreduce_on_gpus(std::size_t bytes, const Reducer& reducer, GpuCall& call) override {
+    guard([&] {
+      check_not_empty(reducer);
+      replay().allreduce_on_gpus(bytes, reducer, call);
+    });
   }
 
   void print_once(const std::string& line) override { replay().print_once(line); }
@@ -163,9 +176,7 @@ void Communicator::check_type(const Reducer& reducer, Kind kind, std::size_t siz
 void Communicator::allreduce_bytes(std::span<std::byte> data, const Reducer& reducer,
                                    const Prepare& prepare) {
   state_->guard([&] {
-    if (reducer.apply == nullptr || reducer.element_size == 0) {
-      treering::fail("allreduce was given an empty reducer");
-    }
+    check_not_empty(reducer);
     state_->replay().allreduce(data, reducer, prepare);
   });
 }

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstddef>
 #include <cstring>
 
 namespace treering {
 namespace {
+
+constexpr std::size_t kOnGpusAt = offsetof(FrameHeader, on_gpus);
 
 // Sends one frame while it receives one. Either may be empty, for no frame.
 void exchange(Mesh& mesh, std::size_t peer, const FrameHeader& header,
@@ -18,6 +21,7 @@ void exchange(Mesh& mesh, std::size_t peer, const FrameHeader& header,
     if (!checked && received >= sizeof(header)) {
       FrameHeader theirs;
       std::memcpy(&theirs, in.data(), sizeof(theirs));
+      theirs.on_gpus = header.on_gpus;
       check_same_call(mesh, peer, header, theirs);
     }
     if (out.empty() && received == in.size()) return;
@@ -28,8 +32,8 @@ void exchange(Mesh& mesh, std::size_t peer, const FrameHeader& header,
 
 }  // namespace
 
-void recursive_doubling(Mesh& mesh, const FrameHeader& header, std::span<std::byte> data,
-                        const Reducer& reducer, Buffer<std::byte>& scratch) {
+OnGpus recursive_doubling(Mesh& mesh, const FrameHeader& header, std::span<std::byte> data,
+                          const Reducer& reducer, Buffer<std::byte>& scratch) {
   const std::size_t frame_size = sizeof(header) + data.size();
   scratch.resize(std::max(scratch.size(), 2 * frame_size));
   std::span<std::byte> ours(scratch.data(), frame_size);
@@ -39,7 +43,9 @@ void recursive_doubling(Mesh& mesh, const FrameHeader& header, std::span<std::by
 
   const std::size_t rank = mesh.rank();
   const auto combine_with = [&](std::size_t peer) {
-    if (data.empty()) return;
+    if (ours[kOnGpusAt] != theirs[kOnGpusAt])
+      ours[kOnGpusAt] = static_cast<std::byte>(OnGpus::kSome);
+    if (data.empty() || static_cast<OnGpus>(ours[kOnGpusAt]) != OnGpus::kNone) return;
     // Both partners put the lower rank's value first, so that floats round alike.
     if (peer < rank) std::swap(ours, theirs);
     reducer.apply(&ours[sizeof(header)], &theirs[sizeof(header)], data.size(),
@@ -63,7 +69,9 @@ void recursive_doubling(Mesh& mesh, const FrameHeader& header, std::span<std::by
     }
     if (is_proxy) exchange(mesh, rank + core, header, ours, {});
   }
-  std::ranges::copy(ours.subspan(sizeof(header)), data.begin());
+  const auto on_gpus = static_cast<OnGpus>(ours[kOnGpusAt]);
+  if (on_gpus == OnGpus::kNone) std::ranges::copy(ours.subspan(sizeof(header)), data.begin());
+  return on_gpus;
 }
 
 std::vector<std::size_t> doubling_partners(std::size_t rank, std::size_t size) {

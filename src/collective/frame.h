@@ -24,6 +24,9 @@ enum class Call : std::uint8_t {
   kRead,
 };
 
+// Which of the ranks that a header has come from have an allreduce's values on GPUs.
+enum class OnGpus : std::uint8_t { kNone, kSome, kAll };
+
 // Describes a call. It must be the same on every rank.
 struct FrameHeader {
   std::uint64_t sequence = 0;
@@ -34,7 +37,8 @@ struct FrameHeader {
   Call call = Call::kBarrier;
   Op op = Op::kNone;
   Kind kind = Kind::kOpaque;
-  std::array<std::uint8_t, 5> padding{};
+  OnGpus on_gpus = OnGpus::kNone;  // the one field that may differ between ranks
+  std::array<std::uint8_t, 4> padding{};
 
   bool operator==(const FrameHeader&) const = default;
   auto fields() {

@@ -89,8 +89,22 @@ bool Group::begin(Call call, std::span<std::byte> data, const Reducer& reducer,
     return true;
   }
   const bool small = data.size() <= kSmallBytes;
-  recursive_doubling(mesh_, header, small ? data : data.first(0), reducer, scratch_);
+  const auto exchange = [&] {
+    return recursive_doubling(mesh_, header, small ? data : data.first(0), reducer, scratch_);
+  };
+  // Ranks on GPUs took part in the first exchange only to learn that they must join us on the host.
+  if (exchange() != OnGpus::kNone) exchange();
   return small;
+}
+
+bool Group::all_on_gpus(std::size_t bytes, const Reducer& reducer) {
+  FrameHeader header = next_header(Call::kAllreduce, bytes, reducer, 0);
+  if (size() == 1) return true;
+  header.on_gpus = OnGpus::kAll;
+  Bytes filler(bytes <= kSmallBytes ? bytes : 0);  // frames must be as long as those from a host
+  if (recursive_doubling(mesh_, header, filler, reducer, scratch_) == OnGpus::kAll) return true;
+  --calls_;  // the others repeat the exchange under the same number
+  return false;
 }
 
 bool Group::begin_spreading(Call call, std::span<std::byte> data, std::span<const std::byte> ours,

@@ -63,6 +63,11 @@ class Group {
   // From an input of the same size, which stays as it is.
   void allreduce(const std::byte* input, std::span<std::byte> data, const Reducer& reducer);
 
+  // For a rank whose values for an allreduce are on GPUs. It checks that all ranks make that call,
+  // and returns whether all have them on GPUs. If not, the others are already in `allreduce`, and
+  // this rank must call that next.
+  bool all_on_gpus(std::size_t bytes, const Reducer& reducer);
+
   // Each rank brings its own chunk and gets the others.
   void allgather(std::span<std::byte> data, std::span<const std::size_t> edges);
 

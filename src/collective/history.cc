@@ -19,7 +19,11 @@ std::uint64_t cost_of(std::uint64_t bytes) { return bytes + sizeof(LoggedCall); 
 }
 
 std::vector<LoggedCall> calls_from(const std::vector<LoggedCall>& log, std::uint64_t first) {
-  return {log.begin() + static_cast<std::ptrdiff_t>(std::min(first, log.size())), log.end()};
+  std::vector<LoggedCall> calls;
+  for (std::size_t i = first; i < log.size(); ++i) {
+    calls.push_back({log[i].call, log[i].fetch ? log[i].fetch() : log[i].result});
+  }
+  return calls;
 }
 
 // `more` starts at call number `first`.
@@ -68,7 +72,8 @@ Bytes History::room_for(std::size_t bytes) {
 
 void History::record(LoggedCall done) {
   if (next_ >= spare_.size() || !spare_[next_].result.empty()) spare_.clear();  // it took none
-  (in_set_up_ ? set_up_bytes_ : call_bytes_) += cost_of(done.result.size());
+  (in_set_up_ ? set_up_bytes_ : call_bytes_) +=
+      cost_of(done.fetch ? done.call.bytes : done.result.size());
   (in_set_up_ ? set_up_calls_ : calls_).push_back(std::move(done));
   ++next_;
 }
@@ -122,6 +127,7 @@ void History::move_to(std::uint64_t version, Checkpoint checkpoint) {
   checkpoint_ = std::move(checkpoint);
   staged_.reset();
   spare_ = std::exchange(calls_, {});
+  for (LoggedCall& call : spare_) call.fetch = nullptr;  // which frees its memory on the GPU
   call_bytes_ = 0;
   log_dropped_ = false;
 }

@@ -4,6 +4,7 @@
 // shares it out. It does no I/O: Replay drives it over a Group, and the tests in a simulation.
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -25,6 +26,7 @@ inline constexpr std::string_view kNoLog =
 struct LoggedCall {
   FrameHeader call;
   Bytes result;
+  std::function<Bytes()> fetch;  // if set, `result` is empty, and this fetches it from a GPU
 
   auto fields() { return std::tie(call, result); }
 };

@@ -8,6 +8,8 @@
 
 namespace treering {
 
+class GpuCall;
+
 // What training and reading need of a Communicator. It is virtual, since the two may be in
 // different shared libraries.
 class Job {
@@ -20,6 +22,9 @@ class Job {
   // is run again after a break, and not at all if the result is in the log. Inside it, the
   // Communicator's own collectives are errors. Any other exception ends the job, and is passed on.
   virtual Bytes call(Call what, const std::function<Bytes(Group&)>& work) = 0;
+
+  // One entry in the log too. It matches an allreduce of that many bytes on the host.
+  virtual void allreduce_on_gpus(std::size_t bytes, const Reducer& reducer, GpuCall& call) = 0;
 
   // A line that the job shows once, however often restarts make rank 0 give it. Every start of the
   // program must give the same lines between the same calls. Lines from inside `work` count with

@@ -12,6 +12,14 @@ constexpr unsigned kStageBits = 22;
 constexpr unsigned kCallBits = 22;
 constexpr unsigned kLineBits = 19;
 
+FrameHeader allreduce_header(std::size_t bytes, const Reducer& reducer) {
+  return {.bytes = bytes,
+          .element_size = reducer.element_size,
+          .call = Call::kAllreduce,
+          .op = reducer.op,
+          .kind = reducer.kind};
+}
+
 }  // namespace
 
 // The result refers to `work`, so that it is small enough to need no allocation.
@@ -92,13 +100,32 @@ void Replay::call(const FrameHeader& header, std::span<std::byte> data,
 
 void Replay::allreduce(std::span<std::byte> data, const Reducer& reducer,
                        const std::function<void()>& prepare) {
-  call({.bytes = data.size(),
-        .element_size = reducer.element_size,
-        .call = Call::kAllreduce,
-        .op = reducer.op,
-        .kind = reducer.kind},
-       data, prepare,
+  call(allreduce_header(data.size(), reducer), data, prepare,
        [&](Group& group, std::span<std::byte> own) { group.allreduce(data.data(), own, reducer); });
+}
+
+// The header is that of an allreduce on the host, so each can be replayed as the other.
+void Replay::allreduce_on_gpus(std::size_t bytes, const Reducer& reducer, GpuCall& call) {
+  History& history = history_.value();
+  const FrameHeader header = allreduce_header(bytes, reducer);
+  const auto replayed = [&] {
+    const Bytes* const result = history.recall(header);
+    if (result != nullptr) call.replay(*result);
+    return result != nullptr;
+  };
+  count_call();
+  if (replayed()) return;
+  session_.attempt(recovering([&](Group& group) {
+    if (replayed()) return;
+    if (!history.has_room(bytes)) {
+      stop_logging();
+      call.run(group, 0);
+      return;
+    }
+    GpuCall::Result result = call.run(group, log_limit_);
+    history.record({header, std::move(result.bytes), std::move(result.fetch)});
+    session_.note_progress();
+  }));
 }
 
 Bytes Replay::call(Call what, const std::function<Bytes(Group&)>& work) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "collective/gpu_call.h"
 #include "collective/history.h"
 #include "collective/session.h"
 
@@ -31,6 +32,8 @@ class Replay {
 
   void allreduce(std::span<std::byte> data, const Reducer& reducer,
                  const std::function<void()>& prepare);
+
+  void allreduce_on_gpus(std::size_t bytes, const Reducer& reducer, GpuCall& call);
 
   // See Job::call and Job::print_once.
   Bytes call(Call what, const std::function<Bytes(Group&)>& work);

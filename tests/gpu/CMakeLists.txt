@@ -1,3 +1,9 @@
+# The installed libraries hold the real CUDA runtime. This has their code without it.
+add_library(treering_public STATIC
+  $<TARGET_OBJECTS:treering_treering_library> $<TARGET_OBJECTS:treering_collective_library>)
+target_link_libraries(treering_public PUBLIC treering_train treering_cluster)
+set_target_properties(treering_public PROPERTIES LINKER_LANGUAGE CXX)
+
 # These hold on hardware too, where jenkins/gpu-check.sh runs them. ctest runs them on the simulator.
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(treering-gpu-tests ${test_sources})
@@ -30,9 +36,8 @@ test_as(L4 89 58 101376 *AcrossTiles*)
 
 # These need the counts that only the simulator keeps.
 file(GLOB cost_sources CONFIGURE_DEPENDS *_cost.cc)
-add_executable(treering-gpu-cost-tests ${cost_sources} current_device.cc
-  $<TARGET_OBJECTS:treering_treering_library> $<TARGET_OBJECTS:treering_collective_library>)
-target_link_libraries(treering-gpu-cost-tests PRIVATE treering_test_support gpu_simulator)
+add_executable(treering-gpu-cost-tests ${cost_sources} current_device.cc)
+target_link_libraries(treering-gpu-cost-tests PRIVATE treering_public treering_test_support gpu_simulator)
 target_link_options(treering-gpu-cost-tests PRIVATE LINKER:--no-as-needed)
 gtest_discover_tests(treering-gpu-cost-tests DISCOVERY_MODE PRE_TEST
   PROPERTIES TIMEOUT 600 ENVIRONMENT TREERING_SIMULATED_GPUS=4)
@@ -43,7 +48,7 @@ target_link_libraries(one_gpu_nccl PRIVATE treering_cuda_headers Threads::Thread
 set_target_properties(one_gpu_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_executable(treering-example-gpu-allreduce ${PROJECT_SOURCE_DIR}/examples/gpu_allreduce.cc)
-target_link_libraries(treering-example-gpu-allreduce PRIVATE treering_cluster treering_gpu treering_cudart)
+target_link_libraries(treering-example-gpu-allreduce PRIVATE treering_public treering_cudart)
 treering_simulate(treering-example-gpu-allreduce)
 
 # Compiled here too, so that it keeps up with the interface.

@@ -29,7 +29,7 @@ set_target_properties(simulated_nccl PROPERTIES
 target_link_libraries(gpu_simulator PRIVATE simulated_nccl)
 target_link_options(gpu_simulator PRIVATE LINKER:--no-as-needed,--disable-new-dtags)
 
-# Makes <target>-simulated from the object files and libraries of a program or module, with the
+# Makes <target>-simulated from the object files and libraries of a linked target, with the
 # simulator in place of treering_cudart. Call it once the target's libraries are all named.
 function(treering_simulate target)
   set(twin ${target}-simulated)
@@ -42,10 +42,16 @@ function(treering_simulate target)
     set_target_properties(${twin} PROPERTIES
       OUTPUT_NAME $<TARGET_FILE_BASE_NAME:${target}>
       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/simulated)
+  elseif(type STREQUAL SHARED_LIBRARY)
+    # With the same soname, it can take the place of the real one in a program that is already built.
+    add_library(${twin} SHARED $<TARGET_OBJECTS:${target}>)
+    get_target_property(name ${target} OUTPUT_NAME)
+    set_target_properties(${twin} PROPERTIES
+      OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/simulated/lib)
   else()
-    message(FATAL_ERROR "${target} is neither a program nor a module")
+    message(FATAL_ERROR "${target} is not a program, a module or a shared library")
   endif()
-  foreach(property PREFIX SUFFIX LINK_OPTIONS LINK_DIRECTORIES LINK_LIBRARIES)
+  foreach(property PREFIX SUFFIX SOVERSION LINK_OPTIONS LINK_DIRECTORIES LINK_LIBRARIES)
     get_property(is_set TARGET ${target} PROPERTY ${property} SET)
     if(is_set)
       get_property(value TARGET ${target} PROPERTY ${property})

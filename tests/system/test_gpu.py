@@ -7,6 +7,7 @@ import pytest
 from harness import (
     BUILD,
     DMLC_SUBMIT,
+    ROOT,
     Process,
     kill_at,
     make_table,
@@ -298,3 +299,28 @@ def test_indices_in_the_millions():
     expected = train(*args)
     run = simulated("train", *args, "device=cuda").finish()
     assert (Path("model.json").read_bytes(), run.stdout) == (expected.model, expected.stdout)
+
+
+def test_a_program_builds_against_the_installed_gpu_group_and_recovers():
+    Process("cmake", "--install", BUILD, "--prefix", "installed").finish()
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    toolkit = Path(re.search(r"^TREERING_CUDART:\w+=(.*)", cache, re.M).group(1)).parents[1]
+    Path("CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(theirs CXX)
+        find_package(treering 0.1 REQUIRED)
+        add_executable(sum {ROOT}/examples/gpu_allreduce.cc)
+        target_include_directories(sum PRIVATE {toolkit}/include)
+        target_link_libraries(sum treering::treering {BUILD}/libgpu_simulator.so)
+    """)
+    Process("cmake", "-B", "theirs", f"-DCMAKE_PREFIX_PATH={Path.cwd()}/installed").finish()
+    Process("cmake", "--build", "theirs").finish()
+
+    # The installed library holds the real CUDA runtime, so its twin takes its place.
+    program = f"LD_LIBRARY_PATH={BUILD}/simulated/lib exec theirs/sum"
+    kill = '[ "$DMLC_TASK_ID:$DMLC_NUM_ATTEMPT" = 2:0 ] && export TREERING_SIMULATED_NCCL_KILL=2;'
+    run = simulated("run", "-np", 4, "--", "sh", "-c", kill + program).finish()
+    assert (run.stdout, run.stderr.count("restarting")) == ("the sum is 10, by NCCL\n", 1)
+    run = simulated("run", "-np", 3, "--", "sh", "-c", program, TREERING_SIMULATED_GPUS=2).finish()
+    assert run.stdout == "the sum is 6, by the host\n"
+    assert re.search(r"instead of NCCL, as rank 0 on \S+ and rank 2 on \S+ share a GPU", run.stderr)

@@ -16,7 +16,8 @@
 namespace treering::gpu {
 
 // Allreduce over all GPUs of one generation of workers: by NCCL if every rank can, and else through
-// the host and the TCP ring. Make one in each call of a Session's `work`.
+// the host and the TCP ring. Make one in each call of a Session's `work`. The public GpuGroup adds
+// recovery to it: see gpu/job_allreduce.h.
 //
 // A lost peer throws GroupBroken. Peers that give up on a call can leave garbage in the buffers of
 // those that saw it complete, so pass a `Group::barrier` before keeping a result for good, and
