@@ -89,7 +89,10 @@ def _from_cupy(data: Any) -> tuple[NDArray[Any], Restore]:
 
 
 def _from_gpu(data: Any) -> tuple[NDArray[Any], Restore]:
-    array = gpu_array(data, "the array")
+    try:
+        array = gpu_array(data, f"this {type(data).__name__} is not in host memory")
+    except InputError as error:
+        raise TypeError(str(error)) from None
     if array.dtype == "bfloat16":
         raise TypeError(f"this {type(data).__name__} holds bfloat16; convert it to float32 first")
 
