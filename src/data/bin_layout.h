@@ -62,7 +62,7 @@ struct SetTotals {
 };
 
 // Both are collective, and neither depends on how the rows are ordered or shared out.
-SetTotals sum_up(Group& group, const Dataset& data);
+SetTotals sum_up(Group& group, const Dataset& data, ThreadPool& pool);
 BinLayout make_bin_layout(Group& group, ColumnSorter& sorter, const Schema& schema,
                           std::uint64_t total_rows, std::uint32_t max_bin);
 

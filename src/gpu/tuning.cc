@@ -12,6 +12,7 @@ Tuning with_environment(Tuning tuning) {
   const auto text = environment_variable(kVariable);
   if (!text) return tuning;
   const std::map<std::string, std::size_t*> fields = {
+      {"long_column", &tuning.long_column},
       {"memory_bytes", &tuning.memory_bytes},
       {"shared_bytes", &tuning.shared_bytes},
       {"upload_bytes", &tuning.upload_bytes},

@@ -1,8 +1,10 @@
 #include "gpu/worker_gpus.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <mutex>
 #include <set>
 
 #include "base/number_in_range.h"
@@ -42,6 +44,40 @@ std::string describe(std::span<const GpuInfo> gpus) {
   return fmt::format("{} ({})", fmt::join(numbers, ", "), fmt::join(names, ", "));
 }
 
+// The GPUs that this process has found before. They cannot change once the driver has started, and
+// describing them again can take milliseconds. A forked child must find out for itself.
+class KnownGpus {
+ public:
+  static bool any() { return !get().empty(); }
+
+  static Inventory find() {
+    Inventory found{get()};
+    if (!found.gpus.empty()) return found;
+    found = find_gpus();
+    const std::scoped_lock lock(mutex_);
+    gpus_ = found.gpus;
+    process_ = ::getpid();
+    return found;
+  }
+
+ private:
+  static std::vector<GpuInfo> get() {
+    const std::scoped_lock lock(mutex_);
+    return process_ == ::getpid() ? gpus_ : std::vector<GpuInfo>{};
+  }
+
+  static inline std::mutex mutex_;
+  static inline std::vector<GpuInfo> gpus_;
+  static inline pid_t process_ = 0;
+};
+
+std::unique_ptr<Backend> open_all(std::span<const GpuInfo> gpus, const Tuning& tuning) {
+  std::vector<int> numbers;
+  numbers.reserve(gpus.size());
+  for (const GpuInfo& gpu : gpus) numbers.push_back(gpu.number);
+  return open_gpus(numbers, tuning);
+}
+
 // For a worker that joins a running job. The memory that it lacks may be its predecessor's, and
 // soon free, so it exits to be restarted and does not end the job.
 class LateFactory final : public DeviceFactory {
@@ -77,7 +113,31 @@ class LateFactory final : public DeviceFactory {
 WorkerGpus::WorkerGpus(GpuRequest request, const Tuning& tuning)
     : wish_{host_name(), with_environment(request)}, tuning_(with_environment(tuning)) {
   if (!wish_.request.wanted || wish_.request.count == 0) return;
-  Inventory found = find_gpus();
+  start_ = std::async(KnownGpus::any() ? std::launch::deferred : std::launch::async,
+                      [] { return Start{KnownGpus::find()}; });
+}
+
+// Several GPUs must wait for NCCL to be loaded; see `place`.
+void WorkerGpus::open_early() {
+  if (!start_.valid() || wish_.request.count != 1 || KnownGpus::any()) return;
+  const auto open_first = [](std::future<Start> earlier, GpuWish wish, const Tuning& tuning) {
+    Start start = earlier.get();
+    wish.visible = start.inventory.gpus;
+    try {
+      check_wish(wish, false);
+    } catch (const InputError&) {
+      return start;  // `place` makes the same check, and reports it
+    }
+    if (!wish.visible.empty()) start.backend = open_all(place_gpus({&wish, 1})[0], tuning);
+    return start;
+  };
+  start_ = std::async(std::launch::async, open_first, std::move(start_), wish_, tuning_);
+}
+
+void WorkerGpus::finish_start() {
+  if (!start_.valid()) return;
+  auto [found, backend] = start_.get();
+  backend_ = std::move(backend);
   wish_.visible = std::move(found.gpus);
   if (found.problem.empty()) return;
   warning_ = fmt::format("warning: on {}, {}, so the CPU takes over; the model is the same",
@@ -100,6 +160,7 @@ void WorkerGpus::check_own_wish(bool may_share) {
 }
 
 void WorkerGpus::place(Group& group) {
+  finish_start();
   const bool may_share = environment_variable("TREERING_SHARE_GPUS") == "1";
   const bool running = group.allreduce_value(wish_.held ? 1 : 0, max_of<int>()) > 0;
   if (!wish_.held) joined_late_ = running;
@@ -115,11 +176,7 @@ void WorkerGpus::place(Group& group) {
   }
   transport_ = agree_on_transport(group, count(), obstacle);
   // Only now: loading NCCL sets a variable, while the thread that opens the GPUs reads them.
-  if (!backend_ && count() > 0) {
-    std::vector<int> numbers;
-    for (const GpuInfo& gpu : placed_[rank_]) numbers.push_back(gpu.number);
-    backend_ = open_gpus(numbers, tuning_);
-  }
+  if (!backend_ && count() > 0) backend_ = open_all(placed_[rank_], tuning_);
 }
 
 std::unique_ptr<DeviceFactory> WorkerGpus::device(ThreadPool& pool) {

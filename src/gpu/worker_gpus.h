@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,11 +14,16 @@ namespace treering::gpu {
 // ranks decide together. It must outlive the devices that it makes.
 class WorkerGpus {
  public:
-  // TREERING_GPUS, which launchers set, overrides the count.
+  // TREERING_GPUS, which launchers set, overrides the count. The driver starts on another thread,
+  // and `place` waits for it.
   explicit WorkerGpus(GpuRequest request, const Tuning& tuning = {});
 
   // If a GPU holds the rows, the worker trains there, unless the request says otherwise.
   WorkerGpus(GpuRequest request, std::optional<int> holder);
+
+  // For a worker that is alone in its job, before the first `place`. If it wants one GPU, that one
+  // opens as soon as the driver has started, while this thread goes on.
+  void open_early();
 
   // Collective, early in each generation. Chooses GPUs and the transport.
   void place(Group& group);
@@ -45,9 +51,17 @@ class WorkerGpus {
   std::string devices(std::size_t threads) const;
 
  private:
+  // What other threads have done before the first `place`.
+  struct Start {
+    Inventory inventory;
+    std::unique_ptr<Backend> backend;  // null unless it was opened early
+  };
+
+  void finish_start();
   void check_own_wish(bool may_share);
 
   GpuWish wish_;
+  std::future<Start> start_;
   Tuning tuning_;
   std::string warning_;
   bool joined_late_ = false;  // others have progress, which an error here must not cost

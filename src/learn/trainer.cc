@@ -156,7 +156,7 @@ void Trainer::check_start(std::size_t outputs) const {
 
 Trainer::Plan Trainer::make_plan(Group& group) const {
   Plan plan;
-  for (const Dataset& set : data_.sets) plan.totals.push_back(sum_up(group, set));
+  for (const Dataset& set : data_.sets) plan.totals.push_back(sum_up(group, set, pool_));
   const std::size_t outputs = count_outputs(group, params_, data_);
   if (schedule_.start) check_start(outputs);
   check_shapes(group, params_, data_, outputs);

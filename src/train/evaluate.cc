@@ -51,7 +51,7 @@ std::vector<SetScore> evaluate(Job& job, const Model& model, Params params,
     }
     std::vector<SetTotals> totals;
     for (Dataset& set : data.sets) {
-      totals.push_back(sum_up(group, set));
+      totals.push_back(sum_up(group, set, pool));
       add_model(model, model.schema.features, set, pool);
     }
     SetsOnHost margins(data.sets, model.outputs(), params.loss());

@@ -153,33 +153,44 @@ Bytes Run::work(Session& session, Group& group) {
 // Every rank takes every step, whatever it has from before.
 void Run::set_up(Session& session, Group& group) {
   if (!pool_) pool_.emplace(session.threads_for(folds_[0].params.nthread));
-  gpus_.place(group);
-  session.activity().set_devices(gpus_.devices(pool_->size()));
-  session.activity().set_place("binning");
-  if (!gpus_.warning().empty() && !std::exchange(warned_, true)) {
-    if (group.size() == 1 || supervised_) {
-      observer_->warn(gpus_.warning());
-    } else {
-      session.notice("device", gpus_.warning());
-    }
+  // A worker that is alone needs nobody's word on its GPU, and checks its rows while CUDA starts.
+  if (group.size() == 1) {
+    gpus_.open_early();
+  } else {
+    place_gpus(session, group);
   }
+  session.activity().set_place("binning");
+  std::vector<TrainingData> data;
   std::vector<std::uint64_t> fingerprints;
+  for (State& fold : folds_) {
+    for (const Dataset& set : data.emplace_back(assemble_fold(group, fold)).sets)
+      fingerprints.push_back(group.size() > 1 ? fingerprint(set, *pool_) : 0);
+  }
+  if (group.size() == 1) place_gpus(session, group);
   for (std::size_t index = 0; index < folds_.size(); ++index)
-    set_up_fold(group, index, fingerprints);
+    give_rows(index, std::move(data[index]));
   require_same_rows(group, fingerprints);
   for (State& fold : folds_) fold.trainer.value().synchronise(group);
   ready_in_ = group.generation();
   if (handed_over_ == first_) describe_folds();
 }
 
-void Run::set_up_fold(Group& group, std::size_t index, std::vector<std::uint64_t>& fingerprints) {
-  State& fold = folds_[index];
+void Run::place_gpus(Session& session, Group& group) {
+  gpus_.place(group);
+  session.activity().set_devices(gpus_.devices(pool_.value().size()));
+  if (gpus_.warning().empty() || std::exchange(warned_, true)) return;
+  if (group.size() == 1 || supervised_) {
+    observer_->warn(gpus_.warning());
+  } else {
+    session.notice("device", gpus_.warning());
+  }
+}
+
+TrainingData Run::assemble_fold(Group& group, State& fold) {
   ThreadPool& pool = pool_.value();
   const Schema schema =
       agree_on_schema(group, fold.sets[0].table, fold.start ? &fold.start->schema : nullptr, pool);
   TrainingData data = assemble(group, fold.sets, schema, label_rule(fold.params), pool);
-  for (const Dataset& set : data.sets)
-    fingerprints.push_back(group.size() > 1 ? fingerprint(set, pool) : 0);
   if (fold.custom_metric || fold.params.custom_objective)
     require_same_classes(group, fold.sets, schema);
   fold.annotations.resize(fold.sets.size());
@@ -187,6 +198,12 @@ void Run::set_up_fold(Group& group, std::size_t index, std::vector<std::uint64_t
     if (fold.custom_metric && group.size() > 1)
       fold.annotations[set] = gather_annotations(group, fold.sets[set].table);
   }
+  return data;
+}
+
+void Run::give_rows(std::size_t index, TrainingData data) {
+  State& fold = folds_[index];
+  ThreadPool& pool = pool_.value();
   if (!fold.trainer) {
     Schedule schedule{
         .rounds = UINT32_MAX, .score_training_set = fold.score_training_set, .start = fold.start};

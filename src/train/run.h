@@ -88,7 +88,9 @@ class Run {
   void start_anew();
   std::vector<Setting> shared_settings() const;
   void set_up(Session& session, Group& group);
-  void set_up_fold(Group& group, std::size_t index, std::vector<std::uint64_t>& fingerprints);
+  void place_gpus(Session& session, Group& group);
+  TrainingData assemble_fold(Group& group, State& fold);
+  void give_rows(std::size_t index, TrainingData data);
   void require_same_rows(Group& group, const std::vector<std::uint64_t>& own);
   bool boost_rounds(Session& session, Group& group);
   void hand_over(std::size_t rounds);

@@ -33,7 +33,8 @@ BinLayout layout_of(const std::vector<float>& values, const std::vector<float>& 
     }
     data.add({0, {own.size(), own.data(), 1}});
     ThreadPool pool(2);
-    const BinLayout layout = make_bin_layout(group, data, {1}, sum_up(group, data), max_bin, pool);
+    const BinLayout layout =
+        make_bin_layout(group, data, {1}, sum_up(group, data, pool), max_bin, pool);
     if (group.rank() == workers - 1) result = layout;
   });
   return result;

@@ -275,7 +275,7 @@ Model train_naively(const Problem& problem) {
   const TrainingData data = problem.share({0, rows});
   Group alone;
   ThreadPool pool(1);
-  const SetTotals totals = sum_up(alone, data.sets[0]);
+  const SetTotals totals = sum_up(alone, data.sets[0], pool);
   const BinLayout layout =
       make_bin_layout(alone, data.sets[0], data.schema, totals, params.max_bin, pool);
   Model model;

@@ -105,7 +105,7 @@ TEST(Tables, GiveRawCodesABinUpToTheHighest) {
         prepare(group, table_of(group.rank() == 0 ? Floats{0, 2} : Floats{6}, categorical({})));
     const Dataset& set = data.sets[0];
     const BinLayout layout =
-        make_bin_layout(group, set, data.schema, sum_up(group, set), 256, pool);
+        make_bin_layout(group, set, data.schema, sum_up(group, set, pool), 256, pool);
     EXPECT_EQ(layout.columns.at(0).bins, 7U);
   });
   for (const float code : {-1.0F, 0.5F, 65'535.0F}) {

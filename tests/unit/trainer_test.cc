@@ -158,8 +158,8 @@ TEST(Trainer, AgreesWithTheNaiveOneOnBundledColumns) {
   const TrainingData data = problem.share({0, problem.rows()});
   ThreadPool pool(1);
   Group alone;
-  const BinLayout layout =
-      make_bin_layout(alone, data.sets[0], data.schema, sum_up(alone, data.sets[0]), 256, pool);
+  const BinLayout layout = make_bin_layout(alone, data.sets[0], data.schema,
+                                           sum_up(alone, data.sets[0], pool), 256, pool);
   const BinnedMatrix matrix(data.sets[0], layout, pool);
   ASSERT_EQ(matrix.panels().size(), 1U);
   EXPECT_LE(matrix.panels()[0].lanes.size(), 10U);

@@ -6,6 +6,7 @@
 
 #include "data/host_sorter.h"
 #include "gpu/cuda/gpu_device.h"
+#include "gpu/cuda/gpu_sorter.h"
 #include "gpu/cuda/raw_shard.h"
 #include "gpu/cuda/set_rows.h"
 
@@ -57,6 +58,10 @@ class GpuFactory final : public DeviceFactory {
 
   std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
                                             double weight_scale) override {
+    if (std::ranges::all_of(shards(data), can_sort))
+      return gpu_sorter(shards_, data, weight_scale, pool_, tuning_);
+    // A GPU that is nearly full may still have room to train. If not, the device says how much it
+    // needs.
     return host_sorter(data.sets[0], data.schema, weight_scale, pool_);
   }
 

@@ -28,6 +28,8 @@ class DeviceMemory {
   DeviceMemory& operator=(const DeviceMemory&) = delete;
   ~DeviceMemory();
 
+  const Stream& stream() const { return stream_; }
+
   // `allocate` sets `pointer`, to null for a count of 0.
   template <class T>
   void plan(T*& pointer, std::size_t count) {
@@ -87,6 +89,12 @@ class Scratch {
     return data_;
   }
 
+  // Copies a few values from ordinary host memory, which is free when it returns.
+  T* assign(std::span<const T> values) {
+    memory_->stream().copy(reserve(values.size()), values.data(), values.size_bytes());
+    return data_;
+  }
+
   T* data() const { return data_; }
 
  private:
@@ -94,5 +102,12 @@ class Scratch {
   T* data_ = nullptr;
   std::size_t size_ = 0;
 };
+
+// Copies to ordinary host memory, and waits. For a few values that is quicker than pinning.
+template <class T>
+void copy_to_host(const Stream& stream, const T* from, std::span<T> to) {
+  stream.copy(to.data(), from, to.size_bytes());
+  stream.synchronise();
+}
 
 }  // namespace treering::gpu

@@ -1,0 +1,62 @@
+#include "gpu/cuda/shard_buckets.h"
+
+#include <utility>
+
+namespace treering::gpu {
+
+void ShardBuckets::propose_wholes(const SortedColumns& sorted, std::uint32_t max_bin) {
+  sorted_ = sorted;
+  list_ = {sorted.count, max_bin, weight_limits_.reserve(sorted.count)};
+  part_count_ = sorted.count;
+  summarise_columns(stream_.use(), sorted, parts_.reserve(part_count_));
+}
+
+void ShardBuckets::plan_step() {
+  mark_buckets(stream_.use(), list_, bound_, cut_before_.reserve(bound_ + std::size_t{2}));
+  add_up(stream_.use(), cut_before_.data(), bound_ + 1, for_cub_);
+}
+
+ShardBuckets::Step ShardBuckets::fetch_step() const {
+  std::array<std::uint64_t, 2> last{};
+  copy_to_host<std::uint64_t>(stream_, cut_before_.data() + bound_, last);
+  return {last[0], last[1]};
+}
+
+void ShardBuckets::propose_parts(const Step& step) {
+  bucket_count_ = static_cast<std::uint32_t>(step.buckets);
+  part_count_ = step.cut * kPartsOfBucket;
+  parts_.reserve(part_count_);
+  cut_buckets(stream_.use(), sorted_, list_, parts(), part_count_);
+}
+
+BucketList ShardBuckets::next_list(std::size_t bound) {
+  bound_ = static_cast<std::uint32_t>(bound);
+  std::swap(lists_[0], lists_[1]);
+  BucketList list = list_;
+  list.starts = lists_[0].starts.reserve(list.column_count + std::size_t{1});
+  list.buckets = lists_[0].buckets.reserve(bound);
+  list.columns = lists_[0].columns.reserve(bound);
+  return list;
+}
+
+void ShardBuckets::adopt() {
+  if (list_.buckets == nullptr) {
+    list_ = next_list(part_count_);
+    return start_buckets(stream_.use(), parts_.data(), list_);
+  }
+  std::uint64_t* const places = places_.reserve(bucket_count_ + std::size_t{1});
+  count_successors(stream_.use(), parts(), places);
+  add_up(stream_.use(), places, bucket_count_ + 1, for_cub_);
+  const BucketList finer = next_list(bucket_count_ - part_count_ / kPartsOfBucket + part_count_);
+  replace_buckets(stream_.use(), list_, parts(), places, finer);
+  list_ = finer;
+}
+
+void ShardBuckets::choose_cuts(std::span<Column> columns, std::span<float> cuts) {
+  columns_.assign(columns);
+  gpu::choose_cuts(stream_.use(), list_, columns_.data(), cuts_.reserve(cuts.size()));
+  copy_to_host(stream_, columns_.data(), columns);
+  copy_to_host(stream_, cuts_.data(), cuts);
+}
+
+}  // namespace treering::gpu
