@@ -146,7 +146,7 @@ Table tree_parameters() {
       ranged({"max_depth"}, &Params::max_depth, "0 for the most, which is 65,535", 0, kMaxDepth),
       ranged({"max_leaves"}, &Params::max_leaves, "0 for no limit"),
       one_of("grow_policy", &Params::grow_policy, {"depthwise", "lossguide"},
-             ". The second makes its collectives for each split, not for each level"),
+             ". The second splits the leaf with the greatest gain first"),
       ranged({"num_parallel_tree"}, &Params::num_parallel_tree, "", 1, 100'000),
       constraint("monotone_constraints", &Params::monotone_constraints,
                  R"(`(1,0,-1)`, or `{"age":1}`. Not for categorical features)"),

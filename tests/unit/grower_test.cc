@@ -277,13 +277,15 @@ TEST(Lossguide, HalvesTheBatchesOfAGpuWithColumnsForEachNode) {
 // has gone on. WatchedDevice checks the count of nodes.
 TEST(Lossguide, StopsSpeculatingAtItsLimitOfNodes) {
   constexpr std::uint32_t kGroups = 40;
-  Problem problem = regression(0, 64 * kGroups, kGroups + 1, [](auto& random, Problem& table) {
-    const std::size_t group = table.rows() % kGroups;
-    for (std::uint32_t i = 0; i < kGroups; ++i) table.values.push_back(i == group ? 1 : 0);
-    table.values.push_back(static_cast<float>(table.rows() / kGroups));
-    const auto noise = static_cast<float>(random() % 16);
-    table.labels.push_back(std::pow(1.3F, static_cast<float>(group)) * 100 + noise);
-  });
+  Problem problem =
+      regression(0, std::size_t{64} * kGroups, kGroups + 1, [](auto& random, Problem& table) {
+        const std::size_t group = table.rows() % kGroups;
+        for (std::uint32_t i = 0; i < kGroups; ++i) table.values.push_back(i == group ? 1 : 0);
+        const std::size_t place_in_group = table.rows() / kGroups;
+        table.values.push_back(static_cast<float>(place_in_group));
+        const auto noise = static_cast<float>(random() % 16);
+        table.labels.push_back(std::pow(1.3F, static_cast<float>(group)) * 100 + noise);
+      });
   problem.params.lambda = 0;
   problem.params.max_leaves = 30;
   const Outcome outcome = train(problem, {kGpu});
@@ -352,7 +354,8 @@ TEST(ColumnSampler, KeepsTheAllowedColumnsWithTheLowestDraws) {
       const RandomKey key(random());
       std::vector<std::pair<std::uint64_t, std::uint32_t>> draws;
       for (std::uint32_t i = 0; i < count; ++i) {
-        if (allowed.empty() || allowed[i] != 0) draws.emplace_back(key[3 * i].bits(), i);
+        if (allowed.empty() || allowed[i] != 0)
+          draws.emplace_back(key[layout.columns[i].feature].bits(), i);
       }
       std::ranges::sort(draws);
       const float share = fraction * static_cast<float>(draws.size());
