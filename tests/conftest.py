@@ -10,6 +10,9 @@ sys.path.insert(0, str(harness.BUILD / "python"))
 os.environ["PYTHONPATH"] = sys.path[0]
 os.environ["TREERING_BUILD"] = str(harness.BUILD)  # absolute, since tests change their folder
 
+# These need CuPy, PyTorch, JAX and a real GPU. jenkins/gpu-check.sh runs them.
+collect_ignore_glob = ["python/test_real_gpu*.py"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked as full")

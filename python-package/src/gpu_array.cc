@@ -14,6 +14,7 @@
 
 #include "bindings.h"
 #include "data/views.h"
+#include "gpu/class_arrays.h"
 #include "gpu/device_array.h"
 
 namespace treering::python {
@@ -242,9 +243,25 @@ DeviceArray join_rows(const std::vector<DeviceArray>& parts,
   return gpu::join_rows(parts, gpu::Layout::kByRow, rows);
 }
 
+// In place, with the bits that `class_probabilities` gives on a GPU.
+void link_on_host(Link link,
+                  const nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cpu>& scores) {
+  const WithoutGil released;
+  for (std::size_t row = 0; row < scores.shape(0); ++row) {
+    const Scores<float> own{scores.data() + row * scores.shape(1), 1, scores.shape(1), 1};
+    transform(link, own.view(), own);
+  }
+}
+
 }  // namespace
 
 void bind_gpu_array(nb::module_& module) {
+  nb::enum_<Link>(module, "Link")
+      .value("IDENTITY", Link::kIdentity)
+      .value("SIGMOID", Link::kSigmoid)
+      .value("SOFTMAX", Link::kSoftmax);
+  module.def("apply_link", &link_on_host, "link"_a, "scores"_a.noconvert());
+
   using Self = const DeviceArray&;
   nb::class_<DeviceArray>(module, "GpuArray",
                           "An array on a GPU, which CuPy, PyTorch and JAX take without a copy.")
@@ -270,6 +287,10 @@ void bind_gpu_array(nb::module_& module) {
       .def("with_nulls", &with_nulls, "nulls"_a)
       .def("fetch_bytes", &fetch_bytes)
       .def("distinct_whole_numbers", &gpu::distinct_whole_numbers, "widest"_a,
+           nb::call_guard<WithoutGil>())
+      .def("class_probabilities", &gpu::class_probabilities, "link"_a, nb::call_guard<WithoutGil>())
+      .def("likeliest_classes", &gpu::likeliest_classes, "classes"_a, nb::call_guard<WithoutGil>())
+      .def("classes_by_threshold", &gpu::classes_by_threshold, "threshold"_a, "classes"_a,
            nb::call_guard<WithoutGil>())
       .def("__dlpack_device__",
            [](Self self) { return std::pair(nb::device::cuda::value, self.device); })

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
+from ._class_results import ClassResults
 from ._estimator import IterationRange, XGBModel, learner_config
+from ._estimator_functions import score_on_host
 from ._estimator_input import Fitting
 from ._estimator_params import show_inherited_parameters
 from ._labels import agree_on_classes, class_attributes, encode, label_array, read_classes
@@ -116,18 +118,6 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         self.classes_ = _classes_of(booster)
         self.n_classes_ = len(self.classes_)
 
-    def _probabilities(self, X: Any, **options: Any) -> NDArray[Any]:
-        """A column for each class, or of "yes" for each label. Flat for one label."""
-        # These two objectives do not predict probabilities themselves.
-        if self._fitted_objective == "multi:softmax":
-            margins = super().predict(X, output_margin=True, **options)
-            powers = np.exp(margins - margins.max(axis=1, keepdims=True))
-            return np.asarray(powers / powers.sum(axis=1, keepdims=True))
-        if self._fitted_objective == "binary:logitraw":
-            margins = super().predict(X, output_margin=True, **options)
-            return np.asarray(np.exp(-np.logaddexp(0, -margins)))
-        return super().predict(X, **options)
-
     def predict(
         self,
         X: Any,
@@ -142,15 +132,12 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         """
         if output_margin:
             return super().predict(X, True, validate_features, base_margin, iteration_range)
-        chances = self._probabilities(
-            X,
-            validate_features=validate_features,
-            base_margin=base_margin,
-            iteration_range=iteration_range,
+        results = ClassResults(self._fitted_objective)
+        scores = super().predict(
+            X, results.needs_margins, validate_features, base_margin, iteration_range
         )
-        one_of_many = self._fitted_objective.startswith("multi:")
-        codes = chances.argmax(axis=1) if one_of_many else (chances > 0.5).astype(np.intp)
-        return np.asarray(self.classes_[codes])
+        chosen: NDArray[Any] = results.choices(scores, self.classes_)
+        return chosen
 
     def predict_proba(
         self,
@@ -163,10 +150,13 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
 
         See `XGBModel.predict` for the arguments.
         """
-        chances = self._probabilities(
-            X,
-            validate_features=validate_features,
-            base_margin=base_margin,
-            iteration_range=iteration_range,
+        results = ClassResults(self._fitted_objective)
+        scores = super().predict(
+            X, results.needs_margins, validate_features, base_margin, iteration_range
         )
-        return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+        chances: NDArray[Any] = results.probabilities(scores)
+        return chances
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted."""
+        return score_on_host(accuracy_score, y, self.predict(X), sample_weight)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ._core import GpuArray
 from ._frames import TYPE_OF_KIND, Column, Frame, category_names, column_names, wrong_type
-from ._gpu_arrays import gpu_array, is_cudf
+from ._gpu_arrays import gpu_array, holds_numbers, is_cudf
 
 
 def _column(series: Any, name: str) -> tuple[Column, GpuArray]:
@@ -14,8 +14,8 @@ def _column(series: Any, name: str) -> tuple[Column, GpuArray]:
         return Column([], "c", categories), gpu_array(series, what)
     if dtype.name.startswith("decimal"):
         return Column([], "float"), gpu_array(series.astype("float64"), what)
-    if (kind := getattr(dtype, "kind", "O")) in TYPE_OF_KIND:
-        return Column([], TYPE_OF_KIND[kind]), gpu_array(series, what)
+    if holds_numbers(series):
+        return Column([], TYPE_OF_KIND[dtype.kind]), gpu_array(series, what)
     if series.null_count < len(series):
         raise wrong_type(name, dtype)
     nulls = gpu_array(series.isna(), what)

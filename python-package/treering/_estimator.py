@@ -258,6 +258,8 @@ class XGBModel(EstimatorParams):
     ) -> NDArray[Any]:
         """A prediction for each row, or a row of them where there are several outputs.
 
+        For rows on a GPU it is an array there, of the same library. cuDF gives a CuPy array.
+
         Args:
             X: The rows. Categories are matched by name, and an unseen one counts as missing.
             output_margin: Give the sums of the leaves, before the objective's link function.

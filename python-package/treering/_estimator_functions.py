@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ._gpu_arrays import copied_to_host
 from .matrix import DMatrix
 
 Function = Callable[..., Any]
@@ -45,6 +46,12 @@ def _call_with_queries(metric: Function, predictions: Any, data: DMatrix) -> flo
     if weights.size == len(labels):
         weights = weights[starts[:-1]]
     return float(np.average(scores, weights=weights if weights.size else None))
+
+
+def score_on_host(metric: Function, y: Any, predictions: Any, weights: Any) -> float:
+    """One of scikit-learn's metrics, which take no arrays on a GPU."""
+    y, predictions = copied_to_host(y, "y"), copied_to_host(predictions, "predictions")
+    return float(metric(y, predictions, sample_weight=copied_to_host(weights, "sample_weight")))
 
 
 def _listed(eval_metric: Any) -> list[Any]:

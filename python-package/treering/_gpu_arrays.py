@@ -39,6 +39,11 @@ def is_cudf(value: object) -> bool:
     return is_a(value, "cudf", "DataFrame", "Series", "Index")
 
 
+def holds_numbers(series: Any) -> bool:
+    """Whether a cuDF series has booleans, integers or floats."""
+    return getattr(series.dtype, "kind", "O") in "biuf"
+
+
 def gpu_array(value: Any, what: str) -> GpuArray:
     """A view of an array for which `is_on_gpu` holds, other than a cuDF frame."""
     if isinstance(value, GpuArray):
@@ -93,9 +98,9 @@ def _from_cudf(series: Any) -> GpuArray:
     if is_a(series, "cudf", "Index"):
         series = series.to_series()
     if len(series) == 0:
-        return GpuArray.from_interface(None, 0, "float32", (0,), None, None)
+        return GpuArray.from_interface(series, 0, "bool", (0,), None, None)
     values = series.cat.codes if series.dtype.name == "category" else series
-    if getattr(values.dtype, "kind", "O") not in "biuf":
+    if not holds_numbers(values):
         raise InputError(f"it has the type {series.dtype}; convert it to numbers")
     array = _from_interface(values.__cuda_array_interface__, values)
     if series.null_count == 0:

@@ -10,13 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._core import GpuArray
 from ._estimator_input import collected
 from ._gathering import gather_objects
+from ._gpu_arrays import copied_to_host, gpu_array, holds_numbers, is_cudf, is_on_gpu
 from .booster import Booster
 
 # The command line reads and writes the names too. They are text unless a type is given.
 _NAMES_ATTRIBUTE = "treering_classes"
 _TYPE_ATTRIBUTE = "treering_class_type"
+# A GPU finds the classes with a flag for each whole number from the lowest label to the highest.
+_WIDEST_ON_GPU = 2**20
 
 
 @dataclass
@@ -28,16 +32,52 @@ class _Seen:
     columns: int
 
 
-def label_array(y: Any) -> NDArray[Any]:
-    """Flat, unless there are several labels to a row."""
-    y = collected(y)
+@dataclass
+class _OnGpu:
+    """Labels that are whole numbers, and stay on their GPU."""
+
+    values: GpuArray
+    distinct: NDArray[Any]
+
+    @property
+    def columns(self) -> int:
+        return self.values.shape[1] if self.values.ndim == 2 else 1
+
+
+Labels = NDArray[Any] | _OnGpu
+
+
+def _on_gpu(y: Any) -> _OnGpu | None:
+    """None for labels that only the host can number, or word an error for."""
+    if is_cudf(y):
+        columns = [y] if y.ndim == 1 else [series for _, series in y.items()]
+        if len(y) == 0 or not columns or not all(map(holds_numbers, columns)):
+            return None
+        arrays = [gpu_array(series, "y") for series in columns]
+        values = arrays[0] if len(arrays) == 1 else GpuArray.join_columns(arrays, [])
+    elif is_on_gpu(y):
+        values = gpu_array(y, "y")
+    else:
+        return None
+    if values.ndim not in (1, 2) or not (found := values.distinct_whole_numbers(_WIDEST_ON_GPU)):
+        return None
+    return _OnGpu(values, np.array(found).astype(values.dtype.replace("bfloat16", "float32")))
+
+
+def label_array(y: Any) -> Labels:
+    """On the host it is flat, unless there are several labels to a row."""
+    if (on_gpu := _on_gpu(y)) is not None:
+        return on_gpu
+    y = collected(copied_to_host(y, "y"))
     array = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
     if array.ndim not in (1, 2):
         raise ValueError(f"y must have a label or a row of labels for each row, not {array.shape}")
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
 
 
-def _look_at(y: NDArray[Any]) -> _Seen:
+def _look_at(y: Labels) -> _Seen:
+    if isinstance(y, _OnGpu):
+        return _Seen(list(y.distinct[: _core.MAX_CLASSES + 1]), y.distinct.dtype, y.columns)
     # Objects may have no order among them, and sorting them all is slow.
     labels = list(dict.fromkeys(y.flat) if y.dtype.kind == "O" else np.unique(y))
     return _Seen(labels[: _core.MAX_CLASSES + 1], y.dtype, y.shape[1] if y.ndim == 2 else 1)
@@ -110,7 +150,7 @@ def _choose(found: NDArray[Any], known: NDArray[Any] | None, least: int) -> NDAr
 
 
 def agree_on_classes(
-    sets: Sequence[NDArray[Any]], known: NDArray[Any] | None, num_class: int
+    sets: Sequence[Labels], known: NDArray[Any] | None, num_class: int
 ) -> NDArray[Any]:
     """The sorted labels of all workers' first sets, or `known` when a model is continued.
 
@@ -137,8 +177,18 @@ def agree_on_classes(
     return classes
 
 
-def encode(y: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.float32]:
+def encode(y: Labels, classes: NDArray[Any]) -> NDArray[np.float32] | GpuArray:
     """Each label's position in `classes`, which has them all."""
+    if not isinstance(y, _OnGpu):
+        return _encode_on_host(y, classes)
+    keys = y.distinct.astype(np.float32).tolist()
+    codes = _encode_on_host(y.distinct, classes).tolist()
+    if keys == codes:
+        return y.values
+    return GpuArray.join_columns([y.values], [(place, keys, codes) for place in range(y.columns)])
+
+
+def _encode_on_host(y: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.float32]:
     if y.size == 0:
         return np.zeros(y.shape, np.float32)
     if "O" not in (y.dtype.kind, classes.dtype.kind):

@@ -8,9 +8,11 @@ if find_spec("sklearn") is None:
     raise ImportError("the estimators need scikit-learn: pip install scikit-learn")
 
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from ._classifier import XGBClassifier
 from ._estimator import XGBModel
+from ._estimator_functions import score_on_host
 from ._estimator_input import Fitting
 from ._estimator_params import show_inherited_parameters
 from ._ranker import XGBRanker
@@ -40,6 +42,10 @@ class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination."""
+        return score_on_host(r2_score, y, self.predict(X), sample_weight)
 
 
 class _Forest(XGBModel):

@@ -77,6 +77,15 @@ def device_scope(number):
         _call("cudaSetDevice", before)
 
 
+def free_memory(gpus=2):
+    """The free bytes of each GPU."""
+    free, total = (ctypes.c_size_t * gpus)(), ctypes.c_size_t()
+    for number in range(gpus):
+        with device_scope(number):
+            _call("cudaMemGetInfo", ctypes.byref(free, 8 * number), ctypes.byref(total))
+    return list(free)
+
+
 class _Counters(ctypes.Structure):
     """The first fields of gpu_simulator::Counters, and room for the others."""
 
@@ -267,7 +276,19 @@ class DlpackArray(_Array):
 
 
 class CupyArray(InterfaceArray, DlpackArray):
-    pass
+    def __array_function__(self, function, _, arguments, keywords):
+        """NumPy hands such calls to the array's own library, which Dask relies on."""
+
+        def on_host(value):
+            if isinstance(value, list | tuple):
+                return type(value)(map(on_host, value))
+            return value.get() if isinstance(value, CupyArray) else value
+
+        result = function(*on_host(arguments), **keywords)
+        return CupyArray(result, self.device_number) if isinstance(result, np.ndarray) else result
+
+    def astype(self, dtype):
+        return CupyArray(self.get().astype(dtype), self.device_number)
 
 
 class TorchTensor(DlpackArray):

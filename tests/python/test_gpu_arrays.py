@@ -1,12 +1,16 @@
 """Rows, labels and weights that are given on a GPU, on the simulator. NumPy's are the oracle."""
 
 import gc
+import sys
+from itertools import pairwise
+from pathlib import Path
 
 import gpu_arrays as gpu
 import numpy as np
 import pytest
 import treering as xgb
 from gpu_arrays import DlpackArray, InterfaceArray, on_simulator
+from harness import TREERING, Process
 from treering._gpu_arrays import as_kind_of, gpu_array, is_on_gpu, to_numpy
 
 PARAMS = {"max_depth": 2, "max_bin": 16}
@@ -38,7 +42,7 @@ def model_of(matrix, rounds=2, **params):
 
 
 def refusal_of(work, *arguments, **keywords):
-    with pytest.raises(xgb.core.XGBoostError) as caught:
+    with pytest.raises(xgb.InputError) as caught:
         work(*arguments, **keywords)
     return str(caught.value)
 
@@ -222,3 +226,256 @@ def test_wrong_values_get_the_errors_that_they_get_on_the_host():
         moved = {k: DlpackArray(v) if isinstance(v, np.ndarray) else v for k, v in info.items()}
         expected = refusal_of(model_of, xgb.DMatrix(data, **info), **params)
         assert refusal_of(model_of, xgb.DMatrix(DlpackArray(data), **moved), **params) == expected
+
+
+@pytest.mark.parametrize(
+    ("params", "expected"),
+    [
+        ({}, [1]),
+        ({"device": "cuda"}, [1]),
+        ({"device": "cuda:0"}, [0]),
+        ({"n_gpus": 2}, [0, 1]),
+        ({"device": "cpu"}, []),
+    ],
+)
+@on_simulator()
+def test_training_goes_to_the_gpu_that_holds_the_rows(params, expected):
+    x, y = problem(2000)
+    matrix = xgb.DMatrix(DlpackArray(x, 1), y)
+    matrix._table.checksum()  # the pool of scratch memory for such passes now exists
+    before, taken = gpu.free_memory(), []
+
+    class Look(xgb.callback.TrainingCallback):
+        def after_iteration(self, *_):
+            taken.extend(np.subtract(before, gpu.free_memory()))
+
+    xgb.train(PARAMS | params, matrix, 1, callbacks=[Look()])
+    assert np.flatnonzero(np.array(taken) > y.nbytes).tolist() == expected, taken
+    assert gpu.current_device() == 0
+
+
+@on_simulator()
+def test_batches_stay_on_the_gpu_unless_they_have_a_folder():
+    x, y = problem()
+    info = {"label": np.c_[y, -y], "weight": y * y}
+
+    class Parts(xgb.DataIter):
+        def __init__(self, kinds, **options):
+            super().__init__(**options)
+            self.kinds = kinds
+
+        def reset(self):
+            self.done = 0
+
+        def next(self, input_data):
+            if self.done == 3:
+                return False
+            kind, rows = self.kinds[self.done], np.s_[70 * self.done : 70 * self.done + 70]
+            input_data(data=kind(x[rows]), **{name: kind(one[rows]) for name, one in info.items()})
+            assert not gpu.exported
+            self.done += 1
+            return True
+
+    expected = xgb.DMatrix(x, **info)
+    chosen = [149, 0, 70, 69, 69, 140, 3]
+    for parts, place in [
+        (Parts([DlpackArray, InterfaceArray, DlpackArray]), 0),
+        (Parts([DlpackArray] * 3, cache_prefix="./rows"), None),
+        (Parts([DlpackArray, np.array, lambda values: DlpackArray(values, 1)]), None),
+    ]:
+        matrix = xgb.QuantileDMatrix(parts)
+        assert matrix._table.gpu == matrix.slice(chosen)._table.gpu == place
+        assert_same_rows(matrix, expected)
+        assert_same_rows(matrix.slice(chosen), expected.slice(chosen))
+        assert model_of(matrix, device="cuda") == model_of(expected)
+
+
+@on_simulator()
+def test_slices_and_folds():
+    x, y = problem()
+    info = {"label": np.c_[y, -y], "weight": y * y, "base_margin": np.c_[y / 2, y / 3]}
+    expected = xgb.DMatrix(x, **info)
+    matrix = xgb.DMatrix(DlpackArray(x), **{name: DlpackArray(one) for name, one in info.items()})
+    for chosen in (np.array([5, 149, 5, 0]), y > 0, np.arange(0)):
+        part = matrix.slice(InterfaceArray(chosen))
+        assert_same_rows(part, expected.slice(chosen))
+        assert (part._table.on_gpu("weights") is None) == (chosen.size == 0)
+    scores = [xgb.cv(PARAMS, rows, 2, nfold=2, as_pandas=False) for rows in (matrix, expected)]
+    assert scores[0] == scores[1]
+
+
+def frame_with_gaps(rows=120, towns="edcba"):
+    import pandas as pd
+
+    rng = np.random.default_rng(rows)
+    frame = pd.DataFrame(
+        {
+            "size": rng.normal(size=rows),
+            "count": pd.array(rng.integers(-2, 5, rows), "Int64"),
+            "sold": pd.array(rng.random(rows) < 0.5, "boolean"),
+            "town": pd.Categorical(rng.choice(list(towns[1:]), rows), list(towns)),
+            "grade": pd.Categorical(rng.choice([30, 10, 20], rows)),
+            "note": pd.array([None] * rows, "string"),
+        }
+    )
+    y = frame["size"] + (frame["town"] == "c") * 3 + (frame["grade"] == 20) * 2
+    return frame.mask(rng.random(frame.shape) < 0.1), y
+
+
+@on_simulator()
+def test_cudf_frames_with_nulls_and_categories():
+    from fake_cudf import fake_cudf
+
+    cudf = fake_cudf()
+    frame, y = frame_with_gaps()
+    # Other categories, of which one is new, and the columns in another order.
+    other, other_y = frame_with_gaps(60, "bcfa")
+    other = other[other.columns[::-1]]
+    results = []
+    for as_frame, as_series in [(lambda f: f, lambda s: s), (cudf.DataFrame, cudf.Series)]:
+        train = xgb.DMatrix(as_frame(frame), as_series(y), missing=0)
+        valid = xgb.DMatrix(as_frame(other), as_series(other_y.round().astype("category")))
+        scores = {}
+        booster = xgb.train(PARAMS, train, 3, [(valid, "v")], evals_result=scores, verbose_eval=0)
+        more = xgb.train(PARAMS, valid, 1, xgb_model=booster)
+        described = train.feature_names, train.feature_types, values_of(train)
+        results.append((described, scores, more.save_raw("json"), more.predict(valid).tolist()))
+    assert results[0] == results[1]
+    assert train._table.gpu == 0
+    assert valid._table.on_gpu("labels") is not None
+    assert xgb.DMatrix(cudf.DataFrame(frame[:0]), cudf.Series(y[:0])).num_col() == 6
+
+    def refusals(convert):
+        numbers = xgb.DMatrix(convert(frame.assign(town=1.0)))
+        return [
+            refusal_of(xgb.DMatrix, convert(frame.assign(note="text"))),
+            refusal_of(xgb.DMatrix, convert(frame), enable_categorical=False),
+            refusal_of(xgb.DMatrix, frame, convert(frame[["town"]])),
+            refusal_of(booster.predict, numbers),
+        ]
+
+    assert refusals(cudf.DataFrame) == refusals(lambda same: same)
+
+
+@on_simulator()
+def test_estimators_fit_and_predict_on_the_gpu():
+    import pandas as pd
+    from fake_cudf import fake_cudf
+
+    cudf, torch = fake_cudf(), gpu.fake_torch()
+    x, y = problem()
+    thirds = np.digitize(y, [-1, 1])
+
+    def check(make, labels, kind, methods=("predict", "predict_proba"), **fit):
+        def fitted(convert):
+            arguments = {name: convert(values) for name, values in fit.items()}
+            pairs = [(convert(x[:40]), convert(labels[:40]))] if "qid" not in fit else None
+            return make.fit(convert(x), convert(labels), eval_set=pairs, verbose=0, **arguments)
+
+        def outcome(convert, fetch):
+            model = fitted(convert)
+            results = [fetch(getattr(model, method)(convert(x))) for method in methods]
+            queries = {"qid": convert(fit["qid"])} if "qid" in fit else {}
+            return (
+                model.get_booster().save_raw("json"),
+                [(result.dtype, result.tolist()) for result in results],
+                model.score(convert(x), convert(labels), **queries),
+            )
+
+        assert outcome(kind, kind.get) == outcome(np.asarray, np.asarray)
+
+    small = {"n_estimators": 2, **PARAMS}
+    check(xgb.XGBRegressor(**small), y, torch.tensor, ["predict"], sample_weight=y * y)
+    check(xgb.XGBRanker(**small), thirds, gpu.CupyArray, ["predict"], qid=np.arange(150) // 10)
+    check(xgb.XGBClassifier(**small), y > 0, gpu.CupyArray)
+    check(xgb.XGBClassifier(**small), (thirds * 7 - 9).astype(np.int8), torch.tensor)
+    check(xgb.XGBClassifier(**small), thirds * 2**40, torch.tensor)
+    check(xgb.XGBClassifier(**small), np.c_[y > 0, y > 1], gpu.CupyArray)
+    check(xgb.XGBClassifier(objective="multi:softmax", **small), thirds + 1.0, gpu.CupyArray)
+    check(xgb.XGBClassifier(objective="binary:logitraw", **small), np.sign(y), torch.tensor)
+
+    frame, words = pd.DataFrame(x), pd.Series(np.array(["c", "a", "b"])[thirds])
+    expected = xgb.XGBClassifier(**small).fit(frame, words).predict(frame)
+    model = xgb.XGBClassifier(**small).fit(cudf.DataFrame(frame), cudf.Series(words))
+    np.testing.assert_array_equal(model.predict(cudf.DataFrame(frame)), expected)
+    assert isinstance(model.predict_proba(cudf.DataFrame(frame)), gpu.CupyArray)
+    with pytest.raises(ValueError, match="continuous"):
+        xgb.XGBClassifier().fit(DlpackArray(x), DlpackArray(y))
+    with pytest.raises(ValueError, match="missing label"):
+        model.fit(x, cudf.Series(pd.array([None, *thirds[1:]], "Int64")))
+    with pytest.raises(ValueError, match="every sample_weight is zero"):
+        xgb.XGBRegressor().fit(x, y, DlpackArray(0 * y))
+
+
+JOB = """
+import os
+import numpy as np, treering as xgb
+from gpu_arrays import DlpackArray
+from test_gpu_arrays import PARAMS, problem
+
+class Kill(xgb.callback.TrainingCallback):
+    def before_iteration(self, model, epoch, evals_log):
+        if (epoch, rank, first_life) == (1, 1, True):
+            os.kill(os.getpid(), 9)
+
+x, y = problem()
+first_life = os.environ["DMLC_NUM_ATTEMPT"] == "0"
+with xgb.collective.CommunicatorContext():
+    rank = xgb.collective.get_rank()
+    own = np.s_[90:] if rank else np.s_[:90]
+    # The replacement has the same rows on the host, so their fingerprints must be the same.
+    kind = (lambda values: DlpackArray(values, rank)) if first_life else np.array
+    matrix = xgb.DMatrix(kind(x[own]), kind(np.c_[y, -y][own]), base_margin=kind(np.c_[y, y][own]))
+    booster = xgb.train(PARAMS | {"subsample": 0.5}, matrix, 3, callbacks=[Kill()])
+    booster.save_model(f"{rank}.json")
+"""
+
+
+@pytest.mark.cuda
+def test_a_job_with_rows_on_its_gpus_outlasts_a_kill():
+    Path("job.py").write_text(JOB)
+    command = (TREERING, "run", "-np", 2, "--", sys.executable, "job.py")
+    job = Process(*command, **gpu.simulator_environment()).finish()
+    assert "transport: nccl" in job.stderr
+    assert job.stderr.count("restarting") == 1
+    x, y = problem()
+    expected = model_of(xgb.DMatrix(x, np.c_[y, -y], base_margin=np.c_[y, y]), 3, subsample=0.5)
+    assert Path("0.json").read_bytes() == Path("1.json").read_bytes() == expected
+
+
+@on_simulator()
+def test_dask_partitions_stay_on_the_gpu():
+    import dask
+    import dask.array as da
+    from distributed import Client, LocalCluster
+    from treering import dask as dxgb
+
+    cupy = gpu.fake_cupy()
+    x, y = problem()
+    classes = (y > 0) * 5
+
+    def collection(values, edges=(0, 60, 60, 150)):
+        def block(part):
+            lazy = dask.delayed(cupy.asarray)(part)
+            return da.from_delayed(lazy, part.shape, meta=cupy.asarray(part[:0]))
+
+        return da.concatenate([block(values[a:b]) for a, b in pairwise(edges)])
+
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with LocalCluster(n_workers=2, processes=False, **loopback) as cluster, Client(cluster):
+        rows = collection(x)
+        matrix = dxgb.DaskDMatrix(
+            None, rows, collection(y, (0, 100, 150)), weight=collection(y * y)
+        )
+        assert [summary.on_gpu for summary in matrix._summaries if summary.rows] == [True, True]
+        booster = dxgb.train(None, PARAMS, matrix, 2)["booster"]
+        assert booster.save_raw("json") == model_of(xgb.DMatrix(x, y, y * y))
+        predictions = dxgb.inplace_predict(None, booster, rows)
+        assert isinstance(predictions._meta, gpu.CupyArray)
+        np.testing.assert_array_equal(predictions.compute().get(), booster.inplace_predict(x))
+
+        small = {"n_estimators": 2, **PARAMS}
+        model = dxgb.DaskXGBClassifier(**small).fit(rows, collection(classes))
+        expected = xgb.XGBClassifier(**small).fit(x, classes)
+        np.testing.assert_array_equal(model.predict(rows).compute().get(), expected.predict(x))
+        assert model.score(rows, collection(classes)) == expected.score(x, classes)

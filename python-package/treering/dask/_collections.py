@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
 from itertools import accumulate, pairwise
@@ -13,6 +14,7 @@ from distributed import Client, Future, futures_of
 
 from .._arrays import is_a, is_sparse
 from .._core import Error, InputError
+from .._gpu_arrays import is_cudf
 from ._calls import off_the_loop
 
 Blocks = dict[str, list["Future[Any]"]]  # an older Future takes no subscript
@@ -76,9 +78,8 @@ def _length(block: Any) -> int:
 
 def _spliced(begin: int, rows: int, *blocks: Any) -> Any:
     if hasattr(blocks[0], "iloc"):
-        import pandas as pd
-
-        return rows_between(pd.concat(blocks), begin, begin + rows)
+        library = sys.modules["cudf" if is_cudf(blocks[0]) else "pandas"]
+        return rows_between(library.concat(blocks), begin, begin + rows)
     return np.concatenate(blocks)[begin : begin + rows]
 
 

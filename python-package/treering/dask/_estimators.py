@@ -12,10 +12,12 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from .. import sklearn
 from .._batches import refuse_feature_weights
+from .._core import GpuArray
 from .._estimator import IterationRange, XGBModel
-from .._estimator_functions import metric_for_train
+from .._estimator_functions import metric_for_train, score_on_host
 from .._estimator_input import FitSet, Fitting
 from .._estimator_params import show_inherited_parameters
+from .._gpu_arrays import as_kind_of
 from .._journal import Journal
 from .._labels import distinct_labels, encode, label_array
 from .._ranker import with_queries
@@ -52,15 +54,17 @@ async def _start_each(client: Client, sets: Sequence[FitSet]) -> dict[int, Block
     return blocks
 
 
-def _numbered(classes: NDArray[Any], y: Any) -> NDArray[np.float32]:
-    return encode(label_array(y), classes)
+def _numbered(classes: NDArray[Any], y: Any) -> Any:
+    """Labels on a GPU keep their library, since Dask may have to move them."""
+    codes = encode(label_array(y), classes)
+    return as_kind_of(codes, y) if isinstance(codes, GpuArray) else codes
 
 
 def _call_method(
     model: XGBModel, method: str, options: dict[str, Any], rows: Any, base_margin: Any
-) -> NDArray[Any]:
+) -> Any:
     margin = {} if base_margin is None else {"base_margin": base_margin}
-    return np.asarray(getattr(model, method)(rows, **options, **margin))
+    return getattr(model, method)(rows, **options, **margin)
 
 
 class DaskModel(XGBModel):
@@ -191,7 +195,7 @@ class DaskModel(XGBModel):
                 if is_array(column) or is_frame(column):
                     future = await off_the_loop(client, partial(client.compute, column))
                     columns[index] = await client.gather(future)
-            return float(metric(*columns[:2], sample_weight=columns[2]))
+            return score_on_host(metric, *columns)
 
         return call(client, score)
 

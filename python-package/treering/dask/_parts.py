@@ -38,6 +38,7 @@ class Summary:
 
     rows: int
     checksum: str
+    on_gpu: bool
     first_query: Any = None
     last_query: Any = None
     rows_of_first_query: int = 0
@@ -82,7 +83,9 @@ def part_from(number: int, reading: Reading, batches: list[Batch]) -> Part:
         starts = _info.starts_of_runs(ids)
         digest.update(starts.tobytes())
         queries = (*ids[[0, -1]].tolist(), int(starts[1]))
-    return Part(number, reading, batches, Summary(source.table.rows, digest.hexdigest(), *queries))
+    on_gpu = source.table.gpu is not None
+    summary = Summary(source.table.rows, digest.hexdigest(), on_gpu, *queries)
+    return Part(number, reading, batches, summary)
 
 
 def make_part(

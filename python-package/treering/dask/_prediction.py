@@ -1,5 +1,6 @@
 """Predictions as lazy collections, with a partition for each of the data's."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,6 +13,7 @@ from distributed import Client, Future
 from numpy.typing import NDArray
 
 from .._core import InputError
+from .._gpu_arrays import is_cudf, is_on_gpu
 from ..booster import Booster
 from ..config import config_context, get_config
 from ..matrix import DMatrix
@@ -44,11 +46,19 @@ def _as_array(rows: Any, predictor: Predictor, base_margin: Any = None) -> NDArr
 
 
 def _indexed_like(rows: Any, values: NDArray[Any]) -> Any:
-    import pandas as pd
-
+    library = sys.modules["cudf" if is_cudf(rows) else "pandas"]
     if values.ndim == 1:
-        return pd.Series(values, index=rows.index, name=0, dtype=values.dtype)
-    return pd.DataFrame(values, index=rows.index)
+        return library.Series(values, index=rows.index, name=0, dtype=values.dtype)
+    return library.DataFrame(values, index=rows.index)
+
+
+def _no_rows(data: Any, columns: int) -> Any:
+    """Like a partition, so that its prediction is of the type that theirs will be."""
+    if is_frame(data):
+        return data._meta
+    if is_on_gpu(data._meta):
+        return np.empty_like(data._meta, np.float32, shape=(0, columns))
+    return np.empty((0, columns), np.float32)
 
 
 def _as_frame(rows: Any, predictor: Predictor, base_margin: Any = None) -> Any:
@@ -85,7 +95,7 @@ def predict_lazily(predictor: Predictor, data: Any, base_margin: Any = None) -> 
     """A frame gives a Series or a DataFrame with its index, unless more axes are needed."""
     columns = columns_of(data)
     data = by_rows(data, "data", data)
-    sample = predictor.predict(data._meta if is_frame(data) else np.empty((0, columns), np.float32))
+    sample = predictor.predict(_no_rows(data, columns))
     margins = [] if base_margin is None else [by_rows(base_margin, "base_margin", data)]
     if margins and margins[0].npartitions != data.npartitions:
         raise InputError(

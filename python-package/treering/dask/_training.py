@@ -70,6 +70,8 @@ async def train_with(
     scored = [(list(sets).index(matrix), name) for matrix, name in evals]
     work = Work(partial(_train_here, options, scored, dtrain._max_bin), settings)
     on_gpus = _asks_for_gpus(options["params"], options["xgb_model"])
+    if on_gpus is None and any(summary.on_gpu for summary in (await dtrain)._summaries):
+        on_gpus = True
     result: TrainReturnT = await run_job(client, list(sets.items()), work, config, on_gpus)
     result["booster"]._warn_of_fallback = False  # training has warned
     return result

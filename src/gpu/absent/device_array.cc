@@ -1,6 +1,7 @@
 #include "gpu/device_array.h"
 
 #include "base/error.h"
+#include "gpu/class_arrays.h"
 
 namespace treering::gpu {
 namespace {
@@ -44,6 +45,17 @@ SharedValues device_values(const DeviceArray& /*values*/) { refuse_arrays(); }
 
 std::optional<std::vector<float>> distinct_whole_numbers(const DeviceArray& /*values*/,
                                                          std::size_t /*widest*/) {
+  refuse_arrays();
+}
+
+DeviceArray class_probabilities(const DeviceArray& /*scores*/, Link /*link*/) { refuse_arrays(); }
+
+DeviceArray likeliest_classes(const DeviceArray& /*scores*/, const DeviceArray& /*classes*/) {
+  refuse_arrays();
+}
+
+DeviceArray classes_by_threshold(const DeviceArray& /*scores*/, float /*threshold*/,
+                                 const DeviceArray& /*classes*/) {
   refuse_arrays();
 }
 

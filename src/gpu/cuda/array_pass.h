@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <ranges>
 #include <vector>
 
+#include "gpu/cuda/memory.h"
 #include "gpu/cuda/stream.h"
-#include "gpu/device_array.h"
+#include "gpu/device_guard.h"
 
 namespace treering::gpu {
 
@@ -13,28 +15,25 @@ namespace treering::gpu {
 // needs. The device is current while this lives.
 class ArrayPass {
  public:
-  explicit ArrayPass(int device);
-  ArrayPass(const ArrayPass&) = delete;
-  ArrayPass& operator=(const ArrayPass&) = delete;
-  ~ArrayPass();
+  explicit ArrayPass(int device) : stream_{device} { stream_.use(); }
 
   cudaStream_t stream() const { return stream_.handle; }
   void finish() const { stream_.synchronise(); }
 
   template <class T>
   T* zeros(std::size_t count) {
-    void* const place = take(count * sizeof(T));
-    check(cudaMemsetAsync(place, 0, count * sizeof(T), stream()), "clear sums");
-    return static_cast<T*>(place);
+    T* const place = take<T>(count);
+    if (count > 0) check(cudaMemsetAsync(place, 0, count * sizeof(T), stream()), "clear sums");
+    return place;
   }
 
   // Returns null if there are no values.
   template <class Values, class T = std::ranges::range_value_t<Values>>
   const T* upload(const Values& values) {
     if (values.empty()) return nullptr;
-    void* const place = take(values.size() * sizeof(T));
+    T* const place = take<T>(values.size());
     stream_.copy(place, values.data(), values.size() * sizeof(T));
-    return static_cast<const T*>(place);
+    return place;
   }
 
   template <class T>
@@ -46,11 +45,17 @@ class ArrayPass {
   }
 
  private:
-  void* take(std::size_t bytes);
+  template <class T>
+  T* take(std::size_t count) {
+    if (!scratch_) scratch_.emplace(stream_);
+    T* place = nullptr;
+    scratch_->resize(place, count);
+    return place;
+  }
 
-  int previous_device_ = 0;
+  DeviceGuard guard_;
   Stream stream_;
-  std::vector<DeviceArray> scratch_;
+  std::optional<DeviceMemory> scratch_;
 };
 
 }  // namespace treering::gpu

@@ -87,12 +87,9 @@ DeviceArray allocate_array(int device, NumberType type, std::vector<std::size_t>
   }
   check(result, "allocate memory");
   array.owner = std::shared_ptr<void>(array.data, [device](void* data) {
-    try {
-      const ArrayPass on_device(device);
-      cudaFree(data);
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): CUDA has ended, and the memory with it
-    }
+    const DeviceGuard guard;
+    set_device(device);
+    cudaFree(data);
   });
   return array;
 }
