@@ -10,30 +10,11 @@
 #include "data/device_rows.h"
 #include "data/views.h"
 #include "gpu/cuda/memory.h"
+#include "gpu/device_array.h"
 #include "gpu/worker_gpus.h"
 #include "gpu_support.h"
 
 namespace treering::sorting {
-
-// Rows on a GPU, which fail the test if the host reads them.
-class RowsOnGpu final : public DeviceRows {
- public:
-  RowsOnGpu(std::span<const float> values, int number) : stream_(number) {
-    values_.assign(values);
-    stream_.synchronise();
-  }
-
-  int device() const override { return stream_.device; }
-  const float* values() const override { return values_.data(); }
-  Window read(Range /*rows*/, Range /*features*/, Tile& /*tile*/) const override {
-    fail("the host read rows that are on a GPU");
-  }
-
- private:
-  gpu::OwnedStream stream_;
-  gpu::DeviceMemory memory_{stream_};
-  gpu::Scratch<float> values_{memory_};
-};
 
 enum class Storage : std::uint8_t { kDense, kSparse, kByColumn, kOnFirstGpu, kOnLastGpu };
 
@@ -64,8 +45,10 @@ struct Cells {
     if (storage == Storage::kSparse) return sparse_piece(range);
     if (storage == Storage::kByColumn) return piece_by_column(range);
     const int number = storage == Storage::kOnFirstGpu ? 0 : gpu::find_gpus().gpus.back().number;
-    return {.rows = {.count = range.size(), .width = width},
-            .reader = std::make_shared<RowsOnGpu>(own, number)};
+    const auto array =
+        gpu::allocate_array(number, gpu::NumberType::kFloat32, {range.size(), width});
+    gpu::copy_bytes(number, array.data, own.data(), own.size_bytes());
+    return gpu::device_piece(array);
   }
 
   Piece sparse_piece(Range range) const {
