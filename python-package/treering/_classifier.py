@@ -125,7 +125,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         validate_features: bool = True,
         base_margin: Any = None,
         iteration_range: IterationRange | None = None,
-    ) -> NDArray[Any]:
+    ) -> Any:
         """The likeliest of `classes_` for each row, or a row of 0 and 1 for several labels.
 
         See `XGBModel.predict` for the arguments.
@@ -136,8 +136,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         scores = super().predict(
             X, results.needs_margins, validate_features, base_margin, iteration_range
         )
-        chosen: NDArray[Any] = results.choices(scores, self.classes_)
-        return chosen
+        return results.choices(scores, self.classes_)
 
     def predict_proba(
         self,
@@ -145,7 +144,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         validate_features: bool = True,
         base_margin: Any = None,
         iteration_range: IterationRange | None = None,
-    ) -> NDArray[Any]:
+    ) -> Any:
         """Each row's probability of each of `classes_`, or of a 1 in each of several labels.
 
         See `XGBModel.predict` for the arguments.
@@ -154,8 +153,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         scores = super().predict(
             X, results.needs_margins, validate_features, base_margin, iteration_range
         )
-        chances: NDArray[Any] = results.probabilities(scores)
-        return chances
+        return results.probabilities(scores)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted."""

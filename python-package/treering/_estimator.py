@@ -255,7 +255,7 @@ class XGBModel(EstimatorParams):
         validate_features: bool = True,
         base_margin: Any = None,
         iteration_range: IterationRange | None = None,
-    ) -> NDArray[Any]:
+    ) -> Any:
         """A prediction for each row, or a row of them where there are several outputs.
 
         For rows on a GPU it is an array there, of the same library. cuDF gives a CuPy array.

@@ -141,7 +141,7 @@ def _predict_rows(
 
 def _predict_in_place(
     booster: Booster, options: dict[str, Any], rows: Any, base_margin: Any
-) -> NDArray[Any]:
+) -> Any:
     return booster.inplace_predict(rows, base_margin=base_margin, **options)
 
 
