@@ -7,8 +7,9 @@
 #include "cpu/partition.h"
 #include "cpu/split_search.h"
 #include "data/host_sorter.h"
-#include "learn/auc.h"
 #include "learn/exchange.h"
+#include "learn/gradient_source.h"
+#include "learn/queries.h"
 #include "model/predictor.h"
 
 namespace treering {
@@ -18,11 +19,12 @@ constexpr std::size_t kCachedSlots = 16'384;
 constexpr std::size_t kTilesPerTask = 4;
 constexpr std::size_t kPredictionsPerTile = 8192;
 
-class CpuDevice final : public Device, public ScoredSets {
+class CpuDevice final : public Device, public OrderedOnHost {
  public:
   CpuDevice(const DeviceSetup& setup, ThreadPool& pool, const Kernels& kernels, Profile* profile,
             std::size_t spare_bytes)
-      : setup_(setup),
+      : OrderedOnHost(setup.data.sets, setup.outputs, setup.params, pool),
+        setup_(setup),
         pool_(pool),
         kernels_(kernels),
         profile_(profile != nullptr ? *profile : own_profile_),
@@ -53,20 +55,8 @@ class CpuDevice final : public Device, public ScoredSets {
   std::vector<GradientPair> compute_gradients(const GradientInputs& inputs, Group& group) override {
     // A margin and a label are read, and a pair is written.
     const Stopwatch watch(profile_.gradients, bytes_for_rows(16 * setup_.outputs));
-    const Scores<GradientPair> out{gradients_.data(), matrix_.rows(), setup_.outputs,
-                                   matrix_.rows()};
-    std::vector largest(pool_.size(), std::vector<GradientPair>(setup_.outputs));
-    for_each_tile(0, [&](RowTile tile, std::size_t first, std::size_t thread) {
-      tile.loss.spreads = inputs.spreads.data();
-      kernels_.gradients(tile, out.slice(first, tile.margins.rows), largest[thread].data());
-    });
-    std::vector<GradientPair> overall(setup_.outputs);
-    for (const auto& of_thread : largest) {
-      for (std::size_t k = 0; k < overall.size(); ++k) {
-        overall[k] = {larger(overall[k].gradient, of_thread[k].gradient),
-                      larger(overall[k].hessian, of_thread[k].hessian)};
-      }
-    }
+    std::vector<GradientPair> overall =
+        is_ranking(setup_.params.objective) ? query_gradients(inputs) : row_gradients(inputs);
     group.allreduce(overall, max_of<float>());
     return overall;
   }
@@ -169,13 +159,32 @@ class CpuDevice final : public Device, public ScoredSets {
     return values;
   }
 
-  std::vector<Rank> rank(std::size_t set, double weight_scale) override {
-    const Dataset& data = setup_.data.sets[set];
-    return rank_rows(predictions(set, link_of(setup_.params.objective)), data.labels, data,
-                     weight_scale);
+ private:
+  // Both return this worker's largest magnitudes.
+  std::vector<GradientPair> row_gradients(const GradientInputs& inputs) {
+    const Scores<GradientPair> out{gradients_.data(), matrix_.rows(), setup_.outputs,
+                                   matrix_.rows()};
+    std::vector largest(pool_.size(), std::vector<GradientPair>(setup_.outputs));
+    for_each_tile(0, [&](RowTile tile, std::size_t first, std::size_t thread) {
+      tile.loss.spreads = inputs.spreads.data();
+      kernels_.gradients(tile, out.slice(first, tile.margins.rows), largest[thread].data());
+    });
+    std::vector<GradientPair> overall(setup_.outputs);
+    for (const auto& of_thread : largest) {
+      for (std::size_t k = 0; k < overall.size(); ++k) {
+        overall[k] = {larger(overall[k].gradient, of_thread[k].gradient),
+                      larger(overall[k].hessian, of_thread[k].hessian)};
+      }
+    }
+    return overall;
   }
 
- private:
+  std::vector<GradientPair> query_gradients(const GradientInputs& inputs) {
+    ranking_gradients(setup_.params, setup_.data.sets[0], margins_[0], inputs.query_scale,
+                      inputs.pairs, pool_, gradients_);
+    return {largest_magnitudes(gradients_)};
+  }
+
   // The time in `on_built` goes to `other`.
   void build(const HistogramBuilder::Batch& work, Profile::Phase& other,
              const HistogramBuilder::OnBuilt& on_built) {

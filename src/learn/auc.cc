@@ -27,19 +27,6 @@ struct Ranking {
   auto fields() { return std::tie(keys, weights); }
 };
 
-struct Area {
-  __int128 twice_pairs = 0;  // in the right order, weighted
-  std::int64_t positive = 0;
-  std::int64_t negative = 0;
-
-  Area& operator+=(const Area& other) {
-    twice_pairs += other.twice_pairs;
-    positive += other.positive;
-    negative += other.negative;
-    return *this;
-  }
-};
-
 __int128 count_pairs(const Ranking& positives, const Ranking& negatives) {
   __int128 twice_pairs = 0;
   std::int64_t below = 0;
@@ -55,15 +42,44 @@ __int128 count_pairs(const Ranking& positives, const Ranking& negatives) {
   return twice_pairs;
 }
 
-// The integral of precision over the weight of hits, from `hits` and `misses` on through `step`.
-double precision_over(ClassWeights step, std::int64_t hits, std::int64_t misses) {
-  const auto before = static_cast<double>(hits + misses);
-  const auto gained = static_cast<double>(step.positive);
-  const auto passed = static_cast<double>(step.positive + step.negative);
-  const double rate = gained / passed;
-  if (before == 0) return rate * gained;
-  return rate *
-         (gained + (static_cast<double>(hits) - rate * before) * exact_log(1 + passed / before));
+Area roc_area(Group& group, std::span<const Rank> ranks) {
+  Ranking positives;
+  Ranking negatives;
+  Area area;
+  for (const auto& [key, weights] : ranks) {
+    positives.add(key, weights.positive);
+    negatives.add(key, weights.negative);
+    area.total = area.total + weights;
+  }
+  for (const Ranking& theirs : group.allgather_values(positives)) {
+    area.sum += count_pairs(theirs, negatives);
+  }
+  return group.allreduce_value(area, sum_of<Area>());
+}
+
+Area precision_area(Group& group, std::span<const Rank> ranks) {
+  std::vector<std::uint32_t> keys;  // of positive rows
+  for (const auto& [key, weights] : ranks) {
+    if (weights.positive > 0 && (keys.empty() || keys.back() != key)) keys.push_back(key);
+  }
+  for (const auto& theirs : group.allgather_values(std::exchange(keys, {}))) {
+    std::ranges::inplace_merge(keys, keys.insert(keys.end(), theirs.begin(), theirs.end()));
+  }
+  keys.erase(std::ranges::unique(keys).begin(), keys.end());
+
+  // The weights below the first key, at it, between it and the next, and so on.
+  std::vector<ClassWeights> steps(2 * keys.size() + 1);
+  std::size_t next = 0;
+  for (const auto& [key, weights] : ranks) {
+    while (next < keys.size() && keys[next] < key) ++next;
+    ClassWeights& step = steps[2 * next + (next < keys.size() && keys[next] == key ? 1 : 0)];
+    step = step + weights;
+  }
+  group.allreduce(steps, sum_of<std::int64_t>());
+  Area area;
+  for (const ClassWeights& step : std::views::reverse(steps))
+    area += {precision_over(step, area.total), step};
+  return area;
 }
 
 }  // namespace
@@ -89,51 +105,22 @@ std::vector<Rank> rank_rows(std::span<const float> predictions, std::span<const 
   return ranks;
 }
 
-double global_auc(Group& group, std::span<const Rank> ranks) {
-  Ranking positives;
-  Ranking negatives;
-  Area area;
-  for (const auto& [key, weights] : ranks) {
-    positives.add(key, weights.positive);
-    negatives.add(key, weights.negative);
-    area += {0, weights.positive, weights.negative};
-  }
-  for (const Ranking& theirs : group.allgather_values(positives)) {
-    area.twice_pairs += count_pairs(theirs, negatives);
-  }
-  area = group.allreduce_value(area, sum_of<Area>());
-  if (area.positive == 0 || area.negative == 0) return std::numeric_limits<double>::quiet_NaN();
-  return static_cast<double>(area.twice_pairs) /
-         static_cast<double>(2 * __int128{area.positive} * area.negative);
+Area global_area(Group& group, Metric metric, std::span<const Rank> ranks) {
+  return metric == Metric::kAuc ? roc_area(group, ranks) : precision_area(group, ranks);
 }
 
-double global_aucpr(Group& group, std::span<const Rank> ranks) {
-  std::vector<std::uint32_t> keys;  // of positive rows
-  for (const auto& [key, weights] : ranks) {
-    if (weights.positive > 0 && (keys.empty() || keys.back() != key)) keys.push_back(key);
+double mean_area(Metric metric, bool classes, std::span<const Area> areas) {
+  const bool roc = metric == Metric::kAuc;
+  double sum = 0;
+  double total_weight = 0;
+  for (const auto& [own, total] : areas) {
+    if (total.positive == 0 || total.negative == 0) return std::numeric_limits<double>::quiet_NaN();
+    const __int128 largest = roc ? 2 * __int128{total.positive} * total.negative : total.positive;
+    const double weight = roc && classes ? static_cast<double>(total.positive) : 1;
+    sum += weight * (static_cast<double>(own) / static_cast<double>(largest));
+    total_weight += weight;
   }
-  for (const auto& theirs : group.allgather_values(std::exchange(keys, {}))) {
-    std::ranges::inplace_merge(keys, keys.insert(keys.end(), theirs.begin(), theirs.end()));
-  }
-  keys.erase(std::ranges::unique(keys).begin(), keys.end());
-
-  // The weights below the first key, at it, between it and the next, and so on.
-  std::vector<ClassWeights> steps(2 * keys.size() + 1);
-  std::size_t next = 0;
-  for (const auto& [key, weights] : ranks) {
-    while (next < keys.size() && keys[next] < key) ++next;
-    ClassWeights& step = steps[2 * next + (next < keys.size() && keys[next] == key ? 1 : 0)];
-    step = step + weights;
-  }
-  group.allreduce(steps, sum_of<std::int64_t>());
-  ClassWeights above;
-  double area = 0;
-  for (const ClassWeights& step : std::views::reverse(steps)) {
-    if (step.positive > 0) area += precision_over(step, above.positive, above.negative);
-    above = above + step;
-  }
-  if (above.positive == 0 || above.negative == 0) return std::numeric_limits<double>::quiet_NaN();
-  return area / static_cast<double>(above.positive);
+  return sum / total_weight;
 }
 
 }  // namespace treering

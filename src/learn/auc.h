@@ -5,6 +5,7 @@
 
 #include "collective/group.h"
 #include "data/dataset.h"
+#include "learn/losses.h"
 #include "learn/ranking.h"
 
 namespace treering {
@@ -13,12 +14,12 @@ namespace treering {
 std::vector<Rank> rank_rows(std::span<const float> predictions, std::span<const float> labels,
                             const Dataset& data, double weight_scale);
 
-// Collective. The exact area under the ROC curve over all workers' rows, with ties counted as half,
-// or NaN if there is only one class. Every worker receives the predictions of all positive rows.
-double global_auc(Group& group, std::span<const Rank> ranks);
+// Collective. The exact area for auc or aucpr over all workers' rows. For auc, ties count as half.
+// Every worker receives the predictions of all positive rows.
+Area global_area(Group& group, Metric metric, std::span<const Rank> ranks);
 
-// Likewise for precision against recall. Between two thresholds, both kinds of rows come at an even
-// rate, as in XGBoost.
-double global_aucpr(Group& group, std::span<const Rank> ranks);
+// The metric from each output's area: their mean, in which auc weighs classes by their rows. It is
+// NaN if an output has only positive or only negative rows.
+double mean_area(Metric metric, bool classes, std::span<const Area> areas);
 
 }  // namespace treering

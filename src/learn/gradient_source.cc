@@ -21,21 +21,6 @@ std::vector<float> spreads(const GradientRequest& request, Device& device, Group
   return found;
 }
 
-std::vector<GradientPair> on_host(const GradientRequest& request, Device& device, Group& group) {
-  const std::vector<float> margins = device.scored_sets().predictions(0, Link::kIdentity);
-  if (!request.params.custom_objective) {
-    const GradientInputs inputs = gradient_inputs(request, device, group);
-    return ranking_gradients(request.params, request.data, margins, inputs.query_scale,
-                             inputs.pairs, request.pool);
-  }
-  const std::size_t rows = request.data.rows();
-  std::vector<GradientPair> gradients(margins.size());
-  if (rows > 0)
-    request.custom({margins.data(), rows, request.outputs, rows},
-                   {gradients.data(), rows, request.outputs, rows});
-  return gradients;
-}
-
 }  // namespace
 
 double scale_of_queries(const Params& params, const Dataset& data, Group& group) {
@@ -60,24 +45,30 @@ GradientInputs gradient_inputs(const GradientRequest& request, Device& device, G
           random_key(request.params.seed, request.round, Purpose::kPairs)};
 }
 
+GradientPair largest_magnitudes(std::span<const GradientPair> pairs) {
+  std::int32_t gradient = 0;
+  std::int32_t hessian = 0;
+  for (const GradientPair pair : pairs) {
+    gradient = larger(gradient, magnitude_bits(pair.gradient));
+    hessian = larger(hessian, magnitude_bits(pair.hessian));
+  }
+  return {from_magnitude_bits(gradient), from_magnitude_bits(hessian)};
+}
+
 std::vector<GradientPair> start_round(const GradientRequest& request, Device& device,
                                       Group& group) {
-  if (!request.params.custom_objective && !is_ranking(request.params.objective)) {
+  if (!request.params.custom_objective)
     return device.compute_gradients(gradient_inputs(request, device, group), group);
-  }
-  const std::vector<GradientPair> gradients = on_host(request, device, group);
+  const std::vector<float> margins = device.scored_sets().predictions(0, Link::kIdentity);
+  const std::size_t rows = request.data.rows();
+  std::vector<GradientPair> gradients(margins.size());
+  if (rows > 0)
+    request.custom({margins.data(), rows, request.outputs, rows},
+                   {gradients.data(), rows, request.outputs, rows});
   device.take_gradients(gradients);
-  const auto raise = [](float& largest, float x) {
-    largest = larger(largest, from_magnitude_bits(magnitude_bits(x)));
-  };
   std::vector<GradientPair> largest(request.outputs);
-  for (std::size_t k = 0; k < largest.size(); ++k) {
-    for (const GradientPair pair :
-         std::span(gradients).subspan(k * request.data.rows(), request.data.rows())) {
-      raise(largest[k].gradient, pair.gradient);
-      raise(largest[k].hessian, pair.hessian);
-    }
-  }
+  for (std::size_t k = 0; k < largest.size(); ++k)
+    largest[k] = largest_magnitudes(std::span(gradients).subspan(k * rows, rows));
   group.allreduce(largest, max_of<float>());
   return largest;
 }

@@ -20,7 +20,6 @@ struct GradientRequest {
   std::size_t outputs;
   std::size_t round;
   double query_scale;  // from `scale_of_queries`
-  ThreadPool& pool;
 };
 
 // Collective. For a ranking objective, the factor that makes the weights of all workers' queries 1
@@ -30,8 +29,11 @@ double scale_of_queries(const Params& params, const Dataset& data, Group& group)
 // Collective. What the device needs for a round of a built-in objective.
 GradientInputs gradient_inputs(const GradientRequest& request, Device& device, Group& group);
 
-// Collective. Gives the device a round's gradients: its own, or the host's for ranking and custom
-// objectives. Returns as `Device::compute_gradients` does.
+// They are infinite if any value is not finite.
+GradientPair largest_magnitudes(std::span<const GradientPair> pairs);
+
+// Collective. Gives the device a round's gradients: its own, or the host's for a custom objective.
+// Returns as `Device::compute_gradients` does.
 std::vector<GradientPair> start_round(const GradientRequest& request, Device& device, Group& group);
 
 }  // namespace treering

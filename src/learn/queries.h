@@ -1,18 +1,17 @@
 #pragma once
 
-// Ranking: metrics and gradients query by query. Each query is on one worker and is worked out by
-// one thread, in the order of its rows, so the bits are always the same.
+// Ranking on the host: metrics and gradients query by query. Each query is on one worker. The
+// arithmetic that GPUs share is in query_terms.h and query_pairs.h.
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "base/threads.h"
 #include "data/dataset.h"
-#include "learn/gradients.h"
 #include "learn/metric_spec.h"
 #include "learn/params.h"
+#include "learn/query_pairs.h"
 
 namespace treering {
 
@@ -27,19 +26,26 @@ inline Range rows_of_query(const Dataset& data, std::size_t query) {
 // Positions in `values` from the highest down. Ties keep their order.
 std::vector<std::uint32_t> descending(std::span<const float> values);
 
-// What a label at a place in a list, from 0, adds to the discounted cumulative gain.
-double gain_of(float label, bool exponential);
-double discount_at(std::size_t place);
-double ideal_gain(std::span<const float> labels, std::size_t length, bool exponential);
+QueryMetric query_metric(const MetricSpec& metric, const Params& params);
 
-// Nothing for a query that the metric leaves out.
-std::optional<double> score_query(const MetricSpec& metric, bool exponential,
-                                  std::span<const float> predictions,
-                                  std::span<const float> labels);
+// For ndcg, map and pre, with the rows in that order.
+QueryRatio sum_places(const QueryMetric& metric, std::span<const std::uint32_t> order,
+                      std::span<const float> labels);
+
+// For any metric, and a query that has rows.
+QueryRatio score_query(const QueryMetric& metric, std::span<const float> predictions,
+                       std::span<const float> labels);
+
+PairRule pair_rule(const Params& params);
+
+// `place_discount` for each place in the longest query.
+std::vector<float> place_discounts(Objective objective, const Dataset& data);
+
+// A row's number among all workers' rows. That of a query's first row seeds its random pairs.
+std::uint64_t global_row(const Dataset& data, std::size_t row);
 
 // LambdaMART's gradients. `scale` makes the weights of all workers' queries 1 on average.
-std::vector<GradientPair> ranking_gradients(const Params& params, const Dataset& data,
-                                            std::span<const float> margins, double scale,
-                                            RandomKey key, ThreadPool& pool);
+void ranking_gradients(const Params& params, const Dataset& data, std::span<const float> margins,
+                       double scale, RandomKey key, ThreadPool& pool, std::span<GradientPair> out);
 
 }  // namespace treering

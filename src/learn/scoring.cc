@@ -1,8 +1,10 @@
 #include "learn/scoring.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
+#include <map>
+#include <optional>
 
 #include "base/text.h"
 #include "data/row_order.h"
@@ -53,110 +55,107 @@ Dataset gather(const Scoring& scoring, Group& group, std::size_t set,
   return all;
 }
 
-double mean_over_queries(const Scoring& scoring, Group& group, const MetricSpec& metric,
-                         const Dataset& data, std::span<const float> predictions) {
-  std::vector<std::optional<double>> scores(query_count(data));
-  scoring.pool.run_ranges(scores.size(), 64, [&](Range queries, std::size_t /*thread*/) {
-    for (std::size_t query = queries.begin; query < queries.end; ++query) {
-      const Range rows = rows_of_query(data, query);
-      if (rows.size() == 0) continue;
-      scores[query] = score_query(metric, scoring.params.ndcg_exp_gain,
-                                  predictions.subspan(rows.begin, rows.size()),
-                                  std::span(data.labels).subspan(rows.begin, rows.size()));
-    }
-  });
-  std::array<ExactSum, 2> sums;
-  for (std::size_t query = 0; query < scores.size(); ++query) {
-    if (!scores[query]) continue;
-    const double weight = data.weight(data.query_starts[query]);
-    sums[0].add(weight * scores[query].value());
-    sums[1].add(weight);
+// Collective. A metric that needs the order of all workers' rows, by way of the host.
+double score_on_host(const Scoring& scoring, Group& group, ScoredSets& margins, std::size_t set,
+                     const MetricSpec& metric) {
+  const Params& params = scoring.params;
+  if (metric.is_area()) {
+    std::vector<Area> areas;
+    margins.rank(set, scoring.totals[set].weight_scale, [&](std::span<const Rank> ranks) {
+      areas.push_back(global_area(group, metric.kind, ranks));
+    });
+    return mean_area(metric.kind, params.has_classes(), areas);
   }
-  for (ExactSum& sum : sums) sum.carry();
-  group.allreduce(sums, sum_of<ExactSum>());
-  return sums[1].value() > 0 ? sums[0].value() / sums[1].value() : NAN;
-}
-
-// The mean over targets or, each against the rest and weighed by its rows, over classes.
-double area_under_curve(const Scoring& scoring, Group& group, ScoredSets& margins, std::size_t set,
-                        Metric metric) {
-  const auto area = metric == Metric::kAuc ? global_auc : global_aucpr;
-  const double scale = scoring.totals[set].weight_scale;
-  if (scoring.outputs == 1) return area(group, margins.rank(set, scale));
-  const Dataset& data = scoring.sets[set];
-  const std::vector<float> predictions =
-      margins.predictions(set, link_of(scoring.params.objective));
-  const bool classes = scoring.params.has_classes();
-  double sum = 0;
-  double total_weight = 0;
-  for (std::size_t k = 0; k < scoring.outputs; ++k) {
-    std::vector<float> labels(labels_of(data).of(k), labels_of(data).of(k) + data.rows());
-    if (classes)
-      std::ranges::transform(labels, labels.begin(), [k](float label) {
-        return label == static_cast<float>(k) ? 1.0F : 0.0F;
-      });
-    const std::vector<Rank> ranks = rank_rows(
-        std::span(predictions).subspan(k * data.rows(), data.rows()), labels, data, scale);
-    std::int64_t weight = 1;
-    if (classes && metric == Metric::kAuc) {
-      weight = 0;
-      for (const Rank& rank : ranks) weight += rank.weights.positive;
-      weight = group.allreduce_value(weight, sum_of<std::int64_t>());
-    }
-    sum += static_cast<double>(weight) * area(group, ranks);
-    total_weight += static_cast<double>(weight);
-  }
-  return sum / total_weight;
-}
-
-double score_by_order(const Scoring& scoring, Group& group, ScoredSets& margins, std::size_t set,
-                      const MetricSpec& metric, bool has_queries) {
-  if (!metric.is_over_queries() && (!has_queries || scoring.outputs > 1))
-    return area_under_curve(scoring, group, margins, set, metric.kind);
-  const Dataset& data = scoring.sets[set];
-  std::vector<float> predictions = margins.predictions(set, link_of(scoring.params.objective));
-  if (has_queries) return mean_over_queries(scoring, group, metric, data, predictions);
   // All rows are one query.
+  std::vector<float> predictions = margins.predictions(set, link_of(params.objective));
   const Dataset all = gather(scoring, group, set, predictions);
-  return score_query(metric, scoring.params.ndcg_exp_gain, predictions, all.labels).value();
+  const QueryMetric own = query_metric(metric, params);
+  return score_of(own, score_query(own, predictions, all.labels));
+}
+
+// What the workers add up for one metric of one set.
+struct MetricSums {
+  ExactSum weighted;  // the losses of rows, or the scores of queries
+  ExactSum query_weights;
+  std::int64_t queries = 0;
+
+  MetricSums& operator+=(const MetricSums& other) {
+    weighted += other.weighted;
+    query_weights += other.query_weights;
+    queries += other.queries;
+    return *this;
+  }
+};
+
+SetLocation locate(Group& group, const Dataset& own) {
+  std::array<std::uint8_t, 2> has = {query_count(own) > 0, !own.weights.empty()};
+  group.allreduce(has, max_of<std::uint8_t>());
+  std::map<std::size_t, Stretch> by_own_row;
+  std::uint64_t before = 0;
+  for (const auto& [rank, range] : order_rows(group.allgather_values(stretches_of(own)))) {
+    if (rank == group.rank()) by_own_row[range.begin] = {before, range.size()};
+    before += range.size();
+  }
+  SetLocation location{group.size() == 1, has[0] != 0, has[1] != 0};
+  for (const auto& [row, stretch] : by_own_row) location.stretches.push_back(stretch);
+  return location;
 }
 
 }  // namespace
 
+void Scoring::locate_rows(Group& group, ScoredSets& margins) const {
+  if (std::ranges::all_of(params.metrics_or_default(), is_sum_over_rows, &MetricSpec::kind)) return;
+  for (std::size_t set = first_set; set < sets.size(); ++set)
+    margins.locate(set, locate(group, sets[set]));
+}
+
+// Everything that the devices exchange comes before the first collective. So a rank that gave up on
+// one of their calls never joins it, and no rank keeps a score that the call may have spoilt.
 std::vector<double> Scoring::built_in(Group& group, ScoredSets& margins) const {
   const std::vector<MetricSpec> metrics = params.metrics_or_default();
-  // For a metric that is no sum over rows, the number of queries travels in the sum's place.
-  std::vector<ExactSum> sums;
+  std::vector<MetricSums> sums;
+  std::vector<std::optional<double>> from_devices;
   for (std::size_t set = first_set; set < sets.size(); ++set) {
     for (const MetricSpec& metric : metrics) {
-      ExactSum& sum = sums.emplace_back();
+      MetricSums& own = sums.emplace_back();
+      std::optional<double>& score = from_devices.emplace_back();
       if (is_sum_over_rows(metric.kind)) {
-        for (const ExactSum& part : margins.sum_losses(set, metric.for_rows())) sum += part;
-      } else {
-        sum.add(static_cast<double>(query_count(sets[set])));
+        for (const ExactSum& part : margins.sum_losses(set, metric.for_rows()))
+          own.weighted += part;
+        continue;
       }
+      score = margins.score_all_rows(set, metric);
+      if (!is_by_query(metric, outputs) || query_count(sets[set]) == 0) continue;
+      const auto [weighted, weights] = margins.sum_queries(set, metric);
+      own = {weighted, weights, static_cast<std::int64_t>(query_count(sets[set]))};
     }
   }
-  group.allreduce(sums, sum_of<ExactSum>());
+  group.allreduce(sums, sum_of<MetricSums>());
 
   std::vector<double> scores;
   for (std::size_t set = first_set; set < sets.size(); ++set) {
     for (const MetricSpec& metric : metrics) {
-      const double sum = sums[scores.size()].value();
-      double value =
-          sum / (totals[set].weight * static_cast<double>(metric.for_rows().sums(outputs)));
-      if (metric.kind == Metric::kRmse || metric.kind == Metric::kRmsle) value = std::sqrt(value);
-      if (!is_sum_over_rows(metric.kind))
-        value = score_by_order(*this, group, margins, set, metric, sum > 0);
-      scores.push_back(value);
+      const MetricSums& all = sums[scores.size()];
+      const std::optional<double> found = from_devices[scores.size()];
+      if (is_sum_over_rows(metric.kind)) {
+        const auto parts = static_cast<double>(metric.for_rows().sums(outputs));
+        const double mean = all.weighted.value() / (totals[set].weight * parts);
+        const bool root = metric.kind == Metric::kRmse || metric.kind == Metric::kRmsle;
+        scores.push_back(root ? std::sqrt(mean) : mean);
+      } else if (all.queries > 0) {
+        const double weight = all.query_weights.value();
+        scores.push_back(weight > 0 ? all.weighted.value() / weight : NAN);
+      } else {
+        scores.push_back(found ? *found : score_on_host(*this, group, margins, set, metric));
+      }
     }
   }
   return scores;
 }
 
 void Scoring::abandon(Group& group) const {
-  std::vector<ExactSum> sums((sets.size() - first_set) * params.metrics_or_default().size());
-  group.allreduce(sums, sum_of<ExactSum>());
+  std::vector<MetricSums> sums((sets.size() - first_set) * params.metrics_or_default().size());
+  group.allreduce(sums, sum_of<MetricSums>());
 }
 
 std::vector<double> Scoring::custom(Group& group, ScoredSets& margins, const CustomMetric& metric,

@@ -38,6 +38,9 @@ struct Scoring {
   std::size_t outputs;
   ThreadPool& pool;
 
+  // Collective. Tells a device where its rows lie. It comes before a new group's first round.
+  void locate_rows(Group& group, ScoredSets& margins) const;
+
   // Collective. Set by set, and for each the parameters' metrics.
   std::vector<double> built_in(Group& group, ScoredSets& margins) const;
 

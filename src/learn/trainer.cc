@@ -116,6 +116,7 @@ void Trainer::synchronise(Group& group) {
   query_scale_ = scale_of_queries(params_, data_.sets[0], group);
   if (!device_) make_device();
   agreed_budget_ = agree_on_budget(group, own_budget_);
+  scoring().locate_rows(group, device_->scored_sets());
   if (!done()) rebuild_margins();
   group.barrier();
 }
@@ -201,17 +202,13 @@ void Trainer::rebuild_margins() {
 // scores, so nothing that comes of a round, not even an error, is believed before that.
 void Trainer::boost(Group& group) {
   const StandardFloatMode mode;
-  const GradientRequest gradients{params_,
-                                  schedule_.objective,
-                                  data_.sets[0],
-                                  plan().totals[0],
-                                  plan().base_score.size(),
-                                  first_round() + records_.size(),
-                                  query_scale_,
-                                  pool_};
+  const GradientRequest gradients{
+      params_,          schedule_.objective,      data_.sets[0],
+      plan().totals[0], plan().base_score.size(), first_round() + records_.size(),
+      query_scale_};
   RoundRequest request{gradients.round, constraints_.value(), {}, {}, in_margins_.value().trees};
   RoundGrower* const grower = device_->round_grower(agreed_budget_, group);
-  if (grower != nullptr && !params_.custom_objective && !is_ranking(params_.objective)) {
+  if (grower != nullptr && !params_.custom_objective) {
     request.inputs = gradient_inputs(gradients, *device_, group);
   } else {
     request.largest = start_round(gradients, *device_, group);

@@ -54,7 +54,7 @@ std::vector<SetScore> evaluate(Job& job, const Model& model, Params params,
       totals.push_back(sum_up(group, set, pool));
       add_model(model, model.schema.features, set, pool);
     }
-    SetsOnHost margins(data.sets, model.outputs(), params.loss());
+    SetsOnHost margins(data.sets, model.outputs(), params, pool);
     const Scoring scoring{params, data.sets, totals, 0, model.outputs(), pool};
     std::vector<double> values = scoring.built_in(group, margins);
     std::vector<std::string> names;

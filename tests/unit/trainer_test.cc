@@ -325,9 +325,10 @@ TEST(Auc, IsTheShareOfPairsInOrderOverAllWorkers) {
     Dataset data;
     data.labels = own(all.labels.get());
     data.weights = own(all.weights.get());
-    EXPECT_DOUBLE_EQ(global_auc(group, rank_rows(own(predictions), data.labels, data,
-                                                 fixed_point_scale(1.5F, 2000))),
-                     right / pairs);
+    const Area area =
+        global_area(group, Metric::kAuc,
+                    rank_rows(own(predictions), data.labels, data, fixed_point_scale(1.5F, 2000)));
+    EXPECT_DOUBLE_EQ(mean_area(Metric::kAuc, false, {&area, 1}), right / pairs);
   });
 }
 

@@ -33,7 +33,8 @@ GradientRows::GradientRows(const DeviceSetup& setup, SetRows& sets, const Stream
 
 void GradientRows::compute(const GradientInputs& inputs, const float* spreads) const {
   Loss loss = sets_.loss();
-  (void)inputs;
+  if (is_ranking(loss.objective))
+    return sets_.queue_ranking_gradients(inputs, gradients_, largest_);
   loss.spreads = spreads;
   const bool softmax = form_of(loss.objective) == Form::kSoftmax;
   const Scores<const float> given = sets_.predict(0, softmax ? Link::kSoftmax : Link::kIdentity);

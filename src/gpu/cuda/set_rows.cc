@@ -2,11 +2,32 @@
 
 #include <algorithm>
 
+#include "base/device_values.h"
+
 namespace treering::gpu {
+
+Range rows_of_shard(const Dataset& set, std::size_t shards, std::size_t index) {
+  const Range even = part_of(set.rows(), shards, index);
+  if (set.query_starts.empty()) return even;
+  return {*std::ranges::lower_bound(set.query_starts, even.begin),
+          *std::ranges::lower_bound(set.query_starts, even.end)};
+}
+
+void copy_from_gpu(const Stream& stream, void* to, const void* from, int device,
+                   std::size_t bytes) {
+  if (device == stream.device || bytes == 0) return stream.copy(to, from, bytes);
+  check(cudaMemcpyPeerAsync(to, stream.device, from, device, bytes, stream.use()),
+        "copy between GPUs");
+}
 
 SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const Stream& stream,
                  DeviceMemory& memory, ThreadPool& pool)
-    : stream_(stream), memory_(memory), params_(setup.params), sets_(ranges.size()) {
+    : data_(setup.data.sets),
+      stream_(stream),
+      memory_(memory),
+      params_(setup.params),
+      sets_(ranges.size()),
+      ordered_(setup, ranges, stream, memory) {
   std::uint32_t most_rows = 0;
   for (std::size_t i = 0; i < sets_.size(); ++i) {
     const Dataset& data = setup.data.sets[i];
@@ -14,18 +35,8 @@ SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const 
     Set& set = sets_[i];
     set.range = range;
     most_rows = std::max(most_rows, static_cast<std::uint32_t>(range.size()));
-    set.labels.values = {nullptr, range.size(), data.targets, range.size()};
-    const auto labels_of = [&](std::size_t target) {
-      return std::span(data.labels).subspan(target * data.rows() + range.begin, range.size());
-    };
-    for (std::size_t target = 0; data.targets > 1 && target < data.targets; ++target) {
-      std::ranges::copy(labels_of(target), std::back_inserter(set.own_labels));
-    }
-    memory.plan_copy(set.labels.values.data, data.targets > 1 ? set.own_labels : labels_of(0));
-    if (!data.weights.empty()) {
-      memory.plan_copy(set.labels.weights,
-                       std::span(data.weights).subspan(range.begin, range.size()));
-    }
+    memory.plan(set.labels, range.size() * data.targets);
+    memory.plan(set.weights, data.weights.empty() ? 0 : range.size());
     set.margins = {nullptr, range.size(), setup.outputs, range.size()};
     memory.plan(set.margins.data, range.size() * setup.outputs);
     if (i == 0) continue;
@@ -34,17 +45,6 @@ SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const 
   }
   memory.plan(predictions_, most_rows * setup.outputs);
   memory.plan_copy(quantiles_, params_.quantile_alpha);
-  const auto is_area = [](const MetricSpec& metric) { return metric.is_area(); };
-  if (setup.outputs > 1 || std::ranges::none_of(params_.metrics, is_area)) return;
-  stream.use();
-  for (const Range range : ranges) {
-    ranking_.scratch_bytes =
-        std::max(ranking_.scratch_bytes, scratch_to_rank(static_cast<std::uint32_t>(range.size())));
-  }
-  memory.plan(ranking_.keys, std::size_t{2} * most_rows);
-  memory.plan(ranking_.rows, std::size_t{2} * most_rows);
-  memory.plan(ranking_.scratch, ranking_.scratch_bytes);
-  memory.plan(ranking_.ranks, most_rows);
 }
 
 void SetRows::load(Uploader& uploader) {
@@ -52,7 +52,32 @@ void SetRows::load(Uploader& uploader) {
     sets_[i].raw = packers_[i - 1].upload(packers_[i - 1].all(), sets_[i].packed, uploader);
   }
   packers_.clear();
-  for (Set& set : sets_) set.own_labels = std::vector<float>();
+  for (std::size_t i = 0; i < sets_.size(); ++i) {
+    const Dataset& data = data_[i];
+    const Set& set = sets_[i];
+    for (std::size_t target = 0; target < data.targets; ++target) {
+      const std::size_t first = target * data.rows();
+      load_values(set.labels + target * set.range.size(), data.labels,
+                  {first + set.range.begin, first + set.range.end}, uploader);
+    }
+    if (!data.weights.empty()) load_values(set.weights, data.weights, set.range, uploader);
+    ordered_.load(i, set.labels);
+  }
+}
+
+void SetRows::load_values(float* to, const SharedValues& from, Range range,
+                          Uploader& uploader) const {
+  const std::size_t bytes = range.size() * sizeof(float);
+  if (const DeviceValues* const values = from.on_device()) {
+    copy_from_gpu(stream_, to, values->values() + range.begin, values->device(), bytes);
+  } else if (bytes > 0) {
+    uploader.copy(to, from.data() + range.begin, bytes);
+  }
+}
+
+Labels SetRows::labels(std::size_t set) const {
+  const Set& own = sets_[set];
+  return {{own.labels, own.range.size(), data_[set].targets, own.range.size()}, own.weights};
 }
 
 Loss SetRows::loss() const {
@@ -79,11 +104,9 @@ Scores<const float> SetRows::predict(std::size_t set, Link link) const {
   return predictions.view();
 }
 
-void SetRows::fetch_ranks(std::size_t set, double weight_scale, Pinned& ranks) const {
-  const auto rows = static_cast<std::uint32_t>(margins(set).rows);
-  rank_rows(stream_.use(), predict(set, link_of(params_.objective)).data, rows, labels(set),
-            weight_scale, ranking_);
-  ranks.fetch(ranking_.ranks, rows * sizeof(Rank));
+void SetRows::queue_ranking_gradients(const GradientInputs& inputs, Scores<GradientPair> out,
+                                      GradientPair* largest) {
+  ordered_.queue_gradients(inputs, margins(0).view(), labels(0), out.data, largest);
 }
 
 }  // namespace treering::gpu

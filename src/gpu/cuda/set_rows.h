@@ -5,19 +5,20 @@
 #include <vector>
 
 #include "gpu/cuda/memory.h"
+#include "gpu/cuda/ordered_rows.h"
 #include "gpu/cuda/row_packer.h"
 #include "gpu/kernels/gradients.h"
 #include "gpu/kernels/losses.h"
-#include "gpu/kernels/ranking.h"
 #include "gpu/kernels/trees.h"
 #include "learn/device.h"
 
 namespace treering::gpu {
 
-// The rows of a set that one of a worker's GPUs holds.
-inline Range rows_of_shard(const Dataset& set, std::size_t shards, std::size_t index) {
-  return part_of(set.rows(), shards, index);
-}
+// The rows of a set that one of a worker's GPUs holds. No query is divided.
+Range rows_of_shard(const Dataset& set, std::size_t shards, std::size_t index);
+
+// Queues a copy to the stream's GPU from the GPU with that number, which may be the same one.
+void copy_from_gpu(const Stream& stream, void* to, const void* from, int device, std::size_t bytes);
 
 // One GPU's share of all sets: their labels and margins, and what follows from those row by row.
 // Validation sets keep their raw values. Functions only queue work.
@@ -29,10 +30,11 @@ class SetRows {
   void load(Uploader& uploader);
 
   DeviceMemory& memory() const { return memory_; }
+  OrderedRows& ordered() { return ordered_; }
   Range range(std::size_t set) const { return sets_[set].range; }
   const RawRows& raw(std::size_t set) const { return sets_[set].raw; }
   Scores<float> margins(std::size_t set) const { return sets_[set].margins; }
-  Labels labels(std::size_t set) const { return sets_[set].labels; }
+  Labels labels(std::size_t set) const;
 
   Loss loss() const;
 
@@ -42,19 +44,25 @@ class SetRows {
   // The margins themselves for the identity. Otherwise the result is valid until the next call.
   Scores<const float> predict(std::size_t set, Link link) const;
 
-  // Brings a Rank for each row.
-  void fetch_ranks(std::size_t set, double weight_scale, Pinned& ranks) const;
+  // For a ranking objective. Also writes the gradients' largest magnitudes, which are infinite if
+  // any value is not finite.
+  void queue_ranking_gradients(const GradientInputs& inputs, Scores<GradientPair> out,
+                               GradientPair* largest);
 
  private:
   struct Set {
     Range range;
-    Labels labels;
-    std::vector<float> own_labels;  // of several targets, until they are loaded
+    float* labels = nullptr;  // target by target
+    float* weights = nullptr;
     Scores<float> margins;
     std::byte* packed = nullptr;
     RawRows raw;
   };
 
+  // Copies some of a set's values, from the host or from the GPU that they are on.
+  void load_values(float* to, const SharedValues& from, Range range, Uploader& uploader) const;
+
+  const std::vector<Dataset>& data_;
   Stream stream_;
   DeviceMemory& memory_;
   const Params& params_;
@@ -62,7 +70,7 @@ class SetRows {
   std::vector<Set> sets_;
   std::vector<RowPacker> packers_;  // for the validation sets, until they are loaded
   float* predictions_ = nullptr;
-  RankingSpace ranking_;
+  OrderedRows ordered_;
 };
 
 }  // namespace treering::gpu

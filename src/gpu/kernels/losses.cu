@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "gpu/kernels/common.cuh"
-#include "gpu/kernels/exact_sum.cuh"
+#include "gpu/kernels/exact_sums.cuh"
 #include "gpu/kernels/losses.h"
 
 namespace treering::gpu {
@@ -23,7 +23,7 @@ __global__ void sum_row_losses(float at, Loss loss, Predictions predictions, Lab
                       labels.upper_bounds()[row], output};
     sum.add(row_loss({kMetric, at}, loss, predictions.values, row, own, labels.weight(row)));
   }
-  sum.add_to(&sums[output]);
+  sum.add_to(sums[output].data());
 }
 
 template <std::size_t... kIndex>

@@ -18,6 +18,10 @@ struct Predictions {
     return link != Link::kSoftmax && link != Link::kSort;
   }
 
+  constexpr Predictions of(std::size_t output) const {
+    return {{values.output(output), values.rows}, link};
+  }
+
   constexpr float at(std::size_t output, std::size_t row) const {
     float value = values.output(output)[row];
     const Scores<float> one{&value, 1};

@@ -1,24 +1,33 @@
 #pragma once
 
-#include "gpu/kernels/check.h"
-#include "gpu/kernels/views.h"
-#include "learn/ranking.h"
-#include "learn/row_gradient.h"
+// LambdaMART's gradients. A thread takes one place, whatever the size of its query.
+
+#include "gpu/kernels/query_scores.h"
+#include "learn/query_pairs.h"
 
 namespace treering::gpu {
 
-struct RankingSpace {
-  std::uint32_t* keys = nullptr;  // two for each row
-  std::uint32_t* rows = nullptr;  // two for each row
-  std::byte* scratch = nullptr;
-  std::size_t scratch_bytes = 0;
-  Rank* ranks = nullptr;  // the result: one for each row
+// One GPU's memory for a ranking objective.
+struct PairSpace {
+  const float* discounts = nullptr;           // `place_discount`, for the longest query
+  const std::uint64_t* first_rows = nullptr;  // each query's, among all workers' rows
+  QueryRatio* ideals = nullptr;               // by query; `best` is that of the rule's metric
+  std::int64_t* totals = nullptr;             // by query; see QueryPairs::factor
+  double* factors = nullptr;                  // by query
+  PlacedRow* rows = nullptr;                  // by place
+  GradientSum* sums = nullptr;                // by place
 };
 
-std::size_t scratch_to_rank(std::uint32_t rows);
+struct PairRound {
+  PairRule rule;
+  RandomKey key{0};
+  double query_scale = 1;
+};
 
-// Sorts rows by their predictions.
-void rank_rows(cudaStream_t stream, const float* predictions, std::uint32_t rows, Labels labels,
-               double weight_scale, const RankingSpace& space);
+// `rows` are in the order of their margins. Also writes the gradients' largest magnitudes, which
+// are infinite if any value is not finite.
+void pair_gradients(cudaStream_t stream, const PairRound& round, const OrderedQueries& rows,
+                    const float* weights, const PairSpace& space, GradientPair* out,
+                    GradientPair* largest);
 
 }  // namespace treering::gpu
