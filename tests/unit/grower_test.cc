@@ -276,7 +276,7 @@ TEST(Lossguide, HalvesTheBatchesOfAGpuWithColumnsForEachNode) {
 // Each split of the main chain cuts off a group of rows that look worth splitting, until the chain
 // has gone on. WatchedDevice checks the count of nodes.
 TEST(Lossguide, StopsSpeculatingAtItsLimitOfNodes) {
-  constexpr std::uint32_t kGroups = 40;
+  constexpr std::uint32_t kGroups = 80;
   Problem problem =
       regression(0, std::size_t{64} * kGroups, kGroups + 1, [](auto& random, Problem& table) {
         const std::size_t group = table.rows() % kGroups;
@@ -284,14 +284,14 @@ TEST(Lossguide, StopsSpeculatingAtItsLimitOfNodes) {
         const std::size_t place_in_group = table.rows() / kGroups;
         table.values.push_back(static_cast<float>(place_in_group));
         const auto noise = static_cast<float>(random() % 16);
-        table.labels.push_back(std::pow(1.3F, static_cast<float>(group)) * 100 + noise);
+        table.labels.push_back(std::pow(1.12F, static_cast<float>(group)) * 1000 + noise);
       });
   problem.params.lambda = 0;
-  problem.params.max_leaves = 30;
+  problem.params.max_leaves = 60;
   const Outcome outcome = train(problem, {kGpu});
   EXPECT_TRUE(to_json(outcome.model) == to_json(train_naively(problem)));
-  EXPECT_GT(outcome.work.splits, 80U);
-  EXPECT_LT(outcome.work.splits, kMaxSpeculationFactor * 30);
+  EXPECT_GT(outcome.work.splits, 170U);
+  EXPECT_LT(outcome.work.splits, kMaxSpeculationFactor * 60);
 }
 
 // The last row is an outlier that weighs so little that its split comes fifth. Its leaf overflows.
