@@ -157,7 +157,7 @@ class Booster(Trainable):
         validate_features: bool = True,
         base_margin: Any = None,
         strict_shape: bool = False,
-    ) -> Any:
+    ) -> NDArray[np.float32] | Any:
         """As `predict`, for an array, a sparse matrix or a frame.
 
         For rows on a GPU, the result is an array of their library on that GPU, and nothing passes

@@ -1,5 +1,6 @@
 // What a batch of predictions asks of the GPU, as the simulator counts it.
 
+#include "gpu/cuda/pinned.h"
 #include "gpu_simulator/control.h"
 #include "prediction_support.h"
 #include "train/predictor_cache.h"
@@ -8,6 +9,7 @@ namespace treering {
 namespace {
 
 using gpu_simulator::Counters;
+using gpu_simulator::KernelCounts;
 
 constexpr std::size_t kRows = 300;
 constexpr std::uint32_t kFeatures = 7;
@@ -25,6 +27,18 @@ Counters warm_cost(Call call) {
     cost.*member -= before.*member;
   }
   return cost;
+}
+
+// Of the kernel whose name starts with `kernel`, for rows from the host.
+KernelCounts counts_of(std::string_view kernel, const Model& model, PredictionKind kind,
+                       const Rows& rows) {
+  const ModelPredictor predictor(model, on_gpu({kind}));
+  std::vector<float> out(rows.count * predictor.width());
+  gpu_simulator::count_kernels(true);
+  predictor.predict(rows, out);
+  const KernelCounts counts = gpu_simulator::kernel_counts(kernel);
+  gpu_simulator::count_kernels(false);
+  return counts;
 }
 
 class PredictionCost : public testing::Test {
@@ -62,6 +76,38 @@ TEST_F(PredictionCost, OnlyRowsAndResultsCrossTheBus) {
   EXPECT_EQ(cost.allocations, 0);
   EXPECT_EQ(cost.bytes_to_device, kRows * kFeatures * sizeof(float));
   EXPECT_EQ(cost.bytes_to_host, kRows * sizeof(float));
+  const std::size_t pinned = gpu::Pinned::bytes_ever_pinned();
+  cache.get(model_, on_gpu({}))->predict(dataset_of(rows_.rows), out, 1);
+  EXPECT_EQ(gpu::Pinned::bytes_ever_pinned(), pinned);
+}
+
+// A warp makes one load for each node that it visits, and all its lanes have work.
+TEST_F(PredictionCost, AWalkLoadsOnlyNodesAndStoresEachMarginOnce) {
+  constexpr std::size_t kMany = 4096;
+  const ForestShape shape{.features = 28, .trees = 16, .depth = 8, .ragged = false};
+  const Model model = made_up_forest(random_, shape);
+  const TrickyRows rows(random_, kMany, shape.features, false);
+  const KernelCounts counts = counts_of("walk_tiles", model, PredictionKind::kMargin, rows.rows);
+  const std::size_t visits = kMany / 32 * shape.trees * (shape.depth + 1);
+  EXPECT_LT(counts.loads.requests, visits * 7 / 4);
+  EXPECT_EQ(counts.stores.sectors * gpu_simulator::kSectorBytes, kMany * sizeof(float));
+  EXPECT_GT(counts.thread_instructions, 30 * counts.warp_instructions);
+}
+
+TEST_F(PredictionCost, ShapValuesNeedNoDivisionAndAtMostOneAtomicForEachSplit) {
+  constexpr std::size_t kSome = 64;
+  const ForestShape shape{.features = 28, .trees = 2, .depth = 8, .ragged = false};
+  const Model model = made_up_forest(random_, shape);
+  const TrickyRows rows(random_, kSome, shape.features, false);
+  const KernelCounts counts =
+      counts_of("walk_exactly", model, PredictionKind::kContributions, rows.rows);
+  const std::size_t splits = kSome * shape.trees * 255;
+  EXPECT_EQ(counts.double_divisions, 0);
+  EXPECT_LT(counts.double_operations, 60 * splits);
+  EXPECT_GT(counts.global_atomics.operations, 0);
+  EXPECT_LE(counts.global_atomics.requests, splits / 32);
+  EXPECT_EQ(counts.global_atomics.address_conflicts, 0);
+  EXPECT_EQ(counts.stores.requests, 0);
 }
 
 TEST_F(PredictionCost, MemoryThatIsKeptIsBoundedAndGoesWithTheCache) {

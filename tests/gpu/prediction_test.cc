@@ -67,7 +67,7 @@ TEST(GpuPrediction, GivesTheCpusScoresClassesAndLeaves) {
 
 // The rows, the features and the trees decide how a block lays out its tile and groups its threads.
 TEST(GpuPrediction, AddsLeavesInOrderInTilesOfEveryShape) {
-  const std::size_t many = 4100 * effort() * effort();
+  const std::size_t many = std::size_t{4100} * effort() * effort();
   const std::array<std::pair<std::size_t, ForestShape>, 6> cases = {{
       {many, {.features = 5, .outputs = 2, .trees = 9}},
       {many, {.features = 40, .trees = 6, .categories = true}},
@@ -118,6 +118,17 @@ TEST(GpuPrediction, GivesTheCpusShapValues) {
       EXPECT_TRUE(agree(model, {.kind = kind}, data));
       EXPECT_TRUE(agree(model, {.kind = kind, .approximate = true}, data));
     }
+  }
+}
+
+TEST(GpuPrediction, ExplainsFullTreesOfManyFeatures) {
+  std::mt19937 random(7);
+  for (const std::uint32_t depth : {8U, 9U}) {
+    const Model model =
+        made_up_forest(random, {.features = 28, .trees = 2, .depth = depth, .ragged = false});
+    const TrickyRows rows(random, std::size_t{70} * effort(), 28, false);
+    for (const PredictionKind kind : {kContributions, kInteractions})
+      EXPECT_TRUE(agree(model, {kind}, dataset_of(rows.rows)));
   }
 }
 

@@ -281,7 +281,9 @@ def test_a_sticky_cuda_error_restarts_that_worker(job, launch, transport):
     assert report()["restarts"] == 1
 
 
-@pytest.mark.parametrize("kind", [[], ["--margin"], ["--leaf"], ["--class"]], ids=str)
+@pytest.mark.parametrize(
+    "kind", [[], ["--margin"], ["--leaf"], ["--class"], ["--contribs"]], ids=str
+)
 def test_prediction_on_a_gpu_prints_what_the_cpu_prints(kind):
     data = save(make_table(1500, classes=3))
     train("--data", data, "--rounds", 4, "objective=multi:softprob")
