@@ -27,7 +27,7 @@ using Code = nb::dlpack::dtype_code;
 using Shape = std::vector<std::size_t>;
 
 constexpr std::uintptr_t kLegacyStream = 1;
-constexpr std::size_t kMostBytes = std::size_t{1} << 48;
+constexpr double kMostElements = 0x1p45;
 
 struct TypeNames {
   std::string_view name;  // NumPy's
@@ -81,7 +81,7 @@ std::shared_ptr<const void> keep_alive(nb::object object) {
 void check_size(const Shape& shape) {
   double elements = 1;
   for (const std::size_t length : shape) elements *= static_cast<double>(length);
-  if (elements > kMostBytes / 8) refuse("it has more elements than any GPU can hold");
+  if (elements > kMostElements) refuse("it has more elements than any GPU can hold");
 }
 
 // A misaligned load would end all use of the GPU in this process.

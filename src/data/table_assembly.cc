@@ -168,24 +168,43 @@ SharedValues checked_weights(const Table& table, const LabelRule& rule, ThreadPo
   return weights;
 }
 
-// This loop vectorises, unlike one that stops at the first.
-bool has_infinity(const Rows& rows) {
-  const std::size_t begin = rows.sparse() ? rows.offsets[0] : 0;
-  const std::size_t end = rows.sparse() ? rows.offsets[rows.count] : rows.count * rows.width;
+// The inner loop vectorises, unlike one that stops at the first.
+bool has_infinity(const Dataset& data, Range rows) {
   std::uint32_t found = 0;
-  for (std::size_t i = begin; i < end; ++i) {
-    found |= std::abs(rows.values[i]) > std::numeric_limits<float>::max() ? 1U : 0U;
-  }
+  data.for_each_run(rows, [&](const Rows& run, std::size_t /*first*/, std::uint64_t /*global*/) {
+    const std::size_t begin = run.sparse() ? run.offsets[0] : 0;
+    const std::size_t end = run.sparse() ? run.offsets[run.count] : run.count * run.width;
+    std::uint32_t own = 0;
+    for (std::size_t i = begin; i < end; ++i) {
+      own |= std::abs(run.values[i]) > std::numeric_limits<float>::max() ? 1U : 0U;
+    }
+    found |= own;
+  });
   return found != 0;
 }
 
-// Only the training set is binned, so only its codes must lie in a range.
-void check_values(const Dataset& data, const Schema& schema, bool binned, ThreadPool& pool) {
-  std::vector<std::size_t> limits(binned && schema.has_categories() ? schema.info.size() : 0);
+// For each feature, the number of codes that it may have, or 0 if it holds numbers.
+std::vector<std::size_t> code_limits(const Schema& schema) {
+  std::vector<std::size_t> limits(schema.has_categories() ? schema.info.size() : 0);
   for (std::size_t i = 0; i < limits.size(); ++i) {
     const std::size_t names = schema.info[i].categories.names.size();
     if (schema.categorical(i)) limits[i] = names > 0 ? names : kMaxBins;
   }
+  return limits;
+}
+
+bool passes_on_device(const Piece& piece, std::span<const std::size_t> limits) {
+  const auto summaries = piece.on_device()->summarise({0, piece.rows.width});
+  for (std::size_t i = 0; i < summaries.size(); ++i) {
+    const std::size_t limit = i < limits.size() ? limits[i] : 0;
+    if (!(limit > 0 ? summaries[i].all_codes(limit) : summaries[i].finite())) return false;
+  }
+  return true;
+}
+
+// Only the training set is binned, so only its codes must lie in a range.
+void check_values(const Dataset& data, const Schema& schema, bool binned, ThreadPool& pool) {
+  const std::vector<std::size_t> limits = binned ? code_limits(schema) : std::vector<std::size_t>();
   const auto check = [&](std::size_t row, std::size_t feature, float value) {
     if (std::isinf(value)) {
       refuse(
@@ -198,23 +217,10 @@ void check_values(const Dataset& data, const Schema& schema, bool binned, Thread
     refuse("row {} has {} in {}, but a category's code is a whole number from 0 to {}", row, value,
            column_name(schema, feature), limits[feature] - 1);
   };
-  const auto on_device = [&](const Piece& piece) {
-    const auto summaries = piece.on_device()->summarise({0, piece.rows.width});
-    for (std::size_t i = 0; i < summaries.size(); ++i) {
-      const std::size_t limit = i < limits.size() ? limits[i] : 0;
-      if (!(limit > 0 ? summaries[i].all_codes(limit) : summaries[i].finite())) return false;
-    }
-    return true;
-  };
+  const auto on_device = [&](const Piece& piece) { return passes_on_device(piece, limits); };
   scan_values(data, pool, on_device, [&](Range rows) {
-    bool suspect = !limits.empty();
-    if (!suspect) {
-      data.for_each_run(rows,
-                        [&](const Rows& run, std::size_t /*first*/, std::uint64_t /*global*/) {
-                          suspect = suspect || has_infinity(run);
-                        });
-    }
-    if (suspect) data.for_each_value(rows, {0, schema.features}, check);
+    if (limits.empty() && !has_infinity(data, rows)) return;
+    data.for_each_value(rows, {0, schema.features}, check);
   });
 }
 

@@ -407,6 +407,30 @@ def test_estimators_fit_and_predict_on_the_gpu():
         xgb.XGBRegressor().fit(x, y, DlpackArray(0 * y))
 
 
+@on_simulator()
+def test_nothing_that_grows_with_the_rows_crosses_the_bus():
+    cupy = gpu.fake_cupy()
+
+    def traffic(rows):
+        x, y = problem(rows)
+        x = np.round(x)  # so that the cuts and the trees hardly depend on the number of rows
+        x, labels, classes = cupy.asarray(x), cupy.asarray(y), cupy.asarray((y > 0) * 5)
+
+        def train():
+            matrix = xgb.QuantileDMatrix(x, labels)
+            valid = xgb.DMatrix(x[::2], labels[::2])
+            xgb.train(PARAMS, matrix, 2, [(valid, "valid")], verbose_eval=False)
+
+        def classify():
+            xgb.XGBClassifier(n_estimators=2, **PARAMS).fit(x, classes).predict(x)
+
+        works = [train, classify]
+        return np.array([gpu.bytes_over_bus(work) for work in works])
+
+    growth = traffic(6000) - traffic(2000)
+    assert (growth < 4000 / 4).all(), growth  # a float for each row would be 16,000
+
+
 JOB = """
 import os
 import numpy as np, treering as xgb
