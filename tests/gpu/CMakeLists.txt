@@ -31,7 +31,7 @@ function(test_as gpu capability multiprocessors shared_memory filter)
   set_tests_properties(GpuAs${gpu} PROPERTIES
     TIMEOUT 600 ENVIRONMENT "${machine}" FAIL_REGULAR_EXPRESSION "Running 0 tests")
 endfunction()
-test_as(T4 75 40 65536 *EveryObjective*:*AcrossTiles*:*ManyCategories*)
+test_as(T4 75 40 65536 *EveryObjective*:*PanelsOfEveryShape*:*ManyCategories*:*ShapValues*:*TilesOfEveryShape*)
 test_as(L4 89 58 101376 *AcrossTiles*)
 
 # These need the counts that only the simulator keeps.

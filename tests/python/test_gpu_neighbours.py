@@ -1,11 +1,15 @@
 """treering in a process that has other users of CUDA and NCCL, on the simulator."""
 
+import gc
 import shutil
 import sys
 import sysconfig
 from pathlib import Path
 
+import gpu_arrays as gpu
+import numpy as np
 import pytest
+import treering as xgb
 from harness import BUILD, Process, script
 
 pytestmark = pytest.mark.cuda
@@ -79,6 +83,23 @@ print(current_device(), sorted(wrong))
 def test_the_callers_device_is_current_wherever_python_runs():
     run = Process(*script(START + WATCHED), **SIMULATED).finish()
     assert run.stdout.splitlines()[-3:] == ["failed", "failed", "2 []"]
+
+
+@gpu.on_simulator()
+def test_using_the_second_gpu_does_not_open_the_first():
+    x = np.arange(60, dtype=np.float32).reshape(30, 2)
+    on_host = xgb.DMatrix(x, x[:, 0])
+    on_gpu = xgb._core.GpuArray.from_host(x, 1)
+    for rows in (on_host, xgb.DMatrix(on_gpu, x[:, 0])):
+        model = xgb.train({"device": "cuda:1", "max_depth": 2}, rows, 1, [(rows, "all")])
+        model.update(rows, 1)
+        model.predict(rows, pred_contribs=True)
+    model.inplace_predict(on_gpu)
+    xgb.collective.allreduce(on_gpu, xgb.collective.Op.SUM)
+    del model, rows, on_gpu
+    gc.collect()
+    open_devices = gpu.counters().others[0]
+    assert (gpu.current_device(), open_devices) == (0, 0b10)
 
 
 def test_nccl_keeps_to_the_links_that_were_tried_and_leaves_no_setting(monkeypatch):

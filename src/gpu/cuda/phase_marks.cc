@@ -3,6 +3,8 @@
 namespace treering::gpu {
 
 PhaseMarks::~PhaseMarks() {
+  const DeviceGuard guard;
+  set_device(stream_.device);
   for (cudaEvent_t event : events_) cudaEventDestroy(event);
 }
 

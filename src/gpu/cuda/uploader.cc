@@ -22,6 +22,8 @@ Uploader::Uploader(const Stream& stream, std::size_t half_bytes, ThreadPool& poo
       halves_{Half{Pinned(stream)}, Half{Pinned(stream)}} {}
 
 Uploader::~Uploader() {
+  const DeviceGuard guard;
+  set_device(stream_.device);
   for (const Half& half : halves_) {
     if (half.emptied != nullptr) cudaEventDestroy(half.emptied);
   }

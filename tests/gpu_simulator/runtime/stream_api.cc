@@ -90,6 +90,7 @@ cudaError_t cudaEventCreate(cudaEvent_t* event) {
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
   return call(__func__, [&](Machine& machine) {
+    machine.current_device();  // the real runtime may open it, whichever device has the event
     find_event(machine, event);
     machine.events.erase(event);
   });
