@@ -78,6 +78,15 @@ std::unique_ptr<Backend> open_all(std::span<const GpuInfo> gpus, const Tuning& t
   return open_gpus(numbers, tuning);
 }
 
+template <class Step>
+auto or_restart(Step step) {
+  try {
+    return step();
+  } catch (const Error& error) {
+    throw WorkerError(error.what());
+  }
+}
+
 // For a worker that joins a running job. The memory that it lacks may be its predecessor's, and
 // soon free, so it exits to be restarted and does not end the job.
 class LateFactory final : public DeviceFactory {
@@ -86,20 +95,16 @@ class LateFactory final : public DeviceFactory {
 
   std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
                                             double weight_scale) override {
-    return factory_->make_sorter(data, weight_scale);
+    return or_restart([&] { return factory_->make_sorter(data, weight_scale); });
   }
 
   HistogramBudget histogram_budget(const TrainingData& data, const BinLayout& layout,
                                    std::size_t outputs) override {
-    return factory_->histogram_budget(data, layout, outputs);
+    return or_restart([&] { return factory_->histogram_budget(data, layout, outputs); });
   }
 
   std::unique_ptr<Device> make_device(const DeviceSetup& setup) override {
-    try {
-      return factory_->make_device(setup);
-    } catch (const Error& error) {
-      throw WorkerError(error.what());
-    }
+    return or_restart([&] { return factory_->make_device(setup); });
   }
 
   void drop_rows() override { factory_->drop_rows(); }

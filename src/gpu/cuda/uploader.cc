@@ -62,7 +62,9 @@ void Uploader::make_room(std::size_t bytes) {
   }
   Half& half = halves_.at(half_);
   if (half.emptied != nullptr) check(cudaEventSynchronize(half.emptied), "upload");
-  half.memory.reserve(std::max(bytes, std::min(half_bytes_, kSmallestHalf)));
+  // A small half beside a large one would be full at once, and nothing would overlap.
+  const std::size_t usual = std::max(kSmallestHalf, halves_.at(1 - half_).memory.size());
+  half.memory.reserve(std::max(bytes, std::min(half_bytes_, usual)));
 }
 
 }  // namespace treering::gpu
