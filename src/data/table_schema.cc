@@ -86,6 +86,23 @@ std::vector<ColumnKind> agree_on_kinds(Group& group, const Table& table, const S
   return kinds;
 }
 
+// Returns false, and marks nothing, if a value is not one of its column's codes.
+bool mark_on_device(const Piece& piece, std::span<const std::size_t> limits,
+                    std::vector<std::vector<std::atomic<bool>>>& seen) {
+  const DeviceRows& rows = *piece.on_device();
+  const auto summaries = rows.summarise({0, std::min(limits.size(), piece.rows.width)});
+  for (std::size_t i = 0; i < summaries.size(); ++i) {
+    if (limits[i] > 0 && !summaries[i].all_codes(limits[i])) return false;
+  }
+  const std::vector<std::vector<bool>> found = rows.find_codes(limits);
+  for (std::size_t i = 0; i < limits.size(); ++i) {
+    for (std::size_t code = 0; code < limits[i]; ++code) {
+      if (found[i][code]) seen[i][code] = true;
+    }
+  }
+  return true;
+}
+
 // For each column with a limit above 0, which of the codes below that limit occur.
 std::vector<std::vector<std::atomic<bool>>> find_codes(const Table& table,
                                                        std::span<const std::size_t> limits,
@@ -96,20 +113,7 @@ std::vector<std::vector<std::atomic<bool>>> find_codes(const Table& table,
     if (limits[i] > 0) features = {std::min(features.begin, i), i + 1};
   }
   if (features.end == 0) return seen;
-  const auto on_device = [&](const Piece& piece) {
-    const auto summaries =
-        piece.on_device()->summarise({0, std::min(features.end, piece.rows.width)});
-    for (std::size_t i = 0; i < summaries.size(); ++i) {
-      if (limits[i] > 0 && !summaries[i].all_codes(limits[i])) return false;
-    }
-    const std::vector<std::vector<bool>> found = piece.on_device()->find_codes(limits);
-    for (std::size_t i = 0; i < limits.size(); ++i) {
-      for (std::size_t code = 0; code < limits[i]; ++code) {
-        if (found[i][code]) seen[i][code] = true;
-      }
-    }
-    return true;
-  };
+  const auto on_device = [&](const Piece& piece) { return mark_on_device(piece, limits, seen); };
   scan_values(table.values(), pool, on_device, [&](Range rows) {
     table.values().for_each_value(rows, features, [&](std::size_t row, std::size_t i, float code) {
       if (limits[i] == 0) return;
