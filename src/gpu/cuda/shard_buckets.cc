@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "gpu/kernels/running_totals.h"
+
 namespace treering::gpu {
 
 void ShardBuckets::propose_wholes(const SortedColumns& sorted, std::uint32_t max_bin) {
@@ -11,9 +13,14 @@ void ShardBuckets::propose_wholes(const SortedColumns& sorted, std::uint32_t max
   summarise_columns(stream_.use(), sorted, parts_.reserve(part_count_));
 }
 
+void ShardBuckets::total(std::uint64_t* values, std::uint32_t count) {
+  const std::size_t bytes = scratch_to_total(count);
+  total_in_place(stream_.use(), values, count, cub_space_.reserve(bytes), bytes);
+}
+
 void ShardBuckets::plan_step() {
   mark_buckets(stream_.use(), list_, bound_, cut_before_.reserve(bound_ + std::size_t{2}));
-  add_up(stream_.use(), cut_before_.data(), bound_ + 1, for_cub_);
+  total(cut_before_.data(), bound_ + 1);
 }
 
 ShardBuckets::Step ShardBuckets::fetch_step() const {
@@ -46,7 +53,7 @@ void ShardBuckets::adopt() {
   }
   std::uint64_t* const places = places_.reserve(bucket_count_ + std::size_t{1});
   count_successors(stream_.use(), parts(), places);
-  add_up(stream_.use(), places, bucket_count_ + 1, for_cub_);
+  total(places, bucket_count_ + 1);
   const BucketList finer = next_list(bucket_count_ - part_count_ / kPartsOfBucket + part_count_);
   replace_buckets(stream_.use(), list_, parts(), places, finer);
   list_ = finer;

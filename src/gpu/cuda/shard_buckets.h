@@ -4,7 +4,6 @@
 #include <span>
 
 #include "gpu/cuda/memory.h"
-#include "gpu/kernels/prefix_sum.h"
 #include "gpu/kernels/refinement.h"
 
 namespace treering::gpu {
@@ -50,6 +49,7 @@ class ShardBuckets {
 
   // Makes a list of up to `bound` buckets, in the memory that the present list does not use.
   BucketList next_list(std::size_t bound);
+  void total(std::uint64_t* values, std::uint32_t count);
   Parts parts() const { return {bucket_count_, cut_before_.data(), parts_.data()}; }
 
   Stream stream_;
@@ -68,7 +68,6 @@ class ShardBuckets {
   Scratch<Column> columns_{memory_};
   Scratch<float> cuts_{memory_};
   Scratch<std::byte> cub_space_{memory_};
-  ScratchSource for_cub_ = [this](std::size_t bytes) { return cub_space_.reserve(bytes); };
 };
 
 }  // namespace treering::gpu

@@ -5,6 +5,7 @@
 
 #include "base/device_values.h"
 #include "base/fixed_point.h"
+#include "gpu/kernels/running_totals.h"
 
 namespace treering::gpu {
 namespace {
@@ -92,9 +93,7 @@ void ShardColumns::sort(std::span<const std::uint32_t> places,
   starts_.assign(1, 0);
   for (const std::uint32_t place : places) starts_.push_back(starts_.back() + counts_[place]);
   device_starts_.assign(starts_);
-  const std::uint32_t values = starts_.back();
-  if (values == 0) return;
-  gather(features);
+  if (starts_.back() > 0) gather(features);
 
   // A sort of its own moves a quarter of the bytes for each value, but takes a dozen launches.
   const auto is_short = [&](std::size_t i) { return counts_[places[i]] < tuning_.long_column; };
@@ -112,12 +111,17 @@ void ShardColumns::sort(std::span<const std::uint32_t> places,
       sort_together(run);
     }
   }
+  if (weighted()) total_weights();
+}
 
-  if (!weighted()) return;
-  std::uint64_t* const totals = weight_through_.reserve(values);
+// The totals run on from one column to the next, and may wrap around. Their differences are exact.
+void ShardColumns::total_weights() {
+  const std::uint32_t values = starts_.back();
+  std::uint64_t* const totals = weight_before_.reserve(values + std::size_t{1});
   scale_weights(stream_.use(), weights_.data(), values, weight_scale_, totals);
-  add_up(stream_.use(), totals, values,
-         [&](std::size_t bytes) { return cub_space_.reserve(bytes); });
+  stream_.clear(totals + values, sizeof(*totals));
+  const std::size_t bytes = scratch_to_total(values + 1);
+  total_in_place(stream_.use(), totals, values + 1, cub_space_.reserve(bytes), bytes);
 }
 
 void ShardColumns::gather(std::span<const std::uint32_t> features) {
@@ -176,7 +180,7 @@ void ShardColumns::sort_together(Range columns) {
 
 SortedColumns ShardColumns::sorted(Range columns) const {
   return {static_cast<std::uint32_t>(columns.size()), device_starts_.data() + columns.begin,
-          keys_.data(), weight_through_.data(), to_fixed_positive(weight_scale_)};
+          keys_.data(), weight_before_.data(), to_fixed_positive(weight_scale_)};
 }
 
 }  // namespace treering::gpu

@@ -6,7 +6,6 @@
 
 #include "gpu/cuda/raw_shard.h"
 #include "gpu/kernels/key_sort.h"
-#include "gpu/kernels/prefix_sum.h"
 #include "gpu/kernels/raw_columns.h"
 #include "gpu/kernels/refinement.h"
 
@@ -38,6 +37,7 @@ class ShardColumns {
   bool weighted() const { return row_weights_ != nullptr; }
   void gather(std::span<const std::uint32_t> features);
   SortBuffers with_scratch(SortBuffers buffers, std::uint32_t count);
+  void total_weights();
   void sort_alone(std::size_t column);
   void sort_together(Range columns);
 
@@ -57,7 +57,7 @@ class ShardColumns {
   Scratch<std::uint32_t> device_starts_{memory_};
   Scratch<std::uint32_t> keys_{memory_};
   Scratch<std::uint32_t> weights_{memory_};
-  Scratch<std::uint64_t> weight_through_{memory_};
+  Scratch<std::uint64_t> weight_before_{memory_};
   Scratch<std::uint32_t> spare_{memory_};
   Scratch<std::byte> cub_space_{memory_};
 };

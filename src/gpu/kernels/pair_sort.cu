@@ -19,10 +19,10 @@ void sort_pairs(cudaStream_t stream, SortBuffers& buffers, std::uint32_t count, 
   Halves keys(buffers.keys, buffers.spare_keys);
   Halves values(buffers.values, buffers.spare_values);
   std::size_t bytes = buffers.scratch_bytes;
-  const KernelTimer timer("sort predictions", stream);
+  const KernelTimer timer("sort pairs", stream);
   check(
       cub::DeviceRadixSort::SortPairs(buffers.scratch, bytes, keys, values, count, 0, bits, stream),
-      "sort predictions");
+      "sort pairs");
   buffers.keys = keys.Current();
   buffers.spare_keys = keys.Alternate();
   buffers.values = values.Current();

@@ -22,7 +22,7 @@ __global__ void mark_buckets_to_cut(BucketList list, std::uint32_t bound, std::u
   const std::uint32_t i = thread_index();
   const std::uint32_t count = list.starts[list.column_count];
   if (i == 0) {
-    marks[0] = 0;
+    marks[bound] = 0;
     marks[bound + 1] = count;
   }
   if (i >= bound) return;
@@ -32,7 +32,7 @@ __global__ void mark_buckets_to_cut(BucketList list, std::uint32_t bound, std::u
     cut = must_cut(list.buckets[i], list.starts[column + 1] - list.starts[column], list.max_bin,
                    list.weight_limits[column]);
   }
-  marks[i + 1] = cut ? 1 : 0;
+  marks[i] = cut ? 1 : 0;
 }
 
 // A thread for each part. Those of one bucket search the same keys until the last few steps.
@@ -56,14 +56,14 @@ __device__ const Bucket* parts_of(const Parts& parts, std::uint32_t bucket) {
 
 __global__ void count_bucket_successors(Parts parts, std::uint64_t* counts) {
   const std::uint32_t i = thread_index();
-  if (i == 0) counts[0] = 0;
+  if (i == 0) counts[parts.bucket_count] = 0;
   if (i >= parts.bucket_count) return;
   std::uint32_t count = 1;
   if (const Bucket* const own = parts_of(parts, i)) {
     count = 0;
     for (std::uint32_t k = 0; k < kPartsOfBucket; ++k) count += own[k].empty() ? 0 : 1;
   }
-  counts[i + 1] = count;
+  counts[i] = count;
 }
 
 __global__ void replace_cut_buckets(BucketList list, Parts parts, const std::uint64_t* places,

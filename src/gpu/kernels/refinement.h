@@ -14,15 +14,16 @@ struct SortedColumns {
   std::uint32_t count = 0;
   const std::uint32_t* starts = nullptr;  // of each column, and where the last one ends
   const std::uint32_t* keys = nullptr;
-  const std::uint64_t* weight_through = nullptr;  // runs on across columns; null without weights
+  // The total before each value and after the last, across all columns. Null without weights.
+  const std::uint64_t* weight_before = nullptr;
   std::int64_t unit = 1;
 
   constexpr SortedRun run(std::uint32_t column) const {
     const std::uint32_t first = starts[column];
     SortedRun run{keys + first, starts[column + 1] - first, unit};
-    if (weight_through == nullptr) return run;
-    run.weight_through = weight_through + first;
-    run.weight_before = first == 0 ? 0 : weight_through[first - 1];
+    if (weight_before == nullptr) return run;
+    run.weight_through = weight_before + first + 1;
+    run.weight_before = weight_before[first];
     return run;
   }
 };
@@ -50,8 +51,8 @@ void summarise_columns(cudaStream_t stream, const SortedColumns& sorted, Bucket*
 // Starts a list with one bucket for each column.
 void start_buckets(cudaStream_t stream, const Bucket* wholes, const BucketList& list);
 
-// For a list of at most `bound` buckets. Writes 0, then for each of `bound` buckets whether it must
-// be cut, and then the real number of buckets.
+// For a list of at most `bound` buckets. Writes for each of `bound` buckets whether it must be
+// cut, then 0, and then the real number of buckets.
 void mark_buckets(cudaStream_t stream, const BucketList& list, std::uint32_t bound,
                   std::uint64_t* marks);
 
@@ -59,7 +60,7 @@ void mark_buckets(cudaStream_t stream, const BucketList& list, std::uint32_t bou
 void cut_buckets(cudaStream_t stream, const SortedColumns& sorted, const BucketList& list,
                  const Parts& parts, std::size_t count);
 
-// Writes 0, and then for each bucket how many will take its place.
+// Writes for each bucket how many will take its place, and then 0.
 void count_successors(cudaStream_t stream, const Parts& parts, std::uint64_t* counts);
 
 // `places` are the running totals of those counts.
