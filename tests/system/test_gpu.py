@@ -22,7 +22,9 @@ pytestmark = pytest.mark.cuda
 SIMULATED = BUILD / "treering-simulated"
 LAYOUTS = [[1, 1, 1, 1], [2, 2], [1, 3], [4]]
 ROUNDS, DEPTH = 3, 3
-COLLECTIVES_IN_A_ROUND = 2 + DEPTH
+# auc gathers both sets' predictions in each round, and their labels in the first.
+COLLECTIVES_IN_A_ROUND = 2 + DEPTH + 2
+COLLECTIVES_IN_THE_FIRST_ROUND = COLLECTIVES_IN_A_ROUND + 2
 
 
 def simulated(*args, **variables):
@@ -130,15 +132,15 @@ def test_more_workers_than_gpus_share_them_without_nccl(job):
 @pytest.mark.parametrize("gpus", LAYOUTS, ids=str)
 def test_a_kill_inside_nccl_restarts_only_that_worker(job, gpus):
     victim = len(gpus) - 1
-    nth = gpus[victim] * (1 + COLLECTIVES_IN_A_ROUND + 4)
+    nth = gpus[victim] * (1 + COLLECTIVES_IN_THE_FIRST_ROUND + 4)
     run = job.run(gpus, only={victim: f"TREERING_SIMULATED_NCCL_KILL={nth}"})
     assert run.stderr.count("was lost: it was killed") == report()["restarts"] == 1
     assert f"going on from round {1 if victim else 0}" in run.stderr
     assert report()["transport"] == "nccl"
 
 
-def test_a_kill_inside_each_nccl_call_from_set_up_to_the_second_round(job):
-    for nth in range(1, 3 + COLLECTIVES_IN_A_ROUND):
+def test_a_kill_inside_each_nccl_call_from_set_up_through_the_second_round(job):
+    for nth in range(1, 2 + COLLECTIVES_IN_THE_FIRST_ROUND + COLLECTIVES_IN_A_ROUND):
         job.run([1, 2], only={0: f"TREERING_SIMULATED_NCCL_KILL={nth}"})
         assert (report()["restarts"], report()["transport"]) == (1, "nccl"), nth
 
@@ -204,7 +206,7 @@ def test_ptx_that_the_driver_cannot_compile_is_one_error_and_no_restart(job):
     ],
 )
 def test_a_replacement_with_worse_gpus_costs_no_progress(job, setting, gpus, restarts, message):
-    only = {1: "TREERING_SIMULATED_NCCL_KILL=20", "1:1": setting}
+    only = {1: "TREERING_SIMULATED_NCCL_KILL=28", "1:1": setting}
     run = job.check(job.submit([2, 2], only=only))
     assert (report()["gpus"], report()["restarts"]) == (gpus, restarts)
     assert message in run.stderr
