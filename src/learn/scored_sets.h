@@ -49,7 +49,7 @@ class ScoredSets {
   virtual std::array<ExactSum, 2> sum_queries(std::size_t set, const MetricSpec& metric) = 0;
 
   // Collective. A metric that needs the order of all workers' rows, if the devices can work it out
-  // among themselves. Either all ranks get a value or none does, and none for a mean over queries.
+  // among themselves. Either all ranks get a value or none does, and none for any other metric.
   virtual std::optional<double> score_all_rows(std::size_t set, const MetricSpec& metric) = 0;
 
   // A set's margins after a link, output by output, for what only the host can do.

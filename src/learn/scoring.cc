@@ -87,16 +87,42 @@ struct MetricSums {
   }
 };
 
+MetricSums own_sums(const Scoring& scoring, ScoredSets& margins, std::size_t set,
+                    const MetricSpec& metric) {
+  MetricSums own;
+  const std::size_t queries = query_count(scoring.sets[set]);
+  if (is_sum_over_rows(metric.kind)) {
+    for (const ExactSum& part : margins.sum_losses(set, metric.for_rows())) own.weighted += part;
+  } else if (queries > 0 && is_by_query(metric, scoring.outputs)) {
+    const auto [weighted, weights] = margins.sum_queries(set, metric);
+    own = {weighted, weights, static_cast<std::int64_t>(queries)};
+  }
+  return own;
+}
+
+// Nothing if the metric is a mean over neither rows nor queries.
+std::optional<double> mean_from(const Scoring& scoring, std::size_t set, const MetricSpec& metric,
+                                const MetricSums& all) {
+  if (is_sum_over_rows(metric.kind)) {
+    const auto parts = static_cast<double>(metric.for_rows().sums(scoring.outputs));
+    const double mean = all.weighted.value() / (scoring.totals[set].weight * parts);
+    return metric.kind == Metric::kRmse || metric.kind == Metric::kRmsle ? std::sqrt(mean) : mean;
+  }
+  if (all.queries == 0) return std::nullopt;
+  const double weight = all.query_weights.value();
+  return weight > 0 ? all.weighted.value() / weight : NAN;
+}
+
 SetLocation locate(Group& group, const Dataset& own) {
-  std::array<std::uint8_t, 2> has = {query_count(own) > 0, !own.weights.empty()};
-  group.allreduce(has, max_of<std::uint8_t>());
+  std::array most = {query_count(own), own.weights.size()};
+  group.allreduce(most, max_of<std::size_t>());
   std::map<std::size_t, Stretch> by_own_row;
   std::uint64_t before = 0;
   for (const auto& [rank, range] : order_rows(group.allgather_values(stretches_of(own)))) {
     if (rank == group.rank()) by_own_row[range.begin] = {before, range.size()};
     before += range.size();
   }
-  SetLocation location{group.size() == 1, has[0] != 0, has[1] != 0};
+  SetLocation location{group.size() == 1, most[0] > 0, most[1] > 0};
   for (const auto& [row, stretch] : by_own_row) location.stretches.push_back(stretch);
   return location;
 }
@@ -117,17 +143,8 @@ std::vector<double> Scoring::built_in(Group& group, ScoredSets& margins) const {
   std::vector<std::optional<double>> from_devices;
   for (std::size_t set = first_set; set < sets.size(); ++set) {
     for (const MetricSpec& metric : metrics) {
-      MetricSums& own = sums.emplace_back();
-      std::optional<double>& score = from_devices.emplace_back();
-      if (is_sum_over_rows(metric.kind)) {
-        for (const ExactSum& part : margins.sum_losses(set, metric.for_rows()))
-          own.weighted += part;
-        continue;
-      }
-      score = margins.score_all_rows(set, metric);
-      if (!is_by_query(metric, outputs) || query_count(sets[set]) == 0) continue;
-      const auto [weighted, weights] = margins.sum_queries(set, metric);
-      own = {weighted, weights, static_cast<std::int64_t>(query_count(sets[set]))};
+      sums.push_back(own_sums(*this, margins, set, metric));
+      from_devices.push_back(margins.score_all_rows(set, metric));
     }
   }
   group.allreduce(sums, sum_of<MetricSums>());
@@ -135,19 +152,9 @@ std::vector<double> Scoring::built_in(Group& group, ScoredSets& margins) const {
   std::vector<double> scores;
   for (std::size_t set = first_set; set < sets.size(); ++set) {
     for (const MetricSpec& metric : metrics) {
-      const MetricSums& all = sums[scores.size()];
-      const std::optional<double> found = from_devices[scores.size()];
-      if (is_sum_over_rows(metric.kind)) {
-        const auto parts = static_cast<double>(metric.for_rows().sums(outputs));
-        const double mean = all.weighted.value() / (totals[set].weight * parts);
-        const bool root = metric.kind == Metric::kRmse || metric.kind == Metric::kRmsle;
-        scores.push_back(root ? std::sqrt(mean) : mean);
-      } else if (all.queries > 0) {
-        const double weight = all.query_weights.value();
-        scores.push_back(weight > 0 ? all.weighted.value() / weight : NAN);
-      } else {
-        scores.push_back(found ? *found : score_on_host(*this, group, margins, set, metric));
-      }
+      std::optional<double> score = from_devices[scores.size()];
+      if (!score) score = mean_from(*this, set, metric, sums[scores.size()]);
+      scores.push_back(score ? *score : score_on_host(*this, group, margins, set, metric));
     }
   }
   return scores;

@@ -68,11 +68,12 @@ RankedRows rows_for(Settings settings, bool queries, std::uint32_t groups) {
   return rows;
 }
 
-// What a row more in both sets adds, in bytes. Nothing may be allocated.
+// What a row more in both sets adds, in bytes. Nothing may be allocated, and one GPU waits once.
 Cost growth(const Settings& settings, bool queries, const std::vector<std::int32_t>& counts = {1}) {
   const Cost few = cost_of_a_round(rows_for(settings, queries, kFewQueries), counts);
   const Cost many = cost_of_a_round(rows_for(settings, queries, kManyQueries), counts);
   EXPECT_EQ(many.allocations, 0U);
+  EXPECT_TRUE(many.waits == 1 || counts != std::vector{1}) << many.waits << " waits";
   const auto per_row = [&](std::uint64_t Cost::* bytes) {
     return divide_up(many.*bytes - few.*bytes,
                      std::size_t{kManyQueries - kFewQueries} * kQueryRows);
