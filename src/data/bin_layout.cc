@@ -7,6 +7,7 @@
 #include "base/fixed_point.h"
 #include "base/index_set.h"
 #include "base/text.h"
+#include "base/value_passes.h"
 #include "data/column_sorter.h"
 #include "data/quantiles.h"
 
@@ -16,39 +17,6 @@ namespace {
 constexpr std::size_t kFewSparseColumns = 7;
 constexpr std::uint64_t kMaxSlots = 1U << 28;
 constexpr std::uint64_t kMaxBuckets = 1U << 20;
-
-struct WeightSum {
-  ExactSum sum;
-  float largest = 0;
-};
-
-// Of this worker's rows.
-WeightSum sum_weights(const Dataset& data, ThreadPool& pool) {
-  constexpr std::size_t kRowsPerTask = 1U << 16;
-  WeightSum total;
-  if (data.weights.empty()) {
-    total.sum.add(static_cast<double>(data.rows()));
-    total.sum.carry();
-    total.largest = data.rows() > 0 ? 1 : 0;
-    return total;
-  }
-  const std::span<const float> weights = data.weights.get();
-  std::vector<WeightSum> by_thread(pool.size());
-  pool.run_ranges(weights.size(), kRowsPerTask, [&](Range rows, std::size_t thread) {
-    WeightSum own = by_thread[thread];
-    for (const float weight : weights.subspan(rows.begin, rows.size())) {
-      own.sum.add(weight);
-      own.largest = larger(own.largest, weight);
-    }
-    own.sum.carry();
-    by_thread[thread] = own;
-  });
-  for (const WeightSum& own : by_thread) {
-    total.sum += own.sum;
-    total.largest = larger(total.largest, own.largest);
-  }
-  return total;
-}
 
 // The features of which some worker has a value. Or all, if they are too few to be worth a pass.
 IndexSet features_in_use(Group& group, ColumnSorter& sorter, std::size_t features) {
@@ -190,7 +158,14 @@ Range BinLayout::share_of_columns(Range range, std::size_t parts, std::size_t in
 }
 
 SetTotals sum_up(Group& group, const Dataset& data, ThreadPool& pool) {
-  const auto [weight, largest] = sum_weights(data, pool);
+  ExactSum weight = sum_exactly(data.weights, pool);
+  float largest = data.rows() > 0 ? 1 : 0;
+  if (data.weights.empty()) {
+    weight.add(static_cast<double>(data.rows()));
+    weight.carry();
+  } else {
+    largest = summarise(data.weights, pool).highest();
+  }
   SetTotals totals;
   totals.rows = group.allreduce_value<std::uint64_t>(data.rows(), sum_of<std::uint64_t>());
   totals.weight = group.allreduce_value(weight, sum_of<ExactSum>()).value();

@@ -193,8 +193,9 @@ def test_arrays_may_lie_in_different_places():
             for values, place in zip((x, y, weights), places, strict=True)
         ]
         assert model_of(xgb.DMatrix(*arrays), device="cuda") == expected, places
-    matrix = xgb.DMatrix(DlpackArray(x), DlpackArray(y), DlpackArray(weights))
-    assert model_of(matrix, n_gpus=2) == expected
+    arrays = x, np.c_[y, -y], weights, np.c_[y / 2, y / 3]
+    matrix = xgb.DMatrix(*map(DlpackArray, arrays))
+    assert model_of(matrix, n_gpus=2) == model_of(xgb.DMatrix(*arrays))
 
 
 @on_simulator()
@@ -415,16 +416,17 @@ def test_nothing_that_grows_with_the_rows_crosses_the_bus():
         x, y = problem(rows)
         x = np.round(x)  # so that the cuts and the trees hardly depend on the number of rows
         x, labels, classes = cupy.asarray(x), cupy.asarray(y), cupy.asarray((y > 0) * 5)
+        weights = cupy.asarray(y * y)
 
-        def train():
-            matrix = xgb.QuantileDMatrix(x, labels)
+        def train(**info):
+            matrix = xgb.QuantileDMatrix(x, labels, **info)
             valid = xgb.DMatrix(x[::2], labels[::2])
             xgb.train(PARAMS, matrix, 2, [(valid, "valid")], verbose_eval=False)
 
         def classify():
             xgb.XGBClassifier(n_estimators=2, **PARAMS).fit(x, classes).predict(x)
 
-        works = [train, classify]
+        works = [train, classify, lambda: train(weight=weights), lambda: train(base_margin=weights)]
         return np.array([gpu.bytes_over_bus(work) for work in works])
 
     growth = traffic(6000) - traffic(2000)

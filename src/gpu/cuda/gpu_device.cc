@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/device_values.h"
 #include "gpu/cuda/device_grower.h"
 #include "gpu/cuda/guided_tree.h"
 
@@ -54,8 +55,17 @@ class GpuDevice final : public Device {
     for (Shard& shard : shards_) {
       shard.sets.reset_margins(values.in(shard.step_mailbox.send(message)));
       for (std::size_t set = 0; set < setup_.data.sets.size(); ++set) {
-        const std::span<const float> own = setup_.data.sets[set].base_margins;
-        if (!own.empty()) upload(shard, set, own, shard.sets.margins(set));
+        const Dataset& data = setup_.data.sets[set];
+        const Scores<float> margins = shard.sets.margins(set);
+        if (const DeviceValues* const own = data.base_margins.on_device()) {
+          const float* const first = own->values() + shard.sets.range(set).begin;
+          for (std::size_t k = 0; k < margins.outputs; ++k) {
+            copy_from_gpu(shard.stream, margins.output(k), first + k * data.rows(), own->device(),
+                          margins.rows * sizeof(float));
+          }
+        } else if (!data.base_margins.empty()) {
+          upload<float>(shard, set, data.base_margins, margins);
+        }
       }
     }
     shards_.scores().forget();
