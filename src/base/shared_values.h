@@ -35,7 +35,10 @@ class SharedValues {
     if (count != size()) edit().resize(count);
   }
 
-  std::size_t size() const { return values_ ? values_->size() : device_ ? size_on_device() : 0; }
+  std::size_t size() const {
+    if (device_) return size_on_device();
+    return values_ ? values_->size() : 0;
+  }
   bool empty() const { return size() == 0; }
   const float* data() const { return get().data(); }
   const float* begin() const { return data(); }
