@@ -1,6 +1,7 @@
 #include "gpu/cuda/binned_shard.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "gpu/kernels/running_totals.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <vector>
 
 #include "gpu/cuda/panel_store.h"
@@ -27,6 +27,8 @@ class BinnedShard {
 
   const Layout& layout() const { return layout_; }
   bool has_sparse_columns() const { return !sparse_columns_.empty(); }
+
+  bool has_two_bytes() const { return std::ranges::any_of(places_, &ColumnPlace::two_bytes); }
 
   // The 32-bit words that a set of any dense column's categories needs, with the missing value.
   std::uint32_t set_words() const { return set_words_; }

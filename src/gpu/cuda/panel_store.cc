@@ -1,7 +1,6 @@
 #include "gpu/cuda/panel_store.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace treering::gpu {
 namespace {
@@ -76,7 +75,7 @@ std::size_t PanelStore::lay_out(std::size_t offset, std::size_t& spare_bytes, st
     const std::uint32_t row_bytes = full_.cell_bytes * (has_copy_ ? 1 : full_.width);
     places[columns_[i]] = {
         .offset = offset + (has_copy_ ? panel_room_ + i * column_bytes : in_panel),
-        .row_shift = static_cast<std::uint8_t>(std::countr_zero(row_bytes)),
+        .row_bytes = static_cast<std::uint8_t>(row_bytes),
         .two_bytes = full_.cell_bytes == 2,
         .sparse = false};
   }

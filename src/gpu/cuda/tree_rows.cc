@@ -7,7 +7,6 @@ namespace {
 
 constexpr std::size_t kFirstNodes = 1U << 12;  // a larger tree of the host's makes room as it grows
 constexpr std::size_t kNarrowPositions = 1U << 16;
-constexpr std::size_t kRowAlignment = 32;
 
 }  // namespace
 
@@ -23,7 +22,7 @@ TreeRows::TreeRows(const DeviceSetup& setup, const RoundShape& shape, std::size_
       node_room_(std::max(kFirstNodes, std::size_t{shape.trees} * shape.nodes())),
       batch_{.slots = setup.layout.slots} {
   rows_.rows = static_cast<std::uint32_t>(gradients.gradients().rows);
-  rows_.row_stride = divide_up(rows_.rows, kRowAlignment) * kRowAlignment;
+  rows_.row_stride = divide_up(rows_.rows, NodeRows::kTileRows) * NodeRows::kTileRows;
   rows_.node_stride = shape.trees == 0 ? 0 : shape.nodes();
   // One tree can always have wide positions.
   const std::size_t position_bytes = rows_.node_stride > kNarrowPositions ? 4 : 2;
@@ -35,6 +34,7 @@ TreeRows::TreeRows(const DeviceSetup& setup, const RoundShape& shape, std::size_
   memory.plan(rows_.conditions, node_room_);
   memory.plan(rows_.parents, node_room_);
   rows_.set_words = bins.set_words();
+  rows_.has_two_bytes = bins.has_two_bytes();
   memory.plan(rows_.right_sets, node_room_ * rows_.set_words);
   memory.plan(rows_.new_nodes, most_trees_);
   if (bins.has_sparse_columns()) {
@@ -62,9 +62,6 @@ void TreeRows::start(std::uint32_t trees, std::size_t nodes) {
 
 void TreeRows::make_room(std::size_t nodes) {
   if (nodes <= node_room_) return;
-  if (nodes > Route::kMostNodes)
-    refuse("a tree on a GPU can have at most {}; set max_depth or max_leaves",
-           count_of(Route::kMostNodes, "node"));
   memory_.resize(rows_.routes, 2 * nodes, node_room_);
   memory_.resize(rows_.ranges, 2 * nodes, node_room_);
   memory_.resize(rows_.conditions, 2 * nodes, node_room_);

@@ -23,7 +23,7 @@ __global__ void write_cells(RowsToBin rows) {
     const ColumnPlace place = rows.layout.places[rows.columns[i]];
     const std::uint32_t bin = find_bin(rows.layout, column, rows.raw.value(row, column.feature));
     std::uint8_t* const cell =
-        rows.layout.cells + place.offset + (std::size_t{rows.first_row + row} << place.row_shift);
+        rows.layout.cells + place.offset + std::size_t{rows.first_row + row} * place.row_bytes;
     if (place.two_bytes) {
       *reinterpret_cast<std::uint16_t*>(cell) = static_cast<std::uint16_t>(bin);
     } else {

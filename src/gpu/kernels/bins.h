@@ -20,7 +20,7 @@ inline constexpr std::uint32_t kNone = UINT32_MAX;
 // Where partitioning finds a column's bins.
 struct ColumnPlace {
   std::size_t offset = 0;      // of the first row's cell among all cells, in bytes
-  std::uint8_t row_shift = 0;  // the base-2 logarithm of the bytes from one row's cell to the next
+  std::uint8_t row_bytes = 0;  // from one row's cell to the next
   bool two_bytes = false;
   bool sparse = true;
 };

@@ -15,10 +15,26 @@ __device__ bool is_before(const OrderedCategory& a, const OrderedCategory& b) {
   return a.key == b.key ? a.code < b.code : a.key < b.key;
 }
 
-// A bitonic network in which every exchange puts the smaller first, so any length will do. CUB's
-// block sorts need the length at compile time, and a node sees from 1 to 65,535 categories.
+// With a thread for each item, counting the smaller ones takes far fewer barriers than a network.
+__device__ void sort_by_counting(OrderedCategory* items, std::uint32_t count) {
+  OrderedCategory own{};
+  std::uint32_t rank = 0;
+  if (threadIdx.x < count) {
+    own = items[threadIdx.x];
+#pragma unroll 4
+    for (std::uint32_t i = 0; i < count; ++i) rank += is_before(items[i], own) ? 1 : 0;
+  }
+  __syncthreads();
+  if (threadIdx.x < count) items[rank] = own;
+  __syncthreads();
+}
+
+// The items must differ. Many take a bitonic network in which every exchange puts the smaller
+// first, so any length will do. CUB's block sorts need the length at compile time, and a node sees
+// from 1 to 65,535 categories.
 __device__ void sort_with_block(OrderedCategory* items, std::uint32_t count) {
   __syncthreads();
+  if (count <= kThreads) return sort_by_counting(items, count);
   for (std::uint32_t span = 2; span / 2 < count; span *= 2) {
     for (std::uint32_t half = span / 2; half > 0; half /= 2) {
       const std::uint32_t flip = half == span / 2 ? span - 1 : half;
@@ -55,8 +71,9 @@ struct Ends {
 
 // If `length` threads each have a category up to some bound, the first `length` of all are too.
 __device__ Ends find_ends(const ColumnSearch& offers, std::uint32_t length, OrderedCategory* room) {
-  Ends own;
-  if (offers.column.bins <= 2 * kThreads || length > kThreads) return own;
+  // A thread with no category takes one that is beyond all, and unlike the other threads'.
+  Ends own{{kLastKey, threadIdx.x}, {0, threadIdx.x}};
+  if (offers.column.bins <= 2 * kThreads || length > kThreads) return {};
   for_each_category(offers, [&](const OrderedCategory& category) {
     if (is_before(category, own.low)) own.low = category;
     if (is_before(own.high, category)) own.high = category;
@@ -158,7 +175,7 @@ __global__ void __launch_bounds__(kThreads) search_categories(Search search) {
     Candidate best;
     if (sums.is_allowed(side)) {
       const std::size_t list = (2 * std::size_t{task} + side) * columns.runs.count + run;
-      best = sums.search(side, [&](const ColumnSearch& offers) {
+      best = sums.search(side, sums.rule_for(side), [&](const ColumnSearch& offers) {
         search_with_block(
             offers, search.order + std::size_t{task} * columns.places + columns.first_places[run],
             search.run_lists + list * search.max_categories);

@@ -60,11 +60,10 @@ __device__ inline void add_shared(std::uint32_t* sum, std::uint32_t stride, std:
   atomicAdd(sum + stride, static_cast<std::uint32_t>(value >> 32) + carry);
 }
 
-// Leaves zero behind.
+// Leaves zero behind. An exchange takes one pass over the banks, where a load and a store take two.
 __device__ inline std::int64_t take_shared(std::uint32_t* sum, std::uint32_t stride) {
-  const auto value = static_cast<std::int64_t>(std::uint64_t{sum[stride]} << 32 | sum[0]);
-  sum[0] = sum[stride] = 0;
-  return value;
+  const std::uint32_t low = atomicExch(sum, 0);
+  return static_cast<std::int64_t>(std::uint64_t{atomicExch(sum + stride, 0)} << 32 | low);
 }
 
 // For a grid of one block. Fills `starts` with the `count` + 1 running totals of `size_of(i)`. Only

@@ -26,15 +26,29 @@ __device__ std::int32_t size_of(float x) {
 template <Form kForm>
 __global__ void row_gradients(Loss loss, Scores<const float> predictions, Labels labels,
                               Scores<GradientPair> out, GradientPair* largest) {
+  // The cheap forms wait for memory, and the others for arithmetic.
+  constexpr std::uint32_t kRowsInFlight = kForm <= Form::kSoftmax ? 4 : 1;
   const std::uint32_t output = blockIdx.y;
   int2 sizes{};
-  for (std::uint32_t row = thread_index(); row < out.rows; row += thread_count()) {
-    const float given = predictions.output(output)[row];
-    const LossRow own{gradient_link(kForm) == Link::kSigmoid ? sigmoid(given) : given,
-                      labels.of(output)[row], labels.upper_bounds()[row], output};
-    const GradientPair pair = row_gradient(kForm, loss, own, labels.weight(row));
-    out.output(output)[row] = pair;
-    sizes = {larger(sizes.x, size_of(pair.gradient)), larger(sizes.y, size_of(pair.hessian))};
+  for (std::uint32_t first = thread_index(); first < out.rows;
+       first += kRowsInFlight * thread_count()) {
+    LossRow own[kRowsInFlight];
+    float weights[kRowsInFlight];
+#pragma unroll
+    for (std::uint32_t i = 0; i < kRowsInFlight; ++i) {
+      const std::size_t row = smaller<std::size_t>(first + i * thread_count(), out.rows - 1);
+      own[i] = {predictions.output(output)[row], labels.of(output)[row], labels.upper_bounds()[row],
+                output};
+      weights[i] = labels.weight(row);
+    }
+#pragma unroll
+    for (std::uint32_t i = 0; i < kRowsInFlight; ++i) {
+      if (first + i * thread_count() >= out.rows) break;
+      if (gradient_link(kForm) == Link::kSigmoid) own[i].value = sigmoid(own[i].value);
+      const GradientPair pair = row_gradient(kForm, loss, own[i], weights[i]);
+      out.output(output)[first + i * thread_count()] = pair;
+      sizes = {larger(sizes.x, size_of(pair.gradient)), larger(sizes.y, size_of(pair.hessian))};
+    }
   }
   sizes = cub::BlockReduce<int2, kThreads>().Reduce(
       sizes, [](int2 a, int2 b) { return int2{larger(a.x, b.x), larger(a.y, b.y)}; });

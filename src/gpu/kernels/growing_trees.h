@@ -69,24 +69,29 @@ struct Tasks {
 };
 
 // What partitioning needs of a node for each of its rows, in one 16-byte load. A row goes right if
-// its cell is in a range. An empty range stands for the node's set of categories.
+// its cell is in a range. A leaf is its own left child and has an empty range, so that no branch
+// tells it from a split.
 struct alignas(16) Route {
-  static constexpr std::uint32_t kMostNodes = (1U << 28) - 1;
+  // No address uses the top byte, which holds the bytes from one row's cell to the next, and these.
+  static constexpr std::uint32_t kTwoBytes = 1U << 6;
+  static constexpr std::uint32_t kHasSet = 1U
+                                           << 7;  // the node's set of categories replaces the range
+  static constexpr std::uint32_t kAddressBits = 56;
 
-  const std::uint8_t* cells;  // the first row's
-  std::uint32_t packed;       // `left`, `two_bytes` and `row_shift`, from the low bits up
-  std::uint32_t range;        // its start, and its length in the high half
+  std::uint64_t cells;  // the address of the first row's cell
+  std::uint32_t left;
+  std::uint32_t range;  // its start, and its length in the high half
 
-  constexpr std::uint32_t left() const { return packed & kMostNodes; }  // 0 in a leaf
-  constexpr bool two_bytes() const { return (packed >> 28 & 1) != 0; }
-  constexpr std::uint32_t row_shift() const { return packed >> 29; }
-  constexpr bool has_range() const { return range >> 16 != 0; }
-  constexpr bool sends_right(std::uint32_t cell) const {
-    return cell - (range & 0xFFFF) < range >> 16;
+  constexpr std::uint32_t top_byte() const {
+    return static_cast<std::uint32_t>(cells >> kAddressBits);
   }
-
-  static constexpr std::uint32_t pack(std::uint32_t left, const ColumnPlace& place) {
-    return left | (place.two_bytes ? 1U << 28 : 0) | std::uint32_t{place.row_shift} << 29;
+  constexpr bool has(std::uint32_t flag) const { return (top_byte() & flag) != 0; }
+  constexpr std::uint64_t address_of(std::uint32_t row) const {
+    return (cells & ((std::uint64_t{1} << kAddressBits) - 1)) +
+           std::uint64_t{row} * (top_byte() % kTwoBytes);
+  }
+  constexpr bool is_in_range(std::uint32_t cell) const {
+    return cell - (range & 0xFFFF) < range >> 16;
   }
 };
 
@@ -136,7 +141,8 @@ struct NodeRows {
   std::uint32_t rows = 0;
   SampledRows sample;
 
-  // By tree and row.
+  // By tree and row. Rows are padded to whole tiles, and the padding follows the last row.
+  static constexpr std::uint32_t kTileRows = 4096;
   std::size_t row_stride = 0;
   void* positions = nullptr;
   bool wide_positions = false;  // 32 bits instead of 16
@@ -145,20 +151,21 @@ struct NodeRows {
   std::uint8_t* detours = nullptr;  // 1 if a sparse value does not send its row the default way
 
   // By tree and node.
-  std::size_t node_stride = 0;
+  std::uint32_t node_stride = 0;
   Route* routes = nullptr;
   RowRange* ranges = nullptr;
   Condition* conditions = nullptr;
   std::uint32_t* parents = nullptr;
   std::uint32_t* right_sets = nullptr;  // of a dense categorical column: a bit for each code
   std::uint32_t set_words = 0;
+  bool has_two_bytes = false;  // whether any cell has
 
   // By tree.
   NewNodes* new_nodes = nullptr;
   const std::uint32_t* categories = nullptr;  // those of a split are ascending
   std::size_t category_stride = 0;
 
-  constexpr std::size_t index(std::uint32_t tree, std::uint32_t node) const {
+  constexpr std::uint32_t index(std::uint32_t tree, std::uint32_t node) const {
     return tree * node_stride + node;
   }
 
@@ -175,54 +182,12 @@ struct NodeRows {
   constexpr bool sends_left(std::uint32_t tree, std::uint32_t node, std::uint32_t bin) const {
     return conditions[index(tree, node)].sends_left(bin, categories + tree * category_stride);
   }
-
-  constexpr void make_leaf(std::uint32_t tree, std::uint32_t node, std::uint32_t parent) const {
-    routes[index(tree, node)] = {};
-    conditions[index(tree, node)].column = kNone;
-    parents[index(tree, node)] = parent;
-  }
 };
 
 struct BinSplit {
   std::uint32_t node = 0;
   std::uint32_t left = 0;  // the right child follows it
   Condition condition;
-
-  // The children start as empty leaves, at the two ends of their parent's range.
-  constexpr void open(const Layout& layout, const NodeRows& rows, std::uint32_t tree) const {
-    rows.routes[rows.index(tree, node)] = route(layout, rows.detours + tree * rows.row_stride);
-    rows.conditions[rows.index(tree, node)] = condition;
-    if (condition.categorical && !layout.places[condition.column].sparse)
-      write_set(rows.right_sets + rows.index(tree, node) * rows.set_words,
-                rows.categories + tree * rows.category_stride);
-    const auto [begin, end] = rows.range(tree, node);
-    rows.make_leaf(tree, left, node);
-    rows.make_leaf(tree, left + 1, node);
-    rows.ranges[rows.index(tree, left)] = {begin, begin};
-    rows.ranges[rows.index(tree, left + 1)] = {end, end};
-  }
-
-  constexpr void write_set(std::uint32_t* set, const std::uint32_t* categories) const {
-    const std::uint32_t* next = categories + condition.first_category;
-    const std::uint32_t* const end = next + condition.size;
-    for (std::uint32_t word = 0; word <= condition.bins / 32U; ++word) {
-      std::uint32_t bits =
-          word == condition.bins / 32U && !condition.default_left ? 1U << condition.bins % 32 : 0;
-      for (; next != end && *next / 32 == word; ++next) bits |= 1U << *next % 32;
-      set[word] = bits;
-    }
-  }
-
-  // For a sparse column, the detours serve as cells.
-  constexpr Route route(const Layout& layout, const std::uint8_t* detours) const {
-    const ColumnPlace place = layout.places[condition.column];
-    const std::uint32_t missing_left = condition.default_left ? 1 : 0;
-    if (place.sparse) return {detours, left, 1U << 16 | missing_left};
-    // No cell is beyond `bins`, and no split sends all bins and the missing values left.
-    const std::uint32_t length = condition.bins + 1 - missing_left - condition.size;
-    return {layout.cells + place.offset, Route::pack(left, place),
-            condition.categorical ? 0 : length << 16 | condition.size};
-  }
 };
 
 }  // namespace treering::gpu

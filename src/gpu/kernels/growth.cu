@@ -1,5 +1,6 @@
 #include "gpu/kernels/common.cuh"
 #include "gpu/kernels/growth.h"
+#include "gpu/kernels/routes.cuh"
 
 namespace treering::gpu {
 namespace {
@@ -33,7 +34,7 @@ __global__ void __launch_bounds__(kWarp) make_roots(Growth growth, Roots roots, 
 
   const NodeState root{roots.totals[output]};
   write_leaf(growth, rule, tree, 0, root);
-  growth.rows.make_leaf(tree, 0, 0);
+  open_leaf(growth.rows, tree, 0, 0);
   const bool grows = rule.may_be_split(root) && !rule.is_full(1);
   growth.trees.sizes[tree] = {1, 0, 1, grows ? 1U : 0U};
   tasks[tree] = {.tree = tree};
@@ -97,7 +98,7 @@ __global__ void __launch_bounds__(kThreads) split_nodes(Growth growth, Search se
                                 static_cast<std::uint16_t>(column.bins),
                                 column.categorical,
                                 candidate.missing == Missing::kLeft};
-      BinSplit{parent.node, left, condition}.open(growth.layout, growth.rows, tree);
+      open_split(growth.layout, growth.rows, tree, {parent.node, left, condition});
       write_leaf(growth, rule, tree, left, children.left);
       write_leaf(growth, rule, tree, left + 1, children.right);
       if (searched) {

@@ -7,8 +7,8 @@ namespace {
 
 constexpr std::uint32_t kBlockThreads = 1024;
 constexpr std::uint32_t kBlockWarps = kBlockThreads / kWarp;
-constexpr std::uint32_t kSmallestShare = 512;  // rows; each share costs a flush
-constexpr std::uint32_t kRowsForOneWarp = 32;
+constexpr std::uint32_t kSmallestShare = 64;  // rows
+constexpr std::uint32_t kRowsForOneWarp = 8;
 
 // Some of one node's rows, and the threads that share them.
 struct Segment {
@@ -220,18 +220,34 @@ struct PanelSums {
     }
   }
 
-  // A thread takes one place of every few rows.
+  // Two neighbouring lanes take the parts of one cell's sum, which share a sector.
   __device__ void add_to_global(const Segment& segment) const {
-    const std::uint32_t place = segment.thread % kWidth;
-    const PanelColumn column = panels.columns_of(segment.tree, blockIdx.x)[place];
+    constexpr std::uint32_t kInFlight = 4;
     const auto* const cells =
         reinterpret_cast<const Cell*>(panels.cells_of(segment.tree, blockIdx.x));
-    for (std::uint32_t at = segment.begin + segment.thread / kWidth; at < segment.end;
-         at += segment.threads / kWidth) {
-      const std::uint32_t row = segment.row(at);
-      const std::uint32_t bin = __ldg(cells + std::size_t{row} * kWidth + place);
-      const GradientSum value = to_fixed_point(segment.scale, segment.gradient(row));
-      if (bin < column.bins) add_global(segment.histogram[column.first_slot + bin], value);
+    const PanelColumn* const columns = panels.columns_of(segment.tree, blockIdx.x);
+    const std::uint32_t part = segment.thread % 2;
+    const std::size_t count = std::size_t{segment.end - segment.begin} * kWidth;
+    const std::uint32_t stride = segment.threads / 2;
+    for (std::size_t first = segment.thread / 2; first < count; first += kInFlight * stride) {
+      std::uint32_t bins[kInFlight];
+      GradientPair gradients[kInFlight];
+#pragma unroll
+      for (std::uint32_t i = 0; i < kInFlight; ++i) {
+        const std::size_t cell = smaller(first + i * stride, count - 1);
+        const std::uint32_t row =
+            segment.row(segment.begin + static_cast<std::uint32_t>(cell / kWidth));
+        bins[i] = __ldg(cells + std::size_t{row} * kWidth + cell % kWidth);
+        gradients[i] = segment.gradient(row);
+      }
+#pragma unroll
+      for (std::uint32_t i = 0; i < kInFlight; ++i) {
+        const PanelColumn column = columns[(first + i * stride) % kWidth];
+        const GradientSum value = to_fixed_point(segment.scale, gradients[i]);
+        if (first + i * stride >= count || bins[i] >= column.bins) continue;
+        gpu::add_global(part_of(segment.histogram[column.first_slot + bins[i]], part),
+                        part == 0 ? value.gradient : value.hessian);
+      }
     }
   }
 
@@ -369,7 +385,7 @@ void sum_panels(cudaStream_t stream, GpuSize gpu, const Panels& panels, const No
   const bool fits = shared_bytes_for(panels) <= gpu.shared_bytes;
   Launch{"build histograms", stream, grid_for(panels.count, gpu, rows), kBlockThreads,
          fits ? shared_bytes_for(panels) : 0}(kernel_for(panels), batch, panels,
-                                              fits ? panels.codes / 4 : UINT32_MAX);
+                                              fits ? panels.codes / 2 : UINT32_MAX);
 }
 
 void sum_sparse(cudaStream_t stream, GpuSize gpu, const SparseBins& bins, const NodeRows& rows,

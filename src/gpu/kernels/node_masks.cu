@@ -1,4 +1,4 @@
-// The device's forms of `sample_columns` and `Constraints::allowed_after`. A block serves a node.
+// The device's forms of `sample_columns` and `Constraints::allow_after`. A block serves a node.
 
 #include <cub/block/block_reduce.cuh>
 

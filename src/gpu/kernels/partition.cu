@@ -2,23 +2,23 @@
 
 #include "gpu/kernels/common.cuh"
 #include "gpu/kernels/partition.h"
+#include "gpu/kernels/routes.cuh"
 
 namespace treering::gpu {
 namespace {
 
-constexpr std::uint32_t kMoveThreads = 512;
-constexpr std::uint32_t kRowsPerThread = 8;
-constexpr std::uint32_t kTileRows = kMoveThreads * kRowsPerThread;
+constexpr std::uint32_t kTileRows = NodeRows::kTileRows;
+constexpr std::uint32_t kRowsPerThread = kTileRows / kThreads;
+constexpr std::uint32_t kRowsInFlight = 8;  // for each thread
 // With more children than this, a tile has too few rows of each to be worth sorting.
-constexpr std::uint32_t kMostSortedChildren = kMoveThreads;
-constexpr std::uint32_t kLeavesPerThread = 4;
+constexpr std::uint32_t kMostSortedChildren = 2 * kThreads;
 constexpr std::uint32_t kEntriesInTile = 4 * kThreads;
 
 __global__ void open_nodes(Layout layout, NodeRows rows, const BinSplit* splits,
                            std::uint32_t count) {
   const std::uint32_t i = thread_index();
   if (i == 0) rows.new_nodes[0] = {splits[0].left, 2 * count};
-  if (i < count) splits[i].open(layout, rows, 0);
+  if (i < count) open_split(layout, rows, 0, splits[i]);
 }
 
 template <class Position>
@@ -85,75 +85,48 @@ __global__ void mark_detours(Partitioning bins, NodeRows rows) {
 
 __device__ Route load_route(const Route* at) {
   const ulonglong2 words = __ldg(reinterpret_cast<const ulonglong2*>(at));
-  return {reinterpret_cast<const std::uint8_t*>(words.x), static_cast<std::uint32_t>(words.y),
-          static_cast<std::uint32_t>(words.y >> 32)};
+  return {words.x, static_cast<std::uint32_t>(words.y), static_cast<std::uint32_t>(words.y >> 32)};
 }
 
-// A thread's rows are `first`, `first` + kStride and so on, as far as they exist. A constant stride
-// lets one register address all of them.
-template <std::uint32_t kStride, std::uint32_t kCount>
-struct ThreadRows {
-  std::uint32_t first;
-  std::uint32_t rest;  // the rows from `first` on
-
-  __device__ explicit ThreadRows(std::uint32_t rows)
-      : first(blockIdx.x * kStride * kCount + threadIdx.x), rest(rows - smaller(first, rows)) {}
-
-  __device__ bool has(std::uint32_t i) const { return i * kStride < rest; }
-  __device__ std::uint32_t operator[](std::uint32_t i) const { return first + i * kStride; }
-};
-
-// Follows a thread's rows through the latest splits. Each stage is a loop of its own, so that its
-// loads are in flight together. Returns a bit for each row that has moved.
-template <class Position, std::uint32_t kStride, std::uint32_t kCount>
-__device__ std::uint32_t descend(const NodeRows& rows, ThreadRows<kStride, kCount> own,
-                                 bool any_splits, std::uint32_t (&nodes)[kCount]) {
-  const std::uint32_t tree = blockIdx.y;
-  const Position* const positions = positions_of<Position>(rows) + own.first;
+// A thread has the rows `first`, `first` + kThreads and so on, which one register can address.
+template <class Position, std::uint32_t kCount>
+__device__ void load_positions(const NodeRows& rows, std::uint32_t first,
+                               std::uint32_t (&nodes)[kCount]) {
+  const Position* const positions = positions_of<Position>(rows) + first;
 #pragma unroll
-  for (std::uint32_t i = 0; i < kCount; ++i)
-    nodes[i] = !rows.all_at_root && own.has(i) ? positions[i * kStride] : 0;
-  if (!any_splits) return 0;
+  for (std::uint32_t i = 0; i < kCount; ++i) nodes[i] = 0;
+  if (rows.all_at_root) return;
+#pragma unroll
+  for (std::uint32_t i = 0; i < kCount; ++i) nodes[i] = positions[i * kThreads];
+}
 
-  const Route* const all_routes = rows.routes + rows.index(tree, 0);
-  Route routes[kCount];
-  std::uint32_t cells[kCount];
+// Follows kRowsInFlight of a thread's rows through the latest splits. Each stage is a loop of its
+// own, so that its loads are in flight together. Unless `kMixed`, all cells are bytes and no route
+// has a set.
+template <bool kMixed>
+__device__ void descend(const NodeRows& rows, std::uint32_t first, std::uint32_t* nodes) {
+  Route routes[kRowsInFlight];
+  std::uint32_t cells[kRowsInFlight];
 #pragma unroll
-  for (std::uint32_t i = 0; i < kCount; ++i) {
-    routes[i] = load_route(all_routes + nodes[i]);
-    if (!own.has(i)) routes[i].packed = 0;
-    const std::uint8_t* const cell =
-        routes[i].cells + (std::size_t{own[i]} << routes[i].row_shift());
-    cells[i] = 0;
-    if (routes[i].two_bytes()) {
-      cells[i] = __ldg(reinterpret_cast<const std::uint16_t*>(cell));
-    } else if (routes[i].packed != 0) {
-      cells[i] = __ldg(cell);
-    }
-  }
-
-  std::uint32_t moved = 0;
-  std::uint32_t right = 0;
-#pragma unroll
-  for (std::uint32_t i = 0; i < kCount; ++i) {
-    moved |= routes[i].packed != 0 ? 1U << i : 0;
-    right |= routes[i].sends_right(cells[i]) ? 1U << i : 0;
-  }
-  if (rows.set_words > 0) {
-    const std::uint32_t* const sets = rows.right_sets + rows.index(tree, 0) * rows.set_words;
-#pragma unroll
-    for (std::uint32_t i = 0; i < kCount; ++i) {
-      if (routes[i].packed == 0 || routes[i].has_range()) continue;
-      const std::uint32_t word =
-          __ldg(sets + std::size_t{nodes[i]} * rows.set_words + cells[i] / 32);
-      right |= (word >> cells[i] % 32 & 1) << i;
+  for (std::uint32_t i = 0; i < kRowsInFlight; ++i) {
+    routes[i] = load_route(rows.routes + rows.index(blockIdx.y, nodes[i]));
+    const std::uint64_t address =
+        routes[i].address_of(smaller(first + i * kThreads, rows.rows - 1));
+    if (kMixed && routes[i].has(Route::kTwoBytes)) {
+      cells[i] = __ldg(reinterpret_cast<const std::uint16_t*>(address));
+    } else {
+      cells[i] = __ldg(reinterpret_cast<const std::uint8_t*>(address));
     }
   }
 #pragma unroll
-  for (std::uint32_t i = 0; i < kCount; ++i) {
-    if (routes[i].packed != 0) nodes[i] = routes[i].left() + (right >> i & 1);
+  for (std::uint32_t i = 0; i < kRowsInFlight; ++i) {
+    std::uint32_t right = routes[i].is_in_range(cells[i]) ? 1 : 0;
+    if (kMixed && routes[i].has(Route::kHasSet)) {
+      const std::size_t set = std::size_t{rows.index(blockIdx.y, nodes[i])} * rows.set_words;
+      right = __ldg(rows.right_sets + set + cells[i] / 32) >> cells[i] % 32 & 1;
+    }
+    nodes[i] = routes[i].left + right;
   }
-  return moved;
 }
 
 // Returns where `count` more rows of a child go in its tree's list. A left child, whose number is
@@ -165,87 +138,125 @@ __device__ std::uint32_t claim(const NodeRows& rows, std::uint32_t child, std::u
   return left ? old : old - count;
 }
 
-// A block sorts a tile of rows by child in shared memory, and claims room for each child's run with
-// one atomic. That needs a single pass, and no block waits for another.
-template <class Position>
-__global__ void __launch_bounds__(kMoveThreads, 2) move_rows(NodeRows rows, bool list) {
-  using Scan = cub::BlockScan<std::uint32_t, kMoveThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+// A bit for each of a thread's rows that exists and is sampled.
+__device__ std::uint32_t sampled_bits(const NodeRows& rows, std::uint32_t first) {
+  const std::uint32_t count =
+      smaller(blocks_for(rows.rows - smaller(first, rows.rows)), std::uint32_t{kRowsPerThread});
+  if (rows.sample.bits == nullptr) return (1U << count) - 1;
+  std::uint32_t bits = 0;
+#pragma unroll 4
+  for (std::uint32_t i = 0; i < count; ++i)
+    bits |= (rows.sample.has(first + i * kThreads) ? 1U : 0U) << i;
+  return bits;
+}
+
+// Sorts a tile's rows by child in shared memory, and claims room for each child's run with one
+// atomic. `slots` are the rows' children, counted from the first new node. Others are not listed.
+__device__ void list_in_runs(const NodeRows& rows, std::uint32_t first_child,
+                             std::uint32_t (&slots)[kRowsPerThread]) {
+  using Scan = cub::BlockScan<std::uint32_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ Scan::TempStorage scan_storage;
-  __shared__ std::uint32_t counts[kMostSortedChildren];  // and then each run's start in `sorted`
+  // Each child's rows, and then the start of its run in `sorted`. A row that is not listed counts
+  // in a spare place of its lane's.
+  __shared__ std::uint32_t counts[kMostSortedChildren + kWarp];
   __shared__ std::uint32_t shifts[kMostSortedChildren];  // from `sorted` to the list
   __shared__ std::uint32_t sorted[kTileRows];            // a child, and a row of the tile
 
-  const NewNodes children = rows.new_nodes[blockIdx.y];
-  if (children.count == 0 && !rows.all_at_root) return;
-  counts[threadIdx.x] = 0;
+  const std::uint32_t pair = 2 * threadIdx.x;
+  counts[pair] = counts[pair + 1] = 0;
+  if (threadIdx.x < kWarp) counts[kMostSortedChildren + threadIdx.x] = 0;
+  __syncthreads();
+#pragma unroll
+  for (std::uint32_t& slot : slots) {
+    slot = smaller(slot, kMostSortedChildren + threadIdx.x % kWarp);
+    slot = slot * kTileRows + atomicAdd(counts + slot, 1);
+  }
   __syncthreads();
 
-  const ThreadRows<kMoveThreads, kRowsPerThread> own(rows.rows);
-  std::uint32_t nodes[kRowsPerThread];
-  std::uint32_t moved = descend<Position>(rows, own, true, nodes);
-  Position* const positions = positions_of<Position>(rows) + own.first;
-#pragma unroll
-  for (std::uint32_t i = 0; i < kRowsPerThread; ++i) {
-    if ((moved >> i & 1) != 0 || (rows.all_at_root && own.has(i)))
-      positions[i * kMoveThreads] = static_cast<Position>(nodes[i]);
-  }
-#pragma unroll
-  for (std::uint32_t i = 0; rows.sample.bits != nullptr && i < kRowsPerThread; ++i) {
-    if (own.has(i) && !rows.sample.has(own[i])) moved &= ~(1U << i);
-  }
-  if (!list) return;
-
-  std::uint32_t* const out = rows.lists + blockIdx.y * rows.row_stride;
-  if (children.count > kMostSortedChildren) {
-#pragma unroll
-    for (std::uint32_t i = 0; i < kRowsPerThread; ++i) {
-      if ((moved >> i & 1) != 0) out[claim(rows, nodes[i], 1)] = own[i];
-    }
-    return;
-  }
-
-  std::uint32_t ranks[kRowsPerThread];
-#pragma unroll
-  for (std::uint32_t i = 0; i < kRowsPerThread; ++i) {
-    nodes[i] -= children.first;
-    ranks[i] = (moved >> i & 1) != 0 ? atomicAdd(counts + nodes[i], 1) : 0;
-  }
-  __syncthreads();
-  const std::uint32_t count = counts[threadIdx.x];
-  const std::uint32_t room = count > 0 ? claim(rows, children.first + threadIdx.x, count) : 0;
+  const std::uint32_t lefts = counts[pair];
+  const std::uint32_t rights = counts[pair + 1];
+  const std::uint32_t left_room = lefts > 0 ? claim(rows, first_child + pair, lefts) : 0;
+  const std::uint32_t right_room = rights > 0 ? claim(rows, first_child + pair + 1, rights) : 0;
   std::uint32_t start = 0;
   std::uint32_t total = 0;
-  Scan(scan_storage).ExclusiveSum(count, start, total);
-  counts[threadIdx.x] = start;
+  Scan(scan_storage).ExclusiveSum(lefts + rights, start, total);
+  counts[pair] = start;
+  counts[pair + 1] = start + lefts;
   __syncthreads();
 #pragma unroll
   for (std::uint32_t i = 0; i < kRowsPerThread; ++i) {
-    if ((moved >> i & 1) != 0)
-      sorted[counts[nodes[i]] + ranks[i]] = nodes[i] * kTileRows + threadIdx.x + i * kMoveThreads;
+    const std::uint32_t slot = slots[i] / kTileRows;
+    const std::uint32_t at = counts[slot] + slots[i] % kTileRows;
+    if (slot < kMostSortedChildren) sorted[at] = slot * kTileRows + threadIdx.x + i * kThreads;
   }
-  shifts[threadIdx.x] = room - start;
+  shifts[pair] = left_room - start;
+  shifts[pair + 1] = right_room - (start + lefts);
   __syncthreads();
-#pragma unroll 1
-  for (std::uint32_t at = threadIdx.x; at < total; at += kMoveThreads) {
-    out[shifts[sorted[at] / kTileRows] + at] = blockIdx.x * kTileRows + sorted[at] % kTileRows;
+
+  std::uint32_t* const list = rows.lists + blockIdx.y * rows.row_stride;
+#pragma unroll 4
+  for (std::uint32_t at = threadIdx.x; at < total; at += kThreads)
+    list[shifts[sorted[at] / kTileRows] + at] = blockIdx.x * kTileRows + sorted[at] % kTileRows;
+}
+
+// A block takes a tile of rows. That needs a single pass, and no block waits for another.
+template <class Position, bool kMixed>
+__global__ void __launch_bounds__(kThreads, kMixed ? 2 : 3) move_rows(NodeRows rows, bool list) {
+  const std::uint32_t first = blockIdx.x * kTileRows + threadIdx.x;
+  const NewNodes children = rows.new_nodes[blockIdx.y];
+  std::uint32_t nodes[kRowsPerThread];
+  load_positions<Position>(rows, first, nodes);
+  if (children.count == 0 && !rows.all_at_root) return;
+#pragma unroll
+  for (std::uint32_t i = 0; i < kRowsPerThread; i += kRowsInFlight)
+    descend<kMixed>(rows, first + i * kThreads, nodes + i);
+  Position* const positions = positions_of<Position>(rows) + first;
+#pragma unroll
+  for (std::uint32_t i = 0; i < kRowsPerThread; ++i)
+    positions[i * kThreads] = static_cast<Position>(nodes[i]);
+  if (!list) return;
+
+  // A leaf comes before the new nodes, and so wraps around to a large number.
+  const std::uint32_t sampled = sampled_bits(rows, first);
+#pragma unroll
+  for (std::uint32_t i = 0; i < kRowsPerThread; ++i)
+    nodes[i] = (sampled >> i & 1) != 0 ? nodes[i] - children.first : kNone;
+  if (children.count <= kMostSortedChildren) return list_in_runs(rows, children.first, nodes);
+#pragma unroll
+  for (std::uint32_t i = 0; i < kRowsPerThread; ++i) {
+    if (nodes[i] >= children.count) continue;
+    rows.lists[blockIdx.y * rows.row_stride + claim(rows, children.first + nodes[i], 1)] =
+        first + i * kThreads;
   }
 }
 
-template <class Position>
-__global__ void __launch_bounds__(kThreads) add_to_margins(NodeRows rows, Leaves leaves) {
-  const ThreadRows<kThreads, kLeavesPerThread> own(rows.rows);
-  float* const margins = leaves.margins.output(blockIdx.y) + own.first;
-  float old[kLeavesPerThread];
+template <class Position, bool kMixed>
+__global__ void __launch_bounds__(kThreads, 2) add_to_margins(NodeRows rows, Leaves leaves) {
+  const std::uint32_t first = blockIdx.x * kThreads * kRowsInFlight + threadIdx.x;
+  const std::uint32_t rest = rows.rows - smaller(first, rows.rows);
+  float* const margins = leaves.margins.output(blockIdx.y) + first;
+  std::uint32_t nodes[kRowsInFlight];
+  load_positions<Position>(rows, first, nodes);
+  float old[kRowsInFlight];
 #pragma unroll
-  for (std::uint32_t i = 0; i < kLeavesPerThread; ++i)
-    old[i] = own.has(i) ? margins[i * kThreads] : 0;
-  std::uint32_t nodes[kLeavesPerThread];
-  descend<Position>(rows, own, leaves.after_splits, nodes);
-  const float* const values = leaves.values + rows.index(blockIdx.y, 0);
+  for (std::uint32_t i = 0; i < kRowsInFlight; ++i)
+    old[i] = i * kThreads < rest ? margins[i * kThreads] : 0;
+  if (leaves.after_splits) descend<kMixed>(rows, first, nodes);
 #pragma unroll
-  for (std::uint32_t i = 0; i < kLeavesPerThread; ++i) {
-    if (own.has(i)) margins[i * kThreads] = old[i] + __ldg(values + nodes[i]);
+  for (std::uint32_t i = 0; i < kRowsInFlight; ++i) {
+    const float value = __ldg(leaves.values + rows.index(blockIdx.y, nodes[i]));
+    if (i * kThreads < rest) margins[i * kThreads] = old[i] + value;
   }
+}
+
+// Calls `visit(position, mixed)` with values of the types that suit the rows.
+template <class Visit>
+void with_types(const NodeRows& rows, Visit visit) {
+  const auto with_position = [&](auto mixed) {
+    rows.wide_positions ? visit(std::uint32_t{}, mixed) : visit(std::uint16_t{}, mixed);
+  };
+  rows.has_two_bytes || rows.set_words > 0 ? with_position(std::true_type{})
+                                           : with_position(std::false_type{});
 }
 
 // The rows of a split on a sparse column go the default way, unless this marks them.
@@ -268,16 +279,19 @@ void open_splits(cudaStream_t stream, const Layout& layout, const NodeRows& rows
 
 void partition(cudaStream_t stream, const Partitioning& bins, const NodeRows& rows, bool list) {
   find_detours(stream, bins, rows);
-  Launch{"partition rows", stream, {blocks_for(rows.rows, kTileRows), rows.trees}, kMoveThreads}(
-      rows.wide_positions ? move_rows<std::uint32_t> : move_rows<std::uint16_t>, rows, list);
+  with_types(rows, [&]<class Position, class Mixed>(Position, Mixed) {
+    Launch{"partition rows", stream, {blocks_for(rows.rows, kTileRows), rows.trees}}(
+        move_rows<Position, Mixed::value>, rows, list);
+  });
 }
 
 void add_leaves(cudaStream_t stream, const Partitioning& bins, const NodeRows& rows,
                 const Leaves& leaves) {
   if (leaves.after_splits) find_detours(stream, bins, rows);
-  Launch{"add leaves", stream, {blocks_for(rows.rows, kThreads * kLeavesPerThread), rows.trees}}(
-      rows.wide_positions ? add_to_margins<std::uint32_t> : add_to_margins<std::uint16_t>, rows,
-      leaves);
+  with_types(rows, [&]<class Position, class Mixed>(Position, Mixed) {
+    Launch{"add leaves", stream, {blocks_for(rows.rows, kThreads * kRowsInFlight), rows.trees}}(
+        add_to_margins<Position, Mixed::value>, rows, leaves);
+  });
 }
 
 }  // namespace treering::gpu

@@ -8,6 +8,7 @@ namespace treering::gpu {
 namespace {
 
 constexpr std::uint32_t kSearchWarps = kSearchThreads / kWarp;
+constexpr std::uint32_t kWideInBlock = kSearchWarps / 2;  // columns
 
 // A warp keeps the sums of a column with up to this many bins in shared memory. One gap after every
 // 8 puts the runs that neighbouring lanes read into different banks.
@@ -77,50 +78,45 @@ __device__ void search_with_warp(const ColumnSearch& offers, GappedSums sums,
   });
 }
 
-// A warp for each task and column.
-__global__ void __launch_bounds__(kSearchThreads) search_wide(Search search) {
+// Two warps for each task and column. They subtract together, and then each searches for one node.
+__global__ void __launch_bounds__(kSearchThreads, 5) search_wide(Search search) {
   using Reduce = cub::WarpReduce<Candidate>;
   __shared__ Reduce::TempStorage storage[kSearchWarps];
   __shared__ cub::Uninitialized<GradientSum[2][kStagedBins + (kStagedBins >> kGapShift)]>
-      staging[kSearchWarps];
+      staging[kWideInBlock];
+  __shared__ cub::Uninitialized<SplitRule> rules[kSearchWarps];
   const std::uint32_t warp = threadIdx.x / kWarp;
-  const std::uint32_t blocks = blocks_for(search.columns.wide.count, kSearchWarps);
+  const std::uint32_t side = warp % 2;
+  const std::uint32_t blocks = blocks_for(search.columns.wide.count, kWideInBlock);
   const std::uint32_t task = blockIdx.x / blocks;
-  const std::uint32_t place = blockIdx.x % blocks * kSearchWarps + warp;
-  if (place >= search.columns.wide.count || search.tasks.data[task].is_empty()) return;
+  const std::uint32_t place = blockIdx.x % blocks * kWideInBlock + warp / 2;
+  if (search.tasks.data[task].is_empty()) return;
   const std::uint32_t index = search.columns.wide.at(search.tasks.data[task].tree, place);
-  const auto report = [&](std::uint32_t side, const Candidate& best) {
-    if (threadIdx.x % kWarp == 0)
-      candidate_of(search, task, side, search.columns.runs.count + place) = best;
-  };
-  if (index == kNone) {
-    report(0, {});
-    return report(1, {});
-  }
-
-  const TaskColumn sums(search, task, index);
-  auto& staged = staging[warp].Alias();
+  const TaskColumn sums(search, task, index == kNone ? 0 : index);
+  auto& staged = staging[warp / 2].Alias();
   const bool fits = sums.column().bins <= kStagedBins;
-  sums.subtract<4>(threadIdx.x % kWarp, kWarp, search.has_children || !fits,
-                   [&](std::uint32_t bin, GradientSum first, GradientSum second) {
-                     if (!fits) return;
-                     staged[0][bin + (bin >> kGapShift)] = first;
-                     staged[1][bin + (bin >> kGapShift)] = second;
-                   });
-#pragma unroll 1
-  for (std::uint32_t side = 0; side < 2; ++side) {
-    __syncwarp();
-    if (!sums.is_allowed(side)) {
-      report(side, {});
-      continue;
-    }
-    const Candidate best = sums.search(side, [&](const ColumnSearch& offers) {
+  if (threadIdx.x % kWarp == 0) rules[warp].Alias() = sums.rule_for(side);
+  if (index != kNone) {
+    sums.subtract<4>(threadIdx.x % (2 * kWarp), 2 * kWarp, search.has_children || !fits,
+                     [&](std::uint32_t bin, GradientSum first, GradientSum second) {
+                       if (!fits) return;
+                       staged[0][bin + (bin >> kGapShift)] = first;
+                       staged[1][bin + (bin >> kGapShift)] = second;
+                     });
+  }
+  __syncthreads();
+
+  Candidate best;
+  if (index != kNone && sums.is_allowed(side)) {
+    best = sums.search(side, rules[warp].Alias(), [&](const ColumnSearch& offers) {
       search_with_warp(offers,
                        fits ? GappedSums{staged[side], kGapShift} : GappedSums{offers.bins, 31},
                        sums.rules().bound);
     });
-    report(side, Reduce(storage[warp]).Reduce(best, Better{}));
+    best = Reduce(storage[warp]).Reduce(best, Better{});
   }
+  if (threadIdx.x % kWarp == 0 && place < search.columns.wide.count)
+    candidate_of(search, task, side, search.columns.runs.count + place) = best;
 }
 
 // A thread for each task and column.
@@ -138,7 +134,7 @@ __global__ void __launch_bounds__(kSearchThreads, 2) search_narrow(Search search
   for (std::uint32_t side = 0; side < 2; ++side) {
     Candidate best;
     if (index != kNone && sums.is_allowed(side)) {
-      best = sums.search(side, [](const ColumnSearch& offers) {
+      best = sums.search(side, sums.rule_for(side), [](const ColumnSearch& offers) {
         if (offers.column.categorical) return offers.try_one_against_rest();
         offers.try_all_thresholds(offers.sum_missing());
       });
@@ -187,7 +183,7 @@ __global__ void __launch_bounds__(kSearchThreads) pick_splits(Search search) {
 
 void find_splits(cudaStream_t stream, const Search& search) {
   const std::uint32_t tasks = search.tasks.count;
-  Launch{"search columns", stream, tasks * blocks_for(search.columns.wide.count, kSearchWarps),
+  Launch{"search columns", stream, tasks * blocks_for(search.columns.wide.count, kWideInBlock),
          kSearchThreads}(search_wide, search);
   Launch{"search narrow columns", stream, tasks * search.columns.narrow_blocks(), kSearchThreads}(
       search_narrow, search);

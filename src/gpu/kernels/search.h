@@ -9,7 +9,7 @@ inline constexpr std::uint32_t kSearchThreads = 128;
 // A block orders up to this many categories in shared memory.
 inline constexpr std::uint32_t kCategoriesInShared = 1024;
 
-struct OrderedCategory {
+struct alignas(16) OrderedCategory {
   std::uint64_t key;  // it sorts as the leaf's weight does
   std::uint32_t code;
 };

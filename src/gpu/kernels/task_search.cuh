@@ -73,15 +73,19 @@ class TaskColumn {
            (node.mask == SearchNode::kAllColumns || search_.masks[node.mask + index_] != 0);
   }
 
-  // Calls `visit(offers)`, and returns the best that it found.
+  __device__ SplitRule rule_for(std::uint32_t side) const {
+    return rules().node.split.within(task_.nodes[side].state.limits,
+                                     search_.layout.direction(index_));
+  }
+
+  // Calls `visit(offers)`, and returns the best that it found. `rule` is from `rule_for`; it takes
+  // fewer registers if it is in shared memory.
   template <class Visit>
-  __device__ Candidate search(std::uint32_t side, Visit visit) const {
-    const NodeState state = task_.nodes[side].state;
-    const SplitRule rule =
-        rules().node.split.within(state.limits, search_.layout.direction(index_));
+  __device__ Candidate search(std::uint32_t side, const SplitRule& rule, Visit visit) const {
+    const GradientSum total = task_.nodes[side].state.total;
     // Whatever scores below the unsplit node is of no use.
-    Candidate best{.score = rule.score(state.total)};
-    visit(ColumnSearch{column_, kept(side), state.total, rule, best});
+    Candidate best{.score = rule.score(total)};
+    visit(ColumnSearch{column_, kept(side), total, rule, best});
     return best;
   }
 
