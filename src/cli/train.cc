@@ -298,8 +298,6 @@ class TrainingWorker {
 
 int execute(const TrainCommand& command) {
   if (command.launch) return launch_workers(command);
-  // As the launcher does. With one algorithm, NCCL makes all links while TCP can still take over.
-  ::setenv("NCCL_ALGO", "Ring", 0);
   std::optional<JobConfig> job = find_job(Variables(command.job_settings));
   if (job) {
     job->can_shrink = command.data.split;

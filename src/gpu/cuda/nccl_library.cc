@@ -1,8 +1,11 @@
 #include "gpu/cuda/nccl_library.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
+#include <deque>
 #include <filesystem>
 #include <mutex>
 #include <vector>
@@ -129,20 +132,55 @@ NcclLibrary load() {
                                       : fmt::format("{} ({})", unusable, advice)};
 }
 
-std::mutex algorithm_mutex;
-int algorithm_users = 0;  // the RingOnly objects that rely on our setting
+// Adds NCCL_ALGO=Ring to the environment. `setenv` may free the list of variables while another
+// thread's `getenv` reads it. This switches to another list instead, and never frees one.
+class RingSetting {
+ public:
+  // Returns false if the user has chosen.
+  bool add_user() {
+    const std::scoped_lock lock(mutex_);
+    if (users_ == 0 && environment_variable("NCCL_ALGO")) return false;
+    if (users_++ > 0) return true;
+    original_ = ::environ;
+    made_.clear();
+    for (char** entry = original_; entry != nullptr && *entry != nullptr; ++entry)
+      made_.push_back(*entry);
+    made_.insert(made_.end(), {setting_.data(), nullptr});
+    if (lists_.empty() || lists_.back() != made_) lists_.push_back(made_);
+    std::atomic_ref(::environ).store(lists_.back().data());
+    return true;
+  }
+
+  void remove_user() {
+    const std::scoped_lock lock(mutex_);
+    if (--users_ > 0) return;
+    if (::environ == lists_.back().data() && lists_.back() == made_) {
+      std::atomic_ref(::environ).store(original_);
+    } else {
+      ::unsetenv("NCCL_ALGO");  // the program has changed its environment meanwhile
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  int users_ = 0;
+  std::string setting_ = "NCCL_ALGO=Ring";
+  char** original_ = nullptr;
+  std::vector<char*> made_;  // the last list, as it was made
+  std::deque<std::vector<char*>> lists_;
+};
+
+RingSetting& ring_setting() {
+  static auto* const setting = new RingSetting;  // the environment outlives static objects
+  return *setting;
+}
 
 }  // namespace
 
-RingOnly::RingOnly() {
-  const std::scoped_lock lock(algorithm_mutex);
-  is_ours_ = algorithm_users > 0 || !environment_variable("NCCL_ALGO");
-  if (is_ours_ && algorithm_users++ == 0) ::setenv("NCCL_ALGO", "Ring", 1);
-}
+RingOnly::RingOnly() : is_ours_(ring_setting().add_user()) {}
 
 RingOnly::~RingOnly() {
-  const std::scoped_lock lock(algorithm_mutex);
-  if (is_ours_ && --algorithm_users == 0) ::unsetenv("NCCL_ALGO");
+  if (is_ours_) ring_setting().remove_user();
 }
 
 const NcclLibrary& NcclLibrary::get() {
