@@ -27,9 +27,9 @@ LAYOUTS = ["1,1,1,1", "2,2", "1,3", "4"]
 # Each worker notes its process id. With its own host id, NCCL lets it share a GPU with the others.
 NOTE_PID = "echo $$ >pid.$DMLC_TASK_ID"
 OWN_HOST = "export NCCL_HOSTID=worker-$DMLC_TASK_ID"
-ONE_GPU_TESTS = "GpuDevice.*:GpuPrediction.*"
+ONE_GPU_TESTS = "GpuDevice.*:GpuPrediction.*:GpuOrder.*:GpuSorter.*Stored:GpuSorter.*Together"
 # racecheck is too slow for all of them. These use shared memory in every way that the kernels do.
-RACE_TESTS = "GpuDevice.*AcrossTiles*:GpuDevice.*SharedMemory:GpuDevice.*ManyCategories"
+RACE_TESTS = "GpuDevice.*SharedMemory:GpuDevice.*ManyCategories:GpuPrediction.*FullTrees*"
 
 
 def write_table(path: Path, rows: int) -> None:

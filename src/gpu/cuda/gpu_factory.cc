@@ -13,6 +13,8 @@
 namespace treering::gpu {
 namespace {
 
+constexpr std::size_t kSparseEntryBytes = 10;  // by row and by column; see SparseBins
+
 // Sparse pieces that are read through a reader count as nothing, since only a pass would tell.
 std::size_t bytes_of_values(const Dataset& set, Range range) {
   std::size_t bytes = 0;
@@ -31,12 +33,14 @@ std::size_t bytes_for_rows(const TrainingData& data, const BinLayout& layout, st
                            const std::deque<RawShard>& shards, std::size_t index) {
   const std::size_t rows = shards[index].rows().size();
   const std::size_t dense_bins = rows * divide_up(layout.dense_columns, 32) * 32;
-  const std::size_t sparse_bins = std::min(
-      shards[index].bytes(), rows * (layout.columns.size() - layout.dense_columns) * sizeof(Entry));
+  const std::size_t sparse_bins =
+      std::min(3 * shards[index].bytes(),
+               rows * (layout.columns.size() - layout.dense_columns) * kSparseEntryBytes);
   std::size_t bytes = 2 * dense_bins + sparse_bins;
   for (const Dataset& set : data.sets) {
     const Range range = rows_of_shard(set, shards.size(), index);
-    bytes += range.size() * (32 + 16 * outputs);
+    // Margins, gradients, positions and lists for each output, and room to order the rows.
+    bytes += range.size() * (64 + 24 * outputs);
     if (&set != data.sets.data()) bytes += bytes_of_values(set, range);
   }
   return bytes;

@@ -41,7 +41,7 @@ SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const 
     memory.plan(set.margins.data, range.size() * setup.outputs);
     if (i == 0) continue;
     const RowPacker& packer = packers_.emplace_back(data, range, setup.data.schema.features, pool);
-    memory.plan(set.packed, packer.bytes(packer.all()));
+    memory.plan(set.packed, packer.room(packer.all(), stream.device));
   }
   memory.plan(predictions_, most_rows * setup.outputs);
   memory.plan_copy(quantiles_, params_.quantile_alpha);

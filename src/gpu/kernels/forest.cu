@@ -20,13 +20,7 @@ constexpr std::size_t kLeafBytes = kWalkThreads * kTreesInFlight * sizeof(float)
 // Three such blocks leave 60 KiB of an H100's L1 cache to the nodes.
 constexpr std::size_t kBlockBytes = 64 << 10;
 
-// Two blocks fit a multiprocessor, or three with fewer registers. Before 8.0, three never do.
-constexpr int kRegisters = 64;
-#if __CUDA_ARCH__ >= 800
-constexpr int kFewRegisters = 40;
-#else
-constexpr int kFewRegisters = kRegisters;
-#endif
+constexpr int kRegisters = 64;  // so that two blocks fit a multiprocessor
 
 enum class Variant : std::uint8_t {
   kThresholds,
@@ -144,7 +138,7 @@ __device__ void walk_trees(const PackedForest& forest, std::uint32_t first, std:
 }
 
 template <Variant kVariant>
-__global__ void __maxnreg__(kVariant == Variant::kThresholds ? kFewRegisters : kRegisters)
+__global__ void __maxnreg__(kRegisters)
     walk_tiles(PackedForest forest, RawRows rows, Tile tile, BaseMargins base, float* margins) {
   extern __shared__ float shared[];
   float* const values = shared + kWalkThreads * kTreesInFlight;
