@@ -230,7 +230,7 @@ DeviceArray join_columns(
     recoding.maps.push_back({column, codes, keys});
   }
   const WithoutGil released;
-  return gpu::join_columns(blocks, recoding, gpu::Layout::kByRow);
+  return gpu::join_columns(blocks, recoding, gpu::ArrayOrder::kByRow);
 }
 
 using RowNumbers = nb::ndarray<const std::uint32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
@@ -240,7 +240,7 @@ DeviceArray join_rows(const std::vector<DeviceArray>& parts,
   std::optional<std::span<const std::uint32_t>> rows;
   if (chosen) rows.emplace(chosen->data(), chosen->size());
   const WithoutGil released;
-  return gpu::join_rows(parts, gpu::Layout::kByRow, rows);
+  return gpu::join_rows(parts, gpu::ArrayOrder::kByRow, rows);
 }
 
 // In place, with the bits that `class_probabilities` gives on a GPU.

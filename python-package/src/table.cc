@@ -85,7 +85,7 @@ void add_on_gpu(Table& table, const std::vector<gpu::DeviceArray>& blocks, float
   const WithoutGil released;
   table.add(gpu::device_piece(
       as_given ? blocks[0]
-               : gpu::join_columns(blocks, recoding_for(table, missing), gpu::Layout::kByRow)));
+               : gpu::join_columns(blocks, recoding_for(table, missing), gpu::ArrayOrder::kByRow)));
 }
 
 SharedValues& field_of(Table& table, const std::string& name) {
@@ -106,14 +106,7 @@ void set_on_gpu(Table& table, const std::string& name, const gpu::DeviceArray& a
 
 // A flat view of the field, if it is on a GPU.
 std::optional<gpu::DeviceArray> on_gpu(Table& table, const std::string& name) {
-  const SharedValues& values = field_of(table, name);
-  const DeviceValues* const held = values.on_device();
-  if (held == nullptr) return std::nullopt;
-  gpu::DeviceArray array{.device = held->device(),
-                         .data = const_cast<float*>(held->values()),
-                         .owner = std::make_shared<SharedValues>(values)};
-  array.set_shape({held->size()});
-  return array;
+  return gpu::array_of(field_of(table, name));
 }
 
 bool all_weights_are_zero(const Table& table) {

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "gpu/device_array.h"
 #include "learn/parameter.h"
 #include "train/run.h"
 #include "treering/collective.h"
@@ -46,6 +47,35 @@ nb::ndarray<nb::numpy, float> to_array(Scores<const float> scores) {
   }
   return owning_array<nb::ndarray<nb::numpy, float>>(std::move(values),
                                                      {scores.rows, scores.outputs});
+}
+
+// Rows by outputs, as a NumPy array or a GpuArray.
+nb::object by_row(const SharedValues& margins, std::size_t rows, std::size_t outputs) {
+  std::optional<gpu::DeviceArray> on_gpu = gpu::array_of(margins);
+  if (!on_gpu) return nb::cast(to_array({margins.data(), rows, outputs, rows}));
+  on_gpu->set_shape({outputs, rows});
+  const gpu::DeviceArray turned = on_gpu->transposed();
+  return nb::cast(outputs == 1 ? turned : gpu::join_rows({&turned, 1}, gpu::ArrayOrder::kByRow));
+}
+
+// The way back.
+SharedValues by_output(nb::handle given, std::size_t rows, std::size_t outputs) {
+  const auto require_shape = [&](std::size_t its_rows, std::size_t its_outputs) {
+    if (its_rows != rows || its_outputs != outputs)
+      refuse("the objective's result has the wrong shape");
+  };
+  if (nb::isinstance<gpu::DeviceArray>(given)) {
+    const auto& array = nb::cast<const gpu::DeviceArray&>(given);
+    require_shape(array.rows(), array.columns());
+    return gpu::device_values(array);
+  }
+  const auto array = nb::cast<Columns>(given);
+  require_shape(array.shape(0), array.shape(1));
+  std::vector<float> values(rows * outputs);
+  for (std::size_t k = 0; k < outputs; ++k) {
+    for (std::size_t i = 0; i < rows; ++i) values[k * rows + i] = array(i, k);
+  }
+  return values;
 }
 
 // `function(set, predictions, all_rows)`. In a job of one, `all_rows` is None.
@@ -96,18 +126,13 @@ class Relay final : public Observer {
   bool before_round() override { return ask("before_round"); }
   bool after_round() override { return ask("after_round"); }
 
-  void objective(std::size_t fold, Scores<const float> margins, Scores<GradientPair> out) override {
+  CustomGradients objective(std::size_t fold, const SharedValues& margins,
+                            std::size_t outputs) override {
     const WithGil gil;
-    const auto [gradients, hessians] =
-        nb::cast<std::pair<Columns, Columns>>(target_.attr("objective")(fold, to_array(margins)));
-    for (const Columns& given : {gradients, hessians}) {
-      if (given.shape(0) != out.rows || given.shape(1) != out.outputs)
-        refuse("the objective's result has the wrong shape");
-    }
-    for (std::size_t k = 0; k < out.outputs; ++k) {
-      for (std::size_t i = 0; i < out.rows; ++i)
-        out.output(k)[i] = {gradients(i, k), hessians(i, k)};
-    }
+    const std::size_t rows = margins.size() / outputs;
+    const auto [gradients, hessians] = nb::cast<std::pair<nb::object, nb::object>>(
+        target_.attr("objective")(fold, by_row(margins, rows, outputs)));
+    return {by_output(gradients, rows, outputs), by_output(hessians, rows, outputs)};
   }
 
   std::vector<NamedScore> metric(std::size_t fold, std::size_t set, Scores<const float> predictions,

@@ -20,7 +20,7 @@ def _name_of(function: Any) -> str:
 
 def _call_with_rows(function: Function, predictions: Any, data: DMatrix) -> Any:
     weights = data.get_weight()
-    if weights.size == 0:
+    if len(weights) == 0:
         return function(data.get_label(), predictions)
     parameters = inspect.signature(function).parameters.values()
     if not any(p.name == "sample_weight" or p.kind == p.VAR_KEYWORD for p in parameters):

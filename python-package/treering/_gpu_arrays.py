@@ -5,6 +5,7 @@ queued on it is done. `as_kind_of` hands a `GpuArray` back. Neither copies anyth
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from ._arrays import is_a
 from ._core import GpuArray, InputError
 
 _DLPACK_CUDA = (2, 13)  # device memory, and managed memory
+
+Kind = Callable[[GpuArray], Any]
 
 
 def is_on_gpu(value: Any) -> bool:
@@ -110,19 +113,33 @@ def _from_cudf(series: Any) -> GpuArray:
     return array.with_nulls(_from_interface(nulls.__cuda_array_interface__, nulls))
 
 
-def as_kind_of(result: GpuArray, given: Any) -> Any:
-    """`result` as an array of the library that `given` is from. For cuDF, that is CuPy.
+def kind_of(given: Any) -> Kind:
+    """Makes arrays of the library that `given` is from, without keeping `given` alive.
 
-    Where the library is unknown, it is CuPy if that is imported, and else the `GpuArray` itself.
+    For cuDF, that is CuPy. Where the library is unknown, it is CuPy if that is imported, and else
+    the `GpuArray` itself.
     """
+    kind: Kind = _as_cupy
     if is_a(given, "torch", "Tensor"):
-        return sys.modules["torch"].from_dlpack(result)
-    if is_a(given, "jax", "Array"):
-        return sys.modules["jax"].numpy.from_dlpack(result)
-    if isinstance(given, GpuArray):
-        return result
-    if hasattr(type(given), "__array_namespace__") and not is_a(given, "cupy", "ndarray"):
-        return given.__array_namespace__().from_dlpack(result)
+        kind = sys.modules["torch"].from_dlpack
+    elif is_a(given, "jax", "Array"):
+        kind = sys.modules["jax"].numpy.from_dlpack
+    elif isinstance(given, GpuArray):
+        kind = _as_it_is
+    elif hasattr(type(given), "__array_namespace__") and not is_a(given, "cupy", "ndarray"):
+        kind = given.__array_namespace__().from_dlpack
+    return kind
+
+
+def as_kind_of(result: GpuArray, given: Any) -> Any:
+    return kind_of(given)(result)
+
+
+def _as_it_is(result: GpuArray) -> GpuArray:
+    return result
+
+
+def _as_cupy(result: GpuArray) -> Any:
     cupy = sys.modules.get("cupy")
     if cupy is None:
         return result

@@ -10,7 +10,7 @@ from . import _core, _info
 from ._arrays import check_two_dimensions, dense_table, is_sparse, sparse_table
 from ._cudf import cudf_frame
 from ._frames import as_frame, frame_table
-from ._gpu_arrays import gpu_array, is_on_gpu
+from ._gpu_arrays import Kind, gpu_array, is_on_gpu, kind_of
 
 
 @dataclass
@@ -18,6 +18,7 @@ class Input:
     table: _core.Table
     types: list[str] = field(default_factory=list)  # as in `feature_types`, if they are known
     info: dict[str, Any] = field(default_factory=dict)  # for `set_info`
+    kind: Kind = field(default_factory=lambda: kind_of(None))  # of rows that are on a GPU
 
     def set_types(self, feature_types: Iterable[str]) -> None:
         types = _info.checked_types(feature_types, self.table.features)
@@ -60,6 +61,8 @@ def from_memory(
     if frame is None:
         read = gpu_table if is_on_gpu(data) else sparse_table if is_sparse(data) else dense_table
         result = Input(read(data, missing))
+        if read is gpu_table:
+            result.kind = kind_of(data)
     else:
         table = frame_table(frame, missing, enable_categorical)
         result = Input(table, [column.type for column in frame.columns])

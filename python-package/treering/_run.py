@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _membership, _parameters, collective
+from ._info import Numbers
+from ._objective import call_objective
 from .config import get_config
 from .matrix import DMatrix
 
@@ -66,17 +68,6 @@ def native_metric(
             ) from error
 
     return call
-
-
-def _shaped(values: Any, shape: tuple[int, ...], name: str) -> Floats:
-    array = np.asarray(values, dtype=np.float32)
-    flat = array.size == shape[0] * shape[1] and array.shape in {(array.size,), (array.size, 1)}
-    if array.shape != shape and not flat:
-        raise ValueError(
-            f"the objective's {name} have the shape {array.shape}, but must have {shape}: "
-            "one for each row and output"
-        )
-    return array.reshape(shape)
 
 
 class Fold:
@@ -198,11 +189,11 @@ class _Observer:
         scores, self._scores = self._scores, []
         return self._watcher.after_round(scores)
 
-    def objective(self, fold: int, margins: Floats) -> tuple[Floats, Floats]:
-        assert self._objective is not None
-        gradients, hessians = self._objective(_squeezed(margins), self._folds[fold].matrices[0])
-        return _shaped(gradients, margins.shape, "gradients"), _shaped(
-            hessians, margins.shape, "hessians"
+    def objective(self, fold: int, margins: Numbers) -> tuple[Numbers, Numbers]:
+        objective, matrix = self._objective, self._folds[fold].matrices[0]
+        assert objective is not None
+        return call_objective(
+            lambda given: objective(given, matrix), margins, matrix._table, matrix._kind
         )
 
     def metric_of(self, fold: int) -> Callable[..., Any]:

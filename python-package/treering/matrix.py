@@ -3,7 +3,7 @@
 import operator
 import os
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from ._arrays import Floats
 from ._batches import DataIter, from_iterator, refuse_feature_weights
 from ._info import FLOAT_FIELDS
 from ._inputs import Input, from_memory, missing_value
+from ._objective import field_for_objective
 from ._paths import from_path
 from ._slices import take_rows
 
@@ -113,6 +114,7 @@ class DMatrix:
     def _adopt(self, source: Input) -> None:
         self._table = source.table
         self._types = source.types
+        self._kind = source.kind
         self._version = 0
         self.missing, self.nthread, self.silent = float("nan"), -1, False
 
@@ -220,11 +222,14 @@ class DMatrix:
         """A copy of label, weight, base_margin, label_lower_bound or label_upper_bound.
 
         It is empty if the field is not set, and has two dimensions if it has several columns.
+        Within a custom objective, it is on the GPU if the rows are.
         """
         if field == "feature_weights":
             return np.empty(0, np.float32)
         if field not in FLOAT_FIELDS:
             raise _no_such_field(field, FLOAT_FIELDS)
+        if (on_gpu := field_for_objective(self._table, FLOAT_FIELDS[field])) is not None:
+            return cast(Floats, self._kind(on_gpu))
         flat: Floats = getattr(self._table, FLOAT_FIELDS[field])
         return (
             _info.from_columns(flat, self.num_row()) if field in ("label", "base_margin") else flat
@@ -308,7 +313,7 @@ class DMatrix:
                 each other remain a query.
         """
         part = DMatrix._from_table(take_rows(self._table, rindex, allow_groups))
-        part._types, part._max_bin = self._types, self._max_bin
+        part._types, part._max_bin, part._kind = self._types, self._max_bin, self._kind
         return part
 
 

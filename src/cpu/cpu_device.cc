@@ -61,8 +61,19 @@ class CpuDevice final : public Device, public OrderedOnHost {
     return overall;
   }
 
-  void take_gradients(std::span<const GradientPair> gradients) override {
-    std::ranges::copy(gradients, gradients_.begin());
+  SharedValues training_margins() override {
+    return std::vector(margins_[0].begin(), margins_[0].end());
+  }
+
+  std::vector<GradientPair> take_gradients(const CustomGradients& given) override {
+    std::ranges::transform(
+        given.gradients, given.hessians, gradients_.begin(),
+        [](float gradient, float hessian) { return GradientPair{gradient, hessian}; });
+    std::vector<GradientPair> largest(setup_.outputs);
+    for (std::size_t k = 0; k < largest.size(); ++k)
+      largest[k] =
+          largest_magnitudes(std::span(gradients_).subspan(k * matrix_.rows(), matrix_.rows()));
+    return largest;
   }
 
   std::vector<GradientSum> sum_gradients(const RowSample& sample,

@@ -15,6 +15,7 @@
 #include <span>
 #include <vector>
 
+#include "base/device_values.h"
 #include "base/shared_values.h"
 #include "data/piece.h"
 #include "gpu/number_type.h"
@@ -68,17 +69,17 @@ void wait_for_producer(int device, const std::function<std::uintptr_t()>& produc
 // To or from the host, or between GPUs.
 void copy_bytes(int device, void* to, const void* from, std::size_t bytes);
 
-enum class Layout : std::uint8_t { kByRow, kByColumn };
+enum class ArrayOrder : std::uint8_t { kByRow, kByColumn };
 
 // These two make a float32 array of two dimensions from arrays of one or two, which are on one GPU.
 // Values are rounded as NumPy rounds them, and -0 becomes 0.
 
 // The blocks stand side by side, and `recoding` applies to their columns.
 DeviceArray join_columns(std::span<const DeviceArray> blocks, const Recoding& recoding,
-                         Layout layout);
+                         ArrayOrder order);
 
 // The parts follow each other. With `chosen`, the result has only those rows, in that order.
-DeviceArray join_rows(std::span<const DeviceArray> parts, Layout layout,
+DeviceArray join_rows(std::span<const DeviceArray> parts, ArrayOrder order,
                       std::optional<std::span<const std::uint32_t>> chosen = std::nullopt);
 
 // Rows for a table. The piece refers to a contiguous float32 array, and converts any other.
@@ -86,6 +87,20 @@ Piece device_piece(const DeviceArray& rows);
 
 // A copy of an array of one or two dimensions, as float32 and column by column.
 SharedValues device_values(const DeviceArray& values);
+
+// The same with no copy, for a contiguous float32 array that nobody will change.
+SharedValues adopt_values(DeviceArray values);
+
+// A flat view of values that are on a GPU.
+inline std::optional<DeviceArray> array_of(const SharedValues& values) {
+  const DeviceValues* const held = values.on_device();
+  if (held == nullptr) return std::nullopt;
+  DeviceArray array{.device = held->device(),
+                    .data = const_cast<float*>(held->values()),
+                    .owner = std::make_shared<SharedValues>(values)};
+  array.set_shape({held->size()});
+  return array;
+}
 
 // The values of an array of one or two dimensions, each once and in ascending order. Returns
 // nothing unless all are whole numbers that float32 tells apart, and they span at most `widest`

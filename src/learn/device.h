@@ -47,6 +47,12 @@ struct GradientInputs {
   RandomKey pairs{0};          // draws the pairs of rows in a query
 };
 
+// Each is output by output, on the host or on a GPU. A negative hessian counts as 0.
+struct CustomGradients {
+  SharedValues gradients;
+  SharedValues hessians;
+};
+
 // Holds one worker's rows, margins, gradients and histograms, and does all work that grows with
 // them. The host sees only a few numbers for each node. Results must be the same bits on every
 // device. Calls that take a Group are collective, and cover all workers' rows.
@@ -70,8 +76,13 @@ class Device {
   virtual std::vector<GradientPair> compute_gradients(const GradientInputs& inputs,
                                                       Group& group) = 0;
 
-  // Starts a round with gradients that the host has worked out, output by output.
-  virtual void take_gradients(std::span<const GradientPair> gradients) = 0;
+  // A copy of the training rows' margins, output by output. If those rows were given on a GPU, and
+  // are trained on one, the copy is on their GPU.
+  virtual SharedValues training_margins() = 0;
+
+  // Starts a round with a custom objective's gradients. Returns as `compute_gradients` does, but
+  // for this worker's rows alone.
+  virtual std::vector<GradientPair> take_gradients(const CustomGradients& given) = 0;
 
   // Fixes the rows and each output's scale for the next trees, and returns each output's sum.
   virtual std::vector<GradientSum> sum_gradients(const RowSample& sample,

@@ -59,16 +59,9 @@ std::vector<GradientPair> start_round(const GradientRequest& request, Device& de
                                       Group& group) {
   if (!request.params.custom_objective)
     return device.compute_gradients(gradient_inputs(request, device, group), group);
-  const std::vector<float> margins = device.scored_sets().predictions(0, Link::kIdentity);
-  const std::size_t rows = request.data.rows();
-  std::vector<GradientPair> gradients(margins.size());
-  if (rows > 0)
-    request.custom({margins.data(), rows, request.outputs, rows},
-                   {gradients.data(), rows, request.outputs, rows});
-  device.take_gradients(gradients);
   std::vector<GradientPair> largest(request.outputs);
-  for (std::size_t k = 0; k < largest.size(); ++k)
-    largest[k] = largest_magnitudes(std::span(gradients).subspan(k * rows, rows));
+  if (request.data.rows() > 0)
+    largest = device.take_gradients(request.custom(device.training_margins(), request.outputs));
   group.allreduce(largest, max_of<float>());
   return largest;
 }

@@ -8,9 +8,10 @@
 
 namespace treering {
 
-// Fills the gradients of this worker's training rows, each from its own row alone. It is not called
-// on a worker with no rows. A negative hessian counts as 0.
-using CustomObjective = std::function<void(Scores<const float> margins, Scores<GradientPair> out)>;
+// Gives the gradients of this worker's training rows, each from its own row alone. It gets
+// `Device::training_margins`, and is not called on a worker with no rows.
+using CustomObjective =
+    std::function<CustomGradients(const SharedValues& margins, std::size_t outputs)>;
 
 struct GradientRequest {
   const Params& params;
@@ -32,7 +33,7 @@ GradientInputs gradient_inputs(const GradientRequest& request, Device& device, G
 // They are infinite if any value is not finite.
 GradientPair largest_magnitudes(std::span<const GradientPair> pairs);
 
-// Collective. Gives the device a round's gradients: its own, or the host's for a custom objective.
+// Collective. Gives the device a round's gradients: its own, or a custom objective's.
 // Returns as `Device::compute_gradients` does.
 std::vector<GradientPair> start_round(const GradientRequest& request, Device& device, Group& group);
 

@@ -49,15 +49,13 @@ class Builder final : public Observer {
     return (training_.after_round && training_.after_round(round, scores_)) || stalled;
   }
 
-  void objective(std::size_t /*fold*/, Scores<const float> margins,
-                 Scores<GradientPair> out) override {
-    std::vector<float> gradients(out.rows * out.outputs);
-    std::vector<float> hessians(gradients.size());
+  CustomGradients objective(std::size_t /*fold*/, const SharedValues& margins,
+                            std::size_t outputs) override {
+    std::vector<float> gradients(margins.size());
+    std::vector<float> hessians(margins.size());
     const gpu::CallersDevice callers;
-    training_.objective(transposed({margins.data, gradients.size()}, out.rows), gradients,
-                        hessians);
-    for (std::size_t i = 0; i < gradients.size(); ++i)
-      out.output(i % out.outputs)[i / out.outputs] = {gradients[i], hessians[i]};
+    training_.objective(transposed(margins, margins.size() / outputs), gradients, hessians);
+    return {transposed(gradients, outputs), transposed(hessians, outputs)};
   }
 
   std::vector<NamedScore> metric(std::size_t /*fold*/, std::size_t /*set*/,

@@ -207,8 +207,8 @@ void Run::give_rows(std::size_t index, TrainingData data) {
   if (!fold.trainer) {
     Schedule schedule{
         .rounds = UINT32_MAX, .score_training_set = fold.score_training_set, .start = fold.start};
-    schedule.objective = [this, index](auto margins, auto out) {
-      observer_->objective(index, margins, out);
+    schedule.objective = [this, index](const SharedValues& margins, std::size_t outputs) {
+      return observer_->objective(index, margins, outputs);
     };
     if (fold.custom_metric) {
       schedule.metric = {[this, index](std::size_t set, auto predictions, const Dataset& rows) {

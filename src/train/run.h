@@ -44,8 +44,8 @@ class Observer {
   virtual bool after_round() = 0;
 
   // See CustomObjective and CustomMetric. `given` is from `gather_annotations`, or null if alone.
-  virtual void objective(std::size_t fold, Scores<const float> margins,
-                         Scores<GradientPair> out) = 0;
+  virtual CustomGradients objective(std::size_t fold, const SharedValues& margins,
+                                    std::size_t outputs) = 0;
   virtual std::vector<NamedScore> metric(std::size_t fold, std::size_t set,
                                          Scores<const float> predictions, const Dataset& rows,
                                          const Table* given) = 0;

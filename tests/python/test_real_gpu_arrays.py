@@ -147,6 +147,22 @@ def test_every_type_is_rounded_as_numpy_rounds_it(library):
         assert_same_rows(xgb.DMatrix(narrow), xgb.DMatrix(widened))
 
 
+def test_a_custom_objective_works_on_the_librarys_arrays(library):
+    x, y = problem()
+    y = np.column_stack([y, -y])
+    kinds = []
+
+    def objective(margins, rows):
+        kinds.append(isinstance(margins, library.array_type))
+        return margins - rows.get_label(), margins * 0 + 1
+
+    for labels in (y, y[:, 0]):
+        matrices = xgb.DMatrix(library.to_gpu(x), library.to_gpu(labels)), xgb.DMatrix(x, labels)
+        ours, expected = (xgb.train(PARAMS, each, ROUNDS, obj=objective) for each in matrices)
+        assert ours.save_raw("json") == expected.save_raw("json")
+    assert kinds == 2 * (ROUNDS * [True] + ROUNDS * [False])
+
+
 def test_views_and_a_missing_value(library):
     x = np.round(problem(1000, 300)[0])
     views = [lambda a: a[::2], lambda a: a.T, lambda a: a[7:, 1::3], lambda a: a[:0]]

@@ -36,8 +36,9 @@ class WatchedDevice final : public Device {
   std::vector<GradientPair> compute_gradients(const GradientInputs& inputs, Group& group) override {
     return device_->compute_gradients(inputs, group);
   }
-  void take_gradients(std::span<const GradientPair> pairs) override {
-    device_->take_gradients(pairs);
+  SharedValues training_margins() override { return device_->training_margins(); }
+  std::vector<GradientPair> take_gradients(const CustomGradients& given) override {
+    return device_->take_gradients(given);
   }
   std::vector<GradientSum> sum_gradients(const RowSample& sample,
                                          std::span<const GradientScale> scales,

@@ -30,11 +30,11 @@ void copy_bytes(int /*device*/, void* /*to*/, const void* /*from*/, std::size_t 
 }
 
 DeviceArray join_columns(std::span<const DeviceArray> /*blocks*/, const Recoding& /*recoding*/,
-                         Layout /*layout*/) {
+                         ArrayOrder /*order*/) {
   refuse_arrays();
 }
 
-DeviceArray join_rows(std::span<const DeviceArray> /*parts*/, Layout /*layout*/,
+DeviceArray join_rows(std::span<const DeviceArray> /*parts*/, ArrayOrder /*order*/,
                       std::optional<std::span<const std::uint32_t>> /*chosen*/) {
   refuse_arrays();
 }

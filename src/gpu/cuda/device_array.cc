@@ -55,9 +55,10 @@ void add_maps(std::span<const CodeMap> maps, std::vector<SourceColumn>& columns,
   }
 }
 
-DeviceArray allocate_floats(int device, std::size_t rows, std::size_t width, Layout layout) {
+DeviceArray allocate_floats(int device, std::size_t rows, std::size_t width, ArrayOrder order) {
   check_row_count(rows);
-  if (layout == Layout::kByRow) return allocate_array(device, NumberType::kFloat32, {rows, width});
+  if (order == ArrayOrder::kByRow)
+    return allocate_array(device, NumberType::kFloat32, {rows, width});
   return allocate_array(device, NumberType::kFloat32, {width, rows}).transposed();
 }
 
@@ -120,7 +121,7 @@ void copy_bytes(int device, void* to, const void* from, std::size_t bytes) {
 }
 
 DeviceArray join_columns(std::span<const DeviceArray> blocks, const Recoding& recoding,
-                         Layout layout) {
+                         ArrayOrder order) {
   require_one_device(blocks);
   std::vector<SourceColumn> columns;
   for (const DeviceArray& block : blocks) {
@@ -132,7 +133,7 @@ DeviceArray join_columns(std::span<const DeviceArray> blocks, const Recoding& re
     for (const std::uint32_t source : recoding.sources) columns.push_back(given.at(source));
   }
   ArrayPass pass(blocks[0].device);
-  DeviceArray out = allocate_floats(blocks[0].device, blocks[0].rows(), columns.size(), layout);
+  DeviceArray out = allocate_floats(blocks[0].device, blocks[0].rows(), columns.size(), order);
   add_maps(recoding.maps, columns, pass);
   Conversion conversion = conversion_into(out);
   conversion.columns = pass.upload(columns);
@@ -142,7 +143,7 @@ DeviceArray join_columns(std::span<const DeviceArray> blocks, const Recoding& re
   return out;
 }
 
-DeviceArray join_rows(std::span<const DeviceArray> parts, Layout layout,
+DeviceArray join_rows(std::span<const DeviceArray> parts, ArrayOrder order,
                       std::optional<std::span<const std::uint32_t>> chosen) {
   require_one_device(parts);
   const std::size_t width = parts[0].columns();
@@ -158,7 +159,7 @@ DeviceArray join_rows(std::span<const DeviceArray> parts, Layout layout,
     if (row >= rows) refuse("there is no row {} among {}", row, count_of(rows, "row"));
   }
   ArrayPass pass(parts[0].device);
-  DeviceArray out = allocate_floats(parts[0].device, chosen ? chosen->size() : rows, width, layout);
+  DeviceArray out = allocate_floats(parts[0].device, chosen ? chosen->size() : rows, width, order);
   Conversion conversion = conversion_into(out);
   conversion.columns = pass.upload(columns);
   if (chosen) conversion.chosen = pass.upload(*chosen);
@@ -178,7 +179,7 @@ std::optional<std::vector<float>> distinct_whole_numbers(const DeviceArray& valu
                                                          std::size_t widest) {
   constexpr float kLargestExact = 0x1p24F - 1;
   if (values.size() == 0) return std::vector<float>();
-  const DeviceArray floats = join_rows({&values, 1}, Layout::kByRow);
+  const DeviceArray floats = join_rows({&values, 1}, ArrayOrder::kByRow);
   const Cells cells{static_cast<const float*>(floats.data), floats.size()};
   ArrayPass pass(values.device);
   auto* const summaries = pass.zeros<ValueSummary>(1);

@@ -82,13 +82,13 @@ class ArrayRows final : public DeviceRows {
   }
 
   Piece recode(const Recoding& recoding) const override {
-    return device_piece(join_columns({&array_, 1}, recoding, Layout::kByRow));
+    return device_piece(join_columns({&array_, 1}, recoding, ArrayOrder::kByRow));
   }
 
   Piece choose(const Dataset& source, std::span<const std::uint32_t> rows) const override {
     std::vector<DeviceArray> parts;
     for (const Piece& piece : source.pieces()) parts.push_back(view_of(piece));
-    return device_piece(join_rows(parts, Layout::kByRow, rows));
+    return device_piece(join_rows(parts, ArrayOrder::kByRow, rows));
   }
 
  private:
@@ -115,7 +115,7 @@ Piece device_piece(const DeviceArray& rows) {
                         rows.contiguous() && rows.nulls == nullptr;
   return lazy_piece(
       rows.rows(), rows.columns(),
-      std::make_shared<ArrayRows>(in_place ? rows : join_rows({&rows, 1}, Layout::kByRow)));
+      std::make_shared<ArrayRows>(in_place ? rows : join_rows({&rows, 1}, ArrayOrder::kByRow)));
 }
 
 }  // namespace treering::gpu

@@ -74,7 +74,11 @@ class ArrayValues final : public DeviceLabels {
 
 SharedValues device_values(const DeviceArray& values) {
   if (values.size() == 0) return {};
-  return SharedValues(std::make_shared<ArrayValues>(join_rows({&values, 1}, Layout::kByColumn)));
+  return adopt_values(join_rows({&values, 1}, ArrayOrder::kByColumn));
+}
+
+SharedValues adopt_values(DeviceArray values) {
+  return SharedValues(std::make_shared<ArrayValues>(std::move(values)));
 }
 
 }  // namespace treering::gpu

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/device_values.h"
+#include "data/views.h"
 #include "gpu/cuda/device_grower.h"
 #include "gpu/cuda/guided_tree.h"
+#include "gpu/device_array.h"
 
 namespace treering::gpu {
 namespace {
@@ -16,6 +18,7 @@ class GpuDevice final : public Device {
       : setup_(setup),
         pool_(pool),
         tuning_(tuning),
+        gpu_of_rows_(gpu_holding(setup.data.sets[0])),
         shards_(setup, raw[0].stream(), links),
         fetched_(raw[0].stream()) {
     const RoundShape shape = shape_within(setup.budget);
@@ -55,17 +58,8 @@ class GpuDevice final : public Device {
     for (Shard& shard : shards_) {
       shard.sets.reset_margins(values.in(shard.step_mailbox.send(message)));
       for (std::size_t set = 0; set < setup_.data.sets.size(); ++set) {
-        const Dataset& data = setup_.data.sets[set];
-        const Scores<float> margins = shard.sets.margins(set);
-        if (const DeviceValues* const own = data.base_margins.on_device()) {
-          const float* const first = own->values() + shard.sets.range(set).begin;
-          for (std::size_t k = 0; k < margins.outputs; ++k) {
-            copy_from_gpu(shard.stream, margins.output(k), first + k * data.rows(), own->device(),
-                          margins.rows * sizeof(float));
-          }
-        } else if (!data.base_margins.empty()) {
-          upload<float>(shard, set, data.base_margins, margins);
-        }
+        const SharedValues& own = setup_.data.sets[set].base_margins;
+        if (!own.empty()) give(shard, set, own, shard.sets.margins(set));
       }
     }
     shards_.scores().forget();
@@ -81,8 +75,41 @@ class GpuDevice final : public Device {
     });
   }
 
-  void take_gradients(std::span<const GradientPair> gradients) override {
-    for (Shard& shard : shards_) upload(shard, 0, gradients, shard.gradients.gradients());
+  SharedValues training_margins() override {
+    if (!gpu_of_rows_) return shards_.scores().predictions(0, Link::kIdentity);
+    const std::size_t rows = setup_.data.sets[0].rows();
+    const DeviceArray copy =
+        allocate_array(*gpu_of_rows_, NumberType::kFloat32, {setup_.outputs * rows});
+    for (const Shard& shard : shards_) {
+      const Scores<float> own = shard.sets.margins(0);
+      float* const first = static_cast<float*>(copy.data) + shard.sets.range(0).begin;
+      for (std::size_t k = 0; k < own.outputs && own.rows > 0; ++k) {
+        check(cudaMemcpyPeerAsync(first + k * rows, copy.device, own.output(k), shard.stream.device,
+                                  own.rows * sizeof(float), shard.stream.use()),
+              "copy margins");
+      }
+    }
+    shards_.wait();
+    return adopt_values(copy);
+  }
+
+  std::vector<GradientPair> take_gradients(const CustomGradients& given) override {
+    for (const Shard& shard : shards_) {
+      const auto [gradients, hessians] = shard.gradients.room_for_given();
+      give(shard, 0, given.gradients, gradients);
+      give(shard, 0, given.hessians, hessians);
+      shard.gradients.take_given();
+    }
+    std::vector<GradientPair> largest(setup_.outputs);
+    std::vector<GradientPair> own(setup_.outputs);
+    for (const Shard& shard : shards_) {
+      shard.stream.copy(own.data(), shard.gradients.largest(), own.size() * sizeof(own[0]));
+      shard.stream.synchronise();
+      for (std::size_t k = 0; k < own.size(); ++k)
+        largest[k] = {larger(largest[k].gradient, own[k].gradient),
+                      larger(largest[k].hessian, own[k].hessian)};
+    }
+    return largest;
   }
 
   std::vector<GradientSum> sum_gradients(const RowSample& sample,
@@ -118,15 +145,19 @@ class GpuDevice final : public Device {
     return fit_round(setup_.params, setup_.layout, setup_.outputs, setup_.totals[0].rows, budget);
   }
 
-  // Gives a shard its rows of a set's values, which are all the worker's. No collective may be
-  // under way.
-  template <class T>
-  void upload(const Shard& shard, std::size_t set, std::span<const T> values, Scores<T> to) const {
+  // Gives a shard its rows of a set's values, which are all the worker's. If they are on a GPU,
+  // they must last until the shard's stream has been waited for. No collective may be under way.
+  void give(const Shard& shard, std::size_t set, const SharedValues& values,
+            Scores<float> to) const {
     Uploader uploader(shard.stream, tuning_.upload_bytes, pool_);
-    const std::size_t rows = values.size() / to.outputs;
+    const std::size_t bytes = to.rows * sizeof(float);
     for (std::size_t k = 0; k < to.outputs; ++k) {
-      uploader.copy(to.output(k), values.data() + k * rows + shard.sets.range(set).begin,
-                    to.rows * sizeof(T));
+      const std::size_t first = k * setup_.data.sets[set].rows() + shard.sets.range(set).begin;
+      if (const DeviceValues* const held = values.on_device()) {
+        copy_from_gpu(shard.stream, to.output(k), held->values() + first, held->device(), bytes);
+      } else {
+        uploader.copy(to.output(k), values.data() + first, bytes);
+      }
     }
   }
 
@@ -148,6 +179,7 @@ class GpuDevice final : public Device {
   const DeviceSetup setup_;
   ThreadPool& pool_;
   Tuning tuning_;
+  std::optional<int> gpu_of_rows_;  // if the training rows were given on one
   Shards shards_;
   std::unique_ptr<GuidedTree> guided_;
   std::unique_ptr<DeviceGrower> grower_;  // null if the host must guide all trees

@@ -14,6 +14,7 @@ GradientRows::GradientRows(const DeviceSetup& setup, SetRows& sets, const Stream
   memory.plan(largest_, setup.outputs);
   memory.plan(scales_, setup.outputs);
   memory.plan(totals_, setup.outputs);
+  if (setup.params.custom_objective) memory.plan(given_, 2 * range.size() * setup.outputs);
   if (setup.params.subsample == 1) return;
 
   std::optional<std::uint64_t> next;
@@ -39,6 +40,17 @@ void GradientRows::compute(const GradientInputs& inputs, const float* spreads) c
   const bool softmax = form_of(loss.objective) == Form::kSoftmax;
   const Scores<const float> given = sets_.predict(0, softmax ? Link::kSoftmax : Link::kIdentity);
   compute_gradients(stream_.use(), loss, given, sets_.labels(0), gradients_, largest_);
+}
+
+std::array<Scores<float>, 2> GradientRows::room_for_given() const {
+  const std::size_t rows = gradients_.rows;
+  const std::size_t outputs = gradients_.outputs;
+  return {{{given_, rows, outputs, rows}, {given_ + rows * outputs, rows, outputs, rows}}};
+}
+
+void GradientRows::take_given() const {
+  const auto [gradients, hessians] = room_for_given();
+  join_gradients(stream_.use(), gradients.data, hessians.data, gradients_, largest_);
 }
 
 void GradientRows::sum(const RowSample& sample, const GradientScale* scales) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "gpu/cuda/set_rows.h"
@@ -24,6 +25,11 @@ class GradientRows {
   // Writes the gradients and `largest`. `spreads` is a copy of those in `inputs`.
   void compute(const GradientInputs& inputs, const float* spreads) const;
 
+  // Room for a custom objective's gradients and hessians. `take_given` then stands in for
+  // `compute`.
+  std::array<Scores<float>, 2> room_for_given() const;
+  void take_given() const;
+
   // Draws the sample, and writes `totals` in the units of `scales`.
   void sum(const RowSample& sample, const GradientScale* scales) const;
 
@@ -34,6 +40,7 @@ class GradientRows {
   GradientPair* largest_ = nullptr;
   GradientScale* scales_ = nullptr;
   GradientSum* totals_ = nullptr;
+  float* given_ = nullptr;
 
   SampledRows sample_;
   RowPlaces places_;

@@ -4,6 +4,7 @@
 #include "gpu/kernels/common.cuh"
 #include "gpu/kernels/fixed_point.cuh"
 #include "gpu/kernels/gradients.h"
+#include "gpu/kernels/largest_gradients.cuh"
 
 namespace treering::gpu {
 namespace {
@@ -18,18 +19,13 @@ __global__ void transform_rows(Link link, Scores<const float> margins, Scores<fl
   if (row < margins.rows) transform(link, margins.slice(row, 1), out.slice(row, 1));
 }
 
-// In a form that atomicMax can take.
-__device__ std::int32_t size_of(float x) {
-  return magnitude_bits(from_magnitude_bits(magnitude_bits(x)));
-}
-
 template <Form kForm>
 __global__ void row_gradients(Loss loss, Scores<const float> predictions, Labels labels,
                               Scores<GradientPair> out, GradientPair* largest) {
   // The cheap forms wait for memory, and the others for arithmetic.
   constexpr std::uint32_t kRowsInFlight = kForm <= Form::kSoftmax ? 4 : 1;
   const std::uint32_t output = blockIdx.y;
-  int2 sizes{};
+  LargestGradients sizes;
   for (std::uint32_t first = thread_index(); first < out.rows;
        first += kRowsInFlight * thread_count()) {
     LossRow own[kRowsInFlight];
@@ -47,14 +43,19 @@ __global__ void row_gradients(Loss loss, Scores<const float> predictions, Labels
       if (gradient_link(kForm) == Link::kSigmoid) own[i].value = sigmoid(own[i].value);
       const GradientPair pair = row_gradient(kForm, loss, own[i], weights[i]);
       out.output(output)[first + i * thread_count()] = pair;
-      sizes = {larger(sizes.x, size_of(pair.gradient)), larger(sizes.y, size_of(pair.hessian))};
+      sizes.add(pair);
     }
   }
-  sizes = cub::BlockReduce<int2, kThreads>().Reduce(
-      sizes, [](int2 a, int2 b) { return int2{larger(a.x, b.x), larger(a.y, b.y)}; });
-  if (threadIdx.x != 0) return;
-  atomicMax(reinterpret_cast<int*>(&largest[output].gradient), sizes.x);
-  atomicMax(reinterpret_cast<int*>(&largest[output].hessian), sizes.y);
+  sizes.raise(largest[output]);
+}
+
+__global__ void join_pairs(const float* gradients, const float* hessians, Scores<GradientPair> out,
+                           GradientPair* largest) {
+  const std::size_t first = blockIdx.y * out.rows;
+  LargestGradients sizes;
+  for (std::uint32_t row = thread_index(); row < out.rows; row += thread_count())
+    sizes.add(out.output(blockIdx.y)[row] = {gradients[first + row], hessians[first + row]});
+  sizes.raise(largest[blockIdx.y]);
 }
 
 // `fixed_point_scale` halves when the largest magnitude doubles.
@@ -117,6 +118,13 @@ void compute_gradients(cudaStream_t stream, const Loss& loss, Scores<const float
   Launch{"compute gradients", stream, by_output(blocks_to_reduce(out.rows), out.outputs)}(
       gradient_kernel(form_of(loss.objective), std::make_index_sequence<kForms>()), loss,
       predictions, labels, out, largest);
+}
+
+void join_gradients(cudaStream_t stream, const float* gradients, const float* hessians,
+                    Scores<GradientPair> out, GradientPair* largest) {
+  check(cudaMemsetAsync(largest, 0, out.outputs * sizeof(*largest), stream), "clear sums");
+  Launch{"take gradients", stream, by_output(blocks_to_reduce(out.rows), out.outputs)}(
+      join_pairs, gradients, hessians, out, largest);
 }
 
 void choose_scales(cudaStream_t stream, const GradientPair* largest, std::uint32_t outputs,

@@ -19,6 +19,10 @@ void predict(cudaStream_t stream, Link link, Scores<const float> margins,
 void compute_gradients(cudaStream_t stream, const Loss& loss, Scores<const float> predictions,
                        Labels labels, Scores<GradientPair> out, GradientPair* largest);
 
+// The same from a custom objective's values, which lie output by output.
+void join_gradients(cudaStream_t stream, const float* gradients, const float* hessians,
+                    Scores<GradientPair> out, GradientPair* largest);
+
 // Each output's `fixed_point_scale` for so many rows. `copy`, if given, also gets `largest`.
 void choose_scales(cudaStream_t stream, const GradientPair* largest, std::uint32_t outputs,
                    std::uint64_t rows, GradientScale* scales, GradientPair* copy);

@@ -1,3 +1,4 @@
+#include "gpu/kernels/largest_gradients.cuh"
 #include "gpu/kernels/ordering.cuh"
 #include "gpu/kernels/ranking.h"
 
@@ -147,25 +148,16 @@ __global__ void find_factors(PairRound round, Queries queries, Labels labels, Pa
           .factor(best, space.totals[query], labels.weight(begin) * round.query_scale);
 }
 
-// In a form that atomicMax can take.
-__device__ std::int32_t size_of(float x) {
-  return magnitude_bits(from_magnitude_bits(magnitude_bits(x)));
-}
-
 __global__ void write_pairs(Queries queries, const std::uint32_t* order, PairSpace space,
                             GradientPair* out, GradientPair* largest) {
-  int2 sizes{};
+  LargestGradients sizes;
   for (std::uint32_t place = thread_index(); place < queries.rows; place += thread_count()) {
     const GradientPair pair =
         scaled_pair(space.sums[place], space.factors[queries.query_of(place)]);
     out[order[place]] = pair;
-    sizes = {larger(sizes.x, size_of(pair.gradient)), larger(sizes.y, size_of(pair.hessian))};
+    sizes.add(pair);
   }
-  sizes = cub::BlockReduce<int2, kThreads>().Reduce(
-      sizes, [](int2 a, int2 b) { return int2{larger(a.x, b.x), larger(a.y, b.y)}; });
-  if (threadIdx.x != 0) return;
-  atomicMax(reinterpret_cast<int*>(&largest->gradient), sizes.x);
-  atomicMax(reinterpret_cast<int*>(&largest->hessian), sizes.y);
+  sizes.raise(*largest);
 }
 
 }  // namespace
