@@ -8,8 +8,10 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
+#include "base/cores.h"
 #include "base/device_values.h"
 #include "base/text.h"
 #include "base/value_passes.h"
@@ -132,6 +134,31 @@ void add_dense(Table& table, std::size_t rows, std::vector<Block> blocks, float 
       missing);
 }
 
+// Whether each row of a CSR matrix lies within its arrays, and has ascending features below
+// `width`.
+bool is_canonical(const Flat<std::uint64_t>& offsets, const Flat<std::uint32_t>& features,
+                  std::size_t width) {
+  constexpr std::size_t kRowsPerTask = 1U << 14;
+  constexpr std::size_t kEntriesForThreads = 1U << 20;
+  if (offsets.size() == 0 || offsets.data()[0] != 0) return false;
+  std::atomic<bool> canonical = true;
+  ThreadPool pool(features.size() < kEntriesForThreads ? 1 : usable_cores());
+  pool.run_ranges(offsets.size() - 1, kRowsPerTask, [&](Range rows, std::size_t /*thread*/) {
+    const std::uint32_t* const all = features.data();
+    std::uint32_t faults = 0;
+    for (std::size_t row = rows.begin; row < rows.end && faults == 0; ++row) {
+      const std::uint64_t begin = offsets.data()[row];
+      const std::uint64_t end = offsets.data()[row + 1];
+      if (begin > end || end > features.size() || (begin < end && all[end - 1] >= width))
+        faults = 1;
+      for (std::uint64_t i = faults == 0 ? begin + 1 : end; i < end; ++i)
+        faults |= all[i - 1] >= all[i] ? 1U : 0U;
+    }
+    if (faults != 0) canonical = false;
+  });
+  return canonical;
+}
+
 // The caller has checked that the features are in range, and distinct within a row.
 void add_sparse(Table& table, const Flat<std::uint64_t>& offsets,
                 const Flat<std::uint32_t>& features, const Flat<float>& values, float missing) {
@@ -222,6 +249,9 @@ std::tuple<Result<std::uint32_t>, Result<std::uint32_t>, Result<float>> entries(
 void bind_table(nb::module_& module) {
   nb::class_<Spill>(module, "Spill")
       .def(nb::init<const std::string&, bool>(), "folder"_a, "takes_gpu_rows"_a = false);
+
+  module.def("is_canonical", &is_canonical, "offsets"_a, "features"_a, "width"_a,
+             nb::call_guard<WithoutGil>());
 
   nb::class_<Table> table(module, "Table");
   table

@@ -95,6 +95,11 @@ def _checked_rows(data: Any) -> Any:
         data = data.tocsr()
     try:
         data = type(data)((data.data, data.indices, data.indptr), shape=data.shape)
+        # SciPy's checks take several passes on one thread, so most matrices are spared them.
+        if data.format == "csr" and data.indices.dtype == np.int32:
+            indices = np.ascontiguousarray(data.indices).view(np.uint32)
+            if _core.is_canonical(data.indptr.astype(np.uint64), indices, data.shape[1]):
+                return data
         data.check_format(full_check=True)
     except ValueError as error:
         raise _core.InputError(f"the sparse matrix is damaged: {error}") from None
