@@ -274,6 +274,15 @@ def test_too_little_memory_is_an_error_that_says_how_much_is_enough(job):
     job.run([1, 1], TREERING_SIMULATED_MEMORY=int((needed + 0.1) * 2**20))
 
 
+def test_gpus_without_room_for_all_rows_leave_auc_to_the_host():
+    args = ["--data", save(make_table(100_000, classes=2)[["label", "size"]]), "--rounds", 2]
+    args += ["objective=binary:logistic", "max_depth=2", "eval_metric=auc"]
+    reference = train(*args)
+    Path("model.json").unlink()
+    run = simulated("train", *args, "n_gpus=4", TREERING_SIMULATED_MEMORY=4_000_000).finish()
+    assert (Path("model.json").read_bytes(), run.stdout) == (reference.model, reference.stdout)
+
+
 @pytest.mark.parametrize("transport", ["nccl", "tcp"])
 @pytest.mark.parametrize("launch", [1, 45, 52])
 def test_a_sticky_cuda_error_restarts_that_worker(job, launch, transport):

@@ -3,11 +3,27 @@
 #include <algorithm>
 
 namespace treering::gpu {
+namespace {
+
+constexpr std::uint64_t kMaxGatheredRows = 1U << 27;
+constexpr std::uint64_t kGatheredRowBytes = 48;  // at most, on a worker's first GPU
+constexpr std::uint64_t kJoinsBetweenWaits = 16;
+
+// Histograms and the optional copies of the bins leave a quarter of the spare memory, which is
+// twice the budget for kept histograms. All ranks have agreed on that budget.
+bool has_room_to_gather(const DeviceSetup& setup) {
+  std::uint64_t rows = 0;
+  for (const SetTotals& totals : setup.totals.subspan(setup.first_scored_set)) rows += totals.rows;
+  return rows * kGatheredRowBytes <= 2 * setup.budget.kept_bytes;
+}
+
+}  // namespace
 
 WholeSets::WholeSets(const DeviceSetup& setup, std::optional<GpuGroup>& links)
     : links_(links),
       needs_query_(
-          std::ranges::any_of(setup.params.metrics_or_default(), &MetricSpec::is_over_queries)) {
+          std::ranges::any_of(setup.params.metrics_or_default(), &MetricSpec::is_over_queries)),
+      has_room_(has_room_to_gather(setup)) {
   for (std::size_t set = 0; set < setup.data.sets.size(); ++set)
     sets_.push_back({setup.totals[set].rows, setup.data.sets[set].targets});
 }
@@ -24,7 +40,7 @@ void WholeSets::locate(std::size_t set, SetLocation location) {
 
 bool WholeSets::can_gather(std::size_t set) const {
   if (on_one_gpu(set)) return true;
-  return sets_[set].rows <= kMaxGatheredRows &&
+  return has_room_ && sets_[set].rows <= kMaxGatheredRows &&
          (sets_[set].location.alone || links_.value().transport().nccl);
 }
 
@@ -63,7 +79,8 @@ void WholeSets::join(std::size_t set, std::span<const float* const> by_shard) {
   links.allreduce(buffers, rows, sum_of<std::uint32_t>());
   // Loading a kernel, allocating, and copying from ordinary memory may wait until the GPU is idle.
   // Behind a collective with a dead peer that is never, so the first round waits here instead.
-  if (sets_[set].rounds == 1) links.wait();
+  // A launch waits likewise once CUDA's queue is full, which many classes would make it.
+  if (sets_[set].rounds == 1 || ++joins_ % kJoinsBetweenWaits == 0) links.wait();
 }
 
 void WholeSets::gather_weights(std::size_t set) {

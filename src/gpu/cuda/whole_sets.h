@@ -16,10 +16,6 @@ namespace treering::gpu {
 // and predictions in each round. With one GPU in the job, nothing is copied.
 class WholeSets {
  public:
-  // A gathered row takes up to 48 bytes on a worker's first GPU. Larger sets are scored by the
-  // hosts, each of which sorts only its own rows.
-  static constexpr std::uint64_t kMaxGatheredRows = 1U << 27;
-
   struct Rows {
     Labels labels;
     Queries queries;  // a single one, if a metric needs it
@@ -31,7 +27,8 @@ class WholeSets {
 
   bool has_queries(std::size_t set) const { return sets_[set].location.has_queries; }
 
-  // The same on all ranks. Without NCCL, several workers make only the calls of CPU workers.
+  // The same on all ranks. Without NCCL, several workers make only the calls of CPU workers. Sets
+  // that are too large are also scored by the hosts, each of which sorts only its own rows.
   bool can_gather(std::size_t set) const;
 
   // Collective, once in a round. The first round after `locate` waits, and may allocate.
@@ -71,9 +68,11 @@ class WholeSets {
 
   std::optional<GpuGroup>& links_;
   bool needs_query_;
+  bool has_room_;
   std::vector<Set> sets_;
   std::deque<Shard> shards_;
   std::uint64_t room_ = 0;  // of each shard's `all`
+  std::uint64_t joins_ = 0;
 };
 
 }  // namespace treering::gpu
