@@ -200,7 +200,11 @@ TEST(GpuDevice, GivesThemForShortAndLongRunsOfManyCategories) {
     for (float& label : problem.labels) label = label > 0 ? 1 : 0;
   }
   problem.params.max_cat_threshold = 64;
-  EXPECT_TRUE(train(problem, {}) == on_cpu(problem));
+  // The columns are in panels, have cells only for partitioning, and have no cells.
+  for (const gpu::Tuning& tuning : {gpu::Tuning{},
+                                    {.shared_bytes = 1U << 16},
+                                    {.shared_bytes = 1U << 16, .memory_bytes = 1000}})
+    EXPECT_TRUE(train(problem, {.tuning = tuning}) == on_cpu(problem));
 }
 
 TEST(GpuDevice, GivesThemForLevelsOfOverAThousandNodes) {

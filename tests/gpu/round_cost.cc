@@ -122,32 +122,32 @@ class ShapeCost : public testing::TestWithParam<Pin> {};
 INSTANTIATE_TEST_SUITE_P(
     Gpu, ShapeCost,
     testing::Values(
-        Pin{{"tall"}, 30, 1, 2000, 300, 7.4, 330, 2.4},
-        Pin{{"wide_deep", "max_depth=6", 2048, 200}, 42, 1, 5100, 2200, 78, 7900, 2.7},
-        Pin{{"sparse", "", 4096, 200, 20}, 38, 1, 1500, 52, 14, 840, 2.9},
-        Pin{{"classes", "objective=multi:softprob num_class=4"}, 32, 1, 5800, 980, 12, 1200, 2.2},
+        Pin{{"tall"}, 30, 1, 2000, 330, 8.5, 330, 2.5},
+        Pin{{"wide_deep", "max_depth=6", 2048, 200}, 42, 1, 5100, 2800, 86, 8000, 2.9},
+        Pin{{"sparse", "", 4096, 200, 20}, 38, 1, 1500, 81, 14, 830, 3.1},
+        Pin{{"classes", "objective=multi:softprob num_class=4"}, 32, 1, 5800, 1100, 9.9, 1200, 2.3},
         Pin{{.name = "ranking", .parameters = "objective=rank:ndcg", .query_rows = 64},
             42,
             1,
-            2600,
-            290,
-            11,
-            510,
-            2.5},
+            2500,
+            310,
+            12,
+            540,
+            2.6},
         Pin{{"lossguide", "grow_policy=lossguide max_depth=0 max_leaves=32"},
             50,
             11,
             18000,
-            420,
-            12,
+            490,
+            15,
             1100,
-            2.4},
-        Pin{{.name = "categories", .categories = 60}, 34, 1, 3300, 320, 8.4, 340, 2.6},
-        Pin{{.name = "many_categories", .categories = 2000}, 46, 1, 2300, 180, 5.8, 700, 1.8},
-        Pin{{"sampled_columns", "colsample_bytree=0.1", 2048, 200}, 31, 1, 2700, 310, 7, 450, 2.5},
-        Pin{{"auc", "eval_metric=auc"}, 34, 1, 2600, 300, 7.4, 400, 2.6},
-        Pin{{"small", "", 256}, 30, 1, 1900, 270, 12, 2500, 2.8},
-        Pin{{"bins_1024", "max_bin=1024"}, 30, 1, 2000, 290, 3.5, 5900, 1.7}),
+            2.6},
+        Pin{{.name = "categories", .categories = 60}, 34, 1, 3300, 360, 8.9, 350, 2.5},
+        Pin{{.name = "many_categories", .categories = 2000}, 38, 1, 2300, 200, 8.7, 650, 1.6},
+        Pin{{"sampled_columns", "colsample_bytree=0.1", 2048, 200}, 31, 1, 2700, 360, 11, 460, 2.6},
+        Pin{{"auc", "eval_metric=auc"}, 34, 1, 2500, 320, 8.5, 380, 2.5},
+        Pin{{"small", "", 256}, 30, 1, 1900, 560, 57, 2500, 3.1},
+        Pin{{"bins_1024", "max_bin=1024"}, 30, 1, 2000, 400, 22, 5700, 1.8}),
     [](const testing::TestParamInfo<Pin>& pin) { return pin.param.shape.name; });
 
 TEST_P(ShapeCost, IsWhatItWas) {
@@ -204,13 +204,18 @@ TEST(GpuCost, PartitioningMovesAtMostTwiceItsUsefulBytes) {
             2 * (loads.distinct_bytes + stores.distinct_bytes));
 }
 
-TEST(GpuCost, HistogramsHaveNoBankConflictsAndNoDoubles) {
+// Only a block's flush has conflicts, and both sizes keep every block of the simulated GPU busy.
+TEST(GpuCost, RowsAddToHistogramsWithoutBankConflictsOrDoubles) {
   for (const std::uint32_t features : {7U, 15U, 28U}) {
-    cost_of_a_round({.features = features});
-    const KernelCounts counts = kernel_counts("panel_histograms");
-    EXPECT_GE(counts.shared_atomics.operations, 4096U * 4 * features);
-    EXPECT_EQ(counts.shared_atomics.bank_conflicts, 0U) << features;
-    EXPECT_EQ(counts.double_operations, 0U);
+    std::vector<std::uint64_t> conflicts;
+    for (const std::uint32_t rows : {16384U, 24576U}) {
+      cost_of_a_round({.parameters = "max_bin=32 max_depth=1", .rows = rows, .features = features});
+      const KernelCounts counts = kernel_counts("panel_histograms");
+      EXPECT_GE(counts.shared_atomics.operations, rows * 4 * features);
+      EXPECT_EQ(counts.double_operations, 0U);
+      conflicts.push_back(counts.shared_atomics.bank_conflicts);
+    }
+    EXPECT_EQ(conflicts[0], conflicts[1]) << features;
   }
 }
 

@@ -9,6 +9,15 @@
 namespace treering::gpu {
 namespace {
 
+// A split of a column with cells keeps a bit for each of its categories.
+constexpr std::uint32_t kMostCodesInCells = 1U << 13;
+
+// The layout calls a column sparse also if it merely has too many bins for a byte.
+bool suits_two_bytes(const Column& column, bool raw_is_sparse) {
+  return column.codes() > kByteCodes && column.codes() <= kMostCodesInCells &&
+         !(raw_is_sparse && column.has_missing);
+}
+
 // The slots with most entries, in ascending order.
 std::vector<std::uint32_t> hottest_slots(std::span<const std::uint32_t> counts, std::size_t most) {
   std::vector<std::uint32_t> slots;
@@ -35,7 +44,6 @@ BinnedShard::BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_
       column_of_feature_(setup.data.schema.features, kNone),
       layout_{.column_count = static_cast<std::uint32_t>(places_.size()),
               .slots = setup.layout.slots} {
-  // The layout calls a column sparse also if it merely has too many bins for a byte.
   std::array<std::vector<std::uint32_t>, 2> dense;
   for (std::uint32_t i = 0; i < layout_.column_count; ++i) {
     const Column& column = bin_layout_.columns[i];
@@ -43,14 +51,12 @@ BinnedShard::BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_
     const Panels narrowest{.width = 8, .cell_bytes = 2, .codes = column.codes()};
     if (i < bin_layout_.dense_columns) {
       dense[0].push_back(i);
-    } else if (column.codes() > kByteCodes && !(raw_is_sparse && column.has_missing) &&
+    } else if (suits_two_bytes(column, raw_is_sparse) &&
                shared_bytes_for(narrowest) <= sizes.gpu.shared_bytes) {
       dense[1].push_back(i);
     } else {
       sparse_columns_.push_back(i);
-      continue;
     }
-    if (column.categorical) set_words_ = std::max(set_words_, column.bins / 32 + 1);
   }
 
   std::size_t bytes = 0;
@@ -62,7 +68,13 @@ BinnedShard::BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_
                           places_);
     store.plan(memory);
   }
-  memory.plan(layout_.cells, bytes);
+  memory.plan(layout_.cells, lay_out_long_columns(bytes, raw_is_sparse));
+  for (std::size_t i = 0; i < places_.size(); ++i) {
+    const Column& column = bin_layout_.columns[i];
+    if (column.categorical && places_[i].has_cells)
+      set_words_ = std::max(set_words_, column.bins / 32 + 1);
+  }
+  memory.plan_copy(device_long_columns_, long_columns_);
   memory.plan_copy(layout_.columns, bin_layout_.columns);
   memory.plan_copy(layout_.places, places_);
   memory.plan_copy(layout_.cuts, bin_layout_.cuts);
@@ -75,6 +87,20 @@ BinnedShard::BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_
   memory.plan(sparse_.row_starts, sizes.rows + std::size_t{1});
   memory.plan(slot_counts_, layout_.slots);
   memory.plan(scan_scratch_, scratch_to_total(sizes.rows + 1));
+}
+
+// Returns where their cells end.
+std::size_t BinnedShard::lay_out_long_columns(std::size_t offset, bool raw_is_sparse) {
+  const std::size_t bytes = aligned_cells(sizes_.rows * sizeof(std::uint16_t));
+  for (const std::uint32_t index : sparse_columns_) {
+    if (!suits_two_bytes(bin_layout_.columns[index], raw_is_sparse) || bytes > sizes_.spare_bytes)
+      continue;
+    sizes_.spare_bytes -= bytes;
+    places_[index] = {.offset = offset, .row_bytes = 2, .two_bytes = true, .has_cells = true};
+    long_columns_.push_back(index);
+    offset += bytes;
+  }
+  return offset;
 }
 
 RowsToBin BinnedShard::rows_to_bin(const RawRows& raw, std::uint32_t first_row) const {
@@ -91,6 +117,8 @@ void BinnedShard::load(RawShard& raw, Uploader& uploader) {
   raw.for_each_chunk([&](const RawRows& chunk, std::uint32_t first_row) {
     const RowsToBin rows = rows_to_bin(chunk, first_row);
     for (const PanelStore& store : stores_) store.bin(stream_, rows);
+    bin_dense(stream_.use(), {chunk, first_row, layout_, device_long_columns_,
+                              static_cast<std::uint32_t>(long_columns_.size())});
     if (has_sparse_columns()) count_sparse(stream_.use(), rows, sparse_.row_starts, slot_counts_);
   });
   if (has_sparse_columns()) load_sparse(raw, uploader);

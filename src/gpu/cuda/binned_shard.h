@@ -26,7 +26,7 @@ class BinnedShard {
   void load(RawShard& raw, Uploader& uploader);
 
   const Layout& layout() const { return layout_; }
-  bool has_sparse_columns() const { return !sparse_columns_.empty(); }
+  bool needs_detours() const { return !std::ranges::all_of(places_, &ColumnPlace::has_cells); }
 
   bool has_two_bytes() const { return std::ranges::any_of(places_, &ColumnPlace::two_bytes); }
 
@@ -44,6 +44,8 @@ class BinnedShard {
   void sum(const NodeRows& rows, const HistogramBatch& batch) const;
 
  private:
+  bool has_sparse_columns() const { return !sparse_columns_.empty(); }
+  std::size_t lay_out_long_columns(std::size_t offset, bool raw_is_sparse);
   RowsToBin rows_to_bin(const RawRows& raw, std::uint32_t first_row) const;
   void load_sparse(RawShard& raw, Uploader& uploader);
 
@@ -52,8 +54,9 @@ class BinnedShard {
   Stream stream_;
   DeviceMemory& memory_;
 
-  std::vector<PanelStore> stores_;  // of one byte and of two
-  std::vector<std::uint32_t> sparse_columns_;
+  std::vector<PanelStore> stores_;             // of one byte and of two
+  std::vector<std::uint32_t> sparse_columns_;  // all that have entries
+  std::vector<std::uint32_t> long_columns_;    // those of them that have cells too
   std::vector<ColumnPlace> places_;
   std::vector<std::uint32_t> column_of_feature_;
 
@@ -64,6 +67,7 @@ class BinnedShard {
 
   // Until the rows are binned.
   const std::uint32_t* device_sparse_columns_ = nullptr;
+  const std::uint32_t* device_long_columns_ = nullptr;
   std::uint32_t* slot_counts_ = nullptr;
   std::byte* scan_scratch_ = nullptr;
 };

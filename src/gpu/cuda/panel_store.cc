@@ -5,11 +5,8 @@
 namespace treering::gpu {
 namespace {
 
-constexpr std::size_t kAlignment = 128;
 // What fetching a row's gradient and bins costs, in columns' worth of adding.
 constexpr std::size_t kPanelOverhead = 4;
-
-std::size_t aligned(std::size_t bytes) { return divide_up(bytes, kAlignment) * kAlignment; }
 
 }  // namespace
 
@@ -40,9 +37,7 @@ Panels PanelStore::shape_for(std::size_t columns) const {
     return panels;
   };
   const auto cost = [](const Panels& panels) {
-    // Eight places of two bytes meet in banks, and so take as long as sixteen.
-    const std::size_t places = panels.cell_bytes == 2 ? 16 : panels.width;
-    return panels.count * (places + kPanelOverhead);
+    return panels.count * (panels.width + kPanelOverhead);
   };
   Panels best = with_width(8);
   for (std::uint32_t width = 16; width * full_.cell_bytes <= 32; width *= 2) {
@@ -59,14 +54,14 @@ std::size_t PanelStore::lay_out(std::size_t offset, std::size_t& spare_bytes, st
     spare_bytes -= bytes;
     return true;
   };
-  const std::size_t column_bytes = aligned(std::size_t{full_.rows} * full_.cell_bytes);
+  const std::size_t column_bytes = aligned_cells(std::size_t{full_.rows} * full_.cell_bytes);
   offset_ = offset;
-  panel_room_ = aligned(full_bytes());
+  panel_room_ = aligned_cells(full_bytes());
   has_copy_ = afford(columns_.size() * column_bytes);
   if (has_copy_ && column_fraction < 1) {
     const Panels sampled =
         shape_for(std::min(columns_.size(), columns_kept(column_fraction, layout_.columns.size())));
-    const std::size_t room = aligned(trees * sampled.count * sampled.panel_bytes());
+    const std::size_t room = aligned_cells(trees * sampled.count * sampled.panel_bytes());
     if (room > panel_room_ && afford(room - panel_room_)) panel_room_ = room;
   }
   for (std::size_t i = 0; i < columns_.size(); ++i) {
@@ -77,7 +72,8 @@ std::size_t PanelStore::lay_out(std::size_t offset, std::size_t& spare_bytes, st
         .offset = offset + (has_copy_ ? panel_room_ + i * column_bytes : in_panel),
         .row_bytes = static_cast<std::uint8_t>(row_bytes),
         .two_bytes = full_.cell_bytes == 2,
-        .sparse = false};
+        .has_cells = true,
+        .has_entries = false};
   }
   return offset + panel_room_ + (has_copy_ ? columns_.size() * column_bytes : 0);
 }

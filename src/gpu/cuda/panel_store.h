@@ -11,6 +11,9 @@
 
 namespace treering::gpu {
 
+// Panels and columns start on a cache line.
+inline std::size_t aligned_cells(std::size_t bytes) { return divide_up(bytes, 128) * 128; }
+
 // The cells of one GPU's dense columns that have cells of one size. They are a stretch of the
 // shard's cells: first the panels, and then the column-major copy if there is one.
 class PanelStore {

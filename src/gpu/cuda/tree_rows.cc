@@ -37,7 +37,7 @@ TreeRows::TreeRows(const DeviceSetup& setup, const RoundShape& shape, std::size_
   rows_.has_two_bytes = bins.has_two_bytes();
   memory.plan(rows_.right_sets, node_room_ * rows_.set_words);
   memory.plan(rows_.new_nodes, most_trees_);
-  if (bins.has_sparse_columns()) {
+  if (bins.needs_detours()) {
     memory.plan(rows_.detours, most_trees_ * rows_.row_stride);
     memory.plan(readers_, most_trees_ * setup.layout.columns.size());
     memory.plan(tile_starts_, node_room_);

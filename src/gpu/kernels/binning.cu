@@ -77,7 +77,7 @@ __device__ std::uint32_t for_each_entry(const RowsToBin& rows, std::uint32_t row
       index = rows.columns[i];
       value = raw.value(row, rows.layout.columns[index].feature);
     }
-    const bool present = index != kNone && !is_nan(value) && rows.layout.places[index].sparse;
+    const bool present = index != kNone && !is_nan(value) && rows.layout.places[index].has_entries;
     const std::uint32_t lanes = __ballot_sync(kAllLanes, present);
     if (present) {
       const Column column = rows.layout.columns[index];

@@ -6,11 +6,13 @@
 // panel, which holds 8, 16 or 32 columns row by row. Partitioning reads them from a column-major
 // copy if memory allows one, and otherwise from the panel. A sparse column has an entry for each
 // value that is present. Histograms read those entries by row, and partitioning reads them by
-// column.
+// column. A dense column with more bins than a panel takes has both: entries for histograms, and
+// column-major cells for partitioning.
 
 #include <cstddef>
 #include <cstdint>
 
+#include "base/arithmetic.h"
 #include "data/column.h"
 
 namespace treering::gpu {
@@ -22,7 +24,8 @@ struct ColumnPlace {
   std::size_t offset = 0;      // of the first row's cell among all cells, in bytes
   std::uint8_t row_bytes = 0;  // from one row's cell to the next
   bool two_bytes = false;
-  bool sparse = true;
+  bool has_cells = false;
+  bool has_entries = true;
 };
 
 // A BinLayout in device memory.
@@ -71,10 +74,10 @@ struct Panels {
 };
 
 template <class Cell, std::uint32_t kWidth>
-struct alignas(sizeof(Cell) * kWidth < 16 ? 8 : 16) PanelRow {
+struct alignas(smaller<std::size_t>(sizeof(Cell) * kWidth, 16)) PanelRow {
   static constexpr std::uint32_t kWords = sizeof(Cell) * kWidth / 4;
 
-  std::uint32_t words[kWords];
+  std::uint32_t words[kWords];  // NOLINT(modernize-avoid-c-arrays): kernels keep it in registers
 };
 
 // Calls `visit.template operator()<Cell, kWidth>()` for the panels' shape.

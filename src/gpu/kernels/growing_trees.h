@@ -3,6 +3,7 @@
 // The state of the trees that a GPU grows together. The host's grower sets it for one tree, a batch
 // of nodes at a time. The device's grower sets it for several trees, a level at a time.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -15,8 +16,8 @@ namespace treering::gpu {
 // Gives the integers of GradientScale::to_fixed_point without double precision, which is slow on
 // most GPUs. A scale is a power of two that may be beyond a float's range, so it has two factors.
 struct FloatScale {
-  float gradient[2];
-  float hessian[2];
+  std::array<float, 2> gradient;
+  std::array<float, 2> hessian;
 
   constexpr explicit FloatScale(GradientScale scale)
       : gradient{first_factor(scale.gradient),
@@ -54,7 +55,7 @@ struct SearchNode {
 // No node, one node, or two siblings. One node's histogram is summed from its rows. The second
 // node's place holds the parent's histogram, from which the other's follows by subtraction.
 struct Task {
-  SearchNode nodes[2];
+  std::array<SearchNode, 2> nodes;
   std::uint32_t tree = 0;
   std::uint32_t summed = 0;
 

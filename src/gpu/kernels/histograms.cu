@@ -134,16 +134,15 @@ __device__ void add_both(std::uint32_t* first, std::uint32_t* second, std::uint3
   atomicAdd(second + stride, static_cast<std::uint32_t>((b + old_b) >> 32));
 }
 
-// One panel, which is blockIdx.x. Shared memory is [bin][low or high word][copy][part][place], so
-// each place has banks of its own. A thread takes a row, and lane l visits place s ^ l in step s.
-// Where a panel is narrower than a warp, the lanes that share a place take its parts and copies in
-// different orders. Lanes therefore never meet in a bank, however skewed the data is. Only 8 places
-// of two bytes, whose bins leave no room for a second copy, make them meet in pairs.
+// One panel, which is blockIdx.x. Shared memory is [bin][low or high word][part][place], so each
+// place has banks of its own. A thread takes a row, and lane l visits place s ^ l in step s. Where
+// a panel is narrower than a warp, the lanes that share a place take its parts and words at
+// different times. Lanes therefore never meet in a bank, however skewed the data is.
 template <class Cell, std::uint32_t kWidth>
 struct PanelSums {
   using Row = PanelRow<Cell, kWidth>;
-  static constexpr std::uint32_t kCopies = kWidth == 8 && sizeof(Cell) == 1 ? 2 : 1;
-  static constexpr std::uint32_t kHighWord = kCopies * 2 * kWidth;
+
+  static constexpr std::uint32_t kHighWord = 2 * kWidth;
   static constexpr std::uint32_t kBinWords = 2 * kHighWord;
   static constexpr std::uint32_t kCellsInWord = 4 / sizeof(Cell);
 
@@ -184,16 +183,50 @@ struct PanelSums {
     return row;
   }
 
-  // Padding adds to sums that are never flushed, and so do missing values.
+  // The first word that a lane adds to in a step. Padding adds to sums that are never flushed, and
+  // so do missing values.
+  __device__ static std::uint32_t word_of(const Row& bins, std::uint32_t step, std::uint32_t lane) {
+    const std::uint32_t bin = static_cast<Cell>(bins.words[step / kCellsInWord] >>
+                                                (step % kCellsInWord * 8 * sizeof(Cell)));
+    return bin * kBinWords + (step ^ lane % kHighWord);
+  }
+
   __device__ static void add_row(const Row& bins, GradientSum value, std::uint32_t lane) {
     if ((lane & kWidth) != 0) value = {value.hessian, value.gradient};
+    if constexpr (kHighWord < kWarp) {
+      add_staggered(bins, value, lane);
+    } else {
 #pragma unroll
-    for (std::uint32_t step = 0; step < kWidth; ++step) {
-      const std::uint32_t bin = static_cast<Cell>(bins.words[step / kCellsInWord] >>
-                                                  (step % kCellsInWord * 8 * sizeof(Cell)));
-      const std::uint32_t first = bin * kBinWords + (step ^ lane % kHighWord);
-      add_both(shared_sums + first,
-               shared_sums + (kWidth == kWarp ? first + kWidth : first ^ kWidth), kHighWord, value);
+      for (std::uint32_t step = 0; step < kWidth; ++step) {
+        const std::uint32_t first = word_of(bins, step, lane);
+        add_both(shared_sums + first,
+                 shared_sums + (kWidth == kWarp ? first + kWidth : first ^ kWidth), kHighWord,
+                 value);
+      }
+    }
+  }
+
+  // The low words of 8 places fill only half the banks. So the upper lanes run one turn late, and
+  // add to low words while the lower lanes add to high ones.
+  __device__ static void add_staggered(const Row& bins, GradientSum value, std::uint32_t lane) {
+    const bool late = lane >= kHighWord;
+    const std::uint64_t parts[2] = {static_cast<std::uint64_t>(value.gradient),
+                                    static_cast<std::uint64_t>(value.hessian)};
+    std::uint32_t old[2] = {};
+#pragma unroll
+    for (std::uint32_t turn = 0; turn <= 2 * kWidth; ++turn) {
+      const bool high = late == (turn % 2 == 0);
+      const bool idle = turn == 0 ? late : turn == 2 * kWidth && !late;
+      const std::uint32_t early_word = word_of(bins, smaller(turn / 2, kWidth - 1), lane);
+      const std::uint32_t late_word = word_of(bins, (larger(turn, 1U) - 1) / 2, lane);
+      const std::uint32_t word = (late ? late_word : early_word) + (high ? kHighWord : 0);
+#pragma unroll
+      for (std::uint32_t part = 0; part < 2; ++part) {
+        // Either way, the upper half of this plus the last result is what is to be added.
+        const std::uint64_t term = idle ? 0 : high ? parts[part] : parts[part] << 32;
+        old[part] = atomicAdd(shared_sums + (word ^ part * kWidth),
+                              static_cast<std::uint32_t>((term + old[part]) >> 32));
+      }
     }
   }
 
@@ -259,12 +292,8 @@ struct PanelSums {
     const PanelColumn column = panels.columns_of(segment.tree, blockIdx.x)[place];
     for (std::uint32_t bin = threadIdx.x / (4 * kWidth) * 2 + threadIdx.x / 2 % 2;
          bin < panels.codes; bin += kBlockThreads / (2 * kWidth)) {
-      std::int64_t sum = 0;
-#pragma unroll
-      for (std::uint32_t copy = 0; copy < kCopies; ++copy) {
-        sum += take_shared(shared_sums + bin * kBinWords + (2 * copy + part) * kWidth + place,
-                           kHighWord);
-      }
+      const std::int64_t sum =
+          take_shared(shared_sums + bin * kBinWords + part * kWidth + place, kHighWord);
       if (bin >= column.bins || sum == 0) continue;
       std::int64_t* const out = part_of(segment.histogram[column.first_slot + bin], part);
       if (whole_node) {

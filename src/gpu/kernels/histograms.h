@@ -32,9 +32,7 @@ struct GpuSize {
 
 // The shared memory that a block needs for one panel.
 constexpr std::size_t shared_bytes_for(const Panels& panels) {
-  // Byte panels of 8 columns are summed in two copies, so that they too use all 32 banks.
-  const std::size_t width = panels.cell_bytes == 1 ? larger(panels.width, 16U) : panels.width;
-  return panels.codes * width * sizeof(GradientSum);
+  return std::size_t{panels.codes} * panels.width * sizeof(GradientSum);
 }
 
 // Lets the kernels have all the shared memory of the current device.

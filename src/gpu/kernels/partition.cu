@@ -53,7 +53,7 @@ __global__ void plan_detours(Partitioning bins, NodeRows rows) {
   __syncthreads();
   write_starts(bins.tile_starts + rows.index(blockIdx.y, 0), splits, [&](std::uint32_t i) {
     const std::uint32_t column = latest_column(rows, i);
-    if (!bins.layout.places[column].sparse || __ldcg(readers + column) != i) return 0U;
+    if (bins.layout.places[column].has_cells || __ldcg(readers + column) != i) return 0U;
     const auto [begin, end] = entries_of(bins, column);
     return blocks_for(end - begin, kEntriesInTile);
   });

@@ -37,7 +37,7 @@ __device__ inline Route make_route(const Layout& layout, const NodeRows& rows, s
   const Condition& condition = split.condition;
   const ColumnPlace place = layout.places[condition.column];
   const std::uint32_t missing_left = condition.default_left ? 1 : 0;
-  if (place.sparse)
+  if (!place.has_cells)
     return {pack_cells(rows.detours + tree * rows.row_stride, 1), split.left,
             1U << 16 | missing_left};
   const std::uint32_t top_byte = place.row_bytes | (place.two_bytes ? Route::kTwoBytes : 0) |
