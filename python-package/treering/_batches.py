@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from . import _core, _info
 from ._core import GpuArray
+from ._gpu_arrays import kind_of
 from ._inputs import Input, from_memory
 
 INFO_FIELDS = (
@@ -82,6 +83,7 @@ class Batches:
         self._spill = spill
         self._table = _core.Table()
         self._types: list[str] = []
+        self._kind = kind_of(None)
         self._info: dict[str, list[_Part]] = {}
         self.count = 0
 
@@ -105,7 +107,7 @@ class Batches:
             if batch.table.rows > 0:
                 self._add_info({k: v for k, v in info.items() if v is not None}, batch.table.rows)
             if self._table.rows == 0 and batch.table.features > 0:
-                self._types = batch.types
+                self._types, self._kind = batch.types, batch.kind
             self._table.append_values(batch.table, self._spill)
         except _core.InputError as error:
             place = self._path or f"batch {self.count}"
@@ -128,7 +130,7 @@ class Batches:
             types = types + ["float"] * (len(flags) - len(types))
             types = ["c" if flag else name for flag, name in zip(flags, types, strict=True)]
         info = {name: _joined(parts) for name, parts in self._info.items()}
-        return Input(self._table, types, info)
+        return Input(self._table, types, info, self._kind)
 
 
 def _columns(part: _Part) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from . import _core, _parameters
 from ._core import GpuArray, InputError, PredictionKind
-from ._gpu_arrays import as_kind_of, gpu_array, is_cudf
+from ._gpu_arrays import as_kind_of
 
 _MACHINE_PARAMS = ("nthread", "n_jobs", "device", "gpu_id")
 
@@ -98,6 +98,6 @@ def beside(values: NDArray[np.float32] | GpuArray, data: Any, gpu: int | None) -
     """
     if not isinstance(values, GpuArray):
         if gpu is None:
-            gpu = 0 if is_cudf(data) else gpu_array(data, "data").device
+            gpu = int(data.__dlpack_device__()[1]) if hasattr(data, "__dlpack_device__") else 0
         values = GpuArray.from_host(values, gpu)
     return as_kind_of(values, data)

@@ -48,6 +48,18 @@ def test_rows_on_a_gpu_give_the_objective_arrays_of_their_library_there(params, 
     assert model_of(matrix, objective, **params) == expected
     assert isinstance(matrix.get_label(), np.ndarray)
 
+    class OneBatch(xgb.DataIter):
+        def reset(self):
+            self.batches = [{"data": torch.tensor(x, 1), "label": y, "weight": weights}]
+
+        def next(self, input_data):
+            if not self.batches:
+                return False
+            input_data(**self.batches.pop())
+            return True
+
+    assert model_of(xgb.QuantileDMatrix(OneBatch()), objective, **params) == expected
+
 
 @pytest.mark.parametrize("device", ["cuda", "cpu"])
 @on_simulator()

@@ -41,8 +41,9 @@ def test_results_are_arrays_of_the_callers_library_on_the_gpu_of_the_rows():
                 assert gpu_array(found, "result").device == 1
                 assert_same(found, booster.inplace_predict(x, **options))
             for rows in (np.s_[:0], np.s_[::-2]):
-                found = booster.inplace_predict(kind(x.astype("f8"))[rows])
+                found = booster.inplace_predict(kind(x.astype("f8"), 1)[rows])
                 assert type(found) is kind
+                assert found.device_number == 1
                 assert_same(found, booster.inplace_predict(x[rows]))
     assert gpu.current_device() == 0
 
