@@ -3,8 +3,8 @@
 
 It measures the machine's limits, each work's time and quality for every trainer that is installed,
 the time of each of treering's kernels, and the CPU trainers. It also checks that the GPU gives the
-CPU's bytes. The results are saved after every run. It exits with 1 if treering failed or its bytes
-differed. A peer's failure is only recorded.
+CPU's bytes. The results are saved after every run. It exits with 1 if treering failed, its bytes
+differed, or there was no time for a work. A peer's failure is only recorded.
 """
 
 import argparse
@@ -65,7 +65,8 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--output",
         type=Path,
-        help="the default is benchmarks/results/gpu.json for a whole run, and else gpu-trial.json",
+        default=Path("gpu-trial.json"),
+        help="default gpu-trial.json; a whole run is also kept as benchmarks/results/gpu.json",
     )
     args = parser.parse_args()
 
@@ -81,12 +82,10 @@ def parse_arguments() -> argparse.Namespace:
     args.limits = bool(pattern.search("limits"))
     if not args.works and not args.limits:
         parser.error(f"--only matches none of {names}")
-    trial = args.only or args.trainers or args.variant or args.rows_on_host or args.no_checks
-    args.output = args.output or (
-        Path("gpu-trial.json") if trial or args.simulated else KEPT_RESULTS
-    )
-    if args.simulated and args.output.resolve() == KEPT_RESULTS:
-        parser.error(f"{KEPT_RESULTS} is for real GPUs; give a simulated run another --output")
+    if args.output.resolve() == KEPT_RESULTS:
+        parser.error(f"{KEPT_RESULTS} is for whole runs on real GPUs; give another --output")
+    options = ("only", "trainers", "repeats", "variant", "rows_on_host", "no_checks", "simulated")
+    args.whole = all(getattr(args, name) == parser.get_default(name) for name in options)
     args.rows_on_host |= args.simulated
     return args
 
@@ -196,7 +195,11 @@ def main() -> int:
     for fault in results.faults():
         print(f"FAULT {fault}")
     print(f"It took {about['seconds']} s. The results are in {args.output}.")
-    return 1 if results.faults() else 0
+    if args.whole and results.is_complete():
+        KEPT_RESULTS.parent.mkdir(exist_ok=True)
+        shutil.copyfile(args.output, KEPT_RESULTS)
+        print(f"They are kept as {KEPT_RESULTS}.")
+    return 1 if results.faults() or results.skipped else 0
 
 
 if __name__ == "__main__":

@@ -138,6 +138,10 @@ class Xgboost(LikeXgboost):
         super().__init__(trainer, work, device, threads)
         for name in ["xgboost.data", *(["cupy"] if device == "cuda" else [])]:
             importlib.import_module(name)  # Otherwise a cold run would include the import.
+        if trainer == "xgboost-pool":
+            if device != "cuda":
+                raise UnsupportedError("this mode needs a GPU")
+            self.module.set_config(use_cuda_async_pool=True)
 
     def moved(self, array: Any) -> Any:
         """XGBoost is fastest if dense rows are copied to the GPU before it sees them."""

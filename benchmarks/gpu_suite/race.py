@@ -10,7 +10,7 @@ from pathlib import Path
 from .results import Entry, Results
 from .server import Answer
 from .workers import Build, Contender, Worker
-from .works import Work
+from .works import XGBOOST_MODES, Work
 
 FIRST_LOAD_SECONDS = 60  # The first import of a large library may come from a slow disk.
 LOAD_SECONDS = 25
@@ -109,8 +109,8 @@ class Race:
         return [each for each, entry in self.entries.items() if not entry.problem]
 
     def is_favoured(self, contender: Contender) -> bool:
-        main_peer = "hessboost" if self.work.cpu_threads else "xgboost"
-        return contender.is_ours or contender.trainer == main_peer
+        main_peers = ("hessboost",) if self.work.cpu_threads else XGBOOST_MODES
+        return contender.is_ours or contender.trainer in main_peers
 
     def within(self, seconds: float) -> float:
         slowness = 10 if self.settings.build.simulated else 1
@@ -151,7 +151,10 @@ class Race:
         answer = self.workers[contender].answer(deadline)
         if "failed" not in answer and "unsupported" not in answer:
             return answer
-        self.timeouts[contender] += answer.pop("late", False)
+        late = answer.pop("late", False)
+        self.timeouts[contender] += late
+        if late and deadline >= self.settings.deadline:
+            answer = {"skipped": "the benchmark's time ran out"}
         self.entries[contender].problem = answer
         self.results.save()
         return None

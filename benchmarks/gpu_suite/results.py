@@ -77,6 +77,11 @@ class Results:
                         faults.append(f"{work.name}: {name} failed: {part['failed']}")
         return list(dict.fromkeys(faults))
 
+    def is_complete(self) -> bool:
+        """Whether every work has run without a fault, and beside XGBoost."""
+        compared = all("xgboost" in self.ratios(work) for work in self.works)
+        return compared and not self.skipped and not self.faults()
+
     def save(self) -> None:
         ratios = {work.name: self.ratios(work) for work in self.works}
         works = {

@@ -7,10 +7,12 @@ from worker import BINS
 
 from .rows import Shape
 
-GPU_TRAINERS = ("treering", "xgboost", "falcata", "bonsai")
+# Treering keeps some GPU memory from one call to the next, and so does XGBoost with its pool.
+XGBOOST_MODES = ("xgboost", "xgboost-pool")
+GPU_TRAINERS = ("treering", *XGBOOST_MODES, "falcata", "bonsai")
 FALCATA_MODES = ("falcata-quantised", "falcata-fp64")  # Plain "falcata" sums in fp32.
 CPU_TRAINERS = ("treering", "hessboost", "xgboost", "lightgbm")
-PREDICTORS = ("treering", "xgboost", "bonsai")  # Falcata predicts on a GPU only through cuML.
+PREDICTORS = ("treering", *XGBOOST_MODES, "bonsai")  # Falcata needs cuML to predict on a GPU.
 TRAINERS = tuple(dict.fromkeys([*GPU_TRAINERS, *FALCATA_MODES, *CPU_TRAINERS]))
 
 

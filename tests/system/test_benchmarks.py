@@ -102,16 +102,16 @@ def test_a_peer_that_hangs_is_stopped_at_the_deadline():
     Path("peers").mkdir()
     Path("peers/bonsai.py").write_text("import signal\nsignal.pause()")
     options = ["--only", "small|auc", "--trainers", "bonsai", "--seconds", 3]
-    _, results = run_gpu_benchmark(*options, packages=Path("peers").resolve())
+    _, results = run_gpu_benchmark(*options, status=1, packages=Path("peers").resolve())
     assert "small" in results["skipped"]
     for work in results["works"].values():
-        assert "it was stopped" in work["trainers"]["bonsai"]["failed"]
+        assert "time ran out" in work["trainers"]["bonsai"]["skipped"]
 
 
 @pytest.mark.cuda
 def test_a_simulated_run_cannot_replace_the_results_of_a_real_gpu():
     options = ["--simulated", "--output", FOLDER / "results/gpu.json"]
-    assert "for real GPUs" in Process(sys.executable, FOLDER / "gpu.py", *options).finish(2).stderr
+    assert "on real GPUs" in Process(sys.executable, FOLDER / "gpu.py", *options).finish(2).stderr
 
 
 def test_repeats_go_to_the_favoured_trainers_first_and_then_to_the_quickest(monkeypatch):
