@@ -34,6 +34,11 @@ endif()
 
 option(TREERING_ALL_GPUS "Compile the kernels for every current GPU, and not only for 9.0" ON)
 set(for_all_gpus OFF)
+# A build folder may hold a default that an earlier configuration cached, and that nobody chose.
+get_property(origin CACHE CMAKE_CUDA_ARCHITECTURES PROPERTY HELPSTRING)
+if(origin STREQUAL "GPU architectures, as in 75;80;90" AND CMAKE_CUDA_ARCHITECTURES STREQUAL 90)
+  unset(CMAKE_CUDA_ARCHITECTURES CACHE)
+endif()
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 90)  # `native` fails on a machine without a GPU
   set(for_all_gpus ${TREERING_ALL_GPUS})
