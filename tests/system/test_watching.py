@@ -201,6 +201,7 @@ def test_the_wait_for_a_frozen_worker_counts_as_waiting():
 
 def test_a_trace_that_cannot_be_written_does_not_cost_the_model():
     args = ["--data", save(make_table(100)), "--rounds", 200, "gamma=1e30", "--trace", "trace.json"]
+    args += ["--workers", 2]
     limit = len(train(*args).model)
     assert Path("trace.json").stat().st_size > limit
     for name in ("model.json", "trace.json"):
