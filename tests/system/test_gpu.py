@@ -284,7 +284,7 @@ def test_gpus_without_room_for_all_rows_leave_auc_to_the_host():
 
 
 @pytest.mark.parametrize("transport", ["nccl", "tcp"])
-@pytest.mark.parametrize("launch", [1, 45, 52])
+@pytest.mark.parametrize("launch", [1, 45, 113, 120])  # two in set-up, and two in a round
 def test_a_sticky_cuda_error_restarts_that_worker(job, launch, transport):
     only = {1: f"TREERING_SIMULATED_FAIL_LAUNCH={launch}"}
     run = job.run([2, 1], only=only, TREERING_TRANSPORT=transport)
