@@ -57,7 +57,7 @@ struct DeviceArray {
 
 // A contiguous array whose elements are not yet written. Freeing it waits for the whole device, so
 // another library may still have work queued on it when it lets go.
-DeviceArray allocate_array(int device, NumberType type, std::vector<std::size_t> shape);
+DeviceArray allocate_array(int device, NumberType type, const std::vector<std::size_t>& shape);
 
 // The GPU whose memory this is. Refuses any other address.
 int device_holding(const void* address);

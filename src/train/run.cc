@@ -164,7 +164,7 @@ void Run::set_up(Session& session, Group& group) {
   std::vector<std::uint64_t> fingerprints;
   for (State& fold : folds_) {
     for (const Dataset& set : data.emplace_back(assemble_fold(group, fold)).sets)
-      fingerprints.push_back(group.size() > 1 ? fingerprint(set, *pool_) : 0);
+      fingerprints.push_back(group.size() > 1 ? fingerprint(set, pool_.value()) : 0);
   }
   if (group.size() == 1) place_gpus(session, group);
   for (std::size_t index = 0; index < folds_.size(); ++index)

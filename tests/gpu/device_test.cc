@@ -160,7 +160,8 @@ TEST(GpuDevice, GivesThemForPanelsOfEveryShapeWithAndWithoutACopyByColumn) {
 // Five trees grow together, then two at a time, and then each is guided by the host.
 TEST(GpuDevice, GivesThemForClassesThatSampleTheirOwnColumns) {
   Problem problem = uniform_table(700 * std::size_t{effort()}, 70, continuous);
-  for (float& label : problem.labels) label = static_cast<float>(int(std::abs(label) * 3) % 5);
+  for (float& label : problem.labels)
+    label = static_cast<float>(static_cast<int>(std::abs(label) * 3) % 5);
   problem.params = {.objective = Objective::kSoftprob, .max_depth = 3, .max_bin = 24};
   for (const float fraction : {0.1F, 0.95F}) {
     problem.params.colsample_bytree = fraction;

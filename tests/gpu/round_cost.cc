@@ -52,8 +52,8 @@ Problem problem_of(const Shape& shape) {
     }
     const std::size_t classes = std::max(problem.params.num_class, 2U);
     const std::size_t usual = 1000 * shape.features / shape.one_present_in;
-    problem.labels.push_back(
-        static_cast<float>(classes == 2 ? (sum > usual ? 1 : 0) : sum / 999 % classes));
+    const std::size_t is_high = sum > usual ? 1 : 0;
+    problem.labels.push_back(static_cast<float>(classes == 2 ? is_high : sum / 999 % classes));
   }
   return problem;
 }
@@ -91,7 +91,8 @@ Cost cost_of_a_round(const Shape& shape, const std::vector<std::int32_t>& counts
     all.arrive_and_wait();
     if (group.rank() > 0) return;
     cost.tcp_calls = group.calls() - calls;
-    for (const Tree& tree : trainer.records().back().trees) cost.nodes += tree.nodes.size();
+    const std::span<const RoundRecord> records = trainer.records();
+    for (const Tree& tree : records.back().trees) cost.nodes += tree.nodes.size();
   });
   using gpu_simulator::Counters;
   for (const auto counter :

@@ -15,7 +15,7 @@ namespace {
 }  // namespace
 
 DeviceArray allocate_array(int /*device*/, NumberType /*type*/,
-                           std::vector<std::size_t> /*shape*/) {
+                           const std::vector<std::size_t>& /*shape*/) {
   refuse_arrays();
 }
 

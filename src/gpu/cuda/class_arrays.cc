@@ -18,13 +18,13 @@ ScoreRows rows_of(const DeviceArray& scores) {
 }
 
 DeviceArray pick(int device, const ScoreRows& scores, float threshold, const DeviceArray& classes,
-                 std::vector<std::size_t> shape) {
+                 const std::vector<std::size_t>& shape) {
   if (classes.device != device || !classes.contiguous() ||
       classes.size() < std::max<std::size_t>(scores.width, 2)) {
     fail("the classes do not fit the scores");
   }
   const ArrayPass pass(device);
-  DeviceArray out = allocate_array(device, classes.type, std::move(shape));
+  DeviceArray out = allocate_array(device, classes.type, shape);
   pick_classes(pass.stream(), scores, threshold, classes.data, bytes_of(classes.type), out.data);
   pass.finish();
   return out;

@@ -72,9 +72,9 @@ Conversion conversion_into(const DeviceArray& out) {
 
 }  // namespace
 
-DeviceArray allocate_array(int device, NumberType type, std::vector<std::size_t> shape) {
+DeviceArray allocate_array(int device, NumberType type, const std::vector<std::size_t>& shape) {
   DeviceArray array{.device = device, .type = type};
-  array.set_shape(std::move(shape));
+  array.set_shape(shape);
   const ArrayPass pass(device);
   // Some libraries take no null pointer, even for an empty array.
   const std::size_t bytes = std::max<std::size_t>(array.size() * bytes_of(type), 1);

@@ -104,9 +104,9 @@ void PanelStore::describe(std::span<const ColumnMask> masks, Message& message) {
 
   std::size_t most = 0;
   for (const ColumnMask& mask : masks) {
-    most = std::max<std::size_t>(most, std::ranges::count_if(columns_, [&](std::uint32_t index) {
-                                   return mask[index] != 0;
-                                 }));
+    const auto sampled =
+        std::ranges::count_if(columns_, [&](std::uint32_t index) { return mask[index] != 0; });
+    most = std::max(most, static_cast<std::size_t>(sampled));
   }
   // Gathering costs about as much as one level's histograms of the same columns.
   const Panels fewer = shape_for(most);
