@@ -21,7 +21,7 @@ NOT_RUN = re.compile(
     r"(make|cmake|ctest|nvcc|pip|docker|sudo|srun|torchrun) "
     r"|(jenkins|tests|benchmarks|scripts|\.venv)/|.*kubectl|python benchmarks/"
 )
-NOT_RUN_IN_PYTHON = "shap.plots"  # the package is not among the tests'
+NOT_RUN_IN_PYTHON = re.compile(r"shap\.plots|import cupy")  # not among the tests' packages
 
 # What the examples in Python take as given.
 GIVEN = """
@@ -136,7 +136,7 @@ def test_the_commands_run(page, reader):
 
 @pages_with(examples)
 def test_the_examples_in_python_run(page, reader):
-    code = "\n".join(text for text in examples(page) if NOT_RUN_IN_PYTHON not in text)
+    code = "\n".join(text for text in examples(page) if not NOT_RUN_IN_PYTHON.search(text))
     code = code.replace('"/shared/', '"').replace('"/scratch/', '"')
     given = GIVEN
     if "dxgb" in code:
