@@ -23,9 +23,9 @@ using gpu::DeviceArray;
 using Floats = std::vector<float>;
 
 template <class T>
-DeviceArray on_gpu(const std::vector<T>& values, std::vector<std::size_t> shape,
+DeviceArray on_gpu(const std::vector<T>& values, const std::vector<std::size_t>& shape,
                    gpu::NumberType type = gpu::NumberType::kFloat32) {
-  DeviceArray array = gpu::allocate_array(0, type, std::move(shape));
+  DeviceArray array = gpu::allocate_array(0, type, shape);
   gpu::copy_bytes(0, array.data, values.data(), values.size() * sizeof(T));
   return array;
 }
