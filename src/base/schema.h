@@ -7,6 +7,8 @@
 #include <tuple>
 #include <vector>
 
+#include "base/reading.h"
+
 namespace treering {
 
 inline constexpr std::uint32_t kMaxFeatures = 1U << 27;
@@ -42,6 +44,7 @@ struct Schema {
   std::vector<std::string> names;    // empty if the data has no header
   std::vector<FeatureInfo> info;     // may be empty if all features are numbers
   std::vector<std::string> classes;  // the names of text labels
+  Reading reading;
 
   bool categorical(std::size_t feature) const {
     return feature < info.size() && info[feature].categorical;
@@ -54,7 +57,7 @@ struct Schema {
 
   bool has_categories() const { return std::ranges::any_of(info, &FeatureInfo::categorical); }
 
-  auto fields() { return std::tie(features, names, info, classes); }
+  auto fields() { return std::tie(features, names, info, classes, reading); }
   bool operator==(const Schema&) const = default;
 };
 

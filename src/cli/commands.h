@@ -45,7 +45,8 @@ struct PredictCommand {
   std::string data;
   DataOptions options;
   std::optional<std::string> output;
-  std::optional<std::uint32_t> rounds;
+  std::optional<std::uint32_t> rounds;  // by default, up to the best
+  bool all_rounds = false;
   std::uint32_t from_round = 0;
   PredictionKind kind = PredictionKind::kValue;
   GpuRequest gpu;

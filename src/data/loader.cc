@@ -33,6 +33,16 @@ void leave_out(ParsedChunk& chunk, float missing, const Schema& schema) {
   }
 }
 
+// Checkpoints hold it. How the rows were read is left out, since their own fingerprints show that.
+std::uint64_t fingerprint_of_columns(const Schema& schema) {
+  serial::Writer writer;
+  writer.put(schema.features);
+  writer.put(schema.names);
+  writer.put(schema.info);
+  writer.put(schema.classes);
+  return checksum(writer.take());
+}
+
 std::vector<std::string> outer_ids(const ParsedChunks& chunks) {
   const std::vector<Query> queries = find_queries(chunks);
   if (queries.empty()) return {};
@@ -130,7 +140,7 @@ void Loader::require_same_rows(Group& group) {
 
 std::vector<Setting> Loader::fingerprints() const {
   std::vector<Setting> all = {
-      {"columns", fmt::format("{:016x}", checksum(encode(agreement_.value().schema)))}};
+      {"columns", fmt::format("{:016x}", fingerprint_of_columns(agreement_.value().schema))}};
   for (std::size_t set = 0; set < sets_.size(); ++set)
     all.push_back({request_.sets[set].name, fmt::format("{:016x}", fingerprints_.value()[set])});
   return all;

@@ -17,6 +17,7 @@ enum class ColumnType : std::uint8_t {
   kNumber,   // plain numbers, or dates, or true and false
   kPlain,    // only the first of those
   kDate,     // only the second
+  kClock,    // only times of day
   kText,
   kCode,  // of a category that has no name
 };
@@ -28,6 +29,7 @@ struct CellCounts {
   std::uint64_t gaps = 0;
   std::uint64_t lookalikes = 0;  // other spellings of those two
   std::uint64_t words = 0;
+  std::uint64_t clocks = 0;  // those of the dates that are only a time of day
 
   std::uint64_t filled() const { return numbers + dates + gaps + lookalikes + words; }
 
@@ -37,6 +39,7 @@ struct CellCounts {
     gaps += other.gaps;
     lookalikes += other.lookalikes;
     words += other.words;
+    clocks += other.clocks;
     return *this;
   }
 };
@@ -46,6 +49,7 @@ struct ParseRules {
   std::vector<ColumnType> types;     // each feature's, then the label's; libsvm needs none
   std::optional<LabelRule> label;    // nothing if labels are not wanted
   std::vector<std::string> classes;  // if not empty, the only text labels allowed; sorted
+  Reading reading;                   // of the training rows, once it is known
 };
 
 struct ParsedChunk {

@@ -43,6 +43,8 @@ struct Recoding {
   float missing = kMissing;            // one more value that is missing, in features with no map
   std::vector<std::uint32_t> sources;  // where each feature is. Empty if in place
   std::vector<CodeMap> maps;           // by ascending feature
+  // The features, in dense rows on the host, in which `missing` is an ordinary value.
+  std::vector<std::uint32_t> unmarked;
 };
 
 // The same piece if there is nothing to do.
