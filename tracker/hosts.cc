@@ -4,6 +4,7 @@
 #include <future>
 #include <sstream>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/system.h"
@@ -110,7 +111,8 @@ std::vector<Host> parse_hosts(const std::string& list) {
 std::vector<Host> read_hostfile(const std::string& path) {
   std::vector<Host> hosts;
   std::size_t line_number = 0;
-  for (const std::string& line : split(read_file(path, kLargestHostfile), '\n')) {
+  const std::string text = decode_file(read_file(path, kLargestHostfile), path);
+  for (const std::string& line : split(text, '\n')) {
     const std::string where = fmt::format("{} line {}", path, ++line_number);
     std::istringstream words(line.substr(0, line.find('#')));
     std::string word;

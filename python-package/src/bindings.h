@@ -19,6 +19,7 @@ void bind_collective(nb::module_& module);
 void bind_tracker(nb::module_& module);
 void bind_gpu_array(nb::module_& module);
 void bind_table(nb::module_& module);
+void bind_large_numbers(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_training(nb::module_& module);

@@ -18,7 +18,8 @@ void bind_options(nb::module_& module) {
       .value("tsv", Format::kTsv)
       .value("libsvm", Format::kLibsvm);
   nb::class_<DataOptions>(module, "DataOptions")
-      .def(nb::init<>())
+      .def("__init__",
+           [](DataOptions* self) { new (self) DataOptions{.encoding = {.option = "?encoding="}}; })
       .def_rw("format", &DataOptions::format)
       .def_rw("header", &DataOptions::header)
       .def_rw("label", &DataOptions::label)

@@ -109,6 +109,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_tracker(module);
   bind_gpu_array(module);
   bind_table(module);
+  bind_large_numbers(module);
   bind_files(module);
   bind_model(module);
   bind_training(module);

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core, _info
+from . import _core, _info, _large_numbers
 from ._core import GpuArray
+from ._frames import in_memory
 from ._gpu_arrays import kind_of
 from ._inputs import Input, from_memory
 
@@ -85,6 +86,7 @@ class Batches:
         self._types: list[str] = []
         self._kind = kind_of(None)
         self._info: dict[str, list[_Part]] = {}
+        self._large_numbers = _core.LargeNumbers()
         self.count = 0
 
     def add(
@@ -100,6 +102,7 @@ class Batches:
         if unknown := sorted(set(info) - set(INFO_FIELDS)):
             raise TypeError(f"input_data() got an unexpected keyword argument {unknown[0]!r}")
         self.count += 1
+        data = in_memory(data)
         try:
             batch = from_memory(
                 data, self._missing, self._enable_categorical, feature_names, feature_types
@@ -109,6 +112,7 @@ class Batches:
             if self._table.rows == 0 and batch.table.features > 0:
                 self._types, self._kind = batch.types, batch.kind
             self._table.append_values(batch.table, self._spill)
+            _large_numbers.note(self._large_numbers, data, batch.table, self._table.names)
         except _core.InputError as error:
             place = self._path or f"batch {self.count}"
             raise _core.InputError(f"{place}: {error}") from None
@@ -125,6 +129,7 @@ class Batches:
             parts.append(GpuArray.join_rows([part]) if isinstance(part, GpuArray) else part.copy())
 
     def finish(self) -> Input:
+        self._large_numbers.keep_in(self._table)
         types = self._types
         if flags := self._table.categorical:
             types = types + ["float"] * (len(flags) - len(types))

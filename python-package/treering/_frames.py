@@ -216,12 +216,27 @@ def _arrow_frame(data: Any) -> Frame:
     return Frame(data.num_rows, [n for n, _ in kept], [arrow_column(c, n) for n, c in kept])
 
 
+def in_memory(data: Any) -> Any:
+    """A lazy frame's result, or an Arrow stream's table, which can be read more than once."""
+    if is_a(data, "polars", "LazyFrame"):
+        return data.collect()
+    if hasattr(data, "__arrow_c_stream__") and not (
+        is_a(data, "pandas", "DataFrame", "Series")
+        or is_a(data, "polars", "DataFrame", "Series")
+        or is_a(data, "pyarrow", "Table", "RecordBatch", "ChunkedArray")
+        or is_a(data, "cudf", "DataFrame", "Series", "Index")
+    ):
+        import pyarrow as pa
+
+        return pa.table(data)
+    return data
+
+
 def as_frame(data: Any) -> Frame | None:
     """None if `data` is no kind of data frame."""
     if is_a(data, "pandas", "DataFrame", "Series"):
         return _pandas_frame(data)
-    if is_a(data, "polars", "LazyFrame"):
-        data = data.collect()
+    data = in_memory(data)
     if is_a(data, "polars", "Series"):
         data = data.to_frame()
     if is_a(data, "polars", "DataFrame"):
@@ -230,10 +245,6 @@ def as_frame(data: Any) -> Frame | None:
         return _arrow_frame(data)
     if is_a(data, "pyarrow", "Array", "ChunkedArray"):
         return Frame(len(data), [], [arrow_column(data, "0")])
-    if hasattr(data, "__arrow_c_stream__"):
-        import pyarrow as pa
-
-        return _arrow_frame(pa.table(data))
     return None
 
 

@@ -58,7 +58,7 @@ def features_of(model: _core.Model, fmap: str | os.PathLike[str]) -> Features:
     if not os.fspath(fmap):
         return Features(model.feature_names, model.feature_types)
     try:
-        lines = Path(fmap).expanduser().read_text(encoding="utf-8").splitlines()
+        lines = Path(fmap).expanduser().read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot read the feature map {fmap}: {error}") from error
     features = Features([], [])

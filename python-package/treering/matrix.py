@@ -8,9 +8,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core, _info
+from . import _core, _info, _large_numbers
 from ._arrays import Floats
 from ._batches import DataIter, from_iterator, refuse_feature_weights
+from ._frames import in_memory
 from ._info import FLOAT_FIELDS
 from ._inputs import Input, from_memory, missing_value
 from ._objective import field_for_objective
@@ -102,7 +103,10 @@ class DMatrix:
             columns = {name: info.pop(name) for name in given if isinstance(info.get(name), str)}
             source = from_path(os.fsdecode(data), columns, value, split)
         else:
+            data = in_memory(data)
             source = from_memory(data, value, enable_categorical, feature_names, feature_types)
+            if source.table.rows > 1:
+                _large_numbers.keep(data, source.table)
             feature_names = feature_types = None
         self._adopt(source)
         self.missing = float("nan") if missing is None else missing

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/encoding.h"
+
 namespace treering {
 namespace {
 
@@ -23,37 +25,23 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// The length of the UTF-8 character that starts `text`, or 0 if there is none.
-std::size_t character_length(std::string_view text) {
-  const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return 1;
-  const std::size_t length = 2U + (lead >= 0xE0 ? 1 : 0) + (lead >= 0xF0 ? 1 : 0);
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < length) return 0;
-  unsigned code = lead & (0x7FU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xC0U) != 0x80) return 0;
-    code = (code << 6) | (byte(i) & 0x3FU);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return overlong || surrogate || code > 0x10FFFF ? 0 : length;
-}
-
 std::string escape_controls(std::string_view text, bool strict) {
   std::string out;
-  while (!text.empty()) {
-    const auto lead = static_cast<unsigned char>(text[0]);
-    const std::size_t length = character_length(text);
-    const bool harmless = lead == '\n' || lead == '\t' || (!strict && lead == '\r');
-    const bool control =
-        (lead < 0x20 && !harmless) || lead == 0x7F ||
-        (lead == 0xC2 && length == 2 && static_cast<unsigned char>(text[1]) < 0xA0);
-    // Outside UTF-8, the bytes below 0xA0 are controls too.
-    const bool escaped = control || (length == 0 && (strict || lead < 0xA0));
-    const std::size_t taken = escaped ? 1 : std::max<std::size_t>(length, 1);
-    out += escaped ? fmt::format("\\x{:02x}", lead) : std::string(text.substr(0, taken));
-    text.remove_prefix(taken);
+  std::size_t valid_end = utf8_prefix(text);
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (i > valid_end) valid_end = i + utf8_prefix(text.substr(i));
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const bool harmless = byte == '\n' || byte == '\t' || (!strict && byte == '\r');
+    if (i < valid_end && byte == 0xC2 && static_cast<unsigned char>(text[i + 1]) < 0xA0) {
+      // The controls from U+0080 to U+009F take two bytes.
+      out += fmt::format("\\xc2\\x{:02x}", static_cast<unsigned char>(text[++i]));
+    } else if ((byte < 0x20 && !harmless) || byte == 0x7F ||
+               (i == valid_end && (strict || byte < 0xA0))) {
+      // Outside UTF-8, the bytes below 0xA0 are controls too.
+      out += fmt::format("\\x{:02x}", byte);
+    } else {
+      out += text[i];
+    }
   }
   return out;
 }
@@ -75,25 +63,7 @@ std::string lower_case(std::string text) {
   return text;
 }
 
-bool is_utf8(std::string_view text) {
-  constexpr std::size_t kRun = 64;
-  while (!text.empty()) {
-    // Whole files pass through here, and most are ASCII.
-    const std::string_view run = text.substr(0, kRun);
-    unsigned char bits = 0;
-    for (const char c : run) bits |= static_cast<unsigned char>(c);
-    if (bits < 0x80) {
-      text.remove_prefix(run.size());
-      continue;
-    }
-    for (const std::size_t left = text.size() - run.size(); text.size() > left;) {
-      const std::size_t length = character_length(text);
-      if (length == 0) return false;
-      text.remove_prefix(length);
-    }
-  }
-  return true;
-}
+bool is_utf8(std::string_view text) { return utf8_prefix(text) == text.size(); }
 
 std::string printable(std::string_view text) { return escape_controls(text, true); }
 std::string without_escapes(std::string_view text) { return escape_controls(text, false); }

@@ -20,7 +20,7 @@ namespace {
 
 void add_columns(Options& options, const std::string& name, const std::string& help, Words& out) {
   options.add(name, "COLUMN,...", help, [&out](const std::string& given) {
-    out = split_fields(given);
+    std::ranges::move(split_fields(given), std::back_inserter(out));
     std::erase(out, "");
   });
 }
@@ -46,13 +46,12 @@ void add_data_options(Options& options, DataOptions& data) {
   }
 }
 
-// The last one counts, as of any option. But a column that was to be left out is then learnt from.
-void warn_of_repeated_lists(const Options& options) {
-  for (const char* name : {"--ignore", "--categorical", "--missing"}) {
-    if (options.count(name) < 2) continue;
-    log_notice(fmt::format(
-        "warning: only the last {0} counts\n  next: list all in one, as in {0} a,b", name));
-  }
+// The last one counts, as of most options, so that a script's own arguments can be overridden.
+void warn_of_repeated_data(const Options& options) {
+  if (options.count("--data") < 2) return;
+  log_notice(
+      "warning: only the last --data counts\n  next: to train on several files, give their "
+      "folder, or a glob such as '{a,b}.csv'");
 }
 
 NamedPath parse_valid(const std::string& given) {
@@ -182,7 +181,7 @@ Command parse_train(const Words& words) {
     }
     command.params.set(word.substr(0, equals), word.substr(equals + 1));
   }
-  if (!is_worker) warn_of_repeated_lists(options);
+  if (!is_worker) warn_of_repeated_data(options);
   if (command.init_model) start_from(held_model.value_or(*command.init_model), command);
   command.params.check();
   command.data.label = label_rule(command.params);

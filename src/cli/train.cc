@@ -149,6 +149,7 @@ class TrainingWorker {
     tell("data", fmt::format("training on {}; {} with {}", loader.summary(),
                              count_of(group.size(), "worker"), count_of(pool.size(), "thread")));
     warn("columns", speaks_ ? loader.warning() : "");
+    warn("numbers", speaks_ ? loader.warning_of_large_numbers() : "");
     identity_ = params.shared_settings();
     for (Setting& setting : loader.identity()) identity_.push_back(std::move(setting));
     if (start_identity_) identity_.push_back(*start_identity_);

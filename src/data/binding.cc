@@ -52,6 +52,7 @@ Binding bind_file(const TextFile& file, const Source& source, const Roles& roles
   Binding binding{dialect.syntax, dialect.spelling,  roles.names,       roles.targets,
                   roles.form,     layout.data_start, layout.header_line};
   binding.trailing_separators = layout.trailing_separators;
+  binding.quoting_is_guess = !source.options.quoting;
   if (!layout.header.empty() && !roles.names.empty()) {
     binding.names = layout.header;
     binding.targets = match_by_name(file.name(), layout.header, roles, match);

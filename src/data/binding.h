@@ -20,6 +20,7 @@ struct Binding {
   std::string header_line;           // as it is written, if no row could be the same
   std::size_t needed_columns = 0;    // any later ones have no name, and may be left off
   bool trailing_separators = false;  // a row may go on with empty fields
+  bool quoting_is_guess = false;
 };
 
 enum class Match : std::uint8_t {

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <clocale>
+#include <cstring>
 #include <cwctype>
 #include <map>
 #include <set>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "data/cells.h"
@@ -16,17 +18,17 @@ std::string fold_case(std::string_view name) {
   // The process's own locale may be anything, and differ between workers.
   static locale_t unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   std::string folded = lower_case(std::string(name));
-  // Characters of two bytes: the Latin, Greek, Cyrillic and Armenian alphabets.
-  for (std::size_t i = 0; unicode != nullptr && i + 1 < folded.size(); ++i) {
-    const auto lead = static_cast<unsigned char>(folded[i]);
-    const auto tail = static_cast<unsigned char>(folded[i + 1]);
-    if ((lead & 0xE0U) != 0xC0 || (tail & 0xC0U) != 0x80) continue;
-    const wint_t lower = ::towlower_l((lead & 0x1FU) << 6 | (tail & 0x3FU), unicode);
-    if (lower < 0x80 || lower >= 0x800) continue;
-    folded[i] = static_cast<char>(0xC0 | lower >> 6);
-    folded[i + 1] = static_cast<char>(0x80 | (lower & 0x3F));
+  const auto is_ascii = [](unsigned char c) { return c < 0x80; };
+  if (unicode == nullptr || std::ranges::all_of(folded, is_ascii) || !is_utf8(folded))
+    return folded;
+  std::string wide = convert(folded, "UTF-8", "WCHAR_T").text;
+  for (std::size_t at = 0; at < wide.size(); at += sizeof(wint_t)) {
+    wint_t character = 0;
+    std::memcpy(&character, &wide[at], sizeof(character));
+    character = ::towlower_l(character, unicode);
+    std::memcpy(&wide[at], &character, sizeof(character));
   }
-  return folded;
+  return convert(wide, "WCHAR_T").text;
 }
 
 std::optional<std::size_t> find_name(std::span<const std::string> header, const std::string& name) {

@@ -1,15 +1,14 @@
 #include "data/decoders.h"
 
-#include <iconv.h>
 #include <zlib.h>
 
-#include <array>
+#include <algorithm>
 #include <cstdint>
 #include <new>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "base/text.h"
 
 namespace treering {
 namespace {
@@ -103,60 +102,63 @@ class Gunzip final : public Decoder {
   bool between_members_ = false;
 };
 
-// Moves as much as it can from `input` to `output`. Returns iconv's reason to stop, or 0.
-int convert(const std::string& encoding, std::string& input, std::string& output) {
-  iconv_t converter = ::iconv_open("UTF-8", encoding.c_str());
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-    refuse("this system has no encoding {}; `iconv -l` lists those for --encoding",
-           quote(encoding));
-  }
-  output.resize(4 * input.size());
-  char* from = input.data();
-  char* to = output.data();
-  std::size_t left = input.size();
-  std::size_t room = output.size();
-  const int reason = ::iconv(converter, &from, &left, &to, &room) == SIZE_MAX ? errno : 0;
-  ::iconv(converter, nullptr, nullptr, &to, &room);
-  ::iconv_close(converter);
-  input.erase(0, input.size() - left);
-  output.resize(output.size() - room);
-  return reason;
-}
-
 class ToUtf8 final : public Decoder {
  public:
-  ToUtf8(std::unique_ptr<Decoder> source, std::string encoding, std::string name)
+  ToUtf8(std::unique_ptr<Decoder> source, FileEncoding encoding, std::string name)
       : source_(std::move(source)), encoding_(std::move(encoding)), name_(std::move(name)) {}
 
   std::string next() override {
-    std::string block;
-    while (block.empty()) {
+    while (true) {
       const std::string more = source_->next();
-      if (more.empty() && pending_.empty()) break;
-      offset_ += more.size();
+      if (more.empty() && pending_.empty()) return {};
       pending_ += more;
-      const int reason = convert(encoding_, pending_, block);
-      if (reason == EILSEQ || (more.empty() && block.empty())) {
-        refuse("{} is not {} at byte {}; give its encoding with --encoding", name_, encoding_,
-               offset_ - pending_.size());
-      }
+      Converted block = convert(pending_, encoding_.name.value());
+      pending_.erase(0, block.used);
+      count_line_ends(block.text);
+      if (block.invalid || (more.empty() && block.used == 0)) refuse_after(block.text);
+      if (!block.text.empty()) return std::move(block.text);
     }
-    return block;
   }
 
   std::unique_ptr<Decoder> copy() const override {
     auto other = std::make_unique<ToUtf8>(source_->copy(), encoding_, name_);
     other->pending_ = pending_;
-    other->offset_ = offset_;
+    other->line_feeds_ = line_feeds_;
+    other->carriage_returns_ = carriage_returns_;
     return other;
   }
 
  private:
+  void count_line_ends(std::string_view text) {
+    // Counters of one byte let the loop vectorise well.
+    for (std::size_t at = 0; at < text.size(); at += kBytesPerCount) {
+      std::uint8_t feeds = 0;
+      std::uint8_t returns = 0;
+      for (const char c : text.substr(at, kBytesPerCount)) {
+        feeds = static_cast<std::uint8_t>(feeds + (c == '\n' ? 1 : 0));
+        returns = static_cast<std::uint8_t>(returns + (c == '\r' ? 1 : 0));
+      }
+      line_feeds_ += feeds;
+      carriage_returns_ += returns;
+    }
+  }
+
+  [[noreturn]] void refuse_after(const std::string& text) const {
+    // The line is shown as far as it could be read, and then with a replacement character.
+    const std::string line = text.substr(text.find_last_of("\r\n") + 1);
+    encoding_.refuse_line(
+        fmt::format("{}, line {}", name_, std::max(line_feeds_, carriage_returns_) + 1),
+        line + "\uFFFD", line.size(), encoding_.name.value());
+  }
+
+  static constexpr std::size_t kBytesPerCount = 224;
+
   std::unique_ptr<Decoder> source_;
-  std::string encoding_;
+  FileEncoding encoding_;
   std::string name_;
   std::string pending_;  // the start of a character
-  std::uint64_t offset_ = 0;
+  std::uint64_t line_feeds_ = 0;
+  std::uint64_t carriage_returns_ = 0;
 };
 
 }  // namespace
@@ -169,42 +171,9 @@ std::unique_ptr<Decoder> gunzip(std::unique_ptr<Decoder> source, std::string nam
   return std::make_unique<Gunzip>(std::move(source), std::move(name));
 }
 
-std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, std::string encoding,
+std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, FileEncoding encoding,
                                  std::string name) {
   return std::make_unique<ToUtf8>(std::move(source), std::move(encoding), std::move(name));
-}
-
-void check_encoding(const std::string& encoding) {
-  std::string input;
-  std::string output;
-  convert(encoding, input, output);
-  const std::string name = lower_case(encoding);
-  // A converter cannot be copied, so it must not remember what came before.
-  if (name.find("2022") != std::string::npos || name == "utf-7" || name == "utf7")
-    refuse("--encoding {} cannot be read in parts; convert the file with iconv", quote(encoding));
-}
-
-std::string from_windows_1252(std::string_view text) {
-  static const auto kUpperHalf = [] {
-    std::array<std::string, 128> characters;
-    for (std::size_t i = 0; i < characters.size(); ++i) {
-      std::string byte(1, static_cast<char>(128 + i));
-      // Five bytes are unassigned, and Windows takes them as Latin-1 does.
-      if (convert("CP1252", byte, characters[i]) != 0) convert("LATIN1", byte, characters[i]);
-    }
-    return characters;
-  }();
-  std::string out;
-  out.reserve(text.size());
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < 128) {
-      out += c;
-    } else {
-      out += kUpperHalf[byte - 128U];
-    }
-  }
-  return out;
 }
 
 }  // namespace treering

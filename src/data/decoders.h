@@ -4,7 +4,8 @@
 
 #include <memory>
 #include <string>
-#include <string_view>
+
+#include "data/file_encoding.h"
 
 namespace treering {
 
@@ -22,12 +23,9 @@ class Decoder {
 // `name` is the file's in messages.
 std::unique_ptr<Decoder> file_blocks(std::string path);
 std::unique_ptr<Decoder> gunzip(std::unique_ptr<Decoder> source, std::string name);
-std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, std::string encoding,
+
+// `encoding.name` must be set. A wrong byte is refused with its line.
+std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, FileEncoding encoding,
                                  std::string name);
-
-// Refuses one that `to_utf8` cannot read.
-void check_encoding(const std::string& encoding);
-
-std::string from_windows_1252(std::string_view text);
 
 }  // namespace treering

@@ -58,14 +58,15 @@ class FieldReader {
   // Nothing if its quotes are unbalanced. The text is valid until the next call.
   std::optional<std::string_view> next();
 
-  // The quick way through the usual field: takes it only if it is a plain finite number. `point`
-  // must not be the separator.
-  bool next_number(float& value, char point) {
-    double wide = 0;
-    const char* const stop = scan_number(at_, end_, wide, point);
+  // The rest of the row, from the next field on. There must be one.
+  std::string_view rest() const { return {at_, end_}; }
+
+  // The quick way through the usual field: takes it only if it is a plain number that is finite as
+  // a float32. `point` must not be the separator.
+  bool next_number(double& value, char point) {
+    const char* const stop = scan_number(at_, end_, value, point);
     if (stop == nullptr || (stop != end_ && *stop != syntax_.separator)) return false;
-    value = narrow(wide);
-    if (!std::isfinite(value)) return false;
+    if (!std::isfinite(narrow(value))) return false;
     step_over(stop);
     return true;
   }

@@ -55,6 +55,7 @@ void Head::read_lines(const TextFile& file) {
   } while (!whole_file_ && lines < (text_.size() < kBytesForFewest ? kFewestLines : 1));
   if (whole_file_ && !text_.empty()) text_.push_back('\n');
   text_.resize(std::string_view(text_.data(), text_.size()).rfind('\n') + 1);
+  file.require_text({text_.data(), text_.size()}, start_);
 }
 
 bool Head::skips(std::string_view line) {
@@ -92,17 +93,13 @@ std::vector<Head::Row> Head::rows(const Syntax& syntax) const {
     const std::size_t length = end.kind == RowEnd::kFound ? end.at : rest.find('\n');
     const std::string_view row = without_line_end(rest.substr(0, length));
     if (!is_blank(row)) {
-      rows.push_back({row, cells_of(row, syntax), start_ + at, start_ + at + length + 1,
+      rows.push_back({row, split_fields(row, syntax), start_ + at, start_ + at + length + 1,
                       end.kind == RowEnd::kFound, after_blank});
     }
     after_blank = is_blank(row);
     at += length + 1;
   }
   return rows;
-}
-
-std::vector<std::string> cells_of(std::string_view row, const Syntax& syntax) {
-  return is_utf8(row) ? split_fields(row, syntax) : split_fields(from_windows_1252(row), syntax);
 }
 
 }  // namespace treering

@@ -53,7 +53,4 @@ class Head {
   std::string last_comment_;
 };
 
-// Its fields in UTF-8.
-std::vector<std::string> cells_of(std::string_view row, const Syntax& syntax);
-
 }  // namespace treering

@@ -250,7 +250,7 @@ class LayoutFinder {
     const std::string& comment = head_.last_comment();
     if (top > 0 || comment.size() < 3 || wanted() == false) return {};
     // "# of rooms" is a name with the sign in it.
-    Cells cells = cells_of(comment.substr(comment.starts_with("# of ") ? 0 : 2), syntax_);
+    Cells cells = split_fields(comment.substr(comment.starts_with("# of ") ? 0 : 2), syntax_);
     if (cells.size() != rows_[0].cells.size()) return {};
     if (hints_.recognise(cells)) return cells;
     const bool likely = !hints_.only_known && syntax_.separator != ' ' && cells.size() > 1 &&

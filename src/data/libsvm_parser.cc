@@ -32,11 +32,13 @@ class LibsvmParser {
     out_.values.reserve(entries);
     out_.features.reserve(entries);
     out_.offsets.push_back(0);
+    if (rules_.large_numbers != nullptr) large_ = rules_.large_numbers->start();
     for (const std::string_view line : chunk_.rows()) {
       at_ = line_ = std::to_address(line.begin());
       end_ = line_ + std::min(line.size(), line.find('#'));
       if (skip_spaces()) read_row();
     }
+    if (large_) rules_.large_numbers->merge(*large_);
     return std::move(out_);
   }
 
@@ -173,6 +175,7 @@ class LibsvmParser {
         !std::isnan(value) && !is_code(narrow(value))) {
       refuse_here(wrong_code({colon + 1, stop}));
     }
+    if (is_large(value) && large_) large_->add(feature, value, {colon + 1, stop});
     out_.features.push_back(feature);
     out_.values.push_back(narrow(value));
     out_.width = std::max<std::size_t>(out_.width, feature + 1);
@@ -204,6 +207,7 @@ class LibsvmParser {
   const RowForm& form_;
   const ParseRules& rules_;
   ParsedChunk out_;
+  std::optional<LargeNumbers> large_;
   const char* line_ = nullptr;
   const char* at_ = nullptr;
   const char* end_ = nullptr;

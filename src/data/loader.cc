@@ -113,6 +113,7 @@ void Loader::divide_anew(std::vector<std::uint32_t> tasks) {
 }
 
 void Loader::forget_rows() {
+  large_numbers_.emplace();
   for (Set& set : sets_) {
     set.shard.reset();
     set.chunks.clear();
@@ -316,7 +317,9 @@ void Loader::read(std::size_t set, const Roles& roles, const ParseRules& rules) 
     shard.emplace(source, portion(), roles, set == 0 ? Match::kSameColumns : Match::kNeededColumns,
                   pool_);
   }
-  shard->bring_up_to(rules, chunks, pool_, [&](double fraction) {
+  ParseRules watched = rules;
+  if (set == 0) watched.large_numbers = &large_numbers_.value();
+  shard->bring_up_to(watched, chunks, pool_, [&](double fraction) {
     if (request_.on_progress) request_.on_progress(request_.sets[set].name, fraction);
   });
 }
@@ -337,6 +340,7 @@ std::vector<Loader::Share> Loader::read_all(const Roles& roles, const Schema& sc
           checksum(std::as_bytes(std::span(&chunk.value().checksum, 1)), share.checksum);
     }
     check_row_count(share.rows);
+    if (set == 0) share.large_numbers = large_numbers_.value().sample();
   }
   return shares;
 }
@@ -370,6 +374,18 @@ std::vector<std::uint64_t> Loader::rows_by_rank() const {
   std::vector<std::uint64_t> rows;
   for (const auto& of_rank : division_.shares.value()) rows.push_back(of_rank[0].rows);
   return rows;
+}
+
+std::vector<LargeNumber> Loader::large_numbers() const {
+  LargeNumbers all;
+  for (const auto& of_rank : division_.shares.value()) all.add(of_rank[0].large_numbers);
+  return all.sample();
+}
+
+std::string Loader::warning_of_large_numbers() const {
+  LargeNumbers all;
+  all.add(large_numbers());
+  return all.warning(agreement_.value().schema);
 }
 
 std::string Loader::summary() const {

@@ -68,11 +68,17 @@ class Loader {
   // The ids of this worker's first and last query in the training set, if it has any.
   const std::vector<std::string>& outer_queries() const { return outer_queries_; }
 
+  // A sample from all workers' training rows, for LargeNumbers.
+  std::vector<LargeNumber> large_numbers() const;
+
   // For the user: what was understood.
   std::string summary() const;
 
   // For the user: what is likely a mistake. Empty if nothing is.
   std::string warning() const;
+
+  // The same for numbers that float32 merges. Those of a Table are reported when it is trained on.
+  std::string warning_of_large_numbers() const;
 
  private:
   // What one worker read of one set. A replacement must read the same.
@@ -81,7 +87,8 @@ class Loader {
     std::uint64_t checksum = 0;
     std::uint64_t missing = 0;  // cells
     std::uint64_t swallowing_rows = 0;
-    auto fields() { return std::tie(rows, checksum, missing, swallowing_rows); }
+    std::vector<LargeNumber> large_numbers;
+    auto fields() { return std::tie(rows, checksum, missing, swallowing_rows, large_numbers); }
   };
 
   struct Agreement {
@@ -143,6 +150,7 @@ class Loader {
   Division division_;
   std::optional<TrainingData> data_;
   std::vector<std::string> outer_queries_;
+  std::optional<SharedLargeNumbers> large_numbers_{std::in_place};  // of the training set
 };
 
 }  // namespace treering

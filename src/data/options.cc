@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "base/error.h"
 #include "base/text.h"
-#include "data/decoders.h"
 
 namespace treering {
 namespace {
@@ -59,9 +61,9 @@ void DataOptions::set(std::string_view name, const std::string& value) {
   } else if (name == "thousands") {
     thousands = to_one_of(",. '_", name, value);
   } else if (name == "missing") {
-    missing_words = split_fields(value);
+    std::ranges::move(split_fields(value), std::back_inserter(missing_words));
   } else if (name == "encoding") {
-    check_encoding(encoding.emplace(value));
+    encoding.set(value);
   } else if (name == "skip-lines") {
     skip_lines = parse_as<std::uint32_t>(value);
     if (!skip_lines) refuse("--skip-lines is {}, but must be a whole number from 0", quote(value));
@@ -92,7 +94,7 @@ std::vector<Setting> shared_settings(const DataOptions& options) {
       {"--decimal", text(options.point)},
       {"--thousands", text(options.thousands)},
       {"--missing", fmt::format("{}", fmt::join(options.missing_words, ","))},
-      {"--encoding", text(options.encoding)},
+      {"--encoding", text(options.encoding.name)},
       {"--skip-lines", text(options.skip_lines)},
       {"--header-lines", std::to_string(options.header_lines)},
       {"missing", text(options.missing)},

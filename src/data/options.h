@@ -10,6 +10,7 @@
 
 #include "collective/agree.h"
 #include "data/fields.h"
+#include "data/file_encoding.h"
 
 namespace treering {
 
@@ -42,7 +43,7 @@ struct DataOptions {
   std::optional<char> point;
   std::optional<char> thousands;
   std::vector<std::string> missing_words;
-  std::optional<std::string> encoding;
+  FileEncoding encoding;
   std::optional<std::uint32_t> skip_lines;
   std::uint32_t header_lines = 1;
 
@@ -74,7 +75,7 @@ inline constexpr std::array<TextOption, 8> kTextOptions = {{
     {"decimal", "CHARACTER", "The decimal mark: a point or a comma (default: guessed)"},
     {"thousands", "CHARACTER", "What separates thousands in numbers; also space (default: none)"},
     {"missing", "WORD,...", "More words or numbers that mean a missing value"},
-    {"encoding", "NAME", "As iconv names it (default: UTF-8, UTF-16 or Windows-1252)"},
+    {"encoding", "NAME", "As iconv names it (default: a byte-order mark's, or UTF-8)"},
     {"skip-lines", "N", "How many lines stand above the table in each file (default: guessed)"},
     {"header-lines", "N", "How many lines the header takes; the first has the names (default 1)"},
 }};

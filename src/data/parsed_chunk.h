@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/rows.h"
 #include "data/dataset.h"
+#include "data/large_numbers.h"
 #include "data/text_file.h"
 
 namespace treering {
@@ -50,6 +51,8 @@ struct ParseRules {
   std::optional<LabelRule> label;    // nothing if labels are not wanted
   std::vector<std::string> classes;  // if not empty, the only text labels allowed; sorted
   Reading reading;                   // of the training rows, once it is known
+  // If it is not null, the parsers give it the features' large numbers.
+  SharedLargeNumbers* large_numbers = nullptr;
 };
 
 struct ParsedChunk {

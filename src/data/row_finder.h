@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/encoding.h"
 #include "base/range.h"
 #include "data/fields.h"
 #include "data/text_file.h"
@@ -18,7 +19,6 @@
 namespace treering {
 
 inline constexpr std::size_t kMaxLineBytes = 64U << 20;
-inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 inline std::string_view without_line_end(std::string_view line) {
   while (line.ends_with('\r')) line.remove_suffix(1);

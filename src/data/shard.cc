@@ -84,6 +84,7 @@ ParsedChunk Shard::parse(std::size_t chunk, const ParseRules& rules) const {
   const auto& [file, bytes] = chunks_[chunk];
   const auto& [binding, finder] = *open_[file];
   const ChunkText text = finder.read(bytes);
+  files_[file]->require_text(text.text(), text.offset_of(std::to_address(text.text().begin())));
   ParsedChunk parsed =
       libsvm_ ? parse_libsvm(text, binding.form, rules) : parse_table(text, binding, rules);
   parsed.file = files_[file];

@@ -93,6 +93,7 @@ Table Table::take_values(std::vector<std::uint32_t> chosen) const {
   Table taken;
   taken.schema = schema;
   taken.open_ended = open_ended;
+  taken.large_numbers = large_numbers;
   taken.text_columns = text_columns;
   taken.add(chosen_piece(values_, schema.features, std::move(chosen)));
   return taken;

@@ -10,6 +10,7 @@
 #include "base/threads.h"
 #include "collective/group.h"
 #include "data/dataset.h"
+#include "data/large_numbers.h"
 #include "data/row_order.h"
 
 namespace treering {
@@ -46,6 +47,8 @@ class Table {
   // Where the rows lie among all workers'; if empty, they go by rank. Each stretch is made of whole
   // pieces and whole queries.
   std::vector<Stretch> places;
+  // A sample of the features' large whole numbers, as they were before they became float32.
+  std::vector<LargeNumber> large_numbers;
 
   // More rows, as they are. Categorical values are codes in `schema`.
   void add(const Rows& rows, std::shared_ptr<const void> storage);

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "data/cell_advice.h"
 #include "data/column_types.h"
-#include "data/decoders.h"
 #include "data/label_cells.h"
 #include "data/parsers.h"
 
@@ -56,6 +55,19 @@ bool swallows_rows(std::string_view row, const Binding& binding) {
   });
 }
 
+// Whether some column has a number in each of the lines, if quotes are only characters.
+bool lines_have_numbers_alike(std::string_view row, const Binding& binding) {
+  Syntax plain = binding.syntax;
+  plain.quoting = Quoting::kNone;
+  std::vector<bool> numeric(binding.targets.size(), true);
+  for (const std::string& line : split(row, '\n')) {
+    const std::vector<std::string> cells = split_fields(line, plain);
+    for (std::size_t i = 0; i < numeric.size(); ++i)
+      numeric[i] = numeric[i] && to_number(cells.at(i), binding.spelling.point).has_value();
+  }
+  return std::ranges::count(numeric, true) > 0;
+}
+
 class TableParser {
  public:
   TableParser(const ChunkText& chunk, const Binding& binding, const ParseRules& rules)
@@ -72,16 +84,15 @@ class TableParser {
     const std::vector<std::string_view> rows = chunk_.rows();
     // A row has a separator for each feature, which bounds what short lines can make us reserve.
     out_.values.reserve(std::min(rows.size() * out_.width, chunk_.text().size() + out_.width));
-    const bool utf8 = is_utf8(chunk_.text());
     const bool has_quotes = chunk_.text().find(binding_.syntax.quote()) != std::string_view::npos;
-    std::string converted;
+    if (rules_.large_numbers != nullptr) large_ = rules_.large_numbers->start();
     for (const std::string_view row : rows) {
-      start_ = std::to_address(row.begin());
-      line_ = utf8 || is_utf8(row) ? row : (converted = from_windows_1252(row));
-      if (has_quotes && swallows_rows(row, binding_)) ++out_.swallowing_rows;
+      line_ = row;
+      if (has_quotes && binding_.quoting_is_guess && swallows_rows(row, binding_)) doubt_quotes();
       // Spreadsheets end with rows of empty cells. With no label they cannot be rows to learn from.
       if (!(rules_.label && has_no_cells()) && !repeats_header(row, binding_)) read_row();
     }
+    if (large_) rules_.large_numbers->merge(*large_);
     return std::move(out_);
   }
 
@@ -90,6 +101,18 @@ class TableParser {
     float code;
     CellKind kind;
   };
+
+  // Text with line breaks may have the table's width by chance, but hardly its numbers too.
+  void doubt_quotes() {
+    ++out_.swallowing_rows;
+    if (!lines_have_numbers_alike(line_, binding_)) return;
+    refuse(
+        "{}: a quote opens here, and the {} up to its end look like rows of their own\n  next: if "
+        "quotes are only characters, add --quote none; if the lines are one row, add --quote "
+        "double",
+        chunk_.place_of(start()),
+        count_of(static_cast<std::uint64_t>(std::ranges::count(line_, '\n')) + 1, "line"));
+  }
 
   bool has_no_cells() const {
     const Syntax& syntax = binding_.syntax;
@@ -135,6 +158,8 @@ class TableParser {
     }
   }
 
+  const char* start() const { return std::to_address(line_.begin()); }
+
   // Those of the row at hand.
   std::span<float> labels() { return std::span(out_.labels).last(binding_.form.labels); }
   std::span<float> margins() { return std::span(out_.margins).last(binding_.form.margins); }
@@ -157,10 +182,13 @@ class TableParser {
     ParsedChunk::Column& column = out_.columns[feature];
     float value = 0;
     if (column.read_as == ColumnType::kCode) return read_code(next_cell(fields));
-    if (column.read_as != ColumnType::kText && column.read_as != ColumnType::kDate && quick_ &&
-        fields.next_number(value, spelling_.point)) {
+    const std::string_view rest = fields.rest();
+    if (double wide = 0; column.read_as != ColumnType::kText &&
+                         column.read_as != ColumnType::kDate && quick_ &&
+                         fields.next_number(wide, spelling_.point)) {
       ++column.counts.numbers;
-      return value;
+      if (is_large(wide) && large_) large_->add(static_cast<std::uint32_t>(feature), wide, rest);
+      return narrow(wide);
     }
     const std::string_view cell = next_cell(fields);
     // To classify a word takes much longer than to look it up.
@@ -172,6 +200,7 @@ class TableParser {
     count(kind, column.counts);
     if (kind == CellKind::kEmpty) return kMissing;
     if (column.read_as == ColumnType::kText) return code_of(cell, feature, kind);
+    if (kind == CellKind::kNumber && is_large(value)) note_large_number(cell, feature);
     if (kind == CellKind::kNumber && column.read_as != ColumnType::kDate) return value;
     if (kind == CellKind::kDate && column.read_as != ColumnType::kPlain) return value;
     if (kind == CellKind::kGap) return kMissing;
@@ -179,6 +208,17 @@ class TableParser {
     if (const auto truth = to_truth(cell); truth && column.read_as == ColumnType::kNumber)
       return truth->value ? 1 : 0;
     refuse_cell(wrong_feature(cell, column.read_as == ColumnType::kDate, spelling_));
+  }
+
+  void note_large_number(std::string_view cell, std::size_t feature) {
+    const auto index = static_cast<std::uint32_t>(feature);
+    if (!large_ || large_->is_settled(index)) return;
+    std::string plain(cell);
+    // Thousands may also be separated by spaces and apostrophes from outside ASCII.
+    std::erase_if(plain, [&](char c) {
+      return c == spelling_.thousands || static_cast<unsigned char>(c) >= 0x80;
+    });
+    if (const auto number = to_number(plain, spelling_.point)) large_->add(index, *number, plain);
   }
 
   CellKind classify_label(std::string_view cell, float& value) const {
@@ -246,7 +286,7 @@ class TableParser {
       refuse_cell(fmt::format("the query is missing ({})\n  next: fill it in, or remove the row",
                               quote(id)));
     }
-    out_.queries.push_back({std::string(id), out_.count - 1, chunk_.offset_of(start_)});
+    out_.queries.push_back({std::string(id), out_.count - 1, chunk_.offset_of(start())});
   }
 
   static void count(CellKind kind, CellCounts& counts) {
@@ -286,11 +326,11 @@ class TableParser {
     const std::string name = column_ < binding_.names.size() ? quote(binding_.names[column_])
                                                              : fmt::format("index {}", column_);
     const bool may_be_units =
-        !binding_.names.empty() && chunk_.offset_of(start_) == binding_.data_start &&
+        !binding_.names.empty() && chunk_.offset_of(start()) == binding_.data_start &&
         std::ranges::none_of(split_fields(line_, binding_.syntax), [&](const std::string& cell) {
           return to_number(cell, spelling_.point).has_value();
         });
-    refuse("{}, column {} ({}): {}{}", chunk_.place_of(start_), column_ + 1, name, problem,
+    refuse("{}, column {} ({}): {}{}", chunk_.place_of(start()), column_ + 1, name, problem,
            may_be_units
                ? "\n  note: if the line is part of the header, count it with --header-lines"
                : "");
@@ -304,8 +344,8 @@ class TableParser {
   const bool quick_ = spelling_.point != binding_.syntax.separator && spelling_.missing.empty();
   std::vector<std::unordered_map<std::string, Word, TextHash, std::equal_to<>>> codes_;
   ParsedChunk out_;
-  const char* start_ = nullptr;  // of the row in the chunk
-  std::string_view line_;        // the row, in UTF-8
+  std::optional<LargeNumbers> large_;
+  std::string_view line_;  // the row, within the chunk
   std::size_t column_ = 0;
 };
 
@@ -325,8 +365,7 @@ ParsedChunk parse_table(const ChunkText& chunk, const Binding& binding, const Pa
 
 std::string query_in_table(std::string_view line, const Binding& binding) {
   if (repeats_header(line, binding)) return {};
-  const std::string row = is_utf8(line) ? std::string(line) : from_windows_1252(line);
-  FieldReader fields(row, syntax_of(row, binding));
+  FieldReader fields(line, syntax_of(line, binding));
   for (const std::int32_t target : binding.targets) {
     const auto cell = fields.has_next() ? fields.next() : std::nullopt;
     if (!cell) break;

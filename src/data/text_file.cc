@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/text.h"
 
 namespace treering {
 namespace {
@@ -31,28 +33,11 @@ void refuse_other_formats(const std::string& name, std::string_view start) {
     refuse("{} is a zip archive or a workbook, not a text file; unzip it, or save it as CSV", name);
 }
 
-std::optional<std::string> marked_encoding(std::string_view start) {
-  if (start.starts_with("\xFF\xFE\0\0"sv)) return "UTF-32LE";
-  if (start.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32BE";
-  if (start.starts_with("\xFF\xFE")) return "UTF-16LE";
-  if (start.starts_with("\xFE\xFF")) return "UTF-16BE";
-  return std::nullopt;
-}
-
-// With no mark, UTF-16 shows in its Latin letters, each of which has a zero.
-std::optional<std::string> unmarked_encoding(std::string_view start) {
-  std::string zeros;
-  for (const char c : start.substr(0, 6)) zeros += c == '\0' ? '0' : 'x';
-  if (zeros == "x0x0x0") return "UTF-16LE";
-  if (zeros == "0x0x0x") return "UTF-16BE";
-  return std::nullopt;
-}
-
-// More often than with LF, outside quotes. The separator is not known yet.
+// True if a bare CR ends more lines than LF does, outside quotes. The separator is not known yet.
 bool ends_lines_with_carriage_returns(std::string_view start) {
   if (start.find('\r') == std::string_view::npos) return false;
   if (start.find('\n') == std::string_view::npos) return true;
-  if (start.starts_with("\uFEFF")) start.remove_prefix(3);
+  if (start.starts_with(kByteOrderMark)) start.remove_prefix(kByteOrderMark.size());
   std::ptrdiff_t lead = 0;
   bool quoted = false;
   bool comment = false;
@@ -83,11 +68,12 @@ void TextFile::look_at_start() const {
   };
   if (start.starts_with("\x1F\x8B")) add(gunzip(std::move(decoder), name()));
   refuse_other_formats(name(), start);
-  std::optional<std::string> encoding = marked_encoding(start);
-  if (!encoding) encoding = encoding_ ? encoding_ : unmarked_encoding(start);
-  if (encoding) add(to_utf8(std::move(decoder), *encoding, name()));
-  if (start.find('\0') != std::string::npos)
-    refuse("{} is not a text file; give CSV, TSV or libsvm", name());
+  FileEncoding encoding = encoding_;
+  if (const auto marked = marked_encoding(start)) encoding.name = marked;
+  if (const std::string lower = lower_case(encoding.name.value_or("utf-8"));
+      lower != "utf-8" && lower != "utf8") {
+    add(to_utf8(std::move(decoder), std::move(encoding), name()));
+  }
   carriage_returns_ = ends_lines_with_carriage_returns(start);
   if (plain) {
     size_ = stored_.size;
@@ -151,6 +137,15 @@ bool TextFile::append(std::uint64_t offset, std::size_t count, Buffer<char>& out
   }
   out.resize(std::min(out.size(), held + count));
   return out.size() == held + count;
+}
+
+void TextFile::require_text(std::string_view lines, std::uint64_t offset) const {
+  const std::size_t wrong = utf8_prefix(lines.substr(0, lines.find('\0')));
+  if (wrong == lines.size()) return;
+  const std::size_t start = lines.rfind('\n', wrong) + 1;
+  const std::size_t end = lines.find_first_of("\r\n", wrong);
+  encoding_.refuse_line(place_of(offset + wrong), lines.substr(start, end - start), wrong - start,
+                        kUtf8);
 }
 
 std::string TextFile::place_of(std::uint64_t offset) const {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/buffer.h"
 #include "base/file.h"
@@ -24,8 +25,8 @@ class TextFile {
     Descriptor held;  // keeps `path` alive, if that is a copy of a pipe
   };
 
-  // It opens nothing yet. Without an encoding, the first bytes tell.
-  TextFile(Stored stored, std::optional<std::string> encoding)
+  // It opens nothing yet.
+  TextFile(Stored stored, FileEncoding encoding)
       : stored_(std::move(stored)), encoding_(std::move(encoding)) {}
 
   const std::string& name() const { return stored_.name; }
@@ -38,6 +39,10 @@ class TextFile {
   // Adds `count` bytes to `out`, unless the text ends first. Returns whether it had that many.
   bool append(std::uint64_t offset, std::size_t count, Buffer<char>& out) const;
 
+  // Refuses the first line that is not UTF-8, or has a NUL byte. `lines` are whole lines of this
+  // file, from `offset` on. Whoever uses text from `append` calls this first.
+  void require_text(std::string_view lines, std::uint64_t offset) const;
+
   // "train.csv, line 12". It counts from the top of the file, so it is for errors only.
   std::string place_of(std::uint64_t offset) const;
 
@@ -47,7 +52,7 @@ class TextFile {
   void append_raw(std::uint64_t offset, std::size_t count, Buffer<char>& out) const;
 
   Stored stored_;
-  std::optional<std::string> encoding_;
+  FileEncoding encoding_;
   mutable std::mutex mutex_;
   mutable bool looked_ = false;
   mutable bool carriage_returns_ = false;                            // alone, they end its lines

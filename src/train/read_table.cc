@@ -60,6 +60,7 @@ Table take_table(Loader& loader, bool interval) {
   table.base_margins = std::move(set.base_margins);
   table.query_starts = std::move(set.query_starts);
   table.outer_queries = loader.outer_queries();
+  table.large_numbers = loader.large_numbers();
   for (const Piece& piece : set.pieces()) table.add(piece.rows, piece.storage);
   return table;
 }

@@ -167,6 +167,7 @@ void Run::set_up(Session& session, Group& group) {
       fingerprints.push_back(group.size() > 1 ? fingerprint(set, pool_.value()) : 0);
   }
   if (group.size() == 1) place_gpus(session, group);
+  warn_of_large_numbers(session, group);
   for (std::size_t index = 0; index < folds_.size(); ++index)
     give_rows(index, std::move(data[index]));
   require_same_rows(group, fingerprints);
@@ -179,10 +180,25 @@ void Run::place_gpus(Session& session, Group& group) {
   gpus_.place(group);
   session.activity().set_devices(gpus_.devices(pool_.value().size()));
   if (gpus_.warning().empty() || std::exchange(warned_, true)) return;
+  warn(session, group, "device", gpus_.warning());
+}
+
+// Two numbers that become one float32 may lie on different workers.
+void Run::warn_of_large_numbers(Session& session, Group& group) {
+  const Table& table = folds_[0].sets[0].table;
+  LargeNumbers all;
+  for (const auto& sample : group.allgather_values(table.large_numbers)) all.add(sample);
+  const std::string warning = all.warning(table.schema);
+  if (warning.empty() || std::exchange(warned_of_numbers_, true)) return;
+  warn(session, group, "numbers", warning);
+}
+
+void Run::warn(Session& session, const Group& group, const std::string& topic,
+               const std::string& text) {
   if (group.size() == 1 || supervised_) {
-    observer_->warn(gpus_.warning());
+    observer_->warn(text);
   } else {
-    session.notice("device", gpus_.warning());
+    session.notice(topic, text);
   }
 }
 

@@ -89,6 +89,9 @@ class Run {
   std::vector<Setting> shared_settings() const;
   void set_up(Session& session, Group& group);
   void place_gpus(Session& session, Group& group);
+  void warn_of_large_numbers(Session& session, Group& group);
+  void warn(Session& session, const Group& group, const std::string& topic,
+            const std::string& text);
   TrainingData assemble_fold(Group& group, State& fold);
   void give_rows(std::size_t index, TrainingData data);
   void require_same_rows(Group& group, const std::vector<std::uint64_t>& own);
@@ -112,6 +115,7 @@ class Run {
   std::size_t handed_over_ = 0;
   bool stop_ = false;
   bool warned_ = false;
+  bool warned_of_numbers_ = false;
   bool supervised_ = false;
 };
 

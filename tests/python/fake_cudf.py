@@ -60,6 +60,9 @@ class Series:
     def isna(self):
         return Series(np.zeros(len(self), bool)) if self._nulls is None else self._nulls
 
+    def head(self, rows):
+        return Series(self._host.head(rows))
+
     def to_frame(self):
         return DataFrame(self._host.to_frame(), [self])
 
@@ -79,6 +82,9 @@ class DataFrame:
     __array__ = Series.__array__
     __arrow_c_stream__ = Series.__arrow_c_stream__
     to_pandas = Series.to_pandas
+
+    def head(self, rows):
+        return DataFrame(self._host.head(rows))
 
     def items(self):
         return zip(self.columns, self._series, strict=True)

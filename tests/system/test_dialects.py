@@ -115,12 +115,12 @@ ODD = TABLE.rename(columns={"size": "größe €"}).replace(
     "text",
     [
         ODD.to_csv(index=False),
-        ODD.to_csv(index=False).encode("cp1252"),
+        ODD.to_csv(index=False).encode("utf-16"),
         ODD.to_csv(index=False).replace("\n", "\r\n"),
         ODD.to_csv(index=False, lineterminator="\r", quoting=1),
         ODD.to_csv(index=False, doublequote=False, escapechar="\\"),
     ],
-    ids=["plain", "windows-1252", "crlf", "cr", "backslashes"],
+    ids=["plain", "utf-16", "crlf", "cr", "backslashes"],
 )
 def test_odd_text_is_kept_as_it_is(text):
     model = run(text, workers=7).model
@@ -141,6 +141,28 @@ def test_quotes_that_are_only_characters():
     Path("data.txt").write_text(text)
     assert "--quote none" in refusal("train", "--data", "data.txt")
     assert "3 rows" in run(text, "--quote", "none").stderr
+
+
+def test_stray_quotes_swallow_no_rows():
+    text = 'label\ttitle\n0\ta\n1\t"big\n2\tx\n3\t5"\n4\tz\n'
+    Path("data.txt").write_text(text)
+    message = refusal("train", "--data", "data.txt", "--workers", 2)
+    assert "line 3: a quote opens here, and the 3 lines" in message
+    assert "5 rows" in run(text, "--quote", "none").stderr
+    said = run(text, "--quote", "double").stderr
+    assert "3 rows" in said
+    assert "warning" not in said
+    assert "--quote none" in refusal("predict", "--model", "model.json", "--data", "data.txt")
+
+
+@pytest.mark.parametrize(
+    ("option", "first", "second"),
+    [("--ignore", "size", "town"), ("--categorical", "count", "size"), ("--missing", "3", "4")],
+)
+def test_a_repeated_list_adds_up(option, first, second):
+    together = run(CLEAN, option, f"{first},{second}").model
+    assert run(CLEAN, option, first, option, second).model == together
+    assert run(CLEAN, option, second).model != together
 
 
 def test_a_table_with_no_header_may_have_a_title_and_trailing_separators():
@@ -225,11 +247,16 @@ def test_a_validation_file_has_its_own_dialect_order_and_categories():
 @pytest.mark.parametrize(
     ("text", "options", "warning", "settled_by"),
     [
-        ('label\tc\n1\t"big\n2\tx\n3\t5"\n4\tz\n', [], "--quote none", ["--quote", "none"]),
+        (
+            'label\tc\nno\t"big\nyes\tx\nno\t5"\nyes\tz\n',
+            ["objective=binary:logistic"],
+            "--quote none",
+            ["--quote", "none"],
+        ),
         ("1.0,oops,2\n2.0,5,3\n3.0,6,4\n", ["--label", 0], "--no-header", ["--header"]),
-        (CLEAN, ["--ignore", "size", "--ignore", "town"], "only the last --ignore", None),
+        (CLEAN, ["--data", "data.txt"], "only the last --data", None),
     ],
-    ids=["stray quotes", "doubtful header", "repeated list"],
+    ids=["stray quotes", "doubtful header", "repeated data"],
 )
 def test_a_legal_but_doubtful_reading_gets_one_warning(text, options, warning, settled_by):
     said = run(text, *options).stderr

@@ -45,16 +45,11 @@ class Writer {
   std::mt19937 random_;
 };
 
-// Our text has nothing beyond Latin-1.
 std::string encode_as(int encoding, const std::string& utf8) {
   if (encoding < 2) return encoding == 0 ? utf8 : std::string(kByteOrderMark) + utf8;
-  std::string out = encoding == 2 ? "" : "\xFF\xFE";
-  for (const char c : utf8) {
-    if (c == '\xC3') continue;
-    out += c == '\xA9' ? '\xE9' : c;
-    if (encoding == 3) out += '\0';
-  }
-  return out;
+  return convert(std::string(kByteOrderMark) + utf8, "UTF-8",
+                 encoding == 2 ? "UTF-16BE" : "UTF-16LE")
+      .text;
 }
 
 void write_packed(const std::string& path, const std::string& bytes) {

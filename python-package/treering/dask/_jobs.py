@@ -66,7 +66,7 @@ async def run_job(
 
 
 async def _follow(scheduler: Any, name: str, quiet: bool) -> bytes | Failure:
-    warned = quiet
+    warned = set[str]()
     while True:
         try:
             news: News | None = await ask(scheduler, "news", name)
@@ -79,8 +79,9 @@ async def _follow(scheduler: Any, name: str, quiet: bool) -> bytes | Failure:
                 print(text, flush=True)
             elif kind == "notice" and not quiet:
                 print(f"treering: {text}", file=sys.stderr, flush=True)
-            elif kind == "warning" and not warned:
-                warned = True  # that GPUs are missing, which every worker may say
+            elif kind == "warning" and not quiet and text.rpartition(", ")[2] not in warned:
+                # Every worker may give the same warning. One may start with the worker's host.
+                warned.add(text.rpartition(", ")[2])
                 warnings.warn(text, stacklevel=1)
         if news.outcome is not None:
             return news.outcome

@@ -1,5 +1,6 @@
 """The commands that start a job here, over ssh, under MPI or under Slurm."""
 
+import codecs
 import math
 import os
 import re
@@ -85,13 +86,30 @@ def _given(args: Namespace, flags: dict[str, str]) -> list[str]:
     return [f"{option}={value}" for option, value in values.items() if value is not None]
 
 
+def _text_of(path: str) -> str:
+    """As the launcher reads it: in a byte-order mark's encoding, or else in UTF-8."""
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise SubmitError(f"cannot read {path!r}: {error.strerror}") from error
+    marks = {
+        "UTF-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+        "UTF-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    }
+    encoding = next((name for name in marks if data.startswith(marks[name])), "UTF-8")
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding).count("\n") + 1
+        raise SubmitError(
+            f"{path} line {line}: the text is not {encoding}; save the file as UTF-8"
+        ) from None
+
+
 def _copies(args: Namespace) -> list[list[str]]:
     if not Path(args.sync_dst_dir).is_absolute():
         raise SubmitError(f"--sync-dst-dir must start with /, unlike {args.sync_dst_dir!r}")
-    try:
-        lines = Path(args.host_file).read_text(errors="replace").splitlines()
-    except OSError as error:
-        raise SubmitError(f"cannot read {args.host_file!r}: {error.strerror}") from error
+    lines = _text_of(args.host_file).splitlines()
     ssh = args.ssh or os.environ.get("TREERING_SSH") or "ssh"
     copies: list[list[str]] = []
     for words in filter(None, (line.partition("#")[0].split() for line in lines)):
