@@ -34,6 +34,10 @@ class Matrix {
   Matrix& set_names(std::vector<std::string> names);
   // The column's values are positions in `names`. Other matrices may number them differently.
   Matrix& set_categories(std::size_t column, std::vector<std::string> names);
+  // The column's values are seconds. A model scores only such columns for a feature that it was
+  // given as times, here or in a file or a data frame.
+  enum class Seconds : std::uint8_t { kSince1970, kSinceMidnight };
+  Matrix& set_times(std::size_t column, Seconds seconds);
 
   std::size_t rows() const;
   std::size_t columns() const;

@@ -231,6 +231,8 @@ void bind_properties(nb::class_<ModelHandle>& type) {
       .def_prop_ro("objective",
                    [](Self self) { return std::string(name_of(self.snapshot()->objective)); })
       .def_prop_ro("objective_group", objective_group)
+      .def_prop_ro("missing",
+                   [](Self self) { return self.snapshot()->schema.reading.missing.numbers; })
       .def_prop_ro("categories", categories_of)
       .def_prop_ro("attributes", [](Self self) { return attributes_of(*self.snapshot()); })
       .def_prop_rw(
@@ -263,6 +265,10 @@ void bind_model(nb::module_& module) {
            [](const ModelHandle& self, std::size_t begin, std::size_t end, std::size_t step) {
              return new_handle(
                  [&, model = self.snapshot()] { return slice(*model, begin, end, step); });
+           })
+      .def("with_one_base_score",
+           [](const ModelHandle& self) {
+             return new_handle([model = self.snapshot()] { return with_one_base_score(*model); });
            })
       .def("forget_category_names",
            [](ModelHandle& self) {

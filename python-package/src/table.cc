@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "base/value_passes.h"
 #include "bindings.h"
+#include "data/markers.h"
 #include "data/spill.h"
 #include "data/views.h"
 #include "gpu/device_array.h"
@@ -63,19 +64,9 @@ void set_features(Table& table, std::size_t features) {
   table.schema.features = static_cast<std::uint32_t>(features);
 }
 
-Recoding recoding_for(const Table& table, float missing) {
-  Recoding recoding{table.schema.features, missing};
-  // A named category stays, whatever code the frame happens to give it.
-  for (std::uint32_t i = 0; !std::isnan(missing) && i < table.schema.info.size(); ++i) {
-    const std::size_t names = table.schema.info[i].categories.names.size();
-    if (names > 0) recoding.maps.push_back(CodeMap::identity(i, names));
-  }
-  return recoding;
-}
-
 void add(Table& table, Piece piece, float missing) {
-  table.add(
-      recoded_piece(std::move(piece), std::make_shared<Recoding>(recoding_for(table, missing))));
+  table.add(recoded_piece(std::move(piece),
+                          std::make_shared<Recoding>(recoding_for_marker(table.schema, missing))));
 }
 
 // The blocks stand side by side. Their values are converted at most once.
@@ -87,7 +78,8 @@ void add_on_gpu(Table& table, const std::vector<gpu::DeviceArray>& blocks, float
   const WithoutGil released;
   table.add(gpu::device_piece(
       as_given ? blocks[0]
-               : gpu::join_columns(blocks, recoding_for(table, missing), gpu::ArrayOrder::kByRow)));
+               : gpu::join_columns(blocks, recoding_for_marker(table.schema, missing),
+                                   gpu::ArrayOrder::kByRow)));
 }
 
 SharedValues& field_of(Table& table, const std::string& name) {
@@ -205,6 +197,14 @@ void set_categories(Table& table, std::size_t feature, const std::vector<nb::byt
   for (const nb::bytes& name : names) kept.emplace_back(name.c_str(), name.size());
 }
 
+// In ascending order of feature, and before any rows are added.
+void mark_times(Table& table, std::uint32_t feature, TimeKind kind) {
+  table.schema.reading.times.push_back({feature, kind});
+}
+
+// Only a note for the model: the rows lose that value as they are added.
+void note_missing(Table& table, float marker) { table.schema.reading.missing = {{narrow(marker)}}; }
+
 void set_places(Table& table, const std::vector<std::pair<std::uint64_t, std::uint64_t>>& places) {
   table.places.clear();
   for (const auto& [first_row, rows] : places) table.places.push_back({first_row, rows});
@@ -253,6 +253,10 @@ void bind_table(nb::module_& module) {
   module.def("is_canonical", &is_canonical, "offsets"_a, "features"_a, "width"_a,
              nb::call_guard<WithoutGil>());
 
+  nb::enum_<TimeKind>(module, "TimeKind")
+      .value("DATE", TimeKind::kDate)
+      .value("CLOCK", TimeKind::kClock);
+
   nb::class_<Table> table(module, "Table");
   table
       .def(
@@ -280,6 +284,8 @@ void bind_table(nb::module_& module) {
       .def_rw("text_columns", &Table::text_columns)
       .def_rw("open_ended", &Table::open_ended)
       .def("set_categories", &set_categories, "feature"_a, "names"_a)
+      .def("mark_times", &mark_times, "feature"_a, "kind"_a)
+      .def("note_missing", &note_missing, "marker"_a)
       .def("set_places", &set_places, "places"_a)
       .def("add_dense", &add_dense, "rows"_a, "blocks"_a.noconvert(), "missing"_a)
       .def("add_sparse", &add_sparse, "offsets"_a, "features"_a, "values"_a, "missing"_a)

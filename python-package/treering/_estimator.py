@@ -351,5 +351,7 @@ class XGBModel(EstimatorParams):
         self._adopt(booster, {})
         self.objective = learner_config(booster)["objective"]["name"]
         self.feature_types = booster.feature_types
+        if len(markers := booster._handle.missing) == 1:
+            self.missing = markers[0]
         if "c" in (self.feature_types or ()):
             self.enable_categorical = True

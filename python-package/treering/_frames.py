@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._arrays import Floats, is_a, to_float32
+from ._times import Times, arrow_times, pandas_times, polars_times
 
 # Shorter chunks are joined: each costs a little on every pass.
 _SHORTEST_MEAN_CHUNK = 1024
@@ -26,6 +27,7 @@ class Column:
     chunks: list[Floats]
     type: str
     categories: Sequence[object] = ()
+    time: _core.TimeKind | None = None  # set if the values are the seconds of dates or times
 
     def joined(self) -> Floats:
         return np.concatenate([np.empty(0, np.float32), *self.chunks])
@@ -56,9 +58,14 @@ def _borrow(values: Floats, owner: object) -> Floats:
 
 def wrong_type(name: str, dtype: object) -> Exception:
     return _core.InputError(
-        f"the column {name!r} has the type {dtype}, but it must be int, float, bool or category; "
-        "convert it, or leave it out"
+        f"the column {name!r} has the type {dtype}, but it must be int, float, bool or category, "
+        "or on the host a date or a time; convert it, or leave it out"
     )
+
+
+def _time_column(times: Times) -> Column:
+    seconds, kind = times
+    return Column([seconds], "float", time=kind)
 
 
 def _codes(codes: NDArray[Any]) -> Floats:
@@ -92,6 +99,8 @@ def _pandas_column(series: Any, name: str) -> Column:
         if series.isna().all():
             return Column([np.full(len(series), np.nan, np.float32)], "float")
         if kind != "O" or pd.api.types.infer_dtype(series) not in _NUMERIC_OBJECTS:
+            if times := pandas_times(series):
+                return _time_column(times)
             raise wrong_type(name, dtype)
     if isinstance(dtype, np.dtype):
         values = _borrow(to_float32(series.to_numpy(), f"the column {name!r}"), series)
@@ -134,6 +143,8 @@ def _polars_column(series: Any) -> Column:
         return Column([codes], "c", series.dtype.categories.to_list())
     if series.null_count() == len(series) and not (dtype.is_numeric() or dtype == pl.Boolean):
         return Column([np.full(len(series), np.nan, np.float32)], "float")
+    if dtype.is_temporal():
+        return _time_column(polars_times(series))
     if not (dtype.is_numeric() or dtype == pl.Boolean):
         raise wrong_type(series.name, dtype)
     if dtype == pl.Decimal:
@@ -197,6 +208,8 @@ def arrow_column(array: Any, name: str) -> Column:
         kind = "float"
     elif array.null_count == len(array):
         return Column([np.full(len(array), np.nan, np.float32)], "float")
+    elif times := arrow_times(array):
+        return _time_column(times)
     else:
         raise wrong_type(name, dtype)
     return Column([_arrow_numbers(chunk) for chunk in chunks], kind)
@@ -268,6 +281,8 @@ def frame_table(frame: Frame, missing: float, enable_categorical: bool) -> _core
     table = _core.Table(len(frame.columns))
     table.categorical = [column.type == "c" for column in frame.columns]
     for feature, column in enumerate(frame.columns):
+        if column.time is not None:
+            table.mark_times(feature, column.time)
         if column.type != "c":
             continue
         name = frame.names[feature] if frame.names else feature

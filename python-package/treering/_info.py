@@ -37,6 +37,8 @@ def _category_numbers(column: Column, what: str) -> Floats:
 
 
 def _column_numbers(column: Column, what: str) -> Floats:
+    if column.time is not None:
+        raise _core.InputError(f"{what} must be numbers, but has dates or times; convert them")
     values = column.joined()
     if column.type != "c":
         return values

@@ -1,5 +1,6 @@
 """Whatever holds rows in memory, as a table."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,6 +68,8 @@ def from_memory(
         table = frame_table(frame, missing, enable_categorical)
         result = Input(table, [column.type for column in frame.columns])
         feature_names = frame.names if feature_names is None else feature_names
+    if not math.isnan(missing):
+        result.table.note_missing(missing)
     if feature_names is not None:
         result.set_names(feature_names)
     if feature_types is not None:

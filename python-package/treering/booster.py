@@ -104,7 +104,8 @@ class Booster(Trainable):
         wherever the rows are.
 
         Args:
-            data: The rows. Their `base_margin`, if any, replaces the base score.
+            data: The rows. Their `base_margin`, if any, replaces the base score. A model that
+                was trained with one needs one.
             output_margin: Give sums of leaves, before the objective's transformation.
             pred_leaf: Give the id of the leaf in each tree.
             pred_contribs: Give each feature's SHAP value and then the bias. They sum to the margin.
@@ -165,7 +166,7 @@ class Booster(Trainable):
 
         Args:
             predict_type: "value" or "margin".
-            missing: The value that stands for a missing one, besides NaN.
+            missing: The value that stands for a missing one, besides NaN and the model's own.
             base_margin: Margins to start from in place of the base score.
         """
         if predict_type not in ("value", "margin"):
@@ -375,6 +376,15 @@ class Booster(Trainable):
         """A copy that takes categories as their codes in `get_categories`, as Treelite needs."""
         twin = self.copy()
         twin._handle.forget_category_names()
+        return twin
+
+    def with_one_base_score(self) -> "Booster":
+        """A copy that predicts the same, and that XGBoost before 3.1 reads rightly.
+
+        Each output's base score is moved into the leaves of its first tree.
+        """
+        twin = self.copy()
+        twin._handle = twin._handle.with_one_base_score()
         return twin
 
     def num_boosted_rounds(self) -> int:

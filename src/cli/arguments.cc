@@ -226,7 +226,13 @@ Command parse_predict(const Words& words) {
       ->required();
   add_data_options(options, command.options);
   options.text("--output", "FILE", "Write here instead of to standard output", command.output);
-  options.number("--rounds", "N", "Use only the first N rounds", 0U, kMaxCount, command.rounds);
+  options.add("--rounds", "N|all", "Use the first N rounds (default: up to the best, or all)",
+              [&](const std::string& given) {
+                command.rounds.reset();
+                command.all_rounds = lower_case(given) == "all";
+                if (!command.all_rounds)
+                  command.rounds = number_in_range("--rounds", given, 0U, kMaxCount);
+              });
   options.number("--from-round", "N", "Leave out the first N rounds", 0U, kMaxCount,
                  command.from_round);
   const std::array kinds = {

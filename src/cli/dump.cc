@@ -1,9 +1,8 @@
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
-
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/result_text.h"
 #include "model/model_file.h"
 
 namespace treering {
@@ -14,10 +13,9 @@ std::string list_importance(const Model& model, Importance kind, DumpFormat form
   for (const auto& [feature, score] : ranked_importance(model.trees, kind)) {
     const std::string name = model.schema.name_of(feature);
     if (format == DumpFormat::kJson) {
-      text +=
-          fmt::format("{}\n  {}: {}", text.empty() ? "" : ",", nlohmann::json(name).dump(), score);
+      text += fmt::format("{}\n  {}: {}", text.empty() ? "" : ",", json_string(name), score);
     } else {
-      text += fmt::format("{}\t{}\n", on_one_line(name), score);
+      text += fmt::format("{}\t{}\n", on_one_line(inert_cell(name)), score);
     }
   }
   return format == DumpFormat::kJson ? "{" + text + "\n}\n" : text;

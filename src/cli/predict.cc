@@ -8,8 +8,10 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/result_text.h"
 #include "data/categories.h"
 #include "data/column_types.h"
+#include "data/markers.h"
 #include "data/shard.h"
 #include "data/summary.h"
 #include "model/editing.h"
@@ -23,13 +25,6 @@ constexpr std::size_t kValuesAtOnce = 1U << 20;
 // On the CPU, these are slow enough to be worth sharing out in a small file too.
 constexpr std::size_t kExplainedAtOnce = 64;
 
-std::string csv_field(const std::string& text) {
-  if (text.find_first_of(",\"\n\r") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
-}
-
 // Some rows of a chunk.
 struct Task {
   const ParsedChunk* chunk = nullptr;
@@ -39,11 +34,13 @@ struct Task {
 // Turns rows into lines of output. Threads may share it.
 class LineWriter {
  public:
-  LineWriter(const Model& model, const PredictCommand& command)
+  LineWriter(const Model& model, const PredictCommand& command, char separator)
       : model_(model),
         kind_(command.kind),
+        separator_(separator),
         predictor_(model, {.kind = command.kind, .gpus = command.gpu}) {
     if (!predictor_.warning().empty()) log_notice("warning: " + predictor_.warning());
+    if (kind_ == PredictionKind::kClass) spell_classes();
   }
 
   std::vector<Task> tasks_for(std::span<const ParsedChunk> chunks) const {
@@ -69,7 +66,7 @@ class LineWriter {
     std::string lines;
     for (std::size_t row = 0; row < count; ++row) {
       for (std::size_t k = 0; k < width; ++k) {
-        if (k > 0) lines += ',';
+        if (k > 0) lines += separator_;
         add_value(values[row * width + k], lines);
       }
       lines += '\n';
@@ -78,6 +75,18 @@ class LineWriter {
   }
 
  private:
+  void spell_classes() {
+    std::vector<std::string> changed;
+    for (const std::string& name : model_.schema.classes) {
+      const std::string cell = inert_cell(name);
+      if (cell != name) changed.push_back(cell);
+      classes_.push_back(csv_field(cell));
+    }
+    if (changed.empty()) return;
+    log_notice("classes that a terminal or a spreadsheet would act on are written as " +
+               quote_list(changed));
+  }
+
   // Output by output.
   std::vector<float> margins_of(const Task& task) const {
     const std::vector<float>& by_row = task.chunk->margins;
@@ -92,9 +101,8 @@ class LineWriter {
   }
 
   void add_value(float value, std::string& lines) const {
-    const std::vector<std::string>& names = model_.schema.classes;
-    if (kind_ == PredictionKind::kClass && static_cast<std::size_t>(value) < names.size()) {
-      lines += csv_field(names[static_cast<std::size_t>(value)]);
+    if (!classes_.empty() && static_cast<std::size_t>(value) < classes_.size()) {
+      lines += classes_[static_cast<std::size_t>(value)];
     } else {
       fmt::format_to(std::back_inserter(lines), "{}", value);
     }
@@ -102,6 +110,8 @@ class LineWriter {
 
   const Model& model_;
   PredictionKind kind_;
+  char separator_;
+  std::vector<std::string> classes_;  // as they are written
   ModelPredictor predictor_;
 };
 
@@ -110,14 +120,25 @@ bool is_classifier(const Model& model) {
          model.objective == Objective::kLogitRaw || model.objective == Objective::kHinge;
 }
 
+// The round after the last one to use.
+std::size_t end_round(const Model& model, const PredictCommand& command) {
+  if (command.rounds) return *command.rounds;
+  const auto noted = model.attributes.find("best_iteration");
+  if (command.all_rounds || noted == model.attributes.end()) return model.rounds();
+  const auto best = parse_as<std::size_t>(noted->second);
+  if (best && *best < model.rounds()) return *best + 1;
+  refuse("the best_iteration of {} is {}, but it has {}\n  next: add --rounds N or --rounds all",
+         command.model, quote(noted->second), count_of(model.rounds(), "round"));
+}
+
 Model load_for(const PredictCommand& command) {
   Model model = load_model(command.model);
   if (command.kind == PredictionKind::kClass && !is_classifier(model)) {
     refuse("--class needs a classifier, but {} is a {} model", command.model,
            name_of(model.objective));
   }
-  if (!command.rounds && command.from_round == 0) return model;
-  const std::size_t end = command.rounds ? *command.rounds : model.rounds();
+  const std::size_t end = end_round(model, command);
+  if (end == model.rounds() && command.from_round == 0) return model;
   if (end > model.rounds()) {
     refuse("--rounds is {}, but {} has only {}", end, command.model, model.rounds());
   }
@@ -128,12 +149,18 @@ Model load_for(const PredictCommand& command) {
   return slice(model, command.from_round, end);
 }
 
-Roles find_roles(Dialect& dialect, const DataOptions& options, const Model& model) {
+Roles find_roles(Dialect& dialect, const DataOptions& options, const Model& model,
+                 PredictionKind kind) {
   reconsider_header(dialect, roles_for_prediction(dialect, options, model.schema), model.schema);
   Roles roles = roles_for_prediction(dialect, options, model.schema);
   if (options.base_margin && roles.form.margins != model.outputs()) {
     refuse("--base-margin has {}, but the model has {}; give one for each",
            count_of(roles.form.margins, "column"), count_of(model.outputs(), "output"));
+  }
+  if (model.schema.reading.base_margins && !options.base_margin && kind != PredictionKind::kLeaf) {
+    refuse(
+        "the model was trained with base margins, so its predictions need them too\n  next: name "
+        "their columns with --base-margin; columns of zeros give the sum of the trees alone");
   }
   if (model.schema.names.empty() && !dialect.layout.header.empty() && !options.header) {
     log_notice(fmt::format(
@@ -183,20 +210,19 @@ int execute(const PredictCommand& command) {
   const Model model = load_for(command);
   Source source(command.data, command.options, model.schema.names);
   if (!source.dialect) refuse("{} has no rows", command.data);
-  const Roles roles = find_roles(*source.dialect, command.options, model);
+  const Roles roles = find_roles(*source.dialect, command.options, model, command.kind);
   ThreadPool pool(usable_cores());
   const Shard shard(source, {}, roles, Match::kNeededColumns, pool);
-  ParseRules rules;
+  ParseRules rules{.reading = model.schema.reading};
   if (!roles.libsvm || model.schema.has_categories()) rules.types = types_to_read(model);
   const Encoder encoder(model.schema);
   std::optional<AtomicFile> file;
-  if (command.output) {
-    check_output(*command.output, {command.data, command.model});
-    file.emplace(*command.output);
-  }
+  if (command.output) check_output(*command.output, {command.data, command.model});
+  const char separator = separator_for(command.output);
+  if (command.output) file.emplace(*command.output);
 
   // A few chunks at a time, so that the data need not fit in memory.
-  const LineWriter writer(model, command);
+  const LineWriter writer(model, command, separator);
   const std::size_t batch = 2 * pool.size();
   std::uint64_t swallowing_rows = 0;
   for (std::size_t first = 0; first < shard.size(); first += batch) {
@@ -204,6 +230,7 @@ int execute(const PredictCommand& command) {
     pool.run(chunks.size(), [&](std::size_t i, std::size_t /*thread*/) {
       chunks[i] = shard.parse(first + i, rules);
       encoder.encode(chunks[i]);
+      apply_markers(chunks[i], model.schema);
     });
     write_lines(writer, writer.tasks_for(chunks), pool, file);
     for (const ParsedChunk& chunk : chunks) swallowing_rows += chunk.swallowing_rows;

@@ -54,7 +54,7 @@ std::vector<Setting> shared_settings(const TrainCommand& command) {
 
 // The same for a model's JSON and UBJSON.
 Setting identity_of(const Model& start) {
-  return {"--init-model with sha256", sha256_hex(to_json(start)).substr(0, 16)};
+  return {"--init-model with sha256", model_digest(start).substr(0, 16)};
 }
 
 // One worker's part of `treering train`. Its members outlive each generation of the job.
@@ -249,9 +249,8 @@ class TrainingWorker {
     tell("summary", closing_summary(run));
     if (const auto best = trainer.best_round()) {
       const std::size_t round = trainer.first_round() + *best;
-      tell("best",
-           fmt::format("{} was best in round {}; to predict with that model, add --rounds {}",
-                       trainer.score_names().back(), round, round + 1));
+      tell("best", fmt::format("{} was best in round {}, where `treering predict` stops",
+                               trainer.score_names().back(), round));
     }
     tell("saved", fmt::format("saved {} after {} and {:.1f} s (sha256 {})", command_.model,
                               count_of(model.rounds(), "round"), session_.job_seconds(),

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <vector>
 
 #include "base/text.h"
+#include "data/dates.h"
 
 namespace treering {
 namespace {
@@ -57,6 +59,16 @@ std::string wrong_feature(std::string_view cell, bool among_dates, const Spellin
       "{} is not a finite number\n  next: correct it, or name it with --missing; if the column is "
       "not numbers, {}",
       quote(cell), kOtherwise);
+}
+
+std::string wrong_time(std::string_view cell, TimeKind given, TimeKind wanted) {
+  constexpr std::array<std::string_view, 3> kOne = {"a plain number", "a date", "a time of day"};
+  constexpr std::array<std::string_view, 3> kForms = {
+      "as a number, in the unit of the training data", "as in 2024-03-09 or 2024-03-09 14:05",
+      "as in 14:05 or 14:05:09"};
+  return fmt::format("{} is {}, but the feature holds {}\n  next: write it {}", quote(cell),
+                     kOne.at(static_cast<std::size_t>(given)), describe(wanted),
+                     kForms.at(static_cast<std::size_t>(wanted)));
 }
 
 }  // namespace treering

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/reading.h"
 #include "data/cells.h"
 
 namespace treering {
@@ -13,5 +14,8 @@ namespace treering {
 std::string advice_on(std::string_view cell, const Spelling& spelling);
 
 std::string wrong_feature(std::string_view cell, bool among_dates, const Spelling& spelling);
+
+// For a date, a time or a plain number in a feature that holds another of the three.
+std::string wrong_time(std::string_view cell, TimeKind given, TimeKind wanted);
 
 }  // namespace treering

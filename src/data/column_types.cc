@@ -5,12 +5,15 @@
 
 #include "data/categories.h"
 #include "data/cells.h"
+#include "data/dates.h"
 
 namespace treering {
 namespace {
 
-ColumnType plain_or_date(std::uint64_t numbers, std::uint64_t dates) {
-  return dates > numbers ? ColumnType::kDate : ColumnType::kPlain;
+// `clocks` are among the `dates`.
+ColumnType plain_or_date(std::uint64_t numbers, std::uint64_t dates, std::uint64_t clocks) {
+  if (dates <= numbers) return ColumnType::kPlain;
+  return 2 * clocks > dates ? ColumnType::kClock : ColumnType::kDate;
 }
 
 // A lone "F" or "no" may as well be one category of several, so those need their opposites.
@@ -36,7 +39,7 @@ bool are_truths(const std::vector<std::string>& values) {
 ColumnType judge_by_cells(const CellCounts& counts) {
   const std::uint64_t numbers = counts.numbers + counts.dates + counts.lookalikes;
   const bool stray = counts.words < numbers && (counts.words == 1 || counts.words * 20 <= numbers);
-  return counts.words == 0 || stray ? plain_or_date(counts.numbers, counts.dates)
+  return counts.words == 0 || stray ? plain_or_date(counts.numbers, counts.dates, counts.clocks)
                                     : ColumnType::kText;
 }
 
@@ -44,6 +47,7 @@ ColumnType judge_by_distinct_values(const std::vector<std::string>& values) {
   if (are_truths(values)) return ColumnType::kNumber;
   std::uint64_t quantities = 0;
   std::uint64_t dates = 0;
+  std::uint64_t clocks = 0;
   std::uint64_t words = 0;
   bool whole = true;
   for (const std::string& value : values) {
@@ -52,12 +56,13 @@ ColumnType judge_by_distinct_values(const std::vector<std::string>& values) {
     whole = whole && kind != CellKind::kOtherNumber && number == std::floor(number);
     quantities += is_quantity(kind) ? 1 : 0;
     dates += kind == CellKind::kDate ? 1 : 0;
+    clocks += kind == CellKind::kDate && kind_of_iso_time(value) == TimeKind::kClock ? 1U : 0U;
     words += kind == CellKind::kWord ? 1 : 0;
   }
   // A few whole numbers and a word may well be categories: floors from G to 12.
   const bool measured =
       (quantities > 10 && words == 1 && !whole) || (quantities > 32 && quantities > 10 * words);
-  return measured ? plain_or_date(quantities - dates, dates) : ColumnType::kText;
+  return measured ? plain_or_date(quantities - dates, dates, clocks) : ColumnType::kText;
 }
 
 bool is_identifier(const CellCounts& counts, std::size_t distinct) {
@@ -68,7 +73,7 @@ std::optional<ColumnType> type_against_mixing(const ParsedChunk& chunk, std::siz
   const auto& [read_as, counts, words] = chunk.columns[feature];
   if (read_as != ColumnType::kNumber) return std::nullopt;
   if (counts.dates > 0 && counts.numbers + counts.words > 0)
-    return plain_or_date(counts.numbers, counts.dates);
+    return plain_or_date(counts.numbers, counts.dates, counts.clocks);
   for (std::size_t row = 0; counts.words > 0 && row < chunk.count; ++row) {
     const float value = chunk.values[row * chunk.width + feature];
     if (value != 0 && value != 1 && !std::isnan(value)) return ColumnType::kPlain;
@@ -81,6 +86,8 @@ std::vector<ColumnType> column_types(const Schema& schema) {
   for (std::size_t i = 0; i < schema.info.size(); ++i) {
     if (schema.info[i].categorical) types[i] = ColumnType::kText;
   }
+  for (const auto [feature, kind] : schema.reading.times)
+    types[feature] = kind == TimeKind::kDate ? ColumnType::kDate : ColumnType::kClock;
   if (!schema.classes.empty()) types.back() = ColumnType::kText;
   return types;
 }

@@ -12,6 +12,11 @@
 
 namespace treering {
 
+constexpr TimeKind time_of(ColumnType type) {
+  if (type == ColumnType::kDate) return TimeKind::kDate;
+  return type == ColumnType::kClock ? TimeKind::kClock : TimeKind::kNone;
+}
+
 ColumnType judge_by_cells(const CellCounts& counts);
 
 // For a column that `judge_by_cells` took for text. Catches true and false, and measurements with a

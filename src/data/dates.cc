@@ -145,6 +145,11 @@ std::optional<double> iso_seconds(std::string_view cell) {
   return midnight + *time - *zone;
 }
 
+std::string_view describe(TimeKind kind) {
+  if (kind == TimeKind::kNone) return "plain numbers";
+  return kind == TimeKind::kDate ? "dates" : "times of day or durations";
+}
+
 bool looks_like_date(std::string_view cell) {
   if (cell.size() < 4) return false;
   // Versions have the shapes of dates with short years, but seldom their length.

@@ -91,6 +91,8 @@ Findings find_schema(Group& group, const Roles& roles, const std::optional<Label
   for (std::uint32_t i = 0; i < schema.features; ++i) {
     const bool text = rules.types[i] == ColumnType::kText;
     if (!text) words[i].clear();
+    if (const TimeKind time = time_of(rules.types[i]); time != TimeKind::kNone)
+      schema.reading.times.push_back({i, time});
     check_categories(words[i].size(), schema, i);
     if (declared[i] == ColumnType::kUnknown && is_identifier(counts[i], words[i].size()))
       identifiers.push_back(i);

@@ -12,6 +12,7 @@
 #include "data/file_schema.h"
 #include "data/fingerprint.h"
 #include "data/join_chunks.h"
+#include "data/markers.h"
 #include "data/queries.h"
 #include "data/summary.h"
 
@@ -25,12 +26,16 @@ namespace {
       worker, path);
 }
 
-void leave_out(ParsedChunk& chunk, float missing, const Schema& schema) {
-  for (std::size_t i = 0; i < chunk.values.size(); ++i) {
-    if (chunk.values[i] != missing) continue;
-    if (chunk.offsets.empty() && schema.categorical(i % chunk.width)) continue;
-    chunk.values[i] = kMissing;
+// Adds what the options say to what the rows, or the model that training goes on from, have said.
+Schema with_reading(Schema schema, const Roles& roles, const Markers& markers) {
+  if (schema.reading.base_margins && roles.form.margins == 0) {
+    refuse(
+        "the model was trained with base margins, so these rows need them too\n  next: name their "
+        "columns with --base-margin");
   }
+  schema.reading.base_margins = roles.form.margins > 0;
+  add_markers(schema.reading.missing, markers);
+  return schema;
 }
 
 // Checkpoints hold it. How the rows were read is left out, since their own fingerprints show that.
@@ -194,7 +199,8 @@ Loader::Agreement Loader::agree(Group& group) {
                     ? Roles{.libsvm = true}
                     : roles_for_training(dialect, request_.options, request_.label, request_.known);
   if (roles.libsvm && request_.label.binary) agree_on_signs(group, roles);
-  if (roles.libsvm) return {roles, agree_on_sparse(group, roles)};
+  const Markers markers = markers_of(request_.options, dialect.spelling);
+  if (roles.libsvm) return {roles, with_reading(agree_on_sparse(group, roles), roles, markers)};
   const ReadChunks read_together = [&](const ParseRules& rules) -> const ParsedChunks& {
     check_together(group, [&] { read(0, roles, rules); });
     return sets_[0].chunks;
@@ -206,9 +212,10 @@ Loader::Agreement Loader::agree(Group& group) {
       forget_rows();
       found = find_schema(group, roles, label_rule_for(roles), read_together, pool_);
     }
-    return {roles, std::move(found.schema), std::move(found.identifiers)};
+    return {roles, with_reading(std::move(found.schema), roles, markers),
+            std::move(found.identifiers)};
   }
-  Schema known = *request_.known;
+  Schema known = with_reading(*request_.known, roles, markers);
   if (known.names.empty()) known.names = roles.feature_names();
   return {roles, extend_schema(group, known, rules_for(roles, known), read_together, pool_)};
 }
@@ -296,7 +303,8 @@ std::optional<LabelRule> Loader::label_rule_for(const Roles& roles) const {
 }
 
 ParseRules Loader::rules_for(const Roles& roles, const Schema& schema) const {
-  ParseRules rules{.label = label_rule_for(roles), .classes = schema.classes};
+  ParseRules rules{
+      .label = label_rule_for(roles), .classes = schema.classes, .reading = schema.reading};
   std::ranges::sort(rules.classes);  // an estimator numbers them in an order of its own
   if (!roles.libsvm || schema.has_categories()) {
     rules.types = request_.known ? types_for_model(schema) : column_types(schema);
@@ -348,7 +356,6 @@ std::vector<Loader::Share> Loader::read_all(const Roles& roles, const Schema& sc
 void Loader::assemble(const std::string& worker, const Agreement& agreement, const Shares& agreed) {
   const std::vector<Share> shares = read_all(agreement.roles, agreement.schema);
   const Encoder encoder(agreement.schema);
-  const std::optional<float> missing = request_.options.missing;
   TrainingData data{agreement.schema, std::vector<Dataset>(sets_.size())};
   for (std::size_t set = 0; set < sets_.size(); ++set) {
     if (shares[set].checksum != agreed[rank_][set].checksum)
@@ -356,7 +363,7 @@ void Loader::assemble(const std::string& worker, const Agreement& agreement, con
     ParsedChunks chunks = std::exchange(sets_[set].chunks, {});
     pool_.run(chunks.size(), [&](std::size_t i, std::size_t /*thread*/) {
       encoder.encode(chunks[i].value());
-      if (missing) leave_out(chunks[i].value(), *missing, agreement.schema);
+      apply_markers(chunks[i].value(), agreement.schema);
     });
     if (set == 0) outer_queries_ = outer_ids(chunks);
     std::uint64_t first_row = 0;

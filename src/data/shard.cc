@@ -1,6 +1,7 @@
 #include "data/shard.h"
 
 #include "base/hash.h"
+#include "data/column_types.h"
 #include "data/parsers.h"
 
 namespace treering {
@@ -15,12 +16,12 @@ constexpr std::size_t kLongestChunk = 256U << 20;
 bool already_meets(const ParsedChunk::Column& column, ColumnType wanted) {
   const auto& [read_as, counts, words] = column;
   if (wanted == read_as || wanted == ColumnType::kUnknown) return true;
-  if (read_as == ColumnType::kPlain || read_as == ColumnType::kDate)
-    return wanted == ColumnType::kNumber;
+  if (read_as == ColumnType::kPlain) return wanted == ColumnType::kNumber;
   if (read_as != ColumnType::kUnknown) return false;
   if (wanted == ColumnType::kText) return counts.numbers + counts.dates + counts.gaps == 0;
-  if (wanted == ColumnType::kPlain && counts.dates > 0) return false;
-  if (wanted == ColumnType::kDate && counts.numbers > 0) return false;
+  const TimeKind time = time_of(wanted);
+  if (time == TimeKind::kNone ? counts.dates > 0 : counts.numbers > 0) return false;
+  if (counts.clocks != (time == TimeKind::kClock ? counts.dates : 0)) return false;
   return words.empty();
 }
 
@@ -83,6 +84,13 @@ Place Shard::end_of_query(Place edge, const Open& open) const {
 ParsedChunk Shard::parse(std::size_t chunk, const ParseRules& rules) const {
   const auto& [file, bytes] = chunks_[chunk];
   const auto& [binding, finder] = *open_[file];
+  if (libsvm_ && !rules.reading.times.empty()) {
+    refuse(
+        "{} is libsvm, which has only plain numbers, but the model has dates or times\n  next: "
+        "give "
+        "the rows as a table",
+        files_[file]->name());
+  }
   const ChunkText text = finder.read(bytes);
   files_[file]->require_text(text.text(), text.offset_of(std::to_address(text.text().begin())));
   ParsedChunk parsed =

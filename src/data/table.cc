@@ -6,8 +6,10 @@
 #include "base/text.h"
 #include "data/device_rows.h"
 #include "data/fingerprint.h"
+#include "data/markers.h"
 #include "data/spill.h"
 #include "data/table_columns.h"
+#include "data/table_reading.h"
 
 namespace treering {
 namespace {
@@ -67,6 +69,7 @@ void Table::add(Piece piece) {
 void Table::append_values(const Table& batch, Spill* spill) {
   if (rows() == 0 && (batch.rows() > 0 || schema.features == 0)) schema = batch.schema;
   if (batch.rows() == 0) return;
+  schema.reading.times = joined_times(*this, batch);
   schema = widen(*this, batch);
   for (std::uint32_t column : batch.text_columns) {
     if (!schema.names.empty() && !batch.schema.names.empty()) {
@@ -106,6 +109,7 @@ Dataset Table::values_for(const Schema& model, Naming naming) const {
     refuse("base_margin has {} for {}", count_of(base_margins.size(), "value"),
            count_of(rows(), "row"));
   }
+  require_same_times(*this, model, naming);
   data.base_margins = base_margins;
   const auto recoding =
       std::make_shared<Recoding>(plan_recoding(*this, model, "the model", naming));
@@ -114,7 +118,7 @@ Dataset Table::values_for(const Schema& model, Naming naming) const {
   for (const Piece& source : values_.pieces()) {
     while (left.rows == 0 && next != places.end()) left = *next++;
     if (source.rows.count > left.rows) fail("the places of the rows do not fit their pieces");
-    Piece piece = recoded_piece(source, recoding);
+    Piece piece = without_markers(recoded_piece(source, recoding), model, schema.reading);
     piece.first_row = left.first_row;
     left = {left.first_row + source.rows.count, left.rows - source.rows.count};
     data.add(std::move(piece));

@@ -10,6 +10,7 @@
 #include "collective/agree.h"
 #include "data/table.h"
 #include "data/table_columns.h"
+#include "data/table_reading.h"
 #include "data/value_scan.h"
 
 namespace treering {
@@ -228,6 +229,7 @@ Dataset checked_set(const Table& table, const Schema& schema, const LabelRule& r
                     ThreadPool& pool) {
   if (table.rows() == 0) return {};
   Dataset data = table.values_for(schema);
+  require_base_margins(data, schema);
   data.labels = checked_labels(table, schema, rule, pool);
   data.query_starts = checked_queries(table);
   data.weights = checked_weights(table, rule, pool);

@@ -5,7 +5,9 @@
 #include "base/text.h"
 #include "data/cell_advice.h"
 #include "data/column_types.h"
+#include "data/dates.h"
 #include "data/label_cells.h"
+#include "data/markers.h"
 #include "data/parsers.h"
 
 namespace treering {
@@ -182,10 +184,10 @@ class TableParser {
     ParsedChunk::Column& column = out_.columns[feature];
     float value = 0;
     if (column.read_as == ColumnType::kCode) return read_code(next_cell(fields));
+    const TimeKind wanted = time_of(column.read_as);
     const std::string_view rest = fields.rest();
-    if (double wide = 0; column.read_as != ColumnType::kText &&
-                         column.read_as != ColumnType::kDate && quick_ &&
-                         fields.next_number(wide, spelling_.point)) {
+    if (double wide = 0; column.read_as != ColumnType::kText && wanted == TimeKind::kNone &&
+                         quick_ && fields.next_number(wide, spelling_.point)) {
       ++column.counts.numbers;
       if (is_large(wide) && large_) large_->add(static_cast<std::uint32_t>(feature), wide, rest);
       return narrow(wide);
@@ -197,17 +199,33 @@ class TableParser {
       return known->second.code;
     }
     const CellKind kind = classify(cell, value, spelling_);
+    if (column.read_as != ColumnType::kText && is_marker(rules_.reading.missing, cell, kind, value))
+      return kMissing;
     count(kind, column.counts);
     if (kind == CellKind::kEmpty) return kMissing;
     if (column.read_as == ColumnType::kText) return code_of(cell, feature, kind);
     if (kind == CellKind::kNumber && is_large(value)) note_large_number(cell, feature);
-    if (kind == CellKind::kNumber && column.read_as != ColumnType::kDate) return value;
-    if (kind == CellKind::kDate && column.read_as != ColumnType::kPlain) return value;
+    if (kind == CellKind::kNumber && wanted == TimeKind::kNone) return value;
+    if (kind == CellKind::kDate && column.read_as != ColumnType::kPlain) {
+      check_time(cell, feature);
+      return value;
+    }
     if (kind == CellKind::kGap) return kMissing;
     if (column.read_as == ColumnType::kUnknown) return code_of(cell, feature, kind);
     if (const auto truth = to_truth(cell); truth && column.read_as == ColumnType::kNumber)
       return truth->value ? 1 : 0;
-    refuse_cell(wrong_feature(cell, column.read_as == ColumnType::kDate, spelling_));
+    if (kind == CellKind::kNumber && rules_.reading.time_of(feature) != TimeKind::kNone)
+      refuse_cell(wrong_time(cell, TimeKind::kNone, wanted));
+    refuse_cell(wrong_feature(cell, wanted != TimeKind::kNone, spelling_));
+  }
+
+  void check_time(std::string_view cell, std::size_t feature) {
+    ParsedChunk::Column& column = out_.columns[feature];
+    const TimeKind given = kind_of_iso_time(cell);
+    const TimeKind wanted = time_of(column.read_as);
+    column.counts.clocks += given == TimeKind::kClock ? 1 : 0;
+    if (given == wanted || column.read_as == ColumnType::kUnknown) return;
+    if (!rules_.reading.accepts(feature, given)) refuse_cell(wrong_time(cell, given, wanted));
   }
 
   void note_large_number(std::string_view cell, std::size_t feature) {
@@ -276,6 +294,7 @@ class TableParser {
     float value = 0;
     const CellKind kind = classify(cell, value, spelling_);
     if (kind == CellKind::kEmpty || kind == CellKind::kGap) return kMissing;
+    if (is_marker(rules_.reading.missing, cell, kind, value)) return kMissing;
     if (kind == CellKind::kNumber && is_code(value)) return value;
     refuse_cell(wrong_code(cell));
   }

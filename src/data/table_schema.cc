@@ -9,6 +9,7 @@
 #include "data/categories.h"
 #include "data/table.h"
 #include "data/table_columns.h"
+#include "data/table_reading.h"
 #include "data/value_scan.h"
 
 namespace treering {
@@ -252,6 +253,7 @@ Schema agree_on_schema(Group& group, const Table& training, const Schema* known,
       continued.names = schema.names;
     schema = std::move(continued);
   }
+  schema.reading = agree_on_reading(group, training, known);
   if (schema.classes.empty()) schema.classes = all_classes(all);
   if (schema.has_categories()) agree_on_categories(group, training, schema, known, order, pool);
   return schema;

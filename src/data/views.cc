@@ -112,6 +112,12 @@ class RecodedReader final : public RowReader {
     if (const float missing = recoding_->missing; !std::isnan(missing)) {
       for (float& value : tile.values) value = value == missing ? kMissing : value;
     }
+    for (const std::size_t feature : recoding_->unmarked) {
+      if (feature < features.begin || feature >= features.end) continue;
+      const std::size_t source = sources_of({feature, feature + 1}).begin;
+      for (std::size_t row = 0; row < from.rows.count; ++row)
+        out[row * width + feature - features.begin] = *from.cell(row, source);
+    }
     for (const CodeMap& map :
          std::span(first_map_from(features.begin), first_map_from(features.end))) {
       const std::size_t source = sources_of({map.feature, map.feature + std::size_t{1}}).begin;

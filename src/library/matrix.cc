@@ -117,6 +117,16 @@ Matrix& Matrix::set_categories(std::size_t column, std::vector<std::string> name
   return *this;
 }
 
+Matrix& Matrix::set_times(std::size_t column, Seconds seconds) {
+  if (column >= columns()) refuse("there is no column {} in a matrix of {}", column, columns());
+  std::vector<TimeFeature>& times = edit().schema.reading.times;
+  std::erase_if(times, [&](const TimeFeature& time) { return time.feature == column; });
+  times.insert(std::ranges::lower_bound(times, column, {}, &TimeFeature::feature),
+               {static_cast<std::uint32_t>(column),
+                seconds == Seconds::kSince1970 ? TimeKind::kDate : TimeKind::kClock});
+  return *this;
+}
+
 std::size_t Matrix::rows() const { return table_->rows(); }
 std::size_t Matrix::columns() const { return table_->schema.features; }
 

@@ -148,7 +148,7 @@ class Printer {
   std::string plain(const std::string& text) const {
     if (options_.format == DumpFormat::kText) return on_one_line(text);
     if (options_.format == DumpFormat::kDot) return dot_string(on_one_line(text));
-    const std::string quoted = Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+    const std::string quoted = json_string(text);
     return quoted.substr(1, quoted.size() - 2);
   }
 
@@ -197,6 +197,12 @@ class Printer {
 };
 
 }  // namespace
+
+std::string json_string(const std::string& text) {
+  // JSON escapes only the lowest control characters, unless it escapes all that is not ASCII.
+  const bool only_ascii = printable(text) != text;
+  return Json(text).dump(-1, ' ', only_ascii, Json::error_handler_t::replace);
+}
 
 std::string dump_tree(const Tree& tree, const TreeDumpOptions& options) {
   return Printer(tree, options).print();

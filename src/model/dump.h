@@ -33,4 +33,7 @@ std::string dump_tree(const Tree& tree, const TreeDumpOptions& options);
 // All trees in that layout, for people to read: categories go by name, and numbers are short.
 std::string dump(const Model& model, DumpFormat format, bool with_stats);
 
+// In quotes, and with no character that a terminal would act on.
+std::string json_string(const std::string& text);
+
 }  // namespace treering

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "model/json.h"
 #include "model/model_file.h"
+#include "model/reading_attributes.h"
 
 namespace treering {
 namespace {
@@ -58,6 +59,27 @@ Model slice(const Model& model, std::size_t begin, std::size_t end, std::size_t 
   return part;
 }
 
+Model with_one_base_score(const Model& model) {
+  require_trained(model);
+  // Base margins replace the base score, and would not replace what is in the leaves.
+  if (model.schema.reading.base_margins) return model;
+  if (model.rounds() == 0) refuse("the model has no trees to take its base scores; train it first");
+  Model moved = model;
+  // The score whose margin is 0. A margin adds the trees in order, so its bits stay the same.
+  const Link link = link_of(model.objective);
+  std::ranges::fill(moved.base_score, link == Link::kSigmoid ? 0.5F : link == Link::kExp ? 1 : 0);
+  std::vector<bool> done(model.outputs());
+  for (Tree& tree : std::span(moved.trees).first(model.round_starts[1])) {
+    if (done[tree.output]) continue;
+    done[tree.output] = true;
+    const float margin = base_margin(model.objective, model.base_score[tree.output]);
+    for (Node& node : tree.nodes) {
+      if (node.is_leaf()) node.weight = node.value += margin;
+    }
+  }
+  return moved;
+}
+
 void set_feature_names(Model& model, std::vector<std::string> names) {
   check_count(model, names.size(), "name");
   std::set<std::string_view> seen;
@@ -92,6 +114,8 @@ void set_feature_types(Model& model, std::vector<std::string> types) {
   }
   if (is_trained(model) && !types.empty()) {
     check_splits(model, types);
+    std::erase_if(model.schema.reading.times,
+                  [&](const TimeFeature& time) { return types[time.feature] == "c"; });
     model.schema.info.resize(types.size());
     for (std::size_t i = 0; i < types.size(); ++i) {
       FeatureInfo& feature = model.schema.info[i];
@@ -105,10 +129,12 @@ std::map<std::string, std::string> attributes_of(const Model& model) {
   std::map<std::string, std::string> attributes = model.attributes;
   if (!model.schema.classes.empty())
     attributes[kClassesAttribute] = Json(model.schema.classes).dump();
+  add_reading_attributes(model.schema.reading, attributes);
   return attributes;
 }
 
 void set_attribute(Model& model, const std::string& name, const std::optional<std::string>& value) {
+  if (set_reading_attribute(model, name, value)) return;
   if (name == kClassesAttribute) {
     const Json names = Json::parse(value.value_or("[]"), nullptr, false);
     if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))

@@ -16,6 +16,9 @@ inline constexpr const char* kClassesAttribute = "treering_classes";
 std::string to_json(const Model& model);
 std::string to_ubjson(const Model& model);
 
+// The SHA-256 of the JSON with a base score for each output. Checkpoints hold it.
+std::string model_digest(const Model& model);
+
 // UBJSON if the name ends in .ubj, and else JSON.
 std::string file_bytes(const Model& model, const std::string& path);
 

@@ -8,6 +8,7 @@
 #include "model/json_fields.h"
 #include "model/model_file.h"
 #include "model/objective_settings.h"
+#include "model/reading_attributes.h"
 #include "model/tree_reader.h"
 #include "model/ubjson.h"
 
@@ -213,6 +214,41 @@ void read_trees(const Json& forest, std::vector<float> scales, Model& model) {
   }
 }
 
+// It has a next step of its own, since the file is whole.
+class GarbledNames : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+// From 3.1 to 3.3, XGBoost measures the names of pandas's categories in characters but stores their
+// bytes, and drops those beyond that length. The names then break off in the wrong places. Those
+// from Polars or Arrow are whole, but the file does not say where they came from.
+void check_category_names(const Json& document, const Model& model) {
+  // Our files claim 3.1 too, but only XGBoost writes a capital E in its base score.
+  const Json& score = document.at("learner").at("learner_model_param").at("base_score");
+  if (score.get_ref<const std::string&>().find('E') == std::string::npos) return;
+  const bool has_fault = list_at<int>(document, "version") < std::vector{3, 4};
+  const auto is_ascii = [](const std::string& name) {
+    return std::ranges::all_of(name, [](unsigned char c) { return c < 0x80; });
+  };
+  std::vector<bool> checked(model.schema.info.size());
+  for (const Tree& tree : model.trees) {
+    for (const Node& node : tree.nodes) {
+      if (!node.categorical || checked[node.feature]) continue;
+      checked[node.feature] = true;
+      const std::vector<std::string>& names = model.schema.info[node.feature].categories.names;
+      // A later release keeps broken names when it saves such a model again.
+      if (has_fault ? std::ranges::all_of(names, is_ascii) : std::ranges::all_of(names, is_utf8))
+        continue;
+      fail<GarbledNames>(
+          "the categories of {} are not all ASCII, and XGBoost 3.1 to 3.3 garble such names from "
+          "pandas\n  next: train the model again, here or in XGBoost 3.4 or later; or, only if it "
+          "was trained on Polars or Arrow tables, load it in XGBoost 3.4 and save it again",
+          quote(model.schema.name_of(node.feature)));
+    }
+  }
+}
+
 Model read_model(const Json& document, std::size_t file_size) {
   require(document.contains("learner"), "it has no \"learner\", as a dump has none");
   const Json& learner = document.at("learner");
@@ -232,6 +268,8 @@ Model read_model(const Json& document, std::size_t file_size) {
   read_features(learner, forest, model);
   for (const auto& [name, value] : learner.at("attributes").get_ref<const Json::object_t&>())
     set_attribute(model, name, value.get<std::string>());
+  find_possible_times(model);
+  check_category_names(document, model);
   return model;
 }
 
@@ -253,6 +291,8 @@ Model read_either(std::string_view bytes, std::string_view subject) {
             "it is neither JSON nor UBJSON; if it is in XGBoost's old binary format, load it in "
             "XGBoost 3.0 or older and save it as .json");
     return parse_model(bytes, is_ubjson(bytes));
+  } catch (const GarbledNames& error) {
+    refuse("cannot use {}: {}", subject, error.what());
   } catch (const InputError& error) {
     refuse("cannot use {}: {}\n  {}", subject, error.what(), kNextStep);
   }

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/float_mode.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "model/editing.h"
 #include "model/json.h"
@@ -160,11 +161,15 @@ Json objective_json(const Model& model) {
   return json;
 }
 
+// XGBoost before 3.1 takes a list for 0.5 without a word, so equal scores go as one plain number.
+Json base_score_json(const std::vector<float>& scores) {
+  const bool equal = std::ranges::adjacent_find(scores, std::not_equal_to{}) == scores.end();
+  return equal ? Json(scores[0]) : Json(scores);
+}
+
 Json document_of(const Model& model) {
   require_trained(model);
   const bool classes = model.outputs_are_classes || is_multiclass(model.objective);
-  // XGBoost before 3.1 takes a list for 0.5 without a word, so one score goes as a plain number.
-  const Json base_score = model.outputs() == 1 ? Json(model.base_score[0]) : Json(model.base_score);
   return {{"version", kFormatVersion},
           {"learner",
            {{"attributes", attributes_of(model)},
@@ -172,7 +177,7 @@ Json document_of(const Model& model) {
             {"feature_types", feature_types_of(model)},
             {"gradient_booster", booster_json(model)},
             {"learner_model_param",
-             {{"base_score", base_score.dump()},
+             {{"base_score", base_score_json(model.base_score).dump()},
               {"boost_from_average", "1"},
               {"num_class", std::to_string(classes ? model.outputs() : 0)},
               {"num_feature", std::to_string(model.schema.features)},
@@ -214,6 +219,14 @@ std::string to_json(const Model& model) {
 std::string to_ubjson(const Model& model) {
   const StandardFloatMode mode;
   return write_ubjson(document_of(model), element_type);
+}
+
+std::string model_digest(const Model& model) {
+  const StandardFloatMode mode;
+  Json document = document_of(model);
+  if (model.outputs() > 1)
+    document["learner"]["learner_model_param"]["base_score"] = Json(model.base_score).dump();
+  return sha256_hex(document.dump());
 }
 
 std::string file_bytes(const Model& model, const std::string& path) {

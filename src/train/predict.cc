@@ -7,6 +7,7 @@
 #include "base/float_mode.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "data/table_reading.h"
 #include "gpu/backend.h"
 #include "gpu/predictor.h"
 #include "model/editing.h"
@@ -150,6 +151,7 @@ void ModelPredictor::predict(const Rows& rows, std::span<float> out,
 }
 
 void ModelPredictor::check_fit(const Dataset& data) const {
+  if (kind_ != PredictionKind::kLeaf) require_base_margins(data, model_.schema);
   if (!data.base_margins.empty() && data.base_margins.size() != data.rows() * model_.outputs()) {
     refuse("base_margin has {}, but there are {} and the model has {} for each",
            count_of(data.base_margins.size(), "value"), count_of(data.rows(), "row"),

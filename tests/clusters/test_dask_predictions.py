@@ -53,6 +53,20 @@ def test_every_kind_of_prediction_from_every_kind_of_data(client, kind, classes)
         assert_array_equal(np.asarray(found.compute()), expected, strict=True)
 
 
+def test_the_model_keeps_its_marker_its_times_and_its_need_for_base_margins(client):
+    table = X.fillna({"gappy": -999}).assign(day=pd.to_datetime(X["count"] * 999, unit="D"))
+    local = xgb.train({}, xgb.DMatrix(table, Y, base_margin=Y / 2, missing=-999), 3)
+    lazy = partitioned(client, table.assign(y=Y, m=Y / 2))
+    frame = lazy[list(table)]
+    data = dxgb.DaskDMatrix(client, frame, lazy.y, base_margin=lazy.m, missing=-999)
+    model = dxgb.train(client, {}, data, 3)["booster"]
+    assert model.save_raw() == local.save_raw()
+    found = dxgb.inplace_predict(client, model, frame, base_margin=lazy.m).compute()
+    assert_array_equal(found, local.inplace_predict(table, base_margin=Y / 2, missing=-999))
+    with pytest.raises(xgb.InputError, match="no base_margin"):
+        dxgb.predict(client, model, frame).compute()
+
+
 def test_prediction_is_lazy_and_lines_up_with_its_frame(client):
     model = xgb.train({}, xgb.DMatrix(X, Y), 3)
     frame = dd.from_pandas(X, npartitions=3).clear_divisions()

@@ -36,7 +36,10 @@ def fit(matrix, rounds=4, **params):
 
 
 def model(matrix, **params):
-    return bytes(fit(matrix, **params).save_raw("json"))
+    """Without the marker of missing values, in which matrices of the same rows may differ."""
+    booster = fit(matrix, **params)
+    booster.set_attr(treering_missing=None)
+    return bytes(booster.save_raw("json"))
 
 
 def assert_twins(matrix, plain):
@@ -44,7 +47,7 @@ def assert_twins(matrix, plain):
     history = {}
     sets = [(matrix, "matrix"), (plain, "plain")]
     booster = xgb.train(PARAMS, plain, 4, evals=sets, evals_result=history, verbose_eval=False)
-    assert model(matrix) == booster.save_raw("json")
+    assert model(matrix) == model(plain)
     assert history["matrix"] == history["plain"]
     np.testing.assert_array_equal(booster.predict(matrix), booster.predict(plain))
 

@@ -420,7 +420,8 @@ def test_nothing_that_grows_with_the_rows_crosses_the_bus():
 
         def train(**info):
             matrix = xgb.QuantileDMatrix(x, labels, **info)
-            valid = xgb.DMatrix(x[::2], labels[::2])
+            margins = weights[::2] if "base_margin" in info else None
+            valid = xgb.DMatrix(x[::2], labels[::2], base_margin=margins)
             xgb.train(PARAMS, matrix, 2, [(valid, "valid")], verbose_eval=False)
 
         def classify():

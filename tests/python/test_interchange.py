@@ -137,8 +137,9 @@ def test_we_continue_a_model_of_an_old_release(old_models):
 @pytest.mark.parametrize("release", RELEASES[1:])
 def test_an_old_release_loads_our_model(release):
     models = {kind: kinds.train(treering, kind) for kind in kinds.SHARED}
-    if release < "3.1":
-        models = {kind: model for kind, model in models.items() if len(model[0].get_dump()) == 1}
+    for kind, model in models.items():
+        if release < "3.1" and len(model[0].get_dump()) > 1:
+            models[kind] = model.with_one_base_score()
     for kind, model in models.items():
         model.save_model(f"{kind}.json")
     run_under(release, "load", ".", *models)
@@ -147,6 +148,28 @@ def test_an_old_release_loads_our_model(release):
         if kind == "quantiles":
             expected["values"].sort()
         assert_same(kinds.answers(treering, model, kind), expected)
+
+
+@pytest.mark.parametrize("kind", kinds.SHARED)
+def test_base_scores_move_into_the_leaves_without_changing_a_bit(kind):
+    model, x = kinds.train(treering, kind), kinds.features()[0]
+    np.testing.assert_array_equal(
+        model.with_one_base_score().inplace_predict(x), model.inplace_predict(x)
+    )
+
+
+def test_equal_base_scores_are_written_so_that_every_reader_takes_them():
+    params = kinds.params("targets") | {"base_score": 3}
+    model = treering.train(params, kinds.matrix(treering, "targets"), kinds.ROUNDS)
+    model.save_model("targets.json")
+    expected = kinds.answers(treering, model, "targets")
+    run_under("3.0.5", "load", ".", "targets")
+    assert_same(dict(np.load("targets.npz")), expected)
+    newest = xgboost.Booster(model_file="targets.json")
+    assert_same(kinds.answers(xgboost, newest, "targets"), expected)
+    imported = treelite.frontend.load_xgboost_model("targets.json")
+    margins = treelite.gtil.predict(imported, kinds.features()[0], pred_margin=True, nthread=1)
+    np.testing.assert_allclose(margins.ravel(), expected["margins"].ravel(), atol=1e-5)
 
 
 def frame(towns, sizes, rows=300):
@@ -180,6 +203,37 @@ def test_named_categories_come_here_and_go_back(form, dtype):
     back = xgboost.Booster(model_file=ours.save_raw(form))
     wide = fewer.assign(size=fewer["size"].astype(np.int64).astype("category"))
     np.testing.assert_allclose(back.inplace_predict(wide), expected, atol=1e-5)
+
+
+def with_names_as_in_3_3(document, towns):
+    """Those releases count a pandas category's characters, but store its bytes."""
+    lengths = np.cumsum([0, *map(len, towns)])
+    values = np.frombuffer("".join(towns).encode(), np.int8)[: lengths[-1]]
+    names = {"offsets": lengths.tolist(), "values": values.tolist()}
+    document["learner"]["gradient_booster"]["model"]["cats"]["enc"][0] = names
+    return json.dumps(document).encode()
+
+
+@pytest.mark.parametrize(
+    ("version", "towns", "garbled"),
+    [
+        ([3, 1, 0], ["Bern", "Genf", "Zürich"], True),
+        ([3, 3, 0], ["Bogotá", "Köln", "Paris"], True),
+        ([3, 4, 1], ["Bogotá", "Köln", "Paris"], True),
+        ([3, 3, 0], ["Bern", "Genf", "Zug"], False),
+    ],
+)
+def test_names_that_xgboost_garbled_are_refused(version, towns, garbled):
+    x, y = frame(towns, [1, 2])
+    y += x.town.cat.codes * 10
+    theirs = xgboost.train({"nthread": 1}, xgboost.DMatrix(x, y, enable_categorical=True), 3)
+    file = with_names_as_in_3_3(json.loads(theirs.save_raw("json")) | {"version": version}, towns)
+    if garbled:
+        with pytest.raises(treering.InputError, match=r"'town'.*XGBoost 3\.1 to 3\.3"):
+            treering.Booster(model_file=file)
+    else:
+        found = treering.Booster(model_file=file).inplace_predict(x)
+        np.testing.assert_allclose(found, theirs.inplace_predict(x), atol=1e-5)
 
 
 def test_xgboost_finds_the_categories_that_continued_training_appended():

@@ -228,7 +228,7 @@ def damaged():
         (OnlyDLPack(np.ones((2, 2)), device=10), TypeError, "unsupported device"),
         (damaged(), ValueError, "damaged"),
         (pd.DataFrame({"a": [1], "town": ["x"]}), ValueError, "'town' has the type"),
-        (pd.DataFrame({"day": pd.to_datetime(["2020-01-01"])}), ValueError, "'day'"),
+        (pd.DataFrame({"day": pd.interval_range(0, 1)}), ValueError, "'day'"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), ValueError, "'a' is repeated"),
         (pl.DataFrame({"town": ["x"]}), ValueError, "'town' has the type String"),
         (pa.table({"tags": [[1]]}), ValueError, "'tags' has the type list"),

@@ -196,7 +196,7 @@ def test_names_stay_text_in_every_output():
     )
     assert ElementTree.fromstring(svg).findtext(".//{http://www.w3.org/2000/svg}text") == condition
     classes = csv.reader(io.StringIO(output("predict", "--data", "train.csv", "--class")))
-    assert list(classes) == [[word] for word in words * 20]
+    assert list(classes) == [[word.replace("\x1b", r"\x1b")] for word in words * 20]
 
 
 class Checkpoint:

@@ -24,6 +24,11 @@ def clean_model(table, **options):
     return run(table.to_csv(index=False, **options), workers=1).model
 
 
+def without_attributes(model):
+    """They say how its rows are read."""
+    return json.loads(model)["learner"] | {"attributes": {}}
+
+
 def types(job):
     return json.loads(job.model)["learner"]["feature_types"]
 
@@ -72,7 +77,9 @@ def test_dates_are_seconds(step, form, zone):
     expected = clean_model(TABLE.assign(count=moments.map(pd.Timestamp.timestamp)))
     values = predict("data.txt")
     written = TABLE.assign(count=moments.dt.tz_convert(zone).dt.strftime(form))
-    assert run(written.to_csv(index=False)).model == expected
+    assert without_attributes(run(written.to_csv(index=False)).model) == without_attributes(
+        expected
+    )
     np.testing.assert_array_equal(predict("data.txt"), values)
 
 
@@ -85,8 +92,7 @@ BIG = TABLE.assign(count=TABLE["count"] * 123_456.5)
         (BIG.to_csv(index=False, sep=":"), ["--delimiter", ":"]),
         (BIG.to_csv(index=False, sep="\t"), ["--delimiter", "TAB"]),
         (BIG.to_csv(index=False, quotechar="'", quoting=1), ["--quote", "single"]),
-        (BIG.to_csv(index=False, na_rep="-999.0"), ["--missing", "unknown,-999"]),
-        (BIG.to_csv(index=False, na_rep="unknown"), ["--missing", "unknown,-999"]),
+        (BIG.to_csv(index=False, na_rep="unknown"), ["--missing", "unknown,void"]),
         ("1,2,3,4,5,6\n\n" + BIG.to_csv(index=False), ["--skip-lines", 2]),
         (BIG.to_csv(index=False).replace("\n", "\nm,,%,,,kg\n", 1), ["--header-lines", 2]),
         (BIG.to_csv(index=False, sep="\x01"), ["--delimiter", "\\001"]),
@@ -104,6 +110,11 @@ BIG = TABLE.assign(count=TABLE["count"] * 123_456.5)
 )
 def test_an_option_says_how_the_file_is_written(text, options):
     assert run(text, *options).model == clean_model(BIG)
+
+
+def test_a_number_may_mean_missing():
+    job = run(BIG.to_csv(index=False, na_rep="-999.0"), "--missing", "unknown,-999")
+    assert without_attributes(job.model) == without_attributes(clean_model(BIG))
 
 
 ODD = TABLE.rename(columns={"size": "größe €"}).replace(

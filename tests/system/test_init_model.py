@@ -142,7 +142,7 @@ def test_the_best_round_counts_from_the_start_of_the_model():
     job = train("--data", "train.csv", *START, *args, "--report", "run.json")
     best = 7 + int(np.argmin(job.scores("valid-rmse")))
     assert report()["best_iteration"] == best
-    assert f"add --rounds {best + 1}\n" in job.stderr
+    assert f"was best in round {best}," in job.stderr
 
 
 def test_workers_must_have_the_same_model():

@@ -82,6 +82,16 @@ TEST(Library, StopsEarly) {
   EXPECT_EQ(model.attributes().at("best_iteration"), "0");
 }
 
+TEST(Library, AModelAsksForItsTimesAndBaseMargins) {
+  const Data data;
+  const auto dated = [&] { return data.rows().set_times(0, Matrix::Seconds::kSince1970); };
+  const Matrix whole = dated().set_base_margins(data.labels, 2);
+  const Booster model = Booster::from_bytes(train({}, whole, {.rounds = 1}).to_json());
+  EXPECT_EQ(model.predict(whole), data.labels);
+  EXPECT_TRUE(mentions(message_of<InputError>([&] { model.predict(dated()); }), {"base_margin"}));
+  EXPECT_TRUE(mentions(message_of<InputError>([&] { model.predict(data.rows()); }), {"dates"}));
+}
+
 TEST(Library, RefusesWhatDoesNotFit) {
   const Data data;
   const auto refusal = [](auto action) { return message_of<InputError>(action); };

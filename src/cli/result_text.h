@@ -1,0 +1,20 @@
+#pragma once
+
+// Results that are written for other programs and for people.
+
+#include <optional>
+#include <string>
+
+namespace treering {
+
+// A name from the data, in a form that neither steers a terminal nor is a formula to a spreadsheet.
+std::string inert_cell(const std::string& name);
+
+// In quotes, if a reader of CSV or TSV could take it for more than one field.
+std::string csv_field(const std::string& text);
+
+// What separates values in the file at `path`, or on standard output. Refuses a name that promises
+// another format than plain text.
+char separator_for(const std::optional<std::string>& path);
+
+}  // namespace treering

@@ -1,0 +1,141 @@
+#include "model/reading_attributes.h"
+
+#include <array>
+#include <set>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/marker_limit.h"
+#include "base/text.h"
+#include "model/json.h"
+
+namespace treering {
+namespace {
+
+constexpr const char* kMissingAttribute = "treering_missing";
+constexpr const char* kTimesAttribute = "treering_times";
+constexpr const char* kMarginAttribute = "treering_base_margin";
+
+constexpr std::array<std::pair<const char*, TimeKind>, 2> kTimeKinds = {
+    {{"date", TimeKind::kDate}, {"time", TimeKind::kClock}}};
+
+// Numbers are written as text, since JSON has no infinity.
+std::string markers_text(const Markers& markers) {
+  Json list = Json::array();
+  for (const float number : markers.numbers) list.push_back(fmt::format("{}", number));
+  for (const std::string& word : markers.words) list.push_back(word);
+  return list.dump();
+}
+
+Markers parse_markers(const std::string& text) {
+  const Json list = Json::parse(text, nullptr, false);
+  if (!list.is_array() || list.size() > kMaxMarkers ||
+      !std::ranges::all_of(list, &Json::is_string)) {
+    refuse(R"(the attribute {} must be a JSON list of at most {} texts, such as ["-999"])",
+           kMissingAttribute, kMaxMarkers);
+  }
+  std::set<float> numbers;
+  std::set<std::string> words;
+  for (const std::string& word : list.get<std::vector<std::string>>()) {
+    const std::optional<float> number = parse_as<float>(word);
+    if (!number) words.insert(word);
+    if (number && !std::isnan(*number)) numbers.insert(*number + 0.0F);
+  }
+  return {{numbers.begin(), numbers.end()}, {words.begin(), words.end()}};
+}
+
+std::string times_text(const std::vector<TimeFeature>& times) {
+  Json lists = Json::object();
+  for (const auto& [name, kind] : kTimeKinds) {
+    for (const TimeFeature& time : times) {
+      if (time.kind == kind) lists[name].push_back(time.feature);
+    }
+  }
+  return lists.dump();
+}
+
+std::vector<TimeFeature> parse_times(const std::string& text, const Schema& schema) {
+  const auto require = [&](bool sound) {
+    if (sound) return;
+    refuse(R"(the attribute {} must list numeric features, once each and by index, as in )"
+           R"({{"date": [0, 3], "time": [1]}})",
+           kTimesAttribute);
+  };
+  Json lists = Json::parse(text, nullptr, false);
+  require(lists.is_object());
+  std::vector<TimeFeature> times;
+  for (const auto& [name, kind] : kTimeKinds) {
+    if (!lists.contains(name)) continue;
+    require(lists.at(name).is_array());
+    for (const Json& index : lists.at(name)) {
+      require(index.is_number_unsigned() && index.get<std::uint64_t>() < schema.features);
+      times.push_back({index.get<std::uint32_t>(), kind});
+      require(!schema.categorical(times.back().feature));
+    }
+    lists.erase(name);
+  }
+  std::ranges::sort(times, {}, &TimeFeature::feature);
+  require(lists.empty() &&
+          std::ranges::adjacent_find(times, {}, &TimeFeature::feature) == times.end());
+  return times;
+}
+
+// The bounds leave out the other ways of writing a time as a number: minutes, 1405, days since any
+// year, 20240309, and milliseconds or less.
+TimeKind time_suited_to(float largest_threshold) {
+  constexpr float kLatestHoursAndMinutes = 2400;
+  constexpr float kDay = 86'400;
+  constexpr float kYear = 365.25F * kDay;
+  // A split that only sets missing values apart lies at up to twice the largest value.
+  if (largest_threshold > 2 * kYear && largest_threshold < 2 * (10'000 - 1970) * kYear)
+    return TimeKind::kDate;
+  return largest_threshold > kLatestHoursAndMinutes && largest_threshold <= 2 * kDay
+             ? TimeKind::kClock
+             : TimeKind::kNone;
+}
+
+}  // namespace
+
+void add_reading_attributes(const Reading& reading,
+                            std::map<std::string, std::string>& attributes) {
+  if (reading.missing != Markers{}) attributes[kMissingAttribute] = markers_text(reading.missing);
+  if (!reading.times.empty()) attributes[kTimesAttribute] = times_text(reading.times);
+  if (reading.base_margins) attributes[kMarginAttribute] = "required";
+}
+
+bool set_reading_attribute(Model& model, const std::string& name,
+                           const std::optional<std::string>& value) {
+  Reading& reading = model.schema.reading;
+  if (name == kMissingAttribute) {
+    reading.missing = parse_markers(value.value_or("[]"));
+  } else if (name == kTimesAttribute) {
+    reading.times = parse_times(value.value_or("{}"), model.schema);
+    find_possible_times(model);
+  } else if (name == kMarginAttribute) {
+    if (value && *value != "required") refuse("the attribute {} can only be 'required'", name);
+    reading.base_margins = value.has_value();
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void find_possible_times(Model& model) {
+  std::unordered_map<std::uint32_t, float> largest;
+  for (const Tree& tree : model.trees) {
+    for (const Node& node : tree.nodes) {
+      if (node.is_leaf() || node.categorical) continue;
+      // These set missing values apart, whatever the feature's scale.
+      if (!(std::abs(node.value) < std::numeric_limits<float>::max())) continue;
+      float& so_far = largest[node.feature];
+      so_far = std::max(so_far, std::abs(node.value));
+    }
+  }
+  std::vector<TimeFeature>& possible = model.schema.reading.possible_times.emplace();
+  possible.reserve(largest.size());
+  for (const auto& [feature, threshold] : largest)
+    possible.push_back({feature, time_suited_to(threshold)});
+  std::ranges::sort(possible, {}, &TimeFeature::feature);
+}
+
+}  // namespace treering
