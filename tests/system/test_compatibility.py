@@ -3,17 +3,22 @@
 The stored files are never made anew: they stand for those that users have.
 """
 
+import pickle
 import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import public_names
 import pytest
+import stored_rows
+import treering
 import xgboost
-from harness import ROOT, STORED, predict, report, stored_job, train
+from harness import ROOT, STORED, predict, report, save, stored_job, train
 
 FORMATS = sorted(path.stem for path in STORED.glob("*.checkpoint"))
+FIRST_RELEASE = STORED / "first-release"
 
 
 def test_the_public_names_are_the_listed_ones():
@@ -45,3 +50,43 @@ def test_a_stored_model_predicts_as_xgboost_does_and_is_saved_whole(name):
     rows = pd.read_csv("train.csv").drop(columns="label").astype({"kind": "category"})
     theirs = xgboost.Booster(model_file=stored).inplace_predict(rows)
     assert predict("train.csv") == pytest.approx(theirs, rel=1e-6)
+
+
+def stored_predictions(name):
+    with np.load(FIRST_RELEASE / "predictions.npz") as predictions:
+        return predictions[name]
+
+
+@pytest.mark.parametrize("name", ["booster", "regressor", "classifier", "ranker"])
+def test_a_stored_pickle_predicts_the_same_and_is_trained_on(name):
+    model = pickle.loads((FIRST_RELEASE / f"{name}.pickle").read_bytes())
+    x = stored_rows.FEATURES
+    method = {"booster": "inplace_predict", "classifier": "predict_proba"}.get(name, "predict")
+    for twin in (model, pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(getattr(twin, method)(x), stored_predictions(name))
+    if name == "booster":
+        data = treering.DMatrix(x, stored_rows.VALUES)
+        model.update(data, 3)
+        assert model.save_raw() == treering.train({"max_depth": 2, "eta": 0.5}, data, 4).save_raw()
+        return
+    y = stored_rows.CLASSES if name == "classifier" else stored_rows.VALUES % 4
+    queries = {"qid": stored_rows.ROW // 10} if name == "ranker" else {}
+    assert model.fit(x, y, xgb_model=model, **queries).get_booster().num_boosted_rounds() == 6
+
+
+def test_a_model_that_does_not_mark_its_times_still_reads_them():
+    shutil.copy(FIRST_RELEASE / "start.json", "model.json")
+    expected = stored_predictions("start")
+    np.testing.assert_array_equal(predict(save(stored_rows.TABLE), "--missing", -999), expected)
+    rows = treering.DMatrix("train.csv?missing=-999")
+    np.testing.assert_array_equal(treering.Booster(model_file="model.json").predict(rows), expected)
+
+
+def test_a_checkpoint_with_times_a_marker_and_a_model_to_start_from_is_resumed():
+    save(stored_rows.TABLE)
+    Path("saved").mkdir()
+    shutil.copy(FIRST_RELEASE / "round-000002.checkpoint", "saved")
+    start = ["--init-model", FIRST_RELEASE / "start.json", "--checkpoint-dir", "saved"]
+    train(*stored_rows.OPTIONS, *start, "--rounds", 2, "--report", "run.json")
+    assert report()["resumed_from"] == 2
+    np.testing.assert_array_equal(predict("train.csv"), stored_predictions("resumed"))
