@@ -41,6 +41,8 @@ add_cxx_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializ
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_cxx_options(-Wno-restrict)  # it fires inside std::string's own operator+
 endif()
+# This drops libfmt and libhwy, of which we use only the headers.
+add_link_options(LINKER:--as-needed)
 if(TREERING_WERROR)
   add_cxx_options(-Werror)
 endif()
@@ -61,8 +63,16 @@ function(treering_layer name folder)
   target_link_libraries(treering_${name} ${ARGN})
 endfunction()
 
+# A shared object exports only what its version script in cmake/ lists. It is never unloaded, since
+# its idle threads outlive every call.
+function(keep_to_itself target script)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/${script})
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL,--version-script,${script},-z,nodelete)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()
+
 treering_layer(base src/base
-  PUBLIC fmt::fmt Threads::Threads PRIVATE TBB::tbb PkgConfig::sodium PkgConfig::xxhash)
+  PUBLIC fmt::fmt Threads::Threads PRIVATE PkgConfig::sodium PkgConfig::xxhash)
 target_include_directories(treering_base PUBLIC include src)
 string(JOIN ", " build_options
   "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" ${CMAKE_BUILD_TYPE} ${TREERING_SANITIZE})

@@ -72,7 +72,7 @@ test-full: kubernetes test wheel
 	cmake --build --preset sanitize -j $(JOBS)
 	ctest --preset sanitize -j $(JOBS)
 	TREERING_BUILD=build/sanitize $(PYTEST) tests/system --ignore tests/system/test_gpu_check.py \
-	  --ignore tests/system/test_benchmarks.py \
+	  --ignore tests/system/test_benchmarks.py --ignore tests/system/test_process_limits.py \
 	  -k 'not running_out_of_memory and not program_that_is_stuck and not public_names'
 	TREERING_BUILD=build/sanitize ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \

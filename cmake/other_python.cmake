@@ -26,7 +26,7 @@ target_include_directories(treering-other-python SYSTEM
 # The first module's build has already shown any warnings.
 target_compile_options(treering-other-python PRIVATE -w -fno-strict-aliasing -fvisibility=hidden)
 target_link_libraries(treering-other-python PRIVATE ${libraries})
-target_link_options(treering-other-python PRIVATE LINKER:--exclude-libs,ALL)
+keep_to_itself(treering-other-python python.map)
 set_target_properties(treering-other-python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX ${suffix}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/other-python)
 treering_simulate(treering-other-python)

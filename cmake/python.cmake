@@ -33,7 +33,7 @@ target_compile_options(nanobind-static PRIVATE -w)
 # GCC 12 gives false warnings of this kind in nanobind's casters.
 target_compile_options(treering-python PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_link_libraries(treering-python PRIVATE treering_train treering_cluster treering_cudart dmlc)
-target_link_options(treering-python PRIVATE LINKER:--exclude-libs,ALL)
+keep_to_itself(treering-python python.map)
 set_target_properties(treering-python PROPERTIES OUTPUT_NAME _core)
 
 function(place_package module folder)

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/progress_bar.h"
+#include "base/start_thread.h"
 
 namespace treering {
 namespace {
@@ -57,7 +58,7 @@ struct Console::Shared {
 Console::Console(Sink log) : shared_(std::make_shared<Shared>()) {
   shared_->log = std::move(log);
   // Detached, since it may be stuck in a write for good.
-  std::thread([shared = shared_] { shared->run(); }).detach();
+  start_thread("write the job's output", [shared = shared_] { shared->run(); }).detach();
 }
 
 Console::~Console() {

@@ -80,7 +80,7 @@ std::vector<Host> with_ways(std::vector<Host> hosts) {
   for (std::size_t first = 0; first < hosts.size(); first += kLookupsAtOnce) {
     std::vector<std::future<bool>> answers;
     for (std::size_t i = first; i < std::min(hosts.size(), first + kLookupsAtOnce); ++i) {
-      answers.push_back(std::async(std::launch::async, is_here, hosts[i]));
+      answers.push_back(std::async(is_here, hosts[i]));
     }
     for (std::size_t i = 0; i < answers.size(); ++i) {
       hosts[first + i].way = answers[i].get() ? Host::Way::kLocal : Host::Way::kSsh;

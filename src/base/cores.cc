@@ -109,6 +109,14 @@ std::vector<CpuQuota> quotas() {
   return found;
 }
 
+// joblib, Ray and schedulers set this for their workers. In a list, the first number is for the
+// outermost loops. OpenMP ignores a value that is not a positive number, and so do we.
+std::optional<std::size_t> openmp_threads() {
+  const std::string list = environment_variable("OMP_NUM_THREADS").value_or("");
+  const auto first = parse_as<std::size_t>(trim(std::string_view(list).substr(0, list.find(','))));
+  return first == 0U ? std::nullopt : first;
+}
+
 }  // namespace
 
 CoreLimits own_core_limits() {
@@ -150,7 +158,8 @@ std::size_t threads_within(double cores) { return static_cast<std::size_t>(std::
 
 std::size_t usable_cores() {
   const CoreLimits own{.affinity = affinity(), .quotas = quotas()};
-  return threads_within(share_of_cores(own, std::array{&own}));
+  const std::size_t cores = threads_within(share_of_cores(own, std::array{&own}));
+  return std::min(cores, openmp_threads().value_or(cores));
 }
 
 std::optional<double> cgroup_quota(const std::string& root) {

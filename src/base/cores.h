@@ -39,7 +39,7 @@ void move_to_another_core();
 // For a share: whole cores, and at least one.
 std::size_t threads_within(double cores);
 
-// The cores that this process may use: its affinity mask, capped by its container's quota.
+// The default number of threads: the affinity mask, capped by the CPU quota and OMP_NUM_THREADS.
 std::size_t usable_cores();
 
 // The CPU quota in cores of a cgroup (v1 or v2) mounted at `root`, if it has one.

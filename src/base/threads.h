@@ -9,10 +9,11 @@
 
 namespace treering {
 
+// Runs parallel loops on up to `size()` threads: the caller's, and those that the process shares
+// (base/shared_threads.h). It costs nothing to make one.
 class ThreadPool {
  public:
-  explicit ThreadPool(std::size_t threads);
-  ~ThreadPool();
+  explicit ThreadPool(std::size_t threads) : size_(std::max<std::size_t>(threads, 1)) {}
 
   std::size_t size() const { return size_; }
 
@@ -29,9 +30,7 @@ class ThreadPool {
   }
 
  private:
-  struct Arena;
   std::size_t size_;
-  std::unique_ptr<Arena> arena_;
 };
 
 }  // namespace treering

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/progress_bar.h"
+#include "base/start_thread.h"
 #include "base/system.h"
 
 namespace treering {
@@ -46,11 +47,12 @@ void exit_on_stop_signals() {
 
 BeforeStopping::BeforeStopping(std::function<void()> action) {
   ::sem_init(&wake_listener, 0, 0);
-  thread_ = std::thread([action = std::move(action)] {
+  thread_ = start_thread("wait for stop signals", [action = std::move(action)] {
     TEMP_FAILURE_RETRY(::sem_wait(&wake_listener));
     if (state == kNobodyListens) return;
-    const std::future<void> acting = std::async(std::launch::async, action);
-    acting.wait_for(Seconds(kActionSeconds));
+    // If no further thread can start, the action runs on this one, with no limit on its time.
+    const std::future<void> acting = std::async(action);
+    if (acting.wait_for(Seconds(kActionSeconds)) == std::future_status::deferred) acting.wait();
     exit_after(state);
   });
   state = kListening;

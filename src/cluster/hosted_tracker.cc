@@ -1,6 +1,7 @@
 #include "cluster/hosted_tracker.h"
 
 #include "base/log.h"
+#include "base/start_thread.h"
 
 namespace treering {
 
@@ -10,7 +11,7 @@ HostedTracker::HostedTracker(const Address& address, const Token& token,
       tracker_(address, token, options, /*shows_failure=*/false, hooks_.print, [this] {
         if (!std::exchange(settled_, true) && hooks_.on_settled) hooks_.on_settled();
       }) {
-  thread_ = std::thread([this] {
+  thread_ = start_thread("run the tracker", [this] {
     try {
       tracker_.run();
       if (hooks_.on_closed) hooks_.on_closed(settled_);

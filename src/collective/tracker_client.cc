@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/interrupt.h"
+#include "base/start_thread.h"
 #include "collective/group.h"
 #include "net/addresses.h"
 #include "net/keep_alive.h"
@@ -64,7 +65,7 @@ TrackerClient::TrackerClient(JobConfig config, ActivityBoard& board)
       membership_(describe_self(config_, link_address_.id())) {
   if (!interrupt_) fail("cannot create an event descriptor: {}", system_message());
   dial_tracker();
-  thread_ = std::thread([this] {
+  thread_ = start_thread("talk to the tracker", [this] {
     try {
       reactor_.run();
     } catch (const std::exception& error) {

@@ -1,5 +1,7 @@
 #include "cpu/kernels.h"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -42,13 +44,35 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace treering {
+namespace {
+
+// Which of Highway's targets this processor has. hwy::SupportedTargets would tell, but it is in a
+// shared library, which would take the place of another package's copy in the same process.
+std::int64_t supported_targets() {
+#if HWY_ARCH_X86
+  const bool sse4 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul") &&
+                    __builtin_cpu_supports("aes");
+  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+                    __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512bw");
+  return (sse4 ? HWY_SSE4 : 0) | (avx2 ? HWY_AVX2 : 0) | (avx512 ? HWY_AVX3 : 0);
+#elif HWY_ARCH_ARM_A64
+  return (::getauxval(AT_HWCAP) & HWCAP_AES) != 0 ? HWY_NEON : 0;
+#else
+  return 0;
+#endif
+}
+
+}  // namespace
 
 std::vector<Kernels> available_kernels() {
   std::vector<Kernels> available;
   const auto offer = [&](std::string_view name, Kernels (*make)(), bool supported) {
     if (make != nullptr && supported) available.emplace_back(make()).name = name;
   };
-  const std::int64_t targets = hwy::SupportedTargets();
+  const std::int64_t targets = supported_targets();
   offer("avx512", HWY_CHOOSE_AVX3(make_kernels), (targets & HWY_AVX3) != 0);
   offer("avx2", HWY_CHOOSE_AVX2(make_kernels), (targets & HWY_AVX2) != 0);
   offer("sse4", HWY_CHOOSE_SSE4(make_kernels), (targets & HWY_SSE4) != 0);

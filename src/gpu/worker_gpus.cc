@@ -118,15 +118,16 @@ class LateFactory final : public DeviceFactory {
 WorkerGpus::WorkerGpus(GpuRequest request, const Tuning& tuning)
     : wish_{host_name(), with_environment(request)}, tuning_(with_environment(tuning)) {
   if (!wish_.request.wanted || wish_.request.count == 0) return;
-  start_ = std::async(KnownGpus::any() ? std::launch::deferred : std::launch::async,
-                      [] { return Start{KnownGpus::find()}; });
+  const auto find = [] { return Start{KnownGpus::find()}; };
+  start_ = KnownGpus::any() ? std::async(std::launch::deferred, find) : std::async(find);
 }
 
 // Several GPUs must wait for NCCL to be loaded; see `place`.
 void WorkerGpus::open_early() {
   if (!start_.valid() || wish_.request.count != 1 || KnownGpus::any()) return;
-  const auto open_first = [](std::future<Start> earlier, GpuWish wish, const Tuning& tuning) {
-    Start start = earlier.get();
+  const auto open_first = [](const std::shared_ptr<std::future<Start>>& earlier, GpuWish wish,
+                             const Tuning& tuning) {
+    Start start = earlier->get();
     wish.visible = start.inventory.gpus;
     try {
       check_wish(wish, false);
@@ -136,7 +137,9 @@ void WorkerGpus::open_early() {
     if (!wish.visible.empty()) start.backend = open_all(place_gpus({&wish, 1})[0], tuning);
     return start;
   };
-  start_ = std::async(std::launch::async, open_first, std::move(start_), wish_, tuning_);
+  // If no thread can start, std::async defers the call, but has used its arguments once already.
+  const auto earlier = std::make_shared<std::future<Start>>(std::move(start_));
+  start_ = std::async(open_first, earlier, wish_, tuning_);
 }
 
 void WorkerGpus::finish_start() {

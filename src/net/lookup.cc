@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/start_thread.h"
 #include "base/text.h"
 
 namespace treering {
@@ -58,7 +59,7 @@ Lookup::Lookup(const std::string& host) : host_(host) {
   } else if (threads >= kMostThreads) {
     promise->set_value(failure(host, "the name server has yet to answer earlier questions"));
   } else {
-    std::thread([promise, host] {
+    start_thread("look up a host's name", [promise, host] {
       promise->set_value(ask_resolver(host));
       --threads;
     }).detach();

@@ -64,10 +64,10 @@ def test_jenkins_only_calls_what_runs_by_hand():
 
 
 def test_missing_libraries_are_one_message_with_the_command_that_installs_them():
-    hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("fmt", "TBB")]
+    hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("fmt", "ZLIB")]
     errors = Process("cmake", "-S", ROOT, "-B", "here", *hidden).finish(status=1).stderr
     assert errors.count("CMake Error") == 1
-    assert "apt-get install libfmt-dev libtbb-dev\n" in errors
+    assert "apt-get install libfmt-dev zlib1g-dev\n" in errors
 
 
 def test_no_header_includes_itself_by_way_of_others():

@@ -65,7 +65,7 @@ class Installation:
         return dict(re.findall(r"^  (\S.*?)  +(.*)$", text, re.M))
 
 
-def test_the_wheel_brings_its_libraries_and_serves_with_and_without_a_gpu():
+def test_the_wheel_needs_only_the_systems_libraries_and_serves_with_and_without_a_gpu():
     (wheel,) = DIST.glob("treering-*-manylinux*.whl")
     installed = Installation(wheel)
     installed.check_the_main_job()
@@ -93,8 +93,8 @@ def test_the_wheel_has_the_notices_and_the_sdist_no_build():
     with zipfile.ZipFile(wheel) as archive, tarfile.open(sdist) as source:
         names, tops = archive.namelist(), {name.split("/")[1] for name in source.getnames()}
     notices = {Path(name).name for name in names if "/licenses/third-party/" in name}
-    libraries = set(re.findall(r"\.libs/lib([a-z]+)", " ".join(names)))
-    assert {"fmt", "tbb"} <= libraries <= notices
+    assert not any(".libs/" in name for name in names)
+    assert {"fmt", "hwy", "sodium", "xxhash"} <= notices
     assert {"asio", "cli11", "cub", "cuda-runtime", "nanobind", "nlohmann-json"} <= notices
     assert not {"build", ".venv"} & tops
 

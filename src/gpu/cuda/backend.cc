@@ -13,9 +13,8 @@ class CudaBackend final : public Backend {
   // its rows and fits the base score.
   CudaBackend(const std::vector<int>& numbers, const Tuning& tuning) : tuning_(tuning) {
     for (const int number : numbers) {
-      opening_.push_back(std::async(std::launch::async, [number] {
-                           return std::make_unique<const OwnedStream>(number);
-                         }).share());
+      opening_.push_back(
+          std::async([number] { return std::make_unique<const OwnedStream>(number); }).share());
     }
   }
 

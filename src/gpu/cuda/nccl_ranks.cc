@@ -55,14 +55,15 @@ NcclRanks::NcclRanks(std::vector<Stream> streams, double abort_seconds)
 NcclRanks::~NcclRanks() {
   const DeviceGuard guard;
   std::promise<void> done;
-  const std::jthread watchdog([seconds = abort_seconds_, finished = done.get_future()] {
+  const auto watch = [seconds = abort_seconds_, finished = done.get_future().share()] {
     if (finished.wait_for(Seconds(seconds)) == std::future_status::ready) return;
     log_error(
         fmt::format("NCCL did not abort in {:g} s, so this worker exits\n  next: if it happens "
                     "again, set TREERING_TRANSPORT=tcp",
                     seconds));
     ::_exit(kExitFailed);
-  });
+  };
+  const std::future<void> watchdog = std::async(watch);  // it never runs if no thread can start
   // An abort that hangs is left behind, unless NCCL could still write to the caller's buffers.
   const std::future<void> aborted = start_abort();
   if (call_pending_) aborted.wait();
@@ -75,7 +76,7 @@ NcclRanks::~NcclRanks() {
 }
 
 std::future<void> NcclRanks::start_abort() const {
-  std::packaged_task<void()> task(
+  const auto task = std::make_shared<std::packaged_task<void()>>(
       [&nccl = nccl_, streams = streams_, communicators = communicators_, trial = trial_] {
         set_device(streams[0].device);  // or NCCL would open the first GPU on its way out
         nccl.group_start();
@@ -88,8 +89,12 @@ std::future<void> NcclRanks::start_abort() const {
           cudaFree(trial[i]);
         }
       });
-  std::future<void> aborted = task.get_future();
-  std::thread(std::move(task)).detach();
+  std::future<void> aborted = task->get_future();
+  try {
+    std::thread([task] { (*task)(); }).detach();
+  } catch (const std::system_error&) {
+    (*task)();  // no thread can start, and a destructor must not throw
+  }
   return aborted;
 }
 
