@@ -33,12 +33,15 @@ set_target_properties(treering-drill PROPERTIES CXX_STANDARD 11)
 
 add_subdirectory(fuzz)
 
-# Preloaded into workers by the system tests, to kill them at chosen system calls.
-add_library(kill_switch MODULE system/kill_switch.cc)
-target_link_libraries(kill_switch PRIVATE ${CMAKE_DL_LIBS})
-target_compile_options(kill_switch PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE -fno-builtin)
-target_link_options(kill_switch PRIVATE -fno-sanitize=all)
-set_target_properties(kill_switch PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Preloaded by the system tests: to kill workers at chosen system calls, and to take away the calls
+# that a mounted object store lacks.
+foreach(module kill_switch object_store)
+  add_library(${module} MODULE system/${module}.cc)
+  target_link_libraries(${module} PRIVATE ${CMAKE_DL_LIBS})
+  target_compile_options(${module} PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE -fno-builtin)
+  target_link_options(${module} PRIVATE -fno-sanitize=all)
+  set_target_properties(${module} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endforeach()
 
 if(TREERING_HAS_CUDA)
   add_subdirectory(gpu_simulator)

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "base/local_path.h"
 #include "bindings.h"
 #include "train/read_table.h"
 #include "treering/collective.h"
@@ -64,6 +65,10 @@ void bind_files(nb::module_& module) {
   using namespace nb::literals;
   bind_options(module);
   module.def("file_names", file_names);
+  module.def("local_path", [](const nb::bytes& given) {
+    const std::string path = local_path({given.c_str(), given.size()});
+    return nb::bytes(path.data(), path.size());
+  });
   module.def("label_names",
              [] { return std::vector<std::string>(kLabelNames.begin(), kLabelNames.end()); });
   module.def("read_table", &read, "communicator"_a, "path"_a, "options"_a, "interval"_a, "split"_a);

@@ -15,6 +15,7 @@ from ._core import GpuArray
 from ._frames import in_memory
 from ._gpu_arrays import kind_of
 from ._inputs import Input, from_memory
+from ._local_path import local_path
 
 INFO_FIELDS = (
     "label",
@@ -170,7 +171,7 @@ def _checked_part(name: str, values: Any, rows: int, has_queries: bool) -> _Part
 def from_iterator(iterator: DataIter, missing: float, enable_categorical: bool) -> Input:
     prefix = iterator.cache_prefix
     # With a letter more, a prefix that ends in a slash names the folder itself.
-    folder = Path(f"{os.fspath(prefix)}x").parent if prefix else tempfile.gettempdir()
+    folder = Path(f"{local_path(prefix)}x").parent if prefix else tempfile.gettempdir()
     batches = Batches(missing, enable_categorical, _core.Spill(str(folder), bool(prefix)))
     iterator.reset()
     more = True

@@ -6,6 +6,7 @@ from pathlib import Path
 from . import _core
 from ._files import read_table
 from ._inputs import Input
+from ._local_path import local_path
 
 
 def _files_of(path: str) -> list[Path]:
@@ -27,8 +28,8 @@ def _is_parquet(file: Path) -> bool:
 
 def from_path(path: str, columns: dict[str, str], missing: float, split: bool) -> Input:
     """`columns` names those that are not features, by their keywords in `set_info`."""
-    if path.startswith("~"):
-        path = str(Path(path).expanduser())
+    start, mark, rest = path.partition("?")
+    path = local_path(start) + mark + rest
     bare = path.removesuffix("?format=parquet")
     files = [] if "\0" in path else _files_of(bare)
     if files and (bare != path or _is_parquet(files[0])):

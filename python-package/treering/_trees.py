@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from . import _core
 from ._core import InputError
 from ._info import FEATURE_TYPES
+from ._local_path import local_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +59,7 @@ def features_of(model: _core.Model, fmap: str | os.PathLike[str]) -> Features:
     if not os.fspath(fmap):
         return Features(model.feature_names, model.feature_types)
     try:
-        lines = Path(fmap).expanduser().read_text(encoding="utf-8-sig").splitlines()
+        lines = Path(local_path(fmap)).read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot read the feature map {fmap}: {error}") from error
     features = Features([], [])

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from importlib.util import find_spec
-from pathlib import Path
 from types import EllipsisType
 from typing import IO, TYPE_CHECKING, Any, SupportsIndex
 
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from . import _booster_config, _core, _prediction, _trees, collective
 from ._core import InputError, PredictionKind
 from ._gpu_arrays import is_on_gpu
+from ._local_path import path_bytes
 from ._model_categories import Categories
 from ._run import Fold, Run, Watcher
 from ._trainable import Trainable
@@ -30,13 +30,6 @@ ModelSource = PathLike | bytes | bytearray | memoryview
 
 # A model that is loaded has its own.
 _MODEL_PARAMS = ("objective", "num_class", "num_target", "base_score")
-
-
-def _path_bytes(path: PathLike) -> bytes:
-    name = os.fsencode(Path(path).expanduser())
-    if b"\0" in name:
-        raise InputError("a file's name cannot hold a null character")
-    return name
 
 
 def _texts(values: Sequence[str] | None, name: str) -> list[str]:
@@ -257,7 +250,7 @@ class Booster(Trainable):
         else:
             text = "".join(f"booster[{index}]:\n{tree}" for index, tree in enumerate(trees))
         if isinstance(fout, str | os.PathLike):
-            _core.write_atomically(_path_bytes(fout), text.encode())
+            _core.write_atomically(path_bytes(fout), text.encode())
         else:
             fout.write(text)
 
@@ -280,8 +273,12 @@ class Booster(Trainable):
         return pd.DataFrame(table, columns=["SplitValue", "Count"])
 
     def save_model(self, fname: PathLike) -> None:
-        """Saves JSON, or UBJSON if the name ends in .ubj. The file appears whole or not at all."""
-        self._handle.save(_path_bytes(fname))
+        """Saves JSON, or UBJSON if the name ends in .ubj.
+
+        If that fails, an older file stays as it was, and the error names a copy of the model in a
+        temporary folder.
+        """
+        self._handle.save(path_bytes(fname))
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
         """The bytes that `save_model` would write, as "json" or "ubj"."""
@@ -294,7 +291,7 @@ class Booster(Trainable):
         if isinstance(fname, bytes | bytearray | memoryview):
             self._handle = _core.Model.from_bytes(bytes(fname))
         elif isinstance(fname, str | os.PathLike):
-            self._handle = _core.Model.from_file(_path_bytes(fname))
+            self._handle = _core.Model.from_file(path_bytes(fname))
         else:
             _refuse_xgboosts(fname, "give the bytes from its Booster's save_raw()")
             raise TypeError(f"a model comes from a path or bytes, not {type(fname).__name__}")

@@ -14,7 +14,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _core, collective
+from . import _core, _membership, collective
+from ._local_path import local_path
 from .config import get_config
 
 __all__ = [
@@ -267,6 +268,8 @@ class EvaluationMonitor(TrainingCallback):
 class TrainingCheckPoint(TrainingCallback):
     """Saves the model after epochs `interval`, `2 * interval` and so on. Rank 0 writes.
 
+    A file that cannot be written is a warning, and training goes on.
+
     Args:
         directory: Made if it is missing.
         name: Files are called `NAME_ROUND.ubj` or `NAME_ROUND.pkl`, where ROUND is the model's
@@ -285,7 +288,7 @@ class TrainingCheckPoint(TrainingCallback):
         interval: int = 100,
     ) -> None:
         _at_least(1, "interval", interval)
-        self._directory = Path(directory)
+        self._directory = Path(local_path(directory))
         self._name = name
         self._as_pickle = as_pickle
         self._interval = interval
@@ -296,6 +299,10 @@ class TrainingCheckPoint(TrainingCallback):
             raise ValueError("TrainingCheckPoint saves one model, and cv has several; leave it out")
         if collective.get_rank() == 0:
             self._directory.mkdir(parents=True, exist_ok=True)
+            if not os.access(self._directory, os.W_OK | os.X_OK):
+                raise _core.InputError(
+                    f"cannot write checkpoints in {self._directory}; give a folder that takes files"
+                )
         self._starting_round = model.num_boosted_rounds()
         return model
 
@@ -303,9 +310,13 @@ class TrainingCheckPoint(TrainingCallback):
         if epoch == 0 or epoch % self._interval != 0 or collective.get_rank() != 0:
             return False
         stem = f"{self._name}_{self._starting_round + epoch}"
-        if self._as_pickle:
-            path = self._directory / f"{stem}.pkl"
-            _core.write_atomically(os.fsencode(path), pickle.dumps(model))
-        else:
-            model.save_model(self._directory / f"{stem}.{self.default_format}")
+        suffix = "pkl" if self._as_pickle else self.default_format
+        content = pickle.dumps(model) if self._as_pickle else bytes(model.save_raw(suffix))
+        try:
+            self._directory.mkdir(parents=True, exist_ok=True)
+            _core.write_atomically(os.fsencode(self._directory / f"{stem}.{suffix}"), content)
+        except (OSError, _core.Error) as error:
+            text = f"{error}; earlier checkpoints stay, and later ones will be tried"
+            if not _membership.tell_supervisor("warning", text):
+                warnings.warn(text, stacklevel=2)
         return False

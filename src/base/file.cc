@@ -3,34 +3,21 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <filesystem>
-#include <random>
 
 #include "base/error.h"
+#include "base/local_path.h"
 #include "base/text.h"
 
 namespace treering {
 namespace {
 
-namespace fs = std::filesystem;
-
-std::string folder_of(const fs::path& path) {
-  return path.has_parent_path() ? path.parent_path().string() : ".";
-}
-
-bool is_stream(const std::string& path) {
-  std::error_code ignored;
-  return fs::is_other(fs::status(path, ignored));
-}
-
 Descriptor open_to_read(const std::string& path) {
-  Descriptor fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  Descriptor fd(::open(local_path(path).c_str(), O_RDONLY | O_CLOEXEC));
   if (!fd) refuse("cannot open {}: {}", path, system_message());
   return fd;
 }
@@ -100,76 +87,6 @@ std::string read_file(const std::string& path, std::uint64_t max_bytes) {
     if (text.size() > max_bytes) refuse("{} has more than {}", path, count_of(max_bytes, "byte"));
   }
   return text;
-}
-
-AtomicFile::AtomicFile(const std::string& path) : path_(path) {
-  if (is_stream(path)) {
-    fd_ = Descriptor(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (!fd_) fail_to_write();
-    return;
-  }
-  std::error_code missing;
-  if (const fs::path target = fs::canonical(path, missing); !missing) path_ = target;
-  const std::string folder = folder_of(path_);
-  temporary_ = fmt::format("{}/.treering-{:08x}.tmp", folder, std::random_device{}());
-  // A file with no name leaves nothing behind if we are killed. Not every file system has them.
-  if (::access("/proc/self/fd", F_OK) == 0) {
-    fd_ = Descriptor(::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
-  }
-  if (!fd_) {
-    fd_ = Descriptor(::open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
-    if (!fd_) fail_to_write();
-    named_ = true;
-  }
-  if (struct stat old{}; ::stat(path_.c_str(), &old) == 0) ::fchmod(fd_.get(), old.st_mode & 0777);
-}
-
-AtomicFile::~AtomicFile() {
-  if (named_) ::unlink(temporary_.c_str());
-}
-
-void AtomicFile::write(std::string_view text) {
-  if (!write_all(fd_.get(), text)) fail_to_write();
-}
-
-void AtomicFile::commit() {
-  if (temporary_.empty()) return;
-  if (::fsync(fd_.get()) != 0) fail_to_write();
-  if (!named_) {
-    const std::string self = fmt::format("/proc/self/fd/{}", fd_.get());
-    if (::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
-      fail_to_write();
-    }
-    named_ = true;
-  }
-  if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail_to_write();
-  named_ = false;
-  const Descriptor folder(::open(folder_of(path_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (folder) ::fsync(folder.get());
-}
-
-void AtomicFile::fail_to_write() const { fail("cannot write {}: {}", path_, system_message()); }
-
-void write_file(const std::string& path, std::string_view text) {
-  AtomicFile file(path);
-  file.write(text);
-  file.commit();
-}
-
-void check_writable(const std::string& path) {
-  std::error_code ignored;
-  if (is_stream(path)) return;
-  if (path.empty() || fs::is_directory(path, ignored)) {
-    refuse("cannot write {}: give the name of a file, not of a folder", quote(path));
-  }
-  if (!fs::is_directory(folder_of(path), ignored)) {
-    refuse("cannot write {}: the folder {} does not exist; create it first", path, folder_of(path));
-  }
-  try {
-    const AtomicFile trial(path);
-  } catch (const Error& error) {
-    throw InputError(error.what());
-  }
 }
 
 }  // namespace treering

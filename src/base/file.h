@@ -55,8 +55,12 @@ class InputFile {
 
 std::string read_file(const std::string& path, std::uint64_t max_bytes);
 
+// Returns when what was written is stored. False, with errno set, if it could not be.
+bool flush_to_disk(int fd);
+
 // A file that appears under its name whole or not at all. Until `commit`, an older file of that
-// name is untouched. Devices and pipes, which cannot be replaced, are written in place.
+// name is untouched. Where nothing can be renamed to it, as with a mounted file, `commit` writes in
+// place. Devices and pipes are written as the text comes.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::string& path);
@@ -64,19 +68,28 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
+  // False if it is already known that the file will be written in place.
+  bool is_atomic() const { return way_ == Way::kRename; }
+
   void write(std::string_view text);
-  void commit();
+  void commit(std::string_view last = {});
 
  private:
-  [[noreturn]] void fail_to_write() const;
+  enum class Way : std::uint8_t { kRename, kInPlace, kStream };
+
+  bool open_temporary();
+  bool rename_temporary();
+  void drop_temporary();
 
   std::string path_;
-  std::string temporary_;  // empty when writing in place
-  bool named_ = false;     // whether `temporary_` exists
+  Way way_ = Way::kRename;
+  std::string temporary_;
+  bool named_ = false;  // whether `temporary_` exists
   Descriptor fd_;
+  std::size_t written_ = 0;
 };
 
-// Whole or not at all.
+// Writes `text` as one AtomicFile.
 void write_file(const std::string& path, std::string_view text);
 
 // Refuses a path that AtomicFile could not write, so that this is known before the work is done.

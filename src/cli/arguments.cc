@@ -60,9 +60,9 @@ NamedPath parse_valid(const std::string& given) {
   std::error_code ignored;
   if (equals == std::string::npos || given.find('/') < equals ||
       std::filesystem::exists(given, ignored)) {
-    return {"valid", given};
+    return {"valid", local_path(given)};
   }
-  NamedPath set{given.substr(0, equals), given.substr(equals + 1)};
+  NamedPath set{given.substr(0, equals), local_path(given.substr(equals + 1))};
   if (set.name.empty() || set.name.find_first_of(" \t\n:") != std::string::npos ||
       printable(set.name) != set.name) {
     refuse("--valid {}: a set's name must be one word with no colon", quote(given));
@@ -135,7 +135,7 @@ Command parse_train(const Words& words) {
   options
       .add("--data", "PATH",
            "Training rows: a CSV, TSV or libsvm file, a folder, a glob, or - for a pipe",
-           [&](const std::string& given) { sets[0].path = given; })
+           [&](const std::string& given) { sets[0].path = local_path(given); })
       ->required();
   options.add("--valid", "[NAME=]PATH", "Rows to score in each round; may be repeated",
               [&](const std::string& given) { sets.push_back(parse_valid(given)); });
@@ -149,13 +149,13 @@ Command parse_train(const Words& words) {
   options.number("--early-stopping", "N",
                  "Stop when the last set's last metric has not improved in N rounds", 0U, kMaxCount,
                  command.schedule.early_stopping);
-  options.text("--model", "FILE", "Where the model goes (default model.json)", command.model);
-  options.text("--init-model", "FILE", "Add --rounds more rounds to this model",
+  options.path("--model", "FILE", "Where the model goes (default model.json)", command.model);
+  options.path("--init-model", "FILE", "Add --rounds more rounds to this model",
                command.init_model);
-  options.text("--report", "FILE",
+  options.path("--report", "FILE",
                "Where a record of the run goes: JSON, or a page if FILE is .html", command.report);
-  options.text("--trace", "FILE", "Where a trace for Perfetto goes", command.trace);
-  options.text("--checkpoint-dir", "DIR", "Save progress here, and go on from what is there",
+  options.path("--trace", "FILE", "Where a trace for Perfetto goes", command.trace);
+  options.path("--checkpoint-dir", "DIR", "Save progress here, and go on from what is there",
                command.checkpoint_dir);
   const auto job_options = add_launch_options(options, launch);
   // Marks the copies of this command that --workers starts.
@@ -219,13 +219,13 @@ Command parse_predict(const Words& words) {
   PredictCommand command;
   Options options("predict", "Prints a line of predictions for each row.",
                   "treering predict --model model.json --data test.csv --output predictions.csv");
-  options.text("--model", "FILE", "A saved model", command.model)->required();
+  options.path("--model", "FILE", "A saved model", command.model)->required();
   options
-      .text("--data", "PATH", "A CSV, TSV or libsvm file, a folder, a glob, or - for a pipe",
+      .path("--data", "PATH", "A CSV, TSV or libsvm file, a folder, a glob, or - for a pipe",
             command.data)
       ->required();
   add_data_options(options, command.options);
-  options.text("--output", "FILE", "Write here instead of to standard output", command.output);
+  options.path("--output", "FILE", "Write here instead of to standard output", command.output);
   options.add("--rounds", "N|all", "Use the first N rounds (default: up to the best, or all)",
               [&](const std::string& given) {
                 command.rounds.reset();
@@ -260,7 +260,7 @@ Command parse_predict(const Words& words) {
 Command parse_dump(const Words& words) {
   DumpCommand command;
   Options options("dump", "Prints a model's trees.", "treering dump --model model.json --stats");
-  options.text("--model", "FILE", "A saved model", command.model)->required();
+  options.path("--model", "FILE", "A saved model", command.model)->required();
   options.flag("--stats", "Add each node's gain and cover", true, command.stats);
   options.choice<DumpFormat>(
       "--format", "How to print them (default text)",

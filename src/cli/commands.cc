@@ -13,6 +13,10 @@ namespace treering {
 
 void check_output(const std::string& output, const std::vector<std::string>& paths) {
   check_writable(output);
+  check_apart(output, paths);
+}
+
+void check_apart(const std::string& output, const std::vector<std::string>& paths) {
   for (const std::string& pattern : paths) {
     if (!would_list(pattern, output)) continue;
     refuse("{} would overwrite or become part of {}; choose another place for it", output, pattern);

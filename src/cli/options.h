@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/local_path.h"
 #include "base/number_in_range.h"
 #include "base/text.h"
 
@@ -42,6 +43,12 @@ class Options {
   CLI::Option* text(const std::string& name, const std::string& value, const std::string& help,
                     T& out) {
     return add(name, value, help, [&out](const std::string& given) { out = given; });
+  }
+
+  template <class T>
+  CLI::Option* path(const std::string& name, const std::string& value, const std::string& help,
+                    T& out) {
+    return add(name, value, help, [&out](const std::string& given) { out = local_path(given); });
   }
 
   template <class T, class Out>

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/rescue.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/run_watch.h"
@@ -20,14 +21,14 @@
 namespace treering {
 namespace {
 
-void check_outputs(const TrainCommand& command) {
+void check_outputs_apart(const TrainCommand& command) {
   std::vector<std::string> paths = command.data_paths();
-  check_output(command.model, paths);
+  check_apart(command.model, paths);
   paths.push_back(command.model);
   if (command.init_model) paths.push_back(*command.init_model);
   for (const auto& record : {command.report, command.trace}) {
     if (!record) continue;
-    check_output(*record, paths);
+    check_apart(*record, paths);
     paths.push_back(*record);
   }
 }
@@ -92,7 +93,9 @@ class TrainingWorker {
     if (schedule_.start) agree_on_start(group);
     check_together(group, [&] {
       open_checkpoints();
-      if (speaks_) check_outputs(command_);
+      try_outputs(group);
+      if (checkpoints_) check_apart(checkpoints_->file_for(0), command_.data_paths());
+      if (speaks_) check_outputs_apart(command_);
     });
     watch_.prepare(Phase::kReading);
     Trainer& trainer = prepare(group);
@@ -168,8 +171,22 @@ class TrainingWorker {
     CheckpointFolder& folder =
         checkpoints_.emplace(*command_.checkpoint_dir,
                              [this](const auto& topic, const auto& text) { warn(topic, text); });
-    check_output(folder.file_for(0), command_.data_paths());
     before_stopping_.emplace([&folder] { folder.save_now(); });
+  }
+
+  // At the start, an output that cannot be written is refused. After a fault it only warns, since
+  // the job has rounds to lose by then.
+  void try_outputs(const Group& group) {
+    try {
+      if (checkpoints_) checkpoints_->check_usable();
+      if (!speaks_) return;
+      for (const auto& path : {std::optional(command_.model), command_.report, command_.trace}) {
+        if (path) check_writable(*path);
+      }
+    } catch (const InputError& error) {
+      if (group.generation() <= 1) throw;
+      warn("outputs", fmt::format("warning: {}", error.what()));
+    }
   }
 
   // Every rank looks, since the folder need not be shared. Returns the rounds that were found.
@@ -226,12 +243,15 @@ class TrainingWorker {
   }
 
   void save(const Trainer& trainer, std::vector<RankRecord> ranks) {
-    if (checkpoints_) checkpoints_->save_now();
     const Model model = trainer.model();
     const std::string bytes = file_bytes(model, command_.model);
+    try {
+      write_file(command_.model, bytes);
+    } catch (const Error& error) {
+      rescue_model(bytes, command_.model, error, ".");
+    }
+    if (checkpoints_) checkpoints_->save_now();
     const std::string digest = sha256_hex(bytes);
-    AtomicFile model_file(command_.model);
-    model_file.write(bytes);
     RunRecord run{.model_path = command_.model,
                   .model_sha256 = digest,
                   .resumed_from = resumed_from_.value_or(0),
@@ -243,9 +263,7 @@ class TrainingWorker {
                   .faults = session_.faults(),
                   .ranks = std::move(ranks)};
     run.add_training(trainer, model);
-    if (command_.report) write_file(*command_.report, report_for(*command_.report, run));
-    model_file.commit();
-    if (command_.trace) write_trace(*command_.trace, run);
+    write_records(run);
     tell("summary", closing_summary(run));
     if (const auto best = trainer.best_round()) {
       const std::size_t round = trainer.first_round() + *best;
@@ -257,15 +275,23 @@ class TrainingWorker {
                               digest.substr(0, 16)));
   }
 
-  // It is large, and not worth the model.
-  void write_trace(const std::string& path, const RunRecord& run) {
-    try {
-      write_file(path, trace_json(run));
-    } catch (const Error& error) {
-      return warn("trace", fmt::format("there is no trace: {}", error.what()));
-    }
+  void write_records(const RunRecord& run) {
+    if (const auto& path = command_.report)
+      write_record("report", *path, [&] { return report_for(*path, run); });
+    if (!command_.trace) return;
+    write_record("trace", *command_.trace, [&] { return trace_json(run); });
     if (std::ranges::any_of(run.ranks, [](const RankRecord& of) { return of.time.cut_short; }))
       warn("trace", "the trace has the steps of the first rounds only, as there are too many");
+  }
+
+  // A failure only warns, since the model is already saved.
+  void write_record(const std::string& kind, const std::string& path,
+                    const std::function<std::string()>& text) {
+    try {
+      write_file(path, text());
+    } catch (const std::exception& error) {
+      warn(kind, fmt::format("warning: there is no {}: {}", kind, describe(error).message));
+    }
   }
 
   void tell(const std::string& topic, const std::string& text) {

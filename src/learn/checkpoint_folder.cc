@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/start_thread.h"
 #include "base/text.h"
 
 namespace treering {
@@ -45,12 +46,7 @@ void require_identity(const std::vector<Setting>& saved, const std::vector<Setti
 
 CheckpointFolder::CheckpointFolder(std::string path, Warn warn)
     : path_(std::move(path)), warn_(std::move(warn)) {
-  std::error_code error;
-  fs::create_directories(path_, error);
-  if (std::error_code ignored; !fs::is_directory(path_, ignored)) {
-    refuse("cannot make the folder {} for checkpoints: {}", quote(path_), error.message());
-  }
-  thread_ = std::thread([this] { save_regularly(); });
+  thread_ = start_thread("save checkpoints", [this] { save_regularly(); });
 }
 
 CheckpointFolder::~CheckpointFolder() {
@@ -64,6 +60,19 @@ CheckpointFolder::~CheckpointFolder() {
 
 std::string CheckpointFolder::file_for(std::uint64_t rounds) const {
   return fs::path(path_) / fmt::format("{}{:06}{}", kPrefix, rounds, kSuffix);
+}
+
+void CheckpointFolder::make_folder() const {
+  std::error_code error;
+  fs::create_directories(path_, error);
+  if (std::error_code ignored; !fs::is_directory(path_, ignored)) {
+    refuse("cannot make the folder {} for checkpoints: {}", quote(path_), error.message());
+  }
+}
+
+void CheckpointFolder::check_usable() const {
+  make_folder();
+  if (rounds_on_disk().empty()) check_writable(file_for(0));
 }
 
 std::vector<std::uint64_t> CheckpointFolder::rounds_on_disk() const {
@@ -98,7 +107,10 @@ std::optional<SavedRun> CheckpointFolder::load(const std::vector<Setting>& ident
         refuse_checkpoint(file, "it holds " + count_of(saved->records.size(), "round"));
       return saved;
     }
-    fs::rename(file, file + ".torn", ignored);
+    // Under its own name, it would keep checkpoints of fewer rounds from being saved.
+    std::error_code not_renamed;
+    fs::rename(file, file + ".torn", not_renamed);
+    if (not_renamed) fs::remove(file, ignored);
     warn_(file, fmt::format("warning: {} is torn, and is set aside", file));
   }
   return std::nullopt;
@@ -149,6 +161,7 @@ void CheckpointFolder::save() {
   try {
     const std::string text = encoder_.value().file();
     lock.unlock();
+    make_folder();  // it may have been removed since the start
     write_file(file_for(rounds), text);
   } catch (const std::exception& error) {
     return warn_("checkpoint", fmt::format("warning: {}; earlier checkpoints stay, and later ones "

@@ -18,13 +18,16 @@ class CheckpointFolder {
  public:
   using Warn = std::function<void(const std::string& topic, const std::string& text)>;
 
-  // Makes the folder. A checkpoint that cannot be written is a warning, and training goes on.
+  // A checkpoint that cannot be written is a warning, and training goes on.
   CheckpointFolder(std::string path, Warn warn);
   CheckpointFolder(const CheckpointFolder&) = delete;
   CheckpointFolder& operator=(const CheckpointFolder&) = delete;
   ~CheckpointFolder();
 
   std::string file_for(std::uint64_t rounds) const;
+
+  // Refuses a folder that can neither take a checkpoint nor offer one.
+  void check_usable() const;
 
   // The latest that is whole. Refuses one of another identity.
   std::optional<SavedRun> load(const std::vector<Setting>& identity) const;
@@ -37,6 +40,7 @@ class CheckpointFolder {
 
  private:
   std::vector<std::uint64_t> rounds_on_disk() const;  // descending
+  void make_folder() const;
   void save_regularly();
   void save();
 

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/float_mode.h"
 #include "base/hash.h"
+#include "base/rescue.h"
 #include "base/text.h"
 #include "model/editing.h"
 #include "model/json.h"
@@ -235,8 +237,12 @@ std::string file_bytes(const Model& model, const std::string& path) {
 
 void save_model(const Model& model, const std::string& path) {
   const std::string bytes = file_bytes(model, path);
-  check_writable(path);
-  write_file(path, bytes);
+  try {
+    check_writable(path);
+    write_file(path, bytes);
+  } catch (const Error& error) {
+    rescue_model(bytes, path, error);
+  }
 }
 
 }  // namespace treering

@@ -133,12 +133,14 @@ std::string learning_curves(std::span<const Curve* const> curves, const RunRecor
     svg += line("grid", x.from, y(tick), x.to, y(tick));
     svg += label(x.from - 8, y(tick), "end", fmt::format("{:.6g}", tick));
   }
+  // The legend has the scores of the round that it names.
+  const std::uint64_t shown = run.best_round ? *run.best_round - run.first_round : run.rounds - 1;
   std::string keys;
   for (std::size_t i = 0; i < curves.size(); ++i) {
     const std::string colour = fmt::format("c{}", i % kColours);
     svg += fmt::format(R"(<path class="curve {}" d="{}"/>)", colour,
                        curve_path(curves[i]->scores, x, y));
-    keys += key(colour, fmt::format("{}: {:.5f}", curves[i]->set, curves[i]->scores.back()));
+    keys += key(colour, fmt::format("{}: {:.5f}", curves[i]->set, curves[i]->scores.at(shown)));
   }
   if (run.best_round) {
     const double at = x(static_cast<double>(*run.best_round));

@@ -87,6 +87,8 @@ def test_mpirun_is_told_the_names_of_variables_but_not_their_values():
         ("--cluster=local -n 0", "above 0"),
         ("--cluster=local --env=A", "NAME=VALUE"),
         ("--cluster=local --log-file=no/log", "cannot write --log-file"),
+        ("--cluster=local --log-file=s3://bucket/log", "cannot read or write s3://"),
+        ("--cluster=ssh --host-file=gs://bucket/hosts", "cannot read or write gs://"),
         ("--cluster=ssh", "needs --host-file"),
         ("--cluster=ssh --host-file=absent", "absent"),
         ("--cluster=ssh --host-file=absent --sync-dst-dir=x", "must start with /"),

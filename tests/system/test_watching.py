@@ -260,6 +260,22 @@ def test_the_page_has_the_curves_the_features_and_the_timeline():
     assert hashlib.sha256(Path("model.json").read_bytes()).hexdigest() in page.texts
 
 
+@pytest.mark.parametrize("start", [[], ["--init-model", "start.json"]], ids=len)
+def test_the_page_shows_the_best_rounds_scores_beside_its_number(start):
+    table = make_table(700)
+    args = ["--data", save(table[:500]), "--valid", save(table[500:], "valid.csv")]
+    Path("start.json").write_bytes(train(*args, "--rounds", 2).model)
+    args += [*start, "--rounds", 500, "--early-stopping", 5]
+    train(*args, "--report", "run.html")
+    train(*args, "--report", "run.json")
+    best, texts = report()["best_iteration"], Page("run.html").texts
+    assert f"best round: {best}" in texts
+    for name, scores in report()["metrics"].items():
+        score = scores[best - report()["first_round"]]
+        assert f"{score:.5f}" != f"{scores[-1]:.5f}"
+        assert f"{name.partition('-')[0]}: {score:.5f}" in texts
+
+
 def test_names_stay_text_in_a_page_that_loads_nothing():
     name = "\"'><img/src=x>&lt;"
     table = make_table(300).rename(columns={"size": name, "town": "é" * 50})

@@ -38,6 +38,7 @@ _HEEDED_BY = {
     "max_restarts": ["local", "ssh", "slurm", "kubernetes"],
     "min_workers": ["local", "ssh", "slurm", "kubernetes"],
 }
+_PATHS = ["log_file", "host_file", "sync_dst_dir", "kube_worker_template"]
 
 
 def _count(text: str) -> str:
@@ -101,6 +102,12 @@ def check(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     for name, reason in _REFUSED.items():
         if getattr(args, name, None) is not None:
             raise SubmitError(f"{name} {reason}")
+    for name in _PATHS:
+        if url := re.match(r"([A-Za-z][-+.:\w]*)://", getattr(args, name) or ""):
+            raise SubmitError(
+                f"{flag(name)} is a URL, and dmlc-submit cannot read or write {url[1]}://\n"
+                "  next: give a local path"
+            )
     args.num_workers = int(args.num_workers)
     args.command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not args.command:

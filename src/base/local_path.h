@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+namespace treering {
+
+// The local file or folder that a user's path names: the path itself, or that of a file:// URL.
+// Any other URL is refused, also after a library for paths has turned s3://bucket into s3:/bucket.
+// Every path from a user passes through here.
+std::string local_path(const std::string& given);
+
+}  // namespace treering

@@ -1,0 +1,60 @@
+#include "base/rescue.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <functional>
+#include <vector>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/system.h"
+#include "base/text.h"
+
+namespace treering {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A program that tries again and again to save one model leaves one copy.
+bool holds(const fs::path& file, std::string_view bytes) {
+  struct stat status{};
+  return ::lstat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+         status.st_uid == ::geteuid() && std::cmp_equal(status.st_size, bytes.size());
+}
+
+// Only the owner may read it, since the folder may be everybody's.
+bool create(const fs::path& file, std::string_view bytes) {
+  const Descriptor fd(::open(file.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600));
+  if (!fd) return false;
+  if (write_all(fd.get(), bytes) && flush_to_disk(fd.get())) return true;
+  ::unlink(file.c_str());
+  return false;
+}
+
+}  // namespace
+
+void rescue_model(std::string_view bytes, const std::string& path, const std::exception& cause,
+                  const std::string& folder) {
+  const std::string name =
+      fmt::format("treering-rescued-{:016x}.{}", std::hash<std::string_view>{}(bytes),
+                  lower_case(path).ends_with(".ubj") ? "ubj" : "json");
+  const std::vector<std::string> folders = {folder,     environment_variable("TMPDIR").value_or(""),
+                                            "/var/tmp", environment_variable("HOME").value_or(""),
+                                            "/tmp",     "/dev/shm"};
+  Failure failure = describe(cause);
+  for (const std::string& place : folders) {
+    std::error_code missing;
+    const fs::path file = fs::canonical(place, missing) / name;
+    if (missing || !(holds(file, bytes) || create(file, bytes))) continue;
+    failure.message += fmt::format("\n  next: the model is kept as {} on {}; move it from there",
+                                   file.string(), host_name());
+    failure.raise();
+  }
+  failure.message += "\n  no temporary folder could take the model either, nor the home folder";
+  failure.raise();
+}
+
+}  // namespace treering
