@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/cores.h"
 #include "bindings.h"
 #include "data/device_rows.h"
 #include "data/table.h"
@@ -45,31 +44,38 @@ void find_large(const Rows& rows, std::set<std::size_t>& features) {
   }
 }
 
-// The features that have a value from 2^24 on, in order.
+// The features that have a value from 2^24 on, in order. To take only milliseconds, it reads some
+// millions of values at most: runs of rows that are spread evenly from the first to the last.
 std::vector<std::size_t> large_features(const Table& table) {
-  constexpr std::size_t kCellsForThreads = 1U << 20;
-  const Dataset& data = table.values();
-  ThreadPool pool(data.rows() * table.schema.features < kCellsForThreads ? 1 : usable_cores());
-  std::vector<std::set<std::size_t>> found(pool.size());
-  for (const Piece& piece : data.pieces()) {
+  constexpr std::size_t kValuesToRead = 1U << 22;
+  constexpr std::size_t kRowsPerRun = 256;
+  std::set<std::size_t> found;
+  Tile tile;
+  for (const Piece& piece : table.values().pieces()) {
     if (piece.on_device() != nullptr) {
       const auto summaries = piece.on_device()->summarise({0, piece.rows.width});
       for (std::size_t i = 0; i < summaries.size(); ++i) {
-        if (!summaries[i].within(1 - 0x1p24F, 0x1p24F - 1)) found[0].insert(i);
+        if (!summaries[i].within(1 - 0x1p24F, 0x1p24F - 1)) found.insert(i);
       }
       continue;
     }
-    constexpr std::size_t kRowsPerTask = 4096;
-    pool.run_ranges(piece.rows.count, kRowsPerTask, [&](Range rows, std::size_t thread) {
-      for (Tile tile; rows.size() > 0;) {
+    const std::size_t count = piece.rows.count;
+    const std::size_t values = piece.rows.sparse()
+                                   ? piece.rows.offsets[count] - piece.rows.offsets[0]
+                                   : table.rows() * table.schema.features;
+    const std::size_t step = kRowsPerRun * (1 + values / kValuesToRead);
+    const auto read = [&](Range rows) {
+      while (rows.size() > 0) {
         const Rows run = piece.read(rows, kAllFeatures, tile).rows;
-        find_large(run, found[thread]);
+        find_large(run, found);
         rows.begin += run.count;
       }
-    });
+    };
+    for (std::size_t row = 0; row < count; row += step)
+      read({row, std::min(count, row + kRowsPerRun)});
+    if (step > kRowsPerRun) read({count - std::min(count, kRowsPerRun), count});
   }
-  for (std::size_t i = 1; i < found.size(); ++i) found[0].merge(found[i]);
-  return {found[0].begin(), found[0].end()};
+  return {found.begin(), found.end()};
 }
 
 template <class T>

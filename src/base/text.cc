@@ -26,10 +26,12 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 std::string escape_controls(std::string_view text, bool strict) {
+  constexpr std::size_t kLongestCharacter = 4;
   std::string out;
   std::size_t valid_end = utf8_prefix(text);
   for (std::size_t i = 0; i < text.size(); ++i) {
-    if (i > valid_end) valid_end = i + utf8_prefix(text.substr(i));
+    // After a wrong byte, it goes on a character or so at a time, since more are likely.
+    if (i >= valid_end) valid_end = i + utf8_prefix(text.substr(i, kLongestCharacter));
     const auto byte = static_cast<unsigned char>(text[i]);
     const bool harmless = byte == '\n' || byte == '\t' || (!strict && byte == '\r');
     if (i < valid_end && byte == 0xC2 && static_cast<unsigned char>(text[i + 1]) < 0xA0) {
