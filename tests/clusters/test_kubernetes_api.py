@@ -3,6 +3,7 @@
 There is no kubelet, so the tests write the pods' states. jenkins/run-pods.sh runs real pods.
 """
 
+import base64
 import contextlib
 import itertools
 import json
@@ -115,9 +116,11 @@ def test_a_dry_run_with_every_option_can_be_applied(space):
     odd = "no: 'a' \"b\"\n\\ é😀\x85\u2028\x7f"
     text = space.submit(*options.split(), f"--env=ODD={odd}").finish().stdout
     space.kubectl("apply", "--validate=strict", "--warnings-as-errors", "--filename=-", text=text)
+    (secret,) = space.cluster.get(space.name, "secrets")
+    assert base64.b64decode(secret["data"]["env.ODD"]).decode() == odd
     for pod in space.pending(2):
         (container,) = pod["spec"]["containers"]
-        assert {"name": "ODD", "value": odd} in container["env"]
+        assert "ODD" in {item["name"] for item in container["env"]}
         assert container["resources"]["requests"]["memory"] == "2Gi"
         assert container["imagePullPolicy"] == "Always"
         assert pod["spec"]["nodeSelector"] == {"pool": "training"}

@@ -63,17 +63,33 @@ def test_a_given_token_is_only_in_the_secret():
     assert "hush" not in json.dumps(others)
 
 
+def test_the_users_variables_are_only_in_the_secret():
+    secret, service, job = render("--env=AWS_SECRET_ACCESS_KEY=hu$$h", "--env=PYTHONUNBUFFERED=")
+    assert "hu$" not in json.dumps([service, job])
+    assert len(variables(job)) == len(worker(job)["env"])
+    for name, value in [("AWS_SECRET_ACCESS_KEY", "hu$$h"), ("PYTHONUNBUFFERED", "")]:
+        source = variables(job)[name]["secretKeyRef"]
+        assert (source["name"], secret["stringData"][source["key"]]) == ("fit", value)
+
+
+@pytest.mark.parametrize("volumes", [[], ["--kube-volume=rows:/data:ro"]])
+def test_a_training_whose_model_would_go_with_its_pods_is_refused(volumes):
+    assert "give --kube-volume" in submit(*volumes).finish(status=2).stderr
+
+
 def test_text_stays_text():
     odd = "".join(ODD_TEXT)
-    job = render(f"--env=ODD={odd}", command=["echo", *ODD_TEXT])[-1]
+    secret, _, job = render(f"--env=ODD={odd}", command=["echo", *ODD_TEXT])
     assert worker(job)["command"] == ["echo", *ODD_TEXT]
-    assert variables(job)["ODD"] == odd
+    assert secret["stringData"]["env.ODD"] == odd
 
 
 def test_dollars_are_hidden_from_the_kubelet():
-    job = render("--env=A=$(TREERING_TOKEN)", command=["echo", "$(HOME)", "$$", "$HOME"])[-1]
+    job = render("--env=TREERING_A=$(TREERING_TOKEN)", command=["echo", "$(HOME)", "$$", "$HOME"])[
+        -1
+    ]
     assert worker(job)["command"] == ["echo", "$$(HOME)", "$$$", "$HOME"]
-    assert variables(job)["A"] == "$$(TREERING_TOKEN)"
+    assert variables(job)["TREERING_A"] == "$$(TREERING_TOKEN)"
 
 
 def test_job_options_reach_the_job_and_its_tracker():
@@ -189,7 +205,8 @@ def test_bad_options(option, words):
 
 
 def test_without_kubectl():
-    assert "cannot find kubectl; install it" in submit().finish(status=2).stderr
+    job = submit("--kube-volume=claim").finish(status=2)
+    assert "cannot find kubectl; install it" in job.stderr
 
 
 def test_the_test_pods_are_what_dmlc_submit_makes():

@@ -30,8 +30,14 @@ def _head(plan: Plan, version: str, kind: str, name: str) -> Object:
     return {"apiVersion": version, "kind": kind, "metadata": metadata}
 
 
+def _private_variables(plan: Plan) -> dict[str, str]:
+    """The user's own variables may hold credentials, and more people may read Jobs than Secrets."""
+    return {name: text for name, text in plan.variables.items() if not name.startswith("TREERING_")}
+
+
 def _secret(plan: Plan) -> Object:
-    content = {"immutable": True, "stringData": {"token": plan.token}}
+    private = {f"env.{name}": value for name, value in _private_variables(plan).items()}
+    content = {"immutable": True, "stringData": {"token": plan.token, **private}}
     return _head(plan, "v1", "Secret", plan.name) | content
 
 
@@ -61,11 +67,12 @@ def _environment(plan: Plan, tasks: range) -> list[Object]:
         values |= {"TREERING_GPUS": str(plan.gpus[tasks.start]), "NCCL_ALGO": "Ring"}
     values |= {"PYTHONUNBUFFERED": "1", **plan.variables}
     paths = {name: f"metadata.annotations['{key}']" for name, key in annotations.items()}
-    token = {"name": plan.name, "key": "token"}
+    keys = {name: f"env.{name}" for name in _private_variables(plan)} | {"TREERING_TOKEN": "token"}
+    secrets = {name: {"name": plan.name, "key": key} for name, key in keys.items()}
     return [
-        *({"name": name, "value": _literal(value)} for name, value in values.items()),
+        *({"name": name, "value": _literal(values[name])} for name in values if name not in keys),
         *({"name": name, "valueFrom": {"fieldRef": {"fieldPath": paths[name]}}} for name in paths),
-        {"name": "TREERING_TOKEN", "valueFrom": {"secretKeyRef": token}},
+        *({"name": name, "valueFrom": {"secretKeyRef": secrets[name]}} for name in secrets),
     ]
 
 

@@ -7,6 +7,7 @@ import shlex
 import signal
 import sys
 import time
+from pathlib import PurePosixPath
 from types import FrameType
 
 from .kubectl import Kubectl, KubectlError
@@ -176,5 +177,10 @@ def submit(args: argparse.Namespace, command: list[str], variables: dict[str, st
         sys.stdout.buffer.write(to_yaml(objects).encode())
         return 0
     if not args.kube_worker_template and all(volume.read_only for volume in plan.volumes):
+        if PurePosixPath(command[0]).name == "treering" and command[1:2] == ["train"]:
+            raise SubmitError(
+                "the model would be deleted with the pods, which have no volume to write to\n"
+                "  give --kube-volume CLAIM, or mount one in --kube-worker-template"
+            )
         notice("files that the job writes will go with its pods; --kube-volume keeps them")
     return _run(plan, kubectl, objects, args.kube_keep)
