@@ -68,7 +68,7 @@ struct NumericColumns {
 
 // Appends the cuts of a range of the numeric columns.
 void add_cuts(Refinement& refinement, const NumericColumns& numeric, Range range,
-              std::uint32_t max_bin, std::vector<float>& cuts) {
+              std::uint32_t max_bin, std::int64_t total_weight, std::vector<float>& cuts) {
   std::vector<Column> found;
   found.reserve(range.size());
   std::uint32_t room = 0;
@@ -77,7 +77,7 @@ void add_cuts(Refinement& refinement, const NumericColumns& numeric, Range range
     room += static_cast<std::uint32_t>(std::min<std::uint64_t>(numeric.values[i], max_bin));
   }
   std::vector<float> spaced(room);
-  refinement.choose_cuts(found, spaced);
+  refinement.choose_cuts(total_weight, found, spaced);
   for (std::size_t i = 0; i < found.size(); ++i) {
     Column& column = *numeric.columns[range.begin + i] = found[i];
     column.first_cut = static_cast<std::uint32_t>(cuts.size());
@@ -90,6 +90,8 @@ void add_cuts(Refinement& refinement, const NumericColumns& numeric, Range range
 // the size of a message. Neither changes the result.
 std::vector<float> find_cuts(Group& group, ColumnSorter& sorter, const NumericColumns& numeric,
                              std::uint32_t max_bin) {
+  const std::int64_t total_weight =
+      group.allreduce_value(sorter.total_weight(), sum_of<std::int64_t>());
   std::vector<float> cuts;
   for (std::size_t first = 0, end = 0; first < numeric.places.size(); first = end) {
     const auto rest = std::span(numeric.places).subspan(first);
@@ -100,7 +102,7 @@ std::vector<float> find_cuts(Group& group, ColumnSorter& sorter, const NumericCo
         buckets += std::min(numeric.values[some.end], std::uint64_t{kBucketsPerBin} * max_bin);
       const auto refinement = sorter.refinement({some.begin - first, some.end - first}, max_bin);
       refine_buckets(group, *refinement);
-      add_cuts(*refinement, numeric, some, max_bin, cuts);
+      add_cuts(*refinement, numeric, some, max_bin, total_weight, cuts);
     }
   }
   return cuts;

@@ -14,7 +14,8 @@ namespace treering {
 inline constexpr std::uint32_t kPartsOfBucket = 8;
 inline constexpr std::uint32_t kBucketsPerBin = 4;  // at least; it bounds how unequal bins can be
 
-// The values of one feature between two order keys. Both ends are values that occur.
+// The values of one feature between two order keys. Both ends are values that occur in rows whose
+// weight is above 0. Other rows leave no trace in a bucket, and so move no threshold.
 struct Bucket {
   std::int64_t weight = 0;
   std::uint32_t lowest = UINT32_MAX;
@@ -55,11 +56,13 @@ struct SortedRun {
 
   constexpr Bucket summary() const {
     if (size == 0) return {};
-    const std::int64_t weight =
-        weight_through == nullptr
-            ? size * unit
-            : static_cast<std::int64_t>(weight_through[size - 1] - weight_before);
-    return {weight, keys[0], keys[size - 1]};
+    if (weight_through == nullptr) return {size * unit, keys[0], keys[size - 1]};
+    const std::uint64_t weight = weight_up_to(size - 1);
+    if (weight == 0) return {};
+    const std::uint32_t first = weight_up_to(0) > 0 ? 0 : first_to_reach(1);
+    const bool last_counts = size == 1 || weight_up_to(size - 2) < weight;
+    return {static_cast<std::int64_t>(weight), keys[first],
+            keys[last_counts ? size - 1 : first_to_reach(weight)]};
   }
 
   // Removes the values whose keys are below `end`, and returns them.
@@ -74,6 +77,25 @@ struct SortedRun {
     }
     return taken;
   }
+
+ private:
+  constexpr std::uint64_t weight_up_to(std::uint32_t last) const {
+    return weight_through[last] - weight_before;
+  }
+
+  // The first value at which the running total is at least `weight`. There must be one.
+  constexpr std::uint32_t first_to_reach(std::uint64_t weight) const {
+    std::uint32_t low = 0;
+    for (std::uint32_t high = size - 1; low < high;) {
+      const std::uint32_t middle = low + (high - low) / 2;
+      if (weight_up_to(middle) < weight) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  }
 };
 
 // A number of buckets, and their weight.
@@ -83,15 +105,13 @@ struct Tally {
 };
 
 // Joins a feature's finished buckets into bins of about equal weight. A value that outweighs a bin
-// gets one to itself. A row of weight 0 moves no threshold, as if it were not there.
+// gets one to itself.
 class CutChooser {
  public:
-  // One bin fewer lets "missing" share the byte, but every distinct value keeps its bin.
+  // `total_weight` is that of all rows, with or without a value of this feature.
   constexpr CutChooser(const Bucket* buckets, std::uint32_t count, std::uint32_t max_bin,
-                       bool has_missing)
-      : buckets_(buckets),
-        count_(count),
-        bins_(max_bin - (has_missing && max_bin == kByteCodes && count > max_bin ? 1 : 0)) {}
+                       std::int64_t total_weight)
+      : buckets_(buckets), count_(count), max_bin_(max_bin), total_weight_(total_weight) {}
 
   // The buckets that weigh more than `limit`. Threads can each take every `stride`th bucket.
   constexpr Tally tally_above(std::int64_t limit, std::uint32_t first = 0,
@@ -103,12 +123,14 @@ class CutChooser {
     return tally;
   }
 
-  constexpr std::int64_t weight_of_bin(const Tally& all) const { return all.weight / bins_; }
+  constexpr std::int64_t weight_of_bin(const Tally& all) const { return all.weight / bins(all); }
 
   // `all` is the tally above 0, and `heavy` the one above `weight_of_bin`. Writes the column's cuts
   // from its `first_cut` on, and sets its `bins` and `bounded`. There are no more cuts than
-  // buckets, and no more than max_bin.
+  // buckets, and no more than max_bin. A column that offers no split gets no bins.
   constexpr void write(const Tally& all, const Tally& heavy, Column& column, float* cuts) const {
+    column.bins = 0;
+    if (all.count + (misses_weight(all) ? 1 : 0) < 2) return;
     cuts += column.first_cut;
     const std::uint32_t inner = write_inner_cuts(all, heavy, cuts);
     // Where XGBoost puts it, so that values beyond the training data take the same way.
@@ -121,24 +143,27 @@ class CutChooser {
   }
 
  private:
+  constexpr bool misses_weight(const Tally& all) const { return all.weight < total_weight_; }
+
+  // One bin fewer lets "missing" share the byte, but every distinct value keeps its bin.
+  constexpr std::int64_t bins(const Tally& all) const {
+    return max_bin_ - (misses_weight(all) && max_bin_ == kByteCodes && count_ > max_bin_ ? 1 : 0);
+  }
+
   // Writes the first value of each bin but the first, and returns how many those are.
   constexpr std::uint32_t write_inner_cuts(const Tally& all, const Tally& heavy,
                                            float* cuts) const {
-    const bool bin_for_each = all.count <= bins_;
+    const bool bin_for_each = all.count <= bins(all);
     const std::int64_t heavy_above = weight_of_bin(all);
     // What the light values have yet to share, the open bin included.
-    std::int64_t light_bins = bins_ - heavy.count;
+    std::int64_t light_bins = bins(all) - heavy.count;
     std::int64_t light_weight = all.weight - heavy.weight;
     std::int64_t fair_share = light_weight / light_bins;
     std::int64_t open = 0;
-    std::int64_t previous = 0;  // the weight of the last bucket that had any
     std::uint32_t written = 0;
-    for (std::uint32_t i = 0; i < count_; ++i) {
+    for (std::uint32_t i = 1; i < count_; ++i) {
+      const std::int64_t weight = buckets_[i - 1].weight;
       const Bucket next = buckets_[i];
-      if (next.weight == 0) continue;
-      const std::int64_t weight = previous;
-      previous = next.weight;
-      if (weight == 0) continue;
       if (!bin_for_each && weight <= heavy_above) {
         open += weight;
         const bool full = next.weight > heavy_above || open + next.weight / 2 > fair_share;
@@ -154,7 +179,8 @@ class CutChooser {
 
   const Bucket* buckets_;
   std::uint32_t count_;
-  std::int64_t bins_;
+  std::uint32_t max_bin_;
+  std::int64_t total_weight_;
 };
 
 }  // namespace treering

@@ -29,6 +29,9 @@ class ColumnSorter {
   // The range and the counts are by feature, and not by place.
   virtual void count_categories(Range features, std::span<std::uint32_t> counts) = 0;
 
+  // The weight of all this worker's rows, in the units of a bucket's weight.
+  virtual std::int64_t total_weight() = 0;
+
   // How many of these places, from the first on, there is room to sort at once. At least one.
   virtual std::size_t places_that_fit(std::span<const std::uint32_t> places) = 0;
 

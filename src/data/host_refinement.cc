@@ -39,11 +39,12 @@ class HostRefinement final : public Refinement {
       features_.push_back({{whole}, weight_limit(whole.weight, max_bin_)});
   }
 
-  void choose_cuts(std::span<Column> columns, std::span<float> cuts) override {
+  void choose_cuts(std::int64_t total_weight, std::span<Column> columns,
+                   std::span<float> cuts) override {
     for_each_feature([&](std::size_t i) {
       const std::vector<Bucket>& buckets = features_[i].buckets;
       const CutChooser chooser(buckets.data(), static_cast<std::uint32_t>(buckets.size()), max_bin_,
-                               columns[i].has_missing);
+                               total_weight);
       const Tally all = chooser.tally_above(0);
       chooser.write(all, chooser.tally_above(chooser.weight_of_bin(all)), columns[i], cuts.data());
     });

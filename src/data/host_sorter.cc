@@ -38,6 +38,7 @@ class HostSorter final : public ColumnSorter {
   void mark_features(std::span<std::uint64_t> seen) override;
   std::vector<std::uint64_t> count_values(const IndexSet& features) override;
   void count_categories(Range features, std::span<std::uint32_t> counts) override;
+  std::int64_t total_weight() override;
   std::size_t places_that_fit(std::span<const std::uint32_t> places) override;
   void sort(std::span<const std::uint32_t> places) override;
 
@@ -109,6 +110,14 @@ void HostSorter::count_categories(Range features, std::span<std::uint32_t> count
   for (const auto& found : by_thread) {
     for (std::size_t i = 0; i < counts.size(); ++i) counts[i] = std::max(counts[i], found[i]);
   }
+}
+
+std::int64_t HostSorter::total_weight() {
+  if (data_.weights.empty())
+    return static_cast<std::int64_t>(data_.rows()) * to_fixed_positive(weight_scale_);
+  std::int64_t total = 0;
+  for (const float weight : data_.weights) total += to_fixed_positive(weight * weight_scale_);
+  return total;
 }
 
 // Each sort is a pass over all rows, so sorts are few. One takes about an eighth of the values.

@@ -33,7 +33,8 @@ class Refinement {
   virtual void adopt() = 0;
 
   // Calls CutChooser::write for each feature.
-  virtual void choose_cuts(std::span<Column> columns, std::span<float> cuts) = 0;
+  virtual void choose_cuts(std::int64_t total_weight, std::span<Column> columns,
+                           std::span<float> cuts) = 0;
 };
 
 // Collective. Cuts buckets until none must be cut.

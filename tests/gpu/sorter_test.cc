@@ -114,7 +114,6 @@ std::vector<float> naive_cuts(const Values& all, std::size_t max_bin, bool has_m
   std::vector<Values> buckets = naive_buckets(all, max_bin);
   const bool make_room = has_missing && max_bin == 256 && buckets.size() > max_bin;
   const auto bins = static_cast<std::int64_t>(make_room ? 255 : max_bin);
-  std::erase_if(buckets, [](const Values& bucket) { return weight_of(bucket) == 0; });
   const std::int64_t total = weight_of(all);
   const auto heavy = [&](const Values& bucket) { return weight_of(bucket) > total / bins; };
   std::int64_t light_bins = bins - std::ranges::count_if(buckets, heavy);
@@ -147,14 +146,16 @@ TEST(HostSorter, FindsTheCutsOfTheObviousMethod) {
     for (const Column& column : layout.columns) {
       if (column.categorical) continue;
       Values all;
+      bool has_missing = false;
       for (std::size_t row = 0; row < cells.rows; ++row) {
         const float value = cells.values[row * kKinds + column.feature];
         const float weight = cells.weights.empty() ? 1 : cells.weights[row];
+        if (weight == 0) continue;
+        has_missing = has_missing || is_nan(value);
         if (!is_nan(value)) all[order_key(value + 0.0F)] += to_fixed_positive(weight * scale);
       }
       const auto cuts = layout.cuts_of(column);
-      ASSERT_EQ(std::vector(cuts.begin(), cuts.end() - 1),
-                naive_cuts(all, max_bin, column.has_missing))
+      ASSERT_EQ(std::vector(cuts.begin(), cuts.end() - 1), naive_cuts(all, max_bin, has_missing))
           << "seed " << seed << ", feature " << column.feature;
       compared += cuts.size();
     }

@@ -50,8 +50,9 @@ class GpuRefinement final : public Refinement {
     on_host_ = false;
   }
 
-  void choose_cuts(std::span<Column> columns, std::span<float> cuts) override {
-    shards_[0].choose_cuts(columns, cuts);
+  void choose_cuts(std::int64_t total_weight, std::span<Column> columns,
+                   std::span<float> cuts) override {
+    shards_[0].choose_cuts(total_weight, columns, cuts);
   }
 
  private:
@@ -103,6 +104,12 @@ class GpuSorter final : public ColumnSorter {
         counts[feature] = std::max(counts[feature], code + 1);
       }
     }
+  }
+
+  std::int64_t total_weight() override {
+    std::int64_t total = 0;
+    for (ShardColumns& shard : columns_) total += shard.fetch_total_weight();
+    return total;
   }
 
   std::size_t places_that_fit(std::span<const std::uint32_t> places) override {

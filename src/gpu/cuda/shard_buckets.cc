@@ -59,9 +59,10 @@ void ShardBuckets::adopt() {
   list_ = finer;
 }
 
-void ShardBuckets::choose_cuts(std::span<Column> columns, std::span<float> cuts) {
+void ShardBuckets::choose_cuts(std::int64_t total_weight, std::span<Column> columns,
+                               std::span<float> cuts) {
   columns_.assign(columns);
-  gpu::choose_cuts(stream_.use(), list_, columns_.data(), cuts_.reserve(cuts.size()));
+  gpu::choose_cuts(stream_.use(), list_, total_weight, columns_.data(), cuts_.reserve(cuts.size()));
   copy_to_host(stream_, columns_.data(), columns);
   copy_to_host(stream_, cuts_.data(), cuts);
 }

@@ -36,7 +36,7 @@ class ShardBuckets {
   void adopt();
 
   // It waits.
-  void choose_cuts(std::span<Column> columns, std::span<float> cuts);
+  void choose_cuts(std::int64_t total_weight, std::span<Column> columns, std::span<float> cuts);
 
  private:
   struct ListMemory {

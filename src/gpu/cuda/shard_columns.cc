@@ -78,6 +78,15 @@ std::vector<std::uint32_t> ShardColumns::fetch_highest() const {
   return highest;
 }
 
+std::int64_t ShardColumns::fetch_total_weight() {
+  const auto rows = static_cast<std::uint32_t>(raw_.rows().size());
+  if (!weighted()) return rows * to_fixed_positive(weight_scale_);
+  total_weights(reinterpret_cast<const std::uint32_t*>(row_weights_), rows);
+  std::uint64_t total = 0;
+  copy_to_host<std::uint64_t>(stream_, weight_before_.data() + rows, {&total, 1});
+  return static_cast<std::int64_t>(total);
+}
+
 std::size_t ShardColumns::places_that_fit(std::span<const std::uint32_t> places) const {
   const std::size_t most = std::min<std::size_t>(places.size(), kMaxGatheredColumns);
   std::size_t fitting = 1;
@@ -111,14 +120,13 @@ void ShardColumns::sort(std::span<const std::uint32_t> places,
       sort_together(run);
     }
   }
-  if (weighted()) total_weights();
+  if (weighted()) total_weights(weights_.data(), starts_.back());
 }
 
 // The totals run on from one column to the next, and may wrap around. Their differences are exact.
-void ShardColumns::total_weights() {
-  const std::uint32_t values = starts_.back();
+void ShardColumns::total_weights(const std::uint32_t* weights, std::uint32_t values) {
   std::uint64_t* const totals = weight_before_.reserve(values + std::size_t{1});
-  scale_weights(stream_.use(), weights_.data(), values, weight_scale_, totals);
+  scale_weights(stream_.use(), weights, values, weight_scale_, totals);
   stream_.clear(totals + values, sizeof(*totals));
   const std::size_t bytes = scratch_to_total(values + 1);
   total_in_place(stream_.use(), totals, values + 1, cub_space_.reserve(bytes), bytes);

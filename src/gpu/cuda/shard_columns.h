@@ -29,6 +29,7 @@ class ShardColumns {
   std::vector<std::uint32_t> fetch_highest() const;
 
   // As in ColumnSorter. `features` are those of the places.
+  std::int64_t fetch_total_weight();
   std::size_t places_that_fit(std::span<const std::uint32_t> places) const;
   void sort(std::span<const std::uint32_t> places, std::span<const std::uint32_t> features);
   SortedColumns sorted(Range columns) const;
@@ -37,7 +38,7 @@ class ShardColumns {
   bool weighted() const { return row_weights_ != nullptr; }
   void gather(std::span<const std::uint32_t> features);
   SortBuffers with_scratch(SortBuffers buffers, std::uint32_t count);
-  void total_weights();
+  void total_weights(const std::uint32_t* weights, std::uint32_t values);
   void sort_alone(std::size_t column);
   void sort_together(Range columns);
 

@@ -76,7 +76,7 @@ __global__ void replace_cut_buckets(BucketList list, Parts parts, const std::uin
   std::uint64_t next = places[i];
   for (std::uint32_t k = 0; k < (own == nullptr ? 1 : kPartsOfBucket); ++k) {
     const Bucket bucket = own == nullptr ? list.buckets[i] : own[k];
-    if (bucket.empty()) continue;
+    if (own != nullptr && bucket.empty()) continue;
     finer.buckets[next] = bucket;
     finer.columns[next++] = column;
   }
@@ -93,11 +93,12 @@ __device__ Tally tally_in_warp(const CutChooser& chooser, std::int64_t limit) {
 
 // A block of one warp for each column. Each cut depends on the one before, so one lane writes them.
 // The tallies have brought the buckets into the L1 cache by then.
-__global__ void choose_column_cuts(BucketList list, Column* columns, float* cuts) {
+__global__ void choose_column_cuts(BucketList list, std::int64_t total_weight, Column* columns,
+                                   float* cuts) {
   const std::uint32_t first = list.starts[blockIdx.x];
   Column& column = columns[blockIdx.x];
   const CutChooser chooser(list.buckets + first, list.starts[blockIdx.x + 1] - first, list.max_bin,
-                           column.has_missing);
+                           total_weight);
   const Tally all = tally_in_warp(chooser, 0);
   const Tally heavy = tally_in_warp(chooser, chooser.weight_of_bin(all));
   if (threadIdx.x == 0) chooser.write(all, heavy, column, cuts);
@@ -137,8 +138,10 @@ void replace_buckets(cudaStream_t stream, const BucketList& list, const Parts& p
                                                                      parts, places, finer);
 }
 
-void choose_cuts(cudaStream_t stream, const BucketList& list, Column* columns, float* cuts) {
-  Launch{"choose cuts", stream, list.column_count, kWarp}(choose_column_cuts, list, columns, cuts);
+void choose_cuts(cudaStream_t stream, const BucketList& list, std::int64_t total_weight,
+                 Column* columns, float* cuts) {
+  Launch{"choose cuts", stream, list.column_count, kWarp}(choose_column_cuts, list, total_weight,
+                                                          columns, cuts);
 }
 
 }  // namespace treering::gpu

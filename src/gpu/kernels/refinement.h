@@ -68,6 +68,7 @@ void replace_buckets(cudaStream_t stream, const BucketList& list, const Parts& p
                      const std::uint64_t* places, const BucketList& finer);
 
 // Calls CutChooser::write for each column.
-void choose_cuts(cudaStream_t stream, const BucketList& list, Column* columns, float* cuts);
+void choose_cuts(cudaStream_t stream, const BucketList& list, std::int64_t total_weight,
+                 Column* columns, float* cuts);
 
 }  // namespace treering::gpu
