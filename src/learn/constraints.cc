@@ -58,12 +58,15 @@ std::string canonical_constraints(std::string_view name, std::string_view value)
       refuse(R"({} is {}, but must give -1, 0 or 1 for features, as in (1,0,-1) or {{"age":1}})",
              name, quote(value));
     }
-    if (std::ranges::all_of(json, [](const Json& item) { return item == 0; })) return "";
-  } else if (!json.is_array() || !std::ranges::all_of(json, is_group)) {
+    return std::ranges::all_of(json, [](const Json& item) { return item == 0; }) ? "" : json.dump();
+  }
+  // Empty text is XGBoost's default, whereas an empty list has no group in which features may meet.
+  if (trim(value).empty()) return "";
+  if (!json.is_array() || !std::ranges::all_of(json, is_group)) {
     refuse(R"({} is {}, but must be lists of features, as in [[0,1],["age","town"]])", name,
            quote(value));
   }
-  return json.empty() ? "" : json.dump();
+  return json.empty() ? "[[]]" : json.dump();
 }
 
 Constraints::Constraints(const Params& params, const Schema& schema, const BinLayout& layout)

@@ -42,9 +42,9 @@ struct HistogramTask {
 
 // What a round's gradients depend on, besides the margins and the parameters.
 struct GradientInputs {
-  std::vector<float> spreads;  // see Loss
-  double query_scale = 1;      // makes the weights of all workers' queries 1 on average
-  RandomKey pairs{0};          // draws the pairs of rows in a query
+  std::vector<Spread> spreads;  // see Loss
+  double query_scale = 1;       // makes the weights of all workers' queries 1 on average
+  RandomKey pairs{0};           // draws the pairs of rows in a query
 };
 
 // Each is output by output, on the host or on a GPU. A negative hessian counts as 0.

@@ -5,31 +5,18 @@
 
 #include "learn/queries.h"
 #include "learn/sampling.h"
+#include "learn/spreads.h"
 
 namespace treering {
-namespace {
-
-std::vector<float> spreads(const GradientRequest& request, Device& device, Group& group) {
-  if (!needs_spreads(request.params.objective)) return {};
-  std::vector<ExactSum> sums = device.scored_sets().sum_losses(0, {Metric::kRootResidual});
-  group.allreduce(sums, sum_of<ExactSum>());
-  std::vector<float> found(sums.size());
-  for (std::size_t k = 0; k < sums.size(); ++k) {
-    const double root = sums[k].value() / request.totals.weight;
-    found[k] = static_cast<float>(root * root);
-  }
-  return found;
-}
-
-}  // namespace
 
 double scale_of_queries(const Params& params, const Dataset& data, Group& group) {
   if (!is_ranking(params.objective)) return 1;
   std::array<ExactSum, 2> sums;
   for (std::size_t query = 0; query < query_count(data); ++query) {
     if (rows_of_query(data, query).size() == 0) continue;
-    sums[0].add(1);
-    sums[1].add(data.weight(data.query_starts[query]));
+    const float weight = data.weight(data.query_starts[query]);
+    sums[0].add(weight > 0 ? 1 : 0);
+    sums[1].add(weight);
   }
   for (ExactSum& sum : sums) sum.carry();
   group.allreduce(sums, sum_of<ExactSum>());
@@ -41,8 +28,8 @@ GradientInputs gradient_inputs(const GradientRequest& request, Device& device, G
     refuse("{} needs queries\n  next: give --group, or qid: in libsvm; in a program, group or qid",
            name_of(request.params.objective));
   }
-  return {spreads(request, device, group), request.query_scale,
-          random_key(request.params.seed, request.round, Purpose::kPairs)};
+  return {spreads_of_round(group, request.params, request.label_spreads, device, request.totals),
+          request.query_scale, random_key(request.params.seed, request.round, Purpose::kPairs)};
 }
 
 GradientPair largest_magnitudes(std::span<const GradientPair> pairs) {

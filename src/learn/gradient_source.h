@@ -20,11 +20,13 @@ struct GradientRequest {
   const SetTotals& totals;
   std::size_t outputs;
   std::size_t round;
-  double query_scale;  // from `scale_of_queries`
+  double query_scale;                     // from `scale_of_queries`
+  std::span<const Spread> label_spreads;  // from `spreads_of_labels`
 };
 
 // Collective. For a ranking objective, the factor that makes the weights of all workers' queries 1
-// on average, or 0 if there are no queries. It is the same in every round.
+// on average, or 0 if there are no queries. Those of weight 0 do not count. It is the same in every
+// round.
 double scale_of_queries(const Params& params, const Dataset& data, Group& group);
 
 // Collective. What the device needs for a round of a built-in objective.

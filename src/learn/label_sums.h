@@ -19,6 +19,7 @@ struct LabelTerms {
     kLabel,         // for each output, the weighted label
     kClass,         // the weight, to the sum of the row's class
     kRootResidual,  // for each output, the weighted square root of the label's distance from `at`
+    kLogResidual,   // for each output, the weighted log of a distance above 0, and then its weight
     kGradient,      // for each output, the gradient and then the hessian at `at`
   };
 
@@ -27,7 +28,9 @@ struct LabelTerms {
   const float* at = nullptr;  // for each output
   Loss loss;                  // of any form but the quantile's
 
-  constexpr std::size_t sums_per_output() const { return kind == Kind::kGradient ? 2 : 1; }
+  constexpr std::size_t sums_per_output() const {
+    return kind == Kind::kLogResidual || kind == Kind::kGradient ? 2 : 1;
+  }
   constexpr std::size_t sums() const { return outputs * sums_per_output(); }
 
   // Calls `add(sum, term)`. With classes, `output` makes no difference.
@@ -41,9 +44,13 @@ struct LabelTerms {
       add(static_cast<std::size_t>(label), weight);
     } else if (kind == Kind::kRootResidual) {
       add(output, double{weight} * std::sqrt(std::abs(double{at[output]} - label)));
+    } else if (kind == Kind::kLogResidual) {
+      if (label == at[output]) return;
+      add(2 * output, weight * exact_log(magnitude(double{at[output]} - label)));
+      add(2 * output + 1, weight);
     } else {
-      const GradientPair pair =
-          row_gradient(form_of(loss.objective), loss, {at[output], label, 0, output}, weight);
+      const LossRow own{at[output], label, labels.upper_bounds()[row], output};
+      const GradientPair pair = row_gradient(form_of(loss.objective), loss, own, weight);
       add(2 * output, pair.gradient);
       add(2 * output + 1, pair.hessian);
     }

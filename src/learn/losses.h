@@ -27,7 +27,7 @@ enum class Metric : std::uint8_t {
   kTweedie,
   kSurvival,
   kInInterval,
-  kRootResidual,  // not for users: its mean is the root of Loss::spreads
+  kRootResidual,  // not for users: its mean is the root of Spread::size
   // These depend on the order of predictions.
   kAuc,
   kAucpr,
@@ -55,6 +55,7 @@ struct RowMetric {
 
   // What margins go through before `row_loss`.
   constexpr Link link(Objective objective) const {
+    if (kind == Metric::kLogloss && objective == Objective::kLogitRaw) return Link::kSigmoid;
     return kind == Metric::kSurvival || kind == Metric::kRootResidual ? Link::kIdentity
                                                                       : link_of(objective);
   }

@@ -39,6 +39,8 @@ struct NodeRule {
   float rate = 1;  // eta, divided among the parallel trees
   std::uint32_t max_depth = 0;
   std::uint32_t max_leaves = UINT32_MAX;
+  // The most that a leaf may add to a margin or take from it. It has no part in choosing splits.
+  float largest_value = std::numeric_limits<float>::infinity();
 
   // Whether a tree with that many nodes has all the leaves that it may have.
   constexpr bool is_full(std::size_t nodes) const { return nodes / 2 + 1 >= max_leaves; }
@@ -70,7 +72,8 @@ struct NodeRule {
 
   // The value may have overflowed; see `refuse_overflow`.
   constexpr Node leaf(const NodeState& node) const {
-    const float value = static_cast<float>(weight(node)) * rate + 0.0F;
+    const float step = static_cast<float>(weight(node)) * rate + 0.0F;
+    const float value = smaller(larger(step, -largest_value), largest_value);
     return {.value = value, .cover = to_statistic(split.hessian(node.total)), .weight = value};
   }
 

@@ -89,7 +89,8 @@ Table task_parameters() {
        show_metrics},
       flag("disable_default_eval_metric", &Params::no_default_metric, ""),
       {{"base_score"},
-       "One number, or one for each output. Unset, it is fitted to the labels",
+       "One number, or one for each output. Unset, it is [fitted to the "
+       "labels](objectives.md#the-base-score)",
        [](Params& p, Text name, Text value) {
          p.base_score = numbers(name, value, Limits::lowest(), Limits::max());
        },
@@ -138,7 +139,8 @@ Table tree_parameters() {
       ranged({"alpha", "reg_alpha"}, &Params::alpha, ""),
       ranged({"min_child_weight"}, &Params::min_child_weight, ""),
       {{"max_delta_step"},
-       "0 for no limit; 0.7 by default for `count:poisson`",
+       "0 leaves only [the objective's own limit](objectives.md#the-size-of-a-step); 0.7 by "
+       "default for `count:poisson`",
        [](Params& p, Text name, Text value) {
          p.max_delta_step = number_in_range(name, value, 0.0F, Limits::max());
        },
@@ -151,7 +153,7 @@ Table tree_parameters() {
       constraint("monotone_constraints", &Params::monotone_constraints,
                  R"(`(1,0,-1)`, or `{"age":1}`. Not for categorical features)"),
       constraint("interaction_constraints", &Params::interaction_constraints,
-                 R"(`[[0,1],["age","town"]]`)"),
+                 R"(`[[0,1],["age","town"]]`. With `[]`, no two features interact)"),
       ranged({"max_bin"}, &Params::max_bin, "Up to 65,535; fastest up to 256", 2, kMaxBins),
       ranged({"max_cat_to_onehot"}, &Params::max_cat_to_onehot, "", 1),
       ranged({"max_cat_threshold"}, &Params::max_cat_threshold,

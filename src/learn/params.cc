@@ -128,11 +128,7 @@ void Params::check() const {
     refuse("num_class={} does not suit {}; use multi:softprob with 2 classes or more", num_class,
            name_of(objective));
   }
-  for (const float score : base_score) {
-    if (suits(objective, score)) continue;
-    refuse("base_score is {}, but {} needs one {}", score, name_of(objective),
-           link_of(objective) == Link::kExp ? "above 0" : "between 0 and 1");
-  }
+  check_base_score();
   if (objective == Objective::kQuantile && quantile_alpha.empty())
     refuse("reg:quantileerror needs quantile_alpha, as in quantile_alpha=0.9");
   if (!std::ranges::is_sorted(quantile_alpha))
@@ -140,6 +136,24 @@ void Params::check() const {
   if (tweedie_variance_power == 2)
     refuse("tweedie_variance_power must be below 2; for 2, use reg:gamma");
   for (const MetricSpec& metric : metrics) check_metric(*this, metric);
+}
+
+void Params::check_base_score() const {
+  for (const float score : base_score) {
+    if (suits(objective, score)) continue;
+    refuse("base_score is {}, but {} needs one {}", score, name_of(objective),
+           link_of(objective) == Link::kExp ? "above 0" : "between 0 and 1");
+  }
+}
+
+std::vector<float> Params::base_scores(std::size_t outputs) const {
+  if (base_score.size() != 1 && base_score.size() != outputs) {
+    refuse("base_score has {} values, but the model has {}", base_score.size(),
+           count_of(outputs, "output"));
+  }
+  std::vector<float> scores = base_score;
+  scores.resize(outputs, base_score[0]);
+  return scores;
 }
 
 std::vector<MetricSpec> Params::metrics_or_default() const {

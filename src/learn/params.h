@@ -100,6 +100,10 @@ struct Params {
 
   // Refuses parameters that do not go together.
   void check() const;
+  void check_base_score() const;
+
+  // `base_score`, which must be set, with a value for each output.
+  std::vector<float> base_scores(std::size_t outputs) const;
 
   bool has_classes() const { return is_multiclass(objective) || num_class > 1; }
   float largest_step() const {

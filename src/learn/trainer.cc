@@ -10,8 +10,10 @@
 #include "learn/checkpoint_fit.h"
 #include "learn/grower.h"
 #include "learn/labels.h"
+#include "learn/model_params.h"
 #include "learn/node_rule.h"
 #include "learn/random_draws.h"
+#include "learn/spreads.h"
 
 namespace treering {
 
@@ -114,6 +116,8 @@ void Trainer::synchronise(Group& group) {
   if (rows != training_rows())
     fail("the workers hold {} of the job's {} rows", rows, training_rows());
   query_scale_ = scale_of_queries(params_, data_.sets[0], group);
+  label_spreads_ =
+      spreads_of_labels(group, params_, plan().base_score, data_.sets[0], plan().totals[0], pool_);
   if (!device_) make_device();
   agreed_budget_ = agree_on_budget(group, own_budget_);
   scoring().locate_rows(group, device_->scored_sets());
@@ -144,15 +148,7 @@ void Trainer::check_start(std::size_t outputs) const {
         count_of(start.schema.features, "feature"), count_of(start.outputs(), "output"),
         data_.schema.features, outputs);
   }
-  for (const float score : start.base_score) {
-    if (suits(params_.objective, score) &&
-        base_margin(params_.objective, score) == base_margin(start.objective, score))
-      continue;
-    refuse(
-        "a {} model cannot be trained on with {}, which reads its base score differently\n  next: "
-        "leave the objective out, or pass the model's margins as base margins",
-        name_of(start.objective), name_of(params_.objective));
-  }
+  check_objective_fits(start, params_.objective);
 }
 
 Trainer::Plan Trainer::make_plan(Group& group) const {
@@ -202,10 +198,14 @@ void Trainer::rebuild_margins() {
 // scores, so nothing that comes of a round, not even an error, is believed before that.
 void Trainer::boost(Group& group) {
   const StandardFloatMode mode;
-  const GradientRequest gradients{
-      params_,          schedule_.objective,      data_.sets[0],
-      plan().totals[0], plan().base_score.size(), first_round() + records_.size(),
-      query_scale_};
+  const GradientRequest gradients{params_,
+                                  schedule_.objective,
+                                  data_.sets[0],
+                                  plan().totals[0],
+                                  plan().base_score.size(),
+                                  first_round() + records_.size(),
+                                  query_scale_,
+                                  label_spreads_};
   RoundRequest request{gradients.round, constraints_.value(), {}, {}, in_margins_.value().trees};
   RoundGrower* const grower = device_->round_grower(agreed_budget_, group);
   if (grower != nullptr && !params_.custom_objective) {

@@ -125,6 +125,7 @@ class Trainer {
   std::optional<Constraints> constraints_;
   std::unique_ptr<Device> device_;
   double query_scale_ = 1;
+  std::vector<Spread> label_spreads_;
   HistogramBudget own_budget_;     // the one that the device was made with
   HistogramBudget agreed_budget_;  // of this generation's ranks
   std::vector<RoundRecord> records_;

@@ -116,7 +116,7 @@ def test_xgboosts_model_with_categories_that_have_no_names():
         (TABLE, ["--categorical", "count"], "the model has numbers there"),
         (TABLE, ["--init-model", "absent.json"], "absent.json"),
         (TABLE, ["--report", "start.json"], "would overwrite"),
-        (TABLE.assign(label=1), ["objective=count:poisson"], "cannot be trained on with"),
+        (TABLE.assign(label=1), ["objective=count:poisson"], "cannot go on with"),
     ],
 )
 def test_data_that_does_not_suit_the_model(table, options, named):

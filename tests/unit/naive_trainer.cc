@@ -6,7 +6,9 @@
 
 #include "host_layout.h"
 #include "learn/base_score.h"
+#include "learn/node_rule.h"
 #include "learn/sampling.h"
+#include "learn/spreads.h"
 #include "learn/trainer.h"
 #include "problem.h"
 
@@ -94,8 +96,10 @@ class NaiveTree {
 
   std::uint32_t add_leaf(const State& state) {
     const float rate = params_.eta / static_cast<float>(params_.num_parallel_tree);
-    const float value =
-        static_cast<float>(rule_.within(state.limits).weight(sum(state.rows))) * rate + 0.0F;
+    const float limit = make_node_rule(params_, {}).largest_value;
+    const float value = std::clamp(
+        static_cast<float>(rule_.within(state.limits).weight(sum(state.rows))) * rate + 0.0F,
+        -limit, limit);
     tree_.nodes.push_back({.value = value,
                            .cover = static_cast<float>(rule_.hessian(sum(state.rows))),
                            .weight = value});
@@ -244,7 +248,7 @@ class NaiveTree {
 
 std::vector<GradientPair> gradients(const Params& params, const Dataset& data,
                                     const SetTotals& totals, Scores<const float> margins,
-                                    std::size_t output) {
+                                    std::size_t output, std::span<const Spread> label_spreads) {
   const Form form = form_of(params.objective);
   const Labels labels = labels_of(data);
   ExactSum roots;
@@ -253,7 +257,9 @@ std::vector<GradientPair> gradients(const Params& params, const Dataset& data,
               data.weight(row));
   }
   const double root = roots.value() / totals.weight;
-  const std::vector spreads(margins.outputs, static_cast<float>(root * root));
+  std::vector spreads(label_spreads.begin(), label_spreads.end());
+  if (needs_spreads(params.objective))
+    spreads[output] = narrowed(static_cast<float>(root * root), spreads[output].kink);
   Loss loss = params.loss();
   loss.spreads = spreads.data();
   std::vector<GradientPair> pairs(margins.rows);
@@ -281,14 +287,17 @@ Model train_naively(const Problem& problem) {
   Model model;
   describe_training(model, params, data.schema, fit_base_score(alone, params, data, totals, pool));
 
+  const std::vector<Spread> label_spreads =
+      spreads_of_labels(alone, params, model.base_score, data.sets[0], totals, pool);
   std::vector<float> margins;
   for (const float score : model.base_score)
     margins.insert(margins.end(), rows, base_margin(params.objective, score));
   for (std::size_t round = 0; round < problem.rounds; ++round) {
     const std::vector<float> before = margins;
     for (std::uint32_t output = 0; output < model.outputs(); ++output) {
-      const auto pairs = gradients(params, data.sets[0], totals,
-                                   {before.data(), rows, model.outputs(), rows}, output);
+      const auto pairs =
+          gradients(params, data.sets[0], totals, {before.data(), rows, model.outputs(), rows},
+                    output, label_spreads);
       for (std::size_t parallel = 0; parallel < params.num_parallel_tree; ++parallel) {
         NaiveTree tree(problem, layout, round, output, parallel,
                        parallel * model.outputs() + output, pairs);

@@ -45,7 +45,7 @@ class DeviceGrower final : public RoundGrower {
     Part<ColumnKeys> keys;
     Part<std::uint32_t> group_starts;
     Part<std::uint32_t> group_columns;
-    Part<float> spreads;
+    Part<Spread> spreads;
     Part<GradientPair> largest;
   };
 

@@ -44,9 +44,9 @@ class ArrayValues final : public DeviceLabels {
   std::vector<ExactSum> sum_terms(const LabelTerms& terms, const Labels& labels) const override {
     ArrayPass pass(device());
     LabelTerms own = terms;
-    for (const float** by_output : {&own.at, &own.loss.spreads}) {
-      if (*by_output != nullptr) *by_output = pass.upload(std::span(*by_output, terms.outputs));
-    }
+    if (own.at != nullptr) own.at = pass.upload(std::span(own.at, terms.outputs));
+    if (own.loss.spreads != nullptr)
+      own.loss.spreads = pass.upload(std::span(own.loss.spreads, terms.outputs));
     auto* const limbs = pass.zeros<ExactSum::Limbs>(terms.sums());
     sum_label_terms(pass.stream(), own, labels, reinterpret_cast<std::int64_t*>(limbs));
     const std::vector<ExactSum::Limbs> sums = pass.fetch(limbs, terms.sums());

@@ -32,7 +32,7 @@ GradientRows::GradientRows(const DeviceSetup& setup, SetRows& sets, const Stream
   memory.plan(sample_.count, 1);
 }
 
-void GradientRows::compute(const GradientInputs& inputs, const float* spreads) const {
+void GradientRows::compute(const GradientInputs& inputs, const Spread* spreads) const {
   Loss loss = sets_.loss();
   if (is_ranking(loss.objective))
     return sets_.queue_ranking_gradients(inputs, gradients_, largest_);

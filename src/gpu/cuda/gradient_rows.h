@@ -23,7 +23,7 @@ class GradientRows {
   GradientSum* totals() const { return totals_; }
 
   // Writes the gradients and `largest`. `spreads` is a copy of those in `inputs`.
-  void compute(const GradientInputs& inputs, const float* spreads) const;
+  void compute(const GradientInputs& inputs, const Spread* spreads) const;
 
   // Room for a custom objective's gradients and hessians. `take_given` then stands in for
   // `compute`.

@@ -119,13 +119,15 @@ void SetScores::queue_set(std::span<const Task> tasks) {
 
 void SetScores::queue_losses(std::span<const Task> tasks, const Shard& shard,
                              Predictions predictions) const {
-  const Predictions margins{shard.sets.margins(tasks[0].set).view()};
+  const Scores<const float> margins = shard.sets.margins(tasks[0].set).view();
   for (const Task& task : tasks) {
     if (!is_sum_over_rows(task.metric.kind)) continue;
     const RowMetric metric = task.metric.for_rows();
+    const Link link = metric.link(params_.objective);
+    const bool predicted = link != Link::kIdentity && link == link_of(params_.objective);
     add_losses(shard.stream.use(), metric, shard.sets.loss(),
-               metric.link(params_.objective) == Link::kIdentity ? margins : predictions,
-               shard.sets.labels(task.set), shard.results_of<ExactSum::Limbs>(task));
+               predicted ? predictions : Predictions{margins, link}, shard.sets.labels(task.set),
+               shard.results_of<ExactSum::Limbs>(task));
   }
 }
 
