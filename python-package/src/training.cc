@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "gpu/device_array.h"
+#include "learn/model_params.h"
 #include "learn/parameter.h"
 #include "train/run.h"
 #include "treering/collective.h"
@@ -217,6 +218,12 @@ void bind_training(nb::module_& module) {
         }
         run.resume(rounds);
       });
+  module.def("set_objective", [](ModelHandle& model, const std::string& value) {
+    set_objective(model.edit(), value);
+  });
+  module.def("set_base_score", [](ModelHandle& model, const std::string& value) {
+    set_base_score(model.edit(), value);
+  });
   module.def("evaluate", score, "job"_a, "model"_a, "params"_a, "sets"_a, "metric"_a.none(),
              "on_margins"_a);
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -10,7 +10,12 @@ from numpy.typing import NDArray
 
 from . import collective
 from ._core import Error
-from ._estimator_functions import metric_for_train, metric_names, objective_for_train
+from ._estimator_functions import (
+    metric_for_train,
+    metric_names,
+    objective_for_train,
+    rising_functions,
+)
 from ._estimator_input import (
     FitSet,
     Fitting,
@@ -24,7 +29,7 @@ from ._estimator_input import (
 from ._estimator_params import EstimatorParams
 from ._prediction import without_other_columns
 from .booster import Booster
-from .callback import EvalsLog
+from .callback import EarlyStopping, EvalsLog
 from .config import config_context
 from .matrix import DMatrix
 from .training import train
@@ -34,8 +39,8 @@ IterationRange = tuple[int, int]
 
 # Where XGBoost's estimators note their kind in a model file.
 _KIND_ATTRIBUTE = "scikit_learn"
-# On a fitted booster, these would change what its trees mean.
-_FIXED_BY_FIT = ("objective", "base_score", "num_class", "eval_metric")
+# On a fitted booster these would change what its trees mean, so they wait for the next `fit`.
+_FIXED_BY_FIT = {"objective", "base_score", "num_class", "num_target"}
 
 
 def learner_config(booster: Booster) -> Any:
@@ -53,8 +58,8 @@ class XGBModel(EstimatorParams):
         objective: A name, or `f(y_true, margins)` that returns gradients and hessians. Where rows
             have weights, it also gets `sample_weight`.
         eval_metric: A name, a function `f(y_true, y_pred)` as in `sklearn.metrics`, or a list of
-            those. Early stopping takes a function for a loss unless its name begins with auc, map,
-            ndcg or pre; see `callback.EarlyStopping`.
+            those. Early stopping knows which of scikit-learn's functions are to be maximised; for
+            your own, see `callback.EarlyStopping`.
         early_stopping_rounds: Stop when the last metric on the last of `eval_set` has not improved
             for so many rounds. Prediction then uses the rounds up to `best_iteration`.
         callbacks: See `treering.callback`.
@@ -87,14 +92,24 @@ class XGBModel(EstimatorParams):
             )
         return self._Booster
 
-    def set_params(self: Self, **params: Any) -> Self:
-        """Changes parameters. Those such as `n_jobs` also reach a model that is already fitted."""
-        super().set_params(**params)
-        if self.__sklearn_is_fitted__():
-            for name, value in self.get_xgb_params().items():
-                if name in params and name not in _FIXED_BY_FIT and value is not None:
-                    self._Booster.set_param(name, value)
-        return self
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Parameters such as `n_jobs` and `eval_metric` also reach a model that is already fitted.
+
+        `set_params` comes through here too.
+        """
+        changed = self._params_set_by(name, value) if self.__sklearn_is_fitted__() else ()
+        super().__setattr__(name, value)
+        if changed:
+            self._pass_to_booster(changed)
+
+    def _training_params(self) -> dict[str, Any]:
+        params = {**self.get_xgb_params(), "eval_metric": metric_names(self.eval_metric) or None}
+        return {name: value for name, value in params.items() if value is not None}
+
+    def _pass_to_booster(self, names: Collection[str]) -> None:
+        params = self._training_params()
+        for name in sorted(set(names) - _FIXED_BY_FIT):
+            self._Booster._replace_param(name, params.get(name))
 
     def fit(
         self: Self,
@@ -144,10 +159,9 @@ class XGBModel(EstimatorParams):
             start = start.get_booster()
         elif start is not None and not isinstance(start, Booster):
             start = Booster(model_file=start)
-        params = {**self.get_xgb_params(), "eval_metric": metric_names(self.eval_metric) or None}
         return Fitting(
             sets=[rows, *(rows if rows.is_same(other) else other for other in valid)],
-            params={name: value for name, value in params.items() if value is not None},
+            params=self._training_params(),
             start=start,
             callbacks=list(self.callbacks or []),
             feature_weights=feature_weights,
@@ -175,12 +189,17 @@ class XGBModel(EstimatorParams):
         return self
 
     def _training_options(self, fitting: Fitting) -> dict[str, Any]:
+        rising = rising_functions(self.eval_metric)
+        for callback in fitting.callbacks:
+            if isinstance(callback, EarlyStopping):
+                callback._rising_functions = frozenset(name for name in rising if rising[name])
         return {
             "params": fitting.params,
             "num_boost_round": self.get_num_boosting_rounds(),
             "obj": objective_for_train(self.objective) if callable(self.objective) else None,
             "custom_metric": metric_for_train(self.eval_metric, by_query=self._kind == "ranker"),
             "early_stopping_rounds": self.early_stopping_rounds,
+            "maximize": next(reversed(rising.values()), False) or None,
             "verbose_eval": fitting.verbose,
             "xgb_model": fitting.start,
             "callbacks": fitting.callbacks,
@@ -346,9 +365,8 @@ class XGBModel(EstimatorParams):
         if kind and self._kind and kind != self._kind:
             raise TypeError(f"the model is a {kind}, which {type(self).__name__} cannot load")
         booster.set_attr(**{_KIND_ATTRIBUTE: None})
-        if self.n_jobs is not None:
-            booster.set_param("nthread", self.n_jobs)
         self._adopt(booster, {})
+        self._pass_to_booster(self._training_params().keys() - {"num_parallel_tree"})
         self.objective = learner_config(booster)["objective"]["name"]
         self.feature_types = booster.feature_types
         if len(markers := booster._handle.missing) == 1:

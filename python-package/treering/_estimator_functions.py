@@ -70,6 +70,17 @@ def metric_names(eval_metric: Any) -> list[str]:
     return [metric for metric in _listed(eval_metric) if isinstance(metric, str)]
 
 
+def _is_score_of_sklearn(function: Any) -> bool:
+    module = getattr(getattr(function, "func", function), "__module__", None) or ""
+    name = _name_of(function)
+    return module.startswith("sklearn.metrics") and name.endswith(("_score", "_corrcoef"))
+
+
+def rising_functions(eval_metric: Any) -> dict[str, bool]:
+    """For each function in `eval_metric`, in order, whether higher is known to be better."""
+    return {_name_of(f): _is_score_of_sklearn(f) for f in _listed(eval_metric) if callable(f)}
+
+
 def metric_for_train(eval_metric: Any, by_query: bool) -> Function | None:
     """The functions in an estimator's `eval_metric`, as one."""
     metrics = [metric for metric in _listed(eval_metric) if callable(metric)]

@@ -166,6 +166,16 @@ class EstimatorParams(BaseEstimator):  # type: ignore[misc]
             self.kwargs = {**self._extra_params(), **extra}
         return self
 
+    def _params_set_by(self, attribute: str, value: Any) -> set[str]:
+        """The names of the parameters of `train` that an assignment to an attribute may change."""
+        if attribute == "kwargs":
+            old = self._extra_params()
+            kept = {name for name in old.keys() & value.keys() if old[name] is value[name]}
+            return (old.keys() | value.keys()) - kept - _OWN
+        if attribute not in _SHARED or attribute in _OWN:
+            return set()
+        return {attribute, *(alias for alias, name in _OVERRULED_BY.items() if name == attribute)}
+
     def get_xgb_params(self) -> dict[str, Any]:
         """The parameters that `train` and `cv` take. None stands for the default."""
         given = {name: getattr(self, name) for name in _SHARED} | self._extra_params()

@@ -39,16 +39,18 @@ def _plain(value: Any) -> Any:
     return value
 
 
+def text_of(value: Any) -> str:
+    plain = _plain(value)
+    return json.dumps(plain) if isinstance(plain, list | dict) else str(plain)
+
+
 def as_text(params: Mapping[str, Any]) -> list[tuple[str, str]]:
     """This thread's settings come first, so that the parameters override them."""
     config = get_config()
     pairs = [(name, str(config[name])) for name in ("verbosity", "nthread")]
     for name, value in params.items():
-        plain = _plain(value)
         if name == "eval_metric":
             pairs += [(name, metric) for metric in _metrics(value)]
         else:
-            pairs.append(
-                (str(name), json.dumps(plain) if isinstance(plain, list | dict) else str(plain))
-            )
+            pairs.append((str(name), text_of(value)))
     return pairs

@@ -32,9 +32,26 @@ class Trainable:
     def set_param(self, params: _parameters.Parameters | str, value: Any = None) -> None:
         """Sets parameters from a dictionary or pairs, or one by its name.
 
-        They are checked when they are next used. In a callback, they count from the next round.
+        A trained model takes `objective` and `base_score` at once, which changes its predictions.
+        The others are checked when they are next used. In a callback, they count from the next
+        round.
         """
-        _parameters.add(self._params, {params: value} if isinstance(params, str) else params)
+        given: dict[str, Any] = {}
+        _parameters.add(given, {params: value} if isinstance(params, str) else params)
+        self._change_model(given)
+        _parameters.add(self._params, given)
+
+    def _change_model(self, params: Mapping[str, Any]) -> None:
+        """Gives a trained model those of the parameters that it holds itself."""
+        setters = {"objective": _core.set_objective, "base_score": _core.set_base_score}
+        for name, setter in setters.items():
+            if name in params and self._handle.outputs:
+                setter(self._handle, _parameters.text_of(params[name]))
+
+    def _replace_param(self, name: str, value: Any) -> None:
+        """Unlike in `set_param`, None restores the default and metrics do not add up."""
+        self._params.pop(name, None)
+        self.set_param(name, value)
 
     def _state(self, dtrain: DMatrix, custom: bool) -> tuple[Any, ...]:
         """While it stays the same, the last step's bins and margins still hold."""

@@ -306,7 +306,9 @@ class Booster(Trainable):
 
     def load_config(self, config: str) -> None:
         """Replaces the parameters with those from `save_config`, ours or XGBoost's."""
-        self._params = Booster(_booster_config.from_config(config))._params
+        params = Booster(_booster_config.from_config(config))._params
+        self._change_model(params)
+        self._params = params
         self._run = None
 
     def attr(self, key: str) -> str | None:

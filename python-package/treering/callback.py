@@ -32,6 +32,11 @@ EvalsLog: TypeAlias = dict[str, dict[str, list[Any]]]
 _RISING_METRICS = ("auc", "pre", "map", "ndcg", "interval-regression-accuracy")
 
 
+def _sounds_rising(metric: str) -> bool:
+    is_loss = metric.startswith(("mape", "pred")) or metric.endswith(("error", "loss"))
+    return metric.startswith(_RISING_METRICS) and not is_loss
+
+
 def _at_least(lowest: int, name: str, value: float) -> None:
     if not value >= lowest:
         raise ValueError(f"{name} must be at least {lowest}, not {value!r}")
@@ -116,11 +121,14 @@ class EarlyStopping(TrainingCallback):
         rounds: How many rounds to wait for an improvement.
         metric_name: The metric to watch; by default the last.
         data_name: The set to watch; by default the last.
-        maximize: Whether higher is better. By default it is so for names that begin with auc, map,
-            ndcg or pre, except mape, and for interval-regression-accuracy.
+        maximize: Whether higher is better. By default it is so for scikit-learn's scores in an
+            estimator's `eval_metric`, for interval-regression-accuracy, and for names that begin
+            with auc, map, ndcg or pre, unless they begin with mape or pred or end in error or loss.
         save_best: Drop the rounds after the best one from the returned model. Not for `cv`.
         min_delta: A score must beat the best by more than this.
     """
+
+    _rising_functions: frozenset[str] = frozenset()  # an estimator's `fit` sets their names
 
     def __init__(
         self,
@@ -156,7 +164,7 @@ class EarlyStopping(TrainingCallback):
             return not math.isnan(score)
         rising = self.maximize
         if rising is None:
-            rising = metric.startswith(_RISING_METRICS) and metric != "mape"
+            rising = metric in self._rising_functions or _sounds_rising(metric)
         return score - self.min_delta > best if rising else best - self.min_delta > score
 
     @staticmethod

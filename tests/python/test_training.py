@@ -194,9 +194,7 @@ def test_a_set_without_labels_is_not_scored_against_zeros():
         treering.train({}, fit, 1, [(bare, "bare")], obj=squared)
 
 
-@pytest.mark.parametrize(
-    "params", [{"num_class": 0}, {"num_class": 9001}, {"objective": "survival:aft", "num_class": 0}]
-)
+@pytest.mark.parametrize("params", [{"num_class": 0}, {"num_class": 9001}])
 def test_eval_refuses_labels_beyond_the_models_classes(params):
     model = treering.train(
         {"objective": "multi:softprob"}, treering.DMatrix(np.eye(3), [0, 1, 2]), 1
