@@ -10,6 +10,7 @@ import lightgbm
 import plots
 import xgboost
 from allreduce import allreduce
+from holding import matrices
 from loading import loading
 from phases import phases
 from prediction import prediction
@@ -22,7 +23,7 @@ from workloads import WORKLOADS
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(training, phases, loading, prediction, memory),
+        *(training, phases, loading, prediction, memory, matrices),
         *(allreduce, recovery, scaling, slow_link, projection),
     )
 }

@@ -13,13 +13,15 @@ namespace treering {
 
 class Table;
 
-// One worker's rows. Feature values are not copied, and must outlive it and its copies. NaN is
-// missing, and so is an absent sparse entry. Whatever has several values for a row goes row by row.
+// One worker's rows. It copies all that it is given, and keeps feature values of over 8 MiB in a
+// temporary file. Copies of a Matrix share those values, and the bins that training makes of them.
+// NaN is missing, and so is an absent sparse entry. Whatever has several values for a row goes row
+// by row.
 class Matrix {
  public:
   static Matrix dense(std::span<const float> values, std::size_t columns);
-  // Compressed sparse rows: `starts` has one more value than there are rows.
-  static Matrix sparse(std::span<const std::uint64_t> starts,
+  // Compressed sparse rows: `row_starts` has one more value than there are rows.
+  static Matrix sparse(std::span<const std::uint64_t> row_starts,
                        std::span<const std::uint32_t> features, std::span<const float> values,
                        std::size_t columns);
 

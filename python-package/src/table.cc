@@ -16,6 +16,9 @@
 #include "base/text.h"
 #include "base/value_passes.h"
 #include "bindings.h"
+#include "data/bin_cache.h"
+#include "data/device_rows.h"
+#include "data/holding.h"
 #include "data/markers.h"
 #include "data/spill.h"
 #include "data/views.h"
@@ -29,7 +32,7 @@ using namespace nb::literals;
 // An ndarray takes the GIL to let go of its object, so any thread may be a piece's last owner.
 template <class T>
 using Flat = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-using Block = nb::ndarray<const float, nb::ndim<2>, nb::device::cpu>;
+using Block = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
 template <class T>
 using Result = nb::ndarray<nb::numpy, T, nb::ndim<1>>;
 
@@ -76,10 +79,13 @@ void add_on_gpu(Table& table, const std::vector<gpu::DeviceArray>& blocks, float
   if (blocks.empty() || columns != table.schema.features) refuse("the rows differ in length");
   const bool as_given = blocks[0].rows() == 0 || (blocks.size() == 1 && std::isnan(missing));
   const WithoutGil released;
-  table.add(gpu::device_piece(
+  Piece piece = gpu::device_piece(
       as_given ? blocks[0]
                : gpu::join_columns(blocks, recoding_for_marker(table.schema, missing),
-                                   gpu::ArrayOrder::kByRow)));
+                                   gpu::ArrayOrder::kByRow));
+  const DeviceRows* const rows = piece.on_device();
+  table.converted_on_gpu = rows != nullptr && rows->values() != blocks[0].data;
+  table.add(std::move(piece));
 }
 
 SharedValues& field_of(Table& table, const std::string& name) {
@@ -109,6 +115,16 @@ bool all_weights_are_zero(const Table& table) {
   return summary.has_numbers() && !summary.has(ValueSummary::kNan) && summary.within(0, 0);
 }
 
+template <class... T>
+void point_to_column(std::variant<const T*...>& first, const Block& block, std::int64_t column) {
+  const auto point_as = [&]<class One>(const One* values) {
+    if (block.dtype() == nb::dtype<One>()) first = values + column * block.stride(1);
+    return block.dtype() == nb::dtype<One>();
+  };
+  if (!(point_as(static_cast<const T*>(block.data())) || ...))
+    refuse("values of this type cannot be read in place");
+}
+
 // The blocks stand side by side.
 void add_dense(Table& table, std::size_t rows, std::vector<Block> blocks, float missing) {
   std::vector<StridedColumn> columns;
@@ -116,7 +132,8 @@ void add_dense(Table& table, std::size_t rows, std::vector<Block> blocks, float 
   for (const Block& block : blocks) {
     if (block.shape(0) != rows) refuse("the columns differ in length");
     for (std::int64_t i = 0; std::cmp_less(i, block.shape(1)); ++i) {
-      columns.push_back({block.data() + i * block.stride(1), block.stride(0)});
+      point_to_column(columns.emplace_back(StridedColumn{.stride = block.stride(0)}).first, block,
+                      i);
     }
   }
   if (columns.size() != table.schema.features) refuse("the rows differ in length");
@@ -151,7 +168,9 @@ bool is_canonical(const Flat<std::uint64_t>& offsets, const Flat<std::uint32_t>&
   return canonical;
 }
 
-// The caller has checked that the features are in range, and distinct within a row.
+// The caller has checked that the features are in range, and distinct within a row. If another
+// thread then changes them, the results are wrong but no reader goes out of bounds. The offsets are
+// trusted, and so must be a copy that no other thread has.
 void add_sparse(Table& table, const Flat<std::uint64_t>& offsets,
                 const Flat<std::uint32_t>& features, const Flat<float>& values, float missing) {
   const std::span ends(offsets.data(), offsets.size());
@@ -224,6 +243,13 @@ void for_each_value(const Table& table, Visit visit) {
   });
 }
 
+// It works without the GIL, and so on a copy of the table.
+Table take_values(const Table& table, const Flat<std::uint32_t>& rows, Spill& spill) {
+  const Table source = table;  // NOLINT(performance-unnecessary-copy-initialization)
+  const WithoutGil released;
+  return slice_values(source, {rows.data(), rows.data() + rows.size()}, spill);
+}
+
 std::uint64_t count_values(const Table& table) {
   std::uint64_t count = 0;
   for_each_value(table, [&](std::size_t, std::size_t, float) { ++count; });
@@ -248,7 +274,14 @@ std::tuple<Result<std::uint32_t>, Result<std::uint32_t>, Result<float>> entries(
 
 void bind_table(nb::module_& module) {
   nb::class_<Spill>(module, "Spill")
-      .def(nb::init<const std::string&, bool>(), "folder"_a, "takes_gpu_rows"_a = false);
+      .def(nb::init<std::string, std::size_t>(), "folder"_a, "threads"_a)
+      .def_static(
+          "temporary",
+          [](bool may_use_memory, std::size_t threads) {
+            return Spill(may_use_memory ? Spill::IfFull::kUseMemory : Spill::IfFull::kFail,
+                         threads);
+          },
+          "may_use_memory"_a, "threads"_a);
 
   module.def("is_canonical", &is_canonical, "offsets"_a, "features"_a, "width"_a,
              nb::call_guard<WithoutGil>());
@@ -297,14 +330,11 @@ void bind_table(nb::module_& module) {
       .def("add_on_gpu", &add_on_gpu, "blocks"_a, "missing"_a)
       .def("append_values", &Table::append_values, "batch"_a, "spill"_a.none(),
            nb::call_guard<WithoutGil>())
-      .def(
-          "take_values",
-          [](const Table& self, const Flat<std::uint32_t>& rows) {
-            return self.take_values({rows.data(), rows.data() + rows.size()});
-          },
-          "rows"_a)
+      .def("hold_values", &hold_values, "spill"_a, nb::call_guard<WithoutGil>())
       // Likewise.
       .def("checksum", &checksum_of_values, nb::call_guard<WithoutGil>())
+      .def("keep_bins", [](Table& self) { self.bin_cache = std::make_shared<BinCache>(); })
+      .def("take_values", &take_values, "rows"_a, "spill"_a)
       .def("count_values", &count_values)
       .def("entries", &entries);
   bind_values(table, "labels", &Table::labels);

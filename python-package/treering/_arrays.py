@@ -1,5 +1,6 @@
-"""Dense and sparse arrays as tables. Float32 is referred to; all else is narrowed once."""
+"""Dense and sparse arrays as tables. A table refers to the caller's values where it can."""
 
+import mmap
 import sys
 from typing import Any
 
@@ -9,6 +10,10 @@ from numpy.typing import NDArray
 from . import _core
 
 Floats = NDArray[np.float32]
+
+# An array of one of the types that a table can read in place, which `StridedColumn` lists.
+Readable = NDArray[Any]
+_READABLE = frozenset(map(np.dtype, ("f4", "f8", "i8", "i4", "i2", "i1", "u1", "?")))
 
 
 def is_a(value: object, module: str, *names: str) -> bool:
@@ -20,6 +25,15 @@ def is_a(value: object, module: str, *names: str) -> bool:
 def is_sparse(value: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(value))
+
+
+def is_mapped(value: Any) -> bool:
+    """Whether a NumPy array or a sparse matrix lies in a mapped file, as `np.memmap` does."""
+    if is_sparse(value):
+        return any(is_mapped(getattr(value, name, None)) for name in ("data", "indices"))
+    while isinstance(value, np.ndarray | memoryview):
+        value = value.obj if isinstance(value, memoryview) else value.base
+    return isinstance(value, mmap.mmap)
 
 
 def as_array(value: Any, what: str) -> NDArray[Any]:
@@ -56,6 +70,13 @@ def to_float32(array: NDArray[Any], what: str) -> Floats:
     return _narrow(array, what)
 
 
+def to_readable(array: NDArray[Any], what: str) -> Readable:
+    """The array itself if a table can read it in place, and otherwise `to_float32` of it."""
+    if type(array) is np.ndarray and array.dtype in _READABLE and array.flags.aligned:
+        return array
+    return to_float32(array, what)
+
+
 def _narrow(array: NDArray[Any], what: str) -> Floats:
     if array.dtype.kind not in "biufO" and not np.can_cast(array.dtype, np.float32):
         raise _core.InputError(f"{what} has the type {array.dtype}; convert it to real numbers")
@@ -83,29 +104,43 @@ def dense_table(data: Any, missing: float) -> _core.Table:
         array = array.reshape(0, 0)
     check_two_dimensions(array.shape)
     table = _core.Table(array.shape[1])
-    table.add_dense(len(array), [to_float32(array, "data")], missing)
+    table.add_dense(len(array), [to_readable(array, "data")], missing)
     return table
+
+
+def with_own_indices(data: Any) -> Any:
+    """The same sparse matrix, with a checked copy of its indices.
+
+    SciPy's conversions trust the indices and release the GIL, so they could crash if another
+    thread changed the caller's.
+    """
+    if data.format == "coo":  # its constructor checks them
+        return type(data)((data.data, (data.row.copy(), data.col.copy())), shape=data.shape)
+    if data.format not in ("csr", "csc", "bsr"):
+        return data.copy()
+    own = type(data)((data.data, data.indices.copy(), data.indptr.copy()), shape=data.shape)
+    own.check_format(full_check=True)
+    if np.any(own.indptr[1:] < own.indptr[:-1]):  # SciPy skips this if the last one is 0
+        raise ValueError("indptr must be a non-decreasing sequence")
+    return own
 
 
 def _checked_rows(data: Any) -> Any:
     """A CSR matrix of our own, which shares the caller's arrays where it can."""
     if data.ndim != 2:
         raise _core.InputError(f"data has the shape {data.shape}; reshape it to two dimensions")
-    if data.format not in ("csr", "csc"):
-        data = data.tocsr()
     try:
-        data = type(data)((data.data, data.indices, data.indptr), shape=data.shape)
         # SciPy's checks take several passes on one thread, so most matrices are spared them.
         if data.format == "csr" and data.indices.dtype == np.int32:
-            indices = np.ascontiguousarray(data.indices).view(np.uint32)
+            data = type(data)((data.data, data.indices, data.indptr), shape=data.shape)
+            indices = np.ascontiguousarray(data.indices, dtype=np.int32).view(np.uint32)
             if _core.is_canonical(data.indptr.astype(np.uint64), indices, data.shape[1]):
                 return data
-        data.check_format(full_check=True)
+        rows = with_own_indices(data).tocsr()
     except ValueError as error:
         raise _core.InputError(f"the sparse matrix is damaged: {error}") from None
-    rows = data.tocsr()
     if not rows.has_canonical_format:
-        rows = rows.copy()
+        rows.data = rows.data.copy()
         rows.sum_duplicates()
     return rows
 

@@ -1,7 +1,6 @@
 """Rows that come batch by batch."""
 
 import os
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -33,10 +32,10 @@ _Part = NDArray[Any] | GpuArray
 class DataIter(ABC):
     """Feeds a `DMatrix` or `QuantileDMatrix` with data that need not fit in memory.
 
-    The batches are gone through once. Their values are kept, as float32, in a temporary file with
-    no name: beside `cache_prefix` if that is given, and else in the usual temporary folder. Batches
-    on a GPU are copied within it, unless `cache_prefix` is given. The other arguments have no
-    effect.
+    The batches are gone through once. Their values are kept, as float32, in temporary files with
+    no name: beside `cache_prefix` if that is given, and else in TMPDIR. Without `cache_prefix`, the
+    first 8 MiB stay in memory, and batches on a GPU are copied within it. The other arguments have
+    no effect.
     """
 
     cache_prefix: str | os.PathLike[str] | None = None
@@ -168,11 +167,15 @@ def _checked_part(name: str, values: Any, rows: int, has_queries: bool) -> _Part
     return part
 
 
-def from_iterator(iterator: DataIter, missing: float, enable_categorical: bool) -> Input:
-    prefix = iterator.cache_prefix
-    # With a letter more, a prefix that ends in a slash names the folder itself.
-    folder = Path(f"{local_path(prefix)}x").parent if prefix else tempfile.gettempdir()
-    batches = Batches(missing, enable_categorical, _core.Spill(str(folder), bool(prefix)))
+def from_iterator(
+    iterator: DataIter, missing: float, enable_categorical: bool, threads: int
+) -> Input:
+    if prefix := iterator.cache_prefix:
+        # With a letter more, a prefix that ends in a slash names the folder itself.
+        spill = _core.Spill(str(Path(f"{local_path(prefix)}x").parent), threads)
+    else:
+        spill = _core.Spill.temporary(may_use_memory=False, threads=threads)
+    batches = Batches(missing, enable_categorical, spill)
     iterator.reset()
     more = True
     while more:

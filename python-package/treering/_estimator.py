@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import collective
+from ._arrays import is_mapped
 from ._core import Error
 from ._estimator_functions import (
     metric_for_train,
@@ -31,7 +32,7 @@ from ._prediction import without_other_columns
 from .booster import Booster
 from .callback import EarlyStopping, EvalsLog
 from .config import config_context
-from .matrix import DMatrix
+from .matrix import BorrowedMatrix, DMatrix
 from .training import train
 
 Self = TypeVar("Self", bound="XGBModel")
@@ -179,7 +180,7 @@ class XGBModel(EstimatorParams):
             if not collective.is_distributed():
                 check_something_to_learn(data)
             evals = [
-                (data if other is rows else self._matrix(other), f"validation_{index}")
+                (data if other is rows else self._matrix(other, scored=True), f"validation_{index}")
                 for index, other in enumerate(valid)
             ]
             history: EvalsLog = {}
@@ -208,10 +209,11 @@ class XGBModel(EstimatorParams):
     def _finish(self, fitting: Fitting, booster: Booster, history: EvalsLog) -> None:
         self._adopt(booster, history)
 
-    def _matrix(self, rows: FitSet, feature_weights: Any = None) -> DMatrix:
+    def _matrix(self, rows: FitSet, feature_weights: Any = None, scored: bool = False) -> DMatrix:
         X, y = checked_features(rows.X), collected(rows.y)
         check_a_label_for_each_row(X, y)
-        return DMatrix(
+        # A validation set is read in every round, and a mapped file could be truncated meanwhile.
+        return (DMatrix if scored and is_mapped(X) else BorrowedMatrix)(
             X,
             y,
             weight=collected(rows.weight),
@@ -249,7 +251,7 @@ class XGBModel(EstimatorParams):
 
     def _matrix_to_predict(self, rows: FitSet) -> DMatrix:
         """Without `feature_types`: the model has them, and the columns may be in another order."""
-        return DMatrix(
+        return BorrowedMatrix(
             without_other_columns(
                 self._features_to_predict(rows.X), self.get_booster().feature_names or []
             ),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import Floats, is_a, to_float32
+from ._arrays import Floats, Readable, is_a, to_float32, to_readable
 from ._times import Times, arrow_times, pandas_times, polars_times
 
 # Shorter chunks are joined: each costs a little on every pass.
@@ -24,13 +24,14 @@ _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "bo
 class Column:
     """One feature. Its type is spelt as in `feature_types`."""
 
-    chunks: list[Floats]
+    chunks: list[Readable]
     type: str
     categories: Sequence[object] = ()
     time: _core.TimeKind | None = None  # set if the values are the seconds of dates or times
 
     def joined(self) -> Floats:
-        return np.concatenate([np.empty(0, np.float32), *self.chunks])
+        chunks = (to_float32(chunk, "data") for chunk in self.chunks)
+        return np.concatenate([np.empty(0, np.float32), *chunks])
 
 
 @dataclass
@@ -38,17 +39,17 @@ class Frame:
     rows: int
     names: list[str]
     columns: list[Column]
-    block: Floats | None = None  # all columns at once, in place of their chunks
+    block: Readable | None = None  # all columns at once, in place of their chunks
     on_gpu: list[_core.GpuArray] = field(default_factory=list)  # or else one for each column
 
 
-class _Borrowed(np.ndarray[Any, np.dtype[np.float32]]):
+class _Borrowed(np.ndarray[Any, np.dtype[Any]]):
     """Keeps a pandas object, so that copy-on-write leaves these values as they are."""
 
     owner: object
 
 
-def _borrow(values: Floats, owner: object) -> Floats:
+def _borrow(values: Readable, owner: object) -> Readable:
     if values.flags.owndata:
         return values
     borrowed = values.view(_Borrowed)
@@ -103,7 +104,7 @@ def _pandas_column(series: Any, name: str) -> Column:
                 return _time_column(times)
             raise wrong_type(name, dtype)
     if isinstance(dtype, np.dtype):
-        values = _borrow(to_float32(series.to_numpy(), f"the column {name!r}"), series)
+        values = _borrow(to_readable(series.to_numpy(), f"the column {name!r}"), series)
     else:
         with np.errstate(over="ignore"):
             values = _borrow(series.to_numpy(dtype=np.float32, na_value=np.nan), series)
@@ -123,7 +124,7 @@ def _pandas_frame(data: Any) -> Frame:
     data = data.to_frame() if data.ndim == 1 else data
     names = column_names(data.columns)
     if _converts_whole(data):
-        block = _borrow(to_float32(data.to_numpy(), "data"), data.copy(deep=False))
+        block = _borrow(to_readable(data.to_numpy(), "data"), data.copy(deep=False))
         columns = [Column([], TYPE_OF_KIND[data.dtypes.iloc[0].kind])] * len(names)
         return Frame(len(data), names, columns, block)
     columns = [_pandas_column(s, name) for name, (_, s) in zip(names, data.items(), strict=True)]
@@ -149,18 +150,18 @@ def _polars_column(series: Any) -> Column:
         raise wrong_type(series.name, dtype)
     if dtype == pl.Decimal:
         series = series.cast(pl.Float64)
-    chunks = series.get_chunks() if dtype == pl.Float32 else [series.cast(pl.Float32)]
+    chunks = series.get_chunks() if dtype in (pl.Float32, pl.Float64) else [series.cast(pl.Float32)]
     kind = "i" if dtype == pl.Boolean else "int" if dtype.is_integer() else "float"
     return Column([chunk.to_numpy() for chunk in chunks], kind)
 
 
-def _arrow_numbers(chunk: Any) -> Floats:
+def _arrow_numbers(chunk: Any) -> Readable:
     import pyarrow as pa
 
     if pa.types.is_decimal(chunk.type):
         chunk = chunk.cast(pa.string()).cast(pa.float64())  # the direct cast rounds otherwise
     if chunk.null_count == 0 or pa.types.is_floating(chunk.type):
-        return to_float32(chunk.to_numpy(zero_copy_only=False), "data")
+        return to_readable(chunk.to_numpy(zero_copy_only=False), "data")
     # With nulls, integers would go by way of float64 and be rounded twice.
     filled = chunk.fill_null(False if pa.types.is_boolean(chunk.type) else 0)
     values: Floats = filled.to_numpy(zero_copy_only=False).astype(np.float32)
@@ -267,7 +268,7 @@ def _text(category: object) -> str:
     return str(category)
 
 
-def _cut(chunks: list[Floats], edges: list[int]) -> Iterator[Floats]:
+def _cut(chunks: list[Readable], edges: list[int]) -> Iterator[Readable]:
     """A column's values between each two edges, which include those of its chunks."""
     remaining = (chunk for chunk in chunks if len(chunk) > 0)
     rest = np.empty(0, np.float32)

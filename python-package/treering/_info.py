@@ -54,7 +54,7 @@ def _frame_numbers(frame: Frame, what: str) -> Numbers:
         ]
         return GpuArray.join_columns(frame.on_gpu, maps)
     if frame.block is not None:
-        return np.asarray(frame.block)
+        return to_float32(np.asarray(frame.block), what)
     if frame.columns:
         return np.column_stack([_column_numbers(column, what) for column in frame.columns])
     return np.empty(0, np.float32)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import as_array, is_a, is_sparse
+from ._arrays import as_array, is_a, is_sparse, with_own_indices
 from ._frames import pandas_notes
 from ._gpu_arrays import copied_to_host, gpu_array, is_cudf, is_on_gpu
 
@@ -36,7 +36,7 @@ def _columns(data: Any, features: Sequence[int]) -> list[Any]:
     if is_on_gpu(data):
         data = _on_host(data)
     if is_sparse(data):
-        chosen = data.tocsr()[:, features].tocsc()
+        chosen = with_own_indices(data).tocsr()[:, features].tocsc()
         return np.split(chosen.data, chosen.indptr[1:-1])
     if is_a(data, "pandas", "DataFrame"):
         return [data.iloc[:, feature] for feature in features]

@@ -32,10 +32,12 @@ def _take(flat: _info.Numbers, rows: int, chosen: NDArray[np.uint32], what: str)
     return flat.reshape(-1, rows)[:, chosen].ravel()
 
 
-def take_rows(table: _core.Table, rindex: Any, allow_groups: bool) -> _core.Table:
+def take_rows(
+    table: _core.Table, rindex: Any, allow_groups: bool, spill: _core.Spill
+) -> _core.Table:
     rows = table.rows
     chosen = _row_numbers(rindex, rows)
-    part = table.take_values(chosen)
+    part = table.take_values(chosen, spill)
     part.targets = table.targets
 
     def take(name: str) -> None:

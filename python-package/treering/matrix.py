@@ -17,6 +17,7 @@ from ._inputs import Input, from_memory, missing_value
 from ._objective import field_for_objective
 from ._paths import from_path
 from ._slices import take_rows
+from .config import get_config
 
 __all__ = ["DMatrix", "DataIter", "ExtMemQuantileDMatrix", "QuantileDMatrix"]
 
@@ -27,6 +28,11 @@ def _no_such_field(field: str, known: Iterable[str]) -> Exception:
     return _core.InputError(f"there is no field {field!r}; use one of {', '.join(known)}")
 
 
+def _threads(nthread: int) -> int:
+    """The threads that copy a matrix's values, where 0 means all."""
+    return operator.index(nthread) if nthread > 0 else max(int(get_config()["nthread"]), 0)
+
+
 def check_max_bin(max_bin: int | None) -> None:
     if max_bin is not None and not 2 <= operator.index(max_bin) <= _core.MAX_BINS:
         raise _core.InputError(f"max_bin is {max_bin}; it must be from 2 to {_core.MAX_BINS}")
@@ -35,8 +41,9 @@ def check_max_bin(max_bin: int | None) -> None:
 class DMatrix:
     """Rows of features, with their labels and weights. In a job, this worker's rows.
 
-    Float32 values are referred to and not copied, so leave them unchanged while the matrix is in
-    use. Labels and the like are copied.
+    It holds a copy of all that it is given. Feature values of over 8 MiB go into a temporary file,
+    or stay in memory if there is no room for one. The bins that training makes are kept for the
+    next training.
 
     Args:
         data: A NumPy array or a list of rows, a SciPy sparse matrix, a pandas, Polars or Arrow
@@ -55,10 +62,12 @@ class DMatrix:
         enable_categorical: If false, a data frame's categorical columns are refused.
         split: In a job, whether each worker reads only its part of a path, which makes the call
             collective. If false, it reads all of it.
-        silent: Has no effect, and neither has `nthread`.
+        nthread: The most threads that copy the values.
+        silent: Has no effect.
     """
 
     _max_bin: int | None = None
+    _may_use_memory = True  # for many raw values, as when the temporary folder is full
 
     def __init__(
         self,
@@ -95,25 +104,38 @@ class DMatrix:
         }
         info = {name: values for name, values in given.items() if values is not None}
         value = missing_value(missing)
+        threads = -1 if nthread is None else nthread
         if isinstance(data, DataIter):
             if info:
                 raise _core.InputError(f"with a DataIter, pass {min(info)} with each batch")
-            source = from_iterator(data, value, enable_categorical)
+            source = from_iterator(data, value, enable_categorical, _threads(threads))
+            source.table.keep_bins()
         elif isinstance(data, str | os.PathLike):
             columns = {name: info.pop(name) for name in given if isinstance(info.get(name), str)}
             source = from_path(os.fsdecode(data), columns, value, split)
+            if not self._may_use_memory:  # otherwise the values can stay where they were read to
+                source.table.hold_values(self._spill(threads))
+            source.table.keep_bins()
         else:
             data = in_memory(data)
             source = from_memory(data, value, enable_categorical, feature_names, feature_types)
             if source.table.rows > 1:
                 _large_numbers.keep(data, source.table)
             feature_names = feature_types = None
+            self._hold(source.table, threads)
         self._adopt(source)
         self.missing = float("nan") if missing is None else missing
-        self.nthread = -1 if nthread is None else nthread
+        self.nthread = threads
         self.silent = silent
         self.set_info(**source.info)
         self.set_info(**info, feature_names=feature_names, feature_types=feature_types)
+
+    def _spill(self, nthread: int) -> _core.Spill:
+        return _core.Spill.temporary(self._may_use_memory, _threads(nthread))
+
+    def _hold(self, table: _core.Table, nthread: int) -> None:
+        table.hold_values(self._spill(nthread))
+        table.keep_bins()
 
     def _adopt(self, source: Input) -> None:
         self._table = source.table
@@ -309,24 +331,37 @@ class DMatrix:
         self.set_uint_info("group", group)
 
     def slice(self, rindex: Any, allow_groups: bool = False) -> "DMatrix":
-        """A matrix of some rows, in the order given, that shares their values.
+        """A matrix of some rows, in the order given.
 
         Args:
             rindex: Row numbers, which may repeat, or a boolean for each row.
             allow_groups: Must be true if there are queries. Rows of one query that stay next to
                 each other remain a query.
         """
-        part = DMatrix._from_table(take_rows(self._table, rindex, allow_groups))
+        table = take_rows(self._table, rindex, allow_groups, self._spill(self.nthread))
+        table.keep_bins()
+        part = DMatrix._from_table(table)
         part._types, part._max_bin, part._kind = self._types, self._max_bin, self._kind
         return part
 
 
-class QuantileDMatrix(DMatrix):
-    """A `DMatrix` with a number of bins of its own, which training then uses.
+class BorrowedMatrix(DMatrix):
+    """A matrix that reads the caller's arrays in place, for use within one call such as `fit`."""
 
-    The bins are made when training starts, from all workers' rows. Other sets are scored on their
-    exact values, so `ref` only lends its `max_bin`, and `max_quantile_batches` has no effect.
+    def _hold(self, table: _core.Table, nthread: int) -> None:
+        """Copies nothing."""
+
+
+class QuantileDMatrix(DMatrix):
+    """A `DMatrix` with a number of bins of its own, which keeps only bins in memory.
+
+    The bins are made when the first training starts, from all workers' rows, and later trainings
+    reuse them. Raw values of over 8 MiB are kept in a temporary file, and it is an error if there
+    is no room for it. Scores and predictions come from those exact values, so `ref` only lends its
+    `max_bin`, and `max_quantile_batches` has no effect.
     """
+
+    _may_use_memory = False
 
     def __init__(
         self,
@@ -350,7 +385,7 @@ class QuantileDMatrix(DMatrix):
 
 
 class ExtMemQuantileDMatrix(QuantileDMatrix):
-    """The same as `QuantileDMatrix`, which keeps a `DataIter`'s batches on disk anyway."""
+    """The same as `QuantileDMatrix`, which keeps its raw values on disk anyway."""
 
     def __init__(
         self, data: DataIter, *, cache_host_ratio: float | None = None, **arguments: Any

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <atomic>
 
+#include "cpu/binned_set.h"
 #include "cpu/histograms.h"
 #include "cpu/partition.h"
 #include "cpu/split_search.h"
+#include "data/bin_cache.h"
 #include "data/host_sorter.h"
 #include "learn/exchange.h"
 #include "learn/gradient_source.h"
@@ -18,22 +20,26 @@ namespace {
 constexpr std::size_t kCachedSlots = 16'384;
 constexpr std::size_t kTilesPerTask = 4;
 constexpr std::size_t kPredictionsPerTile = 8192;
+// Binning a validation set costs about as much as reading its raw values for so many trees.
+constexpr std::size_t kTreesBeforeBinning = 4;
 
 class CpuDevice final : public Device, public OrderedOnHost {
  public:
   CpuDevice(const DeviceSetup& setup, ThreadPool& pool, const Kernels& kernels, Profile* profile,
-            std::size_t spare_bytes)
+            std::shared_ptr<const BinnedMatrix> matrix)
       : OrderedOnHost(setup.data.sets, setup.outputs, setup.params, pool),
         setup_(setup),
         pool_(pool),
         kernels_(kernels),
         profile_(profile != nullptr ? *profile : own_profile_),
-        matrix_(setup.data.sets[0], setup.layout, pool, spare_bytes),
+        shared_matrix_(std::move(matrix)),
+        matrix_(*shared_matrix_),
         partition_(matrix_, setup.layout, kernels_, pool),
         builder_(matrix_, setup.layout, partition_, kernels_, pool),
         tile_rows_(std::clamp<std::size_t>(kPredictionsPerTile / setup.outputs, 16, kTileRows)),
         predictions_(pool.size(), Buffer<float>(tile_rows_ * setup.outputs, 0)),
         predictors_(pool.size(), Predictor(setup.data.schema.features)),
+        binned_sets_(setup.data.sets.size()),
         gradients_(matrix_.rows() * setup.outputs) {
     for (const Dataset& set : setup.data.sets) margins_.emplace_back(set.rows() * setup.outputs);
     for (std::uint32_t i = 0; i < setup.layout.columns.size(); ++i) {
@@ -139,6 +145,13 @@ class CpuDevice final : public Device, public OrderedOnHost {
     partition_.add_leaves(tree, margins(0).output(tree.output));
     for (std::size_t set = 1; set < margins_.size(); ++set) {
       const Dataset& data = setup_.data.sets[set];
+      std::optional<BinnedSet>& binned = binned_sets_[set];
+      if (trees_ == kTreesBeforeBinning && BinnedSet::suits(data, setup_.layout))
+        binned.emplace(data, setup_.layout, pool_);
+      if (binned) {
+        binned->add_tree(tree, margins(set).output(tree.output), pool_);
+        continue;
+      }
       pool_.run_ranges(data.rows(), kTileRows, [&](Range range, std::size_t thread) {
         data.for_each_run(range, [&](const Rows& rows, std::size_t first,
                                      std::uint64_t /*global*/) {
@@ -146,6 +159,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
         });
       });
     }
+    ++trees_;
   }
 
   std::vector<ExactSum> sum_losses(std::size_t set, RowMetric metric) override {
@@ -267,7 +281,8 @@ class CpuDevice final : public Device, public OrderedOnHost {
   const Kernels kernels_;
   Profile own_profile_;
   Profile& profile_;
-  BinnedMatrix matrix_;
+  std::shared_ptr<const BinnedMatrix> shared_matrix_;
+  const BinnedMatrix& matrix_;
   RowPartition partition_;
   HistogramBuilder builder_;
 
@@ -275,6 +290,8 @@ class CpuDevice final : public Device, public OrderedOnHost {
   const std::vector<float> ones_ = std::vector<float>(kTileRows, 1);
   std::vector<Buffer<float>> predictions_;  // by thread
   std::vector<Predictor> predictors_;       // by thread
+  std::vector<std::optional<BinnedSet>> binned_sets_;
+  std::size_t trees_ = 0;  // that have been finished
 
   std::vector<Buffer<float>> margins_;  // by set
   Buffer<GradientPair> gradients_;
@@ -287,8 +304,13 @@ class CpuDevice final : public Device, public OrderedOnHost {
 
 class CpuFactory final : public DeviceFactory {
  public:
-  CpuFactory(ThreadPool& pool, const Kernels& kernels, Profile* profile, std::size_t spare_bytes)
-      : pool_(pool), kernels_(kernels), profile_(profile), spare_bytes_(spare_bytes) {}
+  CpuFactory(ThreadPool& pool, const Kernels& kernels, Profile* profile, std::size_t spare_bytes,
+             std::shared_ptr<KeptBins> bins)
+      : pool_(pool),
+        kernels_(kernels),
+        profile_(profile),
+        spare_bytes_(spare_bytes),
+        bins_(std::move(bins)) {}
 
   std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
                                             double weight_scale) override {
@@ -301,7 +323,11 @@ class CpuFactory final : public DeviceFactory {
   }
 
   std::unique_ptr<Device> make_device(const DeviceSetup& setup) override {
-    return std::make_unique<CpuDevice>(setup, pool_, kernels_, profile_, spare_bytes_);
+    const Dataset& rows = setup.data.sets[0];
+    auto matrix =
+        bins_ ? bins_->matrix(rows, setup.layout, pool_, spare_bytes_)
+              : std::make_shared<const BinnedMatrix>(rows, setup.layout, pool_, spare_bytes_);
+    return std::make_unique<CpuDevice>(setup, pool_, kernels_, profile_, std::move(matrix));
   }
 
  private:
@@ -309,13 +335,20 @@ class CpuFactory final : public DeviceFactory {
   Kernels kernels_;
   Profile* profile_;
   std::size_t spare_bytes_;
+  std::shared_ptr<KeptBins> bins_;  // null if the bins serve only one device
 };
 
 }  // namespace
 
 std::unique_ptr<DeviceFactory> cpu_device(ThreadPool& pool, const Kernels& kernels,
                                           Profile* profile, std::size_t spare_bytes) {
-  return std::make_unique<CpuFactory>(pool, kernels, profile, spare_bytes);
+  return std::make_unique<CpuFactory>(pool, kernels, profile, spare_bytes, nullptr);
+}
+
+std::unique_ptr<DeviceFactory> cpu_device(ThreadPool& pool, const Kernels& kernels,
+                                          std::shared_ptr<KeptBins> bins) {
+  return std::make_unique<CpuFactory>(pool, kernels, nullptr, BinnedMatrix::kSpareBytes,
+                                      std::move(bins));
 }
 
 }  // namespace treering

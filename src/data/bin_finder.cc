@@ -7,9 +7,18 @@
 #include "base/arithmetic.h"
 
 namespace treering {
+namespace {
+
+// In this order NaN gets bin 0.
+std::uint32_t bin_of_category(const Column& column, float value) {
+  const float code = smaller(larger(0.0F, value), static_cast<float>(column.bins - 1));
+  return static_cast<std::uint32_t>(static_cast<std::int32_t>(code));
+}
+
+}  // namespace
 
 std::uint32_t find_bin(const BinLayout& layout, const Column& column, float value) {
-  if (column.categorical) return static_cast<std::uint32_t>(value);
+  if (column.categorical) return bin_of_category(column, value);
   const float* const cuts = layout.cuts.data() + column.first_cut;
   std::uint32_t bin = 0;
   for (std::uint32_t length = column.bins; length > 1; length -= length / 2)
@@ -62,8 +71,7 @@ void BinFinder::find(std::span<const float> values, std::uint8_t* bins) const {
   const std::size_t count = values.size();
   std::array<std::uint32_t, kMostValues> found;
   if (column_.categorical) {
-    for (std::size_t i = 0; i < count; ++i)
-      found[i] = static_cast<std::uint32_t>(static_cast<std::int32_t>(larger(0.0F, values[i])));
+    for (std::size_t i = 0; i < count; ++i) found[i] = bin_of_category(column_, values[i]);
   } else {
     if (cells_per_unit_ > 0) {
       for (std::size_t i = 0; i < count; ++i) found[i] = cell_by_value(values[i]);
@@ -77,10 +85,10 @@ void BinFinder::find(std::span<const float> values, std::uint8_t* bins) const {
     for (std::size_t i = 0; i < count; ++i)
       found[i] += step & (0U - (values[i] >= cuts[found[i]] ? 1U : 0U));
   }
-  const std::uint32_t missing = column_.bins;
+  const std::uint32_t missing = column_.codes() - 1;
+  const std::uint32_t last = column_.bins - 1;
   for (std::size_t i = 0; i < count; ++i)
-    bins[i] =
-        static_cast<std::uint8_t>(is_nan(values[i]) ? missing : smaller(found[i], missing - 1));
+    bins[i] = static_cast<std::uint8_t>(is_nan(values[i]) ? missing : smaller(found[i], last));
 }
 
 }  // namespace treering

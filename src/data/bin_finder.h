@@ -9,7 +9,10 @@
 
 namespace treering {
 
-// By binary search, for any column. The value must be present.
+// Both give one of the column's codes for any float, also for one that the column did not have when
+// its cuts were found.
+
+// By binary search, for any column. It never gives the code for a missing value.
 std::uint32_t find_bin(const BinLayout& layout, const Column& column, float value);
 
 // The bins of many values of one dense column. A table takes each value to within a cut or two of

@@ -7,6 +7,7 @@
 
 #include "base/index_set.h"
 #include "data/bin_finder.h"
+#include "data/changed_values.h"
 #include "data/entries.h"
 
 namespace treering {
@@ -39,7 +40,7 @@ void bin_sparse_run(const Rows& run, const BinLayout& layout, const IndexSet& de
                     std::uint8_t* out, std::size_t stride) {
   for (std::size_t index = 0; index < dense.size(); ++index)
     std::fill_n(out + index * stride, run.count,
-                static_cast<std::uint8_t>(layout.columns[index].bins));
+                static_cast<std::uint8_t>(layout.columns[index].codes() - 1));
   const std::size_t end = dense[dense.size() - 1] + std::size_t{1};
   for (std::size_t row = 0; row < run.count; ++row) {
     run.for_each(row, dense[0], end, [&](std::size_t feature, float value) {
@@ -151,9 +152,11 @@ void BinnedMatrix::bin_sparse(const Dataset& data, Buffer<Slot>& slots, ThreadPo
   });
   std::partial_sum(by_part.begin(), by_part.end(), by_part.begin());
   std::uint64_t total = 0;
+  std::vector<std::vector<std::uint64_t>> ends = next;
   for (std::size_t index = 0; index < sparse.size(); ++index) {
     column_starts_.push_back(total);
-    for (auto& of_part : next) total += std::exchange(of_part[index], total);
+    for (std::size_t part = 0; part < parts; ++part)
+      ends[part][index] = total += std::exchange(next[part][index], total);
   }
   column_starts_.push_back(total);
 
@@ -167,6 +170,7 @@ void BinnedMatrix::bin_sparse(const Dataset& data, Buffer<Slot>& slots, ThreadPo
       std::array<std::uint64_t, kEntriesAtOnce> by_column;
       take_places(entries, next[part].data(), by_column.data());
       for (std::size_t i = 0; i < entries.size(); ++i) {
+        if (by_column[i] >= ends[part][entries[i].place]) refuse_changed_values();
         const Column& column = columns[entries[i].place];
         const std::uint32_t bin = find_bin(layout_, column, entries[i].value);
         slots[by_row++] = static_cast<Slot>(column.first_slot - columns[0].first_slot + bin);
@@ -175,6 +179,7 @@ void BinnedMatrix::bin_sparse(const Dataset& data, Buffer<Slot>& slots, ThreadPo
         if (column.bins > 1) column_bins_[by_column[i]] = static_cast<std::uint16_t>(bin);
       }
     });
+    if (by_row != by_part[part + 1]) refuse_changed_values();
   });
   // A row with no entries ends where the one before it does.
   for (std::size_t row = 0; row < rows_; ++row)

@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/fixed_point.h"
 #include "base/radix_sort.h"
+#include "data/changed_values.h"
 #include "data/entries.h"
 #include "data/host_refinement.h"
 
@@ -104,6 +105,7 @@ void HostSorter::count_categories(Range features, std::span<std::uint32_t> count
     data_.for_each_value(rows, features, [&](std::size_t /*row*/, std::size_t feature, float code) {
       if (!schema_.categorical(feature)) return;
       std::uint32_t& count = by_thread[thread][feature];
+      if (!is_code(code)) refuse_changed_values();
       count = std::max(count, static_cast<std::uint32_t>(code) + 1);
     });
   });
@@ -137,25 +139,30 @@ void HostSorter::collect(std::span<const std::uint32_t> places, std::span<const 
   items.resize(starts.back());
   const Range range{places.front(), places.back() + std::size_t{1}};
   pool_.run(through_.size(), [&](std::size_t part, std::size_t /*thread*/) {
-    std::vector<Item*> next(range.size());  // null for features that are not wanted
+    struct Room {
+      Item* next = nullptr;
+      Item* end = nullptr;
+      bool full() const { return next == end; }
+    };
+    std::vector<Room> rooms(range.size());  // features that are not wanted have none
     Item unwanted{};
     for (std::size_t i = 0; i < places.size(); ++i) {
-      const std::size_t earlier = part == 0 ? 0 : through_[part - 1][places[i]];
-      next[places[i] - range.begin] = items.data() + starts[i] + earlier;
+      Item* const first = items.data() + starts[i];
+      rooms[places[i] - range.begin] = {first + (part == 0 ? 0 : through_[part - 1][places[i]]),
+                                        first + through_[part][places[i]]};
     }
     for_each_batch(part, range, [&](std::span<const Entry> entries) {
       std::array<Item*, kEntriesAtOnce> targets;
       in_groups(
-          entries, [&](const Entry& entry) { return &next[entry.place - range.begin]; },
-          [&](std::size_t i, Item** item) {
-            targets[i] = *item == nullptr ? &unwanted : (*item)++;
-          });
+          entries, [&](const Entry& entry) { return &rooms[entry.place - range.begin]; },
+          [&](std::size_t i, Room* room) { targets[i] = room->full() ? &unwanted : room->next++; });
       in_groups(
           std::span(targets).first(entries.size()), [](Item* target) { return target; },
           [&](std::size_t i, Item* target) {
             *target = make(entries[i].row, order_key(entries[i].value));
           });
     });
+    if (!std::ranges::all_of(rooms, &Room::full)) refuse_changed_values();
   });
 }
 

@@ -3,27 +3,47 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
-#include "data/piece.h"
+#include "data/dataset.h"
 
 namespace treering {
 
-// A file with no name, for values that need not fit in memory. It lasts as long as its pieces do.
+// Keeps the raw values of one matrix: the first few MiB in memory, and the rest in files with no
+// name, which last as long as their pieces do. The files are read with `pread` and never mapped, so
+// their pages are not resident, and a failing disk is an error and not a SIGBUS.
 class Spill {
  public:
-  // Unless `takes_gpu_rows`, tables copy such rows within their GPU, and not to the file.
-  explicit Spill(const std::string& folder, bool takes_gpu_rows = false);
+  static constexpr std::uint64_t kBytesInMemory = 8U << 20;
 
-  bool takes_gpu_rows() const { return takes_gpu_rows_; }
+  // What happens to values that the folder has no room for.
+  enum class IfFull : std::uint8_t { kFail, kUseMemory };
 
-  // A copy of `source` that is read from the file. Dense rows must have all `features`.
-  Piece keep(const Piece& source, std::size_t features);
+  // The files go into TMPDIR. With 0 `threads`, all cores copy.
+  Spill(IfFull if_full, std::size_t threads);
+
+  // The user has named a folder, so all values go there, and those on a GPU too.
+  Spill(std::string folder, std::size_t threads);
+
+  // If not, tables copy such rows within their GPU.
+  bool takes_gpu_rows() const { return named_; }
+
+  // A copy of `source`, as pieces in order. See copies.h for what it may be made of.
+  std::vector<Piece> keep(const Dataset& source, std::size_t features);
 
   class File;
 
  private:
-  std::shared_ptr<File> file_;
-  bool takes_gpu_rows_;
+  std::vector<Piece> write(const Dataset& source, std::size_t features, std::size_t parts);
+
+  std::string folder_;
+  bool named_;
+  IfFull if_full_;
+  std::size_t threads_;
+  std::uint64_t bytes_ = 0;  // that have been kept so far
+  std::vector<std::shared_ptr<File>> files_;
 };
+
+bool is_spilled(const Piece& piece);
 
 }  // namespace treering

@@ -66,6 +66,11 @@ void Table::add(Piece piece) {
   values_.add(std::move(piece));
 }
 
+void Table::set_values(std::vector<Piece> pieces) {
+  values_ = {};
+  for (Piece& piece : pieces) add(std::move(piece));
+}
+
 void Table::append_values(const Table& batch, Spill* spill) {
   if (rows() == 0 && (batch.rows() > 0 || schema.features == 0)) schema = batch.schema;
   if (batch.rows() == 0) return;
@@ -79,14 +84,18 @@ void Table::append_values(const Table& batch, Spill* spill) {
     if (std::ranges::count(text_columns, column) == 0) text_columns.push_back(column);
   }
   const auto recoding = std::make_shared<Recoding>(plan_recoding(batch, schema, kEarlierBatch));
+  Dataset to_spill;
   for (const Piece& source : batch.values_.pieces()) {
-    if (source.on_device() != nullptr && spill != nullptr && !spill->takes_gpu_rows()) {
+    if (spill == nullptr) {
+      add(recoded_piece(source, recoding));
+    } else if (source.on_device() != nullptr && !spill->takes_gpu_rows()) {
       add(source.on_device()->recode(*recoding));
-      continue;
+    } else {
+      to_spill.add(recoded_piece(source, recoding));
     }
-    const Piece piece = recoded_piece(source, recoding);
-    add(spill == nullptr ? piece : spill->keep(piece, schema.features));
   }
+  if (spill == nullptr) return;
+  for (Piece& piece : spill->keep(to_spill, schema.features)) add(std::move(piece));
 }
 
 Table Table::take_values(std::vector<std::uint32_t> chosen) const {

@@ -22,6 +22,7 @@ enum class Naming : std::uint8_t {
   kNeededNames,  // the table may have others too
 };
 
+class BinCache;
 class Spill;
 
 // One worker's rows, with their own columns and categories. Copies share the values and labels.
@@ -49,10 +50,17 @@ class Table {
   std::vector<Stretch> places;
   // A sample of the features' large whole numbers, as they were before they became float32.
   std::vector<LargeNumber> large_numbers;
+  // The values are on a GPU, in an array of our own and not in the caller's.
+  bool converted_on_gpu = false;
+  // Null unless the values can never change. Copies of the table share it.
+  std::shared_ptr<BinCache> bin_cache;
 
   // More rows, as they are. Categorical values are codes in `schema`.
   void add(const Rows& rows, std::shared_ptr<const void> storage);
   void add(Piece piece);
+
+  // Replaces the values by a copy of them.
+  void set_values(std::vector<Piece> pieces);
 
   // The values of a batch with the same columns and any categories. With `spill`, they are copied.
   void append_values(const Table& batch, Spill* spill);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/value_passes.h"
 #include "collective/agree.h"
+#include "data/bin_cache.h"
 #include "data/table.h"
 #include "data/table_columns.h"
 #include "data/table_reading.h"
@@ -234,7 +235,7 @@ Dataset checked_set(const Table& table, const Schema& schema, const LabelRule& r
   data.query_starts = checked_queries(table);
   data.weights = checked_weights(table, rule, pool);
   data.base_margins = checked_columns(data.base_margins, data.rows(), {}, "base margin", pool);
-  check_values(data, schema, binned, pool);
+  BinCache::check_once(table, schema, binned, [&] { check_values(data, schema, binned, pool); });
   return data;
 }
 

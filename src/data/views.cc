@@ -1,6 +1,7 @@
 #include "data/views.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -13,8 +14,19 @@ namespace {
 
 bool side_by_side(const std::vector<StridedColumn>& columns) {
   return std::ranges::adjacent_find(columns, [](const StridedColumn& a, const StridedColumn& b) {
-           return b.first != a.first + 1 || b.stride != a.stride;
+           const auto is_b = [&](auto first) { return b.first == decltype(b.first)(first + 1); };
+           return !std::visit(is_b, a.first) || b.stride != a.stride;
          }) == columns.end();
+}
+
+template <class T>
+float narrowed(const T& value) {
+  return static_cast<float>(value);
+}
+
+// As in NumPy, any byte but 0 is true.
+float narrowed(const bool& value) {
+  return *reinterpret_cast<const std::uint8_t*>(&value) != 0 ? 1 : 0;
 }
 
 class StridedReader final : public RowReader {
@@ -30,33 +42,56 @@ class StridedReader final : public RowReader {
     const std::size_t width = features.size();
     rows = dense_tile(rows, width);
     tile.values.resize(rows.size() * width);
-    float* const out = tile.values.data();
-    if (by_row_ && width > 0) {
-      for (std::size_t i = 0; i < rows.size(); ++i) {
-        std::copy_n(cell(rows.begin + i, features.begin), width, out + i * width);
-      }
-    } else {
-      constexpr std::size_t kTogether = 4;
-      std::size_t i = 0;
-      for (; i + kTogether <= width; i += kTogether) {
-        gather<kTogether>(rows, features.begin + i, out + i, width);
-      }
-      for (; i < width; ++i) gather<1>(rows, features.begin + i, out + i, width);
+    for (std::size_t done = 0; done < width;) {
+      const Range rest{features.begin + done, features.end};
+      done += std::visit(
+          [&]<class T>(const T*) { return read_some<T>(rows, rest, &tile.values[done], width); },
+          columns_[rest.begin].first);
     }
-    return {{rows.size(), out, width}, features.begin};
+    return {{rows.size(), tile.values.data(), width}, features.begin};
   }
 
  private:
-  const float* cell(std::size_t row, std::size_t feature) const {
-    return columns_[feature].first + static_cast<std::ptrdiff_t>(row) * columns_[feature].stride;
+  template <class T>
+  const T* cell(std::size_t row, std::size_t feature) const {
+    const StridedColumn& column = columns_[feature];
+    return std::get<const T*>(column.first) + static_cast<std::ptrdiff_t>(row) * column.stride;
   }
 
-  template <std::size_t N>
-  void gather(Range rows, std::size_t feature, float* out, std::size_t width) const {
-    for (std::size_t row = 0; row < rows.size(); ++row) {
-      for (std::size_t i = 0; i < N; ++i)
-        out[row * width + i] = *cell(rows.begin + row, feature + i);
+  // Reads the first of `features`, which has the type T, and perhaps more. Returns how many.
+  template <class T>
+  std::size_t read_some(Range rows, Range features, float* out, std::size_t width) const {
+    constexpr std::size_t kTogether = 4;
+    if (by_row_) {
+      for (std::size_t i = 0; i < rows.size(); ++i) {
+        const T* const from = cell<T>(rows.begin + i, features.begin);
+        std::transform(from, from + width, out + i * width,
+                       [](const T& value) { return narrowed(value); });
+      }
+      return width;
     }
+    const auto has_type = [](const StridedColumn& of) {
+      return std::holds_alternative<const T*>(of.first);
+    };
+    if (features.size() >= kTogether &&
+        std::ranges::all_of(std::span(columns_).subspan(features.begin, kTogether), has_type))
+      return gather<T, kTogether>(rows, features.begin, out, width);
+    return gather<T, 1>(rows, features.begin, out, width);
+  }
+
+  template <class T, std::size_t N>
+  std::size_t gather(Range rows, std::size_t feature, float* out, std::size_t width) const {
+    std::array<const T*, N> firsts;
+    std::array<std::ptrdiff_t, N> strides;
+    for (std::size_t i = 0; i < N; ++i) {
+      firsts[i] = cell<T>(rows.begin, feature + i);
+      strides[i] = columns_[feature + i].stride;
+    }
+    for (std::ptrdiff_t row = 0; std::cmp_less(row, rows.size()); ++row) {
+      float* const to = out + static_cast<std::size_t>(row) * width;
+      for (std::size_t i = 0; i < N; ++i) to[i] = narrowed(firsts[i][row * strides[i]]);
+    }
+    return N;
   }
 
   std::vector<StridedColumn> columns_;
@@ -156,10 +191,11 @@ class RecodedReader final : public RowReader {
 
 class ChosenReader final : public RowReader {
  public:
-  ChosenReader(Dataset source, std::vector<std::uint32_t> rows)
+  ChosenReader(Dataset source, std::size_t features, std::vector<std::uint32_t> rows)
       : source_(std::move(source)),
         rows_(std::move(rows)),
-        sparse_(std::ranges::any_of(source_.pieces(), &Piece::sparse)) {}
+        sparse_(std::ranges::any_of(source_.pieces(), &Piece::sparse)),
+        widest_gap_(sparse_ ? kSparseGap : std::max(kDenseGap, kValuesInGap / (features + 1))) {}
 
   bool sparse() const override { return sparse_; }
 
@@ -168,15 +204,19 @@ class ChosenReader final : public RowReader {
   }
 
  private:
+  // From a file, it is cheaper to read over such gaps than to make another call.
+  static constexpr std::size_t kSparseGap = 32;
+  static constexpr std::size_t kDenseGap = 4;
+  static constexpr std::size_t kValuesInGap = 1024;
+
   // Calls `visit(window, row)` for the first of `rows`, and for those that follow it closely in the
   // source, which are cheaper to read together. Returns how many there were.
   template <class Visit>
   std::size_t visit_neighbours(Range rows, Range features, Tile& tile, Visit visit) const {
-    constexpr std::size_t kWidestGap = 4;
     constexpr std::size_t kMostRows = 256;
     rows.end = std::min(rows.end, rows.begin + kMostRows);
     std::size_t end = rows.begin + 1;
-    while (end < rows.end && std::size_t{rows_[end]} - rows_[end - 1] <= kWidestGap) ++end;
+    while (end < rows.end && std::size_t{rows_[end]} - rows_[end - 1] <= widest_gap_) ++end;
     std::size_t next = rows.begin;
     source_.for_each_window(
         {rows_[next], rows_[end - 1] + std::size_t{1}}, features, source_tile(tile),
@@ -218,6 +258,7 @@ class ChosenReader final : public RowReader {
   Dataset source_;
   std::vector<std::uint32_t> rows_;
   bool sparse_;
+  std::size_t widest_gap_;  // in rows
 };
 
 }  // namespace
@@ -226,8 +267,10 @@ Piece strided_piece(std::size_t rows, std::vector<StridedColumn> columns,
                     std::shared_ptr<const void> storage) {
   const std::size_t width = columns.size();
   if (width == 0) return {.rows = {.count = rows}};
-  if (side_by_side(columns) && (rows == 1 || columns[0].stride == std::ssize(columns))) {
-    return {.rows = {rows, columns[0].first, width}, .storage = std::move(storage)};
+  const auto* const floats = std::get_if<const float*>(&columns[0].first);
+  if (floats != nullptr && side_by_side(columns) &&
+      (rows == 1 || columns[0].stride == std::ssize(columns))) {
+    return {.rows = {rows, *floats, width}, .storage = std::move(storage)};
   }
   return lazy_piece(rows, width,
                     std::make_shared<StridedReader>(std::move(columns), std::move(storage)));
@@ -263,7 +306,7 @@ Piece chosen_piece(Dataset source, std::size_t features, std::vector<std::uint32
   if (gpu_holding(source)) return source.pieces()[0].on_device()->choose(source, rows);
   const std::size_t count = rows.size();
   return lazy_piece(count, features,
-                    std::make_shared<ChosenReader>(std::move(source), std::move(rows)));
+                    std::make_shared<ChosenReader>(std::move(source), features, std::move(rows)));
 }
 
 }  // namespace treering

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <variant>
 #include <vector>
 
 #include "data/code_lookup.h"
@@ -14,12 +15,15 @@
 
 namespace treering {
 
+// Values of any type but float are rounded to it each time that they are read.
 struct StridedColumn {
-  const float* first = nullptr;
+  std::variant<const float*, const double*, const std::int64_t*, const std::int32_t*,
+               const std::int16_t*, const std::int8_t*, const std::uint8_t*, const bool*>
+      first;
   std::ptrdiff_t stride = 1;  // in values
 };
 
-// Dense rows in any layout. If they lie as Rows do, the piece needs no reader.
+// Dense rows in any layout. If they are floats that lie as Rows do, the piece needs no reader.
 Piece strided_piece(std::size_t rows, std::vector<StridedColumn> columns,
                     std::shared_ptr<const void> storage);
 

@@ -5,6 +5,7 @@
 #include "base/float_mode.h"
 #include "base/text.h"
 #include "collective/agree.h"
+#include "data/bin_cache.h"
 #include "data/column_sorter.h"
 #include "learn/base_score.h"
 #include "learn/checkpoint_fit.h"
@@ -159,8 +160,11 @@ Trainer::Plan Trainer::make_plan(Group& group) const {
   check_shapes(group, params_, data_, outputs);
   plan.base_score = schedule_.start ? schedule_.start->base_score
                                     : fit_base_score(group, params_, data_, plan.totals[0], pool_);
-  plan.layout = make_bin_layout(group, *factory_->make_sorter(data_, plan.totals[0].weight_scale),
-                                data_.schema, plan.totals[0].rows, params_.max_bin);
+  const auto find = [&] {
+    return make_bin_layout(group, *factory_->make_sorter(data_, plan.totals[0].weight_scale),
+                           data_.schema, plan.totals[0].rows, params_.max_bin);
+  };
+  plan.layout = schedule_.bins ? schedule_.bins->layout(group, params_.max_bin, find) : find();
   return plan;
 }
 

@@ -20,6 +20,8 @@
 
 namespace treering {
 
+class KeptBins;
+
 struct Schedule {
   std::uint32_t rounds = 100;
   std::uint32_t early_stopping = 0;  // rounds without a better last score; 0 for never
@@ -27,7 +29,8 @@ struct Schedule {
   std::shared_ptr<const Model> start;  // if any, the rounds are added to this
   CustomObjective objective;           // if the parameters say so
   CustomMetric metric;
-  Timeline* timeline = nullptr;  // is told of the parts of each round
+  Timeline* timeline = nullptr;    // is told of the parts of each round
+  std::shared_ptr<KeptBins> bins;  // if any, it may have the cuts from an earlier training
 };
 
 // Gives a model all that it keeps of a training, apart from the trees.

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "data/bin_cache.h"
+#include "data/holding.h"
 #include "data/table.h"
 #include "library/transpose.h"
 
@@ -22,6 +24,13 @@ void require_distinct(std::vector<std::string> names) {
     refuse("the name {} is not UTF-8", quote(*bad));
 }
 
+void hold(Table& table, const Rows& rows) {
+  table.add(rows, nullptr);
+  Spill spill(Spill::IfFull::kUseMemory, 0);
+  hold_values(table, spill);
+  table.bin_cache = std::make_shared<BinCache>();
+}
+
 }  // namespace
 
 Matrix::Matrix(std::size_t columns) : table_(std::make_shared<Table>()) {
@@ -38,14 +47,16 @@ Table& Matrix::edit() {
 Matrix Matrix::dense(std::span<const float> values, std::size_t columns) {
   Matrix matrix(columns);
   require_size("value", values.size(), values.size() / columns, columns);
-  matrix.edit().add({values.size() / columns, values.data(), columns}, nullptr);
+  hold(matrix.edit(), {values.size() / columns, values.data(), columns});
   return matrix;
 }
 
-Matrix Matrix::sparse(std::span<const std::uint64_t> starts,
+Matrix Matrix::sparse(std::span<const std::uint64_t> row_starts,
                       std::span<const std::uint32_t> features, std::span<const float> values,
                       std::size_t columns) {
   Matrix matrix(columns);
+  // A copy, so that no other thread can change them between the check and their use.
+  const std::vector starts(row_starts.begin(), row_starts.end());
   if (starts.empty() || !std::ranges::is_sorted(starts) || starts.back() > values.size() ||
       features.size() != values.size()) {
     refuse("the rows' starts must ascend and end within the values, each of which needs a feature");
@@ -60,7 +71,7 @@ Matrix Matrix::sparse(std::span<const std::uint64_t> starts,
       continue;
     refuse("row {} has a feature twice, or one that is not below {}", row, columns);
   }
-  matrix.edit().add({starts.size() - 1, values.data(), 0, starts.data(), features.data()}, nullptr);
+  hold(matrix.edit(), {starts.size() - 1, values.data(), 0, starts.data(), features.data()});
   return matrix;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "cpu/cpu_device.h"
+#include "data/bin_cache.h"
 #include "data/fingerprint.h"
 #include "data/views.h"
 #include "learn/labels.h"
@@ -234,9 +235,11 @@ void Run::give_rows(std::size_t index, TrainingData data) {
                          },
                          fold.params.custom_objective};
     }
-    fold.trainer.emplace(
-        fold.params, std::move(schedule), std::move(data),
-        gpus_.count() > 0 ? gpus_.device(pool) : cpu_device(pool, choose_kernels()), pool);
+    schedule.bins = BinCache::bins_of(fold.sets[0].table, data.schema);
+    auto device =
+        gpus_.count() > 0 ? gpus_.device(pool) : cpu_device(pool, choose_kernels(), schedule.bins);
+    fold.trainer.emplace(fold.params, std::move(schedule), std::move(data), std::move(device),
+                         pool);
   } else if (!ready_in_) {
     fold.trainer->take_rows(std::move(data));
   }

@@ -84,15 +84,15 @@ def test_any_strides_and_a_missing_value():
 
 
 @on_simulator()
-def test_float32_rows_are_referred_to_and_let_go_of():
+def test_float32_rows_are_copied_within_the_gpu_and_let_go_of():
     x, y = problem()
     rows, labels = DlpackArray(x), DlpackArray(y)
     before = gpu.counters().bytes_in_use
     matrix = xgb.DMatrix(rows, labels)
-    assert gpu.counters().bytes_in_use == before + y.nbytes
+    assert gpu.counters().bytes_in_use == before + x.nbytes + y.nbytes
     del rows, labels
     gc.collect()
-    assert len(gpu.exported) == 1
+    assert len(gpu.exported) == 0
     assert_same_rows(matrix, xgb.DMatrix(x, y))
     del matrix
     gc.collect()

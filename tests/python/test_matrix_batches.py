@@ -118,7 +118,7 @@ def test_a_wrong_iterator_is_refused():
         xgb.DMatrix(Idle([]))
     with pytest.raises(ValueError, match="pass label with each batch"):
         xgb.DMatrix(Feed([ONE]), [0, 1])
-    with pytest.raises(ValueError, match="cannot keep the batches in absent"):
+    with pytest.raises(ValueError, match="cannot keep the matrix's values in absent"):
         xgb.DMatrix(Feed([ONE], cache_prefix="absent/rows"))
 
 

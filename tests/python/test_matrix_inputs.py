@@ -11,6 +11,7 @@ import pytest
 import scipy.sparse as sp
 import treering as xgb
 from matrices import assert_twins, model, numbers, values
+from treering.matrix import BorrowedMatrix
 
 
 class OnlyDLPack:
@@ -192,18 +193,33 @@ SHARING = {
 
 @pytest.mark.parametrize("missing", [None, -1])
 @pytest.mark.parametrize("kind", SHARING)
-def test_float32_is_not_copied(kind, missing):
+def test_a_matrix_copies_what_fit_reads_in_place(kind, missing):
     x = np.ones((4, 4), np.float32)
-    matrix = xgb.DMatrix(SHARING[kind](x), missing=missing)
+    data = SHARING[kind](x)
+    matrix, borrowed = xgb.DMatrix(data, missing=missing), BorrowedMatrix(data, missing=missing)
     part = matrix.slice([1, 0])
     x[:] = 7
-    assert set(values(matrix)[:, 0]) == set(values(part)[:, 0]) == {7}
+    assert set(values(matrix)[:, 0]) == set(values(part)[:, 0]) == {1}
+    assert set(values(borrowed)[:, 0]) == {7}
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i8", "i4", "i2", "i1", "u1", "?"])
+@pytest.mark.parametrize("kind", ["rows", "columns", "strided", "pandas", "pandas mixed"])
+def test_fit_reads_other_types_in_place_too(kind, dtype):
+    x = np.zeros((4, 4), dtype)
+    borrowed = BorrowedMatrix(SHARING[kind](x))
+    x[:] = 1
+    assert set(values(borrowed)[:, 0]) == {1}
+
+
+def test_any_byte_but_zero_is_true():
+    assert values(xgb.DMatrix(np.uint8([[0, 1, 255]]).view(bool))).tolist() == [[0, 1, 1]]
 
 
 @pytest.mark.parametrize("other", [np.float32, int])
 def test_copy_on_write_guards_a_pandas_frame(other):
     frame = pd.DataFrame(np.ones((3, 2), np.float32)).astype({1: other})
-    matrix = xgb.DMatrix(frame)
+    matrix = BorrowedMatrix(frame)
     frame.iloc[0, 0] = 7
     assert (values(matrix) == 1).all()
 

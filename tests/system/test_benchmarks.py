@@ -39,7 +39,10 @@ def test_allreduce_has_every_peer():
 @pytest.mark.full
 @pytest.mark.parametrize(
     "suite",
-    ["phases", "loading", "prediction", "memory", "recovery", "scaling", "slow_link", "projection"],
+    [
+        *("phases", "loading", "prediction", "memory", "matrices"),
+        *("recovery", "scaling", "slow_link", "projection"),
+    ],
 )
 def test_the_other_suites(suite):
     assert len(run_suite(suite, "tall")) > 1

@@ -65,7 +65,7 @@ TEST(BinFinder, AgreesWithTheBinarySearch) {
     for (const float value : values) {
       std::uint8_t bin = 0;
       finder.find({&value, 1}, &bin);
-      ASSERT_EQ(bin, is_nan(value) ? column.bins : find_bin(layout, column, value))
+      ASSERT_EQ(bin, is_nan(value) ? column.codes() - 1 : find_bin(layout, column, value))
           << "seed " << seed << ", value " << value;
     }
   }

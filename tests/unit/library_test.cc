@@ -28,6 +28,24 @@ struct Data {
   }
 };
 
+TEST(Library, AMatrixHoldsWhatItWasGiven) {
+  Data data;
+  std::vector<std::uint64_t> starts(601);
+  std::vector<std::uint32_t> features(1200);
+  for (std::size_t row = 0; row < starts.size(); ++row) starts[row] = 2 * row;
+  for (std::size_t i = 1; i < features.size(); i += 2) features[i] = 1;
+  const Matrix dense = data.rows();
+  const Matrix sparse = Matrix::sparse(starts, features, data.values, 2)
+                            .set_labels(data.labels, 2)
+                            .set_categories(1, {"a", "b", "c"});
+  std::ranges::fill(data.values, 0);
+  std::ranges::fill(starts, UINT32_MAX);
+  std::ranges::fill(features, UINT32_MAX);
+  const std::string expected = train({}, Data().rows()).to_json();
+  EXPECT_EQ(train({}, dense).to_json(), expected);
+  EXPECT_EQ(train({}, sparse).to_json(), expected);
+}
+
 TEST(Library, PredictsRowByRowAndMatchesCategoriesByName) {
   const Data data;
   const Booster model = Booster::from_bytes(train({{"eta", "1"}}, data.rows()).to_json());

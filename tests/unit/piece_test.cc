@@ -44,7 +44,7 @@ class Pieces : public testing::Test {
                                                      {all + (height - 1) * width + i, -width}}};
       const StridedColumn column = columns.emplace_back(layouts.at(layout));
       for (std::ptrdiff_t row = 0; row < height; ++row) {
-        const float value = column.first[row * column.stride];
+        const float value = std::get<const float*>(column.first)[row * column.stride];
         if (!std::isnan(value)) cells[{row, i}] = value;
       }
     }
@@ -113,7 +113,11 @@ class Pieces : public testing::Test {
     const std::size_t kind = below(3);
     if (kind == 0) return recoded(source);
     if (kind == 1) return chosen(source);
-    return {spill_.keep(source.piece, source.features), source.features, source.cells};
+    Dataset data;
+    data.add(source.piece);
+    Spill in_memory(Spill::IfFull::kFail, 1);
+    Spill& spill = below(2) == 0 ? spill_ : in_memory;
+    return {spill.keep(data, source.features).at(0), source.features, source.cells};
   }
 
   void expect_to_show(const Shown& shown) {
@@ -147,7 +151,7 @@ class Pieces : public testing::Test {
  private:
   std::mt19937 random_{6};
   TemporaryFolder folder_;
-  Spill spill_{folder_.path()};
+  Spill spill_{folder_.path(), 1};
 };
 
 TEST_F(Pieces, ShowTheirValuesThroughAnyChainOfViews) {
@@ -171,9 +175,9 @@ TEST(Piece, NeedsNoReaderForPlainRows) {
 
 TEST(Spill, LeavesNoNameAndSaysWhereItCannotWrite) {
   const TemporaryFolder folder;
-  const Spill spill(folder.path());
+  const Spill spill(folder.path(), 1);
   EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
-  EXPECT_TRUE(mentions(message_of<Error>([&] { return Spill(folder.path("absent")); }),
+  EXPECT_TRUE(mentions(message_of<Error>([&] { return Spill(folder.path("absent"), 1); }),
                        {"absent", "cache_prefix"}));
 }
 

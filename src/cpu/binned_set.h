@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/buffer.h"
+#include "base/threads.h"
+#include "data/bin_layout.h"
+#include "data/dataset.h"
+#include "model/model.h"
+
+namespace treering {
+
+// A validation set in two bytes a value, for one whose raw values would have to be read from a
+// file or converted for each tree. A number becomes the count of its column's cuts that are not
+// above it. Every threshold of a new tree is a cut, so each row reaches exactly the same leaf.
+class BinnedSet {
+ public:
+  static bool suits(const Dataset& data, const BinLayout& layout);
+
+  // The layout must outlive it.
+  BinnedSet(const Dataset& data, const BinLayout& layout, ThreadPool& pool);
+
+  // For a tree that was grown with the same layout.
+  void add_tree(const Tree& tree, float* margins, ThreadPool& pool) const;
+
+ private:
+  const BinLayout& layout_;
+  std::size_t rows_;
+  Buffer<std::uint16_t> codes_;  // row by row
+};
+
+}  // namespace treering
