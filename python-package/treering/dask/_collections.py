@@ -15,13 +15,10 @@ from distributed import Client, Future, futures_of
 from .._arrays import is_a, is_sparse
 from .._core import Error, InputError
 from .._gpu_arrays import is_cudf
+from ._alignment import is_array, persist_together
 from ._calls import off_the_loop
 
 Blocks = dict[str, list["Future[Any]"]]  # an older Future takes no subscript
-
-
-def is_array(value: object) -> bool:
-    return is_a(value, "dask.array", "Array")
 
 
 def is_frame(value: object) -> bool:
@@ -100,15 +97,11 @@ def _place(block: Any) -> Any:
 
 
 def _persist(client: Client, fields: Mapping[str, Any]) -> Blocks:
-    whole = {name: by_rows(value, name, fields["data"]) for name, value in fields.items()}
-    blocks: Blocks = {}
-    # Optimised one by one, the features and the label could each get their own shuffle.
-    for is_kind in (is_array, is_frame):
-        names = [name for name, value in whole.items() if is_kind(value)]
-        held = client.persist([whole[name] for name in names]) if names else []
-        for name, collection in zip(names, held, strict=True):
-            blocks[name] = sorted(futures_of(collection), key=_place)
-    return blocks
+    whole = [by_rows(value, name, fields["data"]) for name, value in fields.items()]
+    return {
+        name: sorted(futures_of(collection), key=_place)
+        for name, collection in zip(fields, persist_together(client, whole), strict=True)
+    }
 
 
 async def start_blocks(client: Client, fields: Mapping[str, Any]) -> Blocks:

@@ -26,8 +26,9 @@ from ..booster import Booster
 from ..collective import Config
 from ..config import get_config
 from ..matrix import DMatrix
+from ._alignment import is_array, persist_together
 from ._calls import call, client_or_default, off_the_loop
-from ._collections import Blocks, check_collection, gather, is_array, is_frame, start_blocks
+from ._collections import Blocks, check_collection, gather, is_frame, start_blocks
 from ._jobs import run_job
 from ._matrix import DaskDMatrix, checked_fields
 from ._member import Work
@@ -191,10 +192,11 @@ class DaskModel(XGBModel):
         async def score() -> float:
             predictions = await lazy if iscoroutine(lazy) else lazy
             columns = [y, predictions, weights]
-            for index, column in enumerate(columns):
-                if is_array(column) or is_frame(column):
-                    future = await off_the_loop(client, partial(client.compute, column))
-                    columns[index] = await client.gather(future)
+            places = [i for i, column in enumerate(columns) if is_array(column) or is_frame(column)]
+            start = partial(persist_together, client, [columns[place] for place in places])
+            for place, column in zip(places, await off_the_loop(client, start), strict=True):
+                future = await off_the_loop(client, partial(client.compute, column))
+                columns[place] = await client.gather(future)
             return score_on_host(metric, *columns)
 
         return call(client, score)

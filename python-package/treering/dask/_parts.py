@@ -5,9 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from dask.sizeof import sizeof
+from distributed import get_worker
 
 from .. import _info
+from .._arrays import is_a, is_mapped, is_sparse
 from .._batches import Batches
 from .._core import GpuArray, InputError
 from .._inputs import Input, gpu_table
@@ -88,6 +91,17 @@ def part_from(number: int, reading: Reading, batches: list[Batch]) -> Part:
     return Part(number, reading, batches, summary)
 
 
+def _beyond_reach(block: Any) -> Any:
+    """The block, or a copy of it if the user could still change it.
+
+    That is so if it lies in a mapped file, or if the worker is a thread of the user's process.
+    """
+    if not (is_mapped(block) or get_worker().address.startswith("inproc:")):
+        return block
+    is_frame = is_a(block, "pandas", "DataFrame", "Series")
+    return block.copy() if is_frame or is_sparse(block) or isinstance(block, np.ndarray) else block
+
+
 def make_part(
     reading: Reading,
     fields: Sequence[str],
@@ -95,7 +109,7 @@ def make_part(
     number: int,
     *blocks: Any,
 ) -> Part:
-    batch = dict(zip(fields, blocks, strict=True))
+    batch = dict(zip(fields, map(_beyond_reach, blocks), strict=True))
     rows = batch["data"].shape[0]
     for name, values in batch.items():
         if values.shape[0] != rows:
@@ -124,7 +138,7 @@ def unchanged(part: Part, name: str, rows: int, checksum: str) -> Part:
 
 
 def matrix_of(parts: Sequence[Part]) -> DMatrix:
-    """Float32 values stay where they are."""
+    """The values are not copied, since nobody else can change a part."""
     if not parts:
         return DMatrix([])
     batches = [batch for part in parts for batch in part.batches]

@@ -16,9 +16,10 @@ from .._core import InputError
 from .._gpu_arrays import is_cudf, is_on_gpu
 from ..booster import Booster
 from ..config import config_context, get_config
-from ..matrix import DMatrix
+from ..matrix import BorrowedMatrix
+from ._alignment import aligned_blocks, is_array
 from ._calls import call, client_or_default, off_the_loop
-from ._collections import by_rows, columns_of, is_array, is_frame
+from ._collections import by_rows, columns_of, is_frame
 from ._matrix import DaskDMatrix
 from ._parts import Part, matrix_of, unchanged
 
@@ -107,11 +108,10 @@ def predict_lazily(predictor: Predictor, data: Any, base_margin: Any = None) -> 
         return data.map_partitions(
             _as_frame, predictor.in_graph(), meta=meta, enforce_metadata=False
         )
-    # Once optimised, two frames could end up with different partitions.
-    blocks = [
-        list(np.ravel(each.to_delayed()) if is_array(each) else each.to_delayed(not margins))
-        for each in (data, *margins)
-    ]
+    if margins:
+        blocks = [aligned_blocks(each) for each in (data, *margins)]
+    else:
+        blocks = [list(data.to_delayed().ravel() if is_array(data) else data.to_delayed())]
     if meta is not None:
         return _as_partitions(predictor, meta, data.divisions, *blocks)
     rows = data.chunks[0] if is_array(data) else [np.nan] * len(blocks[0])
@@ -133,7 +133,7 @@ async def _booster_of(client: Client, model: Model) -> Booster:
 def _predict_rows(
     booster: Booster, missing: float, options: dict[str, Any], rows: Any, base_margin: None
 ) -> NDArray[Any]:
-    matrix = matrix_of([rows]) if isinstance(rows, Part) else DMatrix(rows, missing=missing)
+    matrix = matrix_of([rows]) if isinstance(rows, Part) else BorrowedMatrix(rows, missing=missing)
     if matrix.num_row() == 0:  # it may have lost its names
         options = {**options, "validate_features": False}
     return booster.predict(matrix, **options)
