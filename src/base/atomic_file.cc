@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/local_path.h"
+#include "base/rescue.h"
 #include "base/system.h"
 #include "base/text.h"
 
@@ -104,12 +105,18 @@ void write_in_place(const std::string& path, std::string_view text) {
   fail_to_write(path, error);
 }
 
+// For an output that was written in pieces, of which the caller has no copy.
 void copy_in_place(const std::string& path, const Descriptor& from, std::size_t bytes) {
   void* const start = ::mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, from.get(), 0);
   if (start == MAP_FAILED) fail_to_write(path);
   const auto unmap = [bytes](void* mapped) { ::munmap(mapped, bytes); };
   const std::unique_ptr<void, decltype(unmap)> mapping(start, unmap);
-  write_in_place(path, {static_cast<const char*>(start), bytes});
+  const std::string_view text(static_cast<const char*>(start), bytes);
+  try {
+    write_in_place(path, text);
+  } catch (const Error& error) {
+    rescue("the output", text, path, error, ".");
+  }
 }
 
 // A container may have no temporary folder that can be written.

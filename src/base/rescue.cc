@@ -11,12 +11,13 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/system.h"
-#include "base/text.h"
 
 namespace treering {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::size_t kLongestExtension = 12;
 
 // A program that tries again and again to save one model leaves one copy.
 bool holds(const fs::path& file, std::string_view bytes) {
@@ -36,11 +37,11 @@ bool create(const fs::path& file, std::string_view bytes) {
 
 }  // namespace
 
-void rescue_model(std::string_view bytes, const std::string& path, const std::exception& cause,
-                  const std::string& folder) {
+void rescue(std::string_view what, std::string_view bytes, const std::string& path,
+            const std::exception& cause, const std::string& folder) {
   const std::string name =
-      fmt::format("treering-rescued-{:016x}.{}", std::hash<std::string_view>{}(bytes),
-                  lower_case(path).ends_with(".ubj") ? "ubj" : "json");
+      fmt::format("treering-rescued-{:016x}{}", std::hash<std::string_view>{}(bytes),
+                  fs::path(path).extension().string().substr(0, kLongestExtension));
   const std::vector<std::string> folders = {folder,     environment_variable("TMPDIR").value_or(""),
                                             "/var/tmp", environment_variable("HOME").value_or(""),
                                             "/tmp",     "/dev/shm"};
@@ -49,11 +50,12 @@ void rescue_model(std::string_view bytes, const std::string& path, const std::ex
     std::error_code missing;
     const fs::path file = fs::canonical(place, missing) / name;
     if (missing || !(holds(file, bytes) || create(file, bytes))) continue;
-    failure.message += fmt::format("\n  next: the model is kept as {} on {}; move it from there",
+    failure.message += fmt::format("\n  next: {} is kept as {} on {}; move it from there", what,
                                    file.string(), host_name());
     failure.raise();
   }
-  failure.message += "\n  no temporary folder could take the model either, nor the home folder";
+  failure.message +=
+      fmt::format("\n  no temporary folder could take {} either, nor the home folder", what);
   failure.raise();
 }
 

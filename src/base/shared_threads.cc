@@ -1,19 +1,22 @@
 #include "base/shared_threads.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
-#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <exception>
 #include <memory>
 #include <span>
 
+#include "base/file.h"
 #include "base/interrupt.h"
 #include "base/system.h"
 
@@ -29,8 +32,8 @@ constexpr int kPausesBetweenYields = 32;
 // Each thread that is woken or started recruits as many more, so the caller never pays for all.
 constexpr int kFanOut = 4;
 constexpr std::size_t kStackBytes = std::size_t{4} << 20;
-// A thread's stack and malloc arena take a third of this. The rest is left for the work itself.
-constexpr std::size_t kRoomForAThread = std::size_t{200} << 20;
+// glibc reserves 64 MiB for each thread's malloc arena, and twice that while it aligns them.
+constexpr std::size_t kArenaBytes = std::size_t{128} << 20;
 constexpr double kRetrySeconds = 1;     // after a thread could not start
 constexpr std::size_t kLinePair = 128;  // processors prefetch cache lines in pairs
 
@@ -70,11 +73,25 @@ void raise_to(Counter& counter, int value) {
   }
 }
 
-// Under a limit on memory, a thread that only just fits would leave none for the work.
-bool has_room_for_a_thread() {
-  void* const room = ::mmap(nullptr, kRoomForAThread, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  return room != MAP_FAILED && ::munmap(room, kRoomForAThread) == 0;
+// Under `ulimit -v` or `-d`, threads that only just fit would leave no memory for the work. So all
+// of them must fit into what is still free, also those that have already taken their part.
+bool has_room_for(int threads) {
+  rlimit space{RLIM_INFINITY, RLIM_INFINITY};
+  rlimit data = space;
+  ::getrlimit(RLIMIT_AS, &space);
+  ::getrlimit(RLIMIT_DATA, &data);
+  if (space.rlim_cur == RLIM_INFINITY && data.rlim_cur == RLIM_INFINITY) return true;
+  // This allocates nothing, since it must not throw.
+  std::array<char, 256> text{};
+  const Descriptor file(::open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
+  read_at(file.get(), 0, std::span(text).first(text.size() - 1));
+  std::array<std::size_t, 6> used{};  // the first is all address space, and the last is data
+  char* at = text.data();
+  for (std::size_t& bytes : used)
+    bytes = std::strtoul(at, &at, 10) * static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  const auto count = static_cast<std::size_t>(threads);
+  return used.front() + count * (kStackBytes + kArenaBytes) <= space.rlim_cur &&
+         used.back() + count * 2 * kStackBytes <= data.rlim_cur;
 }
 
 int allowed_processors() {
@@ -181,7 +198,7 @@ class SharedThreads {
       if (started >= std::min<int>(wanted_, most_threads_)) return false;
       if (Clock::now().time_since_epoch().count() < next_attempt_) return false;
     } while (!started_.compare_exchange_weak(started, started + 1));
-    if (has_room_for_a_thread() && create_thread()) return true;
+    if (has_room_for(started + 1) && create_thread()) return true;
     next_attempt_ = (Clock::now() + to_duration(kRetrySeconds)).time_since_epoch().count();
     --started_;
     return false;

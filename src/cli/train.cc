@@ -248,7 +248,7 @@ class TrainingWorker {
     try {
       write_file(command_.model, bytes);
     } catch (const Error& error) {
-      rescue_model(bytes, command_.model, error, ".");
+      rescue("the model", bytes, command_.model, error, ".");
     }
     if (checkpoints_) checkpoints_->save_now();
     const std::string digest = sha256_hex(bytes);

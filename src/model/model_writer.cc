@@ -241,7 +241,7 @@ void save_model(const Model& model, const std::string& path) {
     check_writable(path);
     write_file(path, bytes);
   } catch (const Error& error) {
-    rescue_model(bytes, path, error);
+    rescue("the model", bytes, path, error);
   }
 }
 

@@ -30,17 +30,16 @@ def test_omp_num_threads_caps_the_default_but_not_nthread(monkeypatch):
 
 def test_any_limit_on_address_space_gives_the_model_or_a_clear_error(job):
     args, model = job
-    statuses = set()
-    for megabytes in [*range(20, 60, 4), *range(60, 900, 60)]:
+    for megabytes in [*range(16, 60, 4), *range(60, 900, 40)]:
         Path("model.json").unlink(missing_ok=True)
         run = Process("prlimit", f"--as={megabytes << 20}", TREERING, "train", *args)
         wait_until(lambda run=run: run.process.poll() is not None)
-        statuses.add(run.process.returncode)
         if run.process.returncode == 0:
             assert Path("model.json").read_bytes() == model
         else:
             assert re.search("out of memory|error while loading", run.stderr), megabytes
-    assert 0 in statuses <= {0, 1, 127}
+            assert run.process.returncode in (1, 127)
+            assert megabytes < 200, "threads took the memory that the work needed"
 
 
 def without_threads(*command):

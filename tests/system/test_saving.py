@@ -37,7 +37,7 @@ def with_mounts(script, *args, **variables):
 
 
 def rescued(job):
-    return Path(re.search(r"the model is kept as (\S+) on", job.stderr)[1])
+    return Path(re.search(r"is kept as (\S+) on", job.stderr)[1])
 
 
 def held_at_its_data(*args):
@@ -129,6 +129,16 @@ def test_when_the_models_folder_vanishes_the_error_says_where_the_model_is(job):
     assert rescued(run).parent == Path.cwd()
     assert rescued(run).read_bytes() == job[1]
     assert rescued(run).stat().st_mode & 0o777 == 0o600
+
+
+def test_predictions_that_do_not_fit_their_place_go_elsewhere(job):
+    save(make_table(10_000), "long.csv")
+    command = [*PREDICT, "--data", "long.csv"]
+    Path("file").touch()
+    script = f'{SMALL_DISK}; echo old >out/p; mount --bind out/p file; "$@" || cat out/p'
+    run = with_mounts(script, *command, "--output", "file").finish()
+    assert run.stdout == "old\n"
+    assert rescued(run).read_text() == treering(*command).finish().stdout
 
 
 def test_reports_and_checkpoints_whose_folder_vanishes_cost_no_model(job):
