@@ -216,17 +216,17 @@ void AtomicFile::commit(std::string_view last) {
 
 void write_file(const std::string& path, std::string_view text) { AtomicFile(path).commit(text); }
 
-void check_writable(const std::string& given) {
-  const std::string path = local_path(given);
+void check_writable(const std::string& path) {
+  const std::string file = local_path(path);
   std::error_code ignored;
-  if (is_stream(path)) return;
-  if (path.empty() || fs::is_directory(path, ignored)) {
-    refuse("cannot write {}: give the name of a file, not of a folder", quote(path));
+  if (is_stream(file)) return;
+  if (file.empty() || fs::is_directory(file, ignored)) {
+    refuse("cannot write {}: give the name of a file, not of a folder", quote(file));
   }
-  if (const std::string folder = folder_of(target_of(path)); !fs::is_directory(folder, ignored))
-    refuse("cannot write {}: the folder {} does not exist; create it first", path, folder);
+  if (const std::string folder = folder_of(target_of(file)); !fs::is_directory(folder, ignored))
+    refuse("cannot write {}: the folder {} does not exist; create it first", file, folder);
   try {
-    AtomicFile trial(path);
+    AtomicFile trial(file);
     if (trial.is_atomic()) trial.write("\n");  // a full disk may still take an empty file
   } catch (const Error& error) {
     throw InputError(error.what());

@@ -10,6 +10,7 @@
 
 namespace treering {
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it puts the shared threads to work.
 void ThreadPool::run(std::size_t tasks, const std::function<void(std::size_t, std::size_t)>& body) {
   std::atomic<std::size_t> next = 0;
   std::mutex mutex;
