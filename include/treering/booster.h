@@ -21,7 +21,7 @@ struct Predicting {
     kValues,
     kMargins,
     kLeaves,         // one for each tree
-    kContributions,  // exact SHAP values: for each output, each feature's and then the bias
+    kContributions,  // exact SHAP values: for each output, each column's and then the bias
   };
 
   What what = What::kValues;

@@ -34,7 +34,8 @@ class Matrix {
   // The rows in each query, in order.
   Matrix& set_queries(std::span<const std::uint32_t> sizes);
   Matrix& set_names(std::vector<std::string> names);
-  // The column's values are positions in `names`. Other matrices may number them differently.
+  // The column's values are positions in `names`. A model keeps the list if all workers give the
+  // same one. Other matrices may number them differently.
   Matrix& set_categories(std::size_t column, std::vector<std::string> names);
   // The column's values are seconds. A model scores only such columns for a feature that it was
   // given as times, here or in a file or a data frame.

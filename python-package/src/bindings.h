@@ -18,6 +18,7 @@ namespace nb = nanobind;
 void bind_collective(nb::module_& module);
 void bind_tracker(nb::module_& module);
 void bind_gpu_array(nb::module_& module);
+void bind_categories(nb::module_& module);
 void bind_table(nb::module_& module);
 void bind_large_numbers(nb::module_& module);
 void bind_files(nb::module_& module);

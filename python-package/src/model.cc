@@ -3,6 +3,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -19,6 +20,8 @@
 #include "model/importance.h"
 #include "model/model_file.h"
 #include "model/objective_settings.h"
+#include "train/explanation_order.h"
+#include "train/matched_rows.h"
 #include "train/predict.h"
 
 namespace treering::python {
@@ -91,9 +94,9 @@ std::optional<bool> asks_for_gpus(const Settings& settings) {
   return request.ruled_out ? std::optional(false) : std::nullopt;
 }
 
-// The values row by row, and a warning or nothing. With `stay_on_gpu`, values that were computed
-// from rows on a GPU are left there.
-std::pair<std::variant<Predictions, gpu::DeviceArray>, std::string> predict(
+// The values row by row, and the warnings about the device and about the rows, which may be empty.
+// With `stay_on_gpu`, values that were computed from rows on a GPU are left there.
+std::tuple<std::variant<Predictions, gpu::DeviceArray>, std::string, std::string> predict(
     const ModelHandle& handle, const Table& given, PredictionKind kind, std::size_t begin,
     std::size_t end, bool approximate, bool by_name, const Settings& settings, bool stay_on_gpu) {
   const Params params = params_from(settings);
@@ -102,12 +105,16 @@ std::pair<std::variant<Predictions, gpu::DeviceArray>, std::string> predict(
   std::optional<gpu::DeviceArray> on_gpu;
   std::size_t width = 0;
   std::string warning;
+  std::string rows_warning;
   with_snapshot(handle, [&, predictors = handle.predictors()](const Model& model) {
     const auto predictor = predictors->get(
         model, {kind, {begin, end}, approximate, gpus_for(params.gpus, table.values())});
-    const Dataset data =
-        table.values_for(model.schema, by_name ? Naming::kNeededNames : Naming::kByPosition);
-    width = predictor->width();
+    const Naming naming = by_name ? Naming::kNeededNames : Naming::kByPosition;
+    const MatchedRows matched = match_rows(table, model, naming);
+    const Dataset& data = matched.data;
+    const ExplanationOrder order(model, kind, table, naming);
+    width = order.width(predictor->width());
+    rows_warning = matched.warning;
     warning = predictor->warning();
     const std::optional<int> holder = gpu_holding(table.values());
     if (stay_on_gpu && holder && predictor->on_gpu()) {
@@ -119,9 +126,10 @@ std::pair<std::variant<Predictions, gpu::DeviceArray>, std::string> predict(
       threads = params.nthread > 0 ? static_cast<std::size_t>(params.nthread) : usable_cores();
     values.resize(data.rows() * width);
     predictor->predict(data, values, threads);
+    order.rearrange(values);
   });
-  if (on_gpu) return {std::move(*on_gpu), warning};
-  return {to_numpy(std::move(values), table.rows(), width), warning};
+  if (on_gpu) return {std::move(*on_gpu), warning, rows_warning};
+  return {to_numpy(std::move(values), table.rows(), width), warning, rows_warning};
 }
 
 std::vector<std::string> dump_trees(const ModelHandle& handle, DumpFormat format, bool with_stats,

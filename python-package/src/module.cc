@@ -108,6 +108,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_collective(module);
   bind_tracker(module);
   bind_gpu_array(module);
+  bind_categories(module);
   bind_table(module);
   bind_large_numbers(module);
   bind_files(module);

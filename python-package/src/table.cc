@@ -209,11 +209,14 @@ void set_categorical(Table& table, const std::vector<bool>& flags) {
   for (std::size_t i = 0; i < flags.size(); ++i) table.schema.info[i].categorical = flags[i];
 }
 
-void set_categories(Table& table, std::size_t feature, const std::vector<nb::bytes>& names) {
-  std::vector<std::string>& kept = table.schema.info.at(feature).categories.names;
-  kept.clear();
+// `declared` says whether the user declared the names, and `one_list` whether in this order.
+void set_categories(Table& table, std::size_t feature, const std::vector<nb::bytes>& names,
+                    CategoryType type, bool declared, bool one_list) {
+  std::vector<std::string> kept;
   kept.reserve(names.size());
   for (const nb::bytes& name : names) kept.emplace_back(name.c_str(), name.size());
+  table.set_categories(feature, std::move(kept),
+                       {type, std::vector(declared ? names.size() : 0, true), one_list});
 }
 
 // In ascending order of feature, and before any rows are added.
@@ -314,9 +317,9 @@ void bind_table(nb::module_& module) {
           })
       .def_rw("targets", &Table::targets)
       .def_rw("outer_queries", &Table::outer_queries)
-      .def_rw("text_columns", &Table::text_columns)
       .def_rw("open_ended", &Table::open_ended)
-      .def("set_categories", &set_categories, "feature"_a, "names"_a)
+      .def("set_categories", &set_categories, "feature"_a, "names"_a, "type"_a, "declared"_a,
+           "one_list"_a)
       .def("mark_times", &mark_times, "feature"_a, "kind"_a)
       .def("note_missing", &note_missing, "marker"_a)
       .def("set_places", &set_places, "places"_a)

@@ -160,8 +160,10 @@ class Relay final : public Observer {
   std::vector<bool> as_class_;
 };
 
-ScoreList score(Communicator& job, const ModelHandle& handle, const ParameterList& list, Sets sets,
-                const nb::object& metric, bool on_margins) {
+// The scores, and a warning that may be empty.
+std::pair<ScoreList, std::string> score(Communicator& job, const ModelHandle& handle,
+                                        const ParameterList& list, Sets sets,
+                                        const nb::object& metric, bool on_margins) {
   const std::shared_ptr<const Model> model = handle.snapshot();
   // Such a model has classes only through a custom objective.
   const bool custom = model->outputs_are_classes && !is_multiclass(model->objective);
@@ -176,7 +178,9 @@ ScoreList score(Communicator& job, const ModelHandle& handle, const ParameterLis
     };
   }
   const WithoutGil released;
-  return as_list(evaluate(job.job(), *model, params, tables, own, on_margins));
+  std::string warning;
+  const auto scores = evaluate(job.job(), *model, params, tables, own, on_margins, &warning);
+  return {as_list(scores), warning};
 }
 
 }  // namespace

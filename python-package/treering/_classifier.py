@@ -13,7 +13,7 @@ from ._estimator import IterationRange, XGBModel, learner_config
 from ._estimator_functions import score_on_host
 from ._estimator_input import Fitting
 from ._estimator_params import show_inherited_parameters
-from ._labels import agree_on_classes, class_attributes, encode, label_array, read_classes
+from ._labels import agree_on_classes, class_attributes, encode, label_array, read_classes, spelt_as
 from .booster import Booster
 from .callback import EvalsLog, TrainingCallback
 
@@ -157,4 +157,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted."""
-        return score_on_host(accuracy_score, y, self.predict(X), sample_weight)
+        return score_on_host(self._accuracy, y, self.predict(X), sample_weight)
+
+    def _accuracy(self, y: Any, predicted: Any, **options: Any) -> float:
+        return float(accuracy_score(spelt_as(y, self.classes_), predicted, **options))

@@ -11,7 +11,7 @@ def _column(series: Any, name: str) -> tuple[Column, GpuArray]:
     dtype, what = series.dtype, f"the column {name!r}"
     if dtype.name == "category":
         categories = category_names(series.cat.categories.to_pandas())
-        return Column([], "c", categories), gpu_array(series, what)
+        return Column([], "c", categories, declared=True), gpu_array(series, what)
     if dtype.name.startswith("decimal"):
         return Column([], "float"), gpu_array(series.astype("float64"), what)
     if holds_numbers(series):

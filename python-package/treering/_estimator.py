@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from . import collective
 from ._arrays import is_mapped
+from ._column_order import is_reordering, names_of_columns, reordered_array, reordered_types
 from ._core import Error
 from ._estimator_functions import (
     metric_for_train,
@@ -72,6 +73,10 @@ class XGBModel(EstimatorParams):
     """
 
     _kind: ClassVar[str | None] = None
+    # The columns of `fit`, if it went on from a model whose features are in another order.
+    _reordered_columns: Sequence[str] = ()
+    # The `feature_types` that `load_model` set, and the features that they are for.
+    _loaded_types: tuple[Any, Sequence[str]] = (None, ())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -176,11 +181,11 @@ class XGBModel(EstimatorParams):
         with config_context(verbosity=self.verbosity):
             self._prepare(fitting)
             rows, *valid = fitting.sets
-            data = self._matrix(rows, fitting.feature_weights)
+            data = self._matrix(rows, rows, fitting.feature_weights)
             if not collective.is_distributed():
                 check_something_to_learn(data)
             evals = [
-                (data if other is rows else self._matrix(other, scored=True), f"validation_{index}")
+                (data if other is rows else self._matrix(other, rows), f"validation_{index}")
                 for index, other in enumerate(valid)
             ]
             history: EvalsLog = {}
@@ -208,12 +213,25 @@ class XGBModel(EstimatorParams):
 
     def _finish(self, fitting: Fitting, booster: Booster, history: EvalsLog) -> None:
         self._adopt(booster, history)
+        if fitting.start is not None:
+            columns = names_of_columns(fitting.sets[0].X)
+            if is_reordering(columns, booster.feature_names or ()):
+                self._reordered_columns = columns
 
-    def _matrix(self, rows: FitSet, feature_weights: Any = None, scored: bool = False) -> DMatrix:
+    def _feature_types_of(self, rows: FitSet, training: FitSet) -> Any:
+        """`feature_types` follows the training set, whose columns others may have in any order."""
+        if self.feature_types is None:
+            return None
+        loaded, features = self._loaded_types
+        given_for = features if self.feature_types is loaded else names_of_columns(training.X)
+        names = names_of_columns(rows.X) or names_of_columns(training.X)
+        return reordered_types(self.feature_types, given_for, names)
+
+    def _matrix(self, rows: FitSet, training: FitSet, feature_weights: Any = None) -> DMatrix:
         X, y = checked_features(rows.X), collected(rows.y)
         check_a_label_for_each_row(X, y)
         # A validation set is read in every round, and a mapped file could be truncated meanwhile.
-        return (DMatrix if scored and is_mapped(X) else BorrowedMatrix)(
+        return (DMatrix if rows is not training and is_mapped(X) else BorrowedMatrix)(
             X,
             y,
             weight=collected(rows.weight),
@@ -222,13 +240,14 @@ class XGBModel(EstimatorParams):
             qid=rows.qid,
             missing=self.missing,
             nthread=self.n_jobs,
-            feature_types=self.feature_types,
+            feature_types=self._feature_types_of(rows, training),
             feature_weights=feature_weights,
             enable_categorical=self.enable_categorical,
         )
 
     def _adopt(self, booster: Booster, history: EvalsLog) -> None:
         self._Booster = booster
+        vars(self).pop("_reordered_columns", None)
         if history:
             self.evals_result_ = history
         elif hasattr(self, "evals_result_"):
@@ -247,7 +266,13 @@ class XGBModel(EstimatorParams):
                 f"X has {columns_of(X)} features, but {type(self).__name__} is expecting "
                 f"{expected} features as input"
             )
+        if self._reordered_columns and not names_of_columns(X):
+            features = self.get_booster().feature_names or ()
+            return reordered_array(X, self._reordered_columns, features)
         return X
+
+    def _has_reordered_columns(self, X: Any) -> bool:
+        return bool(self._reordered_columns) and names_of_columns(X) == self._reordered_columns
 
     def _matrix_to_predict(self, rows: FitSet) -> DMatrix:
         """Without `feature_types`: the model has them, and the columns may be in another order."""
@@ -295,7 +320,7 @@ class XGBModel(EstimatorParams):
                 iteration_range=self._rounds_to_use(iteration_range),
                 predict_type="margin" if output_margin else "value",
                 missing=self.missing,
-                validate_features=validate_features,
+                validate_features=validate_features or self._has_reordered_columns(X),
                 base_margin=base_margin,
             )
 
@@ -324,7 +349,7 @@ class XGBModel(EstimatorParams):
     @property
     def feature_names_in_(self) -> NDArray[Any]:
         """The columns' names in training. Absent if they had none."""
-        names = self.get_booster().feature_names
+        names = self._reordered_columns or self.get_booster().feature_names
         if names is None:
             raise AttributeError("there is no feature_names_in_, as X had no column names")
         return np.array(names, dtype=object)
@@ -344,7 +369,8 @@ class XGBModel(EstimatorParams):
         """Each column's share of the importance that `importance_type` names."""
         booster = self.get_booster()
         scores = booster.get_score(importance_type=self.importance_type or "gain")
-        names = booster.feature_names or [f"f{index}" for index in range(self.n_features_in_)]
+        numbered = [f"f{index}" for index in range(self.n_features_in_)]
+        names = self._reordered_columns or booster.feature_names or numbered
         shares = np.array([scores.get(name, 0) for name in names], dtype=np.float64)
         return (shares / (shares.sum() or 1)).astype(np.float32)
 
@@ -371,6 +397,7 @@ class XGBModel(EstimatorParams):
         self._pass_to_booster(self._training_params().keys() - {"num_parallel_tree"})
         self.objective = learner_config(booster)["objective"]["name"]
         self.feature_types = booster.feature_types
+        self._loaded_types = self.feature_types, booster.feature_names or ()
         if len(markers := booster._handle.missing) == 1:
             self.missing = markers[0]
         if "c" in (self.feature_types or ()):

@@ -27,6 +27,8 @@ class Column:
     chunks: list[Readable]
     type: str
     categories: Sequence[object] = ()
+    declared: bool = False  # the categories are part of the column's type, and not only an encoding
+    lists_differ: bool = False  # its chunks declare different categories
     time: _core.TimeKind | None = None  # set if the values are the seconds of dates or times
 
     def joined(self) -> Floats:
@@ -90,7 +92,8 @@ def _pandas_column(series: Any, name: str) -> Column:
 
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return Column([_codes(series.array.codes)], "c", category_names(dtype.categories))
+        names = category_names(dtype.categories)
+        return Column([_codes(series.array.codes)], "c", names, declared=True)
     if isinstance(dtype, pd.ArrowDtype):
         return arrow_column(series.array.__arrow_array__(), name)
     if isinstance(dtype, pd.SparseDtype):
@@ -141,7 +144,7 @@ def _polars_column(series: Any) -> Column:
         series = text.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String).sort()))
     if series.dtype == pl.Enum:
         codes = series.to_physical().cast(pl.Float32).to_numpy()
-        return Column([codes], "c", series.dtype.categories.to_list())
+        return Column([codes], "c", series.dtype.categories.to_list(), declared=dtype == pl.Enum)
     if series.null_count() == len(series) and not (dtype.is_numeric() or dtype == pl.Boolean):
         return Column([np.full(len(series), np.nan, np.float32)], "float")
     if dtype.is_temporal():
@@ -169,15 +172,17 @@ def _arrow_numbers(chunk: Any) -> Readable:
     return values
 
 
-def _arrow_categories(chunks: Iterable[Any]) -> Column:
+def _arrow_categories(chunks: Sequence[Any], ordered: bool) -> Column:
     import pyarrow as pa
 
     codes: dict[str, int] = {}
     categories: dict[str, object] = {}  # each as it came, for its type
     values = []
     dictionary, recoded = None, np.empty(0, np.float32)
-    for chunk in chunks:
+    dictionaries = 0
+    for chunk in [chunk for chunk in chunks if len(chunk) > 0] or chunks[:1]:
         if dictionary is None or not dictionary.equals(chunk.dictionary):
+            dictionaries += 1
             dictionary = chunk.dictionary
             names = dictionary.to_pylist()
             if pa.types.is_float32(dictionary.type):
@@ -191,7 +196,7 @@ def _arrow_categories(chunks: Iterable[Any]) -> Column:
             recoded = np.array([*found, np.nan], np.float32)
             categories.update((_text(name), name) for name in names if name is not None)
         values.append(recoded[chunk.indices.cast(pa.int64()).fill_null(-1).to_numpy()])
-    return Column(values, "c", [categories[text] for text in codes])
+    return Column(values, "c", [categories[text] for text in codes], ordered, dictionaries > 1)
 
 
 def arrow_column(array: Any, name: str) -> Column:
@@ -200,7 +205,7 @@ def arrow_column(array: Any, name: str) -> Column:
     chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
     dtype = array.type
     if pa.types.is_dictionary(dtype):
-        return _arrow_categories(chunks)
+        return _arrow_categories(chunks, dtype.ordered)
     if pa.types.is_boolean(dtype):
         kind = "i"
     elif pa.types.is_integer(dtype):
@@ -268,6 +273,11 @@ def _text(category: object) -> str:
     return str(category)
 
 
+def category_type(values: Iterable[object]) -> _core.CategoryType:
+    is_text = any(isinstance(value, str | bytes) for value in values)
+    return _core.CategoryType.TEXT if is_text else _core.CategoryType.VALUES
+
+
 def _cut(chunks: list[Readable], edges: list[int]) -> Iterator[Readable]:
     """A column's values between each two edges, which include those of its chunks."""
     remaining = (chunk for chunk in chunks if len(chunk) > 0)
@@ -294,9 +304,10 @@ def frame_table(frame: Frame, missing: float, enable_categorical: bool) -> _core
         if len(column.categories) > _EXACT_CODES:
             raise _core.InputError(f"the column {name!r} has too many categories; leave it out")
         names = [_text(c).encode(errors="surrogateescape") for c in column.categories]
-        table.set_categories(feature, names)
-        if any(isinstance(category, str) for category in column.categories):
-            table.text_columns = [*table.text_columns, feature]
+        one_list = column.declared and not column.lists_differ
+        table.set_categories(
+            feature, names, category_type(column.categories), column.declared, one_list
+        )
 
     if frame.on_gpu:
         table.add_on_gpu(frame.on_gpu, missing)

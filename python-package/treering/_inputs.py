@@ -12,6 +12,7 @@ from ._arrays import check_two_dimensions, dense_table, is_sparse, sparse_table
 from ._cudf import cudf_frame
 from ._frames import as_frame, frame_table
 from ._gpu_arrays import Kind, gpu_array, is_on_gpu, kind_of
+from ._model_categories import Categories
 
 
 @dataclass
@@ -22,6 +23,8 @@ class Input:
     kind: Kind = field(default_factory=lambda: kind_of(None))  # of rows that are on a GPU
 
     def set_types(self, feature_types: Iterable[str]) -> None:
+        if isinstance(feature_types, Categories):
+            feature_types = feature_types._types_for(self.table.names)
         types = _info.checked_types(feature_types, self.table.features)
         if types and self.table.features == 0:
             return  # an empty worker's columns do not count

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._core import GpuArray
 from ._estimator_input import collected
+from ._frames import category_type
 from ._gathering import gather_objects
 from ._gpu_arrays import copied_to_host, gpu_array, holds_numbers, is_cudf, is_on_gpu
 from .booster import Booster
@@ -166,9 +167,8 @@ def agree_on_classes(
             raise ValueError("a y of several columns must hold only 0 and 1, for no and yes")
         return np.arange(2)
     classes = _choose(found[0], known, max(num_class, 2))
-    allowed = set(classes.tolist())
     for index, labels in enumerate(found):
-        if strange := [label for label in labels.tolist() if label not in allowed]:
+        if strange := labels[np.isnan(_positions(labels, classes))].tolist():
             raise ValueError(
                 f"{f'eval_set[{index - 1}]' if index else 'y'} has the label {strange[0]!r}, which "
                 f"is not among the model's classes {np.array2string(classes, threshold=20)}; "
@@ -188,14 +188,47 @@ def encode(y: Labels, classes: NDArray[Any]) -> NDArray[np.float32] | GpuArray:
     return GpuArray.join_columns([y.values], [(place, keys, codes) for place in range(y.columns)])
 
 
+def _positions(distinct: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.float32]:
+    """Each label's position in `classes`, or NaN. They match as a feature's categories do."""
+    exact = {label: code for code, label in enumerate(classes)}
+    places: list[int | None] = [exact.get(label) for label in distinct]
+    if None in places:
+        near = _core.match_classes(
+            [_text(label) for label in distinct],
+            category_type(distinct),
+            [_text(label) for label in classes],
+            classes.dtype.kind in "iuf",
+        )
+        places = [a if a is not None else b for a, b in zip(places, near, strict=True)]
+    return np.array(places, np.float32)
+
+
 def _encode_on_host(y: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.float32]:
     if y.size == 0:
         return np.zeros(y.shape, np.float32)
-    if "O" not in (y.dtype.kind, classes.dtype.kind):
+    if {y.dtype.kind, classes.dtype.kind} <= set("biuf"):
         order = np.argsort(classes)
         return order[np.searchsorted(classes, y, sorter=order)].astype(np.float32)
-    codes = {label: code for code, label in enumerate(classes)}
+    if y.dtype.kind != "O":
+        distinct = np.unique(y)
+        return _positions(distinct, classes)[np.searchsorted(distinct, y)]
+    distinct = np.fromiter(dict.fromkeys(y.flat), object)
+    codes = dict(zip(distinct, _positions(distinct, classes).tolist(), strict=True))
     return np.fromiter((codes[label] for label in y.flat), np.float32).reshape(y.shape)
+
+
+def spelt_as(y: Any, classes: NDArray[Any]) -> Any:
+    """Text labels as `classes` spells them, such as without their padding. Others stay."""
+    labels = label_array(y)
+    if isinstance(labels, _OnGpu) or {labels.dtype.kind, classes.dtype.kind} <= set("biuf"):
+        return y
+    codes = _encode_on_host(labels, classes)
+    known = ~np.isnan(codes)
+    if known.all():
+        return classes[codes.astype(np.intp)]
+    spelt = labels.astype(object)
+    spelt[known] = classes[codes[known].astype(np.intp)]
+    return spelt
 
 
 def _text(label: Any) -> str:

@@ -1,9 +1,10 @@
 """The categories that a model was trained with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from . import _core
+from ._column_order import reordered_types
 
 
 class Categories:
@@ -23,6 +24,9 @@ class Categories:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._types)
+
+    def _types_for(self, columns: Sequence[str]) -> Iterable[str]:
+        return reordered_types(self._types, self._names, columns) or ()
 
     def empty(self) -> bool:
         """Whether no feature has named categories."""

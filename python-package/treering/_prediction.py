@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Mapping, Sequence
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -78,8 +79,8 @@ def _axes(
 ) -> list[int]:
     if kind in (PredictionKind.CONTRIBUTIONS, PredictionKind.INTERACTIONS):
         outputs = [model.outputs] if strict or model.outputs > 1 else []
-        features = [model.features + 1] * (1 if kind == PredictionKind.CONTRIBUTIONS else 2)
-        return outputs + features
+        size = width // model.outputs  # for the data's columns, which may be more than the model's
+        return outputs + ([size] if kind == PredictionKind.CONTRIBUTIONS else [isqrt(size)] * 2)
     if kind == PredictionKind.LEAF and strict:
         parallel, left_over = divmod(width, max(rounds, 1) * model.outputs)
         if left_over:

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
-from inspect import currentframe
-from itertools import takewhile
-from traceback import walk_stack
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core, _membership, _parameters, collective
+from . import _core, _parameters, _warnings, collective
+from ._constraint_columns import note_columns, params_for
 from ._info import Numbers
 from ._objective import call_objective
-from .config import get_config
 from .matrix import DMatrix
 
 if TYPE_CHECKING:
@@ -77,6 +73,9 @@ class Fold:
         if not isinstance(dtrain, DMatrix):
             raise TypeError(f"the training data must be a DMatrix, not {type(dtrain).__name__}")
         self.booster = booster
+        booster._constraint_columns = note_columns(
+            booster._constraint_columns, booster._params, dtrain
+        )
         self.matrices = [dtrain]
         self.names = ["train"]
         self.scored: list[tuple[str, int]] = []
@@ -92,7 +91,8 @@ class Fold:
         return [matrix._version for matrix in self.matrices]
 
     def parameters(self) -> list[tuple[str, str]]:
-        params, max_bin = self.booster._params, self.matrices[0]._max_bin
+        dtrain, max_bin = self.matrices[0], self.matrices[0]._max_bin
+        params = params_for(dtrain, self.booster._params, self.booster._constraint_columns)
         return _parameters.as_text(params if max_bin is None else {"max_bin": max_bin, **params})
 
     def native(self, custom_objective: bool, custom_metric: bool) -> _core.Fold:
@@ -201,10 +201,4 @@ class _Observer:
         return native_metric(self._metric, self._folds[fold].matrices)
 
     def warn(self, text: str) -> None:
-        text = text.removeprefix("warning: ")
-        if get_config()["verbosity"] > 0 and not _membership.tell_supervisor("warning", text):
-            modules = [
-                frame.f_globals.get("__package__") for frame, _ in walk_stack(currentframe())
-            ]
-            own = sum(1 for _ in takewhile(lambda package: package == __package__, modules))
-            warnings.warn(text, stacklevel=own + 1)  # the user's line
+        _warnings.warn(text)

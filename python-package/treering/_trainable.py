@@ -3,9 +3,11 @@
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
-from . import _core, _parameters, collective
+from . import _core, _parameters, _warnings, collective
+from ._constraint_columns import ConstraintColumns
 from ._run import Evals, Fold, Metric, Objective, Run, Watcher, checked_evals, native_metric
 from .matrix import DMatrix
 
@@ -21,6 +23,7 @@ class Trainable:
     """The base of Booster."""
 
     _handle: _core.Model
+    _constraint_columns: ConstraintColumns = MappingProxyType({})  # older pickles have none
 
     def __init__(self) -> None:
         self._params: dict[str, Any] = {}
@@ -39,7 +42,16 @@ class Trainable:
         given: dict[str, Any] = {}
         _parameters.add(given, {params: value} if isinstance(params, str) else params)
         self._change_model(given)
+        self._add_params(given)
+
+    def _add_params(self, params: _parameters.Parameters) -> None:
+        """Unlike `set_param`, it leaves the model its objective and its base score."""
+        given: dict[str, Any] = {}
+        _parameters.add(given, params)
         _parameters.add(self._params, given)
+        self._constraint_columns = {
+            k: v for k, v in self._constraint_columns.items() if k not in given
+        }
 
     def _change_model(self, params: Mapping[str, Any]) -> None:
         """Gives a trained model those of the parameters that it holds itself."""
@@ -112,7 +124,7 @@ class Trainable:
         pairs = checked_evals(evals, DMatrix)
         if not pairs:
             return f"[{iteration}]"
-        scores = _core.evaluate(
+        scores, warning = _core.evaluate(
             collective._communicator(),
             self._handle,
             _parameters.as_text(self._params),
@@ -120,6 +132,7 @@ class Trainable:
             native_metric(feval, [matrix for matrix, _ in pairs]) if feval else None,
             output_margin,
         )
+        _warnings.warn(warning)
         return f"[{iteration}]" + "".join(
             f"\t{pairs[index][1]}-{metric}:{value:.17f}" for index, metric, value in scores
         )

@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _booster_config, _core, _prediction, _trees, collective
+from . import _booster_config, _core, _prediction, _trees, _warnings, collective
 from ._core import InputError, PredictionKind
 from ._gpu_arrays import is_on_gpu
 from ._local_path import path_bytes
@@ -101,7 +101,7 @@ class Booster(Trainable):
                 was trained with one needs one.
             output_margin: Give sums of leaves, before the objective's transformation.
             pred_leaf: Give the id of the leaf in each tree.
-            pred_contribs: Give each feature's SHAP value and then the bias. They sum to the margin.
+            pred_contribs: Give each column's SHAP value and then the bias. They sum to the margin.
             approx_contribs: Use Saabas's quick method in place of SHAP values.
             pred_interactions: Give a square of SHAP interaction values.
             validate_features: If false, columns go by position whatever their names.
@@ -198,7 +198,7 @@ class Booster(Trainable):
         model = self._handle.copy()  # another thread may train or load meanwhile
         rounds = _prediction.rounds_of(model, iteration_range)
         settings = _prediction.machine_settings(dict(self._params))
-        values, warning = model.predict(
+        values, warning, rows_warning = model.predict(
             data._table,
             kind,
             rounds.start,
@@ -211,6 +211,8 @@ class Booster(Trainable):
         if warning and self._warn_of_fallback and get_config()["verbosity"] > 0:
             self._warn_of_fallback = False
             warnings.warn(warning, stacklevel=3)
+        if rows_warning:
+            _warnings.warn(rows_warning)
         return _prediction.shaped(values, model, kind, len(rounds), strict_shape)
 
     def get_score(self, fmap: PathLike = "", importance_type: str = "weight") -> dict[str, float]:
@@ -309,6 +311,7 @@ class Booster(Trainable):
         params = Booster(_booster_config.from_config(config))._params
         self._change_model(params)
         self._params = params
+        self._constraint_columns = {}
         self._run = None
 
     def attr(self, key: str) -> str | None:

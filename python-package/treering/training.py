@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from ._loop import Callbacks, run_rounds
-from ._parameters import Parameters, add
+from ._parameters import Parameters
 from ._run import Evals, Fold, Metric, Objective
 from .booster import Booster
 from .callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
@@ -53,7 +53,7 @@ def train(
         raise ValueError("give custom_metric or feval, but not both")
     booster = Booster(model_file=xgb_model)
     earlier_metrics = booster._params.pop("eval_metric", None)
-    add(booster._params, params)  # unlike set_param, it leaves the model its base score
+    booster._add_params(params)
     if "eval_metric" not in booster._params:
         booster.set_param("eval_metric", earlier_metrics)
     booster.set_attr(best_iteration=None, best_score=None)

@@ -9,13 +9,14 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/result_text.h"
-#include "data/categories.h"
 #include "data/column_types.h"
+#include "data/encoder.h"
 #include "data/markers.h"
 #include "data/shard.h"
 #include "data/summary.h"
 #include "model/editing.h"
 #include "model/model_file.h"
+#include "train/explanation_order.h"
 
 namespace treering {
 namespace {
@@ -34,10 +35,12 @@ struct Task {
 // Turns rows into lines of output. Threads may share it.
 class LineWriter {
  public:
-  LineWriter(const Model& model, const PredictCommand& command, char separator)
+  LineWriter(const Model& model, const PredictCommand& command, const Dialect& dialect,
+             char separator)
       : model_(model),
         kind_(command.kind),
         separator_(separator),
+        order_(model, command.kind, dialect.layout.header),
         predictor_(model, {.kind = command.kind, .gpus = command.gpu}) {
     if (!predictor_.warning().empty()) log_notice("warning: " + predictor_.warning());
     if (kind_ == PredictionKind::kClass) spell_classes();
@@ -63,6 +66,7 @@ class LineWriter {
     predictor_.predict(
         task.chunk->rows().slice(task.rows.begin, task.rows.end), values,
         {margins.empty() ? nullptr : margins.data(), count, model_.outputs(), count});
+    order_.rearrange(values);
     std::string lines;
     for (std::size_t row = 0; row < count; ++row) {
       for (std::size_t k = 0; k < width; ++k) {
@@ -112,6 +116,7 @@ class LineWriter {
   PredictionKind kind_;
   char separator_;
   std::vector<std::string> classes_;  // as they are written
+  ExplanationOrder order_;
   ModelPredictor predictor_;
 };
 
@@ -222,20 +227,27 @@ int execute(const PredictCommand& command) {
   if (command.output) file.emplace(*command.output);
 
   // A few chunks at a time, so that the data need not fit in memory.
-  const LineWriter writer(model, command, separator);
+  const LineWriter writer(model, command, *source.dialect, separator);
   const std::size_t batch = 2 * pool.size();
   std::uint64_t swallowing_rows = 0;
+  UnknownCategories unknown;
   for (std::size_t first = 0; first < shard.size(); first += batch) {
     std::vector<ParsedChunk> chunks(std::min(batch, shard.size() - first));
+    std::vector<UnknownCategories> found(chunks.size());
     pool.run(chunks.size(), [&](std::size_t i, std::size_t /*thread*/) {
       chunks[i] = shard.parse(first + i, rules);
+      found[i] = encoder.find_unknown(chunks[i]);
       encoder.encode(chunks[i]);
       apply_markers(chunks[i], model.schema);
     });
+    for (const UnknownCategories& in_chunk : found) unknown.add(in_chunk);
+    unknown.check_types(model.schema, command.data);
     write_lines(writer, writer.tasks_for(chunks), pool, file);
     for (const ParsedChunk& chunk : chunks) swallowing_rows += chunk.swallowing_rows;
   }
   if (swallowing_rows > 0) log_notice(warn_of_stray_quotes(swallowing_rows, command.data));
+  if (const std::string text = unknown.warning(model.schema, command.data); !text.empty())
+    log_notice(text);
   if (file) file->commit();
   return 0;
 }

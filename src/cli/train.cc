@@ -16,6 +16,7 @@
 #include "cpu/cpu_device.h"
 #include "gpu/worker_gpus.h"
 #include "learn/checkpoint_folder.h"
+#include "learn/constraint_positions.h"
 #include "model/model_file.h"
 
 namespace treering {
@@ -141,7 +142,7 @@ class TrainingWorker {
   }
 
   Trainer& prepare(Group& group) {
-    const Params& params = command_.params;
+    Params params = command_.params;
     ThreadPool& pool = pool_ ? *pool_ : pool_.emplace(session_.threads_for(params.nthread));
     Loader& loader = loader_ ? *loader_ : loader_.emplace(load_request(), pool);
     if (loader.regroup(group) && trainer_) trainer_->drop_rows();
@@ -153,6 +154,9 @@ class TrainingWorker {
                              count_of(group.size(), "worker"), count_of(pool.size(), "thread")));
     warn("columns", speaks_ ? loader.warning() : "");
     warn("numbers", speaks_ ? loader.warning_of_large_numbers() : "");
+    if (schedule_.start && !schedule_.start->schema.names.empty() &&
+        loader.column_names() != schedule_.start->schema.names)
+      params = with_named_constraints(std::move(params), loader.column_names());
     identity_ = params.shared_settings();
     for (Setting& setting : loader.identity()) identity_.push_back(std::move(setting));
     if (start_identity_) identity_.push_back(*start_identity_);

@@ -1,56 +1,26 @@
 #pragma once
 
-#include <optional>
+// Which code each category gets. Only the names count, and never the rows that they came from.
+
 #include <string>
-#include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "base/schema.h"
-#include "data/parsed_chunk.h"
+#include "data/category_source.h"
 
 namespace treering {
 
-// Distinct words in their canonical order: by value if all are integers, and else by bytes.
-Categories sort_categories(std::vector<std::string> words);
+// The distinct names in their own order. Unless they are text, 7.0 and 7 are both the integer 7.
+Categories list_categories(std::vector<std::string> names, CategoryType type);
 
-// Finds the codes of categories by their names. `categories` must outlive it.
-class CategoryIndex {
- public:
-  explicit CategoryIndex(const Categories& categories);
+// The distinct names in canonical order: by value if they are integers or CategoryType::kValues,
+// and otherwise by their bytes.
+Categories sort_categories(std::vector<std::string> names,
+                           CategoryType type = CategoryType::kUntyped);
 
-  // Missing if there is no such category. Unless it is one itself, "7.0" is taken for "7".
-  float code_of(std::string_view name) const;
-
- private:
-  std::unordered_map<std::string_view, float> codes_;
-};
-
-// Keeps the codes of `categories`, and gives the next ones to the words that it lacks, in order.
-void append_categories(Categories& categories, std::vector<std::string> words);
-
-// As CategoryIndex, for words from a file: a number may be in another spelling.
-class WordCodes {
- public:
-  explicit WordCodes(const Categories& categories);
-
-  float find(const std::string& word) const;
-
- private:
-  std::unordered_map<std::string, float> by_name_;
-  std::unordered_map<double, float> by_value_;
-  bool integers_;
-};
-
-// Turns a chunk's own numbering of words into the schema's codes. Unknown words become missing.
-class Encoder {
- public:
-  explicit Encoder(const Schema& schema);
-
-  void encode(ParsedChunk& chunk) const;
-
- private:
-  std::vector<WordCodes> columns_;  // each feature's, then the label's
-};
+// Keeps the codes of `categories`, and gives the next ones to the names that match none of them.
+// Those are sorted unless they come `in_order`.
+void append_categories(Categories& categories, const std::vector<std::string>& names,
+                       CategoryType type = CategoryType::kUntyped, bool in_order = false);
 
 }  // namespace treering

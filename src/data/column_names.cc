@@ -10,6 +10,7 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "data/category_value.h"
 #include "data/cells.h"
 
 namespace treering {
@@ -50,10 +51,11 @@ void respell_as(std::vector<std::string>& header, std::span<const std::string> n
   for (const std::string& name : header) absent.erase(name);
   if (absent.empty()) return;
   std::multimap<std::string, std::string_view> by_folded;
-  for (const std::string_view name : absent) by_folded.emplace(fold_case(name), name);
+  for (const std::string_view name : absent)
+    by_folded.emplace(fold_case(without_padding(name)), name);
   const std::set<std::string_view> known(names.begin(), names.end());
   for (std::string& name : header) {
-    const std::string folded = fold_case(name);
+    const std::string folded = fold_case(without_padding(name));
     if (!known.contains(name) && by_folded.count(folded) == 1)
       name = by_folded.find(folded)->second;
   }
@@ -61,7 +63,7 @@ void respell_as(std::vector<std::string>& header, std::span<const std::string> n
 
 bool mostly_names(std::span<const std::string> fields, std::span<const std::string> names) {
   std::set<std::string> unseen;
-  for (const std::string& name : names) unseen.insert(fold_case(name));
+  for (const std::string& name : names) unseen.insert(fold_case(without_padding(name)));
   std::size_t found = 0;
   std::size_t unusual = 0;
   bool has_word = false;

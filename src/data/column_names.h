@@ -16,7 +16,7 @@ std::string fold_case(std::string_view name);
 // Refuses a name that is none of the header's, but two of them in another case.
 std::optional<std::size_t> find_name(std::span<const std::string> header, const std::string& name);
 
-// Gives the names in `header` the case that they have in `names`.
+// Gives the names in `header` the case and the padding that they have in `names`.
 void respell_as(std::vector<std::string>& header, std::span<const std::string> names);
 
 // Whether most of `fields` are among `names`, or most of `names` among `fields`.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "data/categories.h"
+#include "data/category_index.h"
 #include "data/cells.h"
 #include "data/dates.h"
 
@@ -23,8 +23,8 @@ bool are_truths(const std::vector<std::string>& values) {
   for (const std::string& value : values) {
     float number = 0;
     const CellKind kind = classify(value, number);
-    if (kind == CellKind::kGap || (kind == CellKind::kNumber && (number == 0 || number == 1)))
-      continue;
+    if (kind == CellKind::kEmpty || kind == CellKind::kGap) continue;
+    if (kind == CellKind::kNumber && (number == 0 || number == 1)) continue;
     const std::optional<Truth> truth = to_truth(value);
     if (!truth) return false;
     words.insert(truth->words);
@@ -82,13 +82,16 @@ std::optional<ColumnType> type_against_mixing(const ParsedChunk& chunk, std::siz
 }
 
 std::vector<ColumnType> column_types(const Schema& schema) {
+  const auto type_of = [](const std::vector<std::string>& names) {
+    return padding_matters(names) ? ColumnType::kPaddedText : ColumnType::kText;
+  };
   std::vector<ColumnType> types(schema.features + 1, ColumnType::kNumber);
   for (std::size_t i = 0; i < schema.info.size(); ++i) {
-    if (schema.info[i].categorical) types[i] = ColumnType::kText;
+    if (schema.info[i].categorical) types[i] = type_of(schema.info[i].categories.names);
   }
   for (const auto [feature, kind] : schema.reading.times)
     types[feature] = kind == TimeKind::kDate ? ColumnType::kDate : ColumnType::kClock;
-  if (!schema.classes.empty()) types.back() = ColumnType::kText;
+  if (!schema.classes.empty()) types.back() = type_of(schema.classes);
   return types;
 }
 

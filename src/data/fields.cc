@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "data/category_value.h"
 
 namespace treering {
 namespace {
@@ -45,15 +46,6 @@ RowEnd leave_quotes(std::string_view text, std::size_t at, const Syntax& syntax)
   return {RowEnd::kNeedsMore};
 }
 
-// Pages and spreadsheets pad with no-break spaces too.
-std::string_view without_padding(std::string_view field) {
-  constexpr std::string_view kNoBreak = "\u00A0";
-  field = trim(field);
-  while (field.starts_with(kNoBreak)) field = trim(field.substr(kNoBreak.size()));
-  while (field.ends_with(kNoBreak)) field = trim(field.substr(0, field.size() - kNoBreak.size()));
-  return field;
-}
-
 }  // namespace
 
 RowEnd find_row_end(std::string_view text, const Syntax& syntax, bool in_quotes) {
@@ -92,11 +84,13 @@ std::string_view FieldReader::unquote(std::string_view inner) {
 
 std::optional<std::string_view> FieldReader::next() {
   const auto separates = [this](char c) { return syntax_.separates(c); };
+  const char* const start = at_;
   skip_padding();
-  if (at_ == end_ || *at_ != syntax_.quote() || syntax_.quoting == Quoting::kNone) {
-    const std::string_view field(at_, std::find_if(at_, end_, separates));
-    step_over(std::to_address(field.end()));
-    return without_padding(field);
+  was_quoted_ = at_ != end_ && *at_ == syntax_.quote() && syntax_.quoting != Quoting::kNone;
+  if (!was_quoted_) {
+    with_padding_ = {syntax_.aligned ? at_ : start, std::find_if(at_, end_, separates)};
+    step_over(std::to_address(with_padding_.end()));
+    return without_padding(with_padding_);
   }
   const std::string_view rest(at_ + 1, end_);
   const std::size_t closing = find_closing(rest, syntax_);
@@ -105,7 +99,8 @@ std::optional<std::string_view> FieldReader::next() {
   const char* const separator = std::find_if(after, end_, separates);
   if (!trim({after, separator}).empty()) return std::nullopt;
   step_over(separator);
-  return without_padding(unquote(rest.substr(0, closing)));
+  with_padding_ = unquote(rest.substr(0, closing));
+  return without_padding(with_padding_);
 }
 
 std::vector<std::string> split_fields(std::string_view row, const Syntax& syntax) {

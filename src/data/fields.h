@@ -58,6 +58,10 @@ class FieldReader {
   // Nothing if its quotes are unbalanced. The text is valid until the next call.
   std::optional<std::string_view> next();
 
+  // These two are about the field that `next` last returned.
+  bool was_quoted() const { return was_quoted_; }
+  std::string_view with_padding() const { return with_padding_; }
+
   // The rest of the row, from the next field on. There must be one.
   std::string_view rest() const { return {at_, end_}; }
 
@@ -86,6 +90,8 @@ class FieldReader {
   const char* end_;
   Syntax syntax_;
   std::string unquoted_;
+  std::string_view with_padding_;
+  bool was_quoted_ = false;
 };
 
 // As far as the row can be read, and at most one more than kMaxColumns.

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "data/categories.h"
 #include "data/column_types.h"
+#include "data/unknown_categories.h"
 
 namespace treering {
 namespace {
@@ -50,11 +51,21 @@ std::vector<Words> gather_words(Group& group, const ParsedChunks& chunks, std::s
   return as_lists();
 }
 
-// Those that prediction would count as missing.
-Words unknown_words(const FeatureInfo& feature, Words words) {
-  const WordCodes codes(feature.categories);
-  std::erase_if(words, [&](const std::string& word) { return !std::isnan(codes.find(word)); });
-  return words;
+// The words that the model lacks, as a new model would name them. Refuses a column of another type.
+Words new_words(const Schema& known, std::size_t feature, const Words& words) {
+  const CategoryIndex index(known.info[feature].categories);
+  UnknownCategories unknown;
+  Words added;
+  for (const std::string& word : words) {
+    if (!std::isnan(index.code_of(word))) {
+      unknown.add_match(feature);
+    } else if (const std::string_view name = without_padding(word); !name.empty()) {
+      unknown.add(feature, word, index.mismatch(word, CategoryType::kUntyped), std::nullopt);
+      added.emplace_back(name);
+    }
+  }
+  unknown.check_types(known, "the training data");
+  return added;
 }
 
 }  // namespace
@@ -108,7 +119,7 @@ Schema extend_schema(Group& group, Schema known, const ParseRules& rules, const 
   for (std::size_t i = 0; i < known.features; ++i) {
     if (words[i].empty()) continue;
     Categories& categories = known.info[i].categories;
-    append_categories(categories, unknown_words(known.info[i], words[i]));
+    append_categories(categories, new_words(known, i, words[i]));
     check_categories(std::max(words[i].size(), categories.names.size()), known, i);
   }
   return known;

@@ -7,8 +7,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "data/categories.h"
 #include "data/column_types.h"
+#include "data/encoder.h"
 #include "data/file_schema.h"
 #include "data/fingerprint.h"
 #include "data/join_chunks.h"
@@ -59,7 +59,7 @@ std::uint64_t missing_cells(const ParsedChunk& chunk) {
   std::uint64_t missing = 0;
   for (const auto& [read_as, counts, words] : std::span(chunk.columns).first(chunk.width)) {
     if (read_as == ColumnType::kCode) continue;
-    missing += chunk.count - counts.filled() + (read_as == ColumnType::kText ? 0 : counts.gaps);
+    missing += chunk.count - counts.filled() + (is_text(read_as) ? 0 : counts.gaps);
   }
   return missing;
 }
@@ -255,7 +255,14 @@ Schema Loader::agree_on_sparse(Group& group, const Roles& roles) {
 Loader::Shares Loader::read_shares(Group& group, const Roles& roles, const Schema& schema) {
   std::vector<Share> ours;
   check_together(group, [&] { ours = read_all(roles, schema); });
+  const Encoder encoder(schema);
+  for (std::size_t set = 1; set < sets_.size(); ++set) {
+    for (const auto& chunk : sets_[set].chunks)
+      ours[set].unknown.add(encoder.find_unknown(chunk.value()));
+  }
   Shares shares = group.allgather_values(ours);
+  for (std::size_t set = 1; set < sets_.size(); ++set)
+    unknown_in(shares, set).check_types(schema, request_.sets[set].path);
   for (std::size_t set = 0; set < sets_.size() && !request_.may_be_empty; ++set) {
     if (std::ranges::any_of(shares, [&](const auto& of) { return of[set].rows > 0; })) continue;
     refuse("{} has no rows{}", request_.sets[set].path,
@@ -270,6 +277,12 @@ Loader::Shares Loader::read_shares(Group& group, const Roles& roles, const Schem
   }
   if (roles.form.queries == QueryIds::kRequired) check_queries(group);
   return shares;
+}
+
+UnknownCategories Loader::unknown_in(const Shares& shares, std::size_t set) {
+  UnknownCategories unknown;
+  for (const auto& of_rank : shares) unknown.add(of_rank[set].unknown);
+  return unknown;
 }
 
 void Loader::check_queries(Group& group) const {
@@ -305,7 +318,6 @@ std::optional<LabelRule> Loader::label_rule_for(const Roles& roles) const {
 ParseRules Loader::rules_for(const Roles& roles, const Schema& schema) const {
   ParseRules rules{
       .label = label_rule_for(roles), .classes = schema.classes, .reading = schema.reading};
-  std::ranges::sort(rules.classes);  // an estimator numbers them in an order of its own
   if (!roles.libsvm || schema.has_categories()) {
     rules.types = request_.known ? types_for_model(schema) : column_types(schema);
   }
@@ -414,6 +426,8 @@ std::string Loader::warning() const {
     std::uint64_t rows = 0;
     for (const auto& of_rank : division_.shares.value()) rows += of_rank[set].swallowing_rows;
     warnings.push_back(warn_of_stray_quotes(rows, request_.sets[set].path));
+    warnings.push_back(unknown_in(division_.shares.value(), set)
+                           .warning(agreement_.value().schema, request_.sets[set].path));
   }
   const Source& source = sets_[0].source;
   if (source.dialect) warnings.push_back(warn_of_doubtful_header(*source.dialect));

@@ -11,6 +11,7 @@
 #include "data/dataset.h"
 #include "data/options.h"
 #include "data/shard.h"
+#include "data/unknown_categories.h"
 
 namespace treering {
 
@@ -62,6 +63,9 @@ class Loader {
   // The same for the user: "columns", and then each set by name.
   std::vector<Setting> fingerprints() const;
 
+  // The names of the features in the order of the training files, which may not be the model's.
+  std::vector<std::string> column_names() const { return agreement_.value().roles.feature_names(); }
+
   // Of the training set.
   std::vector<std::uint64_t> rows_by_rank() const;
 
@@ -88,7 +92,10 @@ class Loader {
     std::uint64_t missing = 0;  // cells
     std::uint64_t swallowing_rows = 0;
     std::vector<LargeNumber> large_numbers;
-    auto fields() { return std::tie(rows, checksum, missing, swallowing_rows, large_numbers); }
+    UnknownCategories unknown;
+    auto fields() {
+      return std::tie(rows, checksum, missing, swallowing_rows, large_numbers, unknown);
+    }
   };
 
   struct Agreement {
@@ -137,6 +144,7 @@ class Loader {
   void divide_anew(std::vector<std::uint32_t> tasks);
   void forget_rows();
   Shares read_shares(Group& group, const Roles& roles, const Schema& schema);
+  static UnknownCategories unknown_in(const Shares& shares, std::size_t set);
   void check_queries(Group& group) const;
   void assemble(const std::string& worker, const Agreement& agreement, const Shares& agreed);
   void require_same_rows(Group& group);

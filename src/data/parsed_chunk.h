@@ -20,8 +20,13 @@ enum class ColumnType : std::uint8_t {
   kDate,     // only the second
   kClock,    // only times of day
   kText,
-  kCode,  // of a category that has no name
+  kPaddedText,  // keeps the spaces around it, by which some of a model's categories differ
+  kCode,        // of a category that has no name
 };
+
+constexpr bool is_text(ColumnType type) {
+  return type == ColumnType::kText || type == ColumnType::kPaddedText;
+}
 
 // What a column's cells were, whatever type it was read as.
 struct CellCounts {
@@ -49,7 +54,7 @@ struct CellCounts {
 struct ParseRules {
   std::vector<ColumnType> types;     // each feature's, then the label's; libsvm needs none
   std::optional<LabelRule> label;    // nothing if labels are not wanted
-  std::vector<std::string> classes;  // if not empty, the only text labels allowed; sorted
+  std::vector<std::string> classes;  // if not empty, the only text labels allowed
   Reading reading;                   // of the training rows, once it is known
   // If it is not null, the parsers give it the features' large numbers.
   SharedLargeNumbers* large_numbers = nullptr;

@@ -1,14 +1,15 @@
 #include "data/table.h"
 
-#include <unordered_set>
+#include <unordered_map>
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "data/categories.h"
 #include "data/device_rows.h"
 #include "data/fingerprint.h"
 #include "data/markers.h"
 #include "data/spill.h"
-#include "data/table_columns.h"
+#include "data/table_categories.h"
 #include "data/table_reading.h"
 
 namespace treering {
@@ -17,26 +18,42 @@ namespace {
 constexpr std::string_view kEarlierBatch = "an earlier batch";
 
 // By exact name and in any order: the canonical one is settled in training, over all workers.
-void add_names(Categories& categories, const Categories& more) {
+void add_names(Categories& categories, CategorySource& source, const Categories& more,
+               const CategorySource& its_source) {
   constexpr std::size_t kExactCodes = 1U << 24;
-  const std::unordered_set<std::string> known(categories.names.begin(), categories.names.end());
-  for (const std::string& name : more.names) {
-    if (!known.contains(name)) categories.names.push_back(name);
+  if (categories.names.empty()) {
+    categories = more;
+    source = its_source;
+    return;
+  }
+  source.type = std::max(source.type, its_source.type);
+  source.one_list = source.one_list && its_source.one_list &&
+                    (more == categories || list_categories(more.names, source.type) ==
+                                               list_categories(categories.names, source.type));
+  if (source.one_list) return;
+  std::unordered_map<std::string, std::size_t> codes;
+  for (std::size_t i = 0; i < categories.names.size(); ++i) codes.emplace(categories.names[i], i);
+  for (std::size_t i = 0; i < more.names.size(); ++i) {
+    const auto [place, is_new] = codes.emplace(more.names[i], categories.names.size());
+    if (is_new) categories.names.push_back(more.names[i]);
+    source.declared.resize(categories.names.size());
+    if (its_source.declares(i)) source.declared[place->second] = true;
   }
   if (categories.names.size() > kExactCodes) {
     refuse("a column has more than {}; leave it out", count_of(kExactCodes, "different value"));
   }
 }
 
-// The columns of `table`, with the categories of `batch` too.
-Schema widen(const Table& table, const Table& batch) {
-  Schema schema = table.schema;
+// Gives the columns of `table` the categories of `batch` too.
+void widen(Table& table, const Table& batch) {
+  Schema& schema = table.schema;
   if (table.sparse() && batch.sparse() && schema.names.empty()) {
     schema.features = std::max(schema.features, batch.schema.features);
   }
   const ColumnOrder order = match_columns(batch, schema, kEarlierBatch);
-  if (!schema.has_categories() && !batch.schema.has_categories()) return schema;
+  if (!schema.has_categories() && !batch.schema.has_categories()) return;
   schema.info.resize(schema.features);
+  table.category_sources.resize(schema.features);
   for (std::size_t feature = 0; feature < schema.features; ++feature) {
     const std::size_t source = order[feature];
     const ColumnKind before = kind_of(schema, feature);
@@ -48,9 +65,13 @@ Schema widen(const Table& table, const Table& batch) {
     }
     if (now == ColumnKind::kNumbers) continue;
     schema.info[feature].categorical = true;
-    add_names(schema.info[feature].categories, batch.schema.info[source].categories);
+    const CategorySource& from = batch.category_source(source);
+    // A dictionary that only encodes says nothing where no row uses it.
+    if (now == ColumnKind::kCodes || (from.declared.empty() && !has_values(batch, source)))
+      continue;
+    add_names(schema.info[feature].categories, table.category_sources[feature],
+              batch.schema.info[source].categories, from);
   }
-  return schema;
 }
 
 }  // namespace
@@ -71,18 +92,26 @@ void Table::set_values(std::vector<Piece> pieces) {
   for (Piece& piece : pieces) add(std::move(piece));
 }
 
+const CategorySource& Table::category_source(std::size_t feature) const {
+  static const CategorySource undeclared;
+  return feature < category_sources.size() ? category_sources[feature] : undeclared;
+}
+
+void Table::set_categories(std::size_t feature, std::vector<std::string> names,
+                           CategorySource source) {
+  schema.info.at(feature).categories = {std::move(names)};
+  if (feature >= category_sources.size()) category_sources.resize(schema.info.size());
+  category_sources[feature] = std::move(source);
+}
+
 void Table::append_values(const Table& batch, Spill* spill) {
-  if (rows() == 0 && (batch.rows() > 0 || schema.features == 0)) schema = batch.schema;
+  if (rows() == 0 && (batch.rows() > 0 || schema.features == 0)) {
+    schema = batch.schema;
+    for (FeatureInfo& info : schema.info) info.categories = {};
+  }
   if (batch.rows() == 0) return;
   schema.reading.times = joined_times(*this, batch);
-  schema = widen(*this, batch);
-  for (std::uint32_t column : batch.text_columns) {
-    if (!schema.names.empty() && !batch.schema.names.empty()) {
-      column = static_cast<std::uint32_t>(
-          std::ranges::find(schema.names, batch.schema.names[column]) - schema.names.begin());
-    }
-    if (std::ranges::count(text_columns, column) == 0) text_columns.push_back(column);
-  }
+  widen(*this, batch);
   const auto recoding = std::make_shared<Recoding>(plan_recoding(batch, schema, kEarlierBatch));
   Dataset to_spill;
   for (const Piece& source : batch.values_.pieces()) {
@@ -106,12 +135,13 @@ Table Table::take_values(std::vector<std::uint32_t> chosen) const {
   taken.schema = schema;
   taken.open_ended = open_ended;
   taken.large_numbers = large_numbers;
-  taken.text_columns = text_columns;
+  taken.from_text_file = from_text_file;
+  taken.category_sources = category_sources;
   taken.add(chosen_piece(values_, schema.features, std::move(chosen)));
   return taken;
 }
 
-Dataset Table::values_for(const Schema& model, Naming naming) const {
+Dataset Table::values_for(const Schema& model, Naming naming, UnknownCategories* unknown) const {
   Dataset data;
   if (rows() == 0) return data;
   if (base_margins.size() % rows() != 0) {
@@ -122,6 +152,7 @@ Dataset Table::values_for(const Schema& model, Naming naming) const {
   data.base_margins = base_margins;
   const auto recoding =
       std::make_shared<Recoding>(plan_recoding(*this, model, "the model", naming));
+  if (unknown != nullptr) find_unknown_categories(*this, model, *recoding, *unknown);
   auto next = places.begin();
   Stretch left = places.empty() ? Stretch{0, rows()} : Stretch{};
   for (const Piece& source : values_.pieces()) {
@@ -137,7 +168,9 @@ Dataset Table::values_for(const Schema& model, Naming naming) const {
 
 std::uint64_t checksum_of_values(const Table& table) {
   Schema sorted = table.schema;
-  for (FeatureInfo& info : sorted.info) std::ranges::sort(info.categories.names);
+  for (std::size_t i = 0; i < sorted.info.size(); ++i) {
+    if (!table.category_source(i).one_list) std::ranges::sort(sorted.info[i].categories.names);
+  }
   ThreadPool pool(1);
   return checksum(encode(sorted), fingerprint(table.values_for(sorted), pool));
 }

@@ -9,6 +9,7 @@
 
 #include "base/threads.h"
 #include "collective/group.h"
+#include "data/category_source.h"
 #include "data/dataset.h"
 #include "data/large_numbers.h"
 #include "data/row_order.h"
@@ -24,6 +25,7 @@ enum class Naming : std::uint8_t {
 
 class BinCache;
 class Spill;
+class UnknownCategories;
 
 // One worker's rows, with their own columns and categories. Copies share the values and labels.
 //
@@ -43,8 +45,9 @@ class Table {
   // The width is only that of the highest feature that occurs, as in libsvm. A model ignores the
   // features that it does not know.
   bool open_ended = false;
-  // The columns whose categories are strings, and so stay text even if all look like integers.
-  std::vector<std::uint32_t> text_columns;
+  // Its cells have lost their padding, and its missing values may stand for words such as NA.
+  bool from_text_file = false;
+  std::vector<CategorySource> category_sources;  // by feature; it may end early
   // Where the rows lie among all workers'; if empty, they go by rank. Each stretch is made of whole
   // pieces and whole queries.
   std::vector<Stretch> places;
@@ -69,17 +72,24 @@ class Table {
   const Dataset& values() const { return values_; }
   bool sparse() const { return std::ranges::all_of(values_.pieces(), &Piece::sparse); }
 
+  const CategorySource& category_source(std::size_t feature) const;
+
+  // Gives a categorical column the names of its codes.
+  void set_categories(std::size_t feature, std::vector<std::string> names, CategorySource source);
+
   // The columns, and the values of some rows in any order.
   Table take_values(std::vector<std::uint32_t> chosen) const;
 
-  // The values and base margins in a model's columns and codes. An unseen category is missing.
-  Dataset values_for(const Schema& model, Naming naming = Naming::kSameNames) const;
+  // The values and base margins in a model's columns and codes. An unseen category is missing,
+  // and is added to `unknown` if that is given.
+  Dataset values_for(const Schema& model, Naming naming = Naming::kSameNames,
+                     UnknownCategories* unknown = nullptr) const;
 
  private:
   Dataset values_;
 };
 
-// Of the columns and the values, however the categories are numbered.
+// Of the columns and the values. How categories are numbered counts only if they were declared.
 std::uint64_t checksum_of_values(const Table& table);
 
 struct NamedTable {
@@ -90,6 +100,9 @@ struct NamedTable {
 // Collective, and refuses on all ranks together. The columns of all workers' training rows, which
 // may have different categories. Those of `known`, a model's, keep their codes.
 Schema agree_on_schema(Group& group, const Table& training, const Schema* known, ThreadPool& pool);
+
+// Collective. The names of the training rows' columns, in their own order and not a model's.
+std::vector<std::string> agree_on_column_names(Group& group, const Table& training);
 
 // Collective, and refuses on all ranks together. Checks labels, weights and values, and numbers the
 // rows by their places, or else in rank order.

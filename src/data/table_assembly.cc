@@ -9,6 +9,7 @@
 #include "base/value_passes.h"
 #include "collective/agree.h"
 #include "data/bin_cache.h"
+#include "data/category_index.h"
 #include "data/table.h"
 #include "data/table_columns.h"
 #include "data/table_reading.h"
@@ -88,11 +89,8 @@ void renumber_classes(std::vector<float>& labels, const std::vector<std::string>
                       const std::vector<std::string>& classes) {
   CodeMap map;
   map.codes.reserve(own.size());
-  for (const std::string& name : own) {
-    const auto found = std::ranges::find(classes, name);
-    map.codes.push_back(found == classes.end() ? kMissing
-                                               : static_cast<float>(found - classes.begin()));
-  }
+  const CategoryIndex index(classes);
+  for (const std::string& name : own) map.codes.push_back(index.code_of(name));
   for (float& label : labels) {
     if (std::isnan(label) || label < 0 || label >= static_cast<float>(own.size())) continue;
     if (std::isnan(map(label))) {

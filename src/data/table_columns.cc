@@ -1,14 +1,12 @@
 #include "data/table_columns.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <unordered_map>
 
 #include "base/text.h"
-#include "data/categories.h"
-#include "data/cells.h"
 #include "data/device_rows.h"
+#include "data/table_categories.h"
 
 namespace treering {
 namespace {
@@ -47,32 +45,6 @@ std::vector<std::uint32_t> find_names(const std::vector<std::string>& ours,
       extra.empty() ? "" : fmt::format(" has {}, unknown to {}", quote_list(extra), owner), owner);
 }
 
-// Nothing if the codes are the same already.
-std::optional<CodeMap> map_names(const Categories& from, const Categories& to) {
-  if (std::ranges::mismatch(from.names, to.names).in1 == from.names.end()) return std::nullopt;
-  const CategoryIndex index(to);
-  CodeMap map;
-  map.codes.reserve(from.names.size());
-  for (const std::string& name : from.names) map.codes.push_back(index.code_of(name));
-  return map;
-}
-
-// For a column of numbers, to the categories that float32 tells apart.
-CodeMap map_numbers(const Categories& to) {
-  std::map<float, float> codes;
-  for (std::size_t code = 0; code < to.names.size(); ++code) {
-    const auto number = to_number(to.names[code]);
-    if (!number || !(std::abs(number.value()) < 0x1p24)) return {};
-    codes.emplace(narrow(number.value()), static_cast<float>(code));
-  }
-  CodeMap map;
-  for (const auto& [key, code] : codes) {
-    map.keys.push_back(key);
-    map.codes.push_back(code);
-  }
-  return map;
-}
-
 std::optional<CodeMap> map_column(const Table& table, std::size_t source, const Schema& schema,
                                   std::size_t feature, std::string_view owner) {
   const ColumnKind ours = kind_of(table.schema, source);
@@ -85,13 +57,10 @@ std::optional<CodeMap> map_column(const Table& table, std::size_t source, const 
   if (theirs == ColumnKind::kNumbers && ours == ColumnKind::kNames) {
     require_empty("convert it to numbers");
   }
-  if (theirs != ColumnKind::kNames) return std::nullopt;
-  const Categories& categories = schema.info[feature].categories;
-  if (ours == ColumnKind::kNames)
-    return map_names(table.schema.info[source].categories, categories);
-  if (!declared_numeric(table.schema, source)) return CodeMap::identity(0, categories.names.size());
-  CodeMap map = map_numbers(categories);
-  if (map.codes.empty()) require_empty("make it categorical");
+  if (theirs == ColumnKind::kNumbers) return std::nullopt;
+  if (theirs == ColumnKind::kCodes) return map_to_codes(table, source);
+  std::optional<CodeMap> map = map_to_categories(table, source, schema.info[feature].categories);
+  if (map && map->codes.empty()) require_empty("make it categorical");
   return map;
 }
 

@@ -3,11 +3,13 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/category_index.h"
 #include "data/cell_advice.h"
 #include "data/column_types.h"
 #include "data/dates.h"
 #include "data/label_cells.h"
 #include "data/markers.h"
+#include "data/missing_words.h"
 #include "data/parsers.h"
 
 namespace treering {
@@ -70,6 +72,12 @@ bool lines_have_numbers_alike(std::string_view row, const Binding& binding) {
   return std::ranges::count(numeric, true) > 0;
 }
 
+// R writes all text in quotes, the header too, so that a bare NA can only be a missing value.
+bool quotes_all_text(const Binding& binding) {
+  const char quote = binding.syntax.quote();
+  return binding.header_line.starts_with(quote) && binding.header_line.ends_with(quote);
+}
+
 class TableParser {
  public:
   TableParser(const ChunkText& chunk, const Binding& binding, const ParseRules& rules)
@@ -102,6 +110,7 @@ class TableParser {
   struct Word {
     float code;
     CellKind kind;
+    bool needs_quotes;  // without them it is a missing value
   };
 
   // Text with line breaks may have the table's width by chance, but hardly its numbers too.
@@ -149,7 +158,7 @@ class TableParser {
       if (target >= 0) {
         row[target] = read_feature(fields, static_cast<std::size_t>(target));
       } else {
-        read_other(next_cell(fields), target);
+        read_other(fields, target);
       }
     }
     if (fields.has_next() && !(binding_.trailing_separators && skip_empty(fields))) refuse_width();
@@ -166,13 +175,14 @@ class TableParser {
   std::span<float> labels() { return std::span(out_.labels).last(binding_.form.labels); }
   std::span<float> margins() { return std::span(out_.margins).last(binding_.form.margins); }
 
-  void read_other(std::string_view cell, std::int32_t target) {
+  void read_other(FieldReader& fields, std::int32_t target) {
+    const std::string_view cell = next_cell(fields);
     if (target <= Roles::kMargin) {
       margins()[static_cast<std::size_t>(Roles::kMargin - target)] = read_margin(cell);
     } else if (target <= Roles::kLabel) {
       const auto index = static_cast<std::size_t>(Roles::kLabel - target);
       const bool upper = index == 1 && rules_.label.value().interval;
-      labels()[index] = upper ? read_upper_bound(cell) : read_label(cell);
+      labels()[index] = upper ? read_upper_bound(cell) : read_label(cell, fields);
     } else if (target == Roles::kWeight) {
       out_.weights.push_back(read_weight(cell));
     } else if (target == Roles::kQuery) {
@@ -186,31 +196,40 @@ class TableParser {
     if (column.read_as == ColumnType::kCode) return read_code(next_cell(fields));
     const TimeKind wanted = time_of(column.read_as);
     const std::string_view rest = fields.rest();
-    if (double wide = 0; column.read_as != ColumnType::kText && wanted == TimeKind::kNone &&
-                         quick_ && fields.next_number(wide, spelling_.point)) {
+    if (double wide = 0; !is_text(column.read_as) && wanted == TimeKind::kNone && quick_ &&
+                         fields.next_number(wide, spelling_.point)) {
       ++column.counts.numbers;
       if (is_large(wide) && large_) large_->add(static_cast<std::uint32_t>(feature), wide, rest);
       return narrow(wide);
     }
     const std::string_view cell = next_cell(fields);
+    const std::string_view word =
+        column.read_as == ColumnType::kPaddedText ? fields.with_padding() : cell;
     // To classify a word takes much longer than to look it up.
-    if (const auto known = codes_[feature].find(cell); known != codes_[feature].end()) {
+    if (const auto known = codes_[feature].find(word);
+        known != codes_[feature].end() && (!known->second.needs_quotes || fields.was_quoted())) {
       count(known->second.kind, column.counts);
       return known->second.code;
     }
     const CellKind kind = classify(cell, value, spelling_);
-    if (column.read_as != ColumnType::kText && is_marker(rules_.reading.missing, cell, kind, value))
+    if (!is_text(column.read_as) && is_marker(rules_.reading.missing, cell, kind, value))
       return kMissing;
+    if (kind == CellKind::kEmpty) {
+      if (!may_be_text(cell, fields) && word == cell) return kMissing;
+      if (word == cell && (cell.empty() || !fields.was_quoted())) return missing_word(cell);
+      count(CellKind::kGap, column.counts);
+      if (!is_text(column.read_as)) return missing_word(cell);
+      return code_of(word, feature, CellKind::kGap, /*needs_quotes=*/true);
+    }
     count(kind, column.counts);
-    if (kind == CellKind::kEmpty) return kMissing;
-    if (column.read_as == ColumnType::kText) return code_of(cell, feature, kind);
+    if (is_text(column.read_as)) return code_of(word, feature, kind);
     if (kind == CellKind::kNumber && is_large(value)) note_large_number(cell, feature);
     if (kind == CellKind::kNumber && wanted == TimeKind::kNone) return value;
     if (kind == CellKind::kDate && column.read_as != ColumnType::kPlain) {
       check_time(cell, feature);
       return value;
     }
-    if (kind == CellKind::kGap) return kMissing;
+    if (kind == CellKind::kGap) return missing_word(cell);
     if (column.read_as == ColumnType::kUnknown) return code_of(cell, feature, kind);
     if (const auto truth = to_truth(cell); truth && column.read_as == ColumnType::kNumber)
       return truth->value ? 1 : 0;
@@ -239,6 +258,16 @@ class TableParser {
     if (const auto number = to_number(plain, spelling_.point)) large_->add(index, *number, plain);
   }
 
+  // For a cell that reads as missing. It is text if it is quoted, or if the model knows it.
+  bool may_be_text(std::string_view cell, const FieldReader& fields) const {
+    if (!fields.was_quoted() && (cell.empty() || quotes_all_text_)) return false;
+    // What the user calls missing always is.
+    return spelling_.missing.empty() ||
+           (reads_as_missing(cell) && std::ranges::count(spelling_.missing, cell) == 0);
+  }
+
+  bool is_class(std::string_view word) const { return !std::isnan(classes_.code_of(word)); }
+
   CellKind classify_label(std::string_view cell, float& value) const {
     const CellKind kind = classify(cell, value, spelling_);
     if (kind == CellKind::kDate || kind == CellKind::kOtherDate) return CellKind::kWord;
@@ -249,22 +278,30 @@ class TableParser {
     return CellKind::kNumber;
   }
 
-  float read_label(std::string_view cell) {
+  float read_label(std::string_view cell, const FieldReader& fields) {
     ParsedChunk::Column& column = out_.columns.back();
     const LabelRule& rule = rules_.label.value();
+    const std::string_view word =
+        column.read_as == ColumnType::kPaddedText ? fields.with_padding() : cell;
     float value = kMissing;
-    const CellKind kind = classify_label(cell, value);
-    count(kind, column.counts);
+    CellKind kind = classify_label(cell, value);
     if (kind == CellKind::kEmpty) {
-      refuse_cell(fmt::format("the label is missing ({})\n  next: fill it in, or remove the row",
-                              quote(cell)));
+      const bool is_name = column.read_as != ColumnType::kNumber && may_be_text(cell, fields) &&
+                           ((fields.was_quoted() && !cell.empty()) || is_class(word));
+      if (!is_name) {
+        refuse_cell(fmt::format(
+            "the label is missing ({})\n  next: fill it in, or remove the row{}", quote(cell),
+            rule.may_be_text && !cell.empty() ? "; if it is a class, put it in quotes" : ""));
+      }
+      kind = CellKind::kGap;
     }
-    if (column.read_as == ColumnType::kText) {
-      if (!rules_.classes.empty() && !std::ranges::binary_search(rules_.classes, cell)) {
+    count(kind, column.counts);
+    if (is_text(column.read_as)) {
+      if (!rules_.classes.empty() && !codes_.back().contains(word) && !is_class(word)) {
         refuse_cell(fmt::format("the label {} is none of the training data's: {}", quote(cell),
                                 quote_list(rules_.classes)));
       }
-      return code_of(cell, out_.width, kind);
+      return code_of(word, out_.width, kind);
     }
     if (kind == CellKind::kNumber && rule.accepts(value)) return value;
     if (column.read_as == ColumnType::kNumber)
@@ -316,11 +353,13 @@ class TableParser {
     counts.words += kind == CellKind::kWord ? 1 : 0;
   }
 
-  float code_of(std::string_view word, std::size_t column, CellKind kind) {
+  float code_of(std::string_view word, std::size_t column, CellKind kind,
+                bool needs_quotes = false) {
     auto& codes = codes_[column];
     if (const auto known = codes.find(word); known != codes.end()) return known->second.code;
     out_.columns[column].words.emplace_back(word);
-    return codes.emplace(word, Word{static_cast<float>(codes.size()), kind}).first->second.code;
+    return codes.emplace(word, Word{static_cast<float>(codes.size()), kind, needs_quotes})
+        .first->second.code;
   }
 
   std::string_view next_cell(FieldReader& fields) const {
@@ -361,6 +400,8 @@ class TableParser {
   const ParseRules& rules_;
   // Whether a number can be taken before its field's end is known.
   const bool quick_ = spelling_.point != binding_.syntax.separator && spelling_.missing.empty();
+  const bool quotes_all_text_ = quotes_all_text(binding_);
+  const CategoryIndex classes_{rules_.classes};
   std::vector<std::unordered_map<std::string, Word, TextHash, std::equal_to<>>> codes_;
   ParsedChunk out_;
   std::optional<LargeNumbers> large_;

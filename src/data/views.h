@@ -12,6 +12,7 @@
 
 #include "data/code_lookup.h"
 #include "data/dataset.h"
+#include "data/missing_words.h"
 
 namespace treering {
 
@@ -32,6 +33,7 @@ struct CodeMap {
   std::uint32_t feature = 0;  // after reordering
   std::vector<float> codes;
   std::vector<float> keys;  // the ascending values that `codes` stand for; if empty, 0, 1, 2...
+  MissingWordCodes missing_words;  // for rows from a text file, which are never on a GPU
 
   static CodeMap identity(std::uint32_t feature, std::size_t count);
 
@@ -39,7 +41,9 @@ struct CodeMap {
     return {codes.data(), keys.empty() ? nullptr : keys.data(),
             static_cast<std::uint32_t>(codes.size())};
   }
-  float operator()(float value) const { return lookup()(value); }
+  float operator()(float value) const {
+    return std::isnan(value) ? missing_words(value) : lookup()(value);
+  }
 };
 
 struct Recoding {

@@ -10,6 +10,8 @@
 #include "model/editing.h"
 #include "model/importance.h"
 #include "model/model_file.h"
+#include "train/explanation_order.h"
+#include "train/matched_rows.h"
 #include "train/predictor_cache.h"
 
 namespace treering {
@@ -37,14 +39,17 @@ std::vector<float> Booster::predict(const Matrix& rows, const Predicting& option
                                  PredictionKind::kLeaf, PredictionKind::kContributions};
   Params device;
   device.set("device", options.device);
-  const auto predictor =
-      predictors_->get(*model_, {.kind = kKinds.at(static_cast<std::size_t>(options.what)),
-                                 .rounds = {options.first_round, options.end_round},
-                                 .gpus = device.gpus});
+  const PredictionKind kind = kKinds.at(static_cast<std::size_t>(options.what));
+  const auto predictor = predictors_->get(
+      *model_,
+      {.kind = kind, .rounds = {options.first_round, options.end_round}, .gpus = device.gpus});
   if (!predictor->warning().empty()) log_notice("warning: " + predictor->warning());
-  std::vector<float> values(rows.rows() * predictor->width());
-  predictor->predict(rows.table().values_for(model_->schema, Naming::kNeededNames), values,
-                     options.threads > 0 ? options.threads : usable_cores());
+  const MatchedRows matched = match_rows(rows.table(), *model_, Naming::kNeededNames);
+  if (!matched.warning.empty()) log_notice(matched.warning);
+  const ExplanationOrder order(*model_, kind, rows.table(), Naming::kNeededNames);
+  std::vector<float> values(rows.rows() * order.width(predictor->width()));
+  predictor->predict(matched.data, values, options.threads > 0 ? options.threads : usable_cores());
+  order.rearrange(values);
   return values;
 }
 

@@ -124,7 +124,9 @@ Matrix& Matrix::set_categories(std::size_t column, std::vector<std::string> name
   require_distinct(names);
   Schema& schema = edit().schema;
   schema.info.resize(schema.features);
-  schema.info[column] = {true, {std::move(names)}};
+  schema.info[column].categorical = true;
+  CategorySource declared{.declared = std::vector(names.size(), true), .one_list = true};
+  edit().set_categories(column, std::move(names), std::move(declared));
   return *this;
 }
 

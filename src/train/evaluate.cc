@@ -3,8 +3,10 @@
 #include "base/float_mode.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "data/table_categories.h"
 #include "learn/labels.h"
 #include "train/annotations.h"
+#include "train/matched_rows.h"
 
 namespace treering {
 
@@ -22,7 +24,7 @@ Params read_params(const ParameterList& list, const Model* start, bool custom_ob
 
 std::vector<SetScore> evaluate(Job& job, const Model& model, Params params,
                                std::span<const NamedTable> sets, const TableMetric& metric,
-                               bool on_margins) {
+                               bool on_margins, std::string* warning) {
   if (model.outputs() == 0) refuse("the model cannot be scored, as it has not been trained");
   if (params.has_classes() && params.num_class == 0)
     params.num_class = static_cast<std::uint32_t>(model.outputs());
@@ -33,6 +35,8 @@ std::vector<SetScore> evaluate(Job& job, const Model& model, Params params,
     require_same(group, settings, "score the same model in the same way on every worker");
     ThreadPool pool(job.session().threads_for(params.nthread));
     TrainingData data = assemble(group, sets, model.schema, label_rule(params), pool);
+    const std::string unknown = check_categories(group, sets, model.schema, splits_on(model));
+    if (warning != nullptr && group.rank() == 0) *warning = unknown;
     if (const std::size_t outputs = count_outputs(group, params, data);
         outputs != model.outputs()) {
       refuse("the labels and parameters call for {}, but the model has {}",

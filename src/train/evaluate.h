@@ -30,9 +30,10 @@ using TableMetric = std::function<std::vector<NamedScore>(
     std::size_t set, Scores<const float> predictions, const Table* given)>;
 
 // Collective, and one entry in the job's log. A model's scores on all workers' rows of some sets.
+// On rank 0, `warning` is set to count the categories that the model does not know.
 std::vector<SetScore> evaluate(Job& job, const Model& model, Params params,
                                std::span<const NamedTable> sets, const TableMetric& metric,
-                               bool on_margins);
+                               bool on_margins, std::string* warning = nullptr);
 
 // `values` are as a RoundRecord has them. The result goes set by set.
 std::vector<SetScore> name_scores(std::span<const double> values, const Params& params, Range sets,

@@ -48,6 +48,7 @@ Table take_table(Loader& loader, bool interval) {
   Dataset& set = data.sets[0];
   Table table;
   table.schema = std::move(data.schema);
+  table.from_text_file = true;
   if (interval) {
     const float* const middle = set.labels.begin() + set.labels.size() / 2;
     table.lower_bounds.assign(set.labels.begin(), middle);

@@ -7,10 +7,13 @@
 #include "cpu/cpu_device.h"
 #include "data/bin_cache.h"
 #include "data/fingerprint.h"
+#include "data/table_categories.h"
 #include "data/views.h"
+#include "learn/constraint_positions.h"
 #include "learn/labels.h"
 #include "model/editing.h"
 #include "train/annotations.h"
+#include "train/matched_rows.h"
 
 namespace treering {
 namespace {
@@ -54,7 +57,8 @@ void Run::retune(std::size_t fold, const ParameterList& list) {
   State& state = folds_.at(fold);
   Params params = read_params(list, state.start.get(), state.params.custom_objective,
                               state.score_training_set || state.sets.size() > 1);
-  if (state.trainer && state.trainer->retune(params)) ready_in_.reset();
+  if (state.trainer && state.trainer->retune(with_named_constraints(params, state.columns)))
+    ready_in_.reset();
   state.params = std::move(params);
 }
 
@@ -164,7 +168,7 @@ void Run::set_up(Session& session, Group& group) {
   std::vector<TrainingData> data;
   std::vector<std::uint64_t> fingerprints;
   for (State& fold : folds_) {
-    for (const Dataset& set : data.emplace_back(assemble_fold(group, fold)).sets)
+    for (const Dataset& set : data.emplace_back(assemble_fold(session, group, fold)).sets)
       fingerprints.push_back(group.size() > 1 ? fingerprint(set, pool_.value()) : 0);
   }
   if (group.size() == 1) place_gpus(session, group);
@@ -203,11 +207,13 @@ void Run::warn(Session& session, const Group& group, const std::string& topic,
   }
 }
 
-TrainingData Run::assemble_fold(Group& group, State& fold) {
+TrainingData Run::assemble_fold(Session& session, Group& group, State& fold) {
   ThreadPool& pool = pool_.value();
   const Schema schema =
       agree_on_schema(group, fold.sets[0].table, fold.start ? &fold.start->schema : nullptr, pool);
+  if (fold.start) note_column_order(group, fold, schema);
   TrainingData data = assemble(group, fold.sets, schema, label_rule(fold.params), pool);
+  check_validation_sets(session, group, fold, schema);
   if (fold.custom_metric || fold.params.custom_objective)
     require_same_classes(group, fold.sets, schema);
   fold.annotations.resize(fold.sets.size());
@@ -216,6 +222,27 @@ TrainingData Run::assemble_fold(Group& group, State& fold) {
       fold.annotations[set] = gather_annotations(group, fold.sets[set].table);
   }
   return data;
+}
+
+void Run::note_column_order(Group& group, State& fold, const Schema& schema) {
+  fold.columns = agree_on_column_names(group, fold.sets[0].table);
+  if (fold.columns == schema.names) fold.columns.clear();
+  // A validation set without names has the training set's columns.
+  for (NamedTable& set : fold.sets) {
+    Schema& own = set.table.schema;
+    if (own.names.empty() && own.features == fold.columns.size()) own.names = fold.columns;
+  }
+}
+
+void Run::check_validation_sets(Session& session, Group& group, const State& fold,
+                                const Schema& schema) {
+  const auto is_used = [&](std::size_t feature) {
+    return fold.start ? splits_on(*fold.start)(feature) : has_values(fold.sets[0].table, feature);
+  };
+  const std::string warning =
+      check_categories(group, std::span(fold.sets).subspan(1), schema, is_used);
+  if (warning.empty() || group.rank() > 0 || fold.params.silent) return;
+  if (!std::exchange(warned_of_categories_, true)) warn(session, group, "categories", warning);
 }
 
 void Run::give_rows(std::size_t index, TrainingData data) {
@@ -238,8 +265,8 @@ void Run::give_rows(std::size_t index, TrainingData data) {
     schedule.bins = BinCache::bins_of(fold.sets[0].table, data.schema);
     auto device =
         gpus_.count() > 0 ? gpus_.device(pool) : cpu_device(pool, choose_kernels(), schedule.bins);
-    fold.trainer.emplace(fold.params, std::move(schedule), std::move(data), std::move(device),
-                         pool);
+    fold.trainer.emplace(with_named_constraints(fold.params, fold.columns), std::move(schedule),
+                         std::move(data), std::move(device), pool);
   } else if (!ready_in_) {
     fold.trainer->take_rows(std::move(data));
   }

@@ -80,6 +80,7 @@ class Run {
     std::vector<RoundRecord> replayed;
     std::vector<std::string> custom_names;
     std::vector<std::optional<Table>> annotations;  // by set
+    std::vector<std::string> columns;  // of the training rows, if not in the model's order
   };
   struct Outcome;
 
@@ -92,7 +93,10 @@ class Run {
   void warn_of_large_numbers(Session& session, Group& group);
   void warn(Session& session, const Group& group, const std::string& topic,
             const std::string& text);
-  TrainingData assemble_fold(Group& group, State& fold);
+  TrainingData assemble_fold(Session& session, Group& group, State& fold);
+  static void note_column_order(Group& group, State& fold, const Schema& schema);
+  void check_validation_sets(Session& session, Group& group, const State& fold,
+                             const Schema& schema);
   void give_rows(std::size_t index, TrainingData data);
   void require_same_rows(Group& group, const std::vector<std::uint64_t>& own);
   bool boost_rounds(Session& session, Group& group);
@@ -116,6 +120,7 @@ class Run {
   bool stop_ = false;
   bool warned_ = false;
   bool warned_of_numbers_ = false;
+  bool warned_of_categories_ = false;
   bool supervised_ = false;
 };
 

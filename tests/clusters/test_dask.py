@@ -101,6 +101,12 @@ def test_each_partition_has_its_own_categories(client):
     assert on_dask(client, matrix(client, partitions)) == alone(table)
 
 
+def test_a_list_of_categories_that_all_partitions_declare_is_kept(client):
+    table = TABLE.assign(colour=TABLE.colour.cat.set_categories(["red", "pink", "green", "blue"]))
+    partitions = [table[:700], table[:0], table[700:1500], table[1500:]]
+    assert on_dask(client, matrix(client, partitions)) == alone(table) != alone()
+
+
 def test_all_that_one_worker_holds_is_empty_partitions(client):
     none = TABLE[:0]
     data = matrix(client, [none, TABLE[:700], TABLE[700:1500], none, none, TABLE[1500:], none])

@@ -67,6 +67,19 @@ def test_the_model_keeps_its_marker_its_times_and_its_need_for_base_margins(clie
         dxgb.predict(client, model, frame).compute()
 
 
+@pytest.mark.parametrize("kind", ["pred_contribs", "pred_interactions"])
+def test_shap_values_follow_the_frames_columns(client, kind):
+    model = xgb.train({}, xgb.DMatrix(X, Y), 3)
+    rows = X.assign(id=1).iloc[:, ::-1]
+    expected = model.predict(xgb.DMatrix(rows), **{kind: True})
+    assert expected.shape[1] == rows.shape[1] + 1
+    frame = partitioned(client, rows)
+    for lazy in (frame, dxgb.DaskDMatrix(client, frame)):
+        found = dxgb.predict(client, model, lazy, **{kind: True})
+        assert found.shape[1:] == expected.shape[1:]
+        assert_array_equal(np.asarray(found.compute()), expected)
+
+
 def test_prediction_is_lazy_and_lines_up_with_its_frame(client):
     model = xgb.train({}, xgb.DMatrix(X, Y), 3)
     frame = dd.from_pandas(X, npartitions=3).clear_divisions()

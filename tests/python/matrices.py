@@ -4,6 +4,8 @@ import numpy as np
 import treering as xgb
 
 PARAMS = {"max_depth": 4, "subsample": 0.8, "nthread": 2}
+# One round then fits a few distinct rows exactly.
+EXACT = {"eta": 1, "lambda": 0, "min_child_weight": 0, "nthread": 1}
 
 
 def numbers(rows=300, features=5, gaps=True):
@@ -40,6 +42,11 @@ def model(matrix, **params):
     booster = fit(matrix, **params)
     booster.set_attr(treering_missing=None)
     return bytes(booster.save_raw("json"))
+
+
+def categories_of(booster):
+    """For each feature that has named categories, their list."""
+    return [names.to_pylist() for _, names in booster.get_categories().to_arrow() if names]
 
 
 def assert_twins(matrix, plain):

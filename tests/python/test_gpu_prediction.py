@@ -102,6 +102,12 @@ def test_the_columns_and_categories_of_a_cudf_frame_are_matched_by_name():
     found = booster.inplace_predict(cudf.DataFrame(other))
     assert type(found) is cupy.ndarray
     assert_same(found, booster.inplace_predict(frame))
+    shap = booster.predict(xgb.DMatrix(cudf.DataFrame(other)), pred_contribs=True)
+    assert_same(shap, booster.predict(xgb.DMatrix(frame), pred_contribs=True)[:, [1, 0, 2]])
+    renamed = other.assign(town=other.town.cat.rename_categories({"b": " b", "c": "new"}))
+    with pytest.warns(UserWarning, match="'town' has 1 new value: 'new'"):
+        found = booster.inplace_predict(cudf.DataFrame(renamed))
+    assert_same(found, booster.inplace_predict(frame.assign(town=frame.town.mask(towns == "c"))))
 
 
 @on_simulator()

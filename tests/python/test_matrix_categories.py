@@ -38,10 +38,15 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_frames_own_codes_do_not_matter(form):
+def test_a_frames_own_codes_do_not_matter_to_a_model(form):
     frame, y = mixed()
     frame.loc[::7, "town"] = None
-    assert_twins(xgb.DMatrix(FORMS[form](frame), y), xgb.DMatrix(frame, y))
+    matrix, plain = xgb.DMatrix(FORMS[form](frame), y), xgb.DMatrix(frame, y)
+    booster = fit(plain)
+    np.testing.assert_array_equal(booster.predict(matrix), booster.predict(plain))
+    assert booster.eval(matrix) == booster.eval(plain)
+    if form not in ("reversed", "polars enum"):  # which declare other lists
+        assert_twins(matrix, plain)
 
 
 def test_missing_is_no_categorys_code():
@@ -52,7 +57,7 @@ def test_missing_is_no_categorys_code():
 
 def test_the_model_is_that_of_the_command_line():
     frame, y = mixed()
-    frame = reversed_with_unused(frame).assign(
+    frame = frame.assign(
         count=(frame["count"] - 5).astype("category"),
         half=(frame["count"] / 2).astype("category"),
         large=(frame["size"] > 0).astype("category"),
@@ -117,7 +122,8 @@ def test_an_unseen_category_is_missing_and_columns_go_by_name():
     booster = fit(xgb.DMatrix(frame, y))
     unseen = frame.assign(town=pd.Categorical(["atlantis"] * len(y))).iloc[:, ::-1]
     expected = booster.predict(xgb.DMatrix(frame.assign(town=np.nan)))
-    np.testing.assert_array_equal(booster.predict(xgb.DMatrix(unseen)), expected)
+    with pytest.warns(UserWarning, match="'town' has 1 new value in 600 rows"):
+        np.testing.assert_array_equal(booster.predict(xgb.DMatrix(unseen)), expected)
     assert (expected != booster.predict(xgb.DMatrix(frame))).any()
     with pytest.raises(ValueError, match="'town' has numbers, but in the model it has categories"):
         booster.predict(xgb.DMatrix(frame.assign(town=frame.town.cat.codes)))
@@ -126,14 +132,15 @@ def test_an_unseen_category_is_missing_and_columns_go_by_name():
 def test_continued_training_appends_categories():
     frame, y = mixed()
     late = (frame.colour == "blue").to_numpy()
-    first = fit(xgb.DMatrix(frame[~late], y[~late]))
+    early = frame[~late].assign(colour=lambda rows: rows.colour.cat.remove_unused_categories())
+    first = fit(xgb.DMatrix(early, y[~late]))
     second = xgb.train(PARAMS, xgb.DMatrix(frame.iloc[:, ::-1], y), 4, xgb_model=first)
     saved = json.loads(second.save_raw("json"))["learner"]["gradient_booster"]["model"]
     assert bytes(saved["cats"]["enc"][3]["values"]) == b"greenredblue"
     matrix = xgb.DMatrix(frame)
-    np.testing.assert_array_equal(
-        second.predict(matrix, iteration_range=(0, 4)), first.predict(matrix)
-    )
+    with pytest.warns(UserWarning, match="'blue'"):
+        expected = first.predict(matrix)
+    np.testing.assert_array_equal(second.predict(matrix, iteration_range=(0, 4)), expected)
 
 
 def test_raw_codes_mean_the_same_to_xgboost():

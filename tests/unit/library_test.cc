@@ -46,6 +46,25 @@ TEST(Library, AMatrixHoldsWhatItWasGiven) {
   EXPECT_EQ(train({}, sparse).to_json(), expected);
 }
 
+TEST(Library, KeepsDeclaredCodesAndGivesContributionsInTheCallersOrder) {
+  const Data data;
+  const Matrix rows = data.rows().set_names({"x", "kind"}).set_categories(1, {"c", "b", "a", "z"});
+  const Booster model = train({}, rows);
+  const std::vector<float> codes = {5, 0};
+  const Matrix named = Matrix::dense(codes, 2).set_categories(1, {" b"});
+  EXPECT_EQ(model.predict(Matrix::dense(data.values, 2)), model.predict(rows));
+
+  const std::vector<float> turned = {0, 5};
+  const Predicting shap{Predicting::What::kContributions};
+  std::vector<float> expected = model.predict(named, shap);
+  EXPECT_GT(expected[4], 1);  // "b" raises the second output
+  std::swap(expected[0], expected[1]);
+  std::swap(expected[3], expected[4]);
+  EXPECT_EQ(model.predict(
+                Matrix::dense(turned, 2).set_names({"kind", "x"}).set_categories(0, {"b"}), shap),
+            expected);
+}
+
 TEST(Library, PredictsRowByRowAndMatchesCategoriesByName) {
   const Data data;
   const Booster model = Booster::from_bytes(train({{"eta", "1"}}, data.rows()).to_json());

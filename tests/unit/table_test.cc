@@ -82,14 +82,16 @@ TEST(Tables, KeepAModelsCodesAndAppend) {
   const TrainingData more = alone(table_of({0, 1, 2}, categorical({"20", "3", "10"})), {}, &first);
   EXPECT_EQ(more.schema.info[0].categories, (Categories{{"9", "10", "3", "20"}, true}));
   EXPECT_EQ(values_of(more.sets[0]), (Floats{3, 2, 1}));
-  EXPECT_EQ(alone(table_of({0}, categorical({"x"})), {}, &first).schema.info[0].categories,
+  EXPECT_EQ(alone(table_of({0, 1}, categorical({"x", "9"})), {}, &first).schema.info[0].categories,
             (Categories{{"9", "10", "x"}, false}));
+  EXPECT_TRUE(mentions(refusal({table_of({0}, categorical({"x"}))}, {}, &first), {"another type"}));
   EXPECT_TRUE(mentions(refusal({table_of({2})}, {}, &first), {"row 0 has 2", "0 to 1"}));
 }
 
 TEST(Tables, LendTheirOrderToAModelWithoutNames) {
   const Schema old = categorical({});
-  const Table table = table_of({2, 0}, categorical({"z", "y", "x"}));
+  Table table = table_of({2, 0}, categorical({"z", "y", "x"}));
+  table.category_sources = {{.declared = {true, true, true}, .one_list = true}};
   const TrainingData data = alone(table, {}, &old);
   EXPECT_EQ(data.schema, table.schema);
   EXPECT_EQ(values_of(data.sets[0]), (Floats{2, 0}));

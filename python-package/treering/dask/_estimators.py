@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from distributed import Client
 from numpy.typing import NDArray
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
 from .. import sklearn
 from .._batches import refuse_feature_weights
@@ -121,7 +121,9 @@ class DaskModel(XGBModel):
         matrices: dict[int, DaskDMatrix] = {}
         for rows in fitting.sets:
             if id(rows) not in matrices:
-                matrices[id(rows)] = await self._load(client, rows, blocks[id(rows)], number_labels)
+                matrices[id(rows)] = await self._load(
+                    client, rows, blocks[id(rows)], number_labels, fitting.sets[0]
+                )
         dtrain, *valid = (matrices[id(rows)] for rows in fitting.sets)
         evals = [(matrix, f"validation_{index}") for index, matrix in enumerate(valid)]
         options = self._training_options(fitting)
@@ -140,9 +142,12 @@ class DaskModel(XGBModel):
         rows: FitSet,
         blocks: Blocks,
         number_labels: Callable[[Any], Any] | None = None,
+        training: FitSet | None = None,
     ) -> DaskDMatrix:
         matrix = DaskDMatrix.__new__(DaskDMatrix)
-        matrix._describe(rows.X, self.missing, self.enable_categorical, None, self.feature_types)
+        # Rows that a fitted model scores need no types, since it has them.
+        types = None if training is None else self._feature_types_of(rows, training)
+        matrix._describe(rows.X, self.missing, self.enable_categorical, None, types)
         await matrix._load(client, blocks, number_labels)
         return matrix
 
@@ -240,7 +245,7 @@ class DaskXGBClassifier(DaskModel, sklearn.XGBClassifier):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """The share of rows whose class is predicted."""
-        return self._score_by(accuracy_score, X, y, sample_weight)
+        return self._score_by(self._accuracy, X, y, sample_weight)
 
     def predict_proba(
         self,

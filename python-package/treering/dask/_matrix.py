@@ -10,8 +10,10 @@ from distributed import Client, Future
 
 from .. import _info
 from .._batches import refuse_feature_weights
+from .._column_order import names_of_columns
 from .._core import InputError
 from .._inputs import missing_value
+from .._model_categories import Categories
 from ..matrix import check_max_bin
 from ._calls import call, client_or_default
 from ._collections import Blocks, check_collection, columns_of, gather, start_blocks
@@ -99,6 +101,8 @@ class DaskDMatrix:
         self.missing = missing_value(missing)
         self.enable_categorical = enable_categorical
         self.feature_names = None if feature_names is None else _info.checked_names(feature_names)
+        if isinstance(feature_types, Categories):
+            feature_types = feature_types._types_for(self.feature_names or names_of_columns(data))
         self.feature_types = (
             None if feature_types is None else _info.checked_types(feature_types, self._columns)
         )

@@ -1,0 +1,39 @@
+"""What is given by position for one order of named columns, and needed for another."""
+
+from collections.abc import Iterable, Sequence, Sized
+from typing import Any
+
+from ._arrays import is_a, is_sparse
+from ._frames import column_names
+
+
+def names_of_columns(data: Any) -> list[str]:
+    """The names that a `DMatrix` of `data` would have, without reading its rows."""
+    if is_a(data, "polars", "LazyFrame"):
+        return list(data.collect_schema().names())
+    if is_a(data, "pyarrow", "Table", "RecordBatch"):
+        return list(data.column_names)
+    columns = getattr(data, "columns", ())
+    return column_names(columns) if hasattr(columns, "nlevels") else list(map(str, columns))
+
+
+def is_reordering(names: Sequence[str], others: Sequence[str]) -> bool:
+    return list(names) != list(others) and sorted(names) == sorted(others)
+
+
+def reordered_types(
+    types: Iterable[str] | None, given_for: Sequence[str], names: Sequence[str]
+) -> Iterable[str] | None:
+    """`feature_types` for the columns `names`, if those are `given_for` in another order."""
+    if not isinstance(types, Sized) or isinstance(types, str) or len(types) != len(names):
+        return types
+    if not is_reordering(names, given_for):
+        return types
+    by_name = dict(zip(given_for, types, strict=True))
+    return [by_name[name] for name in names]
+
+
+def reordered_array(array: Any, given_as: Sequence[str], names: Sequence[str]) -> Any:
+    """An array whose columns are `given_as`, with them in the order of `names`."""
+    places = {name: place for place, name in enumerate(given_as)}
+    return (array.tocsr() if is_sparse(array) else array)[:, [places[name] for name in names]]

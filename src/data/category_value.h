@@ -1,0 +1,36 @@
+#pragma once
+
+// The value that a category's name stands for, whatever its padding and its spelling.
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace treering {
+
+// Removes spaces, tabs and no-break spaces from both ends.
+std::string_view without_padding(std::string_view text);
+
+// Takes "7.0" too, which pandas writes in any integer column with a gap. "007" is not an integer.
+std::optional<std::int64_t> to_integer(std::string_view name);
+
+// Equal for 1, 1.0 and True, and for 2024-03-09 and 2024-03-09 00:00:00.
+struct CategoryValue {
+  enum Kind : std::uint8_t { kNumber, kTime, kWord };
+
+  Kind kind = kWord;
+  double number = 0;  // for a time, its seconds
+  std::string text;   // a word, or the digits that `number` cannot hold
+
+  auto operator<=>(const CategoryValue&) const = default;
+};
+
+CategoryValue category_value(std::string_view name);
+
+// False for a number that no program would print so, such as "007" or "1.10". As a string, that is
+// more likely a postcode or a version than a spelling of 7 or 1.1.
+bool is_plainly_spelt(std::string_view name);
+
+}  // namespace treering

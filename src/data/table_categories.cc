@@ -1,0 +1,215 @@
+#include "data/table_categories.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "collective/agree.h"
+#include "data/cells.h"
+#include "data/device_rows.h"
+
+namespace treering {
+namespace {
+
+// A column's own categories. It keeps them if `feature_types` calls it numeric by mistake.
+std::span<const std::string> names_in(const Table& table, std::size_t source) {
+  if (source >= table.schema.info.size()) return {};
+  return table.schema.info[source].categories.names;
+}
+
+CodeMap map_names(std::span<const std::string> names, CategoryType type, const Categories& to) {
+  const CategoryIndex index(to);
+  CodeMap map;
+  map.codes.reserve(names.size());
+  for (const std::string& name : names) map.codes.push_back(index.code_of(name, type));
+  return map;
+}
+
+// For a column of numbers. It has no codes unless float32 tells all of the categories apart.
+CodeMap map_numbers(const Categories& to) {
+  std::map<float, float> codes;
+  for (std::size_t code = 0; code < to.names.size(); ++code) {
+    const CategoryValue value = category_value(to.names[code]);
+    if (value.kind == CategoryValue::kWord && reads_as_missing(value.text)) continue;
+    if (value.kind != CategoryValue::kNumber || !(std::abs(value.number) < 0x1p24)) return {};
+    if (!codes.emplace(narrow(value.number), static_cast<float>(code)).second) return {};
+  }
+  CodeMap map;
+  for (const auto& [key, code] : codes) {
+    map.keys.push_back(key);
+    map.codes.push_back(code);
+  }
+  return map;
+}
+
+// Each value with the number of rows that have it. A GPU only says which values occur.
+struct ValueCounts {
+  std::map<float, std::uint64_t> rows;
+  bool complete = true;
+};
+
+// Returns false if the values are not codes, so that the host must read them.
+bool find_lost_on_device(const DeviceRows& rows, std::size_t source, const CodeMap& map,
+                         ValueCounts& lost) {
+  constexpr std::size_t kMostCodes = 1U << 24;
+  const ValueSummary summary = rows.summarise({source, source + 1})[0];
+  if (!summary.has_numbers()) return true;
+  if (!summary.all_codes(kMostCodes)) return false;
+  std::vector<std::size_t> limits(source + 1);
+  limits[source] = static_cast<std::size_t>(summary.highest()) + 1;
+  const std::vector<bool> found = rows.find_codes(limits)[source];
+  for (std::size_t code = 0; code < found.size(); ++code) {
+    if (!found[code] || !std::isnan(map(static_cast<float>(code)))) continue;
+    lost.rows.try_emplace(static_cast<float>(code));
+    lost.complete = false;
+  }
+  return true;
+}
+
+// The values of a column that `map` makes missing.
+ValueCounts find_lost_values(const Table& table, std::size_t source, const CodeMap& map) {
+  constexpr std::size_t kMostValues = kMaxBins;  // the rows of any others go to the last of these
+  const Dataset& data = table.values();
+  ValueCounts lost;
+  data.for_each_piece({0, data.rows()}, [&](const Piece& piece, Range rows, std::size_t first) {
+    const DeviceRows* const on_device = piece.on_device();
+    if (on_device != nullptr && find_lost_on_device(*on_device, source, map, lost)) return;
+    data.for_each_value(
+        {first, first + rows.size()}, {source, source + 1},
+        [&](std::size_t /*row*/, std::size_t /*feature*/, float value) {
+          if (!std::isnan(map(value))) return;
+          ++(lost.rows.size() < kMostValues ? lost.rows[value] : lost.rows.rbegin()->second);
+        });
+  });
+  return lost;
+}
+
+void find_unknown_in(const Table& table, std::size_t source, const Schema& model,
+                     const CodeMap& map, UnknownCategories& unknown) {
+  const std::span<const std::string> names = names_in(table, source);
+  const auto is_lost = [](float code) { return std::isnan(code); };
+  if (!std::ranges::all_of(map.codes, is_lost)) unknown.add_match(map.feature);
+  // An array holds codes, of which any beyond the model's stand for missing values.
+  if (names.empty() ? map.keys.empty() : std::ranges::none_of(map.codes, is_lost)) return;
+  const ValueCounts lost = find_lost_values(table, source, map);
+  if (lost.rows.empty()) return;
+  const CategoryIndex index(model.info[map.feature].categories);
+  for (const auto& [value, count] : lost.rows) {
+    const auto rows = lost.complete ? std::optional(count) : std::nullopt;
+    if (names.empty()) {
+      if (std::ranges::binary_search(model.reading.missing.numbers, value)) continue;
+      unknown.add(map.feature, fmt::format("{}", value), Mismatch::kNew, rows);
+    } else if (is_code(value, names.size())) {
+      const std::string& name = names[static_cast<std::size_t>(value)];
+      unknown.add(map.feature, name, index.mismatch(name, table.category_source(source).type),
+                  rows);
+    }
+  }
+}
+
+// A text file's cells lost their padding when the table was read, before the model was known.
+void require_no_lost_padding(const Table& table, std::size_t source, const Categories& categories) {
+  if (!padding_matters(categories.names)) return;
+  refuse(
+      "the model has categories in {} that differ only in the spaces around them, which a DMatrix "
+      "of a text file leaves out\n  next: read the file with pandas or Polars, or score it with "
+      "`treering predict`",
+      column_name(table.schema, source));
+}
+
+}  // namespace
+
+std::optional<CodeMap> map_to_categories(const Table& table, std::size_t source,
+                                         const Categories& categories) {
+  const std::span<const std::string> names = names_in(table, source);
+  MissingWordCodes missing_words;
+  if (table.from_text_file) {
+    require_no_lost_padding(table, source, categories);
+    missing_words = MissingWordCodes(categories.names);
+  }
+  CodeMap map;
+  if (!names.empty()) {
+    const bool same = std::ranges::mismatch(names, categories.names).in1 == names.end();
+    if (same && missing_words.empty()) return std::nullopt;
+    map = map_names(names, table.category_source(source).type, categories);
+  } else if (declared_numeric(table.schema, source)) {
+    map = map_numbers(categories);
+  } else {
+    map = CodeMap::identity(0, categories.names.size());
+  }
+  map.missing_words = std::move(missing_words);
+  return map;
+}
+
+std::optional<CodeMap> map_to_codes(const Table& table, std::size_t source) {
+  if (!table.from_text_file || names_in(table, source).empty()) return std::nullopt;
+  CodeMap map;
+  for (const std::string& name : names_in(table, source)) {
+    const float code = narrow(to_number(name).value_or(-1));
+    if (!is_code(code) && !reads_as_missing(name)) return std::nullopt;
+    map.codes.push_back(is_code(code) ? code : kMissing);
+  }
+  return map;
+}
+
+void find_unknown_categories(const Table& table, const Schema& model, const Recoding& recoding,
+                             UnknownCategories& unknown) {
+  auto map = recoding.maps.begin();
+  for (std::size_t feature = 0; feature < model.info.size(); ++feature) {
+    const bool mapped = map != recoding.maps.end() && map->feature == feature;
+    if (kind_of(model, feature) == ColumnKind::kNames) {
+      const std::size_t source = recoding.sources.empty() ? feature : recoding.sources[feature];
+      if (mapped) {
+        find_unknown_in(table, source, model, *map, unknown);
+      } else {
+        unknown.add_match(feature);
+      }
+    }
+    if (mapped) ++map;
+  }
+}
+
+void require_declared_codes(const Table& table, const Schema& model, Naming naming,
+                            const std::function<bool(std::size_t feature)>& is_used) {
+  if (table.rows() == 0 || !table.schema.has_categories()) return;
+  std::optional<ColumnOrder> order;
+  for (std::size_t feature = 0; feature < model.info.size(); ++feature) {
+    if (kind_of(model, feature) != ColumnKind::kCodes) continue;
+    if (!order) order = match_columns(table, model, "the model", naming);
+    const std::size_t source = (*order)[feature];
+    if (names_in(table, source).empty() || table.category_source(source).one_list) continue;
+    if (map_to_codes(table, source) || !is_used(feature) || !has_values(table, source)) continue;
+    refuse(
+        "the model has no names for the categories in {}, so their order counts, but the data does "
+        "not declare one order\n  next: give it the codes, or the list of categories that the "
+        "model was trained on, as a pandas Categorical, a Polars Enum or an ordered dictionary",
+        column_name(table.schema, source));
+  }
+}
+
+std::string check_categories(Group& group, std::span<const NamedTable> sets, const Schema& model,
+                             const std::function<bool(std::size_t feature)>& is_used) {
+  if (sets.empty() || !model.has_categories()) return {};
+  std::vector<UnknownCategories> own(sets.size());
+  check_together(group, [&] {
+    for (std::size_t i = 0; i < sets.size(); ++i) {
+      const Table& table = sets[i].table;
+      if (table.rows() == 0) continue;
+      require_declared_codes(table, model, Naming::kSameNames, is_used);
+      find_unknown_categories(table, model, plan_recoding(table, model, "the model"), own[i]);
+    }
+  });
+  const auto all = group.allgather_values(own);
+  std::string warnings;
+  for (std::size_t i = 0; i < sets.size(); ++i) {
+    UnknownCategories unknown;
+    for (const auto& of_rank : all) unknown.add(of_rank[i]);
+    const std::string data = "the set " + quote(sets[i].name);
+    unknown.check_types(model, data);
+    const std::string warning = unknown.warning(model, data);
+    if (!warning.empty()) warnings += (warnings.empty() ? "" : "\n") + warning;
+  }
+  return warnings;
+}
+
+}  // namespace treering
