@@ -29,6 +29,9 @@ using Work = std::function<void(std::size_t)>;
 constexpr int kMostLoops = 256;  // at one time; further callers work alone
 constexpr double kSpinSeconds = 200e-6;
 constexpr int kPausesBetweenYields = 32;
+// On a busy host one yield outlasts kSpinSeconds. A thread that slept then would be woken for every
+// loop, and each time take the core from the caller.
+constexpr int kYieldsBeforeSleep = 50;
 // Each thread that is woken or started recruits as many more, so the caller never pays for all.
 constexpr int kFanOut = 4;
 constexpr std::size_t kStackBytes = std::size_t{4} << 20;
@@ -53,9 +56,10 @@ void pause_processor() {
 #endif
 }
 
-// Returns whether `is_over` came true within kSpinSeconds. It yields, since cores may be shared.
+// Returns whether `is_over` came true within kSpinSeconds, or else within `yields` turns. It yields
+// since cores may be shared.
 template <class Condition>
-bool spin_until(Condition is_over) {
+bool spin_until(Condition is_over, int yields = 0) {
   if (is_over()) return true;
   const Clock::time_point start = Clock::now();
   do {
@@ -64,7 +68,7 @@ bool spin_until(Condition is_over) {
       if (is_over()) return true;
     }
     ::sched_yield();
-  } while (seconds_between(start) < kSpinSeconds);
+  } while (--yields > 0 || seconds_between(start) < kSpinSeconds);
   return is_over();
 }
 
@@ -223,7 +227,7 @@ class SharedThreads {
     static_cast<void>(std::current_exception());
     while (true) {
       recruit();
-      while (spin_until([&] { return join_a_loop(); })) {
+      while (spin_until([&] { return join_a_loop(); }, kYieldsBeforeSleep)) {
       }
       const int alarm = alarm_;
       ++asleep_;
