@@ -171,7 +171,7 @@ class EstimatorParams(BaseEstimator):  # type: ignore[misc]
         if attribute == "kwargs":
             old = self._extra_params()
             kept = {name for name in old.keys() & value.keys() if old[name] is value[name]}
-            return (old.keys() | value.keys()) - kept - _OWN
+            return {*old, *value} - kept - _OWN
         if attribute not in _SHARED or attribute in _OWN:
             return set()
         return {attribute, *(alias for alias, name in _OVERRULED_BY.items() if name == attribute)}
