@@ -29,6 +29,7 @@ from ._estimator_input import (
     validation_sets,
 )
 from ._estimator_params import EstimatorParams
+from ._inputs import missing_value
 from ._prediction import without_other_columns
 from .booster import Booster
 from .callback import EarlyStopping, EvalsLog
@@ -41,6 +42,7 @@ IterationRange = tuple[int, int]
 
 # Where XGBoost's estimators note their kind in a model file.
 _KIND_ATTRIBUTE = "scikit_learn"
+_MISSING_ATTRIBUTE = "treering_missing"
 # On a fitted booster these would change what its trees mean, so they wait for the next `fit`.
 _FIXED_BY_FIT = {"objective", "base_score", "num_class", "num_target"}
 
@@ -77,6 +79,7 @@ class XGBModel(EstimatorParams):
     _reordered_columns: Sequence[str] = ()
     # The `feature_types` that `load_model` set, and the features that they are for.
     _loaded_types: tuple[Any, Sequence[str]] = (None, ())
+    _loaded_missing = np.nan  # what `load_model` set `missing` to
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -384,6 +387,10 @@ class XGBModel(EstimatorParams):
         """Writes the model, without the parameters, to a file that XGBoost loads too."""
         marked = self.get_booster().copy()
         marked.set_attr(**{_KIND_ATTRIBUTE: json.dumps({"_estimator_type": self._kind})})
+        # The model lacks the marker if that was set after `fit`, or came with an older pickle.
+        markers = json.loads(marked.attr(_MISSING_ATTRIBUTE) or "[]")
+        markers.append(str(missing_value(self.missing)))
+        marked.set_attr(**{_MISSING_ATTRIBUTE: json.dumps(markers)})
         marked.save_model(fname)
 
     def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> None:
@@ -398,7 +405,8 @@ class XGBModel(EstimatorParams):
         self.objective = learner_config(booster)["objective"]["name"]
         self.feature_types = booster.feature_types
         self._loaded_types = self.feature_types, booster.feature_names or ()
-        if len(markers := booster._handle.missing) == 1:
-            self.missing = markers[0]
+        if np.isnan(missing_value(self.missing)) or self.missing == self._loaded_missing:
+            markers = booster._handle.missing
+            self.missing = self._loaded_missing = markers[0] if markers else np.nan
         if "c" in (self.feature_types or ()):
             self.enable_categorical = True

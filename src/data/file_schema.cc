@@ -68,6 +68,15 @@ Words new_words(const Schema& known, std::size_t feature, const Words& words) {
   return added;
 }
 
+// No tree will split a column that is empty, so other sets may have times in it.
+std::vector<TimeFeature> possible_times(std::span<const CellCounts> counts) {
+  std::vector<TimeFeature> features;
+  for (std::uint32_t i = 0; i < counts.size(); ++i) {
+    if (counts[i].filled() > counts[i].gaps) features.push_back({i, TimeKind::kNone});
+  }
+  return features;
+}
+
 }  // namespace
 
 Findings find_schema(Group& group, const Roles& roles, const std::optional<LabelRule>& label,
@@ -109,6 +118,7 @@ Findings find_schema(Group& group, const Roles& roles, const std::optional<Label
       identifiers.push_back(i);
     schema.info.push_back({text, sort_categories(std::move(words[i]))});
   }
+  schema.reading.possible_times = possible_times(std::span(counts).first(schema.features));
   const bool last_is_empty = counts[schema.features - 1].filled() == 0;
   return {std::move(schema), std::move(identifiers), last_is_empty};
 }

@@ -67,7 +67,9 @@ Model with_one_base_score(const Model& model) {
   Model moved = model;
   // The score whose margin is 0. A margin adds the trees in order, so its bits stay the same.
   const Link link = link_of(model.objective);
-  std::ranges::fill(moved.base_score, link == Link::kSigmoid ? 0.5F : link == Link::kExp ? 1 : 0);
+  float neutral = link == Link::kExp ? 1 : 0;
+  if (link == Link::kSigmoid) neutral = 0.5F;
+  std::ranges::fill(moved.base_score, neutral);
   std::vector<bool> done(model.outputs());
   for (Tree& tree : std::span(moved.trees).first(model.round_starts[1])) {
     if (done[tree.output]) continue;

@@ -49,6 +49,15 @@ def test_results_are_arrays_of_the_callers_library_on_the_gpu_of_the_rows():
 
 
 @on_simulator()
+def test_the_models_marker_of_missing_values_applies_on_the_gpu():
+    x, booster = trained()
+    expected = booster.inplace_predict(x)
+    booster.set_attr(treering_missing='["-999"]')
+    rows = gpu.fake_cupy().asarray(np.nan_to_num(x, nan=-999))
+    assert_same(booster.inplace_predict(rows), expected)
+
+
+@on_simulator()
 def test_a_repeated_call_moves_nothing_over_the_bus():
     cupy = gpu.fake_cupy()
     x, booster = trained()

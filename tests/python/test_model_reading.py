@@ -109,6 +109,16 @@ def test_an_estimator_keeps_its_marker_in_a_file():
     assert loaded.missing == -999
     assert_allclose(loaded.predict(x), y)
 
+    plain = xgb.XGBRegressor(n_estimators=1, **EXACT).fit(*marked(np.nan))
+    plain.save_model("plain.json")
+    loaded.load_model("plain.json")
+    assert_allclose(loaded.predict(x[:1]), [10])
+    plain.set_params(missing=-999).save_model("changed.json")
+    assert_allclose(xgb.Booster(model_file="changed.json").inplace_predict(x), y)
+    own = xgb.XGBRegressor(missing=7)
+    own.load_model("model.json")
+    assert_allclose(own.predict(np.array([[7], [-999]])), [50, 50])
+
 
 def test_equal_markers_give_equal_bytes_however_they_are_spelt():
     x, y = marked(np.nan)
@@ -255,6 +265,7 @@ def test_arrays_and_files_of_numbers_are_refused_for_a_date_feature():
     [MICROSECONDS, MICROSECONDS / 1e3, MICROSECONDS // 864e8, DAYS.dt.strftime("%Y%m%d")],
     ids=["microseconds", "milliseconds", "days", "digits"],
 )
+@pytest.mark.filterwarnings("ignore:.*become the same float32")
 def test_dates_are_refused_for_a_feature_of_other_numbers(numbers):
     booster = fit(DMatrix(column(numbers.astype(float)), Y))
     booster.save_model("model.json")
@@ -272,6 +283,12 @@ def test_a_column_with_no_values_fits_any_type():
     assert saved(fit(DMatrix(no_dates, [1]))) == saved(fit(DMatrix(no_numbers, [1])))
     batches = [{"data": no_numbers, "label": Y[:1]}, {"data": column(MOMENTS[1:]), "label": Y[1:]}]
     assert saved(fit(DMatrix(Feed(batches)))) == saved(booster)
+
+
+def test_validation_may_have_dates_where_training_has_nothing():
+    table = column(MOMENTS).assign(x=Y, label=Y)
+    job = train("--data", save(table.assign(when=None)), "--valid", save(table, "valid.csv"))
+    assert job.scores("valid-rmse") == job.scores("train-rmse")
 
 
 def test_times_are_no_labels():
