@@ -76,8 +76,10 @@ void require_same_times(const Table& table, const Schema& model, Naming naming) 
   for (std::size_t feature = 0; feature < model.features; ++feature) {
     const std::size_t source = order[feature];
     const TimeKind given = time_in(table.schema, source);
-    const bool fits = model.categorical(feature) ? given == TimeKind::kNone
-                                                 : model.reading.accepts(feature, given);
+    // Only text files could give times to a model that does not mark them.
+    const bool may_be_unmarked = table.from_text_file && !model.categorical(feature);
+    const bool fits =
+        may_be_unmarked ? model.reading.accepts(feature, given) : given == time_in(model, feature);
     if (fits || !has_values(table, source)) continue;
     const std::string_view wanted = describe_column(model, feature);
     refuse("{} has {}, but in the model it has {}\n  next: give it as {}{}",

@@ -276,6 +276,13 @@ def test_dates_are_refused_for_a_feature_of_other_numbers(numbers):
     assert "is a date" in refusal("predict", "--model", "model.json", "--data", path)
 
 
+def test_a_frames_durations_are_refused_for_numbers_that_only_look_like_seconds():
+    milliseconds = np.arange(40.0) * 1000
+    booster = xgb.Booster(model_file=fit(DMatrix(column(milliseconds), Y)).save_raw())
+    with pytest.raises(InputError, match="in the model it has plain numbers"):
+        booster.inplace_predict(column(pd.to_timedelta(milliseconds, unit="ms")))
+
+
 def test_a_column_with_no_values_fits_any_type():
     booster = fit(DMatrix(column(MOMENTS), Y))
     assert booster.inplace_predict(column([np.nan])) == booster.inplace_predict(column(MOMENTS))[0]
