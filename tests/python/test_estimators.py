@@ -170,7 +170,7 @@ def test_text_labels_are_shared_with_the_command_line():
         (["a"] * 600, None, "only one class"),
         (np.c_[TWO, THREE], None, "only 0 and 1"),
         (TWO, THREE, r"eval_set\[0\] has the label 2"),
-        (TWO.astype(str), TWO, r"eval_set\[0\] has the label 0"),
+        (np.where(TWO, "yes", "no"), TWO, r"eval_set\[0\] has the label 0"),
     ],
 )
 def test_bad_labels_are_refused(y, valid, message):
