@@ -34,7 +34,7 @@ from ._prediction import without_other_columns
 from .booster import Booster
 from .callback import EarlyStopping, EvalsLog
 from .config import config_context
-from .matrix import BorrowedMatrix, DMatrix
+from .matrix import BorrowedMatrix, DMatrix, MatrixToPredict
 from .training import train
 
 Self = TypeVar("Self", bound="XGBModel")
@@ -279,7 +279,7 @@ class XGBModel(EstimatorParams):
 
     def _matrix_to_predict(self, rows: FitSet) -> DMatrix:
         """Without `feature_types`: the model has them, and the columns may be in another order."""
-        return BorrowedMatrix(
+        return MatrixToPredict(
             without_other_columns(
                 self._features_to_predict(rows.X), self.get_booster().feature_names or []
             ),

@@ -1,7 +1,7 @@
 """Notes the whole numbers that are too large for float32, so that training can report collisions.
 
-A quick pass over a table's float32 values finds the few columns that have such numbers. Only those are
-then read from the caller's data, in their own type.
+A quick pass over a table's float32 values finds the few columns that have such numbers. Only
+those are then read from the caller's data, in their own type.
 """
 
 from collections.abc import Sequence

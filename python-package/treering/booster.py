@@ -20,7 +20,7 @@ from ._model_categories import Categories
 from ._run import Fold, Run, Watcher
 from ._trainable import Trainable
 from .config import get_config
-from .matrix import BorrowedMatrix, DMatrix
+from .matrix import DMatrix, MatrixToPredict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -170,7 +170,7 @@ class Booster(Trainable):
             data = data[:, np.newaxis]
         if validate_features:
             data = _prediction.without_other_columns(data, self.feature_names or [])
-        matrix = BorrowedMatrix(data, missing=missing, base_margin=base_margin)
+        matrix = MatrixToPredict(data, missing=missing, base_margin=base_margin)
         by_name = self.feature_names and matrix.feature_names
         features = self.num_features()
         if validate_features and not by_name and features not in (0, matrix.num_col()):

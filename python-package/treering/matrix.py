@@ -67,6 +67,7 @@ class DMatrix:
     """
 
     _max_bin: int | None = None
+    _may_be_trained_on = True
     _may_use_memory = True  # for many raw values, as when the temporary folder is full
 
     def __init__(
@@ -119,7 +120,7 @@ class DMatrix:
         else:
             data = in_memory(data)
             source = from_memory(data, value, enable_categorical, feature_names, feature_types)
-            if source.table.rows > 1:
+            if self._may_be_trained_on and source.table.rows > 1:
                 _large_numbers.keep(data, source.table)
             feature_names = feature_types = None
             self._hold(source.table, threads)
@@ -350,6 +351,12 @@ class BorrowedMatrix(DMatrix):
 
     def _hold(self, table: _core.Table, nthread: int) -> None:
         """Copies nothing."""
+
+
+class MatrixToPredict(BorrowedMatrix):
+    """It skips the checks that only training needs."""
+
+    _may_be_trained_on = False
 
 
 class QuantileDMatrix(DMatrix):

@@ -192,7 +192,6 @@ class TableParser {
 
   float read_feature(FieldReader& fields, std::size_t feature) {
     ParsedChunk::Column& column = out_.columns[feature];
-    float value = 0;
     if (column.read_as == ColumnType::kCode) return read_code(next_cell(fields));
     const TimeKind wanted = time_of(column.read_as);
     const std::string_view rest = fields.rest();
@@ -211,6 +210,7 @@ class TableParser {
       count(known->second.kind, column.counts);
       return known->second.code;
     }
+    float value = 0;
     const CellKind kind = classify(cell, value, spelling_);
     if (!is_text(column.read_as) && is_marker(rules_.reading.missing, cell, kind, value))
       return kMissing;
@@ -223,6 +223,13 @@ class TableParser {
     }
     count(kind, column.counts);
     if (is_text(column.read_as)) return code_of(word, feature, kind);
+    return read_quantity(cell, feature, kind, value);
+  }
+
+  // A cell that is not empty, in a column that is not known to be text. `classify` gave the rest.
+  float read_quantity(std::string_view cell, std::size_t feature, CellKind kind, float value) {
+    const ParsedChunk::Column& column = out_.columns[feature];
+    const TimeKind wanted = time_of(column.read_as);
     if (kind == CellKind::kNumber && is_large(value)) note_large_number(cell, feature);
     if (kind == CellKind::kNumber && wanted == TimeKind::kNone) return value;
     if (kind == CellKind::kDate && column.read_as != ColumnType::kPlain) {

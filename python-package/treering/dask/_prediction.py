@@ -16,7 +16,7 @@ from .._core import InputError
 from .._gpu_arrays import is_cudf, is_on_gpu
 from ..booster import Booster
 from ..config import config_context, get_config
-from ..matrix import BorrowedMatrix
+from ..matrix import MatrixToPredict
 from ._alignment import aligned_blocks, is_array
 from ._calls import call, client_or_default, off_the_loop
 from ._collections import by_rows, columns_of, is_frame
@@ -133,7 +133,7 @@ async def _booster_of(client: Client, model: Model) -> Booster:
 def _predict_rows(
     booster: Booster, missing: float, options: dict[str, Any], rows: Any, base_margin: None
 ) -> NDArray[Any]:
-    matrix = matrix_of([rows]) if isinstance(rows, Part) else BorrowedMatrix(rows, missing=missing)
+    matrix = matrix_of([rows]) if isinstance(rows, Part) else MatrixToPredict(rows, missing=missing)
     if matrix.num_row() == 0:  # it may have lost its names
         options = {**options, "validate_features": False}
     return booster.predict(matrix, **options)
