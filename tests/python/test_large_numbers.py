@@ -12,6 +12,8 @@ import pyarrow as pa
 import pytest
 import python_jobs
 import treering as xgb
+from fake_cudf import fake_cudf
+from gpu_arrays import InterfaceArray, on_simulator
 from scipy import sparse
 
 ROWS = 60
@@ -141,6 +143,13 @@ def test_the_command_says_it_once(workers):
         assert "float32" not in harness.train(*options, "--rounds", 1, option, "day").stderr
 
 
+def test_a_large_array_is_searched_to_its_last_row():
+    x = np.zeros((300_000, 16))
+    x[-2:, 5] = 20240103, 20240104
+    [text] = warnings_of(lambda: xgb.train({}, xgb.DMatrix(x, x[:, 0]), 1))
+    assert "'f5'" in text
+
+
 def test_the_command_sees_through_separators_of_thousands():
     table = frame_with("20,240,103", "20,240,104").assign(label=LABEL)
     job = harness.train("--data", harness.save(table), "--thousands", ",", "--rounds", 1)
@@ -190,3 +199,14 @@ def test_categories_stay_apart():
     booster = xgb.Booster(model_file="model.json")
     scores = booster.inplace_predict(table[["id"]].astype("category"))
     assert scores == pytest.approx(label, abs=1e-3)
+
+
+@on_simulator()
+def test_numbers_on_a_gpu_are_named_and_classes_there_stay_apart():
+    cudf = fake_cudf()
+    frame = frame_with(20240103, 20240104)
+    for data, name in [(InterfaceArray(frame.to_numpy()), "f1"), (cudf.DataFrame(frame), "day")]:
+        [text] = warnings_of(lambda d=data: xgb.train({"max_depth": 1}, xgb.DMatrix(d, LABEL), 1))
+        assert f"the column '{name}'," in text
+    model = xgb.XGBClassifier(n_estimators=1).fit(IDS[:, None] - IDS[0], InterfaceArray(IDS))
+    assert model.classes_.tolist() == [20240103, 20240104, 20240105]

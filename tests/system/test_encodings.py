@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import treering
-from harness import predict, refusal, train
+from harness import DMLC_SUBMIT, Process, predict, refusal, train
 from harness import treering as command
 
 TOWNS = ["Zürich", "Bern", "Genève", "Sion €"]
@@ -152,3 +152,12 @@ def test_a_host_file_in_another_encoding():
     Path("hosts").write_text("localhost\n# Zürich\n", "cp1252")
     message = refusal("run", "--hostfile", "hosts", "--", "true")
     assert "hosts line 2: the text is not UTF-8" in message
+
+
+def test_dmlc_submit_reads_a_host_file_as_the_launcher_does():
+    words = [DMLC_SUBMIT, "--cluster=ssh", "--num-workers=1", "--host-file=hosts", "--dry-run"]
+    words += ["--sync-dst-dir", Path("copy").absolute(), "true"]
+    Path("hosts").write_text("localhost # Zürich\r\n", "utf-16")
+    assert f" ./ {Path('copy').absolute()}/" in Process(*words).finish().stdout
+    Path("hosts").write_text("localhost\n# Zürich\n", "cp1252")
+    assert "hosts line 2: the text is not UTF-8" in Process(*words).finish(status=2).stderr
