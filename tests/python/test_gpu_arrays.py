@@ -100,6 +100,19 @@ def test_float32_rows_are_copied_within_the_gpu_and_let_go_of():
 
 
 @on_simulator()
+def test_a_second_training_on_a_gpu_reuses_the_cuts():
+    x, y = problem()
+    matrix = xgb.QuantileDMatrix(DlpackArray(x), y)
+    launches, models = [], []
+    for _ in range(2):
+        before = gpu.counters().launches
+        models.append(xgb.train({}, matrix, 1).save_raw())
+        launches.append(gpu.counters().launches - before)
+    assert models == [xgb.train({"device": "cpu"}, xgb.DMatrix(x, y), 1).save_raw()] * 2
+    assert launches[1] < launches[0] - 10
+
+
+@on_simulator()
 def test_results_go_back_as_the_callers_kind_without_a_copy():
     values = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
     result = xgb._core.GpuArray.from_host(values, 1)

@@ -152,6 +152,10 @@ void BinnedShard::load_sparse(RawShard& raw, Uploader& uploader) {
   memory_.plan(sparse_.rows, sparse_.entry_count);
   memory_.plan(sparse_.bins, sparse_.entry_count);
   memory_.allocate(uploader);
+  // If the caller's values have changed, some entries stay unwritten, and must still be in range.
+  stream_.clear(sparse_.entries, sparse_.entry_count * sizeof(*sparse_.entries));
+  stream_.clear(sparse_.rows, sparse_.entry_count * sizeof(*sparse_.rows));
+  stream_.clear(sparse_.bins, sparse_.entry_count * sizeof(*sparse_.bins));
   raw.for_each_chunk([&](const RawRows& chunk, std::uint32_t first_row) {
     bin_sparse(stream_.use(), rows_to_bin(chunk, first_row), sparse_, device_entry_of_slot,
                slot_counts_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "data/changed_values.h"
 #include "data/device_rows.h"
 
 namespace treering::gpu {
@@ -145,17 +146,25 @@ void RowPacker::write_entries(Range some, Entry* entries) const {
   pool_.run(tasks.size(), [&](std::size_t task, std::size_t /*thread*/) {
     const Range rows = tasks[task];
     Entry* next = entries + (starts_[rows.begin] - starts_[some.begin]);
+    Entry* const end = entries + (starts_[rows.end] - starts_[some.begin]);
     const auto pack = [&](const Rows& run, std::size_t /*first*/, std::uint64_t /*global*/) {
       for (std::size_t i = 0; i < run.count; ++i) {
         Entry* const first = next;
         run.for_each(i, 0, features_, [&](std::size_t feature, float value) {
+          if (next == end) refuse_changed_values();
           *next++ = {static_cast<std::uint32_t>(feature), value};
         });
-        if (!std::ranges::is_sorted(first, next, {}, &Entry::feature))
-          std::ranges::sort(first, next, {}, &Entry::feature);
+        const auto ascends = [&] {
+          return std::ranges::adjacent_find(first, next, std::greater_equal{}, &Entry::feature) ==
+                 next;
+        };
+        if (ascends()) continue;
+        std::ranges::sort(first, next, {}, &Entry::feature);
+        if (!ascends()) refuse_changed_values();
       }
     };
     data_.for_each_run({rows_.begin + rows.begin, rows_.begin + rows.end}, pack);
+    if (next != end) refuse_changed_values();
   });
 }
 

@@ -135,7 +135,10 @@ void ShardColumns::total_weights(const std::uint32_t* weights, std::uint32_t val
 void ShardColumns::gather(std::span<const std::uint32_t> features) {
   const FeatureList list{features_.assign(features), static_cast<std::uint32_t>(features.size())};
   const GatheredColumns out{counters_.assign(starts_), keys_.reserve(starts_.back()),
-                            weighted() ? weights_.reserve(starts_.back()) : nullptr};
+                            weighted() ? weights_.reserve(starts_.back()) : nullptr,
+                            starts_.back()};
+  // If the caller's values have changed, some places stay unwritten, and any key will do for them.
+  if (weighted()) stream_.clear(out.weights, out.size * sizeof(*out.weights));
   raw_.for_each_chunk([&](const RawRows& rows, std::uint32_t first_row) {
     gather_columns(stream_.use(), rows, weighted() ? row_weights_ + first_row : nullptr, list, out);
   });

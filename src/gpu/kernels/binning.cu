@@ -6,9 +6,11 @@ namespace {
 
 constexpr std::uint32_t kColumnsPerThread = 8;  // their raw values fill a memory sector
 
+// It gives one of the column's codes also for a value that the caller has changed since the cuts
+// were found.
 __device__ std::uint32_t find_bin(const Layout& layout, const Column& column, float value) {
-  if (is_nan(value)) return column.bins;
-  if (column.categorical) return static_cast<std::uint32_t>(value);
+  if (is_nan(value)) return column.codes() - 1;
+  if (column.categorical) return smaller(static_cast<std::uint32_t>(value), column.bins - 1);
   return count_up_to(layout.cuts + column.first_cut, column.bins - 1, value);
 }
 
@@ -105,10 +107,14 @@ __global__ void write_entries(RowsToBin rows, SparseBins out, const std::uint32_
                               std::uint32_t* slot_counts) {
   const std::uint32_t row = row_of_warp();
   if (row >= rows.raw.count) return;
-  std::uint32_t* const entries = out.entries + out.row_starts[rows.first_row + row];
+  const std::uint64_t first = out.row_starts[rows.first_row + row];
+  const std::uint64_t end = out.row_starts[rows.first_row + row + 1];
   for_each_entry(rows, row, [&](std::uint32_t index, std::uint32_t slot, std::uint32_t bin) {
-    entries[index] = entry_of_slot[slot];
     const std::uint64_t at = out.slot_starts[slot + 1] - atomicSub(slot_counts + slot, 1);
+    // There is room, unless the caller has changed the values since they were counted.
+    if (first + index >= end || at < out.slot_starts[slot] || at >= out.slot_starts[slot + 1])
+      return;
+    out.entries[first + index] = entry_of_slot[slot];
     out.rows[at] = rows.first_row + row;
     out.bins[at] = static_cast<std::uint16_t>(bin);
   });

@@ -110,7 +110,7 @@ __global__ void gather_dense_columns(RawRows raw, const float* row_weights, Feat
     for (std::uint32_t i = 0; i < kTileRows / kWarp; ++i) {
       const std::uint32_t at = next + __popc(present[i] & ((1U << lane) - 1));
       next += __popc(present[i]);
-      if ((present[i] >> lane & 1) == 0) continue;
+      if ((present[i] >> lane & 1) == 0 || at >= out.size) continue;
       out.keys[at] = key_of(tile[i * kWarp + lane][column]);
       if (row_weights != nullptr)
         out.weights[at] = __float_as_uint(row_weights[first_row + i * kWarp + lane]);
@@ -126,6 +126,7 @@ __global__ void gather_sparse_columns(RawRows raw, const float* row_weights, Fea
     const std::uint32_t place = place_of(list, entry.feature);
     if (place == list.size) continue;
     const std::uint32_t at = atomicAdd(&out.next[place], 1U);
+    if (at >= out.size) continue;
     out.keys[at] = key_of(entry.value);
     if (row_weights != nullptr)
       out.weights[at] = __float_as_uint(row_weights[count_up_to(raw.starts, raw.count, i) - 1]);

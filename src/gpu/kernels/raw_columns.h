@@ -26,6 +26,8 @@ struct GatheredColumns {
   std::uint32_t* next = nullptr;  // each column's next free position
   std::uint32_t* keys = nullptr;
   std::uint32_t* weights = nullptr;  // the bits of floats, or null if the rows have no weights
+  // The room in both. More values come only if the caller has changed them since they were counted.
+  std::uint32_t size = 0;
 };
 
 // The order within a column varies from run to run, which no sum over a range of keys can notice.
