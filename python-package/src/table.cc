@@ -323,7 +323,9 @@ void bind_table(nb::module_& module) {
       .def("mark_times", &mark_times, "feature"_a, "kind"_a)
       .def("note_missing", &note_missing, "marker"_a)
       .def("set_places", &set_places, "places"_a)
-      .def("add_dense", &add_dense, "rows"_a, "blocks"_a.noconvert(), "missing"_a)
+      .def("add_dense", &add_dense, "rows"_a, "blocks"_a.noconvert(), "missing"_a,
+           nb::sig("def add_dense(self, rows: int, blocks: list[numpy.typing.NDArray[typing.Any]], "
+                   "missing: float) -> None"))
       .def("add_sparse", &add_sparse, "offsets"_a, "features"_a, "values"_a, "missing"_a)
       .def("set_on_gpu", &set_on_gpu, "field"_a, "values"_a)
       .def("on_gpu", &on_gpu, "field"_a)

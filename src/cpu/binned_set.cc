@@ -64,7 +64,9 @@ inline bool goes_left(const Tree& tree, std::uint32_t id, const CodedNode& split
 
 }  // namespace
 
-bool BinnedSet::suits(const Dataset& data, const BinLayout& layout) {
+bool BinnedSet::suits(const Dataset& data, const BinLayout& layout, std::size_t training_rows) {
+  constexpr std::size_t kFewValues = 1U << 24;
+  if (data.rows() > training_rows && data.rows() * layout.columns.size() > kFewValues) return false;
   const auto has_spare_codes = [](const Column& column) { return column.bins < kMissingCode; };
   return !layout.columns.empty() && std::ranges::all_of(layout.columns, has_spare_codes) &&
          std::ranges::none_of(data.pieces(), &Piece::sparse) &&

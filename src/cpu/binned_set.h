@@ -15,7 +15,8 @@ namespace treering {
 // above it. Every threshold of a new tree is a cut, so each row reaches exactly the same leaf.
 class BinnedSet {
  public:
-  static bool suits(const Dataset& data, const BinLayout& layout);
+  // False also for a set that would take much more memory than the training set's bins.
+  static bool suits(const Dataset& data, const BinLayout& layout, std::size_t training_rows);
 
   // The layout must outlive it.
   BinnedSet(const Dataset& data, const BinLayout& layout, ThreadPool& pool);

@@ -146,7 +146,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
     for (std::size_t set = 1; set < margins_.size(); ++set) {
       const Dataset& data = setup_.data.sets[set];
       std::optional<BinnedSet>& binned = binned_sets_[set];
-      if (trees_ == kTreesBeforeBinning && BinnedSet::suits(data, setup_.layout))
+      if (trees_ == kTreesBeforeBinning && BinnedSet::suits(data, setup_.layout, matrix_.rows()))
         binned.emplace(data, setup_.layout, pool_);
       if (binned) {
         binned->add_tree(tree, margins(set).output(tree.output), pool_);

@@ -32,6 +32,9 @@ class Spill::File {
  public:
   explicit File(std::string folder) : folder_(std::move(folder)), fd_(nameless_file(folder_)) {
     if (!fd_) fail_to_write();
+    // Many large matrices must not leave the process without descriptors.
+    constexpr std::size_t kSpareDescriptors = 512;
+    allow_descriptors(static_cast<std::size_t>(fd_.get()) + kSpareDescriptors);
   }
 
   std::uint64_t size() const { return static_cast<std::uint64_t>(::lseek(fd_.get(), 0, SEEK_CUR)); }
