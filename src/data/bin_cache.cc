@@ -45,7 +45,7 @@ BinLayout KeptBins::layout(Group& group, std::uint32_t max_bin,
     const std::scoped_lock lock(mutex_);
     if (found_with_ == key) held = layout_;
   }
-  const BinLayout& layout = recall_or_compute(group, held, find);
+  const BinLayout& layout = recall_or_compute(group, held, [&] { return find(); });
   const std::scoped_lock lock(mutex_);
   layout_ = layout;
   found_with_ = std::move(key);
