@@ -250,7 +250,7 @@ class XGBModel(EstimatorParams):
 
     def _adopt(self, booster: Booster, history: EvalsLog) -> None:
         self._Booster = booster
-        vars(self).pop("_reordered_columns", None)
+        self._reordered_columns = ()
         if history:
             self.evals_result_ = history
         elif hasattr(self, "evals_result_"):
