@@ -60,10 +60,11 @@ std::vector<std::size_t> large_features(const Table& table) {
       continue;
     }
     const std::size_t count = piece.rows.count;
-    const std::size_t values = piece.rows.sparse()
-                                   ? piece.rows.offsets[count] - piece.rows.offsets[0]
-                                   : table.rows() * table.schema.features;
-    const std::size_t step = kRowsPerRun * (1 + values / kValuesToRead);
+    const Rows first = piece.read({0, std::min(count, kRowsPerRun)}, kAllFeatures, tile).rows;
+    const std::size_t per_row = first.sparse()
+                                    ? (first.offsets[first.count] - first.offsets[0]) / first.count
+                                    : first.width;
+    const std::size_t step = kRowsPerRun * (1 + table.rows() * per_row / kValuesToRead);
     const auto read = [&](Range rows) {
       while (rows.size() > 0) {
         const Rows run = piece.read(rows, kAllFeatures, tile).rows;

@@ -150,6 +150,13 @@ def test_a_large_array_is_searched_to_its_last_row():
     assert "'f5'" in text
 
 
+def test_a_wide_sparse_matrix_is_searched_whole():
+    x = sparse.csr_array(([20240103, 20240104], ([700, 701], [5, 5])), shape=(2000, 100_000))
+    data = xgb.DMatrix(x, np.zeros(2000), missing=-1)
+    [text] = warnings_of(lambda: xgb.train({}, data, 1))
+    assert "'f5'" in text
+
+
 def test_the_command_sees_through_separators_of_thousands():
     table = frame_with("20,240,103", "20,240,104").assign(label=LABEL)
     job = harness.train("--data", harness.save(table), "--thousands", ",", "--rounds", 1)
