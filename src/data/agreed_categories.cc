@@ -69,6 +69,18 @@ std::vector<std::vector<std::atomic<bool>>> find_codes(const Table& table,
   return seen;
 }
 
+// `seen` says which of the column's codes occur.
+Offer offer_of(const Table& table, std::size_t source, std::span<const std::atomic<bool>> seen) {
+  const CategorySource& from = table.category_source(source);
+  Offer offer{from.type, from.one_list};
+  for (std::size_t code = 0; code < seen.size(); ++code) {
+    const std::string& name = table.schema.info[source].categories.names[code];
+    if (from.declares(code) && offer.declared.size() <= kMaxBins) offer.declared.push_back(name);
+    if (seen[code] && offer.used.size() <= kMaxBins) offer.used.push_back(name);
+  }
+  return offer;
+}
+
 // One for each feature in `schema.info`.
 std::vector<Offer> own_offers(const Table& table, const Schema& schema, const Schema* known,
                               const ColumnOrder& order, ThreadPool& pool) {
@@ -96,13 +108,7 @@ std::vector<Offer> own_offers(const Table& table, const Schema& schema, const Sc
     if (kind_of(own, source) != ColumnKind::kNames) continue;
     const bool nameless = known != nullptr && kind_of(*known, i) == ColumnKind::kCodes;
     if (nameless && map_to_codes(table, source)) continue;
-    const CategorySource& from = table.category_source(source);
-    Offer& offer = offers[i] = {from.type, from.one_list};
-    for (std::size_t code = 0; code < limits[source]; ++code) {
-      const std::string& name = own.info[source].categories.names[code];
-      if (from.declares(code) && offer.declared.size() <= kMaxBins) offer.declared.push_back(name);
-      if (seen[source][code] && offer.used.size() <= kMaxBins) offer.used.push_back(name);
-    }
+    offers[i] = offer_of(table, source, seen[source]);
   }
   return offers;
 }

@@ -26,11 +26,21 @@ CodeMap map_names(std::span<const std::string> names, CategoryType type, const C
 }
 
 // For a column of numbers. It has no codes unless float32 tells all of the categories apart.
-CodeMap map_numbers(const Categories& to) {
+//
+// A text file's column is numeric if its own cells happen to be, or if they are yes and no. A
+// frame's is numeric by its type, and may well hold codes by mistake if the categories are not all
+// numbers.
+CodeMap map_numbers(const Categories& to, bool from_text_file) {
+  const bool truths = from_text_file && std::ranges::all_of(to.names, [](const std::string& name) {
+                        return to_truth(without_padding(name)) || reads_as_missing(name);
+                      });
   std::map<float, float> codes;
   for (std::size_t code = 0; code < to.names.size(); ++code) {
-    const CategoryValue value = category_value(to.names[code]);
-    if (value.kind == CategoryValue::kWord && reads_as_missing(value.text)) continue;
+    CategoryValue value = category_value(to.names[code]);
+    if (const auto truth = to_truth(value.text); truth && truths)
+      value = {CategoryValue::kNumber, truth->value ? 1.0 : 0.0};
+    if (value.kind == CategoryValue::kWord && (from_text_file || reads_as_missing(value.text)))
+      continue;
     if (value.kind != CategoryValue::kNumber || !(std::abs(value.number) < 0x1p24)) return {};
     if (!codes.emplace(narrow(value.number), static_cast<float>(code)).second) return {};
   }
@@ -133,7 +143,7 @@ std::optional<CodeMap> map_to_categories(const Table& table, std::size_t source,
     if (same && missing_words.empty()) return std::nullopt;
     map = map_names(names, table.category_source(source).type, categories);
   } else if (declared_numeric(table.schema, source)) {
-    map = map_numbers(categories);
+    map = map_numbers(categories, table.from_text_file);
   } else {
     map = CodeMap::identity(0, categories.names.size());
   }

@@ -80,6 +80,21 @@ def test_shap_values_follow_the_frames_columns(client, kind):
         assert_array_equal(np.asarray(found.compute()), expected)
 
 
+def test_an_estimators_types_and_constraints_follow_its_columns(client):
+    first, turned = xgb.train({}, xgb.DMatrix(X, Y), 2), X.iloc[:, ::-1]
+    options = {"n_estimators": 2, "enable_categorical": True}
+    by_name = xgb.XGBRegressor(**options, monotone_constraints={"size": -1})
+    by_name.fit(X, Y, xgb_model=first, eval_set=[(X.copy(), Y)], verbose=False)
+    model = dxgb.DaskXGBRegressor(
+        **options, monotone_constraints=(0, 0, 0, 0, -1), feature_types=[*"ccqqq"]
+    )
+    rows, valid, y = (partitioned(client, table) for table in (turned, X, Y))
+    model.fit(rows, y, xgb_model=first, eval_set=[(valid, y)], verbose=False)
+    assert model.get_booster().save_raw() == by_name.get_booster().save_raw()
+    assert model.evals_result() == by_name.evals_result()
+    assert model.feature_importances_ == pytest.approx(by_name.feature_importances_[::-1])
+
+
 def test_prediction_is_lazy_and_lines_up_with_its_frame(client):
     model = xgb.train({}, xgb.DMatrix(X, Y), 3)
     frame = dd.from_pandas(X, npartitions=3).clear_divisions()

@@ -75,6 +75,13 @@ def test_a_model_from_pandas_scores_a_file_with_a_space_after_each_comma():
     assert by_command("rows.csv") == (pytest.approx([10, 20, 30]), "")
 
 
+@pytest.mark.parametrize("names", [["yes", "no"], [" N", " Y"], ["2", "1", "ground"]], ids=str)
+def test_categories_that_a_file_alone_would_take_for_numbers(names):
+    booster = model_of(names)
+    assert booster.predict(xgb.DMatrix(saved(names[:2]))) == pytest.approx([10, 20])
+    assert by_command("rows.csv") == (pytest.approx([10, 20]), "")
+
+
 def test_a_column_of_booleans_or_numbers_need_not_be_categorical():
     booster = model_of([False, True])
     assert booster.inplace_predict(frame([0, 1]).astype({"c": bool})) == pytest.approx([10, 20])
