@@ -182,7 +182,7 @@ class TrainingWorker {
   // the job has rounds to lose by then.
   void try_outputs(const Group& group) {
     try {
-      if (checkpoints_) checkpoints_->check_usable();
+      if (checkpoints_) checkpoints_->claim(session_.job());
       if (!speaks_) return;
       for (const auto& path : {std::optional(command_.model), command_.report, command_.trace}) {
         if (path) check_writable(*path);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "collective/tracker_client.h"
@@ -24,7 +25,11 @@ double share(const message::Assignment& assignment) {
 
 Session::Session(const std::optional<JobConfig>& job) {
   assignment_.peers = {{.host_name = host_name()}};
-  if (job) tracker_ = std::make_unique<TrackerClient>(*job, activity_);
+  if (job) {
+    tracker_ = std::make_unique<TrackerClient>(*job, activity_);
+  } else {
+    assignment_.job = random_id();
+  }
 }
 
 Session::~Session() = default;

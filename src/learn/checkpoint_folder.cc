@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/folder_lock.h"
 #include "base/start_thread.h"
 #include "base/text.h"
 
@@ -16,6 +17,7 @@ constexpr std::string_view kPrefix = "round-";
 constexpr std::string_view kSuffix = ".checkpoint";
 constexpr double kPauseSeconds = 3;
 constexpr double kLeadersStartSeconds = 0.5;
+constexpr double kLockSeconds = 3;  // for the workers of a job that was just stopped to exit
 constexpr std::size_t kFilesKept = 2;
 constexpr std::uint64_t kMaxFileBytes = std::uint64_t{1} << 36;
 
@@ -70,8 +72,19 @@ void CheckpointFolder::make_folder() const {
   }
 }
 
-void CheckpointFolder::check_usable() const {
+void CheckpointFolder::claim(std::uint64_t job) {
   make_folder();
+  if (!lock_) {
+    std::optional<Descriptor> lock = lock_folder(path_, job, kLockSeconds);
+    const bool in_use = !lock;
+    lock_ = std::move(lock).value_or(Descriptor());
+    if (in_use) {
+      refuse(
+          "another run is keeping its checkpoints in {}\n  next: wait for it or stop it, or give "
+          "another --checkpoint-dir",
+          quote(path_));
+    }
+  }
   if (rounds_on_disk().empty()) check_writable(file_for(0));
 }
 

@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/file.h"
 #include "learn/checkpoint_file.h"
 
 namespace treering {
@@ -26,8 +27,9 @@ class CheckpointFolder {
 
   std::string file_for(std::uint64_t rounds) const;
 
-  // Refuses a folder that can neither take a checkpoint nor offer one.
-  void check_usable() const;
+  // Refuses a folder that can neither take a checkpoint nor offer one, or that another job is
+  // using. All workers of a job give the same `job`, and so do their replacements.
+  void claim(std::uint64_t job);
 
   // The latest that is whole. Refuses one of another identity.
   std::optional<SavedRun> load(const std::vector<Setting>& identity) const;
@@ -46,7 +48,8 @@ class CheckpointFolder {
 
   std::string path_;
   Warn warn_;
-  std::mutex saving_;  // taken before `mutex_`
+  std::optional<Descriptor> lock_;  // empty until it has been tried
+  std::mutex saving_;               // taken before `mutex_`
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -63,6 +63,16 @@ def test_the_whole_job_is_killed_and_rerun_on_fewer_workers(long_job):
     assert len(files()) == 2
 
 
+@pytest.mark.parametrize("workers", [[], ["--workers", 2]], ids=len)
+def test_a_second_run_may_not_use_the_folder_of_one_that_is_running(small_job, workers):
+    first = treering("train", *small_job, *SAVED, *workers, "--rounds", 10**6, "nthread=1")
+    wait_until(files)
+    first.process.send_signal(signal.SIGSTOP)
+    second = treering("train", *small_job, *SAVED, *workers, "--model", "second.json")
+    assert "another run is keeping its checkpoints in 'saved'" in second.finish(status=2).stderr
+    first.process.kill()
+
+
 def test_a_survivor_saves_when_the_tracker_and_rank_0_are_gone(long_job):
     args, reference = long_job
     tracker, _, workers = start_by_hand([*args, *SAVED], "--timeout", 3)
