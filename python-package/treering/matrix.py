@@ -68,7 +68,7 @@ class DMatrix:
 
     _max_bin: int | None = None
     _may_be_trained_on = True
-    _may_use_memory = True  # for many raw values, as when the temporary folder is full
+    _spills_paths = False  # or else a file's values stay in the memory that they were read to
 
     def __init__(
         self,
@@ -114,7 +114,7 @@ class DMatrix:
         elif isinstance(data, str | os.PathLike):
             columns = {name: info.pop(name) for name in given if isinstance(info.get(name), str)}
             source = from_path(os.fsdecode(data), columns, value, split)
-            if not self._may_use_memory:  # otherwise the values can stay where they were read to
+            if self._spills_paths:
                 source.table.hold_values(self._spill(threads))
             source.table.keep_bins()
         else:
@@ -132,7 +132,7 @@ class DMatrix:
         self.set_info(**info, feature_names=feature_names, feature_types=feature_types)
 
     def _spill(self, nthread: int) -> _core.Spill:
-        return _core.Spill.temporary(self._may_use_memory, _threads(nthread))
+        return _core.Spill.temporary(may_use_memory=True, threads=_threads(nthread))
 
     def _hold(self, table: _core.Table, nthread: int) -> None:
         table.hold_values(self._spill(nthread))
@@ -363,12 +363,12 @@ class QuantileDMatrix(DMatrix):
     """A `DMatrix` with a number of bins of its own, which keeps only bins in memory.
 
     The bins are made when the first training starts, from all workers' rows, and later trainings
-    reuse them. Raw values of over 8 MiB are kept in a temporary file, and it is an error if there
-    is no room for it. Scores and predictions come from those exact values, so `ref` only lends its
-    `max_bin`, and `max_quantile_batches` has no effect.
+    reuse them. Raw values of over 8 MiB are kept in a temporary file, if there is room for one.
+    Scores and predictions come from those exact values, so `ref` only lends its `max_bin`, and
+    `max_quantile_batches` has no effect.
     """
 
-    _may_use_memory = False
+    _spills_paths = True
 
     def __init__(
         self,

@@ -1,5 +1,8 @@
 #include "data/spill.h"
 
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <bit>
@@ -25,6 +28,20 @@ class NoRoom final : public Error {
   using Error::Error;
 };
 
+// Whether so many more files and bytes leave the rest of the program some of the disk and half of
+// its descriptors. A write beyond the limit on a file's size would even end it, by SIGXFSZ.
+bool can_spare(const std::string& folder, std::size_t files, std::uint64_t bytes) {
+  constexpr std::uint64_t kBytesLeftFree = 256U << 20;
+  const Descriptor lowest_free(::open(folder.c_str(), O_PATH | O_CLOEXEC));
+  struct statvfs disk{};
+  rlimit size{};
+  rlimit descriptors{};
+  return lowest_free && ::fstatvfs(lowest_free.get(), &disk) == 0 &&
+         ::getrlimit(RLIMIT_FSIZE, &size) == 0 && ::getrlimit(RLIMIT_NOFILE, &descriptors) == 0 &&
+         disk.f_bavail * disk.f_frsize >= bytes + kBytesLeftFree && bytes <= size.rlim_cur &&
+         static_cast<std::size_t>(lowest_free.get()) + files <= descriptors.rlim_cur / 2;
+}
+
 }  // namespace
 
 // Places in it are counted in bytes.
@@ -32,9 +49,6 @@ class Spill::File {
  public:
   explicit File(std::string folder) : folder_(std::move(folder)), fd_(nameless_file(folder_)) {
     if (!fd_) fail_to_write();
-    // Many large matrices must not leave the process without descriptors.
-    constexpr std::size_t kSpareDescriptors = 512;
-    allow_descriptors(static_cast<std::size_t>(fd_.get()) + kSpareDescriptors);
   }
 
   std::uint64_t size() const { return static_cast<std::uint64_t>(::lseek(fd_.get(), 0, SEEK_CUR)); }
@@ -196,7 +210,8 @@ std::vector<Piece> Spill::keep(const Dataset& source, std::size_t features) {
   bytes_ += bytes;
   std::size_t parts = std::min({bytes / kBytesPerThread + 1, kMostFiles, source.rows()});
   if (parts > 1) parts = std::min(parts, threads_ > 0 ? threads_ : usable_cores());
-  if (named_ || bytes_ > kBytesInMemory) {
+  const bool wants_files = named_ || bytes_ > kBytesInMemory;
+  if (wants_files && (if_full_ == IfFull::kFail || can_spare(folder_, parts, bytes_))) {
     try {
       return write(source, features, parts);
     } catch (const NoRoom&) {

@@ -155,30 +155,37 @@ def test_several_threads_spill_to_a_file_each():
     np.testing.assert_array_equal(matrix.get_data().data, x.ravel())
 
 
-def test_without_room_only_a_large_quantile_matrix_fails(monkeypatch):
+def test_without_room_only_an_iterator_of_many_values_fails(monkeypatch):
     monkeypatch.setenv("TMPDIR", "absent")
     x, y = large()
     for small in (x[:100], Feed([{"data": x[:100]}])):
         np.testing.assert_array_equal(values(xgb.QuantileDMatrix(small)), x[:100])
     with pytest.raises(ValueError, match=r"values in absent: No such file(.|\n)*TMPDIR"):
-        xgb.QuantileDMatrix(x, y)
-    for form in (np.asarray, present):
-        np.testing.assert_array_equal(values(xgb.DMatrix(form(x), y)), x)
+        xgb.QuantileDMatrix(Feed([{"data": x}]))
+    for kind, form in zip(KINDS, (np.asarray, present), strict=True):
+        np.testing.assert_array_equal(values(kind(form(x), y)), x)
 
 
-def test_a_disk_that_fills_up_midway():
+def test_values_stay_in_memory_under_a_limit_on_the_size_of_files():
+    output = run_script("""
+        import resource, signal
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # as in a C++ program
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+        print(xgb.QuantileDMatrix(np.ones((3000, 1000), np.float32)).num_nonmissing())
+    """)
+    assert int(output) == 3_000_000
+
+
+def test_many_matrices_leave_the_program_half_of_its_descriptors():
     output = run_script("""
         import resource
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
-        x = np.ones((3000, 1000), np.float32)
-        print(xgb.DMatrix(x).num_nonmissing())
-        try:
-            xgb.QuantileDMatrix(x)
-        except ValueError as error:
-            print(error)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (20, 20))
+        x = np.ones((2200, 1000), np.float32)
+        matrices = [xgb.QuantileDMatrix(x) for _ in range(18)]
+        files = [open(os.devnull) for _ in range(10)]
+        print(*{matrix.num_nonmissing() for matrix in matrices})
     """)
-    assert "3000000" in output
-    assert "File too large" in output
+    assert int(output) == 2_200_000
 
 
 def test_raw_values_are_not_resident():
