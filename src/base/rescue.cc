@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <deque>
 #include <filesystem>
 #include <functional>
+#include <mutex>
 #include <vector>
 
 #include "base/error.h"
@@ -18,12 +20,28 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kLongestExtension = 12;
+constexpr std::size_t kMostCopies = 16;
 
 // A program that tries again and again to save one model leaves one copy.
 bool holds(const fs::path& file, std::string_view bytes) {
   struct stat status{};
   return ::lstat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
          status.st_uid == ::geteuid() && std::cmp_equal(status.st_size, bytes.size());
+}
+
+// A program that goes on after each failure, as one that saves every round, must not fill the disk.
+void remove_oldest_copy_after(const fs::path& file) {
+  static std::mutex mutex;
+  static std::deque<fs::path> copies;
+  static pid_t maker = 0;
+  const std::scoped_lock lock(mutex);
+  // A forked child leaves its parent's copies alone.
+  if (std::exchange(maker, ::getpid()) != ::getpid()) copies.clear();
+  std::erase(copies, file);
+  copies.push_back(file);
+  if (copies.size() <= kMostCopies) return;
+  ::unlink(copies.front().c_str());
+  copies.pop_front();
 }
 
 // Only the owner may read it, since the folder may be everybody's.
@@ -50,6 +68,7 @@ void rescue(std::string_view what, std::string_view bytes, const std::string& pa
     std::error_code missing;
     const fs::path file = fs::canonical(place, missing) / name;
     if (missing || !(holds(file, bytes) || create(file, bytes))) continue;
+    remove_oldest_copy_after(file);
     failure.message += fmt::format("\n  next: {} is kept as {} on {}; move it from there", what,
                                    file.string(), host_name());
     failure.raise();

@@ -33,6 +33,15 @@ def test_a_model_that_cannot_be_saved_is_left_once_where_the_error_says(path):
     assert copy.read_bytes() == booster.save_raw("ubj" if path.endswith("ubj") else "json")
 
 
+def test_a_program_that_goes_on_after_failed_saves_leaves_only_its_latest_copies():
+    booster = trained(20)
+    for rounds in range(1, 21):
+        with pytest.raises(ValueError, match="the model is kept as"):
+            booster[:rounds].save_model(f"gone/{rounds}.json")
+    kept = [xgb.Booster(model_file=copy) for copy in Path("temporary").iterdir()]
+    assert sorted(each.num_boosted_rounds() for each in kept) == list(range(5, 21))
+
+
 @pytest.mark.parametrize(
     "url", ["gs://b/x", Path("gs://b/x"), Path("gs://b/x").absolute(), Path("new://b/x")], ids=str
 )
