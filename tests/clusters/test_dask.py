@@ -366,9 +366,31 @@ def test_parquet_files_which_dask_joins_by_the_columns_that_are_read(client):
     assert found.index.equals(table.index)
     assert (found == local.predict(X, base_margin=X[:, 0])).all()
 
-    frame = frame.persist()  # as docs/dask.md has it
-    frame["guess"] = model.predict(split(frame)[0])
-    assert (frame["guess"].compute() == local.predict(X)).all()
+
+@pytest.mark.parametrize("write_index", [True, False])
+def test_predictions_stay_with_their_rows_of_parquet_files(client, write_index):
+    table = pd.DataFrame(X, columns=list("abcde")).assign(label=Y, unused=0)
+    dd.from_pandas(table, npartitions=6).to_parquet("rows", write_index=write_index)
+    frame = dd.read_parquet(Path("rows").resolve(), columns=[*"abcde", "label"])
+    booster = xgb.train({}, xgb.DMatrix(table[list("abcde")], Y), 3)
+    expected = booster.inplace_predict(table[list("abcde")])
+    predictions = dxgb.predict(client, booster, frame.drop(columns="label"))
+    frame["guess"] = predictions
+    frame["twice"] = 2 * predictions
+    frame[["guess"]].to_parquet(Path("guesses").resolve())
+    for found in [
+        frame["guess"].compute(),
+        frame["guess"].values.compute(),
+        frame["guess"].persist().compute(),
+        frame["twice"].compute() / 2,
+        client.gather(client.compute([frame["label"], frame["guess"]]))[1],
+        dd.read_parquet(Path("guesses").resolve())["guess"].compute(),
+    ]:
+        np.testing.assert_array_equal(found, expected)
+    assert frame["guess"].count().compute() == len(frame) == len(X)
+    np.testing.assert_array_equal(frame["guess"].head(3), expected[:3])
+    rows = dxgb.DaskDMatrix(client, frame[["a", "guess"]], frame["label"])
+    assert on_dask(client, rows) == alone(table.assign(guess=expected)[["a", "guess", "label"]])
 
 
 FRAME = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": Y, "text": "a"}), npartitions=3)

@@ -105,8 +105,10 @@ def predict_lazily(predictor: Predictor, data: Any, base_margin: Any = None) -> 
         )
     meta = _indexed_like(data._meta, sample) if is_frame(data) and sample.ndim <= 2 else None
     if meta is not None and not margins:
-        return data.map_partitions(
-            _as_frame, predictor.in_graph(), meta=meta, enforce_metadata=False
+        from ._file_partitions import with_files_apart
+
+        return with_files_apart(
+            data.map_partitions(_as_frame, predictor.in_graph(), meta=meta, enforce_metadata=False)
         )
     if margins:
         blocks = [aligned_blocks(each) for each in (data, *margins)]
