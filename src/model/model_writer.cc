@@ -11,6 +11,7 @@
 #include "model/json.h"
 #include "model/model_file.h"
 #include "model/objective_settings.h"
+#include "model/tree_reader.h"
 #include "model/ubjson.h"
 
 namespace treering {
@@ -163,14 +164,9 @@ Json objective_json(const Model& model) {
   return json;
 }
 
-// XGBoost before 3.1 takes a list for 0.5 without a word, so equal scores go as one plain number.
-Json base_score_json(const std::vector<float>& scores) {
-  const bool equal = std::ranges::adjacent_find(scores, std::not_equal_to{}) == scores.end();
-  return equal ? Json(scores[0]) : Json(scores);
-}
-
-Json document_of(const Model& model) {
+Json document_with_all_scores(const Model& model) {
   require_trained(model);
+  const Json base_score = model.outputs() > 1 ? Json(model.base_score) : Json(model.base_score[0]);
   const bool classes = model.outputs_are_classes || is_multiclass(model.objective);
   return {{"version", kFormatVersion},
           {"learner",
@@ -179,12 +175,26 @@ Json document_of(const Model& model) {
             {"feature_types", feature_types_of(model)},
             {"gradient_booster", booster_json(model)},
             {"learner_model_param",
-             {{"base_score", base_score_json(model.base_score).dump()},
+             {{"base_score", base_score.dump()},
               {"boost_from_average", "1"},
               {"num_class", std::to_string(classes ? model.outputs() : 0)},
               {"num_feature", std::to_string(model.schema.features)},
               {"num_target", std::to_string(classes ? 1 : model.outputs())}}},
             {"objective", objective_json(model)}}}};
+}
+
+// XGBoost before 3.1 reads only one base score. It gets that if all are equal, and else an error.
+Json document_of(const Model& model) {
+  Json document = document_with_all_scores(model);
+  Json& learner = document["learner"];
+  const std::vector<float>& scores = model.base_score;
+  if (std::ranges::adjacent_find(scores, std::not_equal_to{}) == scores.end()) {
+    learner["learner_model_param"]["base_score"] = Json(scores[0]).dump();
+  } else if (!model.trees.empty()) {
+    Json& counts = learner["gradient_booster"]["model"]["trees"][0]["tree_param"];
+    counts["num_deleted"].get_ref<std::string&>() += kNeedsNewXgboost;
+  }
+  return document;
 }
 
 // XGBoost insists on these types.
@@ -225,10 +235,7 @@ std::string to_ubjson(const Model& model) {
 
 std::string model_digest(const Model& model) {
   const StandardFloatMode mode;
-  Json document = document_of(model);
-  if (model.outputs() > 1)
-    document["learner"]["learner_model_param"]["base_score"] = Json(model.base_score).dump();
-  return sha256_hex(document.dump());
+  return sha256_hex(document_with_all_scores(model).dump());
 }
 
 std::string file_bytes(const Model& model, const std::string& path) {

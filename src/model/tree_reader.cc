@@ -98,7 +98,11 @@ Tree read_shape(const Json& json, std::uint32_t features, bool of_vectors,
     node.value = threshold_of(value[i], node.categorical);
   }
   // Pruning leaves nodes that no path reaches, and counts them.
-  const Json& counts = json.at("tree_param");
+  Json counts = json.at("tree_param");
+  if (counts.contains("num_deleted")) {
+    auto& text = counts.at("num_deleted").get_ref<std::string&>();
+    if (text.ends_with(kNeedsNewXgboost)) text.resize(text.size() - kNeedsNewXgboost.size());
+  }
   const auto unreached = static_cast<std::uint32_t>(std::ranges::count(has_parent, false) - 1);
   require(count_at(counts, "num_nodes", static_cast<std::uint32_t>(size)) == size &&
               count_at(counts, "num_deleted", unreached) == unreached,

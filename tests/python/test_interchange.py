@@ -150,6 +150,14 @@ def test_an_old_release_loads_our_model(release):
         assert_same(kinds.answers(treering, model, kind), expected)
 
 
+@pytest.mark.parametrize("release", RELEASES[:3])
+def test_an_old_release_refuses_base_scores_that_it_would_misread(release, capfd):
+    kinds.train(treering, "targets").save_model("targets.json")
+    with pytest.raises(subprocess.CalledProcessError):
+        run_under(release, "load", ".", "targets")
+    assert "needs XGBoost 3.1 or later" in capfd.readouterr().err
+
+
 @pytest.mark.parametrize("kind", kinds.SHARED)
 def test_base_scores_move_into_the_leaves_without_changing_a_bit(kind):
     model, x = kinds.train(treering, kind), kinds.features()[0]
