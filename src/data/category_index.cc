@@ -1,12 +1,29 @@
 #include "data/category_index.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "base/rows.h"
+#include "data/cells.h"
 #include "data/missing_words.h"
 
 namespace treering {
+namespace {
+
+// pandas widens float32 categories when it writes them, so that 0.1 becomes 0.10000000149011612.
+CategoryValue value_to_match(std::string_view name) {
+  CategoryValue value = category_value(name);
+  if (value.kind != CategoryValue::kNumber || value.number == std::trunc(value.number))
+    return value;
+  if (const float single = narrow(value.number); single == value.number)
+    value.number = to_number(fmt::format("{}", single)).value();
+  return value;
+}
+
+}  // namespace
 
 CategoryIndex::CategoryIndex(std::span<const std::string> names, bool integers)
     : names_(names), integers_(integers) {
@@ -25,7 +42,7 @@ const CategoryIndex::Values& CategoryIndex::values() const {
     bool text =
         std::ranges::all_of(names_, [](const auto& name) { return to_integer(name).has_value(); });
     for (std::size_t code = 0; code < names_.size(); ++code) {
-      const CategoryValue value = category_value(names_[code]);
+      const CategoryValue value = value_to_match(names_[code]);
       const bool plain = is_plainly_spelt(names_[code]);
       add(values_.all, value, code);
       if (plain) add(values_.plainly_spelt, value, code);
@@ -44,7 +61,7 @@ float CategoryIndex::code_of(std::string_view name, CategoryType type) const {
     if (const auto found = by_name_.find(std::to_string(*integer)); found != by_name_.end())
       return found->second;
   }
-  const CategoryValue value = category_value(name);
+  const CategoryValue value = value_to_match(name);
   const auto find_in = [&](const Codes& codes) {
     const auto found = codes.find(value);
     return found == codes.end() ? kMissing : found->second;
@@ -60,7 +77,7 @@ float CategoryIndex::code_of(std::string_view name, CategoryType type) const {
 
 Mismatch CategoryIndex::mismatch(std::string_view name, CategoryType type) const {
   if (reads_as_missing(name)) return Mismatch::kGap;
-  const CategoryValue value = category_value(name);
+  const CategoryValue value = value_to_match(name);
   const Codes& codes = values().all;
   if (type == CategoryType::kValues && codes.contains(value)) return Mismatch::kAmbiguous;
   const auto first_of_kind = codes.lower_bound({value.kind, -HUGE_VAL});

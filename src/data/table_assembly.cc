@@ -121,6 +121,11 @@ SharedValues checked_labels(const Table& table, const Schema& schema, const Labe
       refuse("the labels are text, such as {}, but each must be {}", quote(own[0]),
              rule.description);
     }
+    if (table.from_text_file && padding_matters(schema.classes)) {
+      refuse(
+          "the model has classes that differ only in the spaces around them, which a DMatrix of a "
+          "text file leaves out\n  next: read the file with pandas or Polars");
+    }
     renumber_classes(labels.edit(), own, schema.classes);
   }
   if (rule.interval) std::ranges::copy(table.labels, std::back_inserter(labels.edit()));

@@ -1,11 +1,16 @@
 #include "data/table_categories.h"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <set>
 
 #include "base/text.h"
 #include "collective/agree.h"
 #include "data/cells.h"
+#include "data/dates.h"
 #include "data/device_rows.h"
 
 namespace treering {
@@ -22,6 +27,15 @@ CodeMap map_names(std::span<const std::string> names, CategoryType type, const C
   CodeMap map;
   map.codes.reserve(names.size());
   for (const std::string& name : names) map.codes.push_back(index.code_of(name, type));
+  return map;
+}
+
+CodeMap map_of(const std::map<float, float>& codes) {
+  CodeMap map;
+  for (const auto& [key, code] : codes) {
+    map.keys.push_back(key);
+    map.codes.push_back(code);
+  }
   return map;
 }
 
@@ -44,12 +58,31 @@ CodeMap map_numbers(const Categories& to, bool from_text_file) {
     if (value.kind != CategoryValue::kNumber || !(std::abs(value.number) < 0x1p24)) return {};
     if (!codes.emplace(narrow(value.number), static_cast<float>(code)).second) return {};
   }
-  CodeMap map;
-  for (const auto& [key, code] : codes) {
-    map.keys.push_back(key);
-    map.codes.push_back(code);
+  return map_of(codes);
+}
+
+// A float32 holds a date to about a minute, so only dates on a quarter of an hour are told apart.
+// Midnight is one in every time zone.
+constexpr double kQuarterHour = 900;
+
+// For a column of dates. It has no codes unless all of the categories are such dates.
+CodeMap map_dates(const Categories& to) {
+  std::map<float, float> codes;
+  for (std::size_t code = 0; code < to.names.size(); ++code) {
+    const std::string_view name = without_padding(to.names[code]);
+    const std::optional<double> seconds = iso_seconds(name);
+    if (!seconds || kind_of_iso_time(name) != TimeKind::kDate) return {};
+    if (std::fmod(*seconds, kQuarterHour) != 0) return {};
+    if (!codes.emplace(narrow(*seconds), static_cast<float>(code)).second) return {};
   }
-  return map;
+  return map_of(codes);
+}
+
+std::string describe_value(float value, TimeKind kind) {
+  if (kind != TimeKind::kDate) return fmt::format("{}", value);
+  const double nearest = std::round(value / kQuarterHour) * kQuarterHour;
+  const auto seconds = static_cast<std::time_t>(narrow(nearest) == value ? nearest : value);
+  return fmt::format("{:%F %R}", fmt::gmtime(seconds));
 }
 
 // Each value with the number of rows that have it. A GPU only says which values occur.
@@ -94,13 +127,76 @@ ValueCounts find_lost_values(const Table& table, std::size_t source, const CodeM
   return lost;
 }
 
+// On the host it looks at the first rows only, so that a large array costs no pass of its own.
+bool has_code_beyond(const Table& table, std::size_t source, std::size_t codes) {
+  constexpr std::size_t kRowsSearched = 4096;
+  const auto limit = static_cast<float>(codes);
+  const Dataset& data = table.values();
+  bool found = false;
+  data.for_each_piece({0, std::min(data.rows(), kRowsSearched)}, [&](const Piece& piece, Range rows,
+                                                                     std::size_t first) {
+    if (const DeviceRows* const on_device = piece.on_device()) {
+      const ValueSummary summary = on_device->summarise({source, source + 1})[0];
+      found = found || (summary.has_numbers() && summary.highest() >= limit);
+      return;
+    }
+    data.for_each_value(
+        {first, first + rows.size()}, {source, source + 1},
+        [&](std::size_t, std::size_t, float code) { found = found || code >= limit; });
+  });
+  return found;
+}
+
+// An array holds codes. Negative ones stand for missing values, as in pandas.
+void find_unknown_codes(const Table& table, std::size_t source, const Schema& model,
+                        const CodeMap& map, UnknownCategories& unknown) {
+  if (map.codes.empty() || !has_code_beyond(table, source, map.codes.size())) return;
+  const CategoryIndex index(model.info[map.feature].categories);
+  const ValueCounts lost = find_lost_values(table, source, map);
+  for (const auto& [code, count] : lost.rows) {
+    if (code < 0 || std::ranges::binary_search(model.reading.missing.numbers, code)) continue;
+    const std::string name = fmt::format("{}", code);
+    if (!std::isnan(index.code_of(name, CategoryType::kValues))) {
+      refuse(
+          "{} has {}, which is one of the model's categories, but an array must hold their codes, "
+          "from 0 to {}\n  next: give a data frame, or each category's place in get_categories()",
+          column_name(model, map.feature), name, map.codes.size() - 1);
+    }
+    unknown.add(map.feature, name, Mismatch::kNew,
+                lost.complete ? std::optional(count) : std::nullopt);
+  }
+}
+
+// The number 1.1 has the name of the category "1.1", but may as well have been read from "1.10".
+void find_ambiguous_numbers(const Table& table, std::size_t source, const Schema& model,
+                            std::size_t feature, UnknownCategories& unknown) {
+  const Categories& categories = model.info[feature].categories;
+  const std::span<const std::string> names = names_in(table, source);
+  if (table.category_source(source).type != CategoryType::kValues || categories.integers ||
+      names.empty() || std::ranges::equal(names, categories.names))
+    return;
+  std::set<CategoryValue> oddly_spelt;
+  for (const std::string& name : categories.names) {
+    if (!is_plainly_spelt(name)) oddly_spelt.insert(category_value(name));
+  }
+  if (oddly_spelt.empty()) return;
+  for (const std::string& name : names) {
+    if (oddly_spelt.contains(category_value(name)) && is_plainly_spelt(name) &&
+        std::ranges::count(categories.names, name) > 0)
+      unknown.add(feature, name, Mismatch::kAmbiguous, std::nullopt);
+  }
+}
+
 void find_unknown_in(const Table& table, std::size_t source, const Schema& model,
                      const CodeMap& map, UnknownCategories& unknown) {
   const std::span<const std::string> names = names_in(table, source);
   const auto is_lost = [](float code) { return std::isnan(code); };
   if (!std::ranges::all_of(map.codes, is_lost)) unknown.add_match(map.feature);
-  // An array holds codes, of which any beyond the model's stand for missing values.
-  if (names.empty() ? map.keys.empty() : std::ranges::none_of(map.codes, is_lost)) return;
+  if (names.empty() && map.keys.empty()) {
+    find_unknown_codes(table, source, model, map, unknown);
+    return;
+  }
+  if (!names.empty() && std::ranges::none_of(map.codes, is_lost)) return;
   const ValueCounts lost = find_lost_values(table, source, map);
   if (lost.rows.empty()) return;
   const CategoryIndex index(model.info[map.feature].categories);
@@ -108,7 +204,8 @@ void find_unknown_in(const Table& table, std::size_t source, const Schema& model
     const auto rows = lost.complete ? std::optional(count) : std::nullopt;
     if (names.empty()) {
       if (std::ranges::binary_search(model.reading.missing.numbers, value)) continue;
-      unknown.add(map.feature, fmt::format("{}", value), Mismatch::kNew, rows);
+      unknown.add(map.feature, describe_value(value, table.schema.reading.time_of(source)),
+                  Mismatch::kNew, rows);
     } else if (is_code(value, names.size())) {
       const std::string& name = names[static_cast<std::size_t>(value)];
       unknown.add(map.feature, name, index.mismatch(name, table.category_source(source).type),
@@ -142,6 +239,8 @@ std::optional<CodeMap> map_to_categories(const Table& table, std::size_t source,
     const bool same = std::ranges::mismatch(names, categories.names).in1 == names.end();
     if (same && missing_words.empty()) return std::nullopt;
     map = map_names(names, table.category_source(source).type, categories);
+  } else if (const TimeKind time = table.schema.reading.time_of(source); time != TimeKind::kNone) {
+    if (time == TimeKind::kDate && !table.schema.categorical(source)) map = map_dates(categories);
   } else if (declared_numeric(table.schema, source)) {
     map = map_numbers(categories, table.from_text_file);
   } else {
@@ -169,6 +268,7 @@ void find_unknown_categories(const Table& table, const Schema& model, const Reco
     const bool mapped = map != recoding.maps.end() && map->feature == feature;
     if (kind_of(model, feature) == ColumnKind::kNames) {
       const std::size_t source = recoding.sources.empty() ? feature : recoding.sources[feature];
+      find_ambiguous_numbers(table, source, model, feature, unknown);
       if (mapped) {
         find_unknown_in(table, source, model, *map, unknown);
       } else {

@@ -60,7 +60,9 @@ std::optional<CodeMap> map_column(const Table& table, std::size_t source, const 
   if (theirs == ColumnKind::kNumbers) return std::nullopt;
   if (theirs == ColumnKind::kCodes) return map_to_codes(table, source);
   std::optional<CodeMap> map = map_to_categories(table, source, schema.info[feature].categories);
-  if (map && map->codes.empty()) require_empty("make it categorical");
+  if (map && map->codes.empty())
+    require_empty(table.from_text_file ? "make it categorical, with ?categorical= after the path"
+                                       : "make it categorical");
   return map;
 }
 

@@ -76,6 +76,8 @@ void require_same_times(const Table& table, const Schema& model, Naming naming) 
   for (std::size_t feature = 0; feature < model.features; ++feature) {
     const std::size_t source = order[feature];
     const TimeKind given = time_in(table.schema, source);
+    // Dates find their categories as numbers do.
+    if (given == TimeKind::kDate && kind_of(model, feature) == ColumnKind::kNames) continue;
     // Only text files could give times to a model that does not mark them.
     const bool may_be_unmarked = table.from_text_file && !model.categorical(feature);
     const bool fits =

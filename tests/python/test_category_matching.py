@@ -52,6 +52,7 @@ SAME = {
         list(pd.to_datetime(DAYS, utc=True)),
         list(pd.to_datetime(DAYS, utc=True).tz_convert("Asia/Tokyo")),
     ),
+    "widened floats": ([0.1, 0.3], [float(np.float32(0.1)), float(np.float32(0.3))]),
     "padding": ([" red", "blue\t"], ["red", "\N{NO-BREAK SPACE}blue "]),
 }
 
@@ -136,6 +137,52 @@ def test_a_column_of_another_type_is_refused(names, values):
 def test_a_number_that_could_be_two_categories_is_refused():
     with pytest.raises(ValueError, match="the value 1, which could be any of several"):
         model_of(["01", "001", "2"]).inplace_predict(frame([1, 2]))
+
+
+@pytest.mark.parametrize(("names", "value"), [(["1.1", "1.10"], 1.1), (["01", "1"], 1)], ids=str)
+def test_a_number_is_ambiguous_also_if_one_category_has_its_name(names, value):
+    with pytest.raises(ValueError, match="could be any of several"):
+        model_of(names).inplace_predict(frame([value]))
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Kolkata"])
+def test_a_column_of_dates_need_not_be_categorical(zone):
+    days = pd.date_range("2024-03-09", periods=3, tz=zone)
+    booster = model_of(list(days[:2]))
+    rows = pd.DataFrame({"k": 1, "c": days[::-1]})
+    path = harness.save(rows, "rows.csv")
+    warning = "1 new value in 1 row: " + ("'2024-03-10 18:30'" if zone else "'2024-03-11 00:00'")
+    for matrix in (xgb.DMatrix(rows), xgb.DMatrix(path)):
+        with pytest.warns(UserWarning, match=warning):
+            assert booster.predict(matrix) == pytest.approx([MISSING, 20, 10])
+
+
+@pytest.mark.parametrize("names", [["red", "blue"], [1, 2], ["2024-03-09 10:00:01"]], ids=str)
+def test_dates_are_refused_for_other_categories_and_for_those_too_fine_for_float32(names):
+    with pytest.raises(ValueError, match="make it categorical"):
+        model_of(names).inplace_predict(pd.DataFrame({"k": 1, "c": pd.to_datetime(DAYS)}))
+
+
+def test_an_array_of_categories_in_place_of_their_codes_is_refused():
+    booster = model_of([1, 2, 3])
+    assert booster.inplace_predict(np.array([[1, 0], [1, 2]])) == pytest.approx([10, 30])
+    with pytest.raises(ValueError, match="an array must hold their codes, from 0 to 2"):
+        booster.inplace_predict(frame([1, 2, 3]).to_numpy(float))
+
+
+def test_a_warning_counts_the_codes_beyond_the_models_list():
+    booster = model_of(["red", "blue"])
+    codes = np.array([[1, -1], [1, 1], [1, 7], [1, 7]])
+    assert booster.inplace_predict(codes[:2]) == pytest.approx([MISSING, 20])
+    with pytest.warns(UserWarning, match="1 new value in 2 rows: '7'"):
+        assert booster.inplace_predict(codes) == pytest.approx([MISSING, 20, MISSING, MISSING])
+
+
+def test_classes_that_differ_only_in_padding_are_not_merged():
+    rows = pd.DataFrame({"x": [0, 1] * 9, "label": ["a", " a"] * 9})
+    xgb.XGBClassifier(n_estimators=2).fit(rows[["x"]], rows.label).save_model("model.json")
+    with pytest.raises(ValueError, match="classes that differ only in the spaces"):
+        xgb.Booster(model_file="model.json").eval(xgb.DMatrix(harness.save(rows)))
 
 
 def test_new_categories_count_as_missing_and_a_warning_counts_them():
