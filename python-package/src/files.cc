@@ -1,6 +1,7 @@
 #include "data/files.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -38,18 +39,22 @@ void bind_options(nb::module_& module) {
 }
 
 // The path is bytes, since a file's name need not be UTF-8.
-Table read(Communicator& communicator, const nb::bytes& path, const DataOptions& options,
-           bool interval, bool split) {
+std::pair<Table, FileDoubts> read(Communicator& communicator, const nb::bytes& path,
+                                  const DataOptions& options, bool interval,
+                                  bool first_index_is_given, bool split) {
   const TableRequest request{
       {path.c_str(), path.size()},
       options,
       interval,
+      first_index_is_given,
       "split=False",
       "in Python, give such options after the path, as in "
       "'train.csv?label_column=price&ignore=id,date&categorical=zip&header=1'"};
   const WithoutGil released;
-  if (split) return read_table(communicator.job(), communicator.rank(), request);
-  return read_whole_table(request, communicator.job().session().threads_for(0));
+  Job& job = communicator.job();
+  FileTable found = split ? read_table(job, communicator.rank(), request)
+                          : read_whole_table(request, job.session().threads_for(0));
+  return {std::move(found.table), std::move(found.doubts)};
 }
 
 std::vector<nb::bytes> file_names(const nb::bytes& pattern) {
@@ -71,7 +76,14 @@ void bind_files(nb::module_& module) {
   });
   module.def("label_names",
              [] { return std::vector<std::string>(kLabelNames.begin(), kLabelNames.end()); });
-  module.def("read_table", &read, "communicator"_a, "path"_a, "options"_a, "interval"_a, "split"_a);
+  module.def("read_table", &read, "communicator"_a, "path"_a, "options"_a, "interval"_a,
+             "first_index_is_given"_a, "split"_a);
+  nb::class_<FileDoubts>(module, "FileDoubts")
+      .def("check",
+           [](const FileDoubts& self, const Table& table, const ModelHandle& model, bool by_name) {
+             check_doubts(self, table, *model.snapshot(),
+                          by_name ? Naming::kNeededNames : Naming::kByPosition);
+           });
 }
 
 }  // namespace treering::python

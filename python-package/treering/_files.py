@@ -113,7 +113,7 @@ def _bounds_as_label(columns: dict[str, str]) -> bool:
 
 def read_table(
     uri: str, split: bool = True, missing: float = math.nan, **columns: str
-) -> _core.Table:
+) -> tuple[_core.Table, _core.FileDoubts]:
     """With `split` it is collective, and gives this worker's part.
 
     `columns` names those that are not features, by their keywords in `DMatrix`.
@@ -126,4 +126,12 @@ def read_table(
     options = _to_options(given)
     if not math.isnan(missing):
         options.missing = missing
-    return _core.read_table(collective._communicator(), os.fsencode(path), options, interval, split)
+    first_index_is_given = "indexing_mode" in given
+    return _core.read_table(
+        collective._communicator(),
+        os.fsencode(path),
+        options,
+        interval,
+        first_index_is_given,
+        split,
+    )

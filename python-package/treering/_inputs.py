@@ -21,6 +21,7 @@ class Input:
     types: list[str] = field(default_factory=list)  # as in `feature_types`, if they are known
     info: dict[str, Any] = field(default_factory=dict)  # for `set_info`
     kind: Kind = field(default_factory=lambda: kind_of(None))  # of rows that are on a GPU
+    doubts: _core.FileDoubts | None = None  # of rows from a text file
 
     def set_types(self, feature_types: Iterable[str]) -> None:
         if isinstance(feature_types, Categories):

@@ -124,6 +124,8 @@ class Trainable:
         pairs = checked_evals(evals, DMatrix)
         if not pairs:
             return f"[{iteration}]"
+        for matrix, _ in pairs:
+            matrix._check_doubts(self._handle)
         scores, warning = _core.evaluate(
             collective._communicator(),
             self._handle,

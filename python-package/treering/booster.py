@@ -198,6 +198,7 @@ class Booster(Trainable):
         model = self._handle.copy()  # another thread may train or load meanwhile
         rounds = _prediction.rounds_of(model, iteration_range)
         settings = _prediction.machine_settings(dict(self._params))
+        data._check_doubts(model, bool(by_name))
         values, warning, rows_warning = model.predict(
             data._table,
             kind,

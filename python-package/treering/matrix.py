@@ -142,8 +142,14 @@ class DMatrix:
         self._table = source.table
         self._types = source.types
         self._kind = source.kind
+        self._doubts = source.doubts
         self._version = 0
         self.missing, self.nthread, self.silent = float("nan"), -1, False
+
+    def _check_doubts(self, model: _core.Model, by_name: bool = True) -> None:
+        """Refuses a text file that needed an option to be read as the model's training rows."""
+        if self._doubts is not None:
+            self._doubts.check(self._table, model, by_name)
 
     @classmethod
     def _from_table(cls: type[_Matrix], table: _core.Table) -> _Matrix:
@@ -343,6 +349,7 @@ class DMatrix:
         table.keep_bins()
         part = DMatrix._from_table(table)
         part._types, part._max_bin, part._kind = self._types, self._max_bin, self._kind
+        part._doubts = self._doubts
         return part
 
 

@@ -225,6 +225,8 @@ Command parse_predict(const Words& words) {
             command.data)
       ->required();
   add_data_options(options, command.options);
+  options.number("--indexing-mode", "0|1", "What libsvm's indices count from (default 0)", 0U, 1U,
+                 command.first_index);
   options.path("--output", "FILE", "Write here instead of to standard output", command.output);
   options.add("--rounds", "N|all", "Use the first N rounds (default: up to the best, or all)",
               [&](const std::string& given) {

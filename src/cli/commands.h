@@ -48,6 +48,7 @@ struct PredictCommand {
   std::optional<std::uint32_t> rounds;  // by default, up to the best
   bool all_rounds = false;
   std::uint32_t from_round = 0;
+  std::optional<std::uint32_t> first_index;  // of libsvm's features
   PredictionKind kind = PredictionKind::kValue;
   GpuRequest gpu;
 };

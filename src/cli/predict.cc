@@ -17,6 +17,7 @@
 #include "model/editing.h"
 #include "model/model_file.h"
 #include "train/explanation_order.h"
+#include "train/file_doubts.h"
 
 namespace treering {
 namespace {
@@ -215,7 +216,9 @@ int execute(const PredictCommand& command) {
   const Model model = load_for(command);
   Source source(command.data, command.options, model.schema.names);
   if (!source.dialect) refuse("{} has no rows", command.data);
-  const Roles roles = find_roles(*source.dialect, command.options, model, command.kind);
+  Roles roles = find_roles(*source.dialect, command.options, model, command.kind);
+  roles.form.first_index = command.first_index.value_or(0);
+  check_doubtful_points(model, doubtful_features(source, roles), command.data, "--");
   ThreadPool pool(usable_cores());
   const Shard shard(source, {}, roles, Match::kNeededColumns, pool);
   ParseRules rules{.reading = model.schema.reading};
@@ -231,6 +234,8 @@ int execute(const PredictCommand& command) {
   const std::size_t batch = 2 * pool.size();
   std::uint64_t swallowing_rows = 0;
   UnknownCategories unknown;
+  bool may_count_from_one = roles.libsvm && !command.first_index;
+  std::size_t width = 0;
   for (std::size_t first = 0; first < shard.size(); first += batch) {
     std::vector<ParsedChunk> chunks(std::min(batch, shard.size() - first));
     std::vector<UnknownCategories> found(chunks.size());
@@ -242,6 +247,12 @@ int execute(const PredictCommand& command) {
     });
     for (const UnknownCategories& in_chunk : found) unknown.add(in_chunk);
     unknown.check_types(model.schema, command.data);
+    for (const ParsedChunk& chunk : chunks) {
+      may_count_from_one = may_count_from_one && std::ranges::count(chunk.features, 0U) == 0;
+      width = std::max(width, chunk.width);
+    }
+    if (may_count_from_one && first + batch >= shard.size())
+      check_first_index(model, width, command.data, "--indexing-mode ");
     write_lines(writer, writer.tasks_for(chunks), pool, file);
     for (const ParsedChunk& chunk : chunks) swallowing_rows += chunk.swallowing_rows;
   }

@@ -68,4 +68,18 @@ Binding bind_file(const TextFile& file, const Source& source, const Roles& roles
   return binding;
 }
 
+std::vector<std::uint32_t> doubtful_features(const Source& source, const Roles& roles) {
+  std::vector<std::uint32_t> features;
+  if (source.doubtful_columns.empty()) return features;
+  const auto first = std::ranges::find(source.files, source.dialect.value().path,
+                                       [](const DataFile& file) { return file->name(); });
+  const Binding binding = bind_file(**first, source, roles, Match::kNeededColumns);
+  for (const std::size_t column : source.doubtful_columns) {
+    if (column < binding.targets.size() && binding.targets[column] >= 0)
+      features.push_back(static_cast<std::uint32_t>(binding.targets[column]));
+  }
+  std::ranges::sort(features);
+  return features;
+}
+
 }  // namespace treering

@@ -30,4 +30,7 @@ enum class Match : std::uint8_t {
 
 Binding bind_file(const TextFile& file, const Source& source, const Roles& roles, Match match);
 
+// The features in the source's `doubtful_columns`, in ascending order.
+std::vector<std::uint32_t> doubtful_features(const Source& source, const Roles& roles);
+
 }  // namespace treering

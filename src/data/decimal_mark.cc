@@ -47,10 +47,15 @@ std::optional<char> DecimalMarkPoll::result() const {
 }
 
 bool DecimalMarkPoll::saw_doubtful_points() const {
+  return doubtful_before_ || !doubtful_columns().empty();
+}
+
+std::vector<std::size_t> DecimalMarkPoll::doubtful_columns() const {
+  std::vector<std::size_t> doubtful;
   for (std::size_t column = 0; column < columns_.size(); ++column) {
-    if (has_a_say(column) && columns_[column].doubtful_point) return true;
+    if (has_a_say(column) && columns_[column].doubtful_point) doubtful.push_back(column);
   }
-  return doubtful_before_;
+  return doubtful;
 }
 
 }  // namespace treering

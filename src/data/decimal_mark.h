@@ -27,6 +27,9 @@ class DecimalMarkPoll {
   // Whether a column of numbers, in any file, had a point that may separate thousands.
   bool saw_doubtful_points() const;
 
+  // The columns of the file at hand that had such a point.
+  std::vector<std::size_t> doubtful_columns() const;
+
  private:
   struct Votes {
     std::int64_t commas_over_points = 0;

@@ -66,6 +66,11 @@ class Loader {
   // The names of the features in the order of the training files, which may not be the model's.
   std::vector<std::string> column_names() const { return agreement_.value().roles.feature_names(); }
 
+  // The training set's features whose points may separate thousands.
+  std::vector<std::uint32_t> doubtful_features() const {
+    return treering::doubtful_features(sets_[0].source, agreement_.value().roles);
+  }
+
   // Of the training set.
   std::vector<std::uint64_t> rows_by_rank() const;
 

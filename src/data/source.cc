@@ -61,11 +61,13 @@ Layout Source::layout_of(const TextFile& file) const {
   return find_layout(head, first.syntax, hints);
 }
 
-void Source::guess_decimal_mark(Dialect& first) const {
+void Source::guess_decimal_mark(Dialect& first) {
   constexpr std::size_t kStepBytes = 1U << 16;
   constexpr int kMostSteps = 128;
   const Syntax& syntax = first.syntax;
+  const std::string_view signs_of_a_mark = syntax.separator == ',' ? ".\"'" : ".,";
   DecimalMarkPoll poll(first.spelling);
+  std::vector<std::size_t> doubtful;
   int steps = 0;
   for (const DataFile& file : files) {
     if (steps++ >= kMostSteps) break;
@@ -75,16 +77,16 @@ void Source::guess_decimal_mark(Dialect& first) const {
       const ChunkText chunk = RowFinder(file, syntax, at).read({at, at + kStepBytes});
       if (chunk.text().empty()) break;
       at += chunk.text().size();
-      if (chunk.text().find_first_of(syntax.separator == ',' ? ".\"'" : ".,") ==
-          std::string_view::npos)
-        continue;
+      if (chunk.text().find_first_of(signs_of_a_mark) == std::string_view::npos) continue;
       for (const std::string_view row : chunk.rows()) poll.add_row(split_fields(row, syntax));
       if (const std::optional<char> mark = poll.result()) {
         first.spelling.point = *mark;
         return;
       }
     }
+    if (file->name() == first.path) doubtful = poll.doubtful_columns();
   }
+  if (!options.thousands) doubtful_columns = std::move(doubtful);
   // Where semicolons separate, 1.200 is as likely to be 1200. The comma has it refused.
   first.point_is_doubtful = syntax.separator == ';' && poll.saw_doubtful_points();
   if (first.point_is_doubtful) first.spelling.point = ',';

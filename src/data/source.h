@@ -17,6 +17,8 @@ struct Source {
   DataOptions options;
   std::optional<Dialect> dialect;  // nothing if all files are blank
   std::uint64_t fingerprint = 0;   // of the sizes and first lines: tells other data from the same
+  // The first file's columns whose points may all separate thousands, if no number shows the mark.
+  std::vector<std::size_t> doubtful_columns;
 
   // `known_columns` are names that would mark a first line as a header.
   Source(const std::string& pattern, DataOptions given,
@@ -26,7 +28,7 @@ struct Source {
   Layout layout_of(const TextFile& file) const;
 
  private:
-  void guess_decimal_mark(Dialect& first) const;
+  void guess_decimal_mark(Dialect& first);
 };
 
 }  // namespace treering

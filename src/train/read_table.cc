@@ -43,13 +43,13 @@ void load_together(Group& group, Loader& loader, const TableRequest& request) {
                                             : warning + "\n  note: " + request.option_names);
 }
 
-Table take_table(Loader& loader, bool interval) {
+FileTable take_table(Loader& loader, const TableRequest& request) {
   TrainingData data = loader.take().value();
   Dataset& set = data.sets[0];
   Table table;
   table.schema = std::move(data.schema);
   table.from_text_file = true;
-  if (interval) {
+  if (request.interval) {
     const float* const middle = set.labels.begin() + set.labels.size() / 2;
     table.lower_bounds.assign(set.labels.begin(), middle);
     table.upper_bounds.assign(middle, set.labels.end());
@@ -63,12 +63,13 @@ Table take_table(Loader& loader, bool interval) {
   table.outer_queries = loader.outer_queries();
   table.large_numbers = loader.large_numbers();
   for (const Piece& piece : set.pieces()) table.add(piece.rows, piece.storage);
-  return table;
+  FileDoubts doubts{loader.doubtful_features(), table.sparse() && !request.first_index_is_given};
+  return {std::move(table), std::move(doubts)};
 }
 
 }  // namespace
 
-Table read_table(Job& job, std::size_t rank, const TableRequest& request) {
+FileTable read_table(Job& job, std::size_t rank, const TableRequest& request) {
   ThreadPool pool(job.session().threads_for(0));
   Loader loader(to_load(request), pool);
   bool loaded = false;
@@ -79,17 +80,17 @@ Table read_table(Job& job, std::size_t rank, const TableRequest& request) {
     return loader.record();
   });
   if (!loaded) loader.load_alone(record, rank);
-  return take_table(loader, request.interval);
+  return take_table(loader, request);
 }
 
-Table read_whole_table(const TableRequest& request, std::size_t threads) {
+FileTable read_whole_table(const TableRequest& request, std::size_t threads) {
   ThreadPool pool(threads);
   LoadRequest load = to_load(request);
   load.may_be_empty = true;
   Loader loader(std::move(load), pool);
   Group alone;
   in_callers_words(request, [&] { load_together(alone, loader, request); });
-  return take_table(loader, request.interval);
+  return take_table(loader, request);
 }
 
 }  // namespace treering

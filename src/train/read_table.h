@@ -8,6 +8,7 @@
 #include "collective/job.h"
 #include "data/options.h"
 #include "data/table.h"
+#include "train/file_doubts.h"
 
 namespace treering {
 
@@ -15,16 +16,22 @@ struct TableRequest {
   std::string path;
   DataOptions options;
   bool interval = false;  // the labels are a lower and an upper bound
+  bool first_index_is_given = false;
   // The rest words errors for the caller's users.
   std::string no_split;      // how they ask for `read_whole_table`
   std::string option_names;  // added where an error names an option of the command line
 };
 
+struct FileTable {
+  Table table;
+  FileDoubts doubts;
+};
+
 // Collective, and one entry in the job's log. The part of `rank`, which is this worker's. A
 // restarted worker reads it again alone, and is refused if its rows are not those that it had.
-Table read_table(Job& job, std::size_t rank, const TableRequest& request);
+FileTable read_table(Job& job, std::size_t rank, const TableRequest& request);
 
 // Local. There may be no rows, as in one worker's own shard.
-Table read_whole_table(const TableRequest& request, std::size_t threads);
+FileTable read_whole_table(const TableRequest& request, std::size_t threads);
 
 }  // namespace treering
