@@ -120,6 +120,21 @@ def test_the_columns_and_categories_of_a_cudf_frame_are_matched_by_name():
 
 
 @on_simulator()
+def test_the_codes_in_an_array_on_a_gpu_are_checked():
+    frame = pd.DataFrame({"size": pd.Categorical([1, 2, 3] * 9)})
+    booster = xgb.train({}, xgb.DMatrix(frame, [10, 20, 30] * 9), 2)
+
+    def predict(*codes):
+        return booster.inplace_predict(gpu.DlpackArray(np.float32(codes)[:, None]))
+
+    assert_same(predict(0, 1, 2), booster.inplace_predict(frame[:3]))
+    with pytest.warns(UserWarning, match="1 new value: '7'"):
+        predict(0, 7)
+    with pytest.raises(ValueError, match="an array must hold their codes"):
+        predict(1, 2, 3)
+
+
+@on_simulator()
 def test_the_model_leaves_the_gpu_when_it_changes_or_goes_and_results_outlive_it():
     x, booster = trained()
     rows = gpu.DlpackArray(x)
