@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote
 
-from . import _core, collective
+from . import _core, _membership, collective
 
 _T = TypeVar("_T")
 
@@ -127,8 +127,9 @@ def read_table(
     if not math.isnan(missing):
         options.missing = missing
     first_index_is_given = "indexing_mode" in given
+    is_local = not split and _membership.bystander()
     return _core.read_table(
-        collective._communicator(),
+        _core.Communicator() if is_local else collective._communicator(),
         os.fsencode(path),
         options,
         interval,

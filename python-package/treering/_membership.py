@@ -9,7 +9,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from types import TracebackType
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from . import _core
 
@@ -25,13 +25,56 @@ class _Place(threading.local):
     communicator: _core.Communicator | None = None
     earlier_error: BaseException | None = None
     listener: Listener | None = None
+    chosen = False  # whether the script has said which job this thread is in
+    joined_for_process: _core.Communicator | None = None
+
+
+class Seat(NamedTuple):
+    """A worker's rank, and the number of workers."""
+
+    rank: int
+    size: int
 
 
 _place = _Place()
+# Set while the whole process is a worker among others, rather than only one of its threads.
+_seat_of_process: Seat | None = None
+
+
+def bystander() -> Seat | None:
+    """The seat of this process, if another of its threads has joined the job for it."""
+    return None if _place.chosen else _seat_of_process
+
+
+def seat() -> Seat:
+    """This thread's seat, or else that of its process."""
+    return bystander() or Seat(current().rank, current().size)
+
+
+def refuse_bystander() -> None:
+    """Such a thread would otherwise take one worker's rows, or its sums, for the whole job's."""
+    if found := bystander():
+        raise _core.InputError(
+            f"this process is rank {found.rank} of {found.size} workers, but another thread joined "
+            "the job\n  next: make the call on that thread, or inside `with "
+            "treering.collective.alone():` if it is meant for this worker only"
+        )
+
+
+@contextlib.contextmanager
+def alone() -> Iterator[None]:
+    """Makes this thread a job of one for a block."""
+    before = _place.communicator, _place.chosen
+    _place.communicator, _place.chosen = None, True
+    try:
+        yield
+    finally:
+        _place.communicator, _place.chosen = before
 
 
 def current() -> _core.Communicator:
     """This thread's communicator. Outside a job it is one of its own, which keeps checkpoints."""
+    refuse_bystander()
     if _place.communicator is None:
         _place.communicator = _core.Communicator()
     return _place.communicator
@@ -45,12 +88,19 @@ def distributed() -> _core.Communicator | None:
 
 def join(settings: dict[str, str]) -> None:
     """Waits for the job to form. `settings` win over the environment."""
+    global _seat_of_process
     if distributed():
         raise _core.Error("this thread is in a job already; call finalize() before joining another")
     _place.communicator = _core.Communicator.join(settings, _describe)
+    _place.chosen = True
     _place.earlier_error = getattr(sys, "last_value", None)
-    if distributed():
-        _watch_the_process()
+    if not (communicator := distributed()):
+        return
+    _watch_the_process()
+    # A further thread that names its own tracker is one of several ranks in this process.
+    is_main = threading.current_thread() is threading.main_thread()
+    if communicator.size > 1 and (is_main or "DMLC_TRACKER_URI" not in settings):
+        _seat_of_process, _place.joined_for_process = seat(), communicator
 
 
 @contextlib.contextmanager
@@ -61,7 +111,7 @@ def supervised(
 ) -> Iterator[None]:
     """A job inside another program, whose hooks stay as they are. Output goes to `listener`."""
     communicator = _core.Communicator.join(settings, describe)
-    _place.communicator, _place.listener = communicator, listener
+    _place.communicator, _place.listener, _place.chosen = communicator, listener, True
     try:
         yield
         communicator.finalize()
@@ -112,8 +162,12 @@ def leave_after(error: BaseException) -> None:
 
 
 def _leave() -> None:
-    current().leave()
-    _place.communicator = None
+    global _seat_of_process
+    communicator = current()
+    communicator.leave()
+    if communicator is _place.joined_for_process:
+        _seat_of_process = _place.joined_for_process = None
+    _place.communicator, _place.chosen = None, False
 
 
 def encodable(text: str) -> str:
@@ -147,7 +201,7 @@ def _describe(error: BaseException) -> tuple[int, str] | None:
 
 
 def _was_shown(error: BaseException | None) -> bool:
-    if error is None:
+    if error is None or bystander():
         return False
     leave_after(error)
     return _SHOWN in vars(error)
@@ -182,7 +236,8 @@ def _on_exit() -> None:
 
 
 def _forget_the_job() -> None:
-    _place.communicator = None
+    global _seat_of_process
+    _place.communicator = _place.joined_for_process = _seat_of_process = None
 
 
 # A forked child is no member of its parent's job.

@@ -1,8 +1,8 @@
 """Collectives that outlast the loss of workers.
 
 Every rank makes the same calls in the same order, and gets the same bits. A restarted worker runs
-the script from the top and is handed the earlier results. Each thread has its own place in a job;
-without one, everything here works as in a job of one.
+the script from the top and is handed the earlier results. Collectives are made on the thread that
+joined the job. Outside a job, everything here works as in a job of one.
 """
 
 import operator
@@ -11,6 +11,7 @@ import pickle
 import socket
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
 from types import TracebackType
@@ -28,6 +29,7 @@ __all__ = [
     "Op",
     "allgather",
     "allreduce",
+    "alone",
     "barrier",
     "broadcast",
     "checkpoint",
@@ -164,6 +166,11 @@ class CommunicatorContext:
             _membership.leave_after(error)
 
 
+def alone() -> AbstractContextManager[None]:
+    """Makes this thread a job of one for a `with` block, as for a model of this worker's own."""
+    return _membership.alone()
+
+
 def signal_error() -> None:
     """Ends the job for all ranks, and raises here."""
     error = _core.Error("the script called signal_error()")
@@ -173,17 +180,17 @@ def signal_error() -> None:
 
 def get_rank() -> int:
     """This worker's number, from 0."""
-    return _membership.current().rank
+    return _membership.seat().rank
 
 
 def get_world_size() -> int:
     """The number of workers."""
-    return _membership.current().size
+    return _membership.seat().size
 
 
 def is_distributed() -> bool:
-    """Whether this thread is in a job with a tracker."""
-    return _membership.distributed() is not None
+    """Whether this thread, or its whole process, is in a job with a tracker."""
+    return _membership.distributed() is not None or _membership.bystander() is not None
 
 
 def get_processor_name() -> str:
@@ -220,6 +227,7 @@ def _print_once(line: str) -> None:
 
 def _communicator() -> _core.Communicator:
     """For training and reading. Outside a job it is fresh, so that no error outlasts a call."""
+    _membership.refuse_bystander()
     return _membership.distributed() or _core.Communicator()
 
 
