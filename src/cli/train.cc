@@ -16,6 +16,7 @@
 #include "cpu/cpu_device.h"
 #include "gpu/worker_gpus.h"
 #include "learn/checkpoint_folder.h"
+#include "learn/checkpoint_runaway.h"
 #include "learn/constraint_positions.h"
 #include "model/model_file.h"
 
@@ -195,11 +196,18 @@ class TrainingWorker {
 
   // Every rank looks, since the folder need not be shared. Returns the rounds that were found.
   std::uint64_t resume(Group& group, Trainer& trainer) {
+    std::optional<SavedRun> saved;
     check_together(group, [&] {
-      if (auto saved = checkpoints_.value().load(identity_)) {
-        require_same_start(*saved);
-        trainer.restore(std::move(saved->plan), std::move(saved->records));
-      }
+      saved = checkpoints_.value().load(identity_);
+      if (saved) require_same_start(*saved);
+    });
+    if (drop_runaway_rounds(group, command_.params, trainer, saved)) {
+      warn("runaway", fmt::format("warning: the checkpoint's release let the objective run away, "
+                                  "so the rounds from {} on are trained again",
+                                  trainer.first_round() + (saved ? saved->records.size() : 0)));
+    }
+    check_together(group, [&] {
+      if (saved) trainer.restore(std::move(saved->plan), std::move(saved->records));
     });
     const auto rounds =
         group.allreduce_value<std::uint64_t>(trainer.records().size(), max_of<std::uint64_t>());

@@ -19,8 +19,9 @@ struct LabelTerms {
     kLabel,         // for each output, the weighted label
     kClass,         // the weight, to the sum of the row's class
     kRootResidual,  // for each output, the weighted square root of the label's distance from `at`
-    kLogResidual,   // for each output, the weighted log of a distance above 0, and then its weight
-    kGradient,      // for each output, the gradient and then the hessian at `at`
+    kSquaredResidual,  // for each output, the weighted square of that distance
+    kLogResidual,  // for each output, the weighted log of a distance above 0, and then its weight
+    kGradient,     // for each output, the gradient and then the hessian at `at`
   };
 
   Kind kind = Kind::kLabel;
@@ -44,6 +45,9 @@ struct LabelTerms {
       add(static_cast<std::size_t>(label), weight);
     } else if (kind == Kind::kRootResidual) {
       add(output, double{weight} * std::sqrt(std::abs(double{at[output]} - label)));
+    } else if (kind == Kind::kSquaredResidual) {
+      const double residual = double{at[output]} - label;
+      add(output, weight * residual * residual);
     } else if (kind == Kind::kLogResidual) {
       if (label == at[output]) return;
       add(2 * output, weight * exact_log(magnitude(double{at[output]} - label)));

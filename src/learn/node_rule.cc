@@ -32,14 +32,25 @@ float largest_step_of_round(const Params& params) {
 
 }  // namespace
 
-NodeRule make_node_rule(const Params& params, const GradientScale& scale) {
+StepLimit step_limit_of(const Params& params) {
+  static const float kDefaultEta = Params{}.eta;
+  const float longest =
+      largest_step_of_round(params) / static_cast<float>(params.num_parallel_tree);
+  if (params.eta <= kDefaultEta) return {longest, longest};
+  // Here steps of the full length can swing for ever, and half of one lands in the middle. Monotone
+  // constraints need the leaves to keep their order, so under them no step may be longer than that.
+  return {params.monotone_constraints.empty() ? longest : longest / 2, longest / 2};
+}
+
+NodeRule make_node_rule(const Params& params, const GradientScale& scale, double smallest_gain) {
   const auto trees = static_cast<float>(params.num_parallel_tree);
   return {.split = params.split_rule(scale),
+          .smallest_gain = smallest_gain,
           .gamma = params.gamma,
           .rate = params.eta / trees,
           .max_depth = params.max_depth > 0 ? params.max_depth : kMaxDepth,
           .max_leaves = params.max_leaves > 0 ? params.max_leaves : UINT32_MAX,
-          .largest_value = largest_step_of_round(params) / trees};
+          .step_limit = step_limit_of(params)};
 }
 
 void refuse_overflow(const Tree& tree, std::size_t round) {

@@ -31,16 +31,25 @@ struct ChildStates {
   constexpr bool right_is_smaller() const { return right.total.hessian < left.total.hessian; }
 };
 
-struct NodeRule {
-  static constexpr double kSmallestGain = 1e-6;  // XGBoost's
+// Bounds what one leaf adds to a margin or takes from it. It has no part in choosing splits.
+struct StepLimit {
+  float longest = std::numeric_limits<float>::infinity();
+  float replacement = std::numeric_limits<float>::infinity();  // the length that longer steps get
 
+  constexpr float apply(float step) const {
+    if (step > longest) return replacement;
+    return step < -longest ? -replacement : step;
+  }
+};
+
+struct NodeRule {
   SplitRule split;
+  double smallest_gain = 0;  // a split must gain more than this
   float gamma = 0;
   float rate = 1;  // eta, divided among the parallel trees
   std::uint32_t max_depth = 0;
   std::uint32_t max_leaves = UINT32_MAX;
-  // The most that a leaf may add to a margin or take from it. It has no part in choosing splits.
-  float largest_value = std::numeric_limits<float>::infinity();
+  StepLimit step_limit;
 
   // Whether a tree with that many nodes has all the leaves that it may have.
   constexpr bool is_full(std::size_t nodes) const { return nodes / 2 + 1 >= max_leaves; }
@@ -54,7 +63,7 @@ struct NodeRule {
   }
 
   constexpr bool is_worth_making(const Candidate& candidate, double its_gain) const {
-    return candidate.found() && !(its_gain <= kSmallestGain) && !(its_gain < gamma);
+    return candidate.found() && !(its_gain <= smallest_gain) && !(its_gain < gamma);
   }
 
   // `direction` is the monotone constraint of the candidate's column, or 0.
@@ -73,7 +82,7 @@ struct NodeRule {
   // The value may have overflowed; see `refuse_overflow`.
   constexpr Node leaf(const NodeState& node) const {
     const float step = static_cast<float>(weight(node)) * rate + 0.0F;
-    const float value = smaller(larger(step, -largest_value), largest_value);
+    const float value = step_limit.apply(step);
     return {.value = value, .cover = to_statistic(split.hessian(node.total)), .weight = value};
   }
 
@@ -113,7 +122,9 @@ struct NodeRule {
   }
 };
 
-NodeRule make_node_rule(const Params& params, const GradientScale& scale);
+NodeRule make_node_rule(const Params& params, const GradientScale& scale, double smallest_gain);
+
+StepLimit step_limit_of(const Params& params);
 
 // Refuses a finished tree if the value of any node overflowed while that node was a leaf.
 void refuse_overflow(const Tree& tree, std::size_t round);

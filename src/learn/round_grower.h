@@ -15,6 +15,7 @@ struct RoundRequest {
   std::vector<GradientPair> largest;     // of the gradients that it has taken
   // Counts the trees that have been added to the margins, also if the round ends in an exception.
   std::size_t& in_margins;
+  double smallest_gain = 0;
 };
 
 struct GrownRound {

@@ -12,6 +12,16 @@ namespace {
 // Without them it is below twice the typical distance, so this limit does not bind.
 constexpr float kWidestKink = 4;
 
+constexpr double kSmallestGainOfXgboost = 1e-6;
+
+// Whether gains shrink with the square of the labels' unit.
+bool gains_follow_labels(const Params& params) {
+  const Form form = form_of(params.objective);
+  if (params.custom_objective || is_ranking(params.objective)) return false;
+  return form == Form::kSquared || form == Form::kSquaredLog || form == Form::kHuber ||
+         needs_spreads(params.objective);
+}
+
 }  // namespace
 
 std::vector<Spread> spreads_around(Group& group, std::span<const float> centres,
@@ -53,6 +63,18 @@ std::vector<Spread> spreads_of_labels(Group& group, const Params& params,
     for (const float score : base_score) spreads.push_back({score + 1});
   }
   return spreads;
+}
+
+double find_smallest_gain(Group& group, const Params& params, std::span<const float> base_score,
+                          const Dataset& data, const SetTotals& totals, ThreadPool& pool) {
+  double smallest = kSmallestGainOfXgboost;
+  if (!gains_follow_labels(params)) return smallest;
+  const LabelTerms terms{LabelTerms::Kind::kSquaredResidual, base_score.size(), base_score.data()};
+  for (const double variance : mean_terms(group, terms, data, totals, pool)) {
+    if (variance > 0 && variance < kSmallestGainOfXgboost)
+      smallest = std::min(smallest, kSmallestGainOfXgboost * variance);
+  }
+  return smallest;
 }
 
 // Hessians range from 1 to size / kink, and must all fit one fixed-point scale.

@@ -29,6 +29,11 @@ std::vector<Spread> spreads_of_labels(Group& group, const Params& params,
                                       std::span<const float> base_score, const Dataset& data,
                                       const SetTotals& totals, ThreadPool& pool);
 
+// What a split must gain to be worth making. It is XGBoost's 1e-6, but less for labels that are so
+// close together that hardly any split would gain that much.
+double find_smallest_gain(Group& group, const Params& params, std::span<const float> base_score,
+                          const Dataset& data, const SetTotals& totals, ThreadPool& pool);
+
 // The spread of that size whose kink is no wider than `widest`, as far as precision allows.
 Spread narrowed(float size, float widest);
 

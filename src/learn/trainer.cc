@@ -119,6 +119,8 @@ void Trainer::synchronise(Group& group) {
   query_scale_ = scale_of_queries(params_, data_.sets[0], group);
   label_spreads_ =
       spreads_of_labels(group, params_, plan().base_score, data_.sets[0], plan().totals[0], pool_);
+  smallest_gain_ =
+      find_smallest_gain(group, params_, plan().base_score, data_.sets[0], plan().totals[0], pool_);
   if (!device_) make_device();
   agreed_budget_ = agree_on_budget(group, own_budget_);
   scoring().locate_rows(group, device_->scored_sets());
@@ -152,14 +154,23 @@ void Trainer::check_start(std::size_t outputs) const {
   check_objective_fits(start, params_.objective);
 }
 
+std::vector<float> Trainer::find_base_score(Group& group) const {
+  const StandardFloatMode mode;
+  return find_base_score(group, sum_up(group, data_.sets[0], pool_));
+}
+
+std::vector<float> Trainer::find_base_score(Group& group, const SetTotals& totals) const {
+  return schedule_.start ? schedule_.start->base_score
+                         : fit_base_score(group, params_, data_, totals, pool_);
+}
+
 Trainer::Plan Trainer::make_plan(Group& group) const {
   Plan plan;
   for (const Dataset& set : data_.sets) plan.totals.push_back(sum_up(group, set, pool_));
   const std::size_t outputs = count_outputs(group, params_, data_);
   if (schedule_.start) check_start(outputs);
   check_shapes(group, params_, data_, outputs);
-  plan.base_score = schedule_.start ? schedule_.start->base_score
-                                    : fit_base_score(group, params_, data_, plan.totals[0], pool_);
+  plan.base_score = find_base_score(group, plan.totals[0]);
   const auto find = [&] {
     return make_bin_layout(group, *factory_->make_sorter(data_, plan.totals[0].weight_scale),
                            data_.schema, plan.totals[0].rows, params_.max_bin);
@@ -210,7 +221,8 @@ void Trainer::boost(Group& group) {
                                   first_round() + records_.size(),
                                   query_scale_,
                                   label_spreads_};
-  RoundRequest request{gradients.round, constraints_.value(), {}, {}, in_margins_.value().trees};
+  RoundRequest request{gradients.round,           constraints_.value(), {}, {},
+                       in_margins_.value().trees, smallest_gain_};
   RoundGrower* const grower = device_->round_grower(agreed_budget_, group);
   if (grower != nullptr && !params_.custom_objective) {
     request.inputs = gradient_inputs(gradients, *device_, group);
@@ -270,7 +282,8 @@ std::vector<Tree> Trainer::grow_trees(std::span<const GradientPair> largest, Gro
     for (std::uint32_t output = 0; output < scales.size(); ++output, ++grown) {
       trees[place_in_round(grown, scales.size(), trees.size())] =
           grow_tree({round, output, grown, scales[output], totals[output], schedule_.timeline,
-                     histogram_limits(params_, plan().layout, training_rows(), agreed_budget_)},
+                     histogram_limits(params_, plan().layout, training_rows(), agreed_budget_),
+                     smallest_gain_},
                     params_, constraints_.value(), plan().layout, *device_, group);
     }
   }

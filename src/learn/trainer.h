@@ -73,6 +73,9 @@ class Trainer {
   // Before `synchronise`, on any ranks. As `restore`, but the plan is made again if nobody has it.
   void restore(std::vector<RoundRecord> records, std::vector<std::string> custom_names);
 
+  // Collective. The base score that a plan would get now, whichever has been restored.
+  std::vector<float> find_base_score(Group& group) const;
+
   // Between rounds, on all ranks. Refuses a change to what the plan rests on. Returns whether the
   // device no longer suits, so that `take_rows` and `synchronise` must follow.
   bool retune(Params params);
@@ -106,6 +109,7 @@ class Trainer {
 
  private:
   Plan make_plan(Group& group) const;
+  std::vector<float> find_base_score(Group& group, const SetTotals& totals) const;
   void catch_up(Group& group);
   void check_start(std::size_t outputs) const;
   void make_device();
@@ -129,6 +133,7 @@ class Trainer {
   std::unique_ptr<Device> device_;
   double query_scale_ = 1;
   std::vector<Spread> label_spreads_;
+  double smallest_gain_ = 0;
   HistogramBudget own_budget_;     // the one that the device was made with
   HistogramBudget agreed_budget_;  // of this generation's ranks
   std::vector<RoundRecord> records_;

@@ -17,6 +17,7 @@ struct TreeRequest {
   GradientSum total;  // over all workers
   Timeline* timeline = nullptr;
   HistogramLimits limits;  // of the budget that the ranks agreed on
+  double smallest_gain = 0;
 };
 
 }  // namespace treering

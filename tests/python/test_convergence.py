@@ -28,7 +28,11 @@ POSITIVE = {
     "group": np.exp(NOISE / 4) * np.where(X[:, 0] > 1.5, 1e-4, 100),
 }
 WITH_ZEROS = POSITIVE | {"zeros": np.where(SIGNAL + NOISE > 1, 1e3 * np.exp(NOISE / 2), 0)}
-REAL = WITH_ZEROS | {"negative": 30 * (SIGNAL + NOISE / 2) - 500, "cauchy": 5 + SIGNAL + CAUCHY}
+REAL = WITH_ZEROS | {
+    "negative": 30 * (SIGNAL + NOISE / 2) - 500,
+    "cauchy": 5 + SIGNAL + CAUCHY,
+    "minute": 1e-6 * (SIGNAL + NOISE / 2),
+}
 NOISES = {"normal": stats.norm, "logistic": stats.logistic, "extreme": stats.gumbel_l}
 
 
@@ -134,6 +138,36 @@ def test_the_unit_of_the_labels_costs_no_accuracy(name, kind):
     assert ours < 1.25 * plain
 
 
+@pytest.mark.parametrize("name", [name for name in OBJECTIVES if name.endswith("error")])
+@pytest.mark.parametrize("unit", [1e-6, 1e-12])
+def test_minute_labels_are_learned(name, unit):
+    y = unit * POSITIVE["plain"]
+    errors = abs(margins(train(treering, name, y, 50, slice(0, None, 2)), X) - y)[1::2]
+    assert errors.mean() < 0.6 * abs(y - np.median(y)).mean()
+
+
+@pytest.mark.parametrize("share", [0.002, 0.05, 0.5, 0.99])
+@pytest.mark.parametrize("eta", [0.3, 1])
+def test_hinge_makes_fewer_errors_than_a_constant(share, eta):
+    """Its result is a class. Its margins swing around -1 and 1, as XGBoost's do."""
+    y = np.quantile(SIGNAL + NOISE, 1 - share) < SIGNAL + NOISE
+    params = {"objective": "binary:hinge", "eta": eta, "nthread": 1}
+    model = treering.train(params, treering.DMatrix(X, y), 100)
+    for rounds in (10, 100):
+        assert np.mean((margins(model, X, rounds) > 0) != y) < min(y.mean(), 1 - y.mean())
+
+
+@pytest.mark.parametrize("objective", ["rank:ndcg", "rank:pairwise", "rank:map"])
+def test_ranking_keeps_up_with_xgboost_under_long_steps(objective):
+    params = {"objective": objective, "eta": 1, "lambda": 0, "eval_metric": "ndcg", "nthread": 1}
+
+    def score(library):
+        rows = library.DMatrix(X, SIGNAL + NOISE > 1.5, qid=np.arange(ROWS) // 20)
+        return float(library.train(params, rows, 20).eval(rows).rpartition(":")[2])
+
+    assert score(treering) > score(xgboost) - 0.01
+
+
 @pytest.mark.parametrize("name", ["reg:pseudohubererror", "reg:absoluteerror", "reg:quantileerror"])
 def test_outliers_leave_the_other_rows_alone(name):
     y = POSITIVE["outliers"]
@@ -154,6 +188,17 @@ def test_a_rare_class_is_learned(objective, share):
     np.testing.assert_allclose(chances, y.reshape(100, -1).mean(axis=1), atol=0.02)
 
 
+@pytest.mark.parametrize("objective", ["binary:logistic", "multi:softprob"])
+@pytest.mark.parametrize("constraints", [None, "(0,1)"])
+def test_a_leaf_does_not_swing_at_an_eta_of_1(objective, constraints):
+    x = np.c_[np.repeat(np.arange(12), 2000), np.zeros(24_000)]
+    y = (x[:, 0] == 4) & (np.arange(len(x)) % 2 == 0)
+    params = {"objective": objective, "eta": 1, "monotone_constraints": constraints, "nthread": 1}
+    model = treering.train(params, treering.DMatrix(x, y), 20)
+    chances = model.inplace_predict(x[::2000]).reshape(12, -1)[:, -1]
+    np.testing.assert_allclose(chances, (np.arange(12) == 4) / 2, atol=0.01)
+
+
 def test_logloss_takes_the_margins_of_logitraw_as_log_odds():
     rows, history = treering.DMatrix(X, SIGNAL + NOISE > 0), {}
     model = treering.train(
@@ -167,6 +212,7 @@ def test_logloss_takes_the_margins_of_logitraw_as_log_odds():
 @pytest.mark.parametrize(
     ("name", "kind"),
     [
+        ("reg:squarederror", "minute"),
         ("reg:pseudohubererror", "large"),
         ("reg:absoluteerror", "outliers"),
         ("reg:squaredlogerror", "skewed"),
@@ -175,7 +221,7 @@ def test_logloss_takes_the_margins_of_logitraw_as_log_odds():
     ],
 )
 def test_the_safeguards_depend_neither_on_the_workers_nor_on_a_pause(name, kind):
-    y = POSITIVE[kind]
+    y = REAL[kind]
     shares = [slice(0, 100), slice(100, 100), slice(100, None)]
     models = python_jobs.results(3, lambda rank: train(treering, name, y, 4, shares[rank]))
     first = train(treering, name, y, 2).save_raw()

@@ -10,6 +10,8 @@ X = RNG.normal(size=(400, 4)).astype(np.float32)
 SKEWED = np.exp(4 * X[:, 0] + 9)
 OUTLIERS = np.where(np.arange(400) % 50 == 0, 1e9, X[:, 1])
 CASES = [
+    ({"objective": "binary:logistic", "eta": 1, "min_child_weight": 0}, X[:, 0] > 1.7),
+    ({"objective": "reg:squarederror"}, 1e-6 * X[:, 0]),
     ({"objective": "reg:pseudohubererror"}, np.c_[SKEWED, X[:, 1]]),
     ({"objective": "reg:absoluteerror"}, np.c_[X[:, 0], OUTLIERS]),
     ({"objective": "reg:quantileerror", "quantile_alpha": [0.3, 0.8]}, OUTLIERS),

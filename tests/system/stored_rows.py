@@ -18,3 +18,7 @@ TABLE = FEATURES.assign(
     label=CLASSES,
 )
 OPTIONS = ["--data", "train.csv", "--missing", "-999", "objective=multi:softprob", "max_depth=2"]
+
+# For the checkpoints that are named after objectives. That release let gamma's first step run away,
+# and started squared log error far from the labels.
+SKEWED = pd.DataFrame({"x": ROW % 9, "label": 1e5 * 0.25 ** (ROW % 9) + ROW % 2})

@@ -90,3 +90,17 @@ def test_a_checkpoint_with_times_a_marker_and_a_model_to_start_from_is_resumed()
     train(*stored_rows.OPTIONS, *start, "--rounds", 2, "--report", "run.json")
     assert report()["resumed_from"] == 2
     np.testing.assert_array_equal(predict("train.csv"), stored_predictions("resumed"))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize(("name", "kept"), [("gamma", 0), ("squaredlogerror", 0), ("tweedie", 3)])
+def test_the_rounds_of_a_checkpoint_are_trained_again_if_they_ran_away(name, kept, workers):
+    args = ["--data", save(stored_rows.SKEWED), f"objective=reg:{name}", "max_depth=2"]
+    expected = train(*args, "--rounds", 7).model
+    Path("saved").mkdir()
+    shutil.copy(FIRST_RELEASE / f"{name}.checkpoint", "saved/round-000003.checkpoint")
+    args += ["--checkpoint-dir", "saved", "--report", "run.json", "--workers", workers]
+    assert ("trained again" in train(*args, "--rounds", 5).stderr) == (kept == 0)
+    assert report()["resumed_from"] == kept
+    assert train(*args, "--rounds", 7).model == expected
+    assert report()["resumed_from"] == 5

@@ -96,10 +96,9 @@ class NaiveTree {
 
   std::uint32_t add_leaf(const State& state) {
     const float rate = params_.eta / static_cast<float>(params_.num_parallel_tree);
-    const float limit = make_node_rule(params_, {}).largest_value;
-    const float value = std::clamp(
-        static_cast<float>(rule_.within(state.limits).weight(sum(state.rows))) * rate + 0.0F,
-        -limit, limit);
+    const StepLimit limit = step_limit_of(params_);
+    const float value = limit.apply(
+        static_cast<float>(rule_.within(state.limits).weight(sum(state.rows))) * rate + 0.0F);
     tree_.nodes.push_back({.value = value,
                            .cover = static_cast<float>(rule_.hessian(sum(state.rows))),
                            .weight = value});

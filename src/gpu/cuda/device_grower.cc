@@ -85,7 +85,8 @@ void DeviceGrower::after_collective() {
 }
 
 DeviceGrower::Batch DeviceGrower::start_batch(const RoundRequest& request, std::size_t first_draw) {
-  Batch batch{.first_output = static_cast<std::uint32_t>(first_draw % outputs_)};
+  Batch batch{.first_output = static_cast<std::uint32_t>(first_draw % outputs_),
+              .smallest_gain = request.smallest_gain};
   batch.trees = std::min(trees_at_once_, static_cast<std::uint32_t>(outputs_) - batch.first_output);
 
   const std::size_t columns = layout_.columns.size();
@@ -167,7 +168,7 @@ Tasks DeviceGrower::tasks_of(std::size_t shard, const Batch& batch, std::uint32_
 
 void DeviceGrower::grow_batch(const Batch& batch) {
   // No tree can have more leaves than rows, unless an aborted call has spoilt its sums.
-  NodeRule rule = make_node_rule(params_, {});
+  NodeRule rule = make_node_rule(params_, {}, batch.smallest_gain);
   rule.max_leaves = shape_.leaves;
   for (std::size_t i = 0; i < rooms_.size(); ++i) {
     const GradientRows& gradients = shards_[i].gradients;

@@ -40,6 +40,7 @@ class DeviceGrower final : public RoundGrower {
   struct Batch {
     std::uint32_t first_output = 0;
     std::uint32_t trees = 0;
+    double smallest_gain = 0;
     MaskPlaces places;
     Part<std::uint8_t> masks;
     Part<ColumnKeys> keys;
