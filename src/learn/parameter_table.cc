@@ -175,7 +175,7 @@ Table tree_parameters() {
 Table machine_parameters() {
   return {
       {{"nthread", "n_jobs"},
-       "By default, the worker's share of its host's cores",
+       "By default, the worker's share of its host's cores, and at most `OMP_NUM_THREADS`",
        [](Params& p, Text name, Text value) {
          p.nthread = number_in_range(name, value, -1024, 1024);
        }},
