@@ -96,13 +96,15 @@ def test_we_continue_a_model_of_xgboost(kind):
     assert_continues(kinds.train(xgboost, kind).save_raw(), kind)
 
 
-def run_under(release, *arguments):
+def python_with(release, *arguments):
     home = Path(sys.prefix, "xgboost-releases", release)
     assert home.is_dir(), "run scripts/install-xgboost-releases"
     environment = os.environ | {"PYTHONPATH": str(home), "OMP_NUM_THREADS": "1"}
-    subprocess.run(
-        [sys.executable, kinds.__file__, release, *arguments], env=environment, check=True
-    )
+    subprocess.run([sys.executable, *arguments], env=environment, check=True)
+
+
+def run_under(release, *arguments):
+    python_with(release, kinds.__file__, release, *arguments)
 
 
 @pytest.fixture(scope="module", params=RELEASES)
@@ -211,6 +213,21 @@ def test_named_categories_come_here_and_go_back(form, dtype):
     back = xgboost.Booster(model_file=ours.save_raw(form))
     wide = fewer.assign(size=fewer["size"].astype(np.int64).astype("category"))
     np.testing.assert_allclose(back.inplace_predict(wide), expected, atol=1e-5)
+
+
+def test_xgboost_3_1_scores_accented_categories_from_arrow_and_as_codes():
+    towns = pd.Categorical(["Zürich", "Bern", "Genève", "Zug"] * 10)
+    x = pd.DataFrame({"town": towns})
+    params = {"eta": 1, "lambda": 0}
+    treering.train(params, treering.DMatrix(x, towns.codes * 10), 3).save_model("model.json")
+    text = """
+import numpy as np, pyarrow as pa, xgboost
+model = xgboost.Booster(model_file="model.json")
+table = pa.table({"town": pa.array(["Zürich", "Genève", "Zug", "Bern"]).dictionary_encode()})
+np.testing.assert_allclose(model.inplace_predict(table), [30, 10, 20, 0], atol=1e-4)
+np.testing.assert_allclose(model.inplace_predict(np.c_[[3, 1]]), [30, 10], atol=1e-4)
+"""
+    python_with("3.1.2", "-c", text)
 
 
 def with_names_as_in_3_3(document, towns):
