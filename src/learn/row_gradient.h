@@ -28,6 +28,8 @@ struct Loss {
   float noise_scale = 1;
   const float* quantiles = nullptr;  // for each output
   const Spread* spreads = nullptr;   // for each output
+
+  constexpr bool operator==(const Loss&) const = default;
 };
 
 // These smooth their kink over a width that follows the residuals, and so measure their spreads in

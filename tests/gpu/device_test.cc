@@ -1,5 +1,6 @@
 // The GPU device against the CPU device, which the naive trainer checks in its turn.
 
+#include <functional>
 #include <random>
 
 #include "cpu/cpu_device.h"
@@ -25,6 +26,7 @@ struct Cluster {
   gpu::Tuning tuning{.upload_bytes = 1U << 16};
   std::string transport = "none";  // the one to expect
   bool dense = false;              // otherwise every other piece of the rows is sparse
+  std::function<void(Params&)> between_rounds;
 };
 
 Outcome outcome_of(const Trainer& trainer) {
@@ -58,7 +60,12 @@ Outcome train(const Problem& problem, const Cluster& cluster) {
     trainer.synchronise(group);
     const auto connection = gpus.connect(group);
     EXPECT_EQ(gpus.transport_name(), cluster.transport) << gpus.transport_notice();
-    while (!trainer.done()) trainer.boost(group);
+    for (Params params = problem.params; !trainer.done();) {
+      trainer.boost(group);
+      if (!cluster.between_rounds) continue;
+      cluster.between_rounds(params);
+      EXPECT_FALSE(trainer.retune(params)) << "The device must stay.";
+    }
     outcomes[group.rank()] = outcome_of(trainer);
     group.barrier();
   });
@@ -181,6 +188,25 @@ TEST(GpuDevice, GivesThemForGradientsAtTheEndsOfTheRangeOfFloats) {
     problem.params.lambda = problem.params.min_child_weight = 0;
     EXPECT_TRUE(train(problem, {}) == on_cpu(problem)) << size;
   }
+}
+
+// A round computes and sums the next one's gradients. Over these rounds their scale sometimes stays
+// and sometimes shrinks, and a new weight for positives makes them useless.
+TEST(GpuDevice, GivesThemWhenGradientsAreComputedARoundEarly) {
+  Problem problem = uniform_table(2500, 3, continuous);
+  for (float& label : problem.labels) label = label > 0.5F ? 1 : 0;
+  problem.rounds = 8;
+  const auto weigh_positives = [](Params& params) { params.scale_pos_weight += 0.25F; };
+  for (const Objective objective : {Objective::kSquaredError, Objective::kLogistic}) {
+    problem.params = {.objective = objective, .max_depth = 2};
+    EXPECT_TRUE(train(problem, {}) == on_cpu(problem));
+    EXPECT_TRUE(train(problem, {.between_rounds = weigh_positives}) ==
+                train(problem, {.gpus = {0}, .between_rounds = weigh_positives}));
+  }
+  problem.params.objective = Objective::kSquaredError;
+  for (std::size_t row = 0; row < problem.rows(); ++row)
+    problem.labels[row] = problem.values[3 * row] > 2.5F ? 100 : 0;
+  EXPECT_TRUE(train(problem, {}) == on_cpu(problem)) << "with gradients that shrink quickly";
 }
 
 // Short runs are selected from the ends, and long ones need all categories sorted.

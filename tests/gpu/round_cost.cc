@@ -123,10 +123,10 @@ class ShapeCost : public testing::TestWithParam<Pin> {};
 INSTANTIATE_TEST_SUITE_P(
     Gpu, ShapeCost,
     testing::Values(
-        Pin{{"tall"}, 30, 1, 2000, 330, 8.5, 330, 2.5},
-        Pin{{"wide_deep", "max_depth=6", 2048, 200}, 42, 1, 5100, 2800, 86, 8000, 2.9},
-        Pin{{"sparse", "", 4096, 200, 20}, 38, 1, 1500, 81, 14, 830, 3.1},
-        Pin{{"classes", "objective=multi:softprob num_class=4"}, 32, 1, 5800, 1100, 9.9, 1200, 2.3},
+        Pin{{"tall"}, 29, 1, 2000, 330, 8.5, 310, 2.3},
+        Pin{{"wide_deep", "max_depth=6", 2048, 200}, 41, 1, 5100, 2800, 87, 8000, 2.8},
+        Pin{{"sparse", "", 4096, 200, 20}, 37, 1, 1500, 81, 14, 820, 3.2},
+        Pin{{"classes", "objective=multi:softprob num_class=4"}, 32, 1, 5800, 1100, 9.9, 1200, 2.1},
         Pin{{.name = "ranking", .parameters = "objective=rank:ndcg", .query_rows = 64},
             42,
             1,
@@ -134,7 +134,7 @@ INSTANTIATE_TEST_SUITE_P(
             310,
             12,
             540,
-            2.6},
+            2.5},
         Pin{{"lossguide", "grow_policy=lossguide max_depth=0 max_leaves=32"},
             50,
             11,
@@ -142,13 +142,13 @@ INSTANTIATE_TEST_SUITE_P(
             490,
             15,
             1100,
-            2.6},
-        Pin{{.name = "categories", .categories = 60}, 34, 1, 3300, 360, 8.9, 350, 2.5},
-        Pin{{.name = "many_categories", .categories = 2000}, 38, 1, 2300, 200, 8.7, 650, 1.6},
-        Pin{{"sampled_columns", "colsample_bytree=0.1", 2048, 200}, 31, 1, 2700, 360, 11, 460, 2.6},
-        Pin{{"auc", "eval_metric=auc"}, 34, 1, 2500, 320, 8.5, 380, 2.5},
-        Pin{{"small", "", 256}, 30, 1, 1900, 560, 57, 2500, 3.1},
-        Pin{{"bins_1024", "max_bin=1024"}, 30, 1, 2000, 400, 22, 5700, 1.8}),
+            2.5},
+        Pin{{.name = "categories", .categories = 60}, 33, 1, 3300, 360, 8.9, 330, 2.3},
+        Pin{{.name = "many_categories", .categories = 2000}, 37, 1, 2300, 200, 8.7, 640, 1.6},
+        Pin{{"sampled_columns", "colsample_bytree=0.1", 2048, 200}, 30, 1, 2700, 360, 11, 440, 2.5},
+        Pin{{"auc", "eval_metric=auc"}, 33, 1, 2500, 320, 8.5, 370, 2.4},
+        Pin{{"small", "", 256}, 29, 1, 1900, 560, 57, 2500, 3.1},
+        Pin{{"bins_1024", "max_bin=1024"}, 29, 1, 2000, 400, 22, 5700, 1.8}),
     [](const testing::TestParamInfo<Pin>& pin) { return pin.param.shape.name; });
 
 TEST_P(ShapeCost, IsWhatItWas) {
@@ -235,7 +235,7 @@ TEST_P(GpuCostOver, ThreeGpusInTwoWorkers) {
   const Cost cost = cost_of_a_round({.rows = 2000, .features = 5}, {1, 2});
   EXPECT_EQ(cost.allocations, 0U);
   if (nccl()) {
-    EXPECT_EQ(cost.launches, 89U);
+    EXPECT_EQ(cost.launches, 86U);
     EXPECT_EQ(cost.collectives, 3 * (2 + kLevels));
     EXPECT_EQ(cost.synchronisations, 3U * 2) << "before the margins, and after the metrics";
     EXPECT_EQ(cost.tcp_calls, 1U) << "only the metrics";

@@ -64,7 +64,7 @@ GrownRound DeviceGrower::grow(const RoundRequest& request) {
     grow_batch(batch);
     // Margins take nothing from a call that this worker may yet abort.
     if (shards_.links().transport().nccl) shards_.wait();
-    add_to_margins(batch);
+    add_to_margins(batch, request.inputs && batch.trees == outputs_ * params_.num_parallel_tree);
     request.in_margins = draw += batch.trees;
   }
   shards_.marks().enter(Phase::kMetrics);
@@ -154,7 +154,7 @@ void DeviceGrower::find_scales(const RoundRequest& request, const Batch& batch) 
 }
 
 void DeviceGrower::sum_roots(const RowSample& sample) {
-  for (const Shard& shard : shards_) shard.gradients.sum(sample, shard.gradients.scales());
+  for (Shard& shard : shards_) shard.gradients.sum(sample, shard.gradients.scales());
   shards_.allreduce([&](std::size_t i) { return shards_[i].gradients.totals(); }, 2 * outputs_,
                     sum_of<std::int64_t>());
   after_collective();
@@ -233,17 +233,19 @@ void DeviceGrower::search_level(std::size_t shard, const Batch& batch, std::uint
   grow_level(stream, room.growth, search, tasks_of(shard, batch, level + 1));
 }
 
-void DeviceGrower::add_to_margins(const Batch& batch) {
+void DeviceGrower::add_to_margins(const Batch& batch, bool with_next_gradients) {
+  shards_.forget_margins();
   shards_.marks().enter(Phase::kMargins);
   for (std::size_t i = 0; i < rooms_.size(); ++i) {
     const Room& room = rooms_[i];
     Scores<float> margins = shards_[i].sets.margins(0);
     margins.data = margins.output(batch.first_output);
-    shards_[i].trees.add_leaves({room.growth.values, margins});
+    shards_[i].trees.add_leaves(
+        {room.growth.values, margins},
+        with_next_gradients ? shards_[i].gradients.compute_early() : std::nullopt);
     shards_[i].sets.add_to_validation_sets(
         {room.places, batch.trees, room.growth.trees.nodes, room.growth.trees.categories});
   }
-  shards_.scores().forget();
 }
 
 GrownTrees DeviceGrower::outbox(std::size_t first_tree) const {

@@ -57,7 +57,7 @@ class DeviceGrower final : public RoundGrower {
   Tasks tasks_of(std::size_t shard, const Batch& batch, std::uint32_t level) const;
   void sum_level(const Batch& batch, std::uint32_t level, std::span<GradientSum* const> built);
   void search_level(std::size_t shard, const Batch& batch, std::uint32_t level, GradientSum* built);
-  void add_to_margins(const Batch& batch);
+  void add_to_margins(const Batch& batch, bool with_next_gradients);
 
   GrownTrees outbox(std::size_t first_tree) const;
   void take_trees(std::vector<Tree>& trees);

@@ -55,6 +55,7 @@ class GpuDevice final : public Device {
   void reset_margins(std::span<const float> base_margins) override {
     Message message;
     const auto values = message.add(base_margins);
+    shards_.forget_margins();
     for (Shard& shard : shards_) {
       shard.sets.reset_margins(values.in(shard.step_mailbox.send(message)));
       for (std::size_t set = 0; set < setup_.data.sets.size(); ++set) {
@@ -62,7 +63,6 @@ class GpuDevice final : public Device {
         if (!own.empty()) give(shard, set, own, shard.sets.margins(set));
       }
     }
-    shards_.scores().forget();
   }
 
   std::vector<GradientPair> compute_gradients(const GradientInputs& inputs,
@@ -94,7 +94,7 @@ class GpuDevice final : public Device {
   }
 
   std::vector<GradientPair> take_gradients(const CustomGradients& given) override {
-    for (const Shard& shard : shards_) {
+    for (Shard& shard : shards_) {
       const auto [gradients, hessians] = shard.gradients.room_for_given();
       give(shard, 0, given.gradients, gradients);
       give(shard, 0, given.hessians, hessians);

@@ -1,6 +1,6 @@
 #include "gpu/cuda/gradient_rows.h"
 
-#include <optional>
+#include <utility>
 
 namespace treering::gpu {
 
@@ -14,6 +14,7 @@ GradientRows::GradientRows(const DeviceSetup& setup, SetRows& sets, const Stream
   memory.plan(largest_, setup.outputs);
   memory.plan(scales_, setup.outputs);
   memory.plan(totals_, setup.outputs);
+  memory.plan(early_totals_, setup.outputs);
   if (setup.params.custom_objective) memory.plan(given_, 2 * range.size() * setup.outputs);
   if (setup.params.subsample == 1) return;
 
@@ -32,8 +33,10 @@ GradientRows::GradientRows(const DeviceSetup& setup, SetRows& sets, const Stream
   memory.plan(sample_.count, 1);
 }
 
-void GradientRows::compute(const GradientInputs& inputs, const Spread* spreads) const {
+void GradientRows::compute(const GradientInputs& inputs, const Spread* spreads) {
   Loss loss = sets_.loss();
+  has_early_totals_ = std::exchange(early_loss_, std::nullopt) == loss;
+  if (has_early_totals_) return;
   if (is_ranking(loss.objective))
     return sets_.queue_ranking_gradients(inputs, gradients_, largest_);
   loss.spreads = spreads;
@@ -42,22 +45,33 @@ void GradientRows::compute(const GradientInputs& inputs, const Spread* spreads) 
   compute_gradients(stream_.use(), loss, given, sets_.labels(0), gradients_, largest_);
 }
 
+std::optional<NextGradients> GradientRows::compute_early() {
+  const Loss loss = sets_.loss();
+  if (is_ranking(loss.objective) || !follows_leaves(form_of(loss.objective))) return std::nullopt;
+  early_loss_ = loss;
+  return NextGradients{loss, sets_.labels(0), gradients_, largest_, scales_, early_totals_};
+}
+
 std::array<Scores<float>, 2> GradientRows::room_for_given() const {
   const std::size_t rows = gradients_.rows;
   const std::size_t outputs = gradients_.outputs;
   return {{{given_, rows, outputs, rows}, {given_ + rows * outputs, rows, outputs, rows}}};
 }
 
-void GradientRows::take_given() const {
+void GradientRows::take_given() {
+  early_loss_.reset();
+  has_early_totals_ = false;
   const auto [gradients, hessians] = room_for_given();
   join_gradients(stream_.use(), gradients.data, hessians.data, gradients_, largest_);
 }
 
-void GradientRows::sum(const RowSample& sample, const GradientScale* scales) const {
+void GradientRows::sum(const RowSample& sample, const GradientScale* scales) {
   cudaStream_t stream = stream_.use();
   if (sample_.count != nullptr)
     draw_sample(stream, sample, places_, static_cast<std::uint32_t>(gradients_.rows), sample_);
-  sum_gradients(stream, gradients_.view(), sample_, scales, totals_);
+  const bool all_rows_are_summed = has_early_totals_ && sample_.count == nullptr;
+  sum_gradients(stream, gradients_.view(), sample_, scales,
+                all_rows_are_summed ? early_totals_ : nullptr, totals_);
 }
 
 }  // namespace treering::gpu

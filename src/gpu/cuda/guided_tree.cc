@@ -184,6 +184,7 @@ void GuidedTree::finish(const Tree& tree) {
   const auto nodes = message.add(tree.nodes);
   const auto categories = message.add(tree.categories);
   const auto place = message.add(std::array{TreePlace{.output = tree.output}});
+  shards_.forget_margins();
   for (Shard& shard : shards_) {
     std::byte* const at = shard.step_mailbox.send(message);
     for (const SentStep& step : steps) {
@@ -195,7 +196,6 @@ void GuidedTree::finish(const Tree& tree) {
     shard.trees.add_leaves({values.in(at), margins, !steps.empty()});
     shard.sets.add_to_validation_sets({place.in(at), 1, nodes.in(at), categories.in(at)});
   }
-  shards_.scores().forget();
   // A timeline would otherwise book this work under the next phase. No collective is under way.
   if (shards_.marks().wanted()) shards_[0].stream.synchronise();
 }

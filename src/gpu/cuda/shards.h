@@ -58,6 +58,12 @@ class Shards {
   // Before each round. A call that was aborted may have left garbage in memory that must be clear.
   void start_round(const Group& group);
 
+  // Before margins change: what was worked out from them in advance no longer holds.
+  void forget_margins() {
+    scores_.forget();
+    for (Shard& shard : all_) shard.gradients.forget_early();
+  }
+
   // Whether the job has no other GPU or worker.
   bool alone() const { return workers_ == 1 && size() == 1; }
 

@@ -83,8 +83,9 @@ void TreeRows::partition(bool list) {
   rows_.all_at_root = false;
 }
 
-void TreeRows::add_leaves(const Leaves& leaves) const {
-  gpu::add_leaves(stream_.use(), partitioning(), rows_, leaves);
+void TreeRows::add_leaves(const Leaves& leaves, const std::optional<NextGradients>& next) const {
+  if (leaves.after_splits) find_detours(stream_.use(), partitioning(), rows_);
+  gpu::add_leaves(stream_.use(), rows_, leaves, next);
 }
 
 GradientSum* TreeRows::build(const Tasks& tasks, bool alone) const {

@@ -27,9 +27,9 @@ class TreeRows {
   // The categories are the caller's to set.
   NodeRows& rows() { return rows_; }
 
-  // Both follow the latest splits, as their kernels in kernels/partition.h do.
+  // Both follow the latest splits, as their kernels do.
   void partition(bool list);
-  void add_leaves(const Leaves& leaves) const;
+  void add_leaves(const Leaves& leaves, const std::optional<NextGradients>& next = {}) const;
 
   // Returns the tasks' histograms, which the caller must clear again.
   GradientSum* build(const Tasks& tasks, bool alone) const;

@@ -1,4 +1,3 @@
-#include <cub/block/block_reduce.cuh>
 #include <utility>
 
 #include "gpu/kernels/common.cuh"
@@ -40,8 +39,7 @@ __global__ void row_gradients(Loss loss, Scores<const float> predictions, Labels
 #pragma unroll
     for (std::uint32_t i = 0; i < kRowsInFlight; ++i) {
       if (first + i * thread_count() >= out.rows) break;
-      if (gradient_link(kForm) == Link::kSigmoid) own[i].value = sigmoid(own[i].value);
-      const GradientPair pair = row_gradient(kForm, loss, own[i], weights[i]);
+      const GradientPair pair = linked_gradient<kForm>(loss, own[i], weights[i]);
       out.output(output)[first + i * thread_count()] = pair;
       sizes.add(pair);
     }
@@ -76,18 +74,22 @@ __global__ void write_scales(const GradientPair* largest, std::uint32_t outputs,
 }
 
 __global__ void sum_root(Scores<const GradientPair> gradients, SampledRows sample,
-                         const GradientScale* scales, GradientSum* totals) {
-  const FloatScale scale(scales[blockIdx.y]);
+                         const GradientScale* scales, const EarlyTotal* early,
+                         GradientSum* totals) {
+  const GradientScale wanted = scales[blockIdx.y];
+  if (early != nullptr && early[blockIdx.y].scale.gradient == wanted.gradient &&
+      early[blockIdx.y].scale.hessian == wanted.hessian) {
+    if (thread_index() == 0) totals[blockIdx.y] = early[blockIdx.y].sum;
+    return;
+  }
+  const FloatScale scale(wanted);
   GradientSum sum;
 #pragma unroll 4
   for (std::uint32_t row = thread_index(); row < gradients.rows; row += thread_count()) {
     const GradientSum own = to_fixed_point(scale, gradients.output(blockIdx.y)[row]);
     if (sample.has(row)) sum += own;
   }
-  sum = cub::BlockReduce<GradientSum, kThreads>().Sum(sum);
-  if (threadIdx.x != 0) return;
-  add_global(&totals[blockIdx.y].gradient, sum.gradient);
-  add_global(&totals[blockIdx.y].hessian, sum.hessian);
+  add_over_block(totals[blockIdx.y], sum);
 }
 
 template <std::size_t... kIndex>
@@ -134,10 +136,11 @@ void choose_scales(cudaStream_t stream, const GradientPair* largest, std::uint32
 }
 
 void sum_gradients(cudaStream_t stream, Scores<const GradientPair> gradients,
-                   const SampledRows& sample, const GradientScale* scales, GradientSum* totals) {
+                   const SampledRows& sample, const GradientScale* scales, const EarlyTotal* early,
+                   GradientSum* totals) {
   check(cudaMemsetAsync(totals, 0, gradients.outputs * sizeof(*totals), stream), "clear sums");
   Launch{"sum gradients", stream, by_output(blocks_to_reduce(gradients.rows), gradients.outputs)}(
-      sum_root, gradients, sample, scales, totals);
+      sum_root, gradients, sample, scales, early, totals);
 }
 
 }  // namespace treering::gpu

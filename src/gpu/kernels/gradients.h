@@ -14,6 +14,13 @@ void fill_margins(cudaStream_t stream, Scores<float> margins, const float* base_
 void predict(cudaStream_t stream, Link link, Scores<const float> margins,
              Scores<float> predictions);
 
+// The gradient from a row's margin, or from its prediction if the link is softmax.
+template <Form kForm>
+constexpr GradientPair linked_gradient(const Loss& loss, LossRow row, float weight) {
+  if (gradient_link(kForm) == Link::kSigmoid) row.value = sigmoid(row.value);
+  return row_gradient(kForm, loss, row, weight);
+}
+
 // It applies the link itself, unless that is softmax, so `predictions` are otherwise the margins.
 // Also writes each output's largest magnitudes, which are infinite if any value is not finite.
 void compute_gradients(cudaStream_t stream, const Loss& loss, Scores<const float> predictions,
@@ -27,8 +34,16 @@ void join_gradients(cudaStream_t stream, const float* gradients, const float* he
 void choose_scales(cudaStream_t stream, const GradientPair* largest, std::uint32_t outputs,
                    std::uint64_t rows, GradientScale* scales, GradientPair* copy);
 
-// Over the sampled rows, for each output.
+// The sum of an output's gradients, made before their scale was known, in that of the round before.
+// A scale is a power of two, and seldom changes.
+struct EarlyTotal {
+  GradientScale scale;
+  GradientSum sum;
+};
+
+// Over the sampled rows, for each output. It reads no rows if `early` is given and has the scale.
 void sum_gradients(cudaStream_t stream, Scores<const GradientPair> gradients,
-                   const SampledRows& sample, const GradientScale* scales, GradientSum* totals);
+                   const SampledRows& sample, const GradientScale* scales, const EarlyTotal* early,
+                   GradientSum* totals);
 
 }  // namespace treering::gpu

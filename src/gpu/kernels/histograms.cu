@@ -118,11 +118,6 @@ __device__ std::int64_t* part_of(GradientSum& sum, std::uint32_t part) {
   return part == 0 ? &sum.gradient : &sum.hessian;
 }
 
-__device__ void add_global(GradientSum& sum, GradientSum value) {
-  gpu::add_global(&sum.gradient, value.gradient);
-  gpu::add_global(&sum.hessian, value.hessian);
-}
-
 // Adds to two 64-bit sums as `add_shared` does, with both low words in flight at once.
 __device__ void add_both(std::uint32_t* first, std::uint32_t* second, std::uint32_t stride,
                          GradientSum value) {
@@ -278,8 +273,8 @@ struct PanelSums {
         const PanelColumn column = columns[(first + i * stride) % kWidth];
         const GradientSum value = to_fixed_point(segment.scale, gradients[i]);
         if (first + i * stride >= count || bins[i] >= column.bins) continue;
-        gpu::add_global(part_of(segment.histogram[column.first_slot + bins[i]], part),
-                        part == 0 ? value.gradient : value.hessian);
+        add_global(part_of(segment.histogram[column.first_slot + bins[i]], part),
+                   part == 0 ? value.gradient : value.hessian);
       }
     }
   }
@@ -299,7 +294,7 @@ struct PanelSums {
       if (whole_node) {
         *out = sum;
       } else {
-        gpu::add_global(out, sum);
+        add_global(out, sum);
       }
     }
   }
@@ -351,8 +346,7 @@ struct SparseSums {
     for (std::uint32_t hot = threadIdx.x / 2; hot < bins.hot_count; hot += kBlockThreads / 2) {
       const std::int64_t sum =
           take_shared(shared_sums + 2 * part * bins.hot_count + hot, bins.hot_count);
-      if (sum != 0)
-        gpu::add_global(part_of(segment.histogram[__ldg(bins.hot_slots + hot)], part), sum);
+      if (sum != 0) add_global(part_of(segment.histogram[__ldg(bins.hot_slots + hot)], part), sum);
     }
   }
 };

@@ -1,6 +1,7 @@
 // In every kernel here, blockIdx.y is the tree.
 
 #include "gpu/kernels/common.cuh"
+#include "gpu/kernels/descent.cuh"
 #include "gpu/kernels/partition.h"
 #include "gpu/kernels/routes.cuh"
 
@@ -9,7 +10,6 @@ namespace {
 
 constexpr std::uint32_t kTileRows = NodeRows::kTileRows;
 constexpr std::uint32_t kRowsPerThread = kTileRows / kThreads;
-constexpr std::uint32_t kRowsInFlight = 8;  // for each thread
 // With more children than this, a tile has too few rows of each to be worth sorting.
 constexpr std::uint32_t kMostSortedChildren = 2 * kThreads;
 constexpr std::uint32_t kEntriesInTile = 4 * kThreads;
@@ -19,11 +19,6 @@ __global__ void open_nodes(Layout layout, NodeRows rows, const BinSplit* splits,
   const std::uint32_t i = thread_index();
   if (i == 0) rows.new_nodes[0] = {splits[0].left, 2 * count};
   if (i < count) open_split(layout, rows, 0, splits[i]);
-}
-
-template <class Position>
-__device__ Position* positions_of(const NodeRows& rows) {
-  return static_cast<Position*>(rows.positions) + blockIdx.y * rows.row_stride;
 }
 
 // The column of one of the latest splits.
@@ -80,52 +75,6 @@ __global__ void mark_detours(Partitioning bins, NodeRows rows) {
         rows.detours[tree * rows.row_stride + row] = 1;
       }
     }
-  }
-}
-
-__device__ Route load_route(const Route* at) {
-  const ulonglong2 words = __ldg(reinterpret_cast<const ulonglong2*>(at));
-  return {words.x, static_cast<std::uint32_t>(words.y), static_cast<std::uint32_t>(words.y >> 32)};
-}
-
-// A thread has the rows `first`, `first` + kThreads and so on, which one register can address.
-template <class Position, std::uint32_t kCount>
-__device__ void load_positions(const NodeRows& rows, std::uint32_t first,
-                               std::uint32_t (&nodes)[kCount]) {
-  const Position* const positions = positions_of<Position>(rows) + first;
-#pragma unroll
-  for (std::uint32_t i = 0; i < kCount; ++i) nodes[i] = 0;
-  if (rows.all_at_root) return;
-#pragma unroll
-  for (std::uint32_t i = 0; i < kCount; ++i) nodes[i] = positions[i * kThreads];
-}
-
-// Follows kRowsInFlight of a thread's rows through the latest splits. Each stage is a loop of its
-// own, so that its loads are in flight together. Unless `kMixed`, all cells are bytes and no route
-// has a set.
-template <bool kMixed>
-__device__ void descend(const NodeRows& rows, std::uint32_t first, std::uint32_t* nodes) {
-  Route routes[kRowsInFlight];
-  std::uint32_t cells[kRowsInFlight];
-#pragma unroll
-  for (std::uint32_t i = 0; i < kRowsInFlight; ++i) {
-    routes[i] = load_route(rows.routes + rows.index(blockIdx.y, nodes[i]));
-    const std::uint64_t address =
-        routes[i].address_of(smaller(first + i * kThreads, rows.rows - 1));
-    if (kMixed && routes[i].has(Route::kTwoBytes)) {
-      cells[i] = __ldg(reinterpret_cast<const std::uint16_t*>(address));
-    } else {
-      cells[i] = __ldg(reinterpret_cast<const std::uint8_t*>(address));
-    }
-  }
-#pragma unroll
-  for (std::uint32_t i = 0; i < kRowsInFlight; ++i) {
-    std::uint32_t right = routes[i].is_in_range(cells[i]) ? 1 : 0;
-    if (kMixed && routes[i].has(Route::kHasSet)) {
-      const std::size_t set = std::size_t{rows.index(blockIdx.y, nodes[i])} * rows.set_words;
-      right = __ldg(rows.right_sets + set + cells[i] / 32) >> cells[i] % 32 & 1;
-    }
-    nodes[i] = routes[i].left + right;
   }
 }
 
@@ -230,36 +179,13 @@ __global__ void __launch_bounds__(kThreads, kMixed ? 2 : 3) move_rows(NodeRows r
   }
 }
 
-template <class Position, bool kMixed>
-__global__ void __launch_bounds__(kThreads, 2) add_to_margins(NodeRows rows, Leaves leaves) {
-  const std::uint32_t first = blockIdx.x * kThreads * kRowsInFlight + threadIdx.x;
-  const std::uint32_t rest = rows.rows - smaller(first, rows.rows);
-  float* const margins = leaves.margins.output(blockIdx.y) + first;
-  std::uint32_t nodes[kRowsInFlight];
-  load_positions<Position>(rows, first, nodes);
-  float old[kRowsInFlight];
-#pragma unroll
-  for (std::uint32_t i = 0; i < kRowsInFlight; ++i)
-    old[i] = i * kThreads < rest ? margins[i * kThreads] : 0;
-  if (leaves.after_splits) descend<kMixed>(rows, first, nodes);
-#pragma unroll
-  for (std::uint32_t i = 0; i < kRowsInFlight; ++i) {
-    const float value = __ldg(leaves.values + rows.index(blockIdx.y, nodes[i]));
-    if (i * kThreads < rest) margins[i * kThreads] = old[i] + value;
-  }
+}  // namespace
+
+void open_splits(cudaStream_t stream, const Layout& layout, const NodeRows& rows,
+                 const BinSplit* splits, std::uint32_t count) {
+  Launch{"open splits", stream, blocks_for(count)}(open_nodes, layout, rows, splits, count);
 }
 
-// Calls `visit(position, mixed)` with values of the types that suit the rows.
-template <class Visit>
-void with_types(const NodeRows& rows, Visit visit) {
-  const auto with_position = [&](auto mixed) {
-    rows.wide_positions ? visit(std::uint32_t{}, mixed) : visit(std::uint16_t{}, mixed);
-  };
-  rows.has_two_bytes || rows.set_words > 0 ? with_position(std::true_type{})
-                                           : with_position(std::false_type{});
-}
-
-// The rows of a split on a sparse column go the default way, unless this marks them.
 void find_detours(cudaStream_t stream, const Partitioning& bins, const NodeRows& rows) {
   if (rows.detours == nullptr) return;
   check(cudaMemsetAsync(rows.detours, 0, rows.trees * rows.row_stride, stream), "clear memory");
@@ -270,27 +196,11 @@ void find_detours(cudaStream_t stream, const Partitioning& bins, const NodeRows&
       rows.wide_positions ? mark_detours<std::uint32_t> : mark_detours<std::uint16_t>, bins, rows);
 }
 
-}  // namespace
-
-void open_splits(cudaStream_t stream, const Layout& layout, const NodeRows& rows,
-                 const BinSplit* splits, std::uint32_t count) {
-  Launch{"open splits", stream, blocks_for(count)}(open_nodes, layout, rows, splits, count);
-}
-
 void partition(cudaStream_t stream, const Partitioning& bins, const NodeRows& rows, bool list) {
   find_detours(stream, bins, rows);
   with_types(rows, [&]<class Position, class Mixed>(Position, Mixed) {
     Launch{"partition rows", stream, {blocks_for(rows.rows, kTileRows), rows.trees}}(
         move_rows<Position, Mixed::value>, rows, list);
-  });
-}
-
-void add_leaves(cudaStream_t stream, const Partitioning& bins, const NodeRows& rows,
-                const Leaves& leaves) {
-  if (leaves.after_splits) find_detours(stream, bins, rows);
-  with_types(rows, [&]<class Position, class Mixed>(Position, Mixed) {
-    Launch{"add leaves", stream, {blocks_for(rows.rows, kThreads * kRowsInFlight), rows.trees}}(
-        add_to_margins<Position, Mixed::value>, rows, leaves);
   });
 }
 

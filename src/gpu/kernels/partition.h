@@ -18,19 +18,11 @@ struct Partitioning {
 void open_splits(cudaStream_t stream, const Layout& layout, const NodeRows& rows,
                  const BinSplit* splits, std::uint32_t count);
 
+// The rows of a latest split on a sparse column go the default way, unless this marks them.
+void find_detours(cudaStream_t stream, const Partitioning& bins, const NodeRows& rows);
+
 // Moves the rows of each tree's latest splits to their children. With `list`, the children's
 // sampled rows are listed, in no fixed order; sums of integers do not depend on it.
 void partition(cudaStream_t stream, const Partitioning& bins, const NodeRows& rows, bool list);
-
-struct Leaves {
-  const float* values = nullptr;  // by tree and node
-  Scores<float> margins;          // an output for each tree
-  bool after_splits = true;       // false if the rows have passed the latest splits already
-};
-
-// Adds each row's leaf to its margin, whether the row is sampled or not. The last splits of a tree
-// thus need no partitioning.
-void add_leaves(cudaStream_t stream, const Partitioning& bins, const NodeRows& rows,
-                const Leaves& leaves);
 
 }  // namespace treering::gpu
