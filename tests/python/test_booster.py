@@ -135,7 +135,8 @@ def test_columns_go_by_name_unless_told_otherwise():
         (lambda b: Booster().save_raw(), "train it or load"),
     ],
 )
-def test_a_wrong_call_is_refused_and_changes_nothing(call, named):
+def test_a_wrong_call_is_refused_and_changes_nothing(call, named, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # A failed save leaves its model there.
     ours, _ = pair("softprob")
     before = ours.save_raw()
     with pytest.raises(InputError, match=named):
