@@ -73,6 +73,7 @@ NcclRanks::~NcclRanks() {
     cudaStreamSynchronize(stream.handle);
   }
   done.set_value();
+  watchdog.wait();
 }
 
 std::future<void> NcclRanks::start_abort() const {
