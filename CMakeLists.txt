@@ -56,9 +56,9 @@ if(TREERING_SANITIZE)
   add_link_options(-fsanitize=${TREERING_SANITIZE})
 endif()
 
-# Each folder is a library, and may include only those that it links.
-function(treering_layer name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+# Each layer is a library, and may include only those that it links. `patterns` match its sources.
+function(treering_layer name patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_library(treering_${name} STATIC ${sources})
   target_link_libraries(treering_${name} ${ARGN})
 endfunction()
@@ -71,24 +71,30 @@ function(keep_to_itself target script)
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
 endfunction()
 
-treering_layer(base src/base
+treering_layer(base src/base/*.cc
   PUBLIC fmt::fmt Threads::Threads PRIVATE PkgConfig::sodium PkgConfig::xxhash)
 target_include_directories(treering_base PUBLIC include src)
 string(JOIN ", " build_options
   "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" ${CMAKE_BUILD_TYPE} ${TREERING_SANITIZE})
 set_property(SOURCE src/base/system.cc PROPERTY COMPILE_DEFINITIONS
   TREERING_VERSION="${PROJECT_VERSION}" TREERING_BUILD_OPTIONS="${build_options}")
-treering_layer(net src/net PUBLIC treering_base PRIVATE asio PkgConfig::sodium)
-treering_layer(collective src/collective PUBLIC treering_net)
-treering_layer(tracker tracker PUBLIC treering_net)
+treering_layer(io src/io/*.cc PUBLIC treering_base PRIVATE ZLIB::ZLIB)
+treering_layer(net src/net/*.cc PUBLIC treering_io PRIVATE asio PkgConfig::sodium)
+treering_layer(collective src/collective/*.cc PUBLIC treering_net)
+treering_layer(tracker tracker/*/*.cc PUBLIC treering_net)
 target_include_directories(treering_tracker PUBLIC .)
-treering_layer(cluster src/cluster PUBLIC treering_collective treering_tracker)
-treering_layer(data src/data PUBLIC treering_collective PRIVATE fast_float ZLIB::ZLIB)
-treering_layer(model src/model PUBLIC treering_base PRIVATE nlohmann_json::nlohmann_json)
-treering_layer(learn src/learn PUBLIC treering_data treering_model PRIVATE nlohmann_json::nlohmann_json)
-treering_layer(cpu src/cpu PUBLIC treering_learn PRIVATE PkgConfig::highway)
+treering_layer(cluster src/cluster/*.cc PUBLIC treering_collective treering_tracker)
+treering_layer(formats "src/formats/*.cc;src/formats/*/*.cc" PUBLIC treering_dataset PRIVATE fast_float)
+treering_layer(dataset "src/dataset/*.cc;src/dataset/*/*.cc"
+  PUBLIC treering_formats treering_collective treering_binning)
+treering_layer(binning src/binning/*.cc PUBLIC treering_dataset)
+treering_layer(model src/model/*.cc PUBLIC treering_io PRIVATE nlohmann_json::nlohmann_json)
+treering_layer(serve_host src/serve/host/*.cc PUBLIC treering_model)
+treering_layer(learn "src/learn/*.cc;src/learn/*/*.cc"
+  PUBLIC treering_binning treering_serve_host PRIVATE nlohmann_json::nlohmann_json)
+treering_layer(cpu src/cpu/*.cc PUBLIC treering_learn PRIVATE PkgConfig::highway)
 
-treering_layer(gpu src/gpu PUBLIC treering_learn)
+treering_layer(gpu src/gpu/*.cc PUBLIC treering_learn)
 if(TREERING_HAS_CUDA)
   file(GLOB gpu_sources CONFIGURE_DEPENDS src/gpu/cuda/*.cc src/gpu/kernels/*.cu)
   target_link_libraries(treering_gpu PUBLIC treering_cuda_headers PRIVATE ${CMAKE_DL_LIBS})
@@ -98,13 +104,14 @@ else()
 endif()
 target_sources(treering_gpu PRIVATE ${gpu_sources})
 
-treering_layer(train src/train PUBLIC treering_cpu treering_gpu)
-treering_layer(report src/report PUBLIC treering_learn PRIVATE nlohmann_json::nlohmann_json)
+treering_layer(serve src/serve/*.cc PUBLIC treering_gpu)
+treering_layer(train "src/train/*.cc;src/train/*/*.cc"
+  PUBLIC treering_cpu treering_serve PRIVATE nlohmann_json::nlohmann_json)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cc)
 add_executable(treering ${cli_sources})
 target_link_libraries(treering
-  PRIVATE treering_train treering_report treering_cudart treering_cluster
+  PRIVATE treering_train treering_cudart treering_cluster
   CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 include(GNUInstallDirs)

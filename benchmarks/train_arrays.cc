@@ -6,13 +6,13 @@
 
 #include <filesystem>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/find_job.h"
 #include "collective/session.h"
 #include "cpu/cpu_device.h"
 #include "gpu/worker_gpus.h"
+#include "io/file.h"
 #include "learn/trainer.h"
 #include "model/model_file.h"
 

@@ -30,7 +30,7 @@ function(treering_library name folder description)
   install(FILES ${PROJECT_BINARY_DIR}/${file}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-treering_library(collective src/api "Collectives that outlast the loss of workers (C++20)")
+treering_library(collective src/library/collective "Collectives that outlast the loss of workers (C++20)")
 target_compile_features(treering_collective_library INTERFACE cxx_std_20)
 treering_library(rabit src/rabit "Rabit's C++ and C API on treering's engine" treering::collective)
 

@@ -28,7 +28,7 @@ endif()
 
 file(GLOB binding_sources CONFIGURE_DEPENDS python-package/src/*.cc)
 nanobind_add_module(treering-python NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP
-  ${binding_sources} src/api/communicator.cc)
+  ${binding_sources} src/library/collective/communicator.cc)
 target_compile_options(nanobind-static PRIVATE -w)
 # GCC 12 gives false warnings of this kind in nanobind's casters.
 target_compile_options(treering-python PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

@@ -17,7 +17,7 @@ gtest_discover_tests(treering-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 6
 
 # Apart from the rest, so that it is quick to build for ThreadSanitizer.
 file(GLOB engine_sources CONFIGURE_DEPENDS engine/*_test.cc)
-add_executable(treering-engine-tests ${engine_sources} ${PROJECT_SOURCE_DIR}/src/api/communicator.cc)
+add_executable(treering-engine-tests ${engine_sources} ${PROJECT_SOURCE_DIR}/src/library/collective/communicator.cc)
 target_link_libraries(treering-engine-tests PRIVATE treering_job_support dmlc)
 gtest_discover_tests(treering-engine-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 

@@ -9,7 +9,7 @@
 
 #include "gpu/device_guard.h"
 #include "model/model.h"
-#include "train/predictor_cache.h"
+#include "serve/predictor_cache.h"
 
 namespace treering::python {
 

@@ -8,8 +8,8 @@
 #include <cmath>
 
 #include "bindings.h"
-#include "data/category_index.h"
-#include "learn/constraint_positions.h"
+#include "formats/cells/category_index.h"
+#include "learn/params/constraint_positions.h"
 
 namespace treering::python {
 namespace {

@@ -1,12 +1,12 @@
-#include "data/files.h"
+#include "formats/files.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "base/local_path.h"
 #include "bindings.h"
+#include "io/local_path.h"
 #include "train/read_table.h"
 #include "treering/collective.h"
 

@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "bindings.h"
-#include "data/views.h"
+#include "dataset/views.h"
 #include "gpu/class_arrays.h"
 #include "gpu/device_array.h"
 

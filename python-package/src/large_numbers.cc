@@ -1,4 +1,4 @@
-#include "data/large_numbers.h"
+#include "formats/cells/large_numbers.h"
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/vector.h>
@@ -7,8 +7,8 @@
 #include <set>
 
 #include "bindings.h"
-#include "data/device_rows.h"
-#include "data/table.h"
+#include "dataset/device_rows.h"
+#include "dataset/tables/table.h"
 
 namespace treering::python {
 namespace {

@@ -9,20 +9,20 @@
 
 #include "base/buffer.h"
 #include "base/cores.h"
-#include "base/file.h"
 #include "base/system.h"
 #include "bindings.h"
-#include "data/table.h"
-#include "data/views.h"
+#include "dataset/tables/table.h"
+#include "dataset/views.h"
 #include "gpu/predictor.h"
+#include "io/file.h"
 #include "model/dump.h"
 #include "model/editing.h"
 #include "model/importance.h"
 #include "model/model_file.h"
 #include "model/objective_settings.h"
-#include "train/explanation_order.h"
-#include "train/matched_rows.h"
-#include "train/predict.h"
+#include "serve/explanation_order.h"
+#include "serve/matched_rows.h"
+#include "serve/predict.h"
 
 namespace treering::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "data/table.h"
+#include "dataset/tables/table.h"
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
@@ -16,12 +16,12 @@
 #include "base/text.h"
 #include "base/value_passes.h"
 #include "bindings.h"
-#include "data/bin_cache.h"
-#include "data/device_rows.h"
-#include "data/holding.h"
-#include "data/markers.h"
-#include "data/spill.h"
-#include "data/views.h"
+#include "binning/bin_cache.h"
+#include "dataset/device_rows.h"
+#include "dataset/spill.h"
+#include "dataset/tables/holding.h"
+#include "dataset/views.h"
+#include "formats/markers.h"
 #include "gpu/device_array.h"
 
 namespace treering::python {

@@ -6,7 +6,7 @@
 #include "base/variables.h"
 #include "bindings.h"
 #include "net/addresses.h"
-#include "tracker/standalone.h"
+#include "tracker/server/standalone.h"
 
 namespace treering::python {
 namespace {

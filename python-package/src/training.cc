@@ -6,8 +6,8 @@
 
 #include "bindings.h"
 #include "gpu/device_array.h"
-#include "learn/model_params.h"
-#include "learn/parameter.h"
+#include "learn/params/model_params.h"
+#include "learn/params/parameter.h"
 #include "train/run.h"
 #include "treering/collective.h"
 

@@ -11,9 +11,9 @@
 #include <cerrno>
 #include <mutex>
 
-#include "base/file.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "io/file.h"
 
 namespace treering {
 namespace {

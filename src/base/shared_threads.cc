@@ -16,9 +16,9 @@
 #include <memory>
 #include <span>
 
-#include "base/file.h"
 #include "base/interrupt.h"
 #include "base/system.h"
+#include "io/file.h"
 
 namespace treering {
 namespace {

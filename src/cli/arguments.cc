@@ -11,8 +11,8 @@
 #include "cli/options.h"
 #include "cluster/find_job.h"
 #include "cluster/scheduler.h"
-#include "data/pipes.h"
-#include "learn/labels.h"
+#include "io/pipes.h"
+#include "learn/objectives/labels.h"
 #include "model/model_file.h"
 
 namespace treering {

@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/log.h"
+#include "io/file.h"
 #include "net/addresses.h"
-#include "tracker/agent.h"
-#include "tracker/launcher.h"
-#include "tracker/standalone.h"
+#include "tracker/launch/agent.h"
+#include "tracker/launch/launcher.h"
+#include "tracker/server/standalone.h"
 
 namespace treering {
 

@@ -8,13 +8,13 @@
 #include <vector>
 
 #include "base/variables.h"
-#include "data/loader.h"
-#include "learn/params.h"
+#include "dataset/files/loader.h"
+#include "learn/params/params.h"
 #include "learn/trainer.h"
 #include "model/dump.h"
 #include "model/importance.h"
-#include "tracker/launcher.h"
-#include "train/predict.h"
+#include "serve/predict.h"
+#include "tracker/launch/launcher.h"
 
 namespace treering {
 

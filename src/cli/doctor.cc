@@ -14,7 +14,7 @@
 #include "cpu/kernels.h"
 #include "gpu/backend.h"
 #include "net/addresses.h"
-#include "tracker/slurm.h"
+#include "tracker/launch/slurm.h"
 
 namespace treering {
 namespace {

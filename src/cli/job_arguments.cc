@@ -5,7 +5,7 @@
 
 #include "base/variables.h"
 #include "net/addresses.h"
-#include "tracker/slurm.h"
+#include "tracker/launch/slurm.h"
 
 namespace treering {
 namespace {

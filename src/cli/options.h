@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/local_path.h"
 #include "base/number_in_range.h"
 #include "base/text.h"
+#include "io/local_path.h"
 
 namespace treering {
 

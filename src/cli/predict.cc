@@ -1,23 +1,23 @@
-#include "train/predict.h"
+#include "serve/predict.h"
 
 #include <fmt/format.h>
 
 #include "base/cores.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/result_text.h"
-#include "data/column_types.h"
-#include "data/encoder.h"
-#include "data/markers.h"
-#include "data/shard.h"
-#include "data/summary.h"
+#include "dataset/files/encoder.h"
+#include "dataset/files/shard.h"
+#include "dataset/files/summary.h"
+#include "formats/csv/column_types.h"
+#include "formats/markers.h"
+#include "io/file.h"
 #include "model/editing.h"
 #include "model/model_file.h"
-#include "train/explanation_order.h"
-#include "train/file_doubts.h"
+#include "serve/explanation_order.h"
+#include "serve/file_doubts.h"
 
 namespace treering {
 namespace {

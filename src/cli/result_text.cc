@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "data/cells.h"
+#include "formats/cells/cells.h"
 
 namespace treering {
 namespace {

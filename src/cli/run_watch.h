@@ -7,7 +7,7 @@
 
 #include "collective/session.h"
 #include "learn/trainer.h"
-#include "report/run_record.h"
+#include "train/report/run_record.h"
 
 namespace treering {
 

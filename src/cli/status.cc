@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cluster/running_job.h"
-#include "report/run_record.h"
+#include "train/report/run_record.h"
 
 namespace treering {
 namespace {

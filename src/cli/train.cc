@@ -2,10 +2,8 @@
 
 #include <functional>
 
-#include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "base/rescue.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/run_watch.h"
@@ -15,10 +13,12 @@
 #include "collective/session.h"
 #include "cpu/cpu_device.h"
 #include "gpu/worker_gpus.h"
-#include "learn/checkpoint_folder.h"
-#include "learn/checkpoint_runaway.h"
-#include "learn/constraint_positions.h"
+#include "io/file.h"
+#include "io/rescue.h"
+#include "learn/params/constraint_positions.h"
 #include "model/model_file.h"
+#include "train/checkpoints/checkpoint_folder.h"
+#include "train/checkpoints/checkpoint_runaway.h"
 
 namespace treering {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "cli/commands.h"
 #include "cluster/find_job.h"
-#include "data/pipes.h"
+#include "io/pipes.h"
 
 namespace treering {
 

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "base/file.h"
+#include "io/file.h"
 #include "net/token.h"
 
 namespace treering {

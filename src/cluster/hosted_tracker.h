@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "tracker/standalone.h"
+#include "tracker/server/standalone.h"
 
 namespace treering {
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "base/file.h"
+#include "io/file.h"
 #include "net/messages.h"
 
 namespace treering {

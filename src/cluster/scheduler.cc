@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "base/process.h"
 #include "net/messages.h"
-#include "tracker/slurm.h"
+#include "tracker/launch/slurm.h"
 
 namespace treering {
 namespace {

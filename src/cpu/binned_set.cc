@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "data/bin_finder.h"
+#include "binning/bin_finder.h"
 
 namespace treering {
 namespace {

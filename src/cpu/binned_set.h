@@ -4,8 +4,8 @@
 
 #include "base/buffer.h"
 #include "base/threads.h"
-#include "data/bin_layout.h"
-#include "data/dataset.h"
+#include "binning/bin_layout.h"
+#include "dataset/dataset.h"
 #include "model/model.h"
 
 namespace treering {

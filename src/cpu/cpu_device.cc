@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <atomic>
 
+#include "binning/bin_cache.h"
+#include "binning/host_sorter.h"
 #include "cpu/binned_set.h"
 #include "cpu/histograms.h"
 #include "cpu/partition.h"
 #include "cpu/split_search.h"
-#include "data/bin_cache.h"
-#include "data/host_sorter.h"
-#include "learn/exchange.h"
-#include "learn/gradient_source.h"
-#include "learn/queries.h"
-#include "model/predictor.h"
+#include "learn/objectives/gradient_source.h"
+#include "learn/objectives/queries.h"
+#include "learn/tree/exchange.h"
+#include "serve/host/predictor.h"
 
 namespace treering {
 namespace {

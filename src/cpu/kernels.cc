@@ -13,8 +13,8 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "learn/column_search.h"
-#include "learn/score_bound.h"
+#include "learn/tree/column_search.h"
+#include "learn/tree/score_bound.h"
 
 // Highway includes this file again for each target.
 #undef HWY_TARGET_INCLUDE

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "base/fixed_point.h"
-#include "data/binned_matrix.h"
-#include "learn/losses.h"
-#include "learn/split_rule.h"
+#include "cpu/binned_matrix.h"
+#include "learn/metrics/losses.h"
+#include "learn/tree/split_rule.h"
 
 namespace treering {
 

@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/threads.h"
-#include "data/binned_matrix.h"
+#include "cpu/binned_matrix.h"
 
 namespace treering {
 

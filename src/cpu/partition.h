@@ -6,9 +6,9 @@
 
 #include "base/buffer.h"
 #include "base/threads.h"
+#include "cpu/binned_matrix.h"
 #include "cpu/kernels.h"
 #include "cpu/lane_copies.h"
-#include "data/binned_matrix.h"
 #include "learn/device.h"
 
 namespace treering {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "learn/column_search.h"
+#include "learn/tree/column_search.h"
 
 namespace treering {
 namespace {

@@ -17,7 +17,7 @@
 
 #include "base/device_values.h"
 #include "base/shared_values.h"
-#include "data/piece.h"
+#include "dataset/piece.h"
 #include "gpu/number_type.h"
 
 namespace treering {

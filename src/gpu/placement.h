@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "learn/params.h"
+#include "learn/params/params.h"
 
 namespace treering::gpu {
 

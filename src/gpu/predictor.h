@@ -7,12 +7,12 @@
 #include <memory>
 #include <span>
 
-#include "data/dataset.h"
+#include "dataset/dataset.h"
 #include "gpu/device_array.h"
 #include "gpu/tuning.h"
 #include "model/model.h"
-#include "model/prediction.h"
-#include "model/shap_plan.h"
+#include "serve/host/prediction.h"
+#include "serve/host/shap_plan.h"
 
 namespace treering::gpu {
 

@@ -10,8 +10,8 @@
 #include "base/number_in_range.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "binning/column_sorter.h"
 #include "collective/agree.h"
-#include "data/column_sorter.h"
 
 namespace treering::gpu {
 namespace {

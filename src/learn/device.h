@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "base/fixed_point.h"
+#include "binning/bin_layout.h"
 #include "collective/group.h"
-#include "data/bin_layout.h"
-#include "data/dataset.h"
+#include "dataset/dataset.h"
 #include "learn/device_factory.h"
-#include "learn/scored_sets.h"
-#include "learn/split_rule.h"
+#include "learn/metrics/scored_sets.h"
+#include "learn/tree/split_rule.h"
 #include "model/model.h"
 
 namespace treering {

@@ -3,10 +3,10 @@
 #include <memory>
 #include <span>
 
-#include "data/bin_layout.h"
-#include "data/dataset.h"
-#include "learn/histogram_limits.h"
-#include "learn/params.h"
+#include "binning/bin_layout.h"
+#include "dataset/dataset.h"
+#include "learn/params/params.h"
+#include "learn/tree/histogram_limits.h"
 
 namespace treering {
 

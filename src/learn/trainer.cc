@@ -4,17 +4,17 @@
 
 #include "base/float_mode.h"
 #include "base/text.h"
+#include "binning/bin_cache.h"
+#include "binning/column_sorter.h"
 #include "collective/agree.h"
-#include "data/bin_cache.h"
-#include "data/column_sorter.h"
-#include "learn/base_score.h"
-#include "learn/checkpoint_fit.h"
-#include "learn/grower.h"
-#include "learn/labels.h"
-#include "learn/model_params.h"
-#include "learn/node_rule.h"
-#include "learn/random_draws.h"
-#include "learn/spreads.h"
+#include "learn/objectives/base_score.h"
+#include "learn/objectives/labels.h"
+#include "learn/objectives/spreads.h"
+#include "learn/params/model_params.h"
+#include "learn/tree/grower.h"
+#include "learn/tree/node_rule.h"
+#include "learn/tree/random_draws.h"
+#include "train/checkpoints/checkpoint_fit.h"
 
 namespace treering {
 

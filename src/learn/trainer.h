@@ -9,14 +9,14 @@
 
 #include "base/threads.h"
 #include "collective/group.h"
-#include "learn/constraints.h"
 #include "learn/device.h"
-#include "learn/early_stopping.h"
-#include "learn/gradient_source.h"
-#include "learn/params.h"
-#include "learn/round_grower.h"
-#include "learn/scoring.h"
+#include "learn/metrics/scoring.h"
+#include "learn/objectives/gradient_source.h"
+#include "learn/params/params.h"
 #include "learn/timeline.h"
+#include "learn/tree/constraints.h"
+#include "learn/tree/round_grower.h"
+#include "train/early_stopping.h"
 
 namespace treering {
 

@@ -5,14 +5,14 @@
 #include "base/cores.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "data/table.h"
+#include "dataset/tables/table.h"
 #include "gpu/device_guard.h"
 #include "model/editing.h"
 #include "model/importance.h"
 #include "model/model_file.h"
-#include "train/explanation_order.h"
-#include "train/matched_rows.h"
-#include "train/predictor_cache.h"
+#include "serve/explanation_order.h"
+#include "serve/matched_rows.h"
+#include "serve/predictor_cache.h"
 
 namespace treering {
 

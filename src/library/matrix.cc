@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "data/bin_cache.h"
-#include "data/holding.h"
-#include "data/table.h"
+#include "binning/bin_cache.h"
+#include "dataset/tables/holding.h"
+#include "dataset/tables/table.h"
 #include "library/transpose.h"
 
 namespace treering {

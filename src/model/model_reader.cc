@@ -2,8 +2,8 @@
 #include <array>
 #include <cmath>
 
-#include "base/file.h"
 #include "base/float_mode.h"
+#include "io/file.h"
 #include "model/editing.h"
 #include "model/json_fields.h"
 #include "model/model_file.h"

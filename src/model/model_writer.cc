@@ -2,11 +2,11 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/float_mode.h"
 #include "base/hash.h"
-#include "base/rescue.h"
 #include "base/text.h"
+#include "io/file.h"
+#include "io/rescue.h"
 #include "model/editing.h"
 #include "model/json.h"
 #include "model/model_file.h"

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "base/file.h"
 #include "base/serial.h"
+#include "io/file.h"
 #include "net/reactor.h"
 
 namespace treering {

@@ -7,7 +7,7 @@
 #include <functional>
 #include <string>
 
-#include "base/file.h"
+#include "io/file.h"
 #include "net/messages.h"
 #include "net/reactor.h"
 #include "net/token.h"

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/system.h"
+#include "io/file.h"
 #include "net/link.h"
 #include "net/messages.h"
 

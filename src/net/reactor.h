@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/file.h"
 #include "base/system.h"
+#include "io/file.h"
 
 namespace asio {
 class io_context;  // NOLINT(readability-identifier-naming)

@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "base/file.h"
+#include "io/file.h"
 
 namespace treering {
 

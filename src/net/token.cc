@@ -8,9 +8,9 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/hash.h"
 #include "base/system.h"
+#include "io/file.h"
 
 namespace treering {
 namespace {

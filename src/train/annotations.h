@@ -1,7 +1,7 @@
 #pragma once
 
 #include "collective/group.h"
-#include "data/table.h"
+#include "dataset/tables/table.h"
 
 namespace treering {
 

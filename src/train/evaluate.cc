@@ -3,10 +3,10 @@
 #include "base/float_mode.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "data/table_categories.h"
-#include "learn/labels.h"
+#include "dataset/categories/table_categories.h"
+#include "learn/objectives/labels.h"
+#include "serve/matched_rows.h"
 #include "train/annotations.h"
-#include "train/matched_rows.h"
 
 namespace treering {
 

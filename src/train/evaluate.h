@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "collective/job.h"
-#include "data/table.h"
-#include "learn/scoring.h"
+#include "dataset/tables/table.h"
+#include "learn/metrics/scoring.h"
 
 namespace treering {
 

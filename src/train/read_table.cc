@@ -1,7 +1,7 @@
 #include "train/read_table.h"
 
 #include "base/log.h"
-#include "data/loader.h"
+#include "dataset/files/loader.h"
 
 namespace treering {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "collective/job.h"
-#include "data/options.h"
-#include "data/table.h"
-#include "train/file_doubts.h"
+#include "dataset/tables/table.h"
+#include "formats/options.h"
+#include "serve/file_doubts.h"
 
 namespace treering {
 

@@ -4,16 +4,16 @@
 #include <array>
 
 #include "base/hash.h"
+#include "binning/bin_cache.h"
 #include "cpu/cpu_device.h"
-#include "data/bin_cache.h"
-#include "data/fingerprint.h"
-#include "data/table_categories.h"
-#include "data/views.h"
-#include "learn/constraint_positions.h"
-#include "learn/labels.h"
+#include "dataset/categories/table_categories.h"
+#include "dataset/fingerprint.h"
+#include "dataset/views.h"
+#include "learn/objectives/labels.h"
+#include "learn/params/constraint_positions.h"
 #include "model/editing.h"
+#include "serve/matched_rows.h"
 #include "train/annotations.h"
-#include "train/matched_rows.h"
 
 namespace treering {
 namespace {

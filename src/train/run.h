@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "collective/job.h"
-#include "data/table.h"
+#include "dataset/tables/table.h"
 #include "gpu/worker_gpus.h"
 #include "learn/trainer.h"
 #include "train/evaluate.h"

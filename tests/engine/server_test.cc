@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "collective/membership.h"
 #include "net/connect.h"
-#include "tracker/standalone.h"
+#include "tracker/server/standalone.h"
 #include "unit/support.h"
 
 namespace treering {

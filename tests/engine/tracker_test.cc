@@ -1,4 +1,4 @@
-#include "tracker/tracker.h"
+#include "tracker/server/tracker.h"
 
 #include <csignal>
 

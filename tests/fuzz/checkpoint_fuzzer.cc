@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "base/hash.h"
-#include "learn/checkpoint_file.h"
 #include "model_use.h"
+#include "train/checkpoints/checkpoint_file.h"
 
 namespace treering {
 namespace {

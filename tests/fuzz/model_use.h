@@ -15,8 +15,8 @@
 #include "model/importance.h"
 #include "model/json.h"
 #include "model/model_file.h"
-#include "model/predictor.h"
-#include "model/shap.h"
+#include "serve/host/predictor.h"
+#include "serve/host/shap.h"
 
 namespace treering {
 

@@ -1,7 +1,7 @@
 // Three bytes choose the options and the cuts, and the rest is a table.
 
-#include "data/categories.h"
-#include "data/column_types.h"
+#include "dataset/categories/categories.h"
+#include "formats/csv/column_types.h"
 #include "text_input.h"
 
 namespace treering {

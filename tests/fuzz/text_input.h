@@ -8,8 +8,8 @@
 #include <span>
 
 #include "base/error.h"
-#include "data/binding.h"
-#include "data/parsers.h"
+#include "formats/binding.h"
+#include "formats/parsers.h"
 
 namespace treering {
 

@@ -11,7 +11,7 @@
 #include "base/serial.h"
 #include "base/text.h"
 #include "collective/membership.h"
-#include "tracker/tracker.h"
+#include "tracker/server/tracker.h"
 
 namespace treering {
 namespace {

@@ -7,13 +7,13 @@
 
 #include "base/device_values.h"
 #include "base/value_passes.h"
-#include "data/device_rows.h"
-#include "data/fingerprint.h"
-#include "data/views.h"
+#include "dataset/device_rows.h"
+#include "dataset/fingerprint.h"
+#include "dataset/views.h"
 #include "gpu/class_arrays.h"
 #include "gpu/device_array.h"
 #include "gpu_support.h"
-#include "learn/base_score.h"
+#include "learn/objectives/base_score.h"
 #include "unit/support.h"
 
 namespace treering {

@@ -3,7 +3,7 @@
 #include "gpu/cuda/pinned.h"
 #include "gpu_simulator/control.h"
 #include "prediction_support.h"
-#include "train/predictor_cache.h"
+#include "serve/predictor_cache.h"
 
 namespace treering {
 namespace {

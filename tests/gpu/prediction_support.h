@@ -2,7 +2,7 @@
 
 #include "gpu/predictor.h"
 #include "gpu_support.h"
-#include "train/predict.h"
+#include "serve/predict.h"
 #include "unit/made_up_trees.h"
 
 namespace treering {

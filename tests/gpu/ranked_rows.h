@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "data/dataset.h"
-#include "learn/params.h"
+#include "dataset/dataset.h"
+#include "learn/params/params.h"
 
 namespace treering {
 

@@ -5,10 +5,10 @@
 #include <deque>
 #include <random>
 
-#include "data/bin_layout.h"
-#include "data/column_sorter.h"
-#include "data/device_rows.h"
-#include "data/views.h"
+#include "binning/bin_layout.h"
+#include "binning/column_sorter.h"
+#include "dataset/device_rows.h"
+#include "dataset/views.h"
 #include "gpu/cuda/memory.h"
 #include "gpu/device_array.h"
 #include "gpu/worker_gpus.h"

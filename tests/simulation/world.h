@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "scenario.h"
-#include "tracker/tracker.h"
+#include "tracker/server/tracker.h"
 
 namespace treering::simulation {
 

@@ -28,7 +28,7 @@ def test_the_public_names_are_the_listed_ones():
 
 
 def test_each_format_has_its_files():
-    source = (ROOT / "src/learn/checkpoint_file.cc").read_text()
+    source = (ROOT / "src/train/checkpoints/checkpoint_file.cc").read_text()
     latest = int(re.search(r"kFormat = (\d+)", source)[1])
     assert set(FORMATS) == {f"format-{number + 1}" for number in range(latest)}
 

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/cores.h"
-#include "base/file.h"
 #include "base/fixed_point.h"
 #include "base/index_set.h"
 #include "base/radix_sort.h"
@@ -13,6 +12,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "base/threads.h"
+#include "io/file.h"
 #include "support.h"
 
 namespace treering {

@@ -1,9 +1,9 @@
-#include "data/cells.h"
+#include "formats/cells/cells.h"
 
 #include <random>
 
-#include "data/dates.h"
-#include "data/fields.h"
+#include "formats/cells/dates.h"
+#include "formats/csv/fields.h"
 #include "support.h"
 
 namespace treering {

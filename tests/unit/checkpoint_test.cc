@@ -1,6 +1,6 @@
 #include "base/hash.h"
-#include "learn/checkpoint_file.h"
 #include "support.h"
+#include "train/checkpoints/checkpoint_file.h"
 
 namespace treering {
 namespace {

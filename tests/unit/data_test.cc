@@ -4,9 +4,9 @@
 #include <random>
 
 #include "base/arithmetic.h"
-#include "data/bin_finder.h"
-#include "data/bin_layout.h"
-#include "data/categories.h"
+#include "binning/bin_finder.h"
+#include "binning/bin_layout.h"
+#include "dataset/categories/categories.h"
 #include "host_layout.h"
 #include "support.h"
 

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <random>
 
+#include "binning/column_sorter.h"
 #include "cpu/cpu_device.h"
-#include "data/column_sorter.h"
-#include "learn/sampling.h"
 #include "learn/trainer.h"
+#include "learn/tree/sampling.h"
 #include "model/model_file.h"
 #include "problem.h"
 #include "support.h"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "data/bin_layout.h"
-#include "data/host_sorter.h"
+#include "binning/bin_layout.h"
+#include "binning/host_sorter.h"
 
 namespace treering {
 

@@ -6,10 +6,10 @@
 
 #include "base/error.h"
 #include "model/dump.h"
-#include "model/flat_forest.h"
 #include "model/model_file.h"
-#include "model/predictor.h"
-#include "train/predict.h"
+#include "serve/host/flat_forest.h"
+#include "serve/host/predictor.h"
+#include "serve/predict.h"
 #include "unit/made_up_trees.h"
 
 namespace treering {

@@ -5,11 +5,11 @@
 #include <set>
 
 #include "host_layout.h"
-#include "learn/base_score.h"
-#include "learn/node_rule.h"
-#include "learn/sampling.h"
-#include "learn/spreads.h"
+#include "learn/objectives/base_score.h"
+#include "learn/objectives/spreads.h"
 #include "learn/trainer.h"
+#include "learn/tree/node_rule.h"
+#include "learn/tree/sampling.h"
 #include "problem.h"
 
 namespace treering {

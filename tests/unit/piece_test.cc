@@ -2,8 +2,8 @@
 #include <numeric>
 #include <random>
 
-#include "data/spill.h"
-#include "data/views.h"
+#include "dataset/spill.h"
+#include "dataset/views.h"
 #include "support.h"
 
 namespace treering {

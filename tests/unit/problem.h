@@ -4,8 +4,8 @@
 #include <set>
 #include <vector>
 
-#include "data/dataset.h"
-#include "learn/params.h"
+#include "dataset/dataset.h"
+#include "learn/params/params.h"
 #include "model/model.h"
 
 namespace treering {

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <random>
 
-#include "learn/queries.h"
+#include "learn/objectives/queries.h"
 
 namespace treering {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <random>
 
-#include "data/shard.h"
+#include "dataset/files/shard.h"
 #include "support.h"
 
 namespace treering {

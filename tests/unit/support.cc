@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "collective/session.h"
-#include "tracker/standalone.h"
+#include "tracker/server/standalone.h"
 
 namespace treering {
 

@@ -10,7 +10,7 @@
 
 #include "collective/group.h"
 #include "collective/job_config.h"
-#include "tracker/tracker.h"
+#include "tracker/server/tracker.h"
 
 namespace treering {
 

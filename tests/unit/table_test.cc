@@ -1,6 +1,6 @@
-#include "data/table.h"
+#include "dataset/tables/table.h"
 
-#include "data/bin_layout.h"
+#include "binning/bin_layout.h"
 #include "host_layout.h"
 #include "support.h"
 

@@ -6,7 +6,7 @@
 
 #include "cpu/cpu_device.h"
 #include "host_layout.h"
-#include "learn/auc.h"
+#include "learn/metrics/auc.h"
 #include "model/model_file.h"
 #include "problem.h"
 #include "support.h"

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
-#include "data/views.h"
+#include "dataset/views.h"
 #include "gpu/backend.h"
 #include "gpu/cuda/array_pass.h"
 #include "gpu/kernels/conversion.h"

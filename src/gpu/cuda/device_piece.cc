@@ -3,9 +3,9 @@
 #include <numeric>
 #include <utility>
 
-#include "data/device_rows.h"
-#include "data/tiles.h"
-#include "data/views.h"
+#include "dataset/device_rows.h"
+#include "dataset/tiles.h"
+#include "dataset/views.h"
 #include "gpu/cuda/array_pass.h"
 #include "gpu/device_array.h"
 #include "gpu/kernels/inspection.h"

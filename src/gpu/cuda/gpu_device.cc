@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/device_values.h"
-#include "data/views.h"
+#include "dataset/views.h"
 #include "gpu/cuda/device_grower.h"
 #include "gpu/cuda/guided_tree.h"
 #include "gpu/device_array.h"

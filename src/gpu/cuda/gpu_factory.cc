@@ -4,7 +4,7 @@
 #include <deque>
 #include <utility>
 
-#include "data/host_sorter.h"
+#include "binning/host_sorter.h"
 #include "gpu/cuda/gpu_device.h"
 #include "gpu/cuda/gpu_sorter.h"
 #include "gpu/cuda/raw_shard.h"

@@ -3,7 +3,7 @@
 #include <deque>
 #include <memory>
 
-#include "data/column_sorter.h"
+#include "binning/column_sorter.h"
 #include "gpu/cuda/raw_shard.h"
 
 namespace treering::gpu {

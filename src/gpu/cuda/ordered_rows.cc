@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "learn/queries.h"
+#include "learn/objectives/queries.h"
 
 namespace treering::gpu {
 namespace {

@@ -3,11 +3,11 @@
 #include <span>
 #include <vector>
 
-#include "data/bin_layout.h"
+#include "binning/bin_layout.h"
 #include "gpu/cuda/mailbox.h"
 #include "gpu/kernels/binning.h"
 #include "gpu/kernels/histograms.h"
-#include "learn/sampling.h"
+#include "learn/tree/sampling.h"
 
 namespace treering::gpu {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "gpu/kernels/growth.h"
-#include "learn/exchange.h"
+#include "learn/tree/exchange.h"
 
 namespace treering::gpu {
 namespace {

@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "data/bin_layout.h"
-#include "learn/histogram_limits.h"
-#include "learn/params.h"
+#include "binning/bin_layout.h"
+#include "learn/params/params.h"
+#include "learn/tree/histogram_limits.h"
 
 namespace treering::gpu {
 

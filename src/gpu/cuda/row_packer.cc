@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "data/changed_values.h"
-#include "data/device_rows.h"
+#include "dataset/changed_values.h"
+#include "dataset/device_rows.h"
 
 namespace treering::gpu {
 namespace {

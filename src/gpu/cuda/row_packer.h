@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "data/dataset.h"
+#include "dataset/dataset.h"
 #include "gpu/cuda/uploader.h"
 #include "gpu/kernels/views.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "learn/auc.h"
-#include "learn/queries.h"
+#include "learn/metrics/auc.h"
+#include "learn/objectives/queries.h"
 
 namespace treering::gpu {
 namespace {

@@ -8,7 +8,7 @@
 #include "gpu/cuda/set_rows.h"
 #include "gpu/cuda/whole_sets.h"
 #include "gpu/kernels/areas.h"
-#include "learn/scored_sets.h"
+#include "learn/metrics/scored_sets.h"
 
 namespace treering::gpu {
 

@@ -1,7 +1,7 @@
 #include "gpu/cuda/split_finder.h"
 
-#include "learn/column_search.h"
-#include "learn/exchange.h"
+#include "learn/tree/column_search.h"
+#include "learn/tree/exchange.h"
 
 namespace treering::gpu {
 namespace {

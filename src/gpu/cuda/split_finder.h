@@ -7,7 +7,7 @@
 #include "gpu/cuda/mailbox.h"
 #include "gpu/kernels/search.h"
 #include "learn/device_factory.h"
-#include "learn/sampling.h"
+#include "learn/tree/sampling.h"
 
 namespace treering::gpu {
 

@@ -13,7 +13,7 @@
 #include <cstdint>
 
 #include "base/arithmetic.h"
-#include "data/column.h"
+#include "binning/column.h"
 
 namespace treering::gpu {
 

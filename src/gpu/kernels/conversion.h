@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "data/code_lookup.h"
+#include "dataset/code_lookup.h"
 #include "gpu/kernels/check.h"
 #include "gpu/number_type.h"
 

@@ -7,7 +7,7 @@
 #include "gpu/kernels/prediction_views.h"
 #include "gpu/kernels/views.h"
 #include "model/model.h"
-#include "model/prediction.h"
+#include "serve/host/prediction.h"
 
 namespace treering::gpu {
 

@@ -4,8 +4,8 @@
 
 #include "gpu/kernels/check.h"
 #include "gpu/kernels/growing_trees.h"
-#include "learn/gradients.h"
-#include "learn/row_gradient.h"
+#include "learn/objectives/gradients.h"
+#include "learn/objectives/row_gradient.h"
 
 namespace treering::gpu {
 

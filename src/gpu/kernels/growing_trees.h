@@ -8,8 +8,8 @@
 #include <cstdint>
 
 #include "gpu/kernels/bins.h"
-#include "learn/node_rule.h"
-#include "learn/score_bound.h"
+#include "learn/tree/node_rule.h"
+#include "learn/tree/score_bound.h"
 
 namespace treering::gpu {
 

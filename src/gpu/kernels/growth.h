@@ -1,11 +1,12 @@
 #pragma once
 
-// The device's grower: what learn/grower.cc does for depth-wise trees, without asking the host. The
-// tasks of a level lie tree by tree, each tree's at the start of a stretch of fixed length.
+// The device's grower: what learn/tree/grower.cc does for depth-wise trees, without asking the
+// host. The tasks of a level lie tree by tree, each tree's at the start of a stretch of fixed
+// length.
 
 #include "gpu/kernels/search.h"
 #include "gpu/kernels/trees.h"
-#include "learn/random_draws.h"
+#include "learn/tree/random_draws.h"
 
 namespace treering::gpu {
 

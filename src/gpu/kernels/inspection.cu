@@ -1,6 +1,6 @@
 #include <cub/block/block_reduce.cuh>
 
-#include "data/cell_hash.h"
+#include "formats/cells/cell_hash.h"
 #include "gpu/kernels/common.cuh"
 #include "gpu/kernels/inspection.h"
 

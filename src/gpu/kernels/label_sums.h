@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "gpu/kernels/check.h"
-#include "learn/label_sums.h"
+#include "learn/objectives/label_sums.h"
 
 namespace treering::gpu {
 

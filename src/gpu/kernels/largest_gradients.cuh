@@ -3,7 +3,7 @@
 #include <cub/block/block_reduce.cuh>
 
 #include "gpu/kernels/common.cuh"
-#include "learn/gradients.h"
+#include "learn/objectives/gradients.h"
 
 namespace treering::gpu {
 

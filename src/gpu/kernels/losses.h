@@ -4,7 +4,7 @@
 
 #include "base/fixed_point.h"
 #include "gpu/kernels/check.h"
-#include "learn/losses.h"
+#include "learn/metrics/losses.h"
 
 namespace treering::gpu {
 

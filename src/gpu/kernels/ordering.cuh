@@ -6,7 +6,7 @@
 
 #include "gpu/kernels/common.cuh"
 #include "gpu/kernels/ordering.h"
-#include "learn/query_pairs.h"
+#include "learn/objectives/query_pairs.h"
 
 namespace treering::gpu {
 

@@ -6,7 +6,7 @@
 
 #include "gpu/kernels/losses.h"
 #include "gpu/kernels/pair_sort.h"
-#include "learn/ranking.h"
+#include "learn/metrics/ranking.h"
 
 namespace treering::gpu {
 

@@ -3,7 +3,7 @@
 // Metrics query by query. A thread takes one place, whatever the size of its query.
 
 #include "gpu/kernels/ordering.h"
-#include "learn/query_terms.h"
+#include "learn/metrics/query_terms.h"
 
 namespace treering::gpu {
 

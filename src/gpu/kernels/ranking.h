@@ -3,7 +3,7 @@
 // LambdaMART's gradients. A thread takes one place, whatever the size of its query.
 
 #include "gpu/kernels/query_scores.h"
-#include "learn/query_pairs.h"
+#include "learn/objectives/query_pairs.h"
 
 namespace treering::gpu {
 

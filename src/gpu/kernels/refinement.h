@@ -1,10 +1,10 @@
 #pragma once
 
-// The steps of a Refinement (data/quantiles.h), for all columns of a batch at once.
+// The steps of a Refinement (binning/quantiles.h), for all columns of a batch at once.
 
 #include <cstddef>
 
-#include "data/buckets.h"
+#include "binning/buckets.h"
 #include "gpu/kernels/check.h"
 
 namespace treering::gpu {

@@ -1,12 +1,12 @@
 #pragma once
 
-// SHAP values, by the arithmetic in model/shap_walk.h. They have the CPU's bits, whatever the batch
-// and the GPU.
+// SHAP values, by the arithmetic in serve/host/shap_walk.h. They have the CPU's bits, whatever the
+// batch and the GPU.
 
 #include "gpu/kernels/check.h"
 #include "gpu/kernels/prediction_views.h"
 #include "gpu/kernels/views.h"
-#include "model/shap_walk.h"
+#include "serve/host/shap_walk.h"
 
 namespace treering::gpu {
 

@@ -4,7 +4,7 @@
 
 #include "gpu/kernels/common.cuh"
 #include "gpu/kernels/search.h"
-#include "learn/column_search.h"
+#include "learn/tree/column_search.h"
 
 namespace treering::gpu {
 

@@ -8,7 +8,7 @@
 
 #include "gpu_simulator/control.h"
 #include "gpu_simulator/tests/device_array.h"
-#include "learn/losses.h"
+#include "learn/metrics/losses.h"
 
 namespace gpu_simulator {
 namespace {

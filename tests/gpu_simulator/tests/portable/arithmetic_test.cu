@@ -9,8 +9,8 @@
 
 #include "base/random.h"
 #include "gpu_simulator/tests/device_array.h"
-#include "learn/losses.h"
-#include "learn/split_rule.h"
+#include "learn/metrics/losses.h"
+#include "learn/tree/split_rule.h"
 
 namespace gpu_simulator {
 namespace {

@@ -1,0 +1,230 @@
+#include "binning/host_sorter.h"
+
+#include <atomic>
+#include <numeric>
+
+#include "base/buffer.h"
+#include "base/fixed_point.h"
+#include "base/radix_sort.h"
+#include "binning/entries.h"
+#include "binning/host_refinement.h"
+#include "dataset/changed_values.h"
+
+namespace treering {
+namespace {
+
+// Tall columns are sorted in runs, which keep all threads busy and stay in the cache.
+constexpr std::size_t kLongestRun = 1U << 20;
+constexpr std::size_t kRowsPerTask = 4096;
+
+// A pass over the rows can be interrupted only between parts, but each needs a count per feature.
+std::size_t count_parts(std::size_t rows, std::size_t features, std::size_t threads) {
+  constexpr std::size_t kValuesPerPart = 1U << 23;
+  constexpr std::size_t kMostCounts = 1U << 22;
+  const std::size_t wanted =
+      std::min({rows * features / kValuesPerPart, kMostCounts / (features + 1), rows / 1024});
+  return std::max<std::size_t>(wanted / threads, 1) * threads;
+}
+
+class HostSorter final : public ColumnSorter {
+ public:
+  HostSorter(const Dataset& data, const Schema& schema, double weight_scale, ThreadPool& pool)
+      : data_(data),
+        schema_(schema),
+        weight_scale_(weight_scale),
+        pool_(pool),
+        spare_keys_(pool.size()),
+        spare_weights_(pool.size()) {}
+
+  void mark_features(std::span<std::uint64_t> seen) override;
+  std::vector<std::uint64_t> count_values(const IndexSet& features) override;
+  void count_categories(Range features, std::span<std::uint32_t> counts) override;
+  std::int64_t total_weight() override;
+  std::size_t places_that_fit(std::span<const std::uint32_t> places) override;
+  void sort(std::span<const std::uint32_t> places) override;
+
+  std::unique_ptr<Refinement> refinement(Range sorted, std::uint32_t max_bin) override {
+    return host_refinement(std::span(sorted_).subspan(sorted.begin, sorted.size()), max_bin, pool_);
+  }
+
+ private:
+  // Calls `visit(entries)` for what one part of the rows has of a range of places.
+  template <class Visit>
+  void for_each_batch(std::size_t part, Range places, Visit visit) const {
+    for_each_batch_of_entries(data_, part_of(data_.rows(), through_.size(), part), *features_,
+                              places, visit);
+  }
+
+  template <class Item, class Make>
+  void collect(std::span<const std::uint32_t> places, std::span<const std::size_t> starts,
+               Buffer<Item>& items, Make make) const;
+
+  const Dataset& data_;
+  const Schema& schema_;
+  double weight_scale_;
+  ThreadPool& pool_;
+  const IndexSet* features_ = nullptr;
+  // By part of the rows and place: the values in that part and those before it.
+  std::vector<std::vector<std::uint32_t>> through_;
+  Buffer<std::uint32_t> keys_;
+  Buffer<std::uint64_t> weights_;
+  std::vector<Buffer<std::uint32_t>> spare_keys_;  // by thread
+  std::vector<Buffer<std::uint64_t>> spare_weights_;
+  std::vector<SortedValues> sorted_;
+};
+
+void HostSorter::mark_features(std::span<std::uint64_t> seen) {
+  constexpr std::size_t kBits = 64;
+  pool_.run_ranges(data_.rows(), kRowsPerTask, [&](Range rows, std::size_t /*thread*/) {
+    data_.for_each_value(rows, {0, schema_.features}, [&](std::size_t, std::size_t feature, float) {
+      const std::atomic_ref word(seen[feature / kBits]);
+      const std::uint64_t bit = std::uint64_t{1} << feature % kBits;
+      if ((word.load(std::memory_order_relaxed) & bit) == 0) word |= bit;
+    });
+  });
+}
+
+std::vector<std::uint64_t> HostSorter::count_values(const IndexSet& features) {
+  features_ = &features;
+  through_.assign(count_parts(data_.rows(), features.size(), pool_.size()), {});
+  pool_.run(through_.size(), [&](std::size_t part, std::size_t /*thread*/) {
+    through_[part].resize(features.size());
+    std::uint32_t* const counts = through_[part].data();
+    for_each_batch(part, {0, features.size()},
+                   [=](std::span<const Entry> entries) { count_places(entries, counts); });
+  });
+  for (std::size_t part = 1; part < through_.size(); ++part) {
+    for (std::size_t i = 0; i < features.size(); ++i) through_[part][i] += through_[part - 1][i];
+  }
+  return {through_.back().begin(), through_.back().end()};
+}
+
+void HostSorter::count_categories(Range features, std::span<std::uint32_t> counts) {
+  std::vector by_thread(pool_.size(), std::vector<std::uint32_t>(counts.size()));
+  pool_.run_ranges(data_.rows(), kRowsPerTask, [&](Range rows, std::size_t thread) {
+    data_.for_each_value(rows, features, [&](std::size_t /*row*/, std::size_t feature, float code) {
+      if (!schema_.categorical(feature)) return;
+      std::uint32_t& count = by_thread[thread][feature];
+      if (!is_code(code)) refuse_changed_values();
+      count = std::max(count, static_cast<std::uint32_t>(code) + 1);
+    });
+  });
+  for (const auto& found : by_thread) {
+    for (std::size_t i = 0; i < counts.size(); ++i) counts[i] = std::max(counts[i], found[i]);
+  }
+}
+
+std::int64_t HostSorter::total_weight() {
+  if (data_.weights.empty())
+    return static_cast<std::int64_t>(data_.rows()) * to_fixed_positive(weight_scale_);
+  std::int64_t total = 0;
+  for (const float weight : data_.weights) total += to_fixed_positive(weight * weight_scale_);
+  return total;
+}
+
+// Each sort is a pass over all rows, so sorts are few. One takes about an eighth of the values.
+std::size_t HostSorter::places_that_fit(std::span<const std::uint32_t> places) {
+  const std::vector<std::uint32_t>& counts = through_.back();
+  const std::uint64_t limit = std::max<std::uint64_t>(
+      1U << 22, std::accumulate(counts.begin(), counts.end(), std::uint64_t{0}) / 8);
+  std::size_t fitting = 0;
+  for (std::uint64_t values = 0; fitting < places.size() && values < limit; ++fitting)
+    values += counts[places[fitting]];
+  return fitting;
+}
+
+template <class Item, class Make>
+void HostSorter::collect(std::span<const std::uint32_t> places, std::span<const std::size_t> starts,
+                         Buffer<Item>& items, Make make) const {
+  items.resize(starts.back());
+  const Range range{places.front(), places.back() + std::size_t{1}};
+  pool_.run(through_.size(), [&](std::size_t part, std::size_t /*thread*/) {
+    struct Room {
+      Item* next = nullptr;
+      Item* end = nullptr;
+      bool full() const { return next == end; }
+    };
+    std::vector<Room> rooms(range.size());  // features that are not wanted have none
+    Item unwanted{};
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      Item* const first = items.data() + starts[i];
+      rooms[places[i] - range.begin] = {first + (part == 0 ? 0 : through_[part - 1][places[i]]),
+                                        first + through_[part][places[i]]};
+    }
+    for_each_batch(part, range, [&](std::span<const Entry> entries) {
+      std::array<Item*, kEntriesAtOnce> targets;
+      in_groups(
+          entries, [&](const Entry& entry) { return &rooms[entry.place - range.begin]; },
+          [&](std::size_t i, Room* room) { targets[i] = room->full() ? &unwanted : room->next++; });
+      in_groups(
+          std::span(targets).first(entries.size()), [](Item* target) { return target; },
+          [&](std::size_t i, Item* target) {
+            *target = make(entries[i].row, order_key(entries[i].value));
+          });
+    });
+    if (!std::ranges::all_of(rooms, &Room::full)) refuse_changed_values();
+  });
+}
+
+void HostSorter::sort(std::span<const std::uint32_t> places) {
+  std::vector<std::size_t> starts = {0};
+  starts.reserve(places.size() + 1);
+  for (const std::uint32_t place : places) {
+    starts.push_back(starts.back() + through_.back()[place]);
+  }
+  sorted_.assign(places.size(), {});
+  std::vector<std::pair<SortedRun*, Range>> runs;
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    const std::size_t count = starts[i + 1] - starts[i];
+    sorted_[i].resize(divide_up(count, kLongestRun));
+    for (std::size_t run = 0; run < sorted_[i].size(); ++run) {
+      const Range part = part_of(count, sorted_[i].size(), run);
+      runs.emplace_back(&sorted_[i][run], Range{starts[i] + part.begin, starts[i] + part.end});
+    }
+  }
+  const auto slice = [](auto& items, Range range) {
+    return std::span(items).subspan(range.begin, range.size());
+  };
+
+  if (data_.weights.empty()) {
+    collect(places, starts, keys_, [](std::size_t /*row*/, std::uint32_t key) { return key; });
+    pool_.run(runs.size(), [&](std::size_t i, std::size_t thread) {
+      const auto [run, range] = runs[i];
+      radix_sort(slice(keys_, range), spare_keys_[thread], [](std::uint32_t key) { return key; });
+      *run = {&keys_[range.begin], static_cast<std::uint32_t>(range.size()),
+              to_fixed_positive(weight_scale_)};
+    });
+    return;
+  }
+
+  // Each item holds a key and a weight, until a running total of weights takes its place.
+  const auto key_of = [](std::uint64_t item) { return static_cast<std::uint32_t>(item); };
+  const float* const weights = data_.weights.data();
+  collect(places, starts, weights_, [&](std::size_t row, std::uint32_t key) {
+    return std::uint64_t{std::bit_cast<std::uint32_t>(weights[row])} << 32 | key;
+  });
+  keys_.resize(weights_.size());
+  pool_.run(runs.size(), [&](std::size_t i, std::size_t thread) {
+    const auto [run, range] = runs[i];
+    radix_sort(slice(weights_, range), spare_weights_[thread], key_of);
+    std::int64_t total = 0;
+    for (std::size_t at = range.begin; at < range.end; ++at) {
+      const auto weight = std::bit_cast<float>(static_cast<std::uint32_t>(weights_[at] >> 32));
+      keys_[at] = key_of(weights_[at]);
+      total += to_fixed_positive(weight * weight_scale_);
+      weights_[at] = static_cast<std::uint64_t>(total);
+    }
+    *run = {.keys = &keys_[range.begin],
+            .size = static_cast<std::uint32_t>(range.size()),
+            .weight_through = &weights_[range.begin]};
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<ColumnSorter> host_sorter(const Dataset& data, const Schema& schema,
+                                          double weight_scale, ThreadPool& pool) {
+  return std::make_unique<HostSorter>(data, schema, weight_scale, pool);
+}
+
+}  // namespace treering

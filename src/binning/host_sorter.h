@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "base/threads.h"
+#include "binning/column_sorter.h"
+#include "dataset/dataset.h"
+
+namespace treering {
+
+// Sorts on the host's threads. The arguments must outlive the result.
+std::unique_ptr<ColumnSorter> host_sorter(const Dataset& data, const Schema& schema,
+                                          double weight_scale, ThreadPool& pool);
+
+}  // namespace treering

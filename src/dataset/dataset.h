@@ -1,0 +1,139 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/range.h"
+#include "base/rows.h"
+#include "base/schema.h"
+#include "base/shared_values.h"
+#include "base/text.h"
+#include "dataset/piece.h"
+
+namespace treering {
+
+inline constexpr std::uint64_t kMaxRowsPerWorker = (std::uint64_t{1} << 31) - 1;
+
+inline void check_row_count(std::uint64_t rows) {
+  if (rows <= kMaxRowsPerWorker) return;
+  refuse("one worker can hold at most {}; use more workers", count_of(kMaxRowsPerWorker, "row"));
+}
+
+// One worker's share of a set of rows.
+class Dataset {
+ public:
+  std::string name;
+  std::size_t targets = 1;  // the same on every worker
+  // Target by target. For an interval, the lower and then the upper bounds.
+  SharedValues labels;
+  SharedValues weights;       // for each row; empty if all are 1
+  SharedValues base_margins;  // output by output; if not empty, they replace the base score
+  std::vector<std::uint32_t> query_starts;  // and where the last one ends; empty without queries
+
+  void add(Piece piece) {
+    starts_.push_back(rows() + piece.rows.count);
+    pieces_.push_back(std::move(piece));
+  }
+
+  std::size_t rows() const { return starts_.back(); }
+  float weight(std::size_t row) const { return weights.empty() ? 1.0F : weights[row]; }
+
+  const std::vector<Piece>& pieces() const { return pieces_; }
+
+  // Calls `visit(piece, its_rows, first_local_row)` for the pieces that make up `range`. It reads
+  // no values.
+  template <class Visit>
+  void for_each_piece(Range range, Visit visit) const {
+    auto i =
+        static_cast<std::size_t>(std::ranges::upper_bound(starts_, range.begin) - starts_.begin()) -
+        1;
+    for (; i < pieces_.size() && starts_[i] < range.end; ++i) {
+      const std::size_t begin = std::max(range.begin, starts_[i]) - starts_[i];
+      const std::size_t end = std::min(range.end, starts_[i + 1]) - starts_[i];
+      visit(pieces_[i], Range{begin, end}, starts_[i] + begin);
+    }
+  }
+
+  // Calls `visit(rows, first_local_row, first_global_row)` for the runs that make up `range`. The
+  // values are valid only during the call.
+  template <class Visit>
+  void for_each_run(Range range, Visit visit) const {
+    Tile tile;
+    for_each_window(range, kAllFeatures, tile,
+                    [&](const Window& window, std::size_t first, std::uint64_t global) {
+                      visit(window.rows, first, global);
+                    });
+  }
+
+  // As `for_each_run`, where only some features are needed.
+  template <class Visit>
+  void for_each_window(Range range, Range features, Tile& tile, Visit visit) const {
+    for_each_piece(range, [&](const Piece& piece, Range rows, std::size_t first) {
+      while (rows.size() > 0) {
+        const Window window = piece.read(rows, features, tile);
+        visit(window, first, piece.first_row + rows.begin);
+        rows.begin += window.rows.count;
+        first += window.rows.count;
+      }
+    });
+  }
+
+  // Calls `visit(local_row, feature, value)` for what is present in a block of rows and features.
+  template <class Visit>
+  void for_each_value(Range range, Range features, Visit visit) const {
+    Tile tile;
+    for_each_window(range, features, tile,
+                    [&](const Window window, std::size_t first, std::uint64_t /*global*/) {
+                      for (std::size_t i = 0; i < window.rows.count; ++i) {
+                        window.for_each(i, features, [&](std::size_t feature, float value) {
+                          visit(first + i, feature, value);
+                        });
+                      }
+                    });
+  }
+
+  // Moves all pieces further on among all workers' rows.
+  void shift_rows(std::uint64_t by) {
+    for (Piece& piece : pieces_) piece.first_row += by;
+  }
+
+  // Frees the values, once they are binned. The pieces keep their sizes and places.
+  void drop_values() {
+    for (Piece& piece : pieces_) piece = {piece.first_row, {.count = piece.rows.count}};
+  }
+
+ private:
+  std::vector<Piece> pieces_;
+  std::vector<std::size_t> starts_ = {0};
+};
+
+// All that one worker trains on.
+struct TrainingData {
+  Schema schema;
+  std::vector<Dataset> sets;  // the training set, then the validation sets
+};
+
+// Which labels an objective can learn from.
+struct LabelRule {
+  float lowest = std::numeric_limits<float>::lowest();
+  float highest = std::numeric_limits<float>::max();
+  bool whole = false;
+  bool may_be_text = false;
+  std::string description = "a finite number";
+  bool several = false;  // there may be several targets
+  // Two targets, lower <= upper, of which the upper may be infinite. A single label is both.
+  bool interval = false;
+  bool optional = false;  // labels that are absent count as 0
+  bool queries = false;   // the objective or a metric ranks
+  bool binary = false;    // 0 and 1 are two classes
+
+  bool accepts(float label) const {
+    return label >= lowest && label <= highest && (!whole || label == std::floor(label));
+  }
+};
+
+}  // namespace treering

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/value_summary.h"
+#include "dataset/piece.h"
+
+namespace treering {
+
+class Dataset;
+struct Recoding;
+
+// Dense rows in a GPU's memory, laid out as Rows are, with NaN for missing values. They are
+// complete: any stream may read them without waiting. Their piece gives their count and width.
+//
+// gpu::device_piece makes such a piece. The other methods are the passes that src/data makes over
+// values, which run on that GPU.
+class DeviceRows : public RowReader {
+ public:
+  virtual int device() const = 0;
+  virtual const float* values() const = 0;
+
+  bool sparse() const final { return false; }
+  const DeviceRows* on_device() const final { return this; }
+
+  // One summary for each of `features`.
+  virtual std::vector<ValueSummary> summarise(Range features) const = 0;
+
+  // For each feature, which of the codes below its limit occur.
+  virtual std::vector<std::vector<bool>> find_codes(std::span<const std::size_t> limits) const = 0;
+
+  // The sum of `hash_cell` over the values that are present, if the rows start at `first_row`.
+  virtual std::uint64_t hash_values(std::uint64_t first_row) const = 0;
+
+  // The same for one more column, which is on the same GPU. If `values` is null, all are 1.
+  virtual std::uint64_t hash_column(std::uint64_t first_row, std::uint32_t column,
+                                    const float* values) const = 0;
+
+  // These two copy the values, within the GPU. All pieces of `source` must be on this GPU.
+  virtual Piece recode(const Recoding& recoding) const = 0;
+  virtual Piece choose(const Dataset& source, std::span<const std::uint32_t> rows) const = 0;
+};
+
+}  // namespace treering

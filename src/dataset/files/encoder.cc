@@ -1,0 +1,68 @@
+#include "dataset/files/encoder.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace treering {
+
+Encoder::Encoder(const Schema& schema)
+    : features_(schema.info.size()), label_{std::make_unique<CategoryIndex>(schema.classes)} {
+  for (std::size_t i = 0; i < features_.size(); ++i) {
+    const Categories& categories = schema.info[i].categories;
+    if (categories.names.empty()) continue;
+    features_[i] = {std::make_unique<CategoryIndex>(categories),
+                    MissingWordCodes(categories.names)};
+  }
+}
+
+std::vector<float> Encoder::codes_of(const Column& column, const ParsedChunk::Column& parsed) {
+  std::vector<float> codes(parsed.words.size(), kMissing);
+  for (std::size_t i = 0; column.index && i < codes.size(); ++i)
+    codes[i] = column.index->code_of(parsed.words[i]);
+  return codes;
+}
+
+void Encoder::encode(ParsedChunk& chunk) const {
+  if (!chunk.offsets.empty()) return;  // libsvm has no words
+  const auto encode_column = [&](const Column& column, ParsedChunk::Column& parsed,
+                                 std::span<float> values, std::size_t stride) {
+    if (parsed.words.empty() && column.missing_words.empty()) return;
+    const std::vector<float> codes = codes_of(column, parsed);
+    parsed.words = {};
+    for (std::size_t row = 0; row < chunk.count; ++row) {
+      float& value = values[row * stride];
+      value =
+          std::isnan(value) ? column.missing_words(value) : codes[static_cast<std::size_t>(value)];
+    }
+  };
+  if (chunk.count == 0) return;
+  for (std::size_t i = 0; i < std::min(features_.size(), chunk.width); ++i)
+    encode_column(features_[i], chunk.columns[i], std::span(chunk.values).subspan(i), chunk.width);
+  encode_column(label_, chunk.columns.back(), chunk.labels, 1);
+}
+
+UnknownCategories Encoder::find_unknown(const ParsedChunk& chunk) const {
+  UnknownCategories unknown;
+  for (std::size_t i = 0; chunk.offsets.empty() && i < std::min(features_.size(), chunk.width);
+       ++i) {
+    const std::vector<std::string>& words = chunk.columns[i].words;
+    if (!features_[i].index) continue;
+    const std::vector<float> codes = codes_of(features_[i], chunk.columns[i]);
+    const auto is_unknown = [](float code) { return std::isnan(code); };
+    if (!std::ranges::all_of(codes, is_unknown)) unknown.add_match(i);
+    if (std::ranges::none_of(codes, is_unknown)) continue;
+    std::vector<std::uint64_t> rows(words.size());
+    for (std::size_t row = 0; row < chunk.count; ++row) {
+      const float value = chunk.values[row * chunk.width + i];
+      if (!std::isnan(value)) ++rows[static_cast<std::size_t>(value)];
+    }
+    for (std::size_t word = 0; word < words.size(); ++word) {
+      if (!is_unknown(codes[word])) continue;
+      unknown.add(i, words[word], features_[i].index->mismatch(words[word], CategoryType::kUntyped),
+                  rows[word]);
+    }
+  }
+  return unknown;
+}
+
+}  // namespace treering

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/schema.h"
+#include "dataset/categories/unknown_categories.h"
+#include "formats/cells/category_index.h"
+#include "formats/cells/missing_words.h"
+#include "formats/parsed_chunk.h"
+
+namespace treering {
+
+// Turns a chunk's own numbering of words into the codes of a schema, which must outlive it. Threads
+// may share it.
+class Encoder {
+ public:
+  explicit Encoder(const Schema& schema);
+
+  // Unknown words become missing.
+  void encode(ParsedChunk& chunk) const;
+
+  // For a chunk that has not been encoded yet.
+  UnknownCategories find_unknown(const ParsedChunk& chunk) const;
+
+ private:
+  struct Column {
+    std::unique_ptr<CategoryIndex> index;  // null if the column has no named categories
+    MissingWordCodes missing_words;
+  };
+
+  // The code of each of the chunk's words.
+  static std::vector<float> codes_of(const Column& column, const ParsedChunk::Column& parsed);
+
+  std::vector<Column> features_;
+  Column label_;
+};
+
+}  // namespace treering

@@ -1,0 +1,114 @@
+#include "dataset/files/shard.h"
+
+#include "base/hash.h"
+#include "formats/csv/column_types.h"
+#include "formats/parsers.h"
+
+namespace treering {
+namespace {
+
+// Fixed, so that a replacement with other threads cuts the same chunks.
+constexpr std::size_t kChunkBytes = 2U << 20;
+// A chunk keeps about a third of this for each column, so those of wide tables must be longer.
+constexpr std::size_t kChunkBytesPerColumn = 256;
+constexpr std::size_t kLongestChunk = 256U << 20;
+
+bool already_meets(const ParsedChunk::Column& column, ColumnType wanted) {
+  const auto& [read_as, counts, words] = column;
+  if (wanted == read_as || wanted == ColumnType::kUnknown) return true;
+  if (read_as == ColumnType::kPlain) return wanted == ColumnType::kNumber;
+  if (read_as != ColumnType::kUnknown) return false;
+  if (wanted == ColumnType::kText) return counts.numbers + counts.dates + counts.gaps == 0;
+  const TimeKind time = time_of(wanted);
+  if (time == TimeKind::kNone ? counts.dates > 0 : counts.numbers > 0) return false;
+  if (counts.clocks != (time == TimeKind::kClock ? counts.dates : 0)) return false;
+  return words.empty();
+}
+
+bool already_meets(const ParsedChunk& chunk, const ParseRules& rules) {
+  for (std::size_t i = 0; i < chunk.columns.size(); ++i) {
+    if (!already_meets(chunk.columns[i], rules.types[i])) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Shard::Shard(const Source& source, Portion portion, const Roles& roles, Match match,
+             ThreadPool& pool)
+    : libsvm_(roles.libsvm), files_(source.files), open_(files_.size()) {
+  if (!source.dialect) return;
+  const Open open = [&](std::size_t file) -> const OpenFile& {
+    if (!open_[file]) {
+      open_[file] =
+          std::make_unique<OpenFile>(files_[file], bind_file(*files_[file], source, roles, match));
+    }
+    return *open_[file];
+  };
+  Place begin = place_of_share(files_, portion.parts.begin, portion.of);
+  Place end = place_of_share(files_, portion.parts.end, portion.of);
+  if (roles.form.queries == QueryIds::kRequired) {
+    begin = end_of_query(begin, open);
+    end = end_of_query(end, open);
+  }
+  const std::size_t last = end.file + (end.offset > 0 ? 1 : 0);
+  pool.run(last - std::min(begin.file, last), [&](std::size_t i, std::size_t /*thread*/) {
+    if (files_[begin.file + i]->size() > 0) open(begin.file + i);
+  });
+  chunks_ = plan_chunks(
+      files_, begin, end,
+      std::clamp(kChunkBytesPerColumn * roles.targets.size(), kChunkBytes, kLongestChunk));
+}
+
+// Where the query ends that has the first row from `edge` on. The workers on both sides of an edge
+// find the same place without a word between them, and a later edge never gives an earlier one.
+Place Shard::end_of_query(Place edge, const Open& open) const {
+  if (edge == Place{}) return edge;
+  std::string query;
+  for (; edge.file < files_.size(); edge = {edge.file + 1}) {
+    for (const auto& [file, bytes] : plan_chunks(files_, edge, {edge.file + 1}, kChunkBytes)) {
+      const auto& [binding, finder] = open(file);
+      const ChunkText chunk = finder.read(bytes);
+      for (const std::string_view row : chunk.rows()) {
+        const std::string id =
+            libsvm_ ? std::string(query_in_libsvm(row)) : query_in_table(row, binding);
+        if (query.empty()) query = id;
+        if (!id.empty() && id != query)
+          return {file, chunk.offset_of(std::to_address(row.begin()))};
+      }
+    }
+  }
+  return edge;
+}
+
+ParsedChunk Shard::parse(std::size_t chunk, const ParseRules& rules) const {
+  const auto& [file, bytes] = chunks_[chunk];
+  const auto& [binding, finder] = *open_[file];
+  if (libsvm_ && !rules.reading.times.empty()) {
+    refuse(
+        "{} is libsvm, which has only plain numbers, but the model has dates or times\n  next: "
+        "give "
+        "the rows as a table",
+        files_[file]->name());
+  }
+  const ChunkText text = finder.read(bytes);
+  files_[file]->require_text(text.text(), text.offset_of(std::to_address(text.text().begin())));
+  ParsedChunk parsed =
+      libsvm_ ? parse_libsvm(text, binding.form, rules) : parse_table(text, binding, rules);
+  parsed.file = files_[file];
+  parsed.checksum = checksum(std::as_bytes(std::span(text.text())));
+  return parsed;
+}
+
+void Shard::bring_up_to(const ParseRules& rules, ParsedChunks& parsed, ThreadPool& pool,
+                        const std::function<void(double)>& on_progress) const {
+  parsed.resize(size());
+  pool.run(size(), [&](std::size_t i, std::size_t /*thread*/) {
+    std::optional<ParsedChunk>& chunk = parsed[i];
+    if (chunk && already_meets(*chunk, rules)) return;
+    chunk = parse(i, rules);
+    if (on_progress) on_progress(static_cast<double>(i + 1) / static_cast<double>(size()));
+  });
+}
+
+}  // namespace treering

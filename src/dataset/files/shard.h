@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/threads.h"
+#include "dataset/files/chunks.h"
+#include "formats/binding.h"
+#include "formats/csv/row_finder.h"
+#include "formats/parsed_chunk.h"
+#include "formats/source.h"
+
+namespace treering {
+
+// Some of a number of equal parts.
+struct Portion {
+  Range parts{0, 1};
+  std::size_t of = 1;
+};
+
+// One worker's share of a source, as chunks that can be parsed in any order, and more than once.
+// Where the rows have queries, it holds whole ones.
+class Shard {
+ public:
+  Shard(const Source& source, Portion portion, const Roles& roles, Match match, ThreadPool& pool);
+
+  std::size_t size() const { return chunks_.size(); }
+
+  // Safe to call from several threads.
+  ParsedChunk parse(std::size_t chunk, const ParseRules& rules) const;
+
+  // Makes `parsed` hold every chunk as `rules` would read it. A chunk that was read under looser
+  // rules is read again only if that would change it or refuse it.
+  void bring_up_to(const ParseRules& rules, ParsedChunks& parsed, ThreadPool& pool,
+                   const std::function<void(double)>& on_progress = {}) const;
+
+ private:
+  struct OpenFile {
+    OpenFile(const DataFile& file, Binding bound)
+        : binding(std::move(bound)), rows(file, binding.syntax, binding.data_start) {}
+
+    Binding binding;
+    RowFinder rows;
+  };
+
+  using Open = std::function<const OpenFile&(std::size_t file)>;
+
+  Place end_of_query(Place edge, const Open& open) const;
+
+  bool libsvm_;
+  std::vector<DataFile> files_;
+  std::vector<Chunk> chunks_;
+  std::vector<std::unique_ptr<OpenFile>> open_;  // by file; null outside the share
+};
+
+}  // namespace treering

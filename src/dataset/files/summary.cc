@@ -1,0 +1,105 @@
+#include "dataset/files/summary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "base/text.h"
+
+namespace treering {
+namespace {
+
+std::string describe_labels(const Roles& roles) {
+  std::vector<std::string> columns(roles.form.labels);
+  for (std::size_t column = 0; column < roles.targets.size(); ++column) {
+    const std::int32_t target = roles.targets[column];
+    if (target > Roles::kLabel || target <= Roles::kMargin) continue;
+    columns[static_cast<std::size_t>(Roles::kLabel - target)] =
+        roles.names.empty() ? fmt::format("at index {}", column) : quote(roles.names[column]);
+  }
+  return fmt::format("{}the label{} {}", roles.names.empty() ? "no header; " : "",
+                     columns.size() == 1 ? " is" : "s are", fmt::join(columns, ", "));
+}
+
+}  // namespace
+
+std::string describe_rows(std::uint64_t rows, std::uint64_t missing_cells, const Roles& roles,
+                          const Schema& schema) {
+  std::string text =
+      fmt::format("{} and {}", count_of(rows, "row"), count_of(schema.features, "feature"));
+  if (roles.libsvm) {
+    text += " in libsvm format";
+    return roles.form.labels > 1 ? fmt::format("{}; {} labels", text, roles.form.labels) : text;
+  }
+  std::vector<std::string> categorical;
+  for (std::size_t i = 0; i < schema.info.size(); ++i) {
+    if (schema.categorical(i)) categorical.push_back(schema.name_of(i));
+  }
+  text += fmt::format(" ({} numeric, {} categorical{}{}), with {}; {}",
+                      schema.features - categorical.size(), categorical.size(),
+                      categorical.empty() ? "" : ": ", quote_list(categorical),
+                      count_of(missing_cells, "missing cell"), describe_labels(roles));
+  if (!schema.classes.empty()) text += fmt::format(" ({})", quote_list(schema.classes));
+  if (std::ranges::count(roles.names, "") > 0) text += "; columns with no name are left out";
+  return text;
+}
+
+std::string describe_guesses(const Dialect& dialect) {
+  std::string text;
+  if (dialect.spelling.point == ',') text += "; decimal commas";
+  if (dialect.layout.row_names) text += "; each row's first field is taken as its name";
+  if (dialect.layout.skipped_lines > 0)
+    text += fmt::format("; {} above the table left out",
+                        count_of(dialect.layout.skipped_lines, "line"));
+  return text;
+}
+
+std::string warn_of_identifiers(std::span<const std::uint32_t> features, const Schema& schema) {
+  if (features.empty()) return "";
+  std::vector<std::string> names;
+  for (const std::uint32_t feature : features) names.push_back(schema.name_of(feature));
+  return fmt::format(
+      "warning: {} {} a different value in almost every row, like an identifier, which trees can "
+      "only memorise\n  next: leave such a column out with --ignore, or keep it with --categorical",
+      quote_list(names), names.size() == 1 ? "has" : "have");
+}
+
+std::string warn_of_stray_quotes(std::uint64_t swallowing_rows, const std::string& path) {
+  if (swallowing_rows == 0) return "";
+  return fmt::format(
+      "warning: in {} of {}, the lines between two quotes look like rows of their own\n  next: if "
+      "its quotes are only characters, add --quote none",
+      count_of(swallowing_rows, "row"), path);
+}
+
+std::string warn_of_doubtful_header(const Dialect& dialect) {
+  const std::vector<std::string>& header = dialect.layout.header;
+  const auto is_number = [&](const std::string& name) {
+    return to_number(name, dialect.spelling.point).has_value();
+  };
+  if (!dialect.layout.header_is_guess || std::ranges::none_of(header, is_number)) return "";
+  return fmt::format(
+      "warning: the first line of {} has numbers, but is taken as a header: {}\n  next: add "
+      "--header if it is one, or --no-header if it is a row",
+      dialect.path, quote_list(header));
+}
+
+std::string warn_of_partitions(std::span<const DataFile> files, const Roles& roles) {
+  std::map<std::string, std::string> first_seen;
+  for (const DataFile& file : files) {
+    for (const std::string folder : std::filesystem::path(file->name()).parent_path()) {
+      const std::string key = folder.substr(0, folder.find('='));
+      if (key == folder || first_seen.emplace(key, folder).first->second == folder) continue;
+      if (std::ranges::count(roles.names, key) > 0) continue;
+      return fmt::format(
+          "warning: folders such as {} are not read as a column\n  next: to learn from {}, write "
+          "it into the files",
+          quote(folder), quote(key));
+    }
+  }
+  return "";
+}
+
+}  // namespace treering

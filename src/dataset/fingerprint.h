@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/threads.h"
+#include "dataset/dataset.h"
+
+namespace treering {
+
+// Summed over all workers, it tells sets apart by their rows and the order of those, however they
+// are shared out or stored. Checkpoints hold it, so it must never change.
+std::uint64_t fingerprint(const Dataset& data, ThreadPool& pool);
+
+}  // namespace treering

@@ -1,0 +1,240 @@
+#include "dataset/spill.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <bit>
+#include <span>
+#include <utility>
+
+#include "base/cores.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "dataset/copies.h"
+#include "dataset/tiles.h"
+#include "io/file.h"
+
+namespace treering {
+namespace {
+
+// Linux lets one thread at a time write to a file, so each thread has a file of its own.
+constexpr std::size_t kMostFiles = 16;
+constexpr std::uint64_t kBytesPerThread = 16U << 20;
+
+class NoRoom final : public Error {
+ public:
+  using Error::Error;
+};
+
+// Whether so many more files and bytes leave the rest of the program some of the disk and half of
+// its descriptors. A write beyond the limit on a file's size would even end it, by SIGXFSZ.
+bool can_spare(const std::string& folder, std::size_t files, std::uint64_t bytes) {
+  constexpr std::uint64_t kBytesLeftFree = 256U << 20;
+  const Descriptor lowest_free(::open(folder.c_str(), O_PATH | O_CLOEXEC));
+  struct statvfs disk{};
+  rlimit size{};
+  rlimit descriptors{};
+  return lowest_free && ::fstatvfs(lowest_free.get(), &disk) == 0 &&
+         ::getrlimit(RLIMIT_FSIZE, &size) == 0 && ::getrlimit(RLIMIT_NOFILE, &descriptors) == 0 &&
+         disk.f_bavail * disk.f_frsize >= bytes + kBytesLeftFree && bytes <= size.rlim_cur &&
+         static_cast<std::size_t>(lowest_free.get()) + files <= descriptors.rlim_cur / 2;
+}
+
+}  // namespace
+
+// Places in it are counted in bytes.
+class Spill::File {
+ public:
+  explicit File(std::string folder) : folder_(std::move(folder)), fd_(nameless_file(folder_)) {
+    if (!fd_) fail_to_write();
+  }
+
+  std::uint64_t size() const { return static_cast<std::uint64_t>(::lseek(fd_.get(), 0, SEEK_CUR)); }
+
+  template <class Word>
+  void append(const Word* words, std::size_t count) {
+    if (!write_all(fd_.get(), {reinterpret_cast<const char*>(words), count * sizeof(Word)}))
+      fail_to_write();
+  }
+
+  template <class Word>
+  void read(std::uint64_t place, Word* words, std::size_t count) const {
+    const std::span bytes(reinterpret_cast<char*>(words), count * sizeof(Word));
+    const auto done = read_at(fd_.get(), place, bytes);
+    if (done == bytes.size()) return;
+    fail("cannot read a matrix's values back from {}: {}", folder_,
+         system_message(done ? EIO : errno));
+  }
+
+ private:
+  [[noreturn]] void fail_to_write() const {
+    fail<NoRoom>(
+        "cannot keep the matrix's values in {}: {}\n  next: name a folder with room in TMPDIR, or "
+        "in a DataIter's cache_prefix",
+        folder_, system_message());
+  }
+
+  std::string folder_;
+  Descriptor fd_;
+};
+
+namespace {
+
+using SharedFile = std::shared_ptr<Spill::File>;
+
+class FileReader : public RowReader {
+ protected:
+  FileReader(SharedFile file, std::uint64_t start) : file_(std::move(file)), start_(start) {}
+
+  // `first` counts words from the start of the piece.
+  template <class Word>
+  void read_words(std::uint64_t first, Word* words, std::size_t count) const {
+    file_->read(start_ + first * sizeof(Word), words, count);
+  }
+
+ private:
+  SharedFile file_;
+  std::uint64_t start_;
+};
+
+// The values lie row by row.
+class DenseReader final : public FileReader {
+ public:
+  DenseReader(SharedFile file, std::uint64_t start, std::size_t width)
+      : FileReader(std::move(file), start), width_(width) {}
+
+  bool sparse() const override { return false; }
+
+  Window read(Range rows, Range features, Tile& tile) const override {
+    // Skipping less than this saves less than another call costs.
+    constexpr std::size_t kWorthSkipping = 1024;
+    if (width_ - features.size() < kWorthSkipping) features = {0, width_};
+    const std::size_t width = features.size();
+    rows = dense_tile(rows, width);
+    tile.values.resize(rows.size() * width);
+    const std::size_t together = width == width_ ? rows.size() : 1;
+    for (std::size_t i = 0; i < rows.size(); i += together) {
+      read_words((rows.begin + i) * width_ + features.begin, tile.values.data() + i * width,
+                 together * width);
+    }
+    return {{rows.size(), tile.values.data(), width}, features.begin};
+  }
+
+ private:
+  std::size_t width_;
+};
+
+// Each entry is one word, with the feature in its low half and the value in its high half.
+class SparseReader final : public FileReader {
+ public:
+  SparseReader(SharedFile file, std::uint64_t start, std::vector<std::uint64_t> offsets)
+      : FileReader(std::move(file), start), offsets_(std::move(offsets)) {}
+
+  bool sparse() const override { return true; }
+
+  Window read(Range rows, Range /*features*/, Tile& tile) const override {
+    rows = sparse_tile(rows, offsets_.data());
+    const std::uint64_t first = offsets_[rows.begin];
+    tile.offsets.resize(rows.size() + 1);
+    for (std::size_t i = 0; i <= rows.size(); ++i)
+      tile.offsets[i] = offsets_[rows.begin + i] - first;
+    Buffer<std::uint64_t>& entries = source_tile(tile).offsets;
+    entries.resize(tile.offsets.back());
+    read_words(first, entries.data(), entries.size());
+    tile.features.resize(entries.size());
+    tile.values.resize(entries.size());
+    std::ranges::transform(entries, tile.features.begin(),
+                           [](std::uint64_t entry) { return static_cast<std::uint32_t>(entry); });
+    std::ranges::transform(entries, tile.values.begin(), [](std::uint64_t entry) {
+      return std::bit_cast<float>(static_cast<std::uint32_t>(entry >> 32));
+    });
+    return {{rows.size(), tile.values.data(), 0, tile.offsets.data(), tile.features.data()}};
+  }
+
+ private:
+  std::vector<std::uint64_t> offsets_;
+};
+
+Piece write_dense(const Dataset& source, Range rows, std::size_t features, const SharedFile& file) {
+  const std::uint64_t start = file->size();
+  for_each_short_run(source, rows, features, [&](const Rows& run, std::size_t /*first*/) {
+    file->append(run.values, run.count * features);
+  });
+  return lazy_piece(rows.size(), features, std::make_shared<DenseReader>(file, start, features));
+}
+
+// It makes one pass, since two need not agree if another thread changes the caller's arrays.
+Piece write_sparse(const Dataset& source, Range rows, std::size_t features,
+                   const SharedFile& file) {
+  const std::uint64_t start = file->size();
+  std::vector<std::uint64_t> offsets = {0};
+  offsets.reserve(rows.size() + 1);
+  Buffer<std::uint64_t> entries;
+  for_each_short_run(source, rows, features, [&](const Rows& run, std::size_t /*first*/) {
+    const std::uint64_t end = run.offsets[run.count];
+    for (std::uint64_t at = run.offsets[0]; at < end; at += entries.size()) {
+      entries.resize(std::min<std::uint64_t>(end - at, kTileValues));
+      std::transform(run.features + at, run.features + at + entries.size(), run.values + at,
+                     entries.begin(), [](std::uint32_t feature, float value) {
+                       return std::uint64_t{std::bit_cast<std::uint32_t>(value)} << 32 | feature;
+                     });
+      file->append(entries.data(), entries.size());
+    }
+    for (std::size_t i = 0; i < run.count; ++i)
+      offsets.push_back(offsets.back() + run.offsets[i + 1] - run.offsets[i]);
+  });
+  return lazy_piece(rows.size(), features,
+                    std::make_shared<SparseReader>(file, start, std::move(offsets)));
+}
+
+}  // namespace
+
+Spill::Spill(IfFull if_full, std::size_t threads)
+    : folder_(environment_variable("TMPDIR").value_or("/tmp")),
+      named_(false),
+      if_full_(if_full),
+      threads_(threads) {}
+
+Spill::Spill(std::string folder, std::size_t threads)
+    : folder_(std::move(folder)),
+      named_(true),
+      if_full_(IfFull::kFail),
+      threads_(threads),
+      files_{std::make_shared<File>(folder_)} {}
+
+std::vector<Piece> Spill::keep(const Dataset& source, std::size_t features) {
+  if (source.rows() == 0) return {};
+  const std::uint64_t bytes = bytes_to_copy(source, features);
+  bytes_ += bytes;
+  std::size_t parts = std::min({bytes / kBytesPerThread + 1, kMostFiles, source.rows()});
+  if (parts > 1) parts = std::min(parts, threads_ > 0 ? threads_ : usable_cores());
+  const bool wants_files = named_ || bytes_ > kBytesInMemory;
+  if (wants_files && (if_full_ == IfFull::kFail || can_spare(folder_, parts, bytes_))) {
+    try {
+      return write(source, features, parts);
+    } catch (const NoRoom&) {
+      if (if_full_ == IfFull::kFail) throw;
+      files_.clear();
+    }
+  }
+  ThreadPool pool(parts);
+  return copy_to_memory(source, features, pool);
+}
+
+std::vector<Piece> Spill::write(const Dataset& source, std::size_t features, std::size_t parts) {
+  while (files_.size() < parts) files_.push_back(std::make_shared<File>(folder_));
+  const auto write_part = is_sparse(source) ? write_sparse : write_dense;
+  std::vector<Piece> pieces(parts);
+  ThreadPool(parts).run(parts, [&](std::size_t part, std::size_t /*thread*/) {
+    pieces[part] = write_part(source, part_of(source.rows(), parts, part), features, files_[part]);
+  });
+  return pieces;
+}
+
+bool is_spilled(const Piece& piece) {
+  return dynamic_cast<const FileReader*>(piece.reader.get()) != nullptr;
+}
+
+}  // namespace treering

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "dataset/dataset.h"
+
+namespace treering {
+
+// Keeps the raw values of one matrix: the first few MiB in memory, and the rest in files with no
+// name, which last as long as their pieces do. The files are read with `pread` and never mapped, so
+// their pages are not resident, and a failing disk is an error and not a SIGBUS.
+class Spill {
+ public:
+  static constexpr std::uint64_t kBytesInMemory = 8U << 20;
+
+  // What happens to values that the folder has no room for.
+  enum class IfFull : std::uint8_t { kFail, kUseMemory };
+
+  // The files go into TMPDIR. With 0 `threads`, all cores copy.
+  Spill(IfFull if_full, std::size_t threads);
+
+  // The user has named a folder, so all values go there, and those on a GPU too.
+  Spill(std::string folder, std::size_t threads);
+
+  // If not, tables copy such rows within their GPU.
+  bool takes_gpu_rows() const { return named_; }
+
+  // A copy of `source`, as pieces in order. See copies.h for what it may be made of.
+  std::vector<Piece> keep(const Dataset& source, std::size_t features);
+
+  class File;
+
+ private:
+  std::vector<Piece> write(const Dataset& source, std::size_t features, std::size_t parts);
+
+  std::string folder_;
+  bool named_;
+  IfFull if_full_;
+  std::size_t threads_;
+  std::uint64_t bytes_ = 0;  // that have been kept so far
+  std::vector<std::shared_ptr<File>> files_;
+};
+
+bool is_spilled(const Piece& piece);
+
+}  // namespace treering

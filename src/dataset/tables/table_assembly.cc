@@ -1,0 +1,353 @@
+// From each worker's tables to the sets that the trainer takes.
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <optional>
+
+#include "base/text.h"
+#include "base/value_passes.h"
+#include "binning/bin_cache.h"
+#include "collective/agree.h"
+#include "dataset/tables/table.h"
+#include "dataset/tables/table_columns.h"
+#include "dataset/tables/table_reading.h"
+#include "dataset/value_scan.h"
+#include "formats/cells/category_index.h"
+
+namespace treering {
+namespace {
+
+// What the others need to know of one worker's part of a set. All 0 if it has no rows.
+struct Part {
+  std::uint64_t rows = 0;
+  std::uint64_t targets = 0;  // 0 without labels
+  std::uint64_t margins = 0;  // for each row
+  bool has_queries = false;
+  std::vector<std::string> outer_queries;
+  std::vector<Stretch> places;
+
+  auto fields() { return std::tie(rows, targets, margins, has_queries, outer_queries, places); }
+};
+
+void require_size(std::string_view what, std::size_t size, std::size_t rows, std::size_t each = 1) {
+  if (size == rows * each) return;
+  refuse("{} has {} for {}", what, count_of(size, "value"), count_of(rows, "row"));
+}
+
+void check_labels(std::span<const float> labels, std::size_t rows, const LabelRule& rule,
+                  std::string_view what) {
+  const auto wrong =
+      std::ranges::find_if(labels, [&](float label) { return !rule.accepts(label); });
+  if (wrong == labels.end()) return;
+  refuse("the {} of row {} is {}, but it must be {}", what,
+         static_cast<std::size_t>(wrong - labels.begin()) % rows, *wrong, rule.description);
+}
+
+void drop_signs_of_zeros(std::vector<float>& values) {
+  for (float& value : values) value += 0.0F;
+}
+
+// The values with no negative zero. `refuse_wrong` looks for one that breaks the rule. It reads
+// them on the host, and so runs only if their summary shows that there is one.
+template <class Refuse>
+SharedValues checked_values(SharedValues values, const LabelRule& rule, ThreadPool& pool,
+                            Refuse refuse_wrong) {
+  const ValueSummary summary = summarise(values, pool);
+  if (summary.has(ValueSummary::kNan) || !summary.within(rule.lowest, rule.highest) ||
+      (rule.whole && summary.has(ValueSummary::kFraction))) {
+    refuse_wrong(values);
+  }
+  if (summary.has(ValueSummary::kNegativeZero)) drop_signs_of_zeros(values.edit());
+  return values;
+}
+
+SharedValues checked_columns(SharedValues values, std::size_t rows, const LabelRule& rule,
+                             std::string_view what, ThreadPool& pool) {
+  return checked_values(std::move(values), rule, pool,
+                        [&](std::span<const float> all) { check_labels(all, rows, rule, what); });
+}
+
+std::vector<float> interval_labels(const Table& table, const LabelRule& rule) {
+  const std::size_t rows = table.rows();
+  require_size("label_lower_bound", table.lower_bounds.size(), rows);
+  require_size("label_upper_bound", table.upper_bounds.size(), rows);
+  check_labels(table.lower_bounds, rows, rule, "lower bound");
+  for (std::size_t row = 0; row < rows; ++row) {
+    if (table.upper_bounds[row] >= table.lower_bounds[row]) continue;
+    refuse("the upper bound of row {} is {}, but it must be at least the lower bound, {}", row,
+           table.upper_bounds[row], table.lower_bounds[row]);
+  }
+  std::vector<float> labels = table.lower_bounds;
+  labels.insert(labels.end(), table.upper_bounds.begin(), table.upper_bounds.end());
+  drop_signs_of_zeros(labels);
+  return labels;
+}
+
+// Gives text labels the numbers that they have in `classes`.
+void renumber_classes(std::vector<float>& labels, const std::vector<std::string>& own,
+                      const std::vector<std::string>& classes) {
+  CodeMap map;
+  map.codes.reserve(own.size());
+  const CategoryIndex index(classes);
+  for (const std::string& name : own) map.codes.push_back(index.code_of(name));
+  for (float& label : labels) {
+    if (std::isnan(label) || label < 0 || label >= static_cast<float>(own.size())) continue;
+    if (std::isnan(map(label))) {
+      refuse("the label {} does not occur in the training data",
+             quote(own[static_cast<std::size_t>(label)]));
+    }
+    label = map(label);
+  }
+}
+
+SharedValues checked_labels(const Table& table, const Schema& schema, const LabelRule& rule,
+                            ThreadPool& pool) {
+  if (rule.interval && !(table.lower_bounds.empty() && table.upper_bounds.empty())) {
+    return interval_labels(table, rule);
+  }
+  SharedValues labels = table.labels;
+  if (labels.empty()) {
+    if (rule.optional) return labels;
+    refuse("there are no labels; set {}",
+           rule.interval ? "label_lower_bound and label_upper_bound" : "label");
+  }
+  require_size("label", labels.size(), table.rows(), table.targets);
+  if (table.targets > 1 && (rule.interval || !rule.several)) {
+    refuse("label has {} columns, but this objective takes one", table.targets);
+  }
+  if (const auto& own = table.schema.classes; !own.empty()) {
+    if (!rule.may_be_text) {
+      refuse("the labels are text, such as {}, but each must be {}", quote(own[0]),
+             rule.description);
+    }
+    if (table.from_text_file && padding_matters(schema.classes)) {
+      refuse(
+          "the model has classes that differ only in the spaces around them, which a DMatrix of a "
+          "text file leaves out\n  next: read the file with pandas or Polars");
+    }
+    renumber_classes(labels.edit(), own, schema.classes);
+  }
+  if (rule.interval) std::ranges::copy(table.labels, std::back_inserter(labels.edit()));
+  return checked_columns(std::move(labels), table.rows(), rule, "label", pool);
+}
+
+std::vector<std::uint32_t> checked_queries(const Table& table) {
+  std::vector<std::uint32_t> starts = table.query_starts;
+  if (starts.empty()) return starts;
+  if (starts.front() != 0 || starts.back() != table.rows() || !std::ranges::is_sorted(starts)) {
+    refuse("the groups have {}, but the data has {}",
+           count_of(starts.back() - starts.front(), "row"), table.rows());
+  }
+  starts.erase(std::ranges::unique(starts).begin(), starts.end());
+  return starts;
+}
+
+SharedValues checked_weights(const Table& table, const LabelRule& rule, ThreadPool& pool) {
+  const std::vector<std::uint32_t>& starts = table.query_starts;
+  if (table.weights.empty()) return {};
+  const LabelRule allowed{.lowest = 0};
+  SharedValues weights =
+      checked_values(table.weights, allowed, pool, [&](std::span<const float> all) {
+        const auto wrong =
+            std::ranges::find_if(all, [&](float one) { return !allowed.accepts(one); });
+        refuse("weight {} is {}, but it must be a finite number of at least 0", wrong - all.begin(),
+               *wrong);
+      });
+  if (weights.size() + 1 == starts.size()) {
+    std::vector<float> by_row;
+    by_row.reserve(table.rows());
+    for (std::size_t i = 0; i < weights.size(); ++i) by_row.resize(starts[i + 1], weights[i]);
+    return by_row;
+  }
+  if (!starts.empty() && weights.size() != table.rows()) {
+    refuse("weight has {} for {}", count_of(weights.size(), "value"),
+           count_of(starts.size() - 1, "query group"));
+  }
+  require_size("weight", weights.size(), table.rows());
+  for (std::size_t i = 0; rule.queries && i + 1 < starts.size(); ++i) {
+    const auto query = std::span(weights).subspan(starts[i], starts[i + 1] - starts[i]);
+    if (std::ranges::adjacent_find(query, std::not_equal_to{}) == query.end()) continue;
+    refuse("the rows of query {} differ in weight; give one weight for each query", i);
+  }
+  return weights;
+}
+
+// The inner loop vectorises, unlike one that stops at the first.
+bool has_infinity(const Dataset& data, Range rows) {
+  std::uint32_t found = 0;
+  data.for_each_run(rows, [&](const Rows& run, std::size_t /*first*/, std::uint64_t /*global*/) {
+    const std::size_t begin = run.sparse() ? run.offsets[0] : 0;
+    const std::size_t end = run.sparse() ? run.offsets[run.count] : run.count * run.width;
+    std::uint32_t own = 0;
+    for (std::size_t i = begin; i < end; ++i) {
+      own |= std::abs(run.values[i]) > std::numeric_limits<float>::max() ? 1U : 0U;
+    }
+    found |= own;
+  });
+  return found != 0;
+}
+
+// For each feature, the number of codes that it may have, or 0 if it holds numbers.
+std::vector<std::size_t> code_limits(const Schema& schema) {
+  std::vector<std::size_t> limits(schema.has_categories() ? schema.info.size() : 0);
+  for (std::size_t i = 0; i < limits.size(); ++i) {
+    const std::size_t names = schema.info[i].categories.names.size();
+    if (schema.categorical(i)) limits[i] = names > 0 ? names : kMaxBins;
+  }
+  return limits;
+}
+
+bool passes_on_device(const Piece& piece, std::span<const std::size_t> limits) {
+  const auto summaries = piece.on_device()->summarise({0, piece.rows.width});
+  for (std::size_t i = 0; i < summaries.size(); ++i) {
+    const std::size_t limit = i < limits.size() ? limits[i] : 0;
+    if (!(limit > 0 ? summaries[i].all_codes(limit) : summaries[i].finite())) return false;
+  }
+  return true;
+}
+
+// Only the training set is binned, so only its codes must lie in a range.
+void check_values(const Dataset& data, const Schema& schema, bool binned, ThreadPool& pool) {
+  const std::vector<std::size_t> limits = binned ? code_limits(schema) : std::vector<std::size_t>();
+  const auto check = [&](std::size_t row, std::size_t feature, float value) {
+    if (std::isinf(value)) {
+      refuse(
+          "row {} has a value in {} that is infinite, or too large for float32; make it NaN if it "
+          "is missing",
+          row, column_name(schema, feature));
+    }
+    if (feature >= limits.size() || limits[feature] == 0) return;
+    if (is_code(value, limits[feature])) return;
+    refuse("row {} has {} in {}, but a category's code is a whole number from 0 to {}", row, value,
+           column_name(schema, feature), limits[feature] - 1);
+  };
+  const auto on_device = [&](const Piece& piece) { return passes_on_device(piece, limits); };
+  scan_values(data, pool, on_device, [&](Range rows) {
+    if (limits.empty() && !has_infinity(data, rows)) return;
+    data.for_each_value(rows, {0, schema.features}, check);
+  });
+}
+
+Dataset checked_set(const Table& table, const Schema& schema, const LabelRule& rule, bool binned,
+                    ThreadPool& pool) {
+  if (table.rows() == 0) return {};
+  Dataset data = table.values_for(schema);
+  require_base_margins(data, schema);
+  data.labels = checked_labels(table, schema, rule, pool);
+  data.query_starts = checked_queries(table);
+  data.weights = checked_weights(table, rule, pool);
+  data.base_margins = checked_columns(data.base_margins, data.rows(), {}, "base margin", pool);
+  BinCache::check_once(table, schema, binned, [&] { check_values(data, schema, binned, pool); });
+  return data;
+}
+
+Part describe_part(const Dataset& data, const Table& table) {
+  const std::size_t rows = data.rows();
+  if (rows == 0) return {};
+  return {rows,
+          data.labels.size() / rows,
+          data.base_margins.size() / rows,
+          !data.query_starts.empty(),
+          table.outer_queries,
+          table.places};
+}
+
+// Of two workers with rows and only empty ones between them.
+void require_fit(const std::string& set, const Part& a, const std::string& a_name, const Part& b,
+                 const std::string& b_name) {
+  const auto require = [&](bool same, const auto& text) {
+    if (same) return;
+    refuse("workers differ: in the set {}, {} has {}, but {} has {}\n  next: make them alike",
+           quote(set), a_name, text(a), b_name, text(b));
+  };
+  require(a.targets == b.targets,
+          [](const Part& of) { return count_of(of.targets, "label column"); });
+  require(a.margins == b.margins,
+          [](const Part& of) { return count_of(of.margins, "base_margin column"); });
+  require(a.has_queries == b.has_queries,
+          [](const Part& of) { return of.has_queries ? "queries" : "no queries"; });
+  if (a.outer_queries.empty() || b.outer_queries.empty()) return;
+  if (a.outer_queries.back() != b.outer_queries.front()) return;
+  refuse(
+      "in the set {}, the query {} is cut between {} and {}\n  next: give each query to one "
+      "worker, under an id of its own",
+      quote(set), quote(b.outer_queries.front()), a_name, b_name);
+}
+
+// A part with rows, which the others have been found to match.
+Part typical_part(const Group& group, const std::string& set, std::span<const Part> parts) {
+  std::size_t last = parts.size();
+  for (std::size_t rank = 0; rank < parts.size(); ++rank) {
+    if (parts[rank].rows == 0) continue;
+    if (last < rank) require_fit(set, parts[last], group.name(last), parts[rank], group.name(rank));
+    last = rank;
+  }
+  if (last == parts.size()) refuse("the set {} has no rows", quote(set));
+  return parts[last];
+}
+
+// Whether the rows have places of their own, which must then leave no gap and claim no row twice.
+bool has_places(const std::string& set, std::span<const Part> parts) {
+  std::vector<Stretch> all;
+  std::uint64_t rows = 0;
+  for (const Part& part : parts) {
+    all.insert(all.end(), part.places.begin(), part.places.end());
+    rows += part.rows;
+  }
+  if (all.empty()) return false;
+  std::ranges::sort(all, {}, &Stretch::first_row);
+  std::uint64_t next = 0;
+  for (const Stretch& stretch : all) {
+    if (stretch.first_row != next) break;
+    next += stretch.rows;
+  }
+  if (next != rows) fail("no worker holds row {} of the set {}, or several do", next, quote(set));
+  return true;
+}
+
+}  // namespace
+
+TrainingData assemble(Group& group, std::span<const NamedTable> sets, const Schema& schema,
+                      const LabelRule& rule, ThreadPool& pool) {
+  std::vector<Setting> names;
+  names.reserve(sets.size());
+  for (const NamedTable& set : sets) names.push_back({"set", quote(set.name)});
+  require_same(group, names, "give all workers the same sets, even if some have no rows");
+
+  TrainingData data{schema, std::vector<Dataset>(sets.size())};
+  check_together(group, [&] {
+    for (std::size_t i = 0; i < sets.size(); ++i) {
+      try {
+        data.sets[i] = checked_set(sets[i].table, schema, rule, i == 0, pool);
+      } catch (const InputError& error) {
+        refuse("the set {}{}: {}", quote(sets[i].name),
+               group.size() > 1 ? " of " + group.name(group.rank()) : "", error.what());
+      }
+    }
+  });
+
+  std::uint64_t targets = 0;  // of the sets with labels
+  for (std::size_t i = 0; i < sets.size(); ++i) {
+    Dataset& set = data.sets[i];
+    set.name = sets[i].name;
+    const std::vector<Part> parts = group.allgather_values(describe_part(set, sets[i].table));
+    const Part typical = typical_part(group, set.name, parts);
+    if (targets == 0) targets = typical.targets;
+    if (typical.targets != 0 && typical.targets != targets) {
+      refuse("the set {} has {}, but an earlier set has {}", quote(set.name),
+             count_of(typical.targets, "label column"), targets);
+    }
+    set.targets = std::max<std::size_t>(targets, rule.interval ? 2 : 1);
+    set.labels.resize(set.rows() * set.targets);
+
+    if (typical.has_queries && set.rows() == 0) set.query_starts = {0};
+    if (has_places(set.name, parts)) continue;
+    std::uint64_t before = 0;
+    for (std::size_t rank = 0; rank < group.rank(); ++rank) before += parts[rank].rows;
+    set.shift_rows(before);
+  }
+  return data;
+}
+
+}  // namespace treering

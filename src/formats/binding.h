@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "formats/roles.h"
+#include "formats/source.h"
+
+namespace treering {
+
+// The roles of the columns of one file, which may have them in an order of its own.
+struct Binding {
+  Syntax syntax;
+  Spelling spelling;
+  std::vector<std::string> names;
+  std::vector<std::int32_t> targets;
+  RowForm form;
+  std::uint64_t data_start = 0;      // the first byte after the header
+  std::string header_line;           // as it is written, if no row could be the same
+  std::size_t needed_columns = 0;    // any later ones have no name, and may be left off
+  bool trailing_separators = false;  // a row may go on with empty fields
+  bool quoting_is_guess = false;
+};
+
+enum class Match : std::uint8_t {
+  kSameColumns,
+  kNeededColumns,  // others may be there, and the weight may not
+};
+
+Binding bind_file(const TextFile& file, const Source& source, const Roles& roles, Match match);
+
+// The features in the source's `doubtful_columns`, in ascending order.
+std::vector<std::uint32_t> doubtful_features(const Source& source, const Roles& roles);
+
+}  // namespace treering

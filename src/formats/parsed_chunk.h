@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/buffer.h"
+#include "base/rows.h"
+#include "dataset/dataset.h"
+#include "formats/cells/large_numbers.h"
+#include "io/text_file.h"
+
+namespace treering {
+
+enum class ColumnType : std::uint8_t {
+  kUnknown,  // take anything, and count what is there
+  kNumber,   // plain numbers, or dates, or true and false
+  kPlain,    // only the first of those
+  kDate,     // only the second
+  kClock,    // only times of day
+  kText,
+  kPaddedText,  // keeps the spaces around it, by which some of a model's categories differ
+  kCode,        // of a category that has no name
+};
+
+constexpr bool is_text(ColumnType type) {
+  return type == ColumnType::kText || type == ColumnType::kPaddedText;
+}
+
+// What a column's cells were, whatever type it was read as.
+struct CellCounts {
+  std::uint64_t numbers = 0;
+  std::uint64_t dates = 0;
+  std::uint64_t gaps = 0;
+  std::uint64_t lookalikes = 0;  // other spellings of those two
+  std::uint64_t words = 0;
+  std::uint64_t clocks = 0;  // those of the dates that are only a time of day
+
+  std::uint64_t filled() const { return numbers + dates + gaps + lookalikes + words; }
+
+  CellCounts& operator+=(const CellCounts& other) {
+    numbers += other.numbers;
+    dates += other.dates;
+    gaps += other.gaps;
+    lookalikes += other.lookalikes;
+    words += other.words;
+    clocks += other.clocks;
+    return *this;
+  }
+};
+
+// How to read the cells of a chunk.
+struct ParseRules {
+  std::vector<ColumnType> types;     // each feature's, then the label's; libsvm needs none
+  std::optional<LabelRule> label;    // nothing if labels are not wanted
+  std::vector<std::string> classes;  // if not empty, the only text labels allowed
+  Reading reading;                   // of the training rows, once it is known
+  // If it is not null, the parsers give it the features' large numbers.
+  SharedLargeNumbers* large_numbers = nullptr;
+};
+
+struct ParsedChunk {
+  struct Column {
+    ColumnType read_as = ColumnType::kUnknown;
+    CellCounts counts;
+    std::vector<std::string> words;  // a text cell's value is an index into this
+  };
+
+  // Rows with one query id. Their query may start in an earlier chunk.
+  struct QueryRun {
+    std::string id;
+    std::size_t first_row = 0;
+    std::uint64_t offset = 0;  // of that row in `file`
+  };
+
+  std::size_t count = 0;
+  std::size_t width = 0;  // of a table's rows, or one more than the largest sparse feature
+  Buffer<float> values;
+  Buffer<std::uint64_t> offsets;  // empty for tables
+  Buffer<std::uint32_t> features;
+  std::vector<float> labels;   // row by row
+  std::vector<float> margins;  // row by row
+  std::vector<float> weights;
+  std::vector<QueryRun> queries;
+
+  std::vector<Column> columns;  // as `ParseRules::types`
+  std::uint64_t checksum = 0;
+  std::uint64_t minus_ones = 0;       // labels that were read as 0
+  std::uint64_t swallowing_rows = 0;  // whose quoted line breaks look like the ends of rows
+  DataFile file;
+
+  Rows rows() const {
+    if (offsets.empty()) return {count, values.data(), width};
+    return {count, values.data(), 0, offsets.data(), features.data()};
+  }
+};
+
+using ParsedChunks = std::vector<std::optional<ParsedChunk>>;
+
+}  // namespace treering

@@ -1,0 +1,18 @@
+#pragma once
+
+// Both refuse a bad line with its file, line and column.
+
+#include "formats/binding.h"
+#include "formats/csv/row_finder.h"
+#include "formats/parsed_chunk.h"
+
+namespace treering {
+
+ParsedChunk parse_table(const ChunkText& chunk, const Binding& binding, const ParseRules& rules);
+ParsedChunk parse_libsvm(const ChunkText& chunk, const RowForm& form, const ParseRules& rules);
+
+// The query id that the parser finds in a line. It is empty if the line is no row, or is refused.
+std::string query_in_table(std::string_view line, const Binding& binding);
+std::string_view query_in_libsvm(std::string_view line);
+
+}  // namespace treering

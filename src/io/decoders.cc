@@ -1,0 +1,179 @@
+#include "io/decoders.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <new>
+
+#include "base/encoding.h"
+#include "base/error.h"
+#include "io/file.h"
+
+namespace treering {
+namespace {
+
+constexpr std::size_t kBlockBytes = 1U << 15;
+
+class FileBlocks final : public Decoder {
+ public:
+  explicit FileBlocks(std::string path) : path_(std::move(path)) {}
+
+  // It opens the file each time, as there may be more decoders than descriptors.
+  std::string next() override {
+    std::string block(kBlockBytes, '\0');
+    block.resize(InputFile(path_).read_at(offset_, block));
+    offset_ += block.size();
+    return block;
+  }
+
+  std::unique_ptr<Decoder> copy() const override { return std::make_unique<FileBlocks>(*this); }
+
+ private:
+  std::string path_;
+  std::uint64_t offset_ = 0;
+};
+
+class Gunzip final : public Decoder {
+ public:
+  Gunzip(std::unique_ptr<Decoder> source, std::string name)
+      : source_(std::move(source)), name_(std::move(name)) {
+    constexpr int kGzipWrapper = 16;
+    if (inflateInit2(&stream_, kGzipWrapper + MAX_WBITS) != Z_OK) throw std::bad_alloc();
+  }
+  Gunzip(const Gunzip& other)
+      : source_(other.source_->copy()),
+        name_(other.name_),
+        input_(other.input_.substr(other.used_)),
+        between_members_(other.between_members_) {
+    if (inflateCopy(&stream_, const_cast<z_stream*>(&other.stream_)) != Z_OK)
+      throw std::bad_alloc();
+  }
+  Gunzip& operator=(const Gunzip&) = delete;
+  ~Gunzip() override { inflateEnd(&stream_); }
+
+  std::string next() override {
+    std::string block(4 * kBlockBytes, '\0');
+    stream_.next_out = reinterpret_cast<Bytef*>(block.data());
+    stream_.avail_out = static_cast<uInt>(block.size());
+    while (stream_.avail_out > 0 && has_input()) inflate_some();
+    block.resize(block.size() - stream_.avail_out);
+    return block;
+  }
+
+  std::unique_ptr<Decoder> copy() const override { return std::make_unique<Gunzip>(*this); }
+
+ private:
+  bool has_input() {
+    while (true) {
+      // Some writers pad their files with zeros.
+      if (between_members_) used_ = std::min(input_.find_first_not_of('\0', used_), input_.size());
+      if (used_ < input_.size()) return true;
+      input_ = source_->next();
+      used_ = 0;
+      if (input_.empty() && between_members_) return false;
+      if (input_.empty()) refuse_stream("it is cut short");
+    }
+  }
+
+  void inflate_some() {
+    stream_.next_in = reinterpret_cast<Bytef*>(&input_[used_]);
+    stream_.avail_in = static_cast<uInt>(input_.size() - used_);
+    const int status = inflate(&stream_, Z_NO_FLUSH);
+    used_ = input_.size() - stream_.avail_in;
+    between_members_ = status == Z_STREAM_END;
+    if (status == Z_MEM_ERROR) throw std::bad_alloc();
+    if (between_members_) {
+      inflateReset(&stream_);
+    } else if (status != Z_OK) {
+      refuse_stream(stream_.msg != nullptr ? stream_.msg : "it is damaged");
+    }
+  }
+
+  [[noreturn]] void refuse_stream(std::string_view cause) const {
+    refuse("cannot unpack {}: {}\n  next: copy or compress it again", name_, cause);
+  }
+
+  std::unique_ptr<Decoder> source_;
+  std::string name_;
+  z_stream stream_{};
+  std::string input_;
+  std::size_t used_ = 0;
+  bool between_members_ = false;
+};
+
+class ToUtf8 final : public Decoder {
+ public:
+  ToUtf8(std::unique_ptr<Decoder> source, FileEncoding encoding, std::string name)
+      : source_(std::move(source)), encoding_(std::move(encoding)), name_(std::move(name)) {}
+
+  std::string next() override {
+    while (true) {
+      const std::string more = source_->next();
+      if (more.empty() && pending_.empty()) return {};
+      pending_ += more;
+      Converted block = convert(pending_, encoding_.name.value());
+      pending_.erase(0, block.used);
+      count_line_ends(block.text);
+      if (block.invalid || (more.empty() && block.used == 0)) refuse_after(block.text);
+      if (!block.text.empty()) return std::move(block.text);
+    }
+  }
+
+  std::unique_ptr<Decoder> copy() const override {
+    auto other = std::make_unique<ToUtf8>(source_->copy(), encoding_, name_);
+    other->pending_ = pending_;
+    other->line_feeds_ = line_feeds_;
+    other->carriage_returns_ = carriage_returns_;
+    return other;
+  }
+
+ private:
+  void count_line_ends(std::string_view text) {
+    // Counters of one byte let the loop vectorise well.
+    for (std::size_t at = 0; at < text.size(); at += kBytesPerCount) {
+      std::uint8_t feeds = 0;
+      std::uint8_t returns = 0;
+      for (const char c : text.substr(at, kBytesPerCount)) {
+        feeds = static_cast<std::uint8_t>(feeds + (c == '\n' ? 1 : 0));
+        returns = static_cast<std::uint8_t>(returns + (c == '\r' ? 1 : 0));
+      }
+      line_feeds_ += feeds;
+      carriage_returns_ += returns;
+    }
+  }
+
+  [[noreturn]] void refuse_after(const std::string& text) const {
+    // The line is shown as far as it could be read, and then with a replacement character.
+    const std::string line = text.substr(text.find_last_of("\r\n") + 1);
+    encoding_.refuse_line(
+        fmt::format("{}, line {}", name_, std::max(line_feeds_, carriage_returns_) + 1),
+        line + "\uFFFD", line.size(), encoding_.name.value());
+  }
+
+  static constexpr std::size_t kBytesPerCount = 224;
+
+  std::unique_ptr<Decoder> source_;
+  FileEncoding encoding_;
+  std::string name_;
+  std::string pending_;  // the start of a character
+  std::uint64_t line_feeds_ = 0;
+  std::uint64_t carriage_returns_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> file_blocks(std::string path) {
+  return std::make_unique<FileBlocks>(std::move(path));
+}
+
+std::unique_ptr<Decoder> gunzip(std::unique_ptr<Decoder> source, std::string name) {
+  return std::make_unique<Gunzip>(std::move(source), std::move(name));
+}
+
+std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, FileEncoding encoding,
+                                 std::string name) {
+  return std::make_unique<ToUtf8>(std::move(source), std::move(encoding), std::move(name));
+}
+
+}  // namespace treering

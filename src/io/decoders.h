@@ -1,0 +1,31 @@
+#pragma once
+
+// The steps from a file's bytes to UTF-8 text. Each reads from the one before it.
+
+#include <memory>
+#include <string>
+
+#include "io/file_encoding.h"
+
+namespace treering {
+
+class Decoder {
+ public:
+  virtual ~Decoder() = default;
+
+  // The next block, of a bounded size. It is empty only at the end.
+  virtual std::string next() = 0;
+
+  // One that goes on from the same place.
+  virtual std::unique_ptr<Decoder> copy() const = 0;
+};
+
+// `name` is the file's in messages.
+std::unique_ptr<Decoder> file_blocks(std::string path);
+std::unique_ptr<Decoder> gunzip(std::unique_ptr<Decoder> source, std::string name);
+
+// `encoding.name` must be set. A wrong byte is refused with its line.
+std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, FileEncoding encoding,
+                                 std::string name);
+
+}  // namespace treering

@@ -1,0 +1,92 @@
+#include "io/file.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "io/local_path.h"
+
+namespace treering {
+namespace {
+
+Descriptor open_to_read(const std::string& path) {
+  Descriptor fd(::open(local_path(path).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!fd) refuse("cannot open {}: {}", path, system_message());
+  return fd;
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) ::close(fd_);
+}
+
+std::size_t allow_descriptors(std::size_t wanted) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return wanted;
+  const rlimit raised{std::clamp<rlim_t>(wanted, limit.rlim_cur, limit.rlim_max), limit.rlim_max};
+  return ::setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
+bool write_all(int fd, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = ::write(fd, text.data(), text.size());
+    if (written >= 0) {
+      text.remove_prefix(static_cast<std::size_t>(written));
+    } else if (errno == EAGAIN) {  // whoever shares our terminal or pipe made it non-blocking
+      pollfd writable{fd, POLLOUT, 0};
+      ::poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::optional<std::size_t> read_at(int fd, std::uint64_t offset, std::span<char> out) {
+  std::size_t done = 0;
+  while (done < out.size()) {
+    const ssize_t got =
+        ::pread(fd, out.data() + done, out.size() - done, static_cast<off_t>(offset + done));
+    if (got == 0) break;
+    if (got > 0) done += static_cast<std::size_t>(got);
+    if (got < 0 && errno != EINTR) return std::nullopt;
+  }
+  return done;
+}
+
+Descriptor nameless_file(const std::string& folder) {
+  std::string name = folder + "/treering-XXXXXX";
+  Descriptor fd(::mkostemp(name.data(), O_CLOEXEC));
+  if (fd) ::unlink(name.c_str());
+  return fd;
+}
+
+InputFile::InputFile(std::string path) : path_(std::move(path)), fd_(open_to_read(path_)) {}
+
+std::size_t InputFile::read_at(std::uint64_t offset, std::span<char> out) const {
+  const auto done = treering::read_at(fd_.get(), offset, out);
+  if (!done) fail("cannot read {}: {}", path_, system_message());
+  return *done;
+}
+
+std::string read_file(const std::string& path, std::uint64_t max_bytes) {
+  const Descriptor fd = open_to_read(path);
+  std::string text;
+  std::array<char, 1 << 16> block{};
+  while (const ssize_t got = ::read(fd.get(), block.data(), block.size())) {
+    if (got > 0) text.append(block.data(), static_cast<std::size_t>(got));
+    if (got < 0 && errno != EINTR) refuse("cannot read {}: {}", path, system_message());
+    if (text.size() > max_bytes) refuse("{} has more than {}", path, count_of(max_bytes, "byte"));
+  }
+  return text;
+}
+
+}  // namespace treering

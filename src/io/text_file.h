@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/buffer.h"
+#include "io/decoders.h"
+#include "io/file.h"
+
+namespace treering {
+
+// A file's text, which can be read from any place in it, however it is packed or encoded. Offsets
+// count the bytes of that text. Lines end with LF or CRLF. Threads may share it.
+class TextFile {
+ public:
+  struct Stored {
+    std::string name;  // for messages
+    std::string path;
+    std::uint64_t size = 0;
+    Descriptor held;  // keeps `path` alive, if that is a copy of a pipe
+  };
+
+  // It opens nothing yet.
+  TextFile(Stored stored, FileEncoding encoding)
+      : stored_(std::move(stored)), encoding_(std::move(encoding)) {}
+
+  const std::string& name() const { return stored_.name; }
+  std::uint64_t stored_size() const { return stored_.size; }
+
+  // The first call goes through all of a packed or encoded file, and leaves marks in it from which
+  // `append` can start.
+  std::uint64_t size() const;
+
+  // Adds `count` bytes to `out`, unless the text ends first. Returns whether it had that many.
+  bool append(std::uint64_t offset, std::size_t count, Buffer<char>& out) const;
+
+  // Refuses the first line that is not UTF-8, or has a NUL byte. `lines` are whole lines of this
+  // file, from `offset` on. Whoever uses text from `append` calls this first.
+  void require_text(std::string_view lines, std::uint64_t offset) const;
+
+  // "train.csv, line 12". It counts from the top of the file, so it is for errors only.
+  std::string place_of(std::uint64_t offset) const;
+
+ private:
+  void look_at_start() const;
+  std::unique_ptr<Decoder> decoder_before(std::uint64_t& offset) const;
+  void append_raw(std::uint64_t offset, std::size_t count, Buffer<char>& out) const;
+
+  Stored stored_;
+  FileEncoding encoding_;
+  mutable std::mutex mutex_;
+  mutable bool looked_ = false;
+  mutable bool carriage_returns_ = false;                            // alone, they end its lines
+  mutable std::map<std::uint64_t, std::unique_ptr<Decoder>> marks_;  // none for plain text
+  mutable std::optional<std::uint64_t> size_;
+};
+
+using DataFile = std::shared_ptr<const TextFile>;
+
+}  // namespace treering

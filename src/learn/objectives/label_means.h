@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "binning/bin_layout.h"
+#include "collective/group.h"
+#include "learn/objectives/label_sums.h"
+
+namespace treering {
+
+// Null unless the labels and any weights are on one GPU.
+const DeviceLabels* device_that_sums(const Dataset& data);
+Labels labels_on_device(const Dataset& data);
+
+// Collective. Each of the terms' sums over all workers' rows, divided by the total weight.
+std::vector<double> mean_terms(Group& group, const LabelTerms& terms, const Dataset& data,
+                               const SetTotals& totals, ThreadPool& pool);
+
+}  // namespace treering

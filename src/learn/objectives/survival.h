@@ -1,0 +1,66 @@
+#pragma once
+
+// Accelerated failure time: log(time) = margin + scale * noise, and the time is known to lie in an
+// interval. The same bits on every device.
+
+#include <cstdint>
+
+#include "learn/objectives/functions.h"
+
+namespace treering {
+
+enum class Noise : std::uint8_t { kNormal, kLogistic, kExtreme };
+
+// The noise's distribution at one point.
+struct NoiseAt {
+  double density = 0;
+  double slope = 0;  // of the log of the density
+  double bend = 0;   // less the slope of that
+  double below = 0;  // the chances on either side, each exact in its own tail
+  double above = 0;
+};
+
+constexpr NoiseAt noise_at(Noise noise, double z) {
+  if (noise == Noise::kExtreme) {
+    const double w = wide_exp(z);
+    const double above = wide_exp(-w);
+    return {wide_exp(z - w), 1 - w, w, w < 1e-6 ? w * (1 - w / 2) : 1 - above, above};
+  }
+  const bool normal = noise == Noise::kNormal;
+  const double tail = normal ? error_tail(magnitude(z) / std::numbers::sqrt2) / 2
+                             : 1 / (1 + wide_exp(magnitude(z)));
+  const double below = z < 0 ? tail : 1 - tail;
+  const double above = z < 0 ? 1 - tail : tail;
+  if (normal) return {wide_exp(-z * z / 2 - kLogRootOfTwoPi), -z, 1, below, above};
+  return {below * above, above - below, 2 * below * above, below, above};
+}
+
+struct Survival {
+  double likelihood = 0;
+  double gradient = 0;
+  double hessian = 0;
+};
+
+constexpr Survival survival(Noise noise, double scale, float margin, float lower, float upper) {
+  const auto at = [&](float time) {
+    return noise_at(noise, (exact_log(larger<double>(time, 1e-45)) - margin) / scale);
+  };
+  const NoiseAt low = lower > 0 || lower == upper ? at(lower) : NoiseAt{.above = 1};
+  if (lower == upper) {
+    return {low.density / (scale * larger<double>(lower, 1e-45)), low.slope / scale,
+            low.bend / (scale * scale)};
+  }
+  const NoiseAt high = is_finite(upper) ? at(upper) : NoiseAt{.below = 1};
+  const bool late = low.above < 0.5;
+  const double chance = late ? low.above - high.above : high.below - low.below;
+  if (chance < 1e-100) {
+    // So far from the interval that only its nearer end counts.
+    return {0, (late ? low.slope : high.slope) / scale,
+            (late ? low.bend : high.bend) / (scale * scale)};
+  }
+  const double slope = (high.density - low.density) / chance;
+  const double turn = (high.density * high.slope - low.density * low.slope) / chance;
+  return {chance, slope / scale, (slope * slope - turn) / (scale * scale)};
+}
+
+}  // namespace treering

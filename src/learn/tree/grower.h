@@ -1,0 +1,18 @@
+#pragma once
+
+#include "collective/group.h"
+#include "learn/device.h"
+#include "learn/params/params.h"
+#include "learn/tree/constraints.h"
+#include "learn/tree/tree_request.h"
+
+namespace treering {
+
+// Collective. Grows one tree, and adds it to the device's margins.
+Tree grow_tree(const TreeRequest& request, const Params& params, const Constraints& constraints,
+               const BinLayout& layout, Device& device, Group& group);
+
+// Adds a tree that was grown on the same bins to the device's margins.
+void replay_tree(const Tree& tree, Device& device);
+
+}  // namespace treering

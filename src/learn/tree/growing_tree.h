@@ -1,0 +1,134 @@
+#pragma once
+
+// A tree while it grows on a device. It has the best splits of its leaves searched, in batches,
+// and makes the splits that its caller picks. It decides which histograms are built from rows,
+// which follow by subtraction, and which columns a node may use.
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "collective/group.h"
+#include "learn/device.h"
+#include "learn/params/params.h"
+#include "learn/tree/constraints.h"
+#include "learn/tree/node_rule.h"
+#include "learn/tree/sampling.h"
+#include "learn/tree/tree_request.h"
+
+namespace treering {
+
+class GrowingTree {
+ public:
+  // Starts a tree of one leaf on the device. All arguments must outlive it.
+  GrowingTree(const TreeRequest& request, const Params& params, const Constraints& constraints,
+              const BinLayout& layout, Device& device, Group& group);
+
+  // The nodes are numbered in the order in which their parents were split.
+  const Tree& tree() const { return tree_; }
+  const NodeRule& rule() const { return rule_; }
+
+  // Whether a leaf that may be split has not been searched yet.
+  bool has_unsearched() const { return searched_ < level_.size() || !next_level_.empty(); }
+
+  // Collective. Searches those leaves, in as few batches as the limits allow.
+  void search_all();
+
+  // Collective. Makes every split that is worth making, level by level, until the tree is full.
+  void grow_by_levels();
+
+  // The gain of the node's best split. It is 0 before the search, and if none is worth making.
+  double gain(std::uint32_t node) const { return facts_[node].gain; }
+
+  // For a node with a gain: whether its split gives a child that must be searched.
+  bool split_needs_search(std::uint32_t node) const;
+
+  // Whether a node's best split depends on its number in the finished tree, as with
+  // colsample_bynode.
+  bool numbers_matter() const { return params_.colsample_bynode < 1; }
+
+  // Makes the best split of a node with a gain, unless it is made, and tells the children their
+  // numbers in the finished tree. If numbers matter and the children were searched under other
+  // ones, they become unsearched again; they must still be leaves. Returns whether the children
+  // are new or have become unsearched.
+  bool expand(std::uint32_t node, std::uint32_t number_of_left);
+
+  // The node as it was before it was split.
+  Node as_leaf(std::uint32_t node) const { return rule_.leaf(facts_[node].state); }
+
+  // Gives all leaves below a node the value that it had as a leaf, so that its split does not
+  // change the margins.
+  void cancel_split(std::uint32_t node);
+
+  // Adds the leaves to the device's margins, and gives up the tree.
+  Tree finish();
+
+ private:
+  struct NodeFacts {
+    NodeState state;
+    Split best;
+    double gain = 0;
+    std::uint32_t parent = 0;
+    std::uint32_t number = 0;                // in the finished tree; it draws the node's columns
+    std::uint32_t column = 0;                // of the best split
+    std::optional<std::uint32_t> histogram;  // if it is kept for the children
+  };
+
+  // A node whose histogram must be built from its rows.
+  struct Build {
+    std::uint32_t node = 0;
+    std::uint32_t sibling = 0;  // if not 0, it follows by subtraction from `parent_histogram`
+    std::uint32_t parent_histogram = 0;
+  };
+
+  std::span<const std::uint32_t> search_batch();
+  void split(std::uint32_t node);
+  std::uint32_t add_leaf(const NodeState& state, std::uint32_t parent);
+  ChildStates children_of(std::uint32_t node) const;
+  void plan_children(std::uint32_t left, const ChildStates& children,
+                     std::optional<std::uint32_t> parent_histogram);
+  void forget_search(std::uint32_t node);
+  void release_histogram(std::uint32_t histogram);
+  void move_rows();
+  std::uint32_t new_histogram();
+  NodeSearch describe(std::uint32_t node, std::uint32_t histogram);
+  void record(const NodeSearch& searched, Split& best);
+  const ColumnSet& columns_of_level(std::uint32_t depth);
+  std::span<const std::uint8_t> allowed_columns(std::uint32_t node);
+  ColumnMask& new_mask();
+
+  const TreeRequest& request_;
+  const Params& params_;
+  const Constraints& constraints_;
+  const BinLayout& layout_;
+  Device& device_;
+  Group& group_;
+  const NodeRule rule_;
+
+  Tree tree_;
+  std::vector<NodeFacts> facts_;  // by node
+  std::vector<Build> level_;      // their rows have been moved into them
+  std::size_t searched_ = 0;      // of `level_`
+  std::vector<Build> next_level_;
+  std::vector<std::uint32_t> just_split_;  // their rows have yet to move
+
+  std::uint32_t histograms_ = 0;
+  std::vector<std::uint32_t> free_histograms_;
+  std::size_t kept_histograms_ = 0;
+
+  const ColumnKeys keys_;
+  ColumnSampler sampler_;
+  const ColumnSet tree_columns_;
+  std::deque<ColumnSet> level_columns_;  // by depth
+
+  // Every batch reuses these.
+  std::vector<HistogramTask> batch_;
+  std::vector<std::uint32_t> worth_splitting_;
+  std::vector<ColumnMask> masks_;
+  std::size_t masks_in_use_ = 0;
+  std::vector<std::uint32_t> path_;
+};
+
+}  // namespace treering

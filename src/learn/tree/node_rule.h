@@ -1,0 +1,132 @@
+#pragma once
+
+// The arithmetic of turning sums and splits into a tree's nodes. The host's grower and the GPU's
+// kernels both call it, so that they make the same bits.
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "binning/column.h"
+#include "learn/tree/split_rule.h"
+#include "model/model.h"
+
+namespace treering {
+
+struct Params;
+
+// What a growing tree knows of a node, besides what the model keeps.
+struct NodeState {
+  GradientSum total;
+  WeightLimits limits;
+  std::uint32_t depth = 0;
+};
+
+struct ChildStates {
+  NodeState left;
+  NodeState right;
+
+  // Whether the right child's histogram is built from its rows, and the left one's by subtraction.
+  // Hessians stand in for row counts, which would cost a collective to learn.
+  constexpr bool right_is_smaller() const { return right.total.hessian < left.total.hessian; }
+};
+
+// Bounds what one leaf adds to a margin or takes from it. It has no part in choosing splits.
+struct StepLimit {
+  float longest = std::numeric_limits<float>::infinity();
+  float replacement = std::numeric_limits<float>::infinity();  // the length that longer steps get
+
+  constexpr float apply(float step) const {
+    if (step > longest) return replacement;
+    return step < -longest ? -replacement : step;
+  }
+};
+
+struct NodeRule {
+  SplitRule split;
+  double smallest_gain = 0;  // a split must gain more than this
+  float gamma = 0;
+  float rate = 1;  // eta, divided among the parallel trees
+  std::uint32_t max_depth = 0;
+  std::uint32_t max_leaves = UINT32_MAX;
+  StepLimit step_limit;
+
+  // Whether a tree with that many nodes has all the leaves that it may have.
+  constexpr bool is_full(std::size_t nodes) const { return nodes / 2 + 1 >= max_leaves; }
+
+  constexpr bool may_be_split(const NodeState& node) const {
+    return node.depth < max_depth && split.may_be_split(node.total);
+  }
+
+  constexpr double gain(const NodeState& node, const Candidate& candidate) const {
+    return candidate.score - split.within(node.limits).score(node.total);
+  }
+
+  constexpr bool is_worth_making(const Candidate& candidate, double its_gain) const {
+    return candidate.found() && !(its_gain <= smallest_gain) && !(its_gain < gamma);
+  }
+
+  // `direction` is the monotone constraint of the candidate's column, or 0.
+  constexpr ChildStates children(const NodeState& parent, const Candidate& candidate,
+                                 std::int8_t direction) const {
+    NodeState left{candidate.left, parent.limits, parent.depth + 1};
+    NodeState right{parent.total - candidate.left, parent.limits, parent.depth + 1};
+    if (direction == 0) return {left, right};
+    // All that grows on either side stays on that side of the middle.
+    const double middle = (weight(left) + weight(right)) / 2;
+    if (direction > 0) left.limits.highest = right.limits.lowest = middle;
+    if (direction < 0) left.limits.lowest = right.limits.highest = middle;
+    return {left, right};
+  }
+
+  // The value may have overflowed; see `refuse_overflow`.
+  constexpr Node leaf(const NodeState& node) const {
+    const float step = static_cast<float>(weight(node)) * rate + 0.0F;
+    const float value = step_limit.apply(step);
+    return {.value = value, .cover = to_statistic(split.hessian(node.total)), .weight = value};
+  }
+
+  // Turns a leaf into a split whose children are `left` and `left + 1`. `column` is the
+  // candidate's, and `cuts` are those of all columns. The caller lists a categorical split's
+  // categories. A leaf whose value overflowed keeps that value as its weight, for
+  // `refuse_overflow` to find.
+  constexpr void make_split(Node& node, const NodeState& state, const Candidate& candidate,
+                            std::uint32_t left, const Column& column, const float* cuts) const {
+    node.left = left;
+    node.right = left + 1;
+    node.gain = to_statistic(gain(state, candidate));
+    if (is_finite(node.weight)) node.weight = static_cast<float>(weight(state)) + 0.0F;
+    node.feature = candidate.feature;
+    node.default_left = candidate.missing == Missing::kLeft;
+    node.categorical = column.categorical;
+    if (column.categorical) {
+      node.value = 0;
+    } else {
+      node.value =
+          candidate.position == 0 ? -kLargest : cuts[column.first_cut + candidate.position - 1];
+    }
+  }
+
+ private:
+  static constexpr float kLargest = std::numeric_limits<float>::max();
+
+  static constexpr bool is_finite(float value) { return value >= -kLargest && value <= kLargest; }
+
+  // Gain and cover are only reported, and JSON has no infinity.
+  static constexpr float to_statistic(double value) {
+    return static_cast<float>(smaller(value, double{kLargest}));
+  }
+
+  constexpr double weight(const NodeState& node) const {
+    return split.within(node.limits).weight(node.total);
+  }
+};
+
+NodeRule make_node_rule(const Params& params, const GradientScale& scale, double smallest_gain);
+
+StepLimit step_limit_of(const Params& params);
+
+// Refuses a finished tree if the value of any node overflowed while that node was a leaf.
+void refuse_overflow(const Tree& tree, std::size_t round);
+
+}  // namespace treering

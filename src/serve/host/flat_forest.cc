@@ -1,0 +1,147 @@
+#include "serve/host/flat_forest.h"
+
+#include <algorithm>
+#include <array>
+
+namespace treering {
+namespace {
+
+constexpr std::size_t kMostNodes = 1U << 16;
+constexpr std::size_t kMostBits = 1U << 29;
+constexpr std::size_t kInputUnit = 8;  // the most by which an address can scale an index
+constexpr std::size_t kUnitsPerInput = sizeof(RowKeys::Group) / kInputUnit;
+static_assert(RowKeys::kMostInputs * kUnitsPerInput <= UINT16_MAX);
+// Below here, looking whether all rows have arrived costs more than it saves.
+constexpr std::uint32_t kBlindDepth = 8;
+constexpr std::size_t kLineFloats = 16;
+
+// Fetches the next block's values a little at a time, between trees.
+class ReadAhead {
+ public:
+  ReadAhead(std::span<const float> values, std::size_t turns)
+      : rest_(values), each_(values.size() / std::max<std::size_t>(turns, 1) + 1) {}
+
+  void take_turn() {
+    const std::size_t count = std::min(each_, rest_.size());
+    for (std::size_t i = 0; i < count; i += kLineFloats) __builtin_prefetch(&rest_[i], 0, 2);
+    rest_ = rest_.subspan(count);
+  }
+
+ private:
+  std::span<const float> rest_;
+  std::size_t each_;
+};
+
+}  // namespace
+
+std::unique_ptr<FlatForest> FlatForest::make(std::span<const Tree> trees) {
+  std::size_t bits = 0;
+  for (const Tree& tree : trees) {
+    if (tree.nodes.size() > kMostNodes) return nullptr;
+    for (const Node& node : tree.nodes) {
+      if (node.is_leaf() || !node.categorical) continue;
+      bits += (node.category_count > 0 ? tree.categories_of(node).back() : 0) + std::size_t{128};
+    }
+  }
+  if (bits > kMostBits) return nullptr;
+  std::unique_ptr<FlatForest> forest(new FlatForest(trees));
+  if (forest->keys_.inputs() > RowKeys::kMostInputs) return nullptr;
+  for (const Tree& tree : trees) forest->trees_.push_back(forest->flatten(tree));
+  return forest;
+}
+
+FlatForest::FlatTree FlatForest::flatten(const Tree& tree) {
+  FlatTree flat{.output = tree.output};
+  // Each node with its depth, in the order of the forks.
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> order = {{0, 0}};
+  order.reserve(tree.nodes.size());
+  flat.forks.reserve(tree.nodes.size());
+  flat.leaves.reserve(tree.nodes.size());
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    const Node& node = tree.nodes[order[i].first];
+    flat.depth = order[i].second;
+    flat.leaves.push_back(node.value);
+    Fork& fork = flat.forks.emplace_back();
+    fork.first = static_cast<std::uint16_t>(node.is_leaf() ? i : order.size());
+    if (node.is_leaf()) continue;
+    order.emplace_back(node.left, flat.depth + 1);
+    order.emplace_back(node.right, flat.depth + 1);
+    fork.input = static_cast<std::uint16_t>(keys_.input_of(node) * kUnitsPerInput);
+    if (node.categorical) {
+      flat.listings.resize(tree.nodes.size());
+      flat.listings[i] = list(node, tree);
+    } else {
+      fork.threshold = is_nan(node.value) ? 0 : order_key(node.value + 0.0F) - 1;
+    }
+  }
+  steps_ += flat.depth;
+  return flat;
+}
+
+FlatForest::Listing FlatForest::list(const Node& node, const Tree& tree) {
+  const std::span<const std::uint32_t> listed = tree.categories_of(node);
+  const Listing listing{static_cast<std::uint32_t>(bits_.size() * 64),
+                        RowKeys::kFirstCode + (listed.empty() ? 0 : listed.back() + 1)};
+  bits_.resize(bits_.size() + listing.last / 64 + 1);
+  const auto set = [&](std::uint32_t key) {
+    bits_[(listing.first_bit + key) / 64] |= std::uint64_t{1} << key % 64;
+  };
+  if (!node.default_left) set(0);
+  for (const std::uint32_t code : listed) set(code + RowKeys::kFirstCode);
+  return listing;
+}
+
+template <bool kCategories>
+void FlatForest::walk(const FlatTree& tree, const RowKeys::Block& block, float* margins) const {
+  constexpr std::size_t kRows = RowKeys::kGroupRows;
+  const Fork* const forks = tree.forks.data();
+  const auto step = [&](std::size_t at, const std::uint32_t* keys) -> std::size_t {
+    const std::uint32_t key = keys[forks[at].input * (kInputUnit / sizeof(*keys))];
+    std::size_t next = forks[at].first + std::size_t{key > forks[at].threshold};
+    if constexpr (kCategories) {
+      const std::uint32_t bit = tree.listings[at].first_bit + smaller(key, tree.listings[at].last);
+      next += bits_[bit / 64] >> bit % 64 & 1;
+    }
+    return next;
+  };
+  for (std::size_t first = 0; first < block.rows; first += kRows) {
+    const std::uint32_t* const keys = block.keys[first / kRows * keys_.inputs()].data();
+    std::array<std::size_t, kRows> at{};
+    const auto descend = [&] {
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < kRows; ++i) at[i] = step(at[i], keys + i);
+    };
+    descend();
+    std::uint32_t depth = 1;
+    for (; depth < std::min(tree.depth, kBlindDepth); ++depth) descend();
+    for (std::size_t moved = 1; depth < tree.depth && moved != 0; ++depth) {
+      const std::array before = at;
+      descend();
+      moved = 0;
+      for (std::size_t i = 0; i < kRows; ++i) moved |= before[i] ^ at[i];
+    }
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < kRows; ++i) {
+      if (first + i < block.rows) margins[first + i] += tree.leaves[at[i]];
+    }
+  }
+}
+
+void FlatForest::add_trees(const Rows& rows, Scores<float> margins, RowKeys::Block& block) const {
+  const std::size_t at_once = keys_.block_rows();
+  // Not if most of a row's lines are never needed.
+  const bool reads_ahead = !rows.sparse() && rows.width / kLineFloats <= keys_.inputs();
+  for (std::size_t first = 0; first < rows.count; first += at_once) {
+    const std::size_t end = std::min(first + at_once, rows.count);
+    keys_.fill(rows.slice(first, end), block);
+    const std::size_t next = reads_ahead ? std::min(at_once, rows.count - end) : 0;
+    ReadAhead ahead({rows.values + end * rows.width, next * rows.width}, trees_.size());
+    for (const FlatTree& tree : trees_) {
+      ahead.take_turn();
+      float* const out = margins.output(tree.output) + first;
+      tree.listings.empty() ? walk<false>(tree, block, out) : walk<true>(tree, block, out);
+    }
+  }
+}
+
+}  // namespace treering

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "model/model.h"
+#include "serve/host/shap_walk.h"
+
+namespace treering::shap {
+
+struct Method {
+  bool pairs = false;        // interactions, and not only contributions
+  bool approximate = false;  // Saabas's method, and not exact SHAP values
+};
+
+// All that SHAP values need of some trees and that does not depend on the row, as flat tables.
+struct Plan {
+  // Refuses trees without covers, and trees that are too deep for the method.
+  Plan(std::span<const Tree> trees, std::uint32_t features, std::size_t output_count,
+       Method method);
+
+  Layout layout;
+  bool approximate;
+  std::uint32_t levels = 0;         // the most that a walk keeps
+  std::vector<std::uint32_t> used;  // each input's feature
+  std::vector<Output> outputs;
+  std::vector<Walk> walks;
+  std::vector<std::uint32_t> categories;
+  std::vector<Step> steps;
+  std::vector<Blend> blends = {kFailedBlend};
+  std::vector<MeanNode> nodes;  // only for approximate values
+};
+
+}  // namespace treering::shap

@@ -1,0 +1,258 @@
+#include "serve/predict.h"
+
+#include <algorithm>
+
+#include "base/device_values.h"
+#include "base/error.h"
+#include "base/float_mode.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "dataset/tables/table_reading.h"
+#include "gpu/backend.h"
+#include "gpu/predictor.h"
+#include "model/editing.h"
+#include "serve/host/flat_forest.h"
+#include "serve/host/predictor.h"
+#include "serve/host/shap.h"
+
+namespace treering {
+namespace {
+
+// Bounds the memory for margins and leaves, however many classes or trees there are.
+constexpr std::size_t kValuesAtOnce = 1U << 20;
+// On the CPU, a task is short enough to share out evenly and to interrupt.
+constexpr std::size_t kRowsAtOnce = 512;
+constexpr std::size_t kFewestInBulk = 16;
+
+Range rounds_of(const Model& model, Range rounds) {
+  require_trained(model);
+  const std::size_t end = rounds.end == 0 ? model.rounds() : rounds.end;
+  if (rounds.begin > end || end > model.rounds()) {
+    refuse("the range of rounds from {} to {} does not fit a model of {}", rounds.begin, end,
+           count_of(model.rounds(), "round"));
+  }
+  return {rounds.begin, end};
+}
+
+bool picks_one_class(const Model& model, PredictionKind kind) {
+  if (kind == PredictionKind::kValue) return model.objective == Objective::kSoftmax;
+  return kind == PredictionKind::kClass &&
+         (is_multiclass(model.objective) || (model.outputs_are_classes && model.outputs() > 1));
+}
+
+std::size_t width_of(const Model& model, PredictionKind kind, std::size_t trees) {
+  // For one row. A model's counts alone must not be able to ask for all memory.
+  constexpr std::size_t kMaxContributions = 1U << 25;
+  constexpr std::size_t kMaxInteractions = 1U << 28;
+  const std::size_t line = model.schema.features + std::size_t{1};
+  if (kind == PredictionKind::kLeaf) return trees;
+  if (kind == PredictionKind::kContributions) {
+    if (model.outputs() * line <= kMaxContributions) return model.outputs() * line;
+    refuse(
+        "the contributions of {} to {} are more than {} for each row; ask for the features' "
+        "importance instead",
+        count_of(model.schema.features, "feature"), count_of(model.outputs(), "output"),
+        count_of(kMaxContributions, "value"));
+  }
+  if (kind != PredictionKind::kInteractions)
+    return picks_one_class(model, kind) ? 1 : model.outputs();
+  if (line * line > kMaxInteractions / model.outputs()) {
+    refuse("the interactions of {} would not fit in memory; ask for contributions instead",
+           count_of(model.schema.features, "feature"));
+  }
+  return model.outputs() * line * line;
+}
+
+OutputRule rule_of(const Model& model, PredictionKind kind) {
+  return {.link = kind == PredictionKind::kMargin ? Link::kIdentity : link_of(model.objective),
+          .picks_class = picks_one_class(model, kind),
+          .binary = kind == PredictionKind::kClass,
+          .middle = model.objective == Objective::kLogitRaw ? 0 : 0.5F};
+}
+
+shap::Plan plan_of(const Model& model, std::span<const Tree> trees, const PredictOptions& options) {
+  return {trees,
+          model.schema.features,
+          model.outputs(),
+          {options.kind == PredictionKind::kInteractions, options.approximate}};
+}
+
+void check_width(const Model& model, std::size_t width) {
+  if (width >= model.schema.features) return;
+  refuse("the rows have {}, but the model has {}", count_of(width, "feature"),
+         model.schema.features);
+}
+
+}  // namespace
+
+struct ModelPredictor::Scratch {
+  Predictor predictor;
+  bool in_bulk = false;
+  RowKeys::Block block;
+  std::vector<float> margins;
+  std::vector<float> values;
+  std::vector<std::uint32_t> leaves;
+};
+
+ModelPredictor::ModelPredictor(const Model& model, const PredictOptions& options)
+    : model_(model), kind_(options.kind) {
+  const StandardFloatMode mode;
+  const Range rounds = rounds_of(model, options.rounds);
+  trees_ = model.trees_of_rounds(rounds.begin, rounds.end);
+  width_ = width_of(model, kind_, trees_.size());
+  rule_ = rule_of(model, kind_);
+  for (const float score : model.base_score)
+    base_margins_.push_back(base_margin(model.objective, score));
+  if (options.gpus.wanted) open_gpu(options);
+  if (!on_gpu_ && is_explanation(kind_))
+    explainer_ = std::make_unique<Explainer>(plan_of(model, trees_, options));
+}
+
+void ModelPredictor::open_gpu(const PredictOptions& options) {
+  const gpu::Inventory found = gpu::find_gpus();
+  if (found.gpus.empty()) {
+    warning_ = fmt::format("{}, so the CPU takes over; the results are the same", found.problem);
+    return;
+  }
+  gpu::check_wish({host_name(), options.gpus, found.gpus}, false);
+  gpu_number_ = options.gpus.first.value_or(found.gpus[0].number);
+  const gpu::PredictorSetup setup{gpu_number_, gpu::with_environment({}), model_.schema.features,
+                                  base_margins_};
+  if (is_explanation(kind_)) {
+    on_gpu_ = gpu::shap_predictor(setup, plan_of(model_, trees_, options));
+  } else if (kind_ == PredictionKind::kLeaf) {
+    on_gpu_ = gpu::leaf_predictor(setup, trees_);
+  } else {
+    on_gpu_ = gpu::score_predictor(setup, trees_, rule_);
+  }
+}
+
+ModelPredictor::~ModelPredictor() = default;
+
+void ModelPredictor::predict(const Rows& rows, std::span<float> out,
+                             Scores<const float> base_margins) const {
+  if (rows.count == 0 || width_ == 0) return;
+  if (!rows.sparse()) check_width(model_, rows.width);
+  if (on_gpu_) {
+    Dataset data;
+    data.add({0, rows});
+    if (kind_ == PredictionKind::kLeaf) base_margins = {};
+    return on_gpu_->predict({.data = data, .base_margins = base_margins, .out = out.data()});
+  }
+  const StandardFloatMode mode;
+  Scratch scratch = make_scratch(rows.count, 1);
+  const std::size_t at_once = rows_at_once();
+  for (std::size_t first = 0; first < rows.count; first += at_once) {
+    const std::size_t count = std::min(at_once, rows.count - first);
+    predict_some(rows.slice(first, first + count), out.subspan(first * width_, count * width_),
+                 base_margins.data == nullptr ? base_margins : base_margins.slice(first, count),
+                 scratch);
+  }
+}
+
+void ModelPredictor::check_fit(const Dataset& data) const {
+  if (kind_ != PredictionKind::kLeaf) require_base_margins(data, model_.schema);
+  if (!data.base_margins.empty() && data.base_margins.size() != data.rows() * model_.outputs()) {
+    refuse("base_margin has {}, but there are {} and the model has {} for each",
+           count_of(data.base_margins.size(), "value"), count_of(data.rows(), "row"),
+           count_of(model_.outputs(), "output"));
+  }
+  for (const Piece& piece : data.pieces()) {
+    if (piece.rows.count > 0 && !piece.sparse()) check_width(model_, piece.rows.width);
+  }
+}
+
+void ModelPredictor::predict_on_gpu(const Dataset& data, float* out) const {
+  if (!on_gpu_) fail("the rows are on a GPU, but it cannot predict: {}", warning_);
+  run_on_gpu(data, out, true, 1);
+}
+
+void ModelPredictor::run_on_gpu(const Dataset& data, float* out, bool out_on_gpu,
+                                std::size_t threads) const {
+  check_fit(data);
+  if (data.rows() == 0 || width_ == 0) return;
+  gpu::Batch batch{.data = data, .out = out, .out_on_device = out_on_gpu, .threads = threads};
+  if (!data.base_margins.empty() && kind_ != PredictionKind::kLeaf) {
+    const DeviceValues* const there = data.base_margins.on_device();
+    batch.base_margins_on_device = there != nullptr && there->device() == gpu_number_;
+    batch.base_margins = {batch.base_margins_on_device ? there->values() : data.base_margins.data(),
+                          data.rows(), model_.outputs(), data.rows()};
+  }
+  on_gpu_->predict(batch);
+}
+
+void ModelPredictor::predict(const Dataset& data, std::span<float> out, std::size_t threads) const {
+  if (on_gpu_) return run_on_gpu(data, out.data(), false, threads);
+  check_fit(data);
+  ThreadPool pool(threads);
+  const bool given = !data.base_margins.empty();
+  const Scores<const float> all{data.base_margins.data(), data.rows(), model_.outputs(),
+                                data.rows()};
+  std::vector<Scratch> scratch(pool.size(), make_scratch(data.rows(), pool.size()));
+  pool.run_ranges(data.rows(), rows_at_once(), [&](Range range, std::size_t thread) {
+    data.for_each_run(range, [&](const Rows& rows, std::size_t first, std::uint64_t /*global*/) {
+      predict_some(rows, out.subspan(first * width_, rows.count * width_),
+                   given ? all.slice(first, rows.count) : Scores<const float>{}, scratch[thread]);
+    });
+  });
+}
+
+ModelPredictor::Scratch ModelPredictor::make_scratch(std::size_t rows, std::size_t threads) const {
+  // One thread flattens, and a node costs it about what that many walks of a tree save.
+  constexpr std::size_t kWalksPerNode = 2;
+  const std::size_t seen = rows_seen_ += rows;
+  std::size_t nodes = 0;
+  for (std::size_t i = 0; rows >= kFewestInBulk && i < trees_.size(); ++i)
+    nodes += trees_[i].nodes.size();
+  return {Predictor(model_.schema.features),
+          nodes > 0 && seen * trees_.size() >= kWalksPerNode * nodes * threads};
+}
+
+const FlatForest* ModelPredictor::flat_forest() const {
+  std::call_once(flattened_, [&] { flat_ = FlatForest::make(trees_); });
+  return flat_.get();
+}
+
+std::size_t ModelPredictor::rows_at_once() const {
+  if (explainer_) return Explainer::kRowsTogether;
+  return std::min(kRowsAtOnce, divide_up(kValuesAtOnce, std::max(width_, model_.outputs())));
+}
+
+void ModelPredictor::predict_some(const Rows& rows, std::span<float> out,
+                                  Scores<const float> base_margins, Scratch& scratch) const {
+  if (out.empty()) return;
+  if (kind_ == PredictionKind::kLeaf) return write_leaves(rows, out, scratch);
+  scratch.margins.resize(rows.count * model_.outputs());
+  const Scores<float> margins{scratch.margins.data(), rows.count, model_.outputs(), rows.count};
+  for (std::size_t k = 0; k < margins.outputs; ++k) {
+    if (base_margins.data == nullptr) {
+      std::fill_n(margins.output(k), rows.count, base_margins_[k]);
+    } else {
+      std::copy_n(base_margins.output(k), rows.count, margins.output(k));
+    }
+  }
+  if (explainer_) return explainer_->explain(rows, margins.view(), out);
+  write_scores(rows, out, margins, scratch);
+}
+
+void ModelPredictor::write_scores(const Rows& rows, std::span<float> out, Scores<float> margins,
+                                  Scratch& scratch) const {
+  if (const FlatForest* flat = scratch.in_bulk ? flat_forest() : nullptr;
+      flat != nullptr && flat->suits(rows)) {
+    flat->add_trees(rows, margins, scratch.block);
+  } else {
+    scratch.predictor.add_trees(trees_, rows, margins);
+  }
+  scratch.values.resize(scratch.margins.size());
+  rule_.apply(margins.view(), {scratch.values.data(), rows.count, margins.outputs, rows.count},
+              out.data());
+}
+
+void ModelPredictor::write_leaves(const Rows& rows, std::span<float> out, Scratch& scratch) const {
+  scratch.leaves.resize(out.size());
+  scratch.predictor.find_leaves(trees_, rows, scratch.leaves);
+  std::ranges::transform(scratch.leaves, out.begin(),
+                         [](std::uint32_t leaf) { return static_cast<float>(leaf); });
+}
+
+}  // namespace treering

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "serve/predict.h"
+
+namespace treering {
+
+// Keeps one model's last few predictors, so that a stream of batches has the trees laid out, or
+// copied to a GPU, only once. Threads may share it. It is of no use after the model has changed.
+class PredictorCache {
+ public:
+  std::shared_ptr<const ModelPredictor> get(const Model& model, const PredictOptions& options);
+
+ private:
+  struct Entry {
+    PredictOptions options;
+    std::shared_ptr<const ModelPredictor> predictor;
+  };
+
+  std::mutex mutex_;
+  std::list<Entry> entries_;  // The one that was used last comes first.
+};
+
+}  // namespace treering

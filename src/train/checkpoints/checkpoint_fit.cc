@@ -1,0 +1,101 @@
+#include "train/checkpoints/checkpoint_fit.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "model/tree_walk.h"
+
+namespace treering {
+namespace {
+
+void require(bool fits, std::string_view parts) {
+  if (fits) return;
+  refuse(
+      "the latest checkpoint is damaged: its {} do not match this run\n  next: remove it from "
+      "--checkpoint-dir, to resume from the one before",
+      parts);
+}
+
+// As `count_outputs`, as far as one worker can tell.
+bool outputs_fit(std::size_t outputs, const Params& params, const TrainingData& data) {
+  if (params.has_classes()) {
+    if (params.num_class > 0) return outputs == params.num_class;
+    const auto is_class = [&](float label) { return label < static_cast<float>(outputs); };
+    return outputs > 1 && outputs <= kMaxClasses &&
+           std::ranges::all_of(data.sets, [&](const Dataset& set) {
+             return std::ranges::all_of(set.labels, is_class);
+           });
+  }
+  if (params.objective == Objective::kQuantile) return outputs == params.quantile_alpha.size();
+  return outputs == (params.objective == Objective::kAft ? 1 : data.sets[0].targets);
+}
+
+void check_columns(const BinLayout& layout, const Schema& schema) {
+  for (const Column& column : layout.columns) {
+    require(column.feature < schema.features &&
+                column.categorical == schema.categorical(column.feature),
+            "features");
+    if (!column.categorical) continue;
+    const std::size_t names = schema.info[column.feature].categories.names.size();
+    require(names == 0 || names == column.bins, "categories");
+  }
+}
+
+// A gap or a code that has no bin would be summed outside its column.
+void check_values(const BinLayout& layout, const TrainingData& data, ThreadPool& pool) {
+  constexpr std::size_t kRowsPerTask = 4096;
+  std::unordered_map<std::size_t, Column> at_risk;
+  std::size_t complete = 0;
+  for (const Column& column : layout.columns) {
+    if (column.categorical || !column.has_missing) at_risk.emplace(column.feature, column);
+    complete += column.has_missing ? 0 : 1;
+  }
+  if (at_risk.empty()) return;
+  pool.run_ranges(data.sets[0].rows(), kRowsPerTask, [&](Range rows, std::size_t /*thread*/) {
+    std::size_t present = 0;
+    const auto check = [&](std::size_t /*row*/, std::size_t feature, float value) {
+      const auto found = at_risk.find(feature);
+      if (found == at_risk.end()) return;
+      const Column& column = found->second;
+      present += column.has_missing ? 0 : 1;
+      require(!column.categorical || value < static_cast<float>(column.bins), "categories");
+    };
+    data.sets[0].for_each_value(rows, {0, data.schema.features}, check);
+    require(present == complete * rows.size(), "missing values");
+  });
+}
+
+}  // namespace
+
+void check_plan_fits(const Trainer::Plan& plan, const Params& params, const Model* start,
+                     const TrainingData& data, ThreadPool& pool) {
+  const std::size_t outputs = plan.base_score.size();
+  require(
+      start != nullptr ? plan.base_score == start->base_score : outputs_fit(outputs, params, data),
+      "outputs");
+  for (const float score : plan.base_score) require(suits(params.objective, score), "base scores");
+  require(plan.totals.size() == data.sets.size(), "sets");
+  for (std::size_t i = 0; i < data.sets.size(); ++i) {
+    const Dataset& set = data.sets[i];
+    require(set.rows() <= plan.totals[i].rows, "rows");
+    require(set.base_margins.empty() || set.base_margins.size() == set.rows() * outputs, "outputs");
+  }
+  check_columns(plan.layout, data.schema);
+  check_values(plan.layout, data, pool);
+}
+
+void check_records_fit(std::span<const RoundRecord> records, const Params& params,
+                       std::size_t outputs, std::size_t scores) {
+  for (const RoundRecord& record : records) {
+    require(record.trees.size() == outputs * params.num_parallel_tree, "trees");
+    require(record.scores.size() == scores, "scores");
+    for (const Tree& tree : record.trees) {
+      require(params.max_leaves == 0 || tree.nodes.size() / 2 < params.max_leaves, "trees");
+      walk_tree(tree, [&](std::uint32_t /*id*/, const Node& /*node*/, std::size_t depth) {
+        require(params.max_depth == 0 || depth <= params.max_depth, "trees");
+      });
+    }
+  }
+}
+
+}  // namespace treering

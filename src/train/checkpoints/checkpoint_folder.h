@@ -1,0 +1,64 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "io/file.h"
+#include "train/checkpoints/checkpoint_file.h"
+
+namespace treering {
+
+// One worker's use of a folder of checkpoints. All workers hold all rounds, so any of them can save
+// at the last moment. Only the leader saves as it goes, on a thread of its own.
+class CheckpointFolder {
+ public:
+  using Warn = std::function<void(const std::string& topic, const std::string& text)>;
+
+  // A checkpoint that cannot be written is a warning, and training goes on.
+  CheckpointFolder(std::string path, Warn warn);
+  CheckpointFolder(const CheckpointFolder&) = delete;
+  CheckpointFolder& operator=(const CheckpointFolder&) = delete;
+  ~CheckpointFolder();
+
+  std::string file_for(std::uint64_t rounds) const;
+
+  // Refuses a folder that can neither take a checkpoint nor offer one, or that another job is
+  // using. All workers of a job give the same `job`, and so do their replacements.
+  void claim(std::uint64_t job);
+
+  // The latest that is whole. Refuses one of another identity.
+  std::optional<SavedRun> load(const std::vector<Setting>& identity) const;
+
+  // Takes the rounds that are new.
+  void keep(const std::vector<Setting>& identity, const Trainer& trainer, bool leads);
+
+  // Returns when all rounds are on disk, or could not be written. Any thread may call it.
+  void save_now();
+
+ private:
+  std::vector<std::uint64_t> rounds_on_disk() const;  // descending
+  void make_folder() const;
+  void save_regularly();
+  void save();
+
+  std::string path_;
+  Warn warn_;
+  std::optional<Descriptor> lock_;  // empty until it has been tried
+  std::mutex saving_;               // taken before `mutex_`
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::optional<CheckpointEncoder> encoder_;
+  std::uint64_t tried_ = 0;  // the rounds in the last attempt to save
+  bool leads_ = false;
+  bool closing_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace treering

@@ -1,0 +1,53 @@
+#include "train/checkpoints/checkpoint_runaway.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "learn/tree/node_rule.h"
+
+namespace treering {
+namespace {
+
+// From a base score that is far off, these forms take hundreds of rounds to reach the labels.
+bool needs_near_start(Form form) {
+  return form == Form::kHuber || form == Form::kSquaredLog || form == Form::kSurvival;
+}
+
+// The gradients of these forms are bounded, so a step that was too long is soon taken back.
+bool recovers_from_long_steps(Form form) {
+  return form == Form::kLogistic || form == Form::kSoftmax;
+}
+
+bool differ_by_rounding(float a, float b) { return std::abs(a - b) <= 1e-3F * std::abs(b); }
+
+bool has_leaf_beyond(const RoundRecord& record, float limit) {
+  return std::ranges::any_of(record.trees, [&](const Tree& tree) {
+    return std::ranges::any_of(tree.nodes, [&](const Node& node) {
+      return node.is_leaf() && std::abs(node.value) > limit;
+    });
+  });
+}
+
+}  // namespace
+
+bool drop_runaway_rounds(Group& group, const Params& params, const Trainer& trainer,
+                         std::optional<SavedRun>& saved) {
+  const Form form = form_of(params.objective);
+  if (needs_near_start(form) && group.allreduce_value(saved ? 1 : 0, max_of<int>()) > 0) {
+    const std::vector<float> scores = trainer.find_base_score(group);
+    if (saved && !std::ranges::equal(saved->plan.base_score, scores, differ_by_rounding)) {
+      saved.reset();
+      return true;
+    }
+  }
+  if (!saved || recovers_from_long_steps(form)) return false;
+  std::vector<RoundRecord>& records = saved->records;
+  const auto first = std::ranges::find_if(records, [&](const RoundRecord& record) {
+    return has_leaf_beyond(record, step_limit_of(params).longest);
+  });
+  const bool ran_away = first != records.end();
+  records.erase(first, records.end());
+  return ran_away;
+}
+
+}  // namespace treering

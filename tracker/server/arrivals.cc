@@ -1,0 +1,182 @@
+// The Tracker's part that decides who gets in.
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "tracker/server/tracker.h"
+
+namespace treering {
+namespace {
+
+Failure replaced() { return {kExitFailed, "this worker has been evicted or replaced"}; }
+
+}  // namespace
+
+std::optional<Failure> Tracker::objection_to(const message::Join& request) const {
+  const auto wrong = [](std::string text) { return Failure{kExitWrongInput, std::move(text)}; };
+  if (request.version != version()) {
+    return wrong(fmt::format("this worker is treering {}, but the tracker is {}; use one version",
+                             request.version, version()));
+  }
+  if (request.task >= options_.workers) {
+    return wrong(fmt::format("DMLC_TASK_ID is {}, but this job's tasks are 0 to {}", request.task,
+                             options_.workers - 1));
+  }
+  if (request.workers != 0 && request.workers != options_.workers) {
+    return wrong(fmt::format("DMLC_NUM_WORKER is {}, but the tracker's job has {}", request.workers,
+                             count_of(options_.workers, "worker")));
+  }
+  if (work_done_ && !request.standing) {
+    return wrong("this job has finished; launch each training as a job of its own");
+  }
+  if (fenced_.contains(request.process) ||
+      (launched() && (request.attempt != members_[request.task].attempt ||
+                      members_[request.task].state == State::kGivenUp))) {
+    return replaced();
+  }
+  if (!request.can_shrink && count(State::kGivenUp) > 0) {
+    return wrong("the job has gone on with fewer workers, which this program cannot do");
+  }
+  return std::nullopt;
+}
+
+void Tracker::greet(ConnectionId connection, message::Join request) {
+  // It is early for the next job, and will dial again.
+  if (work_done_ && options_.in_task_0 && !request.standing)
+    return static_cast<void>(actions_.emplace_back(action::Close{connection}));
+  request.peer.task = request.task;  // as it was asked for
+  if (request.task == kAnyTask) {
+    if (launched()) {
+      return dismiss(connection,
+                     {kExitWrongInput, "a launcher's worker must keep its DMLC_TASK_ID"});
+    }
+    const auto task = task_for(request);
+    if (!task) {
+      return dismiss(connection,
+                     {kExitWrongInput, fmt::format("the tracker's job already has its {}",
+                                                   count_of(options_.workers, "worker"))});
+    }
+    request.task = *task;
+  }
+  request.standing ? rejoin(connection, request) : join(connection, request);
+}
+
+void Tracker::join(ConnectionId connection, const message::Join& request) {
+  if (auto objection = objection_to(request)) return dismiss(connection, std::move(*objection));
+  make_room_for(request.task);
+  // The newcomer wins: the other may be dead on a host that could not say so.
+  if (members_[request.task].connected()) displace(request.task);
+  admit(connection, request);
+}
+
+void Tracker::rejoin(ConnectionId connection, const message::Join& request) {
+  const message::Standing& standing = request.standing.value();
+  // Its own tracker had this port before us. It can finish without one, so it is not dismissed.
+  if (standing.job != 0 && generation_ > 0 && standing.job != job_) {
+    return static_cast<void>(actions_.emplace_back(action::Close{connection}));
+  }
+  if (auto objection = objection_to(request)) return dismiss(connection, std::move(*objection));
+  if (work_done_) {
+    actions_.emplace_back(action::Send{connection, message::Done{}});
+    return static_cast<void>(actions_.emplace_back(action::Close{connection}));
+  }
+  const Member& member = members_[request.task];
+  if (member.connected() && member.process != request.process) {
+    // Of two that an earlier tracker knew, the one that it admitted later stays.
+    if (!member.inherited || standing.generation <= member.generation) {
+      return dismiss(connection, replaced());
+    }
+    displace(request.task);
+  } else if (member.connected()) {
+    tasks_.erase(member.connection);
+    actions_.emplace_back(action::Close{member.connection});
+  } else if (member.process == request.process) {
+    notify(name(request.task) + " is back");
+  }
+  if (standing.generation > generation_) take_over(standing);
+  lines_shown_ = std::max(lines_shown_, standing.lines);
+  admit(connection, request);
+}
+
+void Tracker::displace(std::uint32_t task) {
+  const std::string why = fmt::format("another process joined as task {}", task);
+  dismiss(members_[task].connection, {kExitFailed, why});
+  members_[task].returning = false;  // its place is about to be filled
+  lose(task, why);
+}
+
+// The generation goes on undisturbed, if all its members turn up still working in it.
+void Tracker::take_over(const message::Standing& standing) {
+  job_start_ = now_ - standing.job_seconds;
+  if (generation_ == 0) {
+    notify("taking over a job that is under way");
+    faults_ = standing.faults;
+    note_fault(options_.in_task_0 ? 0 : kAnyTask, options_.in_task_0
+                                                      ? "it was lost, and the tracker with it"
+                                                      : "the tracker was lost, and started again");
+  }
+  job_ = standing.job;
+  generation_ = standing.generation;
+  generation_live_ = true;
+  generation_start_ = now_;
+  restarts_ = std::max(restarts_, standing.restarts);
+  for (Member& member : members_) {
+    if (!member.connected()) member.state = State::kGivenUp;
+  }
+  for (const std::uint32_t task : standing.tasks) {
+    if (task >= members_.size() || members_[task].connected()) continue;
+    members_[task].state = State::kExpected;
+    members_[task].heard = now_;
+  }
+}
+
+void Tracker::admit(ConnectionId connection, const message::Join& request) {
+  const message::Standing standing = request.standing.value_or(message::Standing{});
+  Member& member = members_[request.task];
+  const bool known = request.process == member.process && member.joins > 0;
+  if (!known) fence(member.process);
+  if (member.state == State::kExpected && !request.standing &&
+      (request.task > 0 || !options_.in_task_0))
+    note_fault(request.task, "it was lost while there was no tracker");
+  if (member.lost_because) note_fault(request.task, *member.lost_because);
+  if (member.state == State::kGivenUp)
+    notify(name(request.task) + " returns to take its share back");
+  constexpr std::array kStates = {State::kWaiting, State::kWorking, State::kFinished};
+  member = {.state = kStates.at(std::min<std::size_t>(static_cast<std::size_t>(standing.stage), 2)),
+            .connection = connection,
+            .peer = request.peer,
+            .heard = last_heard_ = now_,
+            .attempt = request.attempt,
+            .joins = member.joins + (known ? 0 : 1),
+            .pid = request.pid,
+            .process = request.process,
+            .generation = standing.generation,
+            .task_name = request.task_name,
+            .movable = request.peer.task == kAnyTask,
+            .can_shrink = request.can_shrink,
+            .inherited = known ? member.inherited : request.standing.has_value(),
+            .established = standing.established,
+            .returning = member.state == State::kGivenUp};
+  member.peer.task = request.task;
+  tasks_[connection] = request.task;
+  if (options_.min_workers == 0) options_.min_workers = request.min_workers;
+  if (!first_join_ && generation_ == 0) job_start_ = now_;
+  first_join_ = first_join_.value_or(now_);
+  actions_.emplace_back(action::Send{
+      connection, message::Welcome{options_.timeouts, launched(), options_.max_restarts != 0U,
+                                   options_.in_task_0, options_.shows_progress, faults_}});
+
+  const auto out_of_step = [&](const Member& other) {
+    return other.connected() && (other.state == State::kWaiting || other.generation != generation_);
+  };
+  if (!generation_live_ && member.state != State::kWaiting) {
+    actions_.emplace_back(action::Send{connection, message::GenerationOver{generation_}});
+  } else if (generation_live_ && std::ranges::any_of(members_, out_of_step)) {
+    end_generation();
+  }
+  membership_changed_ = !generation_live_;
+  advance();
+}
+
+}  // namespace treering

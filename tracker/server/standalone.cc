@@ -1,0 +1,58 @@
+#include "tracker/server/standalone.h"
+
+#include "base/log.h"
+
+namespace treering {
+namespace {
+
+// After a failure, how long workers get to collect the cause.
+constexpr double kLingerSeconds = 2;
+constexpr double kLastLinesSeconds = 30;  // for a reader that has stalled
+
+}  // namespace
+
+StandaloneTracker::StandaloneTracker(const Address& address, const Token& token,
+                                     const TrackerOptions& options, bool shows_failure,
+                                     Console::Sink log, std::function<void()> on_settled)
+    : console_(std::move(log)),
+      server_(reactor_, console_, address, token, options,
+              {.on_end = [this](const std::optional<Failure>& failure) { on_end(failure); },
+               .on_settled = std::move(on_settled)}),
+      shows_failure_(shows_failure) {}
+
+void StandaloneTracker::wind_down() {
+  reactor_.post([this] {
+    winding_down_ = true;
+    reactor_.after(kLingerSeconds, [this] { lingered_ = true; });
+    reactor_.after(kLastLinesSeconds, [this] { stop(); });
+  });
+}
+
+void StandaloneTracker::on_end(const std::optional<Failure>& failure) {
+  if (failure && shows_failure_)
+    console_.write(Console::Stream::kErrors, error_line(failure->message));
+  ended_ = true;
+  failure_ = failure;
+  reactor_.after(kLingerSeconds, [this] { lingered_ = true; });
+}
+
+std::optional<Failure> StandaloneTracker::run() {
+  reactor_.every(Tracker::kTickSeconds / 5, [this] {
+    if ((ended_ || winding_down_) && (lingered_ || !server_.has_connections()) &&
+        console_.is_idle())
+      stop();
+  });
+  reactor_.run();
+  return ended_ ? failure_
+                : Failure{kExitFailed, "the tracker was stopped before the job was done"};
+}
+
+int serve_job(const Address& address, const Token& token, const TrackerOptions& options,
+              const std::function<void(const Address&)>& on_listening) {
+  StandaloneTracker tracker(address, token, options, /*shows_failure=*/true);
+  on_listening(tracker.address());
+  const std::optional<Failure> failure = tracker.run();
+  return failure ? failure->status : 0;
+}
+
+}  // namespace treering

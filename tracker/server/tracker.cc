@@ -1,0 +1,234 @@
+#include "tracker/server/tracker.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/overloaded.h"
+
+namespace treering {
+namespace {
+
+// A longer gap between events means that the tracker itself was stopped or starved. Its workers'
+// heartbeats are then still in the sockets, so that time must not count against them.
+constexpr double kLongestStep = 5 * Tracker::kTickSeconds;
+constexpr int kMaxBreaksWithoutLoss = 5;
+constexpr double kPauseStep = 0.1;
+constexpr double kLongestPause = 2;
+constexpr std::size_t kMaxTopics = 1024;
+
+}  // namespace
+
+Tracker::Tracker(TrackerOptions options, std::uint64_t id, Clock::time_point now)
+    : options_(std::move(options)),
+      id_(id),
+      job_(id),
+      members_(options_.workers),
+      last_step_(now) {}
+
+std::vector<Action> Tracker::step(const Event& event, Clock::time_point now) {
+  now_ += std::min(seconds_between(last_step_, now), kLongestStep);
+  last_step_ = now;
+  if (!ended_) {
+    std::visit([this](const auto& happened) { on(happened); }, event);
+  } else if (const auto* late = std::get_if<event::Received>(&event); late != nullptr) {
+    if (tasks_.contains(late->from)) show(late->message);
+    if (failure_) answer_after_failure(*late, *failure_);
+  }
+  return std::exchange(actions_, {});
+}
+
+void Tracker::answer_after_failure(const event::Received& late, const Failure& failure) {
+  const auto* const request = std::get_if<message::Join>(&late.message);
+  // A task that has been here before is early for the next job, and will dial again.
+  if (options_.in_task_0 && request != nullptr && !request->standing &&
+      request->task < members_.size() && members_[request->task].joins++ > 0) {
+    return static_cast<void>(actions_.emplace_back(action::Close{late.from}));
+  }
+  actions_.emplace_back(action::Send{late.from, message::Failed{failure}});
+}
+
+void Tracker::on(const event::Received& received) {
+  if (const auto known = tasks_.find(received.from); known != tasks_.end()) {
+    members_[known->second].heard = last_heard_ = now_;
+    receive(known->second, received.message);
+  } else if (const auto* request = std::get_if<message::Join>(&received.message)) {
+    greet(received.from, *request);
+  } else {
+    if (std::holds_alternative<message::Ask>(received.message))
+      actions_.emplace_back(action::Send{received.from, status()});
+    actions_.emplace_back(action::Close{received.from});
+  }
+}
+
+void Tracker::on(const event::Tick& /*tick*/) {
+  check_isolation();
+  for (std::uint32_t task = 0; task < members_.size() && !ended_; ++task) {
+    const Member& member = members_[task];
+    if (member.state == State::kAbsent) {
+      check_absence(task);
+    } else if (member.connected() || member.state == State::kExpected) {
+      check_silence(task);
+    }
+  }
+  if (!ended_) name_slow_workers();
+  if (!ended_) name_latecomers();
+  if (!ended_ && next_try_) advance();
+}
+
+void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
+  Member& member = members_[task];
+  const Overloaded handle{
+      [](const message::Join& /*again*/) {},
+      [](const message::Ask& /*not for members*/) {},
+      [](const Progress& /*the server's business*/) {},
+      [&](const message::Heartbeat& heartbeat) { note_activity(member, heartbeat); },
+      [&](const message::Broken& broken) {
+        if (broken.generation != member.generation || work_done_) return;
+        if (generation_live_) break_cause_ = broken.cause;
+        // Links that fail now and then are no reason to stop a job that gets on.
+        if (broken.progressed) breaks_without_loss_ = 0;
+        member.state = State::kWaiting;
+        end_generation();
+        advance();
+      },
+      [&](const message::Resumed& resumed) { on_resumed(task, resumed); },
+      [&](const message::Line& /*output*/) { show(incoming); },
+      [&](const message::Text& /*output*/) { show(incoming); },
+      [&](const message::Notice& /*output*/) { show(incoming); },
+      [&](const message::Finished& finished) {
+        if (finished.generation != generation_ || !generation_live_) return;
+        member.state = State::kFinished;
+        advance();
+      },
+      [&](const message::Failed& failed) { on_failure(task, failed.failure); }};
+  std::visit(handle, incoming);
+}
+
+void Tracker::show(const WorkerMessage& incoming) {
+  const Overloaded handle{
+      [&](const message::Line& line) {
+        if (line.number < lines_shown_) return;
+        lines_shown_ = line.number + 1;
+        actions_.emplace_back(action::Print{line.text + "\n"});
+      },
+      [&](const message::Text& text) { actions_.emplace_back(action::Print{text.text}); },
+      [&](const message::Notice& notice) {
+        if (topics_shown_.size() < kMaxTopics && topics_shown_.insert(notice.topic).second) {
+          notify(notice.text);
+        }
+      },
+      [](const auto& /*no output*/) {}};
+  std::visit(handle, incoming);
+}
+
+void Tracker::on_resumed(std::uint32_t task, const message::Resumed& resumed) {
+  members_[task].established = true;
+  members_[task].returning = false;
+  if (resumed.generation != generation_ || !generation_live_ || !broken_since_) return;
+  notify(fmt::format("recovered in {:.2f} s; going on from {}", now_ - *broken_since_,
+                     resumed.position));
+  broken_since_.reset();
+}
+
+void Tracker::end_generation() {
+  if (!std::exchange(generation_live_, false)) return;
+  broken_since_ = broken_since_.value_or(now_);
+  send_to_all(message::GenerationOver{generation_});
+}
+
+void Tracker::advance() {
+  const std::size_t exited = count(State::kExited);
+  const std::size_t needed = members_.size() - count(State::kGivenUp);
+  if (count(State::kWaiting) == needed) {
+    if (may_link_again()) start_generation();
+  } else if (generation_live_ && count(State::kFinished) == needed) {
+    work_done_ = true;
+    generation_live_ = false;
+    send_to_all(message::Done{});
+  } else if (exited > 0 && first_join_ && !work_done_) {
+    const auto gone = std::ranges::find(members_, State::kExited, &Member::state);
+    fail_job({kExitFailed,
+              fmt::format("{} exited with status 0 before the job was done\n  next: have every "
+                          "worker run the same steps to the end",
+                          name(static_cast<std::uint32_t>(gone - members_.begin())))});
+  } else if (launched() ? exited == needed : work_done_ && tasks_.empty()) {
+    ended_ = true;
+    actions_.emplace_back(action::End{});
+  }
+}
+
+// With nobody lost, the network is at fault. It gets the timeout to mend, and pauses that grow.
+bool Tracker::may_link_again() {
+  if (std::exchange(membership_changed_, false)) {
+    breaks_without_loss_ = 0;
+    return true;
+  }
+  if (next_try_) return now_ >= *next_try_;
+  if (now_ - generation_start_ > 4 * options_.timeouts.silence) breaks_without_loss_ = 0;
+  if (++breaks_without_loss_ == 1) {
+    first_break_ = now_;
+    note_fault(kAnyTask, break_cause_);
+  }
+  if (breaks_without_loss_ < kMaxBreaksWithoutLoss) {
+    notify(break_cause_ + "; linking up again");
+  } else if (now_ - first_break_ > options_.timeouts.silence) {
+    fail_job(
+        {kExitFailed, fmt::format("all workers are alive, but their links failed {} times in a "
+                                  "row\n  cause: {}\n  next: check the network and firewalls "
+                                  "between the workers",
+                                  breaks_without_loss_, break_cause_)});
+    return false;
+  }
+  next_try_ = now_ + std::min(kPauseStep * (breaks_without_loss_ - 1), kLongestPause);
+  return now_ >= *next_try_;
+}
+
+void Tracker::start_generation() {
+  if (generation_ == 0) sort_movable_workers();
+  generation_live_ = true;
+  generation_start_ = now_;
+  next_try_.reset();
+  message::Assignment assignment{.job = job_,
+                                 .tracker = id_,
+                                 .generation = ++generation_,
+                                 .lines_shown = lines_shown_,
+                                 .job_seconds = now_ - job_start_,
+                                 .faults = faults_};
+  for (const Member& member : members_) {
+    assignment.restarts += std::max(member.attempt, std::max(member.joins, 1U) - 1);
+    if (member.connected()) assignment.peers.push_back(member.peer);
+  }
+  restarts_ = assignment.restarts = std::max(assignment.restarts, restarts_);
+  for (Member& member : members_) {
+    if (!member.connected()) continue;
+    member.state = State::kWorking;
+    member.generation = generation_;
+    actions_.emplace_back(action::Send{member.connection, assignment});
+    ++assignment.rank;
+  }
+}
+
+void Tracker::fail_job(Failure failure) {
+  ended_ = true;
+  failure_ = std::move(failure);
+  send_to_all(message::Failed{*failure_});
+  actions_.emplace_back(action::End{failure_});
+}
+
+void Tracker::send_to_all(const TrackerMessage& message) {
+  for (const auto& [connection, task] : tasks_) {
+    actions_.emplace_back(action::Send{connection, message});
+  }
+}
+
+std::size_t Tracker::count(State state) const {
+  return static_cast<std::size_t>(std::ranges::count(members_, state, &Member::state));
+}
+
+std::string Tracker::name(std::uint32_t task) const {
+  const std::string& host = members_[task].peer.host_name;
+  return fmt::format("rank {}{}{}", task, host.empty() ? "" : " on ", host);
+}
+
+}  // namespace treering
