@@ -8,7 +8,7 @@
 #include "gpu/device_array.h"
 #include "learn/params/model_params.h"
 #include "learn/params/parameter.h"
-#include "train/run.h"
+#include "train/driver.h"
 #include "treering/collective.h"
 
 namespace treering::python {
@@ -198,22 +198,22 @@ void bind_training(nb::module_& module) {
           },
           "model"_a, "params"_a, "sets"_a, "score_training_set"_a, "custom_objective"_a,
           "custom_metric"_a);
-  nb::class_<Run>(module, "Run")
+  nb::class_<Driver>(module, "Run")
       .def(nb::init<std::vector<Fold>>())
       .def("advance",
-           [](Run& run, Communicator& job, std::size_t rounds, std::vector<ModelHandle*> models,
+           [](Driver& run, Communicator& job, std::size_t rounds, std::vector<ModelHandle*> models,
               const nb::object& observer) {
              Relay relay(observer, std::move(models));
              const WithoutGil released;
              run.advance(job.job(), rounds, relay);
            })
-      .def("retune", &Run::retune)
+      .def("set_params", &Driver::set_params)
       .def("save_round",
-           [](const Run& run, std::size_t round) {
+           [](const Driver& run, std::size_t round) {
              const Bytes bytes = run.save_round(round);
              return nb::bytes(bytes.data(), bytes.size());
            })
-      .def("resume", [](Run& run, const std::vector<nb::bytes>& saved) {
+      .def("resume", [](Driver& run, const std::vector<nb::bytes>& saved) {
         std::vector<Bytes> rounds;
         rounds.reserve(saved.size());
         for (const nb::bytes& round : saved) {

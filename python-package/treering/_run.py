@@ -128,11 +128,11 @@ class Run:
         self.parameters = [fold.parameters() for fold in folds]
         self.native = _core.Run([fold.native(custom_objective, custom_metric) for fold in folds])
 
-    def retune(self, folds: Sequence[Fold]) -> None:
+    def set_params(self, folds: Sequence[Fold]) -> None:
         for index, fold in enumerate(folds):
             parameters = fold.parameters()
             if parameters != self.parameters[index]:
-                self.native.retune(index, parameters)
+                self.native.set_params(index, parameters)
                 self.parameters[index] = parameters
 
     def advance(
@@ -143,7 +143,7 @@ class Run:
         objective: Objective | None = None,
         metric: Metric | None = None,
     ) -> None:
-        self.retune(folds)
+        self.set_params(folds)
         models = [fold.booster._handle for fold in folds]
         observer = _Observer(self, folds, watcher, objective, metric)
         self.native.advance(collective._communicator(), rounds, models, observer)
@@ -182,7 +182,7 @@ class _Observer:
                 "a DMatrix was changed during training, which would not see the change; "
                 "change it between calls of Booster.update instead"
             )
-        self._run.retune(self._folds)
+        self._run.set_params(self._folds)
         return stop
 
     def after_round(self) -> bool:

@@ -42,7 +42,7 @@ std::vector<std::int32_t> match_by_name(const std::string& path, std::vector<std
 
 }  // namespace
 
-Binding bind_file(const TextFile& file, const Source& source, const Roles& roles, Match match) {
+Binding bind_file(const TextFile& file, const FileSet& source, const Roles& roles, Match match) {
   const Dialect& dialect = source.dialect.value();
   if (dialect.libsvm != roles.libsvm) {
     refuse("{} is {}, but the training data is not; write both in one format", file.name(),
@@ -68,7 +68,7 @@ Binding bind_file(const TextFile& file, const Source& source, const Roles& roles
   return binding;
 }
 
-std::vector<std::uint32_t> doubtful_features(const Source& source, const Roles& roles) {
+std::vector<std::uint32_t> doubtful_features(const FileSet& source, const Roles& roles) {
   std::vector<std::uint32_t> features;
   if (source.doubtful_columns.empty()) return features;
   const auto first = std::ranges::find(source.files, source.dialect.value().path,

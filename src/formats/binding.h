@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "formats/file_set.h"
 #include "formats/roles.h"
-#include "formats/source.h"
 
 namespace treering {
 
@@ -28,9 +28,9 @@ enum class Match : std::uint8_t {
   kNeededColumns,  // others may be there, and the weight may not
 };
 
-Binding bind_file(const TextFile& file, const Source& source, const Roles& roles, Match match);
+Binding bind_file(const TextFile& file, const FileSet& source, const Roles& roles, Match match);
 
 // The features in the source's `doubtful_columns`, in ascending order.
-std::vector<std::uint32_t> doubtful_features(const Source& source, const Roles& roles);
+std::vector<std::uint32_t> doubtful_features(const FileSet& source, const Roles& roles);
 
 }  // namespace treering

@@ -71,7 +71,7 @@ void Trainer::restore(std::vector<RoundRecord> records, std::vector<std::string>
     add_record(std::move(records[records_.size()]));
 }
 
-bool Trainer::retune(Params params) {
+bool Trainer::set_params(Params params) {
   const auto fixed = [](const Params& p) {
     return std::tie(p.objective, p.num_class, p.num_target, p.base_score, p.quantile_alpha,
                     p.max_bin, p.ndcg_exp_gain);

@@ -78,7 +78,7 @@ class Trainer {
 
   // Between rounds, on all ranks. Refuses a change to what the plan rests on. Returns whether the
   // device no longer suits, so that `take_rows` and `synchronise` must follow.
-  bool retune(Params params);
+  bool set_params(Params params);
 
   // For when the rows are shared out anew. The first frees the old share; `synchronise` follows.
   void drop_rows();

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "gpu/device_guard.h"
 #include "library/transpose.h"
-#include "train/run.h"
+#include "train/driver.h"
 
 namespace treering {
 namespace {
@@ -100,7 +100,7 @@ Booster train(Communicator& job, const Parameters& parameters, const Matrix& row
   for (const auto& [name, matrix] : training.validation)
     fold.sets.push_back({name, matrix.table()});
   Builder builder(training, fold.params);
-  Run({std::move(fold)}).advance(job.job(), training.rounds, builder);
+  Driver({std::move(fold)}).advance(job.job(), training.rounds, builder);
   return Booster(std::make_shared<Model>(builder.take()));
 }
 

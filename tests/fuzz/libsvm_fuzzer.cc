@@ -23,7 +23,7 @@ void check_rows(const ParsedChunk& chunk, const RowForm& form) {
 void read_libsvm(std::span<const std::uint8_t> input) {
   const auto bit = [&](unsigned which) { return (input[0] >> which & 1U) != 0; };
   Descriptor held;
-  const Source source =
+  const FileSet source =
       source_of(input.subspan(1),
                 {.format = Format::kLibsvm,
                  .default_label = bit(0) ? DefaultLabel::kNone : DefaultLabel::kRequired,

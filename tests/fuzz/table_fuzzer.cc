@@ -22,7 +22,7 @@ DataOptions options_from(unsigned bits) {
 
 void read_table(std::span<const std::uint8_t> input) {
   Descriptor held;
-  const Source source = source_of(input.subspan(3), options_from(input[0]), held);
+  const FileSet source = source_of(input.subspan(3), options_from(input[0]), held);
   if (!source.dialect || source.dialect->libsvm) return;
   const LabelRule label{.may_be_text = true};
   const Roles roles =

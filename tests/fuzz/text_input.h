@@ -13,8 +13,8 @@
 
 namespace treering {
 
-inline Source source_of(std::span<const std::uint8_t> bytes, DataOptions options,
-                        Descriptor& file) {
+inline FileSet source_of(std::span<const std::uint8_t> bytes, DataOptions options,
+                         Descriptor& file) {
   file = Descriptor(::memfd_create("input", 0));
   if (!write_all(file.get(), {reinterpret_cast<const char*>(bytes.data()), bytes.size()}))
     std::abort();

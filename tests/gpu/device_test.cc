@@ -64,7 +64,7 @@ Outcome train(const Problem& problem, const Cluster& cluster) {
       trainer.boost(group);
       if (!cluster.between_rounds) continue;
       cluster.between_rounds(params);
-      EXPECT_FALSE(trainer.retune(params)) << "The device must stay.";
+      EXPECT_FALSE(trainer.set_params(params)) << "The device must stay.";
     }
     outcomes[group.rank()] = outcome_of(trainer);
     group.barrier();

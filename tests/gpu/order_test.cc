@@ -42,7 +42,7 @@ Outcome train(const RankedRows& rows, const std::vector<std::int32_t>& counts,
     trainer.boost(group);
     trainer.boost(group);
     if (later) {
-      EXPECT_FALSE(trainer.retune(*later));
+      EXPECT_FALSE(trainer.set_params(*later));
       trainer.boost(group);
     }
     Outcome& outcome = outcomes[group.rank()] = {to_json(trainer.model())};

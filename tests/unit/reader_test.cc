@@ -115,7 +115,7 @@ std::vector<Row> write_parts(Writer& writer, const TemporaryFolder& folder) {
   return rows;
 }
 
-std::vector<Row> read_parts(const Source& source, std::size_t parts) {
+std::vector<Row> read_parts(const FileSet& source, std::size_t parts) {
   const Roles roles = roles_for_training(source.dialect.value(), {}, {}, std::nullopt);
   const ParseRules rules{{ColumnType::kText, ColumnType::kPlain, ColumnType::kNumber}, LabelRule{}};
   ThreadPool pool(1);
@@ -141,7 +141,7 @@ TEST(Reader, GetsEveryRowOnceInAnyDialect) {
     Writer writer(seed);
     const TemporaryFolder folder;
     const std::vector<Row> expected = write_parts(writer, folder);
-    Source source(folder.path(seed % 2 == 0 ? "" : "*"), {});
+    FileSet source(folder.path(seed % 2 == 0 ? "" : "*"), {});
     // So that the reader must work out where rows start, as it does in large files.
     source.dialect.value().syntax.longest_broken_field = 16;
     ASSERT_TRUE(read_parts(source, 1 + writer.below(30)) == expected);

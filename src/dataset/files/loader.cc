@@ -168,7 +168,7 @@ void Loader::open_sources() {
     std::vector<std::string> known;
     if (i > 0) known = sets_[0].source.dialect.value_or(Dialect{}).layout.header;
     if (known.empty() && request_.known) known = request_.known->names;
-    sets_.push_back({Source(request_.sets[i].path, request_.options, known)});
+    sets_.push_back({FileSet(request_.sets[i].path, request_.options, known)});
     // A few rows that are written like the training set have its decimal mark.
     const std::optional<Dialect>& training = sets_[0].source.dialect;
     std::optional<Dialect>& own = sets_[i].source.dialect;
@@ -429,7 +429,7 @@ std::string Loader::warning() const {
     warnings.push_back(unknown_in(division_.shares.value(), set)
                            .warning(agreement_.value().schema, request_.sets[set].path));
   }
-  const Source& source = sets_[0].source;
+  const FileSet& source = sets_[0].source;
   if (source.dialect) warnings.push_back(warn_of_doubtful_header(*source.dialect));
   warnings.push_back(warn_of_partitions(source.files, agreement_.value().roles));
   std::erase(warnings, "");

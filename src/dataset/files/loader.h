@@ -121,7 +121,7 @@ class Loader {
   };
 
   struct Set {
-    Source source;
+    FileSet source;
     std::optional<Shard> shard;
     ParsedChunks chunks;
   };

@@ -34,7 +34,7 @@ bool already_meets(const ParsedChunk& chunk, const ParseRules& rules) {
 
 }  // namespace
 
-Shard::Shard(const Source& source, Portion portion, const Roles& roles, Match match,
+Shard::Shard(const FileSet& source, Portion portion, const Roles& roles, Match match,
              ThreadPool& pool)
     : libsvm_(roles.libsvm), files_(source.files), open_(files_.size()) {
   if (!source.dialect) return;

@@ -9,8 +9,8 @@
 #include "dataset/files/chunks.h"
 #include "formats/binding.h"
 #include "formats/csv/row_finder.h"
+#include "formats/file_set.h"
 #include "formats/parsed_chunk.h"
-#include "formats/source.h"
 
 namespace treering {
 
@@ -24,7 +24,7 @@ struct Portion {
 // Where the rows have queries, it holds whole ones.
 class Shard {
  public:
-  Shard(const Source& source, Portion portion, const Roles& roles, Match match, ThreadPool& pool);
+  Shard(const FileSet& source, Portion portion, const Roles& roles, Match match, ThreadPool& pool);
 
   std::size_t size() const { return chunks_.size(); }
 

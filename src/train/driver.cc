@@ -1,4 +1,4 @@
-#include "train/run.h"
+#include "train/driver.h"
 
 #include <algorithm>
 #include <array>
@@ -39,7 +39,7 @@ struct SavedRound {
 }  // namespace
 
 // What the log keeps of one fold.
-struct Run::Outcome {
+struct Driver::Outcome {
   Schema schema;
   std::vector<float> base_score;
   std::vector<std::string> custom_names;
@@ -48,27 +48,27 @@ struct Run::Outcome {
   auto fields() { return std::tie(schema, base_score, custom_names, records); }
 };
 
-Run::Run(std::vector<Fold> folds)
+Driver::Driver(std::vector<Fold> folds)
     : gpus_(folds.at(0).params.gpus, gpu_holding(folds.at(0).sets.at(0).table.values())) {
   for (Fold& fold : folds) static_cast<Fold&>(folds_.emplace_back()) = std::move(fold);
 }
 
-void Run::retune(std::size_t fold, const ParameterList& list) {
+void Driver::set_params(std::size_t fold, const ParameterList& list) {
   State& state = folds_.at(fold);
   Params params = read_params(list, state.start.get(), state.params.custom_objective,
                               state.score_training_set || state.sets.size() > 1);
-  if (state.trainer && state.trainer->retune(with_named_constraints(params, state.columns)))
+  if (state.trainer && state.trainer->set_params(with_named_constraints(params, state.columns)))
     ready_in_.reset();
   state.params = std::move(params);
 }
 
-Bytes Run::save_round(std::size_t round) const {
+Bytes Driver::save_round(std::size_t round) const {
   if (round >= handed_over_) fail("round {} has not been trained", round);
   const Trainer& trainer = folds_[0].trainer.value();
   return encode(SavedRound{trainer.records()[round], trainer.custom_names()});
 }
 
-void Run::resume(std::span<const Bytes> rounds) {
+void Driver::resume(std::span<const Bytes> rounds) {
   supervised_ = true;
   for (const Bytes& bytes : rounds) {
     auto saved = decode<SavedRound>(bytes);
@@ -77,7 +77,7 @@ void Run::resume(std::span<const Bytes> rounds) {
   }
 }
 
-void Run::advance(Job& job, std::size_t rounds, Observer& observer) {
+void Driver::advance(Job& job, std::size_t rounds, Observer& observer) {
   observer_ = &observer;
   first_ = announced_ = handed_over_;
   end_ = first_ + rounds;
@@ -92,7 +92,7 @@ void Run::advance(Job& job, std::size_t rounds, Observer& observer) {
   if (!worked) replay(decode<std::vector<Outcome>>(result));
 }
 
-std::vector<Setting> Run::shared_settings() const {
+std::vector<Setting> Driver::shared_settings() const {
   std::vector<Setting> settings = {{"folds", std::to_string(folds_.size())}};
   for (const State& fold : folds_) {
     add_settings(settings, fold.params, fold.sets, fold.custom_metric);
@@ -101,13 +101,13 @@ std::vector<Setting> Run::shared_settings() const {
   return settings;
 }
 
-void Run::note_settings() {
+void Driver::note_settings() {
   settings_ = shared_settings();
   settings_.push_back({"rounds", std::to_string(end_ - first_)});
 }
 
 // Becomes the run that would have been made from the model when this `advance` began.
-void Run::start_anew() {
+void Driver::start_anew() {
   for (std::size_t index = 0; index < folds_.size(); ++index) {
     State& fold = folds_[index];
     const Model now = observer_->model(index);
@@ -127,7 +127,7 @@ void Run::start_anew() {
   note_settings();
 }
 
-Bytes Run::work(Session& session, Group& group) {
+Bytes Driver::work(Session& session, Group& group) {
   // Some ranks may have a new run, as after loading a checkpoint, where others go on with an old
   // one.
   const std::vector<std::size_t> firsts = group.allgather_values(first_);
@@ -156,7 +156,7 @@ Bytes Run::work(Session& session, Group& group) {
 }
 
 // Every rank takes every step, whatever it has from before.
-void Run::set_up(Session& session, Group& group) {
+void Driver::set_up(Session& session, Group& group) {
   if (!pool_) pool_.emplace(session.threads_for(folds_[0].params.nthread));
   // A worker that is alone needs nobody's word on its GPU, and checks its rows while CUDA starts.
   if (group.size() == 1) {
@@ -181,7 +181,7 @@ void Run::set_up(Session& session, Group& group) {
   if (handed_over_ == first_) describe_folds();
 }
 
-void Run::place_gpus(Session& session, Group& group) {
+void Driver::place_gpus(Session& session, Group& group) {
   gpus_.place(group);
   session.activity().set_devices(gpus_.devices(pool_.value().size()));
   if (gpus_.warning().empty() || std::exchange(warned_, true)) return;
@@ -189,7 +189,7 @@ void Run::place_gpus(Session& session, Group& group) {
 }
 
 // Two numbers that become one float32 may lie on different workers.
-void Run::warn_of_large_numbers(Session& session, Group& group) {
+void Driver::warn_of_large_numbers(Session& session, Group& group) {
   const Table& table = folds_[0].sets[0].table;
   LargeNumbers all;
   for (const auto& sample : group.allgather_values(table.large_numbers)) all.add(sample);
@@ -198,8 +198,8 @@ void Run::warn_of_large_numbers(Session& session, Group& group) {
   warn(session, group, "numbers", warning);
 }
 
-void Run::warn(Session& session, const Group& group, const std::string& topic,
-               const std::string& text) {
+void Driver::warn(Session& session, const Group& group, const std::string& topic,
+                  const std::string& text) {
   if (group.size() == 1 || supervised_) {
     observer_->warn(text);
   } else {
@@ -207,7 +207,7 @@ void Run::warn(Session& session, const Group& group, const std::string& topic,
   }
 }
 
-TrainingData Run::assemble_fold(Session& session, Group& group, State& fold) {
+TrainingData Driver::assemble_fold(Session& session, Group& group, State& fold) {
   ThreadPool& pool = pool_.value();
   const Schema schema =
       agree_on_schema(group, fold.sets[0].table, fold.start ? &fold.start->schema : nullptr, pool);
@@ -224,7 +224,7 @@ TrainingData Run::assemble_fold(Session& session, Group& group, State& fold) {
   return data;
 }
 
-void Run::note_column_order(Group& group, State& fold, const Schema& schema) {
+void Driver::note_column_order(Group& group, State& fold, const Schema& schema) {
   fold.columns = agree_on_column_names(group, fold.sets[0].table);
   if (fold.columns == schema.names) fold.columns.clear();
   // A validation set without names has the training set's columns.
@@ -234,8 +234,8 @@ void Run::note_column_order(Group& group, State& fold, const Schema& schema) {
   }
 }
 
-void Run::check_validation_sets(Session& session, Group& group, const State& fold,
-                                const Schema& schema) {
+void Driver::check_validation_sets(Session& session, Group& group, const State& fold,
+                                   const Schema& schema) {
   const auto is_used = [&](std::size_t feature) {
     return fold.start ? splits_on(*fold.start)(feature) : has_values(fold.sets[0].table, feature);
   };
@@ -245,7 +245,7 @@ void Run::check_validation_sets(Session& session, Group& group, const State& fol
   if (!std::exchange(warned_of_categories_, true)) warn(session, group, "categories", warning);
 }
 
-void Run::give_rows(std::size_t index, TrainingData data) {
+void Driver::give_rows(std::size_t index, TrainingData data) {
   State& fold = folds_[index];
   ThreadPool& pool = pool_.value();
   if (!fold.trainer) {
@@ -273,7 +273,7 @@ void Run::give_rows(std::size_t index, TrainingData data) {
   fold.trainer->restore(std::exchange(fold.replayed, {}), fold.custom_names);
 }
 
-void Run::require_same_rows(Group& group, const std::vector<std::uint64_t>& own) {
+void Driver::require_same_rows(Group& group, const std::vector<std::uint64_t>& own) {
   const auto& first =
       recall_or_compute(group, fingerprints_, [&] { return group.allgather_values(own); });
   check_together(group, [&] {
@@ -286,7 +286,7 @@ void Run::require_same_rows(Group& group, const std::vector<std::uint64_t>& own)
 }
 
 // Returns false if a change of parameters calls for new devices.
-bool Run::boost_rounds(Session& session, Group& group) {
+bool Driver::boost_rounds(Session& session, Group& group) {
   const auto connection = gpus_.connect(group);
   show_devices(gpus_, session, group, folds_[0].params.silent);
   while (true) {
@@ -311,13 +311,13 @@ bool Run::boost_rounds(Session& session, Group& group) {
   }
 }
 
-void Run::announce() {
+void Driver::announce() {
   if (announced_ > handed_over_) return;
   ++announced_;
   stop_ = observer_->before_round() || stop_;
 }
 
-void Run::hand_over(std::size_t rounds) {
+void Driver::hand_over(std::size_t rounds) {
   while (handed_over_ < rounds) {
     announce();
     for (std::size_t index = 0; index < folds_.size(); ++index) {
@@ -336,14 +336,14 @@ void Run::hand_over(std::size_t rounds) {
   }
 }
 
-void Run::describe_folds() {
+void Driver::describe_folds() {
   for (std::size_t index = 0; index < folds_.size(); ++index) {
     const Trainer& trainer = folds_[index].trainer.value();
     observer_->describe(index, folds_[index].params, trainer.schema(), trainer.plan().base_score);
   }
 }
 
-void Run::replay(std::vector<Outcome> outcomes) {
+void Driver::replay(std::vector<Outcome> outcomes) {
   ready_in_.reset();
   if (outcomes.size() != folds_.size())
     refuse("a restarted worker made another call than the job had made\n  next: {}", kSameCall);

@@ -1,4 +1,4 @@
-#include "formats/source.h"
+#include "formats/file_set.h"
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -25,8 +25,8 @@ std::vector<std::size_t> unread_columns(const Layout& layout, const DataOptions&
 
 }  // namespace
 
-Source::Source(const std::string& pattern, DataOptions given,
-               std::span<const std::string> known_columns)
+FileSet::FileSet(const std::string& pattern, DataOptions given,
+                 std::span<const std::string> known_columns)
     : files(list_files(pattern, given)), options(std::move(given)) {
   for (const DataFile& file : files) {
     const std::uint64_t size = file->stored_size();
@@ -43,7 +43,7 @@ Source::Source(const std::string& pattern, DataOptions given,
   if (dialect && !dialect->libsvm && !mark_is_given) guess_decimal_mark(*dialect);
 }
 
-Layout Source::layout_of(const TextFile& file) const {
+Layout FileSet::layout_of(const TextFile& file) const {
   const Dialect& first = dialect.value();
   if (file.name() == first.path) return first.layout;
   const Head head(file, options.skip_lines);
@@ -61,7 +61,7 @@ Layout Source::layout_of(const TextFile& file) const {
   return find_layout(head, first.syntax, hints);
 }
 
-void Source::guess_decimal_mark(Dialect& first) {
+void FileSet::guess_decimal_mark(Dialect& first) {
   constexpr std::size_t kStepBytes = 1U << 16;
   constexpr int kMostSteps = 128;
   const Syntax& syntax = first.syntax;

@@ -54,18 +54,18 @@ class Observer {
 };
 
 // Trains some folds in step, on the threads and devices that the first one asks for.
-class Run {
+class Driver {
  public:
-  explicit Run(std::vector<Fold> folds);
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
+  explicit Driver(std::vector<Fold> folds);
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
 
   // Collective, and one entry in the job's log. Adds up to so many rounds. After an exception, the
   // run is of no more use.
   void advance(Job& job, std::size_t rounds, Observer& observer);
 
   // For the next round on. Every rank must make the same change.
-  void retune(std::size_t fold, const ParameterList& list);
+  void set_params(std::size_t fold, const ParameterList& list);
 
   // For a run of one fold whose supervisor keeps its rounds, and has a new job go on from them.
   // `save_round` gives a round that the observer has been told of. `resume` comes before the first

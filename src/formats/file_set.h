@@ -12,7 +12,7 @@
 namespace treering {
 
 // The files behind one --data or --valid.
-struct Source {
+struct FileSet {
   std::vector<DataFile> files;
   DataOptions options;
   std::optional<Dialect> dialect;  // nothing if all files are blank
@@ -21,8 +21,8 @@ struct Source {
   std::vector<std::size_t> doubtful_columns;
 
   // `known_columns` are names that would mark a first line as a header.
-  Source(const std::string& pattern, DataOptions given,
-         std::span<const std::string> known_columns = {});
+  FileSet(const std::string& pattern, DataOptions given,
+          std::span<const std::string> known_columns = {});
 
   // Later files may repeat the first one's header, in any order, or carry on without one.
   Layout layout_of(const TextFile& file) const;
