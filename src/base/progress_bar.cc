@@ -13,7 +13,6 @@
 
 #include "base/system.h"
 #include "base/text.h"
-#include "io/file.h"
 
 namespace treering {
 namespace {

@@ -25,6 +25,9 @@ std::string_view version();
 std::string_view build_options();
 std::string host_name();
 
+// Returns false, with errno set, if not all of the text was written.
+bool write_all(int fd, std::string_view text);
+
 // An empty variable counts as unset.
 std::optional<std::string> environment_variable(const char* name);
 

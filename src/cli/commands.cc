@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "io/file.h"
 #include "net/addresses.h"
 #include "tracker/launch/agent.h"

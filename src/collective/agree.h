@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/setting.h"
 #include "collective/group.h"
 
 namespace treering {
@@ -30,13 +31,6 @@ const T& recall_or_compute(Group& group, std::optional<T>& held, Compute compute
 // the error of the lowest such rank. But if only newcomers to a running job refuse, the others
 // throw GroupBroken, and so keep their progress for a better replacement.
 void check_together(Group& group, const std::function<void()>& step);
-
-struct Setting {
-  std::string name;
-  std::string value;
-
-  auto fields() { return std::tie(name, value); }
-};
 
 // Refuses, on all ranks, settings that differ between them, and shows the difference.
 void require_same(Group& group, const std::vector<Setting>& settings, std::string_view next_step);

@@ -32,9 +32,6 @@ class Descriptor {
 // Raises the limit on open descriptors to `wanted`, or as far as it may. Returns the limit.
 std::size_t allow_descriptors(std::size_t wanted);
 
-// False, with errno set, if not all of it was written.
-bool write_all(int fd, std::string_view text);
-
 // Fills `out`, unless the file ends first. Returns the bytes read, or nothing with errno set.
 std::optional<std::size_t> read_at(int fd, std::uint64_t offset, std::span<char> out);
 

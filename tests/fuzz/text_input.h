@@ -8,6 +8,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "formats/binding.h"
 #include "formats/parsers.h"
 

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "base/system.h"
 #include "base/text.h"
 
 namespace treering {
