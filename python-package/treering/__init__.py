@@ -3,6 +3,7 @@
 The names are XGBoost's, so `import treering as xgb` is usually the only change that a script needs.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,10 @@ _ESTIMATORS = (
     "XGBRFClassifier",
     "XGBRFRegressor",
 )
+
+# Pickles of the first release name the modules that held its classes. This module has them all.
+for _old_name in ("_batches", "_classifier", "_estimator", "_ranker"):
+    sys.modules[f"{__name__}.{_old_name}"] = sys.modules[__name__]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,13 +12,14 @@ from typing import IO, TYPE_CHECKING, Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _booster_config, _core, _prediction, _trees, _warnings, collective
+from . import _core, _warnings, collective
+from ._booster import _booster_config, _prediction, _trees
+from ._booster._trainable import Trainable
 from ._core import InputError, PredictionKind
-from ._gpu_arrays import is_on_gpu
-from ._local_path import path_bytes
-from ._model_categories import Categories
-from ._run import Fold, Run, Watcher
-from ._trainable import Trainable
+from ._data._gpu_arrays import is_on_gpu
+from ._data._local_path import path_bytes
+from ._data._model_categories import Categories
+from ._training._run import Fold, Run, Watcher
 from .config import get_config
 from .matrix import DMatrix, MatrixToPredict
 

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _core, _membership, collective
-from ._local_path import local_path
+from ._data._local_path import local_path
 from .config import get_config
 
 __all__ = [

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from . import _parameters
-from ._folds import make_folds
-from ._loop import Callbacks, run_rounds
-from ._packed_model import CVPack, PackedModel
-from ._run import Fold
+from ._booster import _parameters
+from ._training._folds import make_folds
+from ._training._loop import Callbacks, run_rounds
+from ._training._packed_model import CVPack, PackedModel
+from ._training._run import Fold
 from .booster import Booster
 from .callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from .matrix import DMatrix

@@ -10,12 +10,12 @@ if find_spec("sklearn") is None:
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from ._classifier import XGBClassifier
-from ._estimator import XGBModel
-from ._estimator_functions import score_on_host
-from ._estimator_input import Fitting
-from ._estimator_params import show_inherited_parameters
-from ._ranker import XGBRanker
+from ._estimators._classifier import XGBClassifier
+from ._estimators._functions import score_on_host
+from ._estimators._input import Fitting
+from ._estimators._model import XGBModel
+from ._estimators._params import show_inherited_parameters
+from ._estimators._ranker import XGBRanker
 
 __all__ = [
     "XGBClassifier",

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from ._loop import Callbacks, run_rounds
-from ._parameters import Parameters
-from ._run import Evals, Fold, Metric, Objective
+from ._booster._parameters import Parameters
+from ._training._loop import Callbacks, run_rounds
+from ._training._run import Evals, Fold, Metric, Objective
 from .booster import Booster
 from .callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from .matrix import DMatrix

@@ -30,7 +30,7 @@ from dask_clusters import (
 )
 from distributed import Client, LocalCluster, get_client, worker_client
 from harness import wait_until
-from treering.dask._messages import WantsGpus
+from treering._supervision._messages import WantsGpus
 from treering.dask._worker import Members
 
 RNG = np.random.default_rng(0)

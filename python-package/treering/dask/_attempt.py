@@ -13,8 +13,7 @@ from distributed import Scheduler
 from distributed.protocol import Serialize, Serialized, deserialize
 
 from .._core import Error
-from . import _worker
-from ._messages import (
+from .._supervision._messages import (
     MOST_LINES,
     Failure,
     Line,
@@ -26,6 +25,7 @@ from ._messages import (
     ask,
     installer,
 )
+from . import _worker
 
 Team = dict[str, list[PartNote]]
 """Each worker's address and parts, by rank."""

@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
 from .. import sklearn
-from .._batches import refuse_feature_weights
 from .._core import GpuArray
-from .._estimator import IterationRange, XGBModel
-from .._estimator_functions import metric_for_train, score_on_host
-from .._estimator_input import FitSet, Fitting
-from .._estimator_params import show_inherited_parameters
-from .._gpu_arrays import as_kind_of
-from .._journal import Journal
-from .._labels import distinct_labels, encode, label_array
-from .._ranker import with_queries
-from .._run import Metric
+from .._data._batches import refuse_feature_weights
+from .._data._gpu_arrays import as_kind_of
+from .._estimators._functions import metric_for_train, score_on_host
+from .._estimators._input import FitSet, Fitting
+from .._estimators._labels import distinct_labels, encode, label_array
+from .._estimators._model import IterationRange, XGBModel
+from .._estimators._params import show_inherited_parameters
+from .._estimators._ranker import with_queries
+from .._training._journal import Journal
+from .._training._run import Metric
 from ..booster import Booster
 from ..collective import Config
 from ..config import get_config

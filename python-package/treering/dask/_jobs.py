@@ -13,11 +13,11 @@ import cloudpickle
 from distributed import Client
 
 from .._core import Error, InputError
+from .._supervision._messages import Failure, News, PartNote, Request, ask, installer
 from ..collective import Config
 from . import _supervisor
 from ._matrix import DaskDMatrix
 from ._member import Work
-from ._messages import Failure, News, PartNote, Request, ask, installer
 
 _END_SECONDS = 30
 

@@ -8,12 +8,12 @@ from uuid import uuid4
 
 from distributed import Client, Future
 
-from .. import _info
-from .._batches import refuse_feature_weights
-from .._column_order import names_of_columns
 from .._core import InputError
-from .._inputs import missing_value
-from .._model_categories import Categories
+from .._data import _info
+from .._data._batches import refuse_feature_weights
+from .._data._column_order import names_of_columns
+from .._data._inputs import missing_value
+from .._data._model_categories import Categories
 from ..matrix import check_max_bin
 from ._calls import call, client_or_default
 from ._collections import Blocks, check_collection, columns_of, gather, start_blocks

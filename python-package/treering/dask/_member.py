@@ -15,12 +15,12 @@ from distributed import Worker
 from distributed.worker import _worker_cvar, thread_state
 
 from .. import _core, _membership, collective
-from .._journal import Journal
 from .._membership import LineKind
+from .._supervision._messages import MOST_LINES, Failure, Line, Order
+from .._training._journal import Journal
 from ..config import config_context
 from ..matrix import DMatrix
 from ..tracker import RabitTracker
-from ._messages import MOST_LINES, Failure, Line, Order
 from ._parts import Part, matrix_of, unchanged
 
 

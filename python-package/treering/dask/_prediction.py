@@ -13,7 +13,7 @@ from distributed import Client, Future
 from numpy.typing import NDArray
 
 from .._core import InputError
-from .._gpu_arrays import is_cudf, is_on_gpu
+from .._data._gpu_arrays import is_cudf, is_on_gpu
 from ..booster import Booster
 from ..config import config_context, get_config
 from ..matrix import MatrixToPredict

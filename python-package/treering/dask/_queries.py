@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from distributed import Client, Future
 
-from .. import _info
 from .._core import InputError
+from .._data import _info
 from ._collections import gather, rows_between
 from ._parts import Batch, Part, Summary, part_from, summary_of
 

@@ -11,8 +11,8 @@ from distributed import Scheduler, SchedulerPlugin
 from distributed.core import Status
 
 from .._core import Error
+from .._supervision._messages import NAME, Failure, News, PartNote, Request, Service
 from ._attempt import Attempt, Progress, Team
-from ._messages import NAME, Failure, News, PartNote, Request, Service
 
 _PATIENCE_SECONDS = 600
 _LOOK_SECONDS = 0.1

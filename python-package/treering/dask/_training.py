@@ -7,9 +7,10 @@ from typing import Any, TypedDict
 
 from distributed import Client
 
-from .. import _core, _parameters, training
-from .._journal import Journal
-from .._run import Metric, Objective, checked_evals
+from .. import _core, training
+from .._booster import _parameters
+from .._training._journal import Journal
+from .._training._run import Metric, Objective, checked_evals
 from ..booster import Booster
 from ..callback import EvalsLog, TrainingCallback
 from ..collective import Config

@@ -10,8 +10,8 @@ from typing import Any
 from distributed import Worker
 from distributed.comm import get_address_host
 
+from .._supervision._messages import NAME, Failure, News, Order, Service, WantsGpus
 from ._member import Member, Tracker
-from ._messages import NAME, Failure, News, Order, Service, WantsGpus
 
 STOP_SECONDS = 10  # for a thread to come out, which it cannot while the user's code runs
 _LEASE_SECONDS = 300  # after which a member that the scheduler does not ask about is stopped

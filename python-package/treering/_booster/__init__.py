@@ -1,0 +1,1 @@
+"""The parts of a Booster: its parameters, predictions, dumps and single rounds."""

@@ -1,0 +1,56 @@
+"""Parameters as Python has them, and as the text that the native code reads."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..config import get_config
+
+Parameters: TypeAlias = Mapping[str, Any] | Iterable[tuple[str, Any]]
+
+
+def add(into: dict[str, Any], params: Parameters) -> None:
+    """Later values replace earlier ones, but metrics add up."""
+    for name, value in params.items() if isinstance(params, Mapping) else params:
+        if value is None:
+            continue
+        earlier = into.pop(name, [])  # the last of two aliases must count
+        into[name] = _metrics(earlier) + _metrics(value) if name == "eval_metric" else value
+
+
+def _metrics(value: Any) -> list[str]:
+    names = [value] if isinstance(value, str) or callable(value) else list(value)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError("eval_metric takes names; pass a function as custom_metric")
+    return names
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [_plain(item) for item in value]
+    if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    return value
+
+
+def text_of(value: Any) -> str:
+    plain = _plain(value)
+    return json.dumps(plain) if isinstance(plain, list | dict) else str(plain)
+
+
+def as_text(params: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """This thread's settings come first, so that the parameters override them."""
+    config = get_config()
+    pairs = [(name, str(config[name])) for name in ("verbosity", "nthread")]
+    for name, value in params.items():
+        if name == "eval_metric":
+            pairs += [(name, metric) for metric in _metrics(value)]
+        else:
+            pairs.append((str(name), text_of(value)))
+    return pairs

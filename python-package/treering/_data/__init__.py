@@ -1,0 +1,1 @@
+"""Turns arrays, frames and files into native tables."""

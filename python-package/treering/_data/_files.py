@@ -1,0 +1,138 @@
+"""CSV, TSV and libsvm files, and the options that XGBoost writes after their paths."""
+
+import math
+import os
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import unquote
+
+from .. import _core, _membership, collective
+
+_T = TypeVar("_T")
+
+# By the keywords of `DMatrix`.
+_COLUMNS = {
+    "label": "label_column",
+    "weight": "weight_column",
+    "group": "group_column",
+    "qid": "group_column",
+    "base_margin": "base_margin_column",
+}
+_TEXT_OPTIONS = (
+    "delimiter",
+    "quote",
+    "decimal",
+    "thousands",
+    "missing",
+    "encoding",
+    "skip_lines",
+    "header_lines",
+)
+_OPTIONS = (
+    *("format", "header", "indexing_mode", "ignore", "categorical"),
+    *_TEXT_OPTIONS,
+    *dict.fromkeys(_COLUMNS.values()),
+)
+_FORMATS = {"csv": _core.Format.csv, "tsv": _core.Format.tsv, "libsvm": _core.Format.libsvm}
+_BOOLEANS = {"0": False, "1": True, "false": False, "true": True}
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).exists()
+    except OSError:
+        return False  # the reader says what is wrong
+
+
+def _split_uri(uri: str) -> tuple[str, dict[str, str]]:
+    """A `?` is a pattern's wildcard unless key=value follows it."""
+    if "\0" in uri:
+        raise _core.InputError(f"the path {uri!r} has a null character in it")
+    if _exists(uri):
+        return uri, {}
+    path, mark, query = uri.rpartition("?")
+    if not mark or "=" not in query or "/" in query.partition("=")[0]:
+        uncached = uri.rpartition("#")[0]
+        return uncached if uncached and _exists(uncached) else uri, {}
+    given = {}
+    for setting in filter(None, query.partition("#")[0].split("&")):
+        name, equals, value = setting.partition("=")
+        if name not in _OPTIONS or not equals:
+            raise _core.InputError(
+                f"{setting!r} in {uri!r} is no option; write name=value with one of "
+                + ", ".join(_OPTIONS)
+            )
+        given[name] = unquote(value)
+    return path, given
+
+
+def _chosen(given: dict[str, str], name: str, choices: dict[str, _T]) -> _T:
+    if given[name].lower() not in choices:
+        raise _core.InputError(
+            f"{name} is {given[name]!r}, but must be one of {', '.join(choices)}"
+        )
+    return choices[given[name].lower()]
+
+
+def _to_options(given: dict[str, str]) -> _core.DataOptions:
+    options = _core.DataOptions()
+    if "format" in given:
+        options.format = _chosen(given, "format", _FORMATS)
+        # Only here is it certain that a line's first index:value is XGBoost's label:weight.
+        options.weighted_labels = options.format == _core.Format.libsvm
+    if "header" in given:
+        options.header = _chosen(given, "header", _BOOLEANS)
+    if "indexing_mode" in given:
+        options.first_index = _chosen(given, "indexing_mode", {"0": 0, "1": 1})
+    for name in _TEXT_OPTIONS:
+        if name in given:
+            options.set(name.replace("_", "-"), given[name])
+    # XGBoost writes -1 for no column.
+    columns = {name: column for name, column in given.items() if column != "-1"}
+    if given.get("label_column") == "-1":
+        options.want_no_label()
+    for role in ("label", "weight", "group", "base_margin"):
+        if _COLUMNS[role] in columns:
+            setattr(options, role, columns[_COLUMNS[role]])
+    for name in ("ignore", "categorical"):
+        setattr(options, name, [column for column in given.get(name, "").split(",") if column])
+    return options
+
+
+def _bounds_as_label(columns: dict[str, str]) -> bool:
+    bounds = [columns.pop(f"label_{end}_bound", None) for end in ("lower", "upper")]
+    if bounds == [None, None]:
+        return False
+    if None in bounds or "label" in columns:
+        raise _core.InputError(
+            "name the columns of both label_lower_bound and label_upper_bound, and then no label"
+        )
+    columns["label"] = ",".join('"' + str(name).replace('"', '""') + '"' for name in bounds)
+    return True
+
+
+def read_table(
+    uri: str, split: bool = True, missing: float = math.nan, **columns: str
+) -> tuple[_core.Table, _core.FileDoubts]:
+    """With `split` it is collective, and gives this worker's part.
+
+    `columns` names those that are not features, by their keywords in `DMatrix`.
+    """
+    path, given = _split_uri(uri)
+    interval = _bounds_as_label(columns)
+    for keyword, column in columns.items():
+        if given.setdefault(_COLUMNS[keyword], column) != column:
+            raise _core.InputError(f"{keyword}={column!r}, but {_COLUMNS[keyword]} is given too")
+    options = _to_options(given)
+    if not math.isnan(missing):
+        options.missing = missing
+    first_index_is_given = "indexing_mode" in given
+    is_local = not split and _membership.bystander()
+    return _core.read_table(
+        _core.Communicator() if is_local else collective._communicator(),
+        os.fsencode(path),
+        options,
+        interval,
+        first_index_is_given,
+        split,
+    )

@@ -1,0 +1,113 @@
+"""Notes the whole numbers that are too large for float32, so that training can report collisions.
+
+A quick pass over a table's float32 values finds the few columns that have such numbers. Only
+those are then read from the caller's data, in their own type.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from ._arrays import as_array, is_a, is_sparse, with_own_indices
+from ._frames import pandas_notes
+from ._gpu_arrays import copied_to_host, gpu_array, is_cudf, is_on_gpu
+
+# Of data on a GPU, only this many rows come to the host.
+_ROWS_FROM_GPU = 1 << 16
+
+
+def _is_exact(dtype: object) -> bool:
+    """Whether float32 holds every value of a NumPy, PyTorch or Polars type."""
+    name = str(dtype).lower().rpartition(".")[2]
+    return name in ("float32", "float16", "bfloat16", "bool") or name.endswith(("int8", "int16"))
+
+
+def _on_host(data: Any) -> Any:
+    if is_cudf(data):
+        return data.head(_ROWS_FROM_GPU).to_pandas()
+    return copied_to_host(data[:_ROWS_FROM_GPU] if hasattr(data, "__getitem__") else data, "data")
+
+
+def _columns(data: Any, features: Sequence[int]) -> list[Any]:
+    """Those columns of anything that `DMatrix` takes, each in its library's own class."""
+    if is_on_gpu(data):
+        data = _on_host(data)
+    if is_sparse(data):
+        chosen = with_own_indices(data).tocsr()[:, features].tocsc()
+        return np.split(chosen.data, chosen.indptr[1:-1])
+    if is_a(data, "pandas", "DataFrame"):
+        return [data.iloc[:, feature] for feature in features]
+    if is_a(data, "polars", "DataFrame"):
+        return [data.to_series(feature) for feature in features]
+    if is_a(data, "pyarrow", "Table", "RecordBatch"):
+        index, _ = pandas_notes(data.schema)
+        kept = [place for place, name in enumerate(data.schema.names) if name not in index]
+        return [data.column(kept[feature]) for feature in features]
+    if (
+        is_a(data, "pandas", "Series")
+        or is_a(data, "polars", "Series")
+        or is_a(data, "pyarrow", "Array", "ChunkedArray")
+    ):
+        return [data]
+    array = as_array(data, "data")
+    return [array[:, feature] for feature in features]
+
+
+def _present_values(column: Any) -> NDArray[Any] | None:
+    """As int64 or float64. None for a type whose numbers are not the user's, such as a date's."""
+    if _is_exact(getattr(column, "dtype", None)):
+        return None
+    if isinstance(column, np.ma.MaskedArray):
+        column = column.compressed()
+    elif not isinstance(getattr(column, "dtype", None), np.dtype):
+        # With a null in them, integers would become floats.
+        names = (name for name in ("dropna", "drop_nulls", "drop_null") if hasattr(column, name))
+        column = getattr(column, next(names))()
+    values = np.asarray(column)
+    if values.dtype.kind == "O":
+        try:
+            values = np.array([v for v in values if hasattr(v, "__float__")], np.float64)
+        except (TypeError, ValueError):
+            return None
+    if values.dtype.kind not in "iuf" or _is_exact(values.dtype):
+        return None
+    if values.dtype == np.uint64:
+        values = values[values < np.uint64(2**63)]
+    return np.require(values, np.float64 if values.dtype.kind == "f" else np.int64, "A")
+
+
+def note(
+    numbers: _core.LargeNumbers, data: Any, table: _core.Table, names: Sequence[str] = ()
+) -> None:
+    """Adds those of `data`, from which `table` was made. `names` may order its columns anew."""
+    if table.rows == 0:
+        return
+    if is_on_gpu(data) and not is_cudf(data):
+        dtypes: Any = [gpu_array(data, "data").dtype]
+    elif is_cudf(data) and data.ndim == 2:
+        dtypes = [series.dtype for _, series in data.items()]
+    else:
+        dtypes = [getattr(data, "dtype", None)]
+    if all(map(_is_exact, dtypes)):
+        return
+    own_names = table.names if names else []
+    places = {
+        feature: names.index(own_names[feature]) if own_names else feature
+        for feature in _core.large_features(table)
+    }
+    features = [feature for feature, place in places.items() if not numbers.is_settled(place)]
+    if not features:
+        return
+    for feature, column in zip(features, _columns(data, features), strict=True):
+        if (values := _present_values(column)) is not None:
+            numbers.add(places[feature], values)
+
+
+def keep(data: Any, table: _core.Table) -> None:
+    """Notes them in `table`, which was made from all of `data`."""
+    numbers = _core.LargeNumbers()
+    note(numbers, data, table)
+    numbers.keep_in(table)

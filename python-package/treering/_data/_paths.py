@@ -1,0 +1,41 @@
+"""Tables from files."""
+
+import os
+from pathlib import Path
+
+from .. import _core
+from ._files import read_table
+from ._inputs import Input
+from ._local_path import local_path
+
+
+def _files_of(path: str) -> list[Path]:
+    try:
+        return [Path(os.fsdecode(name)) for name in _core.file_names(os.fsencode(path))]
+    except _core.InputError:
+        return []  # it may have options after it; if not, the reader of text says what is wrong
+
+
+def _is_parquet(file: Path) -> bool:
+    try:
+        with file.open("rb") as stream:
+            start = stream.read(5)
+    except OSError:
+        return False  # the reader of text says what is wrong
+    # A text file may start with these letters, but not with a control character after them.
+    return start[:4] == b"PAR1" and start[4:] not in b"\t\n\r" and start[4:] < b" "
+
+
+def from_path(path: str, columns: dict[str, str], missing: float, split: bool) -> Input:
+    """`columns` names those that are not features, by their keywords in `set_info`."""
+    start, mark, rest = path.partition("?")
+    path = local_path(start) + mark + rest
+    bare = path.removesuffix("?format=parquet")
+    files = [] if "\0" in path else _files_of(bare)
+    if files and (bare != path or _is_parquet(files[0])):
+        from ._parquet import read_parquet
+
+        return read_parquet(bare, files, columns, missing, split)
+    table, doubts = read_table(path, split, missing, **columns)
+    table.open_ended = table.sparse
+    return Input(table, doubts=doubts)

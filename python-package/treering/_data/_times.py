@@ -1,0 +1,83 @@
+"""Columns of dates, times of day and durations, as the seconds that a text file's would be."""
+
+import datetime as dt
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import TimeKind
+from ._arrays import Floats
+
+Times = tuple[Floats, TimeKind]
+
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
+# By the names that pandas gives to what an object column holds.
+_KIND_OF_OBJECTS = {
+    "date": TimeKind.DATE,
+    "datetime": TimeKind.DATE,
+    "time": TimeKind.CLOCK,
+    "timedelta": TimeKind.CLOCK,
+}
+
+
+def _from_numpy(values: NDArray[Any]) -> Times:
+    dates = values.dtype.kind == "M"
+    spans = values - np.datetime64(0, "s") if dates else values
+    seconds: Floats = (spans / np.timedelta64(1, "s")).astype(np.float32)
+    return seconds, TimeKind.DATE if dates else TimeKind.CLOCK
+
+
+def _seconds_of(value: dt.date | dt.time | dt.timedelta) -> float:
+    if isinstance(value, dt.timedelta):
+        return value.total_seconds()
+    if isinstance(value, dt.time):
+        moment = dt.datetime.combine(_EPOCH, value)
+    elif isinstance(value, dt.datetime):
+        moment = value
+    else:
+        moment = dt.datetime.combine(value, dt.time())
+    return (moment if moment.tzinfo else moment.replace(tzinfo=_EPOCH.tzinfo)).timestamp()
+
+
+def pandas_times(series: Any) -> Times | None:
+    """None if the column holds something else."""
+    import pandas as pd
+
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.start_time
+    elif isinstance(series.dtype, pd.DatetimeTZDtype):
+        series = series.dt.tz_convert(None)
+    if series.dtype.kind in "Mm":
+        return _from_numpy(series.to_numpy())
+    present = series.notna().to_numpy()
+    objects = series[present]
+    kind = _KIND_OF_OBJECTS.get(pd.api.types.infer_dtype(objects))
+    if kind is None:
+        return None
+    seconds = np.full(len(series), np.nan, np.float32)
+    seconds[present] = [_seconds_of(value) for value in objects]
+    return seconds, kind
+
+
+def polars_times(series: Any) -> Times:
+    import polars as pl
+
+    if series.dtype == pl.Time:
+        series = series.cast(pl.Duration("ns"))
+    return _from_numpy(series.to_numpy())
+
+
+def arrow_times(array: Any) -> Times | None:
+    """None if the column holds something else."""
+    import pyarrow as pa
+
+    dtype = array.type
+    if pa.types.is_time(dtype):
+        ticks = array.cast(pa.int32() if pa.types.is_time32(dtype) else pa.int64())
+        array = ticks.cast(pa.int64()).cast(pa.duration(dtype.unit))
+    elif not (
+        pa.types.is_timestamp(dtype) or pa.types.is_date(dtype) or pa.types.is_duration(dtype)
+    ):
+        return None
+    return _from_numpy(array.to_numpy(zero_copy_only=False))

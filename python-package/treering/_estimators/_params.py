@@ -1,0 +1,199 @@
+"""The parameters that all estimators share, in the form that scikit-learn asks for."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from ..callback import TrainingCallback
+
+Self = TypeVar("Self", bound="EstimatorParams")
+
+# Not parameters of `train`. The last was XGBoost's until 1.7, and lives on in scripts.
+_OWN = frozenset(
+    {
+        "callbacks",
+        "early_stopping_rounds",
+        "enable_categorical",
+        "feature_types",
+        "feature_weights",
+        "importance_type",
+        "missing",
+        "n_estimators",
+        "use_label_encoder",
+    }
+)
+
+# Where both are set the constructor's name counts, as in XGBoost, so a search over it has effect.
+_OVERRULED_BY = {"eta": "learning_rate", "alpha": "reg_alpha", "lambda": "reg_lambda"}
+
+
+def _constructor_parameters(cls: type) -> dict[str, inspect.Parameter]:
+    """Those of the class and, as far as `**kwargs` lead, of its bases."""
+    found: dict[str, inspect.Parameter] = {}
+    for base in cls.__mro__[:-1]:
+        if "__init__" not in vars(base):
+            continue
+        _, *parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
+        for parameter in parameters:
+            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+                found.setdefault(parameter.name, parameter)
+        if not parameters or parameters[-1].kind != inspect.Parameter.VAR_KEYWORD:
+            break
+    return found
+
+
+def show_inherited_parameters(cls: type[Self]) -> type[Self]:
+    """Lets `help` list them, and `repr` leave out those that have their defaults."""
+    constructor = vars(cls)["__init__"]
+    own = inspect.signature(constructor)
+    this, *_, kwargs = own.parameters.values()
+    named = _constructor_parameters(cls).values()
+    constructor.__signature__ = own.replace(parameters=[this, *named, kwargs])
+    return cls
+
+
+class EstimatorParams(BaseEstimator):  # type: ignore[misc]
+    """Holds parameters as they were given. `fit` checks them."""
+
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = None,
+        max_leaves: int | None = None,
+        max_bin: int | None = None,
+        grow_policy: str | None = None,
+        learning_rate: float | None = None,
+        n_estimators: int | None = None,
+        verbosity: int | None = None,
+        objective: str | Callable[..., Any] | None = None,
+        booster: str | None = None,
+        tree_method: str | None = None,
+        n_jobs: int | None = None,
+        gamma: float | None = None,
+        min_child_weight: float | None = None,
+        max_delta_step: float | None = None,
+        subsample: float | None = None,
+        sampling_method: str | None = None,
+        colsample_bytree: float | None = None,
+        colsample_bylevel: float | None = None,
+        colsample_bynode: float | None = None,
+        reg_alpha: float | None = None,
+        reg_lambda: float | None = None,
+        scale_pos_weight: float | None = None,
+        base_score: float | Sequence[float] | None = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        missing: float = np.nan,
+        num_parallel_tree: int | None = None,
+        monotone_constraints: Mapping[str, int] | Sequence[int] | str | None = None,
+        interaction_constraints: Sequence[Sequence[str | int]] | str | None = None,
+        importance_type: str | None = None,
+        device: str | None = None,
+        validate_parameters: bool | None = None,
+        enable_categorical: bool = True,
+        feature_types: Sequence[str] | None = None,
+        feature_weights: Any = None,
+        max_cat_to_onehot: int | None = None,
+        max_cat_threshold: int | None = None,
+        multi_strategy: str | None = None,
+        eval_metric: str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None = None,
+        early_stopping_rounds: int | None = None,
+        callbacks: Sequence[TrainingCallback] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.max_depth = max_depth
+        self.max_leaves = max_leaves
+        self.max_bin = max_bin
+        self.grow_policy = grow_policy
+        self.learning_rate = learning_rate
+        self.n_estimators = n_estimators
+        self.verbosity = verbosity
+        self.objective = objective
+        self.booster = booster
+        self.tree_method = tree_method
+        self.n_jobs = n_jobs
+        self.gamma = gamma
+        self.min_child_weight = min_child_weight
+        self.max_delta_step = max_delta_step
+        self.subsample = subsample
+        self.sampling_method = sampling_method
+        self.colsample_bytree = colsample_bytree
+        self.colsample_bylevel = colsample_bylevel
+        self.colsample_bynode = colsample_bynode
+        self.reg_alpha = reg_alpha
+        self.reg_lambda = reg_lambda
+        self.scale_pos_weight = scale_pos_weight
+        self.base_score = base_score
+        self.random_state = random_state
+        self.missing = missing
+        self.num_parallel_tree = num_parallel_tree
+        self.monotone_constraints = monotone_constraints
+        self.interaction_constraints = interaction_constraints
+        self.importance_type = importance_type
+        self.device = device
+        self.validate_parameters = validate_parameters
+        self.enable_categorical = enable_categorical
+        self.feature_types = feature_types
+        self.feature_weights = feature_weights
+        self.max_cat_to_onehot = max_cat_to_onehot
+        self.max_cat_threshold = max_cat_threshold
+        self.multi_strategy = multi_strategy
+        self.eval_metric = eval_metric
+        self.early_stopping_rounds = early_stopping_rounds
+        self.callbacks = callbacks
+        if kwargs:
+            self.kwargs = kwargs
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return sorted(_constructor_parameters(cls))
+
+    def _extra_params(self) -> dict[str, Any]:
+        return getattr(self, "kwargs", {})
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """All parameters, with those that came as `**kwargs`."""
+        return {**super().get_params(deep), **self._extra_params()}
+
+    def set_params(self: Self, **params: Any) -> Self:
+        """Changes parameters. A name that the constructor does not list joins its `**kwargs`."""
+        named = self._get_param_names()
+        extra = {key: value for key, value in params.items() if key.split("__")[0] not in named}
+        super().set_params(**{key: value for key, value in params.items() if key not in extra})
+        if extra:
+            self.kwargs = {**self._extra_params(), **extra}
+        return self
+
+    def _params_set_by(self, attribute: str, value: Any) -> set[str]:
+        """The names of the parameters of `train` that an assignment to an attribute may change."""
+        if attribute == "kwargs":
+            old = self._extra_params()
+            kept = {name for name in old.keys() & value.keys() if old[name] is value[name]}
+            return {*old, *value} - kept - _OWN
+        if attribute not in _SHARED or attribute in _OWN:
+            return set()
+        return {attribute, *(alias for alias, name in _OVERRULED_BY.items() if name == attribute)}
+
+    def get_xgb_params(self) -> dict[str, Any]:
+        """The parameters that `train` and `cv` take. None stands for the default."""
+        given = {name: getattr(self, name) for name in _SHARED} | self._extra_params()
+        params = {
+            name: value for name, value in given.items() if name not in _OWN and not callable(value)
+        }
+        for alias, name in _OVERRULED_BY.items():
+            if params.get(name) is not None:
+                params.pop(alias, None)
+        if isinstance(self.random_state, np.random.RandomState):
+            params["random_state"] = int(self.random_state.randint(2**31 - 1))
+        elif isinstance(self.random_state, np.random.Generator):
+            params["random_state"] = int(self.random_state.integers(2**31 - 1))
+        return params
+
+    def get_num_boosting_rounds(self) -> int:
+        """How many rounds `fit` asks for."""
+        return 100 if self.n_estimators is None else self.n_estimators
+
+
+_SHARED = tuple(_constructor_parameters(EstimatorParams))

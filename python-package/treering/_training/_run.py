@@ -1,0 +1,205 @@
+"""Drives the native training, and stands between it and the user's functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core, _warnings, collective
+from .._booster import _parameters
+from .._booster._constraint_columns import note_columns, params_for
+from .._data._info import Numbers
+from ..matrix import DMatrix
+from ._objective import call_objective
+
+if TYPE_CHECKING:
+    from .._booster._trainable import Trainable
+
+Floats: TypeAlias = NDArray[np.float32]
+Evals: TypeAlias = Sequence[tuple[DMatrix, str]]
+Objective: TypeAlias = Callable[[Any, DMatrix], tuple[Any, Any]]
+Metric: TypeAlias = Callable[[Any, DMatrix], Any]
+Score: TypeAlias = tuple[str, str, float]
+"""A set's name, a metric's name, and the value."""
+_Matrix = TypeVar("_Matrix")
+
+
+def checked_evals(
+    evals: Sequence[tuple[_Matrix, str]] | None, kind: type[_Matrix]
+) -> list[tuple[_Matrix, str]]:
+    pairs = [] if evals is None else list(evals)
+    for pair in pairs:
+        if not (
+            isinstance(pair, Sequence)
+            and len(pair) == 2
+            and isinstance(pair[0], kind)
+            and isinstance(pair[1], str)
+        ):
+            raise TypeError(f"evals must be a list of ({kind.__name__}, name) pairs")
+    return pairs
+
+
+def _squeezed(values: Floats) -> Floats:
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def native_metric(
+    metric: Metric, matrices: Sequence[DMatrix]
+) -> Callable[[int, Floats, _core.Table | None], list[tuple[str, float]]]:
+    def call(
+        index: int, predictions: Floats, all_rows: _core.Table | None
+    ) -> list[tuple[str, float]]:
+        rows = matrices[index] if all_rows is None else DMatrix._from_table(all_rows)
+        result = metric(_squeezed(predictions), rows)
+        try:
+            return [
+                (str(name), float(value))
+                for name, value in (result if isinstance(result, list) else [result])
+            ]
+        except (TypeError, ValueError) as error:
+            raise TypeError(
+                f"a custom metric must return (name, number) or a list of those, not {result!r}"
+            ) from error
+
+    return call
+
+
+class Fold:
+    """A booster, and the rows that it trains and is scored on."""
+
+    def __init__(self, booster: Trainable, dtrain: DMatrix, evals: Evals | None = None) -> None:
+        if not isinstance(dtrain, DMatrix):
+            raise TypeError(f"the training data must be a DMatrix, not {type(dtrain).__name__}")
+        self.booster = booster
+        booster._constraint_columns = note_columns(
+            booster._constraint_columns, booster._params, dtrain
+        )
+        self.matrices = [dtrain]
+        self.names = ["train"]
+        self.scored: list[tuple[str, int]] = []
+        for matrix, name in checked_evals(evals, DMatrix):
+            if any(name == known for known, _ in self.scored):
+                raise ValueError(f"two sets in evals are called {name!r}; give each its own name")
+            if matrix is not dtrain:
+                self.matrices.append(matrix)
+                self.names.append(name)
+            self.scored.append((name, 0 if matrix is dtrain else len(self.names) - 1))
+
+    def versions(self) -> list[int]:
+        return [matrix._version for matrix in self.matrices]
+
+    def parameters(self) -> list[tuple[str, str]]:
+        dtrain, max_bin = self.matrices[0], self.matrices[0]._max_bin
+        params = params_for(dtrain, self.booster._params, self.booster._constraint_columns)
+        return _parameters.as_text(params if max_bin is None else {"max_bin": max_bin, **params})
+
+    def native(self, custom_objective: bool, custom_metric: bool) -> _core.Fold:
+        sets = [
+            (name, matrix._table) for name, matrix in zip(self.names, self.matrices, strict=True)
+        ]
+        scores_training_set = any(index == 0 for _, index in self.scored)
+        return _core.Fold(
+            self.booster._handle,
+            self.parameters(),
+            sets,
+            scores_training_set,
+            custom_objective,
+            custom_metric,
+        )
+
+
+class Watcher:
+    """What happens around each round. Both return True to stop."""
+
+    def before_round(self) -> bool:
+        return False
+
+    def after_round(self, scores: list[list[Score]]) -> bool:
+        """Gets each fold's scores."""
+        return False
+
+
+class Run:
+    """Keeps the binned rows and the margins from one `advance` to the next."""
+
+    def __init__(self, folds: Sequence[Fold], custom_objective: bool, custom_metric: bool) -> None:
+        self.parameters = [fold.parameters() for fold in folds]
+        self.native = _core.Run([fold.native(custom_objective, custom_metric) for fold in folds])
+
+    def set_params(self, folds: Sequence[Fold]) -> None:
+        for index, fold in enumerate(folds):
+            parameters = fold.parameters()
+            if parameters != self.parameters[index]:
+                self.native.set_params(index, parameters)
+                self.parameters[index] = parameters
+
+    def advance(
+        self,
+        folds: Sequence[Fold],
+        rounds: int,
+        watcher: Watcher,
+        objective: Objective | None = None,
+        metric: Metric | None = None,
+    ) -> None:
+        self.set_params(folds)
+        models = [fold.booster._handle for fold in folds]
+        observer = _Observer(self, folds, watcher, objective, metric)
+        self.native.advance(collective._communicator(), rounds, models, observer)
+
+
+class _Observer:
+    """The native code calls its methods by name."""
+
+    def __init__(
+        self,
+        run: Run,
+        folds: Sequence[Fold],
+        watcher: Watcher,
+        objective: Objective | None,
+        metric: Metric | None,
+    ) -> None:
+        self._run, self._folds, self._watcher = run, folds, watcher
+        self._objective, self._metric = objective, metric
+        self._scores: list[list[Score]] = []
+        self._versions = [fold.versions() for fold in folds]
+
+    def add_scores(self, fold: int, scores: list[tuple[int, str, float]]) -> None:
+        self._scores.append(
+            [
+                (name, metric, value)
+                for name, index in self._folds[fold].scored
+                for own, metric, value in scores
+                if own == index
+            ]
+        )
+
+    def before_round(self) -> bool:
+        stop = self._watcher.before_round()
+        if [fold.versions() for fold in self._folds] != self._versions:
+            raise ValueError(
+                "a DMatrix was changed during training, which would not see the change; "
+                "change it between calls of Booster.update instead"
+            )
+        self._run.set_params(self._folds)
+        return stop
+
+    def after_round(self) -> bool:
+        scores, self._scores = self._scores, []
+        return self._watcher.after_round(scores)
+
+    def objective(self, fold: int, margins: Numbers) -> tuple[Numbers, Numbers]:
+        objective, matrix = self._objective, self._folds[fold].matrices[0]
+        assert objective is not None
+        return call_objective(
+            lambda given: objective(given, matrix), margins, matrix._table, matrix._kind
+        )
+
+    def metric_of(self, fold: int) -> Callable[..., Any]:
+        assert self._metric is not None
+        return native_metric(self._metric, self._folds[fold].matrices)
+
+    def warn(self, text: str) -> None:
+        _warnings.warn(text)
