@@ -18,7 +18,7 @@
 #include "learn/params/constraint_positions.h"
 #include "model/model_file.h"
 #include "train/checkpoints/checkpoint_folder.h"
-#include "train/checkpoints/checkpoint_runaway.h"
+#include "train/checkpoints/resume.h"
 
 namespace treering {
 namespace {
@@ -57,7 +57,7 @@ std::vector<Setting> shared_settings(const TrainCommand& command) {
 
 // The same for a model's JSON and UBJSON.
 Setting identity_of(const Model& start) {
-  return {"--init-model with sha256", model_digest(start).substr(0, 16)};
+  return {std::string(kStartModelSetting), model_digest(start).substr(0, 16)};
 }
 
 // One worker's part of `treering train`. Its members outlive each generation of the job.
@@ -75,7 +75,7 @@ class TrainingWorker {
   TrainingWorker& operator=(const TrainingWorker&) = delete;
   // While a stop signal would still wait for it.
   ~TrainingWorker() {
-    if (checkpoints_) checkpoints_->save_now();
+    if (checkpoints_) checkpoints_->flush();
   }
 
   void work(Group& group) {
@@ -103,7 +103,7 @@ class TrainingWorker {
     Trainer& trainer = prepare(group);
     watch_.prepare(Phase::kBinning);
     if (checkpoints_)
-      recall_or_compute(group, resumed_from_, [&] { return resume(group, trainer); });
+      recall_or_compute(group, resumed_from_, [&] { return load_rounds(group, trainer); });
     trainer.synchronise(group);
     const auto connection = gpus_.connect(group);
     warn("transport", speaks_ ? gpus_.transport_notice() : "");
@@ -176,7 +176,7 @@ class TrainingWorker {
     CheckpointFolder& folder =
         checkpoints_.emplace(*command_.checkpoint_dir,
                              [this](const auto& topic, const auto& text) { warn(topic, text); });
-    before_stopping_.emplace([&folder] { folder.save_now(); });
+    before_stopping_.emplace([&folder] { folder.flush(); });
   }
 
   // At the start, an output that cannot be written is refused. After a fault it only warns, since
@@ -194,23 +194,9 @@ class TrainingWorker {
     }
   }
 
-  // Every rank looks, since the folder need not be shared. Returns the rounds that were found.
-  std::uint64_t resume(Group& group, Trainer& trainer) {
-    std::optional<SavedRun> saved;
-    check_together(group, [&] {
-      saved = checkpoints_.value().load(identity_);
-      if (saved) require_same_start(*saved);
-    });
-    if (drop_runaway_rounds(group, command_.params, trainer, saved)) {
-      warn("runaway", fmt::format("warning: the checkpoint's release let the objective run away, "
-                                  "so the rounds from {} on are trained again",
-                                  trainer.first_round() + (saved ? saved->records.size() : 0)));
-    }
-    check_together(group, [&] {
-      if (saved) trainer.restore(std::move(saved->plan), std::move(saved->records));
-    });
-    const auto rounds =
-        group.allreduce_value<std::uint64_t>(trainer.records().size(), max_of<std::uint64_t>());
+  std::uint64_t load_rounds(Group& group, Trainer& trainer) {
+    const std::uint64_t rounds = resume(group, checkpoints_.value(), identity_, command_.params,
+                                        trainer, std::bind_front(&TrainingWorker::warn, this));
     if (rounds > 0) {
       tell("resumed", fmt::format("resuming from {} in {}", count_of(rounds, "round"),
                                   command_.checkpoint_dir.value()));
@@ -218,18 +204,11 @@ class TrainingWorker {
     return rounds;
   }
 
-  // The folder compares only what a checkpoint has.
-  void require_same_start(const SavedRun& saved) const {
-    if (!start_identity_) return;
-    if (std::ranges::count(saved.identity, start_identity_->name, &Setting::name) > 0) return;
-    refuse(
-        "{} is from another run: that had no --init-model\n  next: leave it out, or give another "
-        "--checkpoint-dir",
-        command_.checkpoint_dir.value());
-  }
-
   void hand_on_rounds(const Trainer& trainer) {
-    if (checkpoints_) checkpoints_->keep(identity_, trainer, speaks_);
+    if (checkpoints_) {
+      if (!header_) header_ = RunHeader{identity_, trainer.plan()};
+      checkpoints_->append(*header_, trainer.records(), speaks_);
+    }
     if (!speaks_) return;
     const std::vector<std::string> names = trainer.score_names();
     const std::uint64_t next = session_.next_line();
@@ -262,7 +241,7 @@ class TrainingWorker {
     } catch (const Error& error) {
       rescue("the model", bytes, command_.model, error, ".");
     }
-    if (checkpoints_) checkpoints_->save_now();
+    if (checkpoints_) checkpoints_->flush();
     const std::string digest = sha256_hex(bytes);
     RunRecord run{.model_path = command_.model,
                   .model_sha256 = digest,
@@ -327,6 +306,7 @@ class TrainingWorker {
   std::optional<Loader> loader_;
   std::optional<Trainer> trainer_;
   std::vector<Setting> identity_;  // of the run, for checkpoints
+  std::optional<RunHeader> header_;
   std::optional<std::uint64_t> resumed_from_;
   std::optional<CheckpointFolder> checkpoints_;
   std::optional<BeforeStopping> before_stopping_;

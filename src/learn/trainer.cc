@@ -14,7 +14,6 @@
 #include "learn/tree/grower.h"
 #include "learn/tree/node_rule.h"
 #include "learn/tree/random_draws.h"
-#include "train/checkpoints/checkpoint_fit.h"
 
 namespace treering {
 
@@ -55,13 +54,8 @@ Trainer::Trainer(Params params, Schedule schedule, TrainingData data,
       factory_(std::move(factory)),
       pool_(pool) {}
 
-void Trainer::restore(Plan plan, std::vector<RoundRecord> records) {
-  if (!plan_) {
-    check_plan_fits(plan, params_, schedule_.start.get(), data_, pool_);
-    plan_ = std::move(plan);
-  }
-  check_records_fit(records, params_, plan_.value().base_score.size(), score_names().size());
-  restore(std::move(records), {});
+void Trainer::restore(TrainingPlan plan) {
+  if (!plan_) plan_ = std::move(plan);
 }
 
 void Trainer::restore(std::vector<RoundRecord> records, std::vector<std::string> custom_names) {
@@ -164,8 +158,8 @@ std::vector<float> Trainer::find_base_score(Group& group, const SetTotals& total
                          : fit_base_score(group, params_, data_, totals, pool_);
 }
 
-Trainer::Plan Trainer::make_plan(Group& group) const {
-  Plan plan;
+TrainingPlan Trainer::make_plan(Group& group) const {
+  TrainingPlan plan;
   for (const Dataset& set : data_.sets) plan.totals.push_back(sum_up(group, set, pool_));
   const std::size_t outputs = count_outputs(group, params_, data_);
   if (schedule_.start) check_start(outputs);

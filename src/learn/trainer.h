@@ -13,6 +13,7 @@
 #include "learn/metrics/scoring.h"
 #include "learn/objectives/gradient_source.h"
 #include "learn/params/params.h"
+#include "learn/round_record.h"
 #include "learn/timeline.h"
 #include "learn/tree/constraints.h"
 #include "learn/tree/round_grower.h"
@@ -41,36 +42,18 @@ void describe_training(Model& model, const Params& params, Schema schema,
 void note_best_round(Model& model, std::size_t round, double score);
 void forget_best_round(Model& model);
 
-// The unit of progress. Every worker holds every record, and all else follows from them.
-struct RoundRecord {
-  std::vector<Tree> trees;
-  std::vector<double>
-      scores;  // as `Trainer::score_names`, and then the custom metric's, set by set
-
-  auto fields() { return std::tie(trees, scores); }
-};
-
 // The one boosting loop, for any device and any number of workers. It outlives Groups: after a
 // break, call `synchronise` with the next one, and go on.
 class Trainer {
  public:
-  // What the workers work out together before the first round.
-  struct Plan {
-    std::vector<SetTotals> totals;
-    std::vector<float> base_score;
-    BinLayout layout;
-    auto fields() { return std::tie(totals, base_score, layout); }
-  };
-
   Trainer(Params params, Schedule schedule, TrainingData data,
           std::unique_ptr<DeviceFactory> factory, ThreadPool& pool);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
-  // Before the first `synchronise`, on any ranks: the progress of an earlier run on the same data.
-  void restore(Plan plan, std::vector<RoundRecord> records);
-
-  // Before `synchronise`, on any ranks. As `restore`, but the plan is made again if nobody has it.
+  // Before `synchronise`, on any ranks: the progress of an earlier run on the same data. A trainer
+  // keeps a plan that it has, and the plan is made again if no rank has one.
+  void restore(TrainingPlan plan);
   void restore(std::vector<RoundRecord> records, std::vector<std::string> custom_names);
 
   // Collective. The base score that a plan would get now, whichever has been restored.
@@ -91,12 +74,17 @@ class Trainer {
   void boost(Group& group);
 
   bool done() const;
-  const Plan& plan() const { return plan_.value(); }
+  bool has_plan() const { return plan_.has_value(); }
+  const TrainingPlan& plan() const { return plan_.value(); }
   std::span<const RoundRecord> records() const { return records_; }
   // The set and the metric of each score, and the two as one name.
   std::vector<std::pair<std::string, std::string>> scored() const;
   std::vector<std::string> score_names() const;
   const std::vector<std::string>& custom_names() const { return custom_names_; }
+  std::size_t scored_sets() const { return data_.sets.size() - first_scored_set(); }
+  const TrainingData& data() const { return data_; }
+  ThreadPool& pool() const { return pool_; }
+  const Model* start() const { return schedule_.start.get(); }
   const Schema& schema() const { return data_.schema; }
   // The number, in the model, of the first record's round.
   std::size_t first_round() const { return schedule_.start ? schedule_.start->rounds() : 0; }
@@ -108,7 +96,7 @@ class Trainer {
   Model model() const;
 
  private:
-  Plan make_plan(Group& group) const;
+  TrainingPlan make_plan(Group& group) const;
   std::vector<float> find_base_score(Group& group, const SetTotals& totals) const;
   void catch_up(Group& group);
   void check_start(std::size_t outputs) const;
@@ -128,7 +116,7 @@ class Trainer {
   std::unique_ptr<DeviceFactory> factory_;
   ThreadPool& pool_;
 
-  std::optional<Plan> plan_;
+  std::optional<TrainingPlan> plan_;
   std::optional<Constraints> constraints_;
   std::unique_ptr<Device> device_;
   double query_scale_ = 1;

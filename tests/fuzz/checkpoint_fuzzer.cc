@@ -18,7 +18,7 @@ std::string with_right_checksum(std::string file) {
 }
 
 std::string file_of(const SavedRun& saved) {
-  CheckpointEncoder encoder(saved.identity, saved.plan);
+  CheckpointEncoder encoder(saved.header.identity, saved.header.plan);
   for (const RoundRecord& record : saved.records) encoder.add(record);
   return encoder.file();
 }
@@ -38,9 +38,9 @@ void look_up_splits(const Tree& tree, const BinLayout& layout) {
 }
 
 Model model_of(const SavedRun& saved, std::uint32_t features) {
-  Model model{.schema = {.features = features}, .base_score = saved.plan.base_score};
+  Model model{.schema = {.features = features}, .base_score = saved.header.plan.base_score};
   model.schema.info.resize(model.schema.features);
-  for (const Column& column : saved.plan.layout.columns)
+  for (const Column& column : saved.header.plan.layout.columns)
     model.schema.info[column.feature].categorical = column.categorical;
   for (const RoundRecord& record : saved.records) model.add_round(record.trees);
   return model;
@@ -49,7 +49,7 @@ Model model_of(const SavedRun& saved, std::uint32_t features) {
 void use(const SavedRun& saved) {
   const std::string file = file_of(saved);
   expect(file_of(parse_checkpoint(file, "").value()) == file, "a checkpoint loads as it was saved");
-  const BinLayout& layout = saved.plan.layout;
+  const BinLayout& layout = saved.header.plan.layout;
   for (const RoundRecord& record : saved.records) {
     for (const Tree& tree : record.trees) look_up_splits(tree, layout);
   }

@@ -104,7 +104,7 @@ void check_record(const RoundRecord& record, std::size_t outputs, const ColumnsB
 }  // namespace
 
 void check_saved_run(const SavedRun& saved) {
-  const Trainer::Plan& plan = saved.plan;
+  const TrainingPlan& plan = saved.header.plan;
   for (const SetTotals& totals : plan.totals) {
     require(totals.rows > 0 && is_positive(totals.weight) && is_positive(totals.weight_scale),
             "a set's rows or weights are out of range");

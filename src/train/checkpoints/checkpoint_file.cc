@@ -9,6 +9,20 @@ namespace {
 constexpr std::string_view kMagic = "treering checkpoint\n";
 constexpr std::uint32_t kFormat = 1;
 
+struct StoredRound {
+  std::vector<Tree> trees;
+  std::vector<double> scores;
+
+  auto fields() { return std::tie(trees, scores); }
+};
+
+struct StoredRun {
+  RunHeader header;
+  std::vector<StoredRound> rounds;
+
+  auto fields() { return std::tie(header.identity, header.plan, rounds); }
+};
+
 template <class T>
 void append(std::string& text, const T& value) {
   const Bytes bytes = encode(value);
@@ -17,8 +31,7 @@ void append(std::string& text, const T& value) {
 
 }  // namespace
 
-CheckpointEncoder::CheckpointEncoder(const std::vector<Setting>& identity,
-                                     const Trainer::Plan& plan)
+CheckpointEncoder::CheckpointEncoder(const std::vector<Setting>& identity, const TrainingPlan& plan)
     : head_(kMagic) {
   append(head_, kFormat);
   append(head_, identity);
@@ -26,7 +39,8 @@ CheckpointEncoder::CheckpointEncoder(const std::vector<Setting>& identity,
 }
 
 void CheckpointEncoder::add(const RoundRecord& record) {
-  append(records_, record);
+  append(records_, record.trees);
+  append(records_, record.scores);
   ++rounds_;
 }
 
@@ -60,7 +74,10 @@ std::optional<SavedRun> parse_checkpoint(std::string_view file, const std::strin
         path, format, kFormat);
   }
   try {
-    auto saved = decode<SavedRun>(content.subspan(kMagic.size() + sizeof(kFormat)));
+    auto stored = decode<StoredRun>(content.subspan(kMagic.size() + sizeof(kFormat)));
+    SavedRun saved{std::move(stored.header)};
+    for (StoredRound& round : stored.rounds)
+      saved.records.push_back({std::move(round.trees), std::move(round.scores)});
     check_saved_run(saved);
     return saved;
   } catch (const InputError& error) {

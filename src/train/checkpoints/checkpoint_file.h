@@ -8,25 +8,14 @@
 #include <string_view>
 #include <vector>
 
-#include "collective/agree.h"
-#include "learn/trainer.h"
+#include "train/checkpoints/round_store.h"
 
 namespace treering {
-
-// The `fields` of all that this holds are part of the format. To change one, raise the version, and
-// keep reading the old form.
-struct SavedRun {
-  std::vector<Setting> identity;  // what a run must share with this one to go on from it
-  Trainer::Plan plan;
-  std::vector<RoundRecord> records;
-
-  auto fields() { return std::tie(identity, plan, records); }
-};
 
 // Encodes each round once, however many checkpoints it is in.
 class CheckpointEncoder {
  public:
-  CheckpointEncoder(const std::vector<Setting>& identity, const Trainer::Plan& plan);
+  CheckpointEncoder(const std::vector<Setting>& identity, const TrainingPlan& plan);
 
   void add(const RoundRecord& record);
   std::uint64_t rounds() const { return rounds_; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/text.h"
 #include "model/tree_walk.h"
 
 namespace treering {
@@ -11,8 +12,8 @@ namespace {
 void require(bool fits, std::string_view parts) {
   if (fits) return;
   refuse(
-      "the latest checkpoint is damaged: its {} do not match this run\n  next: remove it from "
-      "--checkpoint-dir, to resume from the one before",
+      "the latest checkpoint is damaged: its {} do not match this run\n  next: remove it, "
+      "to resume from the one before",
       parts);
 }
 
@@ -65,9 +66,7 @@ void check_values(const BinLayout& layout, const TrainingData& data, ThreadPool&
   });
 }
 
-}  // namespace
-
-void check_plan_fits(const Trainer::Plan& plan, const Params& params, const Model* start,
+void check_plan_fits(const TrainingPlan& plan, const Params& params, const Model* start,
                      const TrainingData& data, ThreadPool& pool) {
   const std::size_t outputs = plan.base_score.size();
   require(
@@ -84,17 +83,37 @@ void check_plan_fits(const Trainer::Plan& plan, const Params& params, const Mode
   check_values(plan.layout, data, pool);
 }
 
-void check_records_fit(std::span<const RoundRecord> records, const Params& params,
-                       std::size_t outputs, std::size_t scores) {
-  for (const RoundRecord& record : records) {
-    require(record.trees.size() == outputs * params.num_parallel_tree, "trees");
+// The value of a parameter in the record's round, which a callback may have changed.
+std::size_t value_in(const RoundRecord& record, std::string_view name, std::size_t first) {
+  const auto changed = std::ranges::find(record.changed_params, name, &Setting::name);
+  if (changed == record.changed_params.end()) return first;
+  return parse_as<std::size_t>(changed->value).value_or(first);
+}
+
+void check_record_fits(const RoundRecord& record, const Params& params, std::size_t outputs) {
+  const std::size_t parallel = value_in(record, "num_parallel_tree", params.num_parallel_tree);
+  const std::size_t max_leaves = value_in(record, "max_leaves", params.max_leaves);
+  const std::size_t max_depth = value_in(record, "max_depth", params.max_depth);
+  require(record.trees.size() == outputs * parallel, "trees");
+  for (const Tree& tree : record.trees) {
+    require(max_leaves == 0 || tree.nodes.size() / 2 < max_leaves, "trees");
+    walk_tree(tree, [&](std::uint32_t /*id*/, const Node& /*node*/, std::size_t depth) {
+      require(max_depth == 0 || depth <= max_depth, "trees");
+    });
+  }
+}
+
+}  // namespace
+
+void check_fit(const SavedRun& saved, const Params& params, const Trainer& trainer) {
+  if (!trainer.has_plan())
+    check_plan_fits(saved.header.plan, params, trainer.start(), trainer.data(), trainer.pool());
+  const TrainingPlan& plan = trainer.has_plan() ? trainer.plan() : saved.header.plan;
+  const std::size_t scores =
+      trainer.scored().size() + saved.header.custom_names.size() * trainer.scored_sets();
+  for (const RoundRecord& record : saved.records) {
+    check_record_fits(record, params, plan.base_score.size());
     require(record.scores.size() == scores, "scores");
-    for (const Tree& tree : record.trees) {
-      require(params.max_leaves == 0 || tree.nodes.size() / 2 < params.max_leaves, "trees");
-      walk_tree(tree, [&](std::uint32_t /*id*/, const Node& /*node*/, std::size_t depth) {
-        require(params.max_depth == 0 || depth <= params.max_depth, "trees");
-      });
-    }
   }
 }
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "io/file.h"
 #include "io/folder_lock.h"
+#include "learn/params/params.h"
 
 namespace treering {
 namespace {
@@ -29,8 +30,15 @@ void require_identity(const std::vector<Setting>& saved, const std::vector<Setti
     if (own != ours.end() && own->value == theirs.value) continue;
     refuse(
         "{} is from another run: it has {}={}, but this one has {}\n  next: give the same data and "
-        "parameters, or another --checkpoint-dir",
+        "parameters, or another checkpoint folder",
         file, theirs.name, theirs.value, own == ours.end() ? "none" : own->name + "=" + own->value);
+  }
+  if (std::ranges::count(ours, kStartModelSetting, &Setting::name) >
+      std::ranges::count(saved, kStartModelSetting, &Setting::name)) {
+    refuse(
+        "{} is from another run: that had no model to start from\n  next: leave the model out, or "
+        "give another checkpoint folder",
+        file);
   }
   // The release that saved it did not know these, and so trained as their defaults do.
   for (const Setting& standard : Params{}.shared_settings()) {
@@ -39,7 +47,7 @@ void require_identity(const std::vector<Setting>& saved, const std::vector<Setti
         std::ranges::count(saved, standard.name, &Setting::name) > 0)
       continue;
     refuse(
-        "{} is from a run without {}={}\n  next: leave that out, or give another --checkpoint-dir",
+        "{} is from a run without {}={}\n  next: leave that out, or give another checkpoint folder",
         file, own->name, own->value);
   }
 }
@@ -81,7 +89,7 @@ void CheckpointFolder::claim(std::uint64_t job) {
     if (in_use) {
       refuse(
           "another run is keeping its checkpoints in {}\n  next: wait for it or stop it, or give "
-          "another --checkpoint-dir",
+          "another checkpoint folder",
           quote(path_));
     }
   }
@@ -102,7 +110,7 @@ std::vector<std::uint64_t> CheckpointFolder::rounds_on_disk() const {
   return found;
 }
 
-std::optional<SavedRun> CheckpointFolder::load(const std::vector<Setting>& identity) const {
+std::optional<SavedRun> CheckpointFolder::load(const std::vector<Setting>& identity) {
   for (const std::uint64_t rounds : rounds_on_disk()) {
     const std::string file = file_for(rounds);
     std::error_code ignored;
@@ -114,7 +122,7 @@ std::optional<SavedRun> CheckpointFolder::load(const std::vector<Setting>& ident
       continue;  // another worker has found it torn
     }
     if (std::optional<SavedRun> saved = parse_checkpoint(text, file)) {
-      require_identity(saved->identity, identity, file);
+      require_identity(saved->header.identity, identity, file);
       // A name that claims more would keep later checkpoints from being saved.
       if (saved->records.size() != rounds)
         refuse_checkpoint(file, "it holds " + count_of(saved->records.size(), "round"));
@@ -129,15 +137,13 @@ std::optional<SavedRun> CheckpointFolder::load(const std::vector<Setting>& ident
   return std::nullopt;
 }
 
-void CheckpointFolder::keep(const std::vector<Setting>& identity, const Trainer& trainer,
-                            bool leads) {
+void CheckpointFolder::append(const RunHeader& header, std::span<const RoundRecord> rounds,
+                              bool is_leader) {
   const std::scoped_lock lock(mutex_);
-  if (!encoder_) encoder_.emplace(identity, trainer.plan());
-  for (const RoundRecord& record : trainer.records().subspan(encoder_->rounds())) {
-    encoder_->add(record);
-  }
-  leads_ = leads;
-  if (leads) changed_.notify_one();
+  if (!encoder_) encoder_.emplace(header.identity, header.plan);
+  for (const RoundRecord& record : rounds.subspan(encoder_->rounds())) encoder_->add(record);
+  leads_ = is_leader;
+  if (is_leader) changed_.notify_one();
 }
 
 void CheckpointFolder::save_regularly() {
@@ -153,7 +159,7 @@ void CheckpointFolder::save_regularly() {
   }
 }
 
-void CheckpointFolder::save_now() {
+void CheckpointFolder::flush() {
   std::unique_lock lock(mutex_);
   const std::uint64_t rounds = encoder_ ? encoder_->rounds() : 0;
   const bool leads = leads_;

@@ -15,30 +15,22 @@ namespace treering {
 
 // One worker's use of a folder of checkpoints. All workers hold all rounds, so any of them can save
 // at the last moment. Only the leader saves as it goes, on a thread of its own.
-class CheckpointFolder {
+class CheckpointFolder final : public RoundStore {
  public:
-  using Warn = std::function<void(const std::string& topic, const std::string& text)>;
-
   // A checkpoint that cannot be written is a warning, and training goes on.
   CheckpointFolder(std::string path, Warn warn);
   CheckpointFolder(const CheckpointFolder&) = delete;
   CheckpointFolder& operator=(const CheckpointFolder&) = delete;
-  ~CheckpointFolder();
+  ~CheckpointFolder() override;
 
   std::string file_for(std::uint64_t rounds) const;
 
-  // Refuses a folder that can neither take a checkpoint nor offer one, or that another job is
-  // using. All workers of a job give the same `job`, and so do their replacements.
-  void claim(std::uint64_t job);
-
-  // The latest that is whole. Refuses one of another identity.
-  std::optional<SavedRun> load(const std::vector<Setting>& identity) const;
-
-  // Takes the rounds that are new.
-  void keep(const std::vector<Setting>& identity, const Trainer& trainer, bool leads);
-
-  // Returns when all rounds are on disk, or could not be written. Any thread may call it.
-  void save_now();
+  void claim(std::uint64_t job) override;
+  std::optional<SavedRun> load(const std::vector<Setting>& identity) override;
+  void append(const RunHeader& header, std::span<const RoundRecord> rounds,
+              bool is_leader) override;
+  void flush() override;
+  std::string name() const override { return path_; }
 
  private:
   std::vector<std::uint64_t> rounds_on_disk() const;  // descending

@@ -35,7 +35,7 @@ bool drop_runaway_rounds(Group& group, const Params& params, const Trainer& trai
   const Form form = form_of(params.objective);
   if (needs_near_start(form) && group.allreduce_value(saved ? 1 : 0, max_of<int>()) > 0) {
     const std::vector<float> scores = trainer.find_base_score(group);
-    if (saved && !std::ranges::equal(saved->plan.base_score, scores, differ_by_rounding)) {
+    if (saved && !std::ranges::equal(saved->header.plan.base_score, scores, differ_by_rounding)) {
       saved.reset();
       return true;
     }

@@ -5,7 +5,8 @@
 
 #include <optional>
 
-#include "train/checkpoints/checkpoint_file.h"
+#include "learn/trainer.h"
+#include "train/checkpoints/round_store.h"
 
 namespace treering {
 

@@ -1,0 +1,34 @@
+#pragma once
+
+// All that a training has to remember. Margins, scores and the model follow from it and the rows.
+
+#include <tuple>
+#include <vector>
+
+#include "base/setting.h"
+#include "binning/bin_layout.h"
+#include "model/model.h"
+
+namespace treering {
+
+// What the workers work out together before the first round.
+struct TrainingPlan {
+  std::vector<SetTotals> totals;
+  std::vector<float> base_score;
+  BinLayout layout;
+
+  auto fields() { return std::tie(totals, base_score, layout); }
+};
+
+// The result of one boosting round. Every worker holds every record.
+struct RoundRecord {
+  std::vector<Tree> trees;
+  // As `Trainer::score_names` lists them, and then the custom metric's, set by set.
+  std::vector<double> scores;
+  // Those of the round's `Params::shared_settings` that differ from the training's first ones.
+  std::vector<Setting> changed_params;
+
+  auto fields() { return std::tie(trees, scores, changed_params); }
+};
+
+}  // namespace treering
