@@ -240,7 +240,9 @@ void bind_collective(nb::module_& module) {
       .def("print", &Communicator::print, Released())
       .def(
           "print_once",
-          [](Communicator& self, const std::string& line) { self.job().print_once(line); },
+          [](Communicator& self, const std::string& line, std::uint64_t round) {
+            self.job().print_once(line, round);
+          },
           Released())
       .def("check_outside_work", [](Communicator& self) { self.job().check_outside_work(); })
       .def("finalize", &Communicator::finalize, Released())

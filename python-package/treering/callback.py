@@ -46,6 +46,15 @@ def _is_cv(model: Any) -> bool:
     return hasattr(model, "cvfolds")
 
 
+def _last_round(model: Any) -> int:
+    """Callbacks must not count from the model that `before_training` saw.
+
+    A replacement worker may have loaded a later one than the job started from. Its model is then
+    taken back to the job's start, before the first round.
+    """
+    return int(model.num_boosted_rounds()) - 1
+
+
 class TrainingCallback:
     """The base of all callbacks. Override any of its methods.
 
@@ -191,7 +200,7 @@ class EarlyStopping(TrainingCallback):
         self.stopping_history.setdefault(data, {}).setdefault(metric, []).append(entry)
         if self._improves(score, metric):
             self.best_scores.setdefault(data, {}).setdefault(metric, []).append(entry)
-            self._best = (self.starting_round + epoch, score)
+            self._best = (_last_round(model), score)
             self._mark(model, *self._best)
             self.current_rounds = 0
         else:
@@ -237,7 +246,7 @@ class EvaluationMonitor(TrainingCallback):
         self.period = period
         self.show_stdv = show_stdv
         self._logger = logger
-        self._unprinted: str | None = None
+        self._unprinted: tuple[str, int] | None = None  # a line, and the model's round
 
     def _format(self, score: Any) -> str:
         if not isinstance(score, tuple):
@@ -245,11 +254,11 @@ class EvaluationMonitor(TrainingCallback):
         return f"{score[0]:.5f}+{score[1]:.5f}" if self.show_stdv else f"{score[0]:.5f}"
 
     def _print(self) -> None:
-        line, self._unprinted = self._unprinted, None
-        if line is None:
+        if self._unprinted is None:
             return
+        (line, round_number), self._unprinted = self._unprinted, None
         if self._logger is None:
-            collective._print_once(line)
+            collective._print_once(line, round_number)
         elif collective.get_rank() == self.printer_rank:
             self._logger(line + "\n")
 
@@ -259,11 +268,12 @@ class EvaluationMonitor(TrainingCallback):
 
     def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
         if evals_log:
-            self._unprinted = f"[{epoch}]" + "".join(
+            line = f"[{epoch}]" + "".join(
                 f"\t{data}-{metric}:{self._format(scores[-1])}"
                 for data, metrics in evals_log.items()
                 for metric, scores in metrics.items()
             )
+            self._unprinted = line, _last_round(model)
             if epoch % self.period == 0:
                 self._print()
         return False
@@ -300,7 +310,6 @@ class TrainingCheckPoint(TrainingCallback):
         self._name = name
         self._as_pickle = as_pickle
         self._interval = interval
-        self._starting_round = 0
 
     def before_training(self, model: Any) -> Any:
         if _is_cv(model):
@@ -311,13 +320,12 @@ class TrainingCheckPoint(TrainingCallback):
                 raise _core.InputError(
                     f"cannot write checkpoints in {self._directory}; give a folder that takes files"
                 )
-        self._starting_round = model.num_boosted_rounds()
         return model
 
     def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
         if epoch == 0 or epoch % self._interval != 0 or collective.get_rank() != 0:
             return False
-        stem = f"{self._name}_{self._starting_round + epoch}"
+        stem = f"{self._name}_{_last_round(model)}"
         suffix = "pkl" if self._as_pickle else self.default_format
         content = pickle.dumps(model) if self._as_pickle else bytes(model.save_raw(suffix))
         try:

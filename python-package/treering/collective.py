@@ -214,13 +214,13 @@ def _print_at_tracker(line: str) -> None:
         communicator.print(text[start : start + _membership.LONGEST_TEXT])
 
 
-def _print_once(line: str) -> None:
-    """Shows rank 0's line once for the job, however often restarts give it."""
+def _print_once(line: str, round_number: int = 0) -> None:
+    """Shows rank 0's line about a round once for the job, however often restarts give it."""
     communicator = _membership.distributed()
     if (communicator and communicator.rank != 0) or _membership.tell_supervisor("round", line):
         return
     if communicator and len(line) <= _membership.LONGEST_TEXT:
-        communicator.print_once(_membership.encodable(line))
+        communicator.print_once(_membership.encodable(line), round_number)
     else:
         _print_at_tracker(line)
 

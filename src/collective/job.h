@@ -29,8 +29,9 @@ class Job {
   // A line that the job shows once, however often restarts make rank 0 give it. Every start of the
   // program must give the same lines between the same calls. Lines from inside `work` count with
   // those after it, so a start that gets the result from the log may give them then. They are not
-  // given again when `work` is.
-  virtual void print_once(const std::string& line) = 0;
+  // given again when `work` is. A training names the model's `round` that the line is about, so
+  // that a start which goes on from a later model may leave out the earlier lines.
+  virtual void print_once(const std::string& line, std::uint64_t round) = 0;
 
   // Throws inside `work`, as a collective would.
   virtual void check_outside_work() const = 0;

@@ -9,8 +9,9 @@ namespace {
 
 // A line's number is its place in the program, so numbers rise and leave gaps.
 constexpr unsigned kStageBits = 22;
-constexpr unsigned kCallBits = 22;
-constexpr unsigned kLineBits = 19;
+constexpr unsigned kCallBits = 20;
+constexpr unsigned kLineBits = 21;
+constexpr std::uint64_t kLinesInRound = 4;
 
 FrameHeader allreduce_header(std::size_t bytes, const Reducer& reducer) {
   return {.bytes = bytes,
@@ -65,11 +66,14 @@ void Replay::recover(Group& group) {
     history.adopt(plan, std::move(parcel), std::move(locals));
   }
   recovered_ = group.generation();
-  const Position position = history.position();
-  session_.resumed(fmt::format(
-      "checkpoint {} and {}", position.version,
-      count_of(position.version > 0 ? position.calls : position.set_up_calls + position.calls,
-               "call")));
+  // A new process does not know where the job is, and a training will name its round.
+  session_.resumed(group.established() && !is_training_ ? position() : "");
+}
+
+std::string Replay::position() const {
+  const Position at = history_.value().position();
+  return fmt::format("checkpoint {} and {}", at.version,
+                     count_of(at.version > 0 ? at.calls : at.set_up_calls + at.calls, "call"));
 }
 
 void Replay::call(const FrameHeader& header, std::span<std::byte> data,
@@ -139,8 +143,9 @@ Bytes Replay::call(Call what, const std::function<Bytes(Group&)>& work) {
   };
   count_call();
   if (replayed()) return result;
+  is_training_ = what == Call::kTrain;
   session_.attempt(recovering([&](Group& group) {
-    if (replayed()) return;
+    if (replayed()) return session_.resumed(position());
     if (what >= Call::kTrain)
       group.barrier(what);  // so that a rank in another call is told of this
     result = work(group);
@@ -148,10 +153,12 @@ Bytes Replay::call(Call what, const std::function<Bytes(Group&)>& work) {
     history.record({header, result});
     session_.note_progress();
   }));
+  is_training_ = false;
   return result;
 }
 
-void Replay::print_once(const std::string& line) {
+void Replay::print_once(const std::string& line, std::uint64_t round) {
+  place_.lines = std::max(place_.lines, round * kLinesInRound);
   const auto [stage, calls, lines] = place_;
   ++place_.lines;
   // A line that has no number may be shown twice, but is not lost.

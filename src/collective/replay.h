@@ -37,7 +37,7 @@ class Replay {
 
   // See Job::call and Job::print_once.
   Bytes call(Call what, const std::function<Bytes(Group&)>& work);
-  void print_once(const std::string& line);
+  void print_once(const std::string& line, std::uint64_t round);
 
   const Checkpoint* load();
   void checkpoint(std::span<const std::byte> global,
@@ -48,6 +48,7 @@ class Replay {
   template <class Work>
   Session::Work recovering(const Work& work);
   void recover(Group& group);
+  std::string position() const;
   void stop_logging();
   void count_call();
   void count_checkpoint();
@@ -65,6 +66,7 @@ class Replay {
   std::size_t size_ = 1;
   std::optional<History> history_;
   Place place_;
+  bool is_training_ = false;
   std::optional<std::uint32_t> recovered_;  // the generation in which all ranks last compared notes
 };
 

@@ -122,13 +122,22 @@ void Tracker::show(const WorkerMessage& incoming) {
   std::visit(handle, incoming);
 }
 
+// A worker that gives no position leaves it to another worker, or to a later message.
 void Tracker::on_resumed(std::uint32_t task, const message::Resumed& resumed) {
+  const bool has_survivor = std::ranges::any_of(members_, &Member::established);
   members_[task].established = true;
   members_[task].returning = false;
-  if (resumed.generation != generation_ || !generation_live_ || !broken_since_) return;
-  notify(fmt::format("recovered in {:.2f} s; going on from {}", now_ - *broken_since_,
-                     resumed.position));
-  broken_since_.reset();
+  if (resumed.generation != generation_ || !generation_live_) return;
+  const bool has_position = !resumed.position.empty();
+  if (broken_since_ && (has_position || !has_survivor)) {
+    notify(fmt::format("recovered in {:.2f} s; {}", now_ - *broken_since_,
+                       has_position ? "going on from " + resumed.position
+                                    : "no worker survived, so the program starts from the top"));
+    broken_since_.reset();
+    awaits_position_ = !has_position;
+  } else if (has_position && std::exchange(awaits_position_, false)) {
+    notify("going on from " + resumed.position);
+  }
 }
 
 void Tracker::end_generation() {

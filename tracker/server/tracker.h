@@ -223,6 +223,7 @@ class Tracker {
   bool generation_live_ = false;
   double generation_start_ = 0;
   std::optional<double> broken_since_;
+  bool awaits_position_ = false;  // of a program that has started again from the top
   std::string break_cause_;
   bool membership_changed_ = true;
   int breaks_without_loss_ = 0;

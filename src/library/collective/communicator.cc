@@ -79,7 +79,9 @@ class Communicator::State final : public Job {
     });
   }
 
-  void print_once(const std::string& line) override { replay().print_once(line); }
+  void print_once(const std::string& line, std::uint64_t round) override {
+    replay().print_once(line, round);
+  }
 
   void check_outside_work() const override {
     if (!busy_) return;
