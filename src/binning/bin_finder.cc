@@ -9,7 +9,7 @@
 namespace treering {
 namespace {
 
-// In this order NaN gets bin 0.
+// The order of the arguments to `larger` maps NaN to bin 0.
 std::uint32_t bin_of_category(const Column& column, float value) {
   const float code = smaller(larger(0.0F, value), static_cast<float>(column.bins - 1));
   return static_cast<std::uint32_t>(static_cast<std::int32_t>(code));
@@ -27,7 +27,7 @@ std::uint32_t find_bin(const BinLayout& layout, const Column& column, float valu
 }
 
 std::uint32_t BinFinder::cell_by_value(float value) const {
-  // In this order a missing value gets cell 0.
+  // The order of the arguments to `larger` maps NaN to cell 0.
   const float place = larger(0.0F, (value - lowest_) * cells_per_unit_);
   return static_cast<std::uint32_t>(static_cast<std::int32_t>(smaller(place, kCells - 1.0F)));
 }
@@ -66,7 +66,8 @@ BinFinder::BinFinder(const BinLayout& layout, const Column& column) : column_(co
   cuts_.resize(cuts.size() + std::size_t{2} * first_step_, std::numeric_limits<float>::infinity());
 }
 
-// One short loop for each stage: those without a look-up vectorise, and none waits for itself.
+// Each stage is a loop of its own. Loops without a table lookup then vectorise, and no iteration
+// depends on the one before.
 void BinFinder::find(std::span<const float> values, std::uint8_t* bins) const {
   const std::size_t count = values.size();
   std::array<std::uint32_t, kMostValues> found;

@@ -18,7 +18,8 @@ constexpr std::size_t kFewSparseColumns = 7;
 constexpr std::uint64_t kMaxSlots = 1U << 28;
 constexpr std::uint64_t kMaxBuckets = 1U << 20;
 
-// The features of which some worker has a value. Or all, if they are too few to be worth a pass.
+// Returns the features that have a value on any worker. With few features it returns them all,
+// which saves a pass over the rows.
 IndexSet features_in_use(Group& group, ColumnSorter& sorter, std::size_t features) {
   constexpr std::size_t kFewFeatures = 1U << 16;
   constexpr std::size_t kBits = 64;
@@ -39,8 +40,8 @@ IndexSet features_in_use(Group& group, ColumnSorter& sorter, std::size_t feature
   return IndexSet(std::move(used));
 }
 
-// For each feature in `info`, its number of categories. Without names, that is one more than the
-// highest code on any worker.
+// Returns the number of categories of each feature in `schema.info`. For a feature without category
+// names, that is the highest code on any worker plus one.
 std::vector<std::uint32_t> count_categories(Group& group, ColumnSorter& sorter,
                                             const Schema& schema, const IndexSet& used,
                                             std::span<const std::uint64_t> present) {
@@ -62,8 +63,8 @@ std::vector<std::uint32_t> count_categories(Group& group, ColumnSorter& sorter,
 // The numeric columns, whose cuts are yet to be found.
 struct NumericColumns {
   std::vector<Column*> columns;
-  std::vector<std::uint32_t> places;  // among the features in use
-  std::vector<std::uint64_t> values;  // present on all workers
+  std::vector<std::uint32_t> places;  // their indices among the features in use
+  std::vector<std::uint64_t> values;  // how many values each has, over all workers
 };
 
 // Appends the cuts of a range of the numeric columns.
@@ -108,6 +109,7 @@ std::vector<float> find_cuts(Group& group, ColumnSorter& sorter, const NumericCo
   return cuts;
 }
 
+// Drops the constant columns, moves the dense ones to the front, and assigns the histogram slots.
 void place_columns(BinLayout& layout, const IndexSet& used, std::span<const std::uint64_t> present,
                    std::uint64_t rows) {
   std::erase_if(layout.columns, [&](const Column& column) { return column.codes() < 2; });
@@ -115,7 +117,7 @@ void place_columns(BinLayout& layout, const IndexSet& used, std::span<const std:
   const auto is_full = [&](const Column& column) {
     return fits_byte(column) && present[used.place_of(column.feature)] * 4 >= rows;
   };
-  // A second pass over the rows, for a few sparse columns, would cost more than their gaps.
+  // A few sparse columns are stored densely too, which is cheaper than a second pass over the rows.
   const auto full = static_cast<std::size_t>(std::ranges::count_if(layout.columns, is_full));
   const bool all_dense = layout.columns.size() - full <= std::min(full / 8, kFewSparseColumns) &&
                          std::ranges::all_of(layout.columns, fits_byte);

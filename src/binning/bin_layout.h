@@ -1,5 +1,9 @@
 #pragma once
 
+// The cuts of every column, and the position of each bin in a histogram. The layout is computed
+// once, before the first round, and is the same on every worker and device. quantiles.h describes
+// how the cuts are found.
+
 #include <cstdint>
 #include <span>
 #include <tuple>
@@ -15,28 +19,27 @@ namespace treering {
 
 class ColumnSorter;
 
-// The bins of all features, and their places in a histogram. The same on every worker and device.
 struct BinLayout {
-  // First come the dense columns, which are mostly present (or a few among such) and whose bins fit
-  // a byte. Those with gaps have one more slot, so that adding a row needs no branch; nothing reads
-  // it. For every column, the sum over missing values is the node's total less the sum of the bins.
-  // Each kind is in the order of its features.
+  // The dense columns come first, and then the sparse ones, each in the order of their features. A
+  // dense column's codes fit a byte, and most of its values are present; see `place_columns`. If it
+  // has missing values, it gets an extra slot for them, so that adding a row needs no branch.
+  // Nothing reads that slot: the sum over missing values is the node's total minus the bins' sum.
   std::vector<Column> columns;
   std::uint32_t dense_columns = 0;
   std::uint32_t slots = 0;
   std::vector<float> cuts;            // a value is in the first bin whose cut is above it
-  std::vector<std::uint32_t> unused;  // checkpoints of format 1 have a place for it
+  std::vector<std::uint32_t> unused;  // only holds a place in checkpoints of format 1
 
   static constexpr std::uint32_t kNoColumn = UINT32_MAX;
 
-  // kNoColumn for a feature that is constant or never present.
+  // Returns kNoColumn for a feature that is constant or never present.
   std::uint32_t column_of(std::uint32_t feature) const;
 
   std::span<const float> cuts_of(const Column& column) const {
     return std::span(cuts).subspan(column.first_cut, column.categorical ? 0 : column.bins);
   }
 
-  // How many of a numeric column's bins lie below a threshold that is one of its cuts.
+  // Returns how many bins of a numeric column lie below `threshold`, which must be one of its cuts.
   std::uint32_t bins_below(const Column& column, float threshold) const;
 
   Range slots_of(Range range) const {
@@ -46,7 +49,7 @@ struct BinLayout {
     return {edge(range.begin), edge(range.end)};
   }
 
-  // Part `index` of the columns, cut into `parts` runs with about as many slots each.
+  // Divides a range of columns into `parts` ranges with about equal slots, and returns one of them.
   Range share_of_columns(Range range, std::size_t parts, std::size_t index) const;
 
   auto fields() { return std::tie(columns, dense_columns, slots, cuts, unused); }
@@ -61,7 +64,7 @@ struct SetTotals {
   auto fields() { return std::tie(rows, weight, weight_scale); }
 };
 
-// Both are collective, and neither depends on how the rows are ordered or shared out.
+// Both are collective, and neither depends on how the rows are ordered or sharded.
 SetTotals sum_up(Group& group, const Dataset& data, ThreadPool& pool);
 BinLayout make_bin_layout(Group& group, ColumnSorter& sorter, const Schema& schema,
                           std::uint64_t total_rows, std::uint32_t max_bin);

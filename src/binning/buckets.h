@@ -1,7 +1,7 @@
 #pragma once
 
-// The rules by which sorted values become buckets, and buckets become cuts. The host and the GPU's
-// kernels both call them, so that they find the same cuts. See quantiles.h for the whole method.
+// The rules that turn sorted values into buckets, and buckets into cuts. The host and the GPU
+// kernels both call them, so that they find the same cuts. quantiles.h describes the whole method.
 
 #include <cstdint>
 #include <limits>
@@ -12,10 +12,10 @@
 namespace treering {
 
 inline constexpr std::uint32_t kPartsOfBucket = 8;
-inline constexpr std::uint32_t kBucketsPerBin = 4;  // at least; it bounds how unequal bins can be
+inline constexpr std::uint32_t kBucketsPerBin = 4;  // a minimum; it bounds how unequal bins can be
 
-// The values of one feature between two order keys. Both ends are values that occur in rows whose
-// weight is above 0. Other rows leave no trace in a bucket, and so move no threshold.
+// A summary of one feature's values in a range of order keys. Both ends are values that occur in
+// rows with a weight above 0. Rows of weight 0 do not affect a bucket, and so move no threshold.
 struct Bucket {
   std::int64_t weight = 0;
   std::uint32_t lowest = UINT32_MAX;
@@ -23,7 +23,8 @@ struct Bucket {
 
   constexpr bool empty() const { return lowest > highest; }
 
-  // The first key of one of the equal parts of the bucket's range, or the end of the last part.
+  // Divides the key range into kPartsOfBucket equal parts, and returns the first key of `part`. For
+  // `part` = kPartsOfBucket, it returns the end of the range.
   constexpr std::uint64_t edge(std::uint32_t part) const {
     const std::uint64_t step = (highest - lowest) / kPartsOfBucket + 1;
     return smaller(lowest + part * step, highest + std::uint64_t{1});
@@ -34,23 +35,23 @@ constexpr Bucket join(const Bucket& a, const Bucket& b) {
   return {a.weight + b.weight, smaller(a.lowest, b.lowest), larger(a.highest, b.highest)};
 }
 
-// The most that a bucket of several values may weigh, for a feature of that total weight.
+// Returns the most that a bucket of several distinct values may weigh. `total` is the feature's.
 constexpr std::int64_t weight_limit(std::int64_t total, std::uint32_t max_bin) {
   return total / (std::int64_t{max_bin} * kBucketsPerBin);
 }
 
-// `buckets` is how many the feature has.
+// `buckets` is the number of buckets that the feature has so far.
 constexpr bool must_cut(const Bucket& bucket, std::uint64_t buckets, std::uint32_t max_bin,
                         std::int64_t limit) {
   return bucket.lowest < bucket.highest && (buckets <= max_bin || bucket.weight > limit);
 }
 
-// Some of one worker's values of one feature.
+// A sorted run of one worker's values of one feature.
 struct SortedRun {
   const std::uint32_t* keys = nullptr;  // order keys, ascending
   std::uint32_t size = 0;
-  std::int64_t unit = 1;  // the weight of each value, if there are no running totals
-  // Running totals of the weights, which start from `weight_before` and may wrap around.
+  std::int64_t unit = 1;  // the weight of each value, if `weight_through` is null
+  // The inclusive prefix sums of the weights. They start from `weight_before`, and may wrap around.
   const std::uint64_t* weight_through = nullptr;
   std::uint64_t weight_before = 0;
 
@@ -83,7 +84,7 @@ struct SortedRun {
     return weight_through[last] - weight_before;
   }
 
-  // The first value at which the running total is at least `weight`. There must be one.
+  // Returns the index of the first value whose prefix sum reaches `weight`. There must be one.
   constexpr std::uint32_t first_to_reach(std::uint64_t weight) const {
     std::uint32_t low = 0;
     for (std::uint32_t high = size - 1; low < high;) {
@@ -98,22 +99,22 @@ struct SortedRun {
   }
 };
 
-// A number of buckets, and their weight.
+// A count of buckets, and their total weight.
 struct Tally {
   std::int64_t count = 0;
   std::int64_t weight = 0;
 };
 
-// Joins a feature's finished buckets into bins of about equal weight. A value that outweighs a bin
-// gets one to itself.
+// Merges a feature's final buckets into bins of about equal weight. A heavy value, which weighs
+// more than an average bin, gets a bin of its own.
 class CutChooser {
  public:
-  // `total_weight` is that of all rows, with or without a value of this feature.
+  // `total_weight` is the weight of all rows, including those where this feature is missing.
   constexpr CutChooser(const Bucket* buckets, std::uint32_t count, std::uint32_t max_bin,
                        std::int64_t total_weight)
       : buckets_(buckets), count_(count), max_bin_(max_bin), total_weight_(total_weight) {}
 
-  // The buckets that weigh more than `limit`. Threads can each take every `stride`th bucket.
+  // Counts the buckets that weigh more than `limit`. GPU threads each take every `stride`th bucket.
   constexpr Tally tally_above(std::int64_t limit, std::uint32_t first = 0,
                               std::uint32_t stride = 1) const {
     Tally tally;
@@ -125,15 +126,16 @@ class CutChooser {
 
   constexpr std::int64_t weight_of_bin(const Tally& all) const { return all.weight / bins(all); }
 
-  // `all` is the tally above 0, and `heavy` the one above `weight_of_bin`. Writes the column's cuts
-  // from its `first_cut` on, and sets its `bins` and `bounded`. There are no more cuts than
-  // buckets, and no more than max_bin. A column that offers no split gets no bins.
+  // Writes the column's cuts from its `first_cut` on, and sets its `bins` and `bounded`. `all` must
+  // be `tally_above(0)`, and `heavy` must be `tally_above(weight_of_bin(all))`. There are no more
+  // cuts than buckets, and no more than max_bin. A column that cannot be split gets no bins.
   constexpr void write(const Tally& all, const Tally& heavy, Column& column, float* cuts) const {
     column.bins = 0;
     if (all.count + (misses_weight(all) ? 1 : 0) < 2) return;
     cuts += column.first_cut;
     const std::uint32_t inner = write_inner_cuts(all, heavy, cuts);
-    // Where XGBoost puts it, so that values beyond the training data take the same way.
+    // The last cut is where XGBoost puts it, so that values above the training data go the same
+    // way.
     const float highest = from_order_key(buckets_[count_ - 1].highest);
     const float last =
         smaller(highest + (magnitude(highest) + 1e-5F), std::numeric_limits<float>::max());
@@ -145,17 +147,18 @@ class CutChooser {
  private:
   constexpr bool misses_weight(const Tally& all) const { return all.weight < total_weight_; }
 
-  // One bin fewer lets "missing" share the byte, but every distinct value keeps its bin.
+  // Gives up one bin so that the code for "missing" still fits a byte, unless each distinct value
+  // could have had a bin of its own.
   constexpr std::int64_t bins(const Tally& all) const {
     return max_bin_ - (misses_weight(all) && max_bin_ == kByteCodes && count_ > max_bin_ ? 1 : 0);
   }
 
-  // Writes the first value of each bin but the first, and returns how many those are.
+  // Writes the lowest value of each bin after the first, and returns how many it wrote.
   constexpr std::uint32_t write_inner_cuts(const Tally& all, const Tally& heavy,
                                            float* cuts) const {
     const bool bin_for_each = all.count <= bins(all);
     const std::int64_t heavy_above = weight_of_bin(all);
-    // What the light values have yet to share, the open bin included.
+    // The bins and the weight that remain for light values, including the bin being filled.
     std::int64_t light_bins = bins(all) - heavy.count;
     std::int64_t light_weight = all.weight - heavy.weight;
     std::int64_t fair_share = light_weight / light_bins;

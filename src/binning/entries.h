@@ -1,6 +1,6 @@
 #pragma once
 
-// Going through the values of some features in batches, to sort them by feature.
+// Helpers for transposing rows into columns by a counting sort, a batch of values at a time.
 
 #include <array>
 #include <cstdint>
@@ -14,13 +14,14 @@ namespace treering {
 
 struct Entry {
   std::uint32_t row;
-  std::uint32_t place;  // of its feature
+  std::uint32_t place;  // the feature's index in an IndexSet
   float value;
 };
 
 inline constexpr std::size_t kEntriesAtOnce = 512;
 
-// Calls `visit(entries)` for what some rows have of a range of places in `features`, row by row.
+// Calls `visit(entries)` with batches of the values that are present in `rows`, in row order. Only
+// the features at `places` in `features` are included.
 template <class Visit>
 void for_each_batch_of_entries(const Dataset& data, Range rows, const IndexSet& features,
                                Range places, Visit visit) {
@@ -47,7 +48,7 @@ void count_places(std::span<const Entry> entries, Count* counts) {
       [=](std::size_t /*i*/, std::uint32_t place) { ++counts[place]; });
 }
 
-// Gives each entry the next position of its place.
+// Sets `positions[i] = next[entries[i].place]++` for each entry.
 template <class Position>
 void take_places(std::span<const Entry> entries, Position* next, Position* positions) {
   in_groups(

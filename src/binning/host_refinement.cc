@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t kFeaturesPerTask = 4;
 constexpr std::size_t kBucketsPerTask = 32;
 
-// Adds a run's share to the parts of a bucket.
+// Merges a run's values into the parts of a bucket.
 void cut_bucket(SortedRun run, const Bucket& bucket, std::span<Bucket> parts) {
   run.take_below(bucket.lowest);
   SortedRun inside = run.take_below(bucket.edge(kPartsOfBucket));
@@ -54,7 +54,7 @@ class HostRefinement final : public Refinement {
   struct Feature {
     std::vector<Bucket> buckets;
     std::int64_t weight_limit = 0;
-    Range parts;  // its place among this step's parts
+    Range parts;  // its range in `parts_` during this step
   };
 
   template <class Visit>

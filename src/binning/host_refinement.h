@@ -9,11 +9,11 @@
 
 namespace treering {
 
-// All of one worker's values of one feature. How they are shared among runs matters as little as
-// how they are among workers.
+// All of one worker's values of one feature. How they are divided into runs does not affect the
+// cuts.
 using SortedValues = std::vector<SortedRun>;
 
-// For values in host memory, which must outlive the result.
+// Returns a Refinement of values in host memory. The values must outlive it.
 std::unique_ptr<Refinement> host_refinement(std::span<const SortedValues> features,
                                             std::uint32_t max_bin, ThreadPool& pool);
 

@@ -13,11 +13,12 @@
 namespace treering {
 namespace {
 
-// Tall columns are sorted in runs, which keep all threads busy and stay in the cache.
+// Long columns are sorted in several runs, which keeps all threads busy and each run in cache.
 constexpr std::size_t kLongestRun = 1U << 20;
 constexpr std::size_t kRowsPerTask = 4096;
 
-// A pass over the rows can be interrupted only between parts, but each needs a count per feature.
+// Returns how many parts to divide the rows into. More parts let an interrupt stop a pass sooner,
+// but each needs a counter for every feature.
 std::size_t count_parts(std::size_t rows, std::size_t features, std::size_t threads) {
   constexpr std::size_t kValuesPerPart = 1U << 23;
   constexpr std::size_t kMostCounts = 1U << 22;
@@ -48,7 +49,7 @@ class HostSorter final : public ColumnSorter {
   }
 
  private:
-  // Calls `visit(entries)` for what one part of the rows has of a range of places.
+  // Calls `visit(entries)` for the values in one part of the rows and a range of places.
   template <class Visit>
   void for_each_batch(std::size_t part, Range places, Visit visit) const {
     for_each_batch_of_entries(data_, part_of(data_.rows(), through_.size(), part), *features_,
@@ -64,7 +65,8 @@ class HostSorter final : public ColumnSorter {
   double weight_scale_;
   ThreadPool& pool_;
   const IndexSet* features_ = nullptr;
-  // By part of the rows and place: the values in that part and those before it.
+  // `through_[part][place]` counts a feature's values in that part of the rows and all earlier
+  // ones.
   std::vector<std::vector<std::uint32_t>> through_;
   Buffer<std::uint32_t> keys_;
   Buffer<std::uint64_t> weights_;
@@ -122,7 +124,7 @@ std::int64_t HostSorter::total_weight() {
   return total;
 }
 
-// Each sort is a pass over all rows, so sorts are few. One takes about an eighth of the values.
+// Each sort takes a pass over all rows, so there are few: each takes about an eighth of the values.
 std::size_t HostSorter::places_that_fit(std::span<const std::uint32_t> places) {
   const std::vector<std::uint32_t>& counts = through_.back();
   const std::uint64_t limit = std::max<std::uint64_t>(
@@ -144,7 +146,7 @@ void HostSorter::collect(std::span<const std::uint32_t> places, std::span<const 
       Item* end = nullptr;
       bool full() const { return next == end; }
     };
-    std::vector<Room> rooms(range.size());  // features that are not wanted have none
+    std::vector<Room> rooms(range.size());  // empty for features that are not in `places`
     Item unwanted{};
     for (std::size_t i = 0; i < places.size(); ++i) {
       Item* const first = items.data() + starts[i];
@@ -197,7 +199,7 @@ void HostSorter::sort(std::span<const std::uint32_t> places) {
     return;
   }
 
-  // Each item holds a key and a weight, until a running total of weights takes its place.
+  // Each item packs a weight and a key. After the sort, a prefix sum of the weights replaces it.
   const auto key_of = [](std::uint64_t item) { return static_cast<std::uint32_t>(item); };
   const float* const weights = data_.weights.data();
   collect(places, starts, weights_, [&](std::size_t row, std::uint32_t key) {

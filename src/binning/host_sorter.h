@@ -8,7 +8,7 @@
 
 namespace treering {
 
-// Sorts on the host's threads. The arguments must outlive the result.
+// Returns a sorter that uses the CPU's threads. The arguments must outlive it.
 std::unique_ptr<ColumnSorter> host_sorter(const Dataset& data, const Schema& schema,
                                           double weight_scale, ThreadPool& pool);
 

@@ -5,9 +5,9 @@ namespace treering {
 void refine_buckets(Group& group, Refinement& refinement) {
   const Reducer joining =
       make_reducer<Bucket>([](const Bucket& a, const Bucket& b) { return join(a, b); });
-  // Each step but the first takes three bits off a bucket's range, so there are at most twelve.
+  // Each step after the first divides a bucket's 32-bit range by 8, so there are at most twelve.
   while (refinement.propose()) {
-    // A worker that is alone leaves the parts on its device.
+    // A single worker has nothing to merge, so the parts stay on its device.
     if (group.size() > 1) group.allreduce(std::as_writable_bytes(refinement.parts()), joining);
     refinement.adopt();
   }

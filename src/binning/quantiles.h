@@ -1,11 +1,13 @@
 #pragma once
 
-// Finds bin edges from the multiset of (value, weight) over all workers, and from nothing else.
+// Exact distributed quantiles. The cuts depend only on the multiset of (value, weight) over all
+// workers, and not on the order or sharding of rows, as a sketch's would.
 //
-// Each worker sorts its values. Together they cut the range of values into buckets, and cut again
-// those that hold too much weight. Only each bucket's weight and extremes are ever sent. In the end
-// a feature has a bucket for each distinct value if there are at most `max_bin`, and else more than
-// `max_bin` buckets, each a single value or much lighter than a bin.
+// Each worker sorts its values. Together they divide the range of values into buckets, and
+// subdivide those that hold too much weight. Only each bucket's weight, minimum and maximum are
+// sent. In the end a feature with at most `max_bin` distinct values has a bucket for each. Any
+// other has more than `max_bin` buckets, each of which is a single value or much lighter than a
+// bin.
 
 #include <cstddef>
 #include <span>
@@ -15,21 +17,21 @@
 
 namespace treering {
 
-// The buckets of some features, kept on the device that holds this worker's sorted values. Every
-// kind of device proposes the same parts in the same order, so they can be mixed in a job.
+// The buckets of some features, kept on the device that holds this worker's sorted values. All
+// devices propose the same parts in the same order, so one job can mix them.
 class Refinement {
  public:
   virtual ~Refinement() = default;
 
-  // Works out this worker's share of the next parts, and returns whether there are any. The first
-  // call makes one part of each whole feature. Later calls make kPartsOfBucket parts of each bucket
-  // that must be cut.
+  // Summarises this worker's values in the next step's parts, and returns false if there are none.
+  // The first call makes one part for each whole feature. Later calls make kPartsOfBucket parts for
+  // each bucket that must be cut.
   virtual bool propose() = 0;
 
-  // The proposed parts in host memory, where other workers' shares can be joined to them.
+  // Returns the proposed parts in host memory, where the caller merges other workers' into them.
   virtual std::span<Bucket> parts() = 0;
 
-  // Replaces the buckets that were cut by those of their parts that are not empty.
+  // Replaces each bucket that was cut with its non-empty parts.
   virtual void adopt() = 0;
 
   // Calls CutChooser::write for each feature.
@@ -37,7 +39,7 @@ class Refinement {
                            std::span<float> cuts) = 0;
 };
 
-// Collective. Cuts buckets until none must be cut.
+// Collective. Subdivides buckets until `must_cut` holds for none.
 void refine_buckets(Group& group, Refinement& refinement);
 
 }  // namespace treering

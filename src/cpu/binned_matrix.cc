@@ -24,7 +24,7 @@ IndexSet features_of(const BinLayout& layout, Range columns) {
   return IndexSet(std::move(features));
 }
 
-// In both, a column's bins start at `out` + its index times `stride`.
+// Both functions write a column's bins starting at `out + column * stride`.
 
 void bin_dense_run(const Rows& run, const BinLayout& layout, std::span<const BinFinder> finders,
                    std::uint8_t* out, std::size_t stride) {
@@ -95,7 +95,7 @@ void BinnedMatrix::make_panels(ThreadPool& pool) {
   for (Panel& panel : panels_) {
     panel.stride = std::bit_ceil(divide_up(panel.lanes.size(), Panel::kWordLanes));
     panel.words.resize(rows_ * panel.stride);
-    // Columns that are not kept shrink as the panel grows.
+    // If the column-major copy is not kept, its pages are released as the panel fills.
     for (std::size_t done = 0; done < rows_;) {
       const std::size_t more = std::min(kRowsBetweenReleases, rows_ - done);
       pool.run_ranges(more, 2 * kRowsAtOnce, [&](Range tile, std::size_t /*thread*/) {
@@ -139,7 +139,8 @@ void BinnedMatrix::bin_sparse(const Dataset& data, Buffer<Slot>& slots, ThreadPo
     for_each_batch_of_entries(data, part_of(rows_, parts, part), sparse, {0, sparse.size()}, visit);
   };
 
-  // First the entries of each part and column are counted, then that becomes where they go.
+  // `next` first counts the entries of each part and column, and then becomes their write
+  // positions.
   std::vector<std::vector<std::uint64_t>> next(parts, std::vector<std::uint64_t>(sparse.size()));
   std::vector<std::uint64_t>& starts = sparse_rows_.starts;
   starts.assign(rows_ + 1, 0);

@@ -1,5 +1,9 @@
 #pragma once
 
+// The CPU's copy of one worker's training rows, as bins. Building histograms reads all columns of a
+// row, and partitioning reads one column of many rows, so the bins are stored both row-major and
+// column-major. Dense columns take a byte for each row; sparse ones list only present values.
+
 #include <cstdint>
 #include <span>
 #include <variant>
@@ -13,18 +17,19 @@
 
 namespace treering {
 
-// A few bundles of dense columns, row by row. Each row is up to four 8-byte words of seven codes:
-// the sums of seven bundles fit a core's first cache, and a row lies within one cache line.
+// Up to 28 lanes, stored row by row. A lane is one byte in each row: a dense column or a bundle. A
+// row is up to four 8-byte words of seven lanes each. The histograms of one word's lanes fit in L1,
+// and a row never crosses a cache line.
 struct Panel {
   static constexpr std::size_t kWordLanes = 7;
   static constexpr std::size_t kMaxWords = 4;
   static constexpr std::size_t kMaxLanes = kWordLanes * kMaxWords;
 
-  std::vector<Bundle> lanes;  // without their codes
-  std::size_t stride = 0;     // in words
+  std::vector<Bundle> lanes;  // their `codes` are freed once they are in `words`
+  std::size_t stride = 0;     // the words in a row
   Buffer<std::uint64_t> words;
 
-  // Where in a row a lane's code is.
+  // Returns the byte offset of a lane within a row.
   static std::size_t byte_of(std::size_t lane) {
     return lane / kWordLanes * sizeof(std::uint64_t) + lane % kWordLanes;
   }
@@ -32,18 +37,18 @@ struct Panel {
   Range columns() const { return {lanes.front().columns.begin, lanes.back().columns.end}; }
 };
 
-// The values of the other columns that are present, row by row.
+// The present values of the sparse columns, in CSR form.
 struct SparseRows {
-  // Zeros after the last row, so that entries can be read in whole groups.
+  // This many zeros follow the last row, so that kernels can read entries in whole groups.
   static constexpr std::size_t kSlack = 8;
 
   std::vector<std::uint64_t> starts;
-  // Counted from the first sparse column's slot.
+  // Each entry's histogram slot, relative to the first sparse column's.
   std::variant<Buffer<std::uint16_t>, Buffer<std::uint32_t>> slots;
 };
 
-// One worker's training rows as bins: by row for histograms, and by column for partitioning. Dense
-// columns are kept only if they are few, or all fit `spare_bytes`.
+// The column-major copy of the dense columns is kept only if they are few or fit in `spare_bytes`.
+// Otherwise LaneCopies copies the lanes that partitioning uses most.
 class BinnedMatrix {
  public:
   static constexpr std::size_t kSpareBytes = 32U << 20;
@@ -61,14 +66,14 @@ class BinnedMatrix {
     return dense_columns_.data() + column * rows_;
   }
 
-  // Lanes are counted through all panels.
+  // Lanes are numbered consecutively across all panels.
   std::size_t lanes() const { return lane_of_.empty() ? 0 : lane_of_.back() + std::size_t{1}; }
   std::size_t lane_of(std::size_t column) const { return lane_of_[column]; }
   const Bundle& bundle(std::size_t lane) const {
     return panels_[lane / Panel::kMaxLanes].lanes[lane % Panel::kMaxLanes];
   }
 
-  // A byte for each row.
+  // A strided view of one lane's byte in every row.
   struct Codes {
     const std::uint8_t* first = nullptr;
     std::size_t stride = 1;
@@ -80,7 +85,7 @@ class BinnedMatrix {
   // A sparse column's entries in a range of rows.
   struct Entries {
     std::span<const std::uint32_t> rows;
-    const std::uint16_t* bins;  // null if the column has only one
+    const std::uint16_t* bins;  // null if the column has only one bin
   };
   Entries sparse_column(std::size_t column, Range rows) const;
 
@@ -100,7 +105,7 @@ class BinnedMatrix {
   SparseRows sparse_rows_;
   std::vector<std::uint64_t> column_starts_;
   Buffer<std::uint32_t> column_rows_;
-  Buffer<std::uint16_t> column_bins_;  // never touched for a column of one bin
+  Buffer<std::uint16_t> column_bins_;  // never touched for a column with one bin
 };
 
 }  // namespace treering

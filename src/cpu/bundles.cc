@@ -8,7 +8,7 @@
 namespace treering {
 namespace {
 
-// Each node pays for taking a bundle's sums apart, so the updates saved must outweigh that.
+// Every node must decode a bundle's histogram, so a bundle has to save this many updates per code.
 constexpr std::size_t kRowsPerCode = 64;
 
 // A bundle that grows by one column at a time.
@@ -20,7 +20,7 @@ class Bundler {
         rows_(bins.size() / layout.dense_columns),
         columns_{first, first} {}
 
-  // False, with nothing changed, if the next column would make too many combinations.
+  // Adds the next column. Returns false, and changes nothing, if there would be too many codes.
   bool grow() {
     constexpr std::uint16_t kUnseen = UINT16_MAX;
     const std::size_t values = layout_.slots_of({columns_.end, columns_.end + 1}).size();
@@ -79,7 +79,7 @@ class Bundler {
   Range columns_;
   Buffer<std::uint8_t> codes_;
   Buffer<std::uint8_t> spare_;
-  std::vector<std::size_t> examples_;  // a row with each code
+  std::vector<std::size_t> examples_;  // for each code, one row that has it
 };
 
 }  // namespace
@@ -93,7 +93,7 @@ std::uint32_t Bundle::bin_of(std::size_t code, std::size_t column, const BinLayo
 
 std::vector<Bundle> make_bundles(const BinLayout& layout, std::span<const std::uint8_t> bins,
                                  ThreadPool& pool) {
-  // No bundle crosses the edge of a task.
+  // Each task bundles its own range of columns, so no bundle spans two ranges.
   const auto each = std::clamp<std::size_t>(divide_up(layout.dense_columns, pool.size()), 64, 512);
   std::vector<std::vector<Bundle>> by_task(divide_up(layout.dense_columns, each));
   pool.run_ranges(layout.dense_columns, each, [&](Range range, std::size_t /*thread*/) {

@@ -1,8 +1,8 @@
 #pragma once
 
-// Neighbouring dense columns whose bins occur in at most 256 combinations share one byte, and a row
-// then costs one update for all of them. That holds for one-hot columns, and for a few flags or
-// small counts. Nothing is lost, so each worker bundles as suits its own rows.
+// Neighbouring dense columns whose bins occur in at most 256 combinations are encoded in one byte,
+// so a row costs one histogram update for all of them. This helps with one-hot columns, flags and
+// small counts. The encoding is lossless, so each worker can choose the bundles for its own shard.
 
 #include <cstdint>
 #include <span>
@@ -17,19 +17,20 @@ namespace treering {
 struct Bundle {
   Range columns;
 
-  // The rest is empty for a single column, whose codes are its bins.
+  // The fields below are empty for a single column, whose codes are just its bins.
   Buffer<std::uint8_t> codes;  // by row
-  // The slots of code 0, and for each code those of its slots that are not among them.
+  // `usual_slots` has each column's histogram slot under code 0. `other_slots[code]` lists the
+  // slots in which that code differs from them.
   std::vector<std::uint32_t> usual_slots;
   std::vector<std::vector<std::uint32_t>> other_slots;
 
   bool is_plain() const { return columns.size() == 1; }
 
-  // For a column of a bundle that is not plain.
+  // Decodes one column's bin from a code. The bundle must have more than one column.
   std::uint32_t bin_of(std::size_t code, std::size_t column, const BinLayout& layout) const;
 };
 
-// Covers the dense columns, in order. `bins` has them column by column.
+// Partitions the dense columns into bundles, in order. `bins` holds their bins, column-major.
 std::vector<Bundle> make_bundles(const BinLayout& layout, std::span<const std::uint8_t> bins,
                                  ThreadPool& pool);
 

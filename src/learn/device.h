@@ -1,5 +1,10 @@
 #pragma once
 
+// The interface between the boosting loop and the hardware. The host (Trainer and GrowingTree)
+// decides which nodes to search and split, and sees only a few numbers for each. A Device holds the
+// rows and does all work that grows with them. src/cpu and src/gpu each implement it, and must
+// return the same bits, so that one job can mix them.
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -22,83 +27,83 @@ class RoundGrower;
 
 struct Split {
   Candidate candidate;
-  std::vector<std::uint16_t> categories;  // those that go right, in any order
+  std::vector<std::uint16_t> categories;  // the codes that go right, in any order
 };
 
 struct NodeSearch {
   std::uint32_t node = 0;
-  std::uint32_t histogram = 0;  // which of the device's histograms is the node's
+  std::uint32_t histogram = 0;  // the index of the node's histogram on the device
   GradientSum total;
-  bool wanted = true;                     // false if it is built only for its sibling's sake
-  std::span<const std::uint8_t> allowed;  // for each column; empty if all are
+  bool wanted = true;                     // false if only its sibling needs the histogram
+  std::span<const std::uint8_t> allowed;  // a mask of columns; empty if all are allowed
   WeightLimits limits;
 };
 
 struct HistogramTask {
-  NodeSearch built;  // summed from its rows
-  // The sibling. Its histogram holds the parent's, until `built` is subtracted from it.
+  NodeSearch built;  // the node whose histogram is built from its rows
+  // The sibling of `built`. Its histogram starts as the parent's, and `built`'s is subtracted.
   std::optional<NodeSearch> derived;
 };
 
 // What a round's gradients depend on, besides the margins and the parameters.
 struct GradientInputs {
-  std::vector<Spread> spreads;  // see Loss
-  double query_scale = 1;       // makes the weights of all workers' queries 1 on average
-  RandomKey pairs{0};           // draws the pairs of rows in a query
+  std::vector<Spread> spreads;  // see Loss::spreads
+  double query_scale = 1;       // scales the query weights to a mean of 1
+  RandomKey pairs{0};           // the key for sampling pairs in a query
 };
 
-// Each is output by output, on the host or on a GPU. A negative hessian counts as 0.
+// Both arrays are laid out output by output, on the host or a GPU. A negative hessian counts as 0.
 struct CustomGradients {
   SharedValues gradients;
   SharedValues hessians;
 };
 
-// Holds one worker's rows, margins, gradients and histograms, and does all work that grows with
-// them. The host sees only a few numbers for each node. Results must be the same bits on every
-// device. Calls that take a Group are collective, and cover all workers' rows.
+// Holds one worker's rows, margins, gradients and histograms. Calls that take a Group are
+// collective, and their results cover all workers' rows.
 class Device {
  public:
   virtual ~Device() = default;
 
   virtual ScoredSets& scored_sets() = 0;
 
-  // Null unless the devices of all ranks can grow the next round by themselves, within the budget
-  // that they agreed on. Otherwise the host guides them with the calls below.
+  // Returns null unless every rank's device can grow the next round without the host, within the
+  // agreed budget. If it is null, the host grows the trees with the calls below.
   virtual RoundGrower* round_grower(const HistogramBudget& /*agreed*/, const Group& /*group*/) {
     return nullptr;
   }
 
-  // Sets each set's margins to its own base margins or, if it has none, to each output's.
+  // Resets each set's margins to its rows' own base margins, or else to `base_margins[output]`.
   virtual void reset_margins(std::span<const float> base_margins) = 0;
 
-  // Starts a round. Returns each output's largest magnitudes, which are infinite if any value is
-  // not finite.
+  // Starts a round. Returns the largest |gradient| and |hessian| of each output, which are infinite
+  // if any value is not finite.
   virtual std::vector<GradientPair> compute_gradients(const GradientInputs& inputs,
                                                       Group& group) = 0;
 
-  // A copy of the training rows' margins, output by output. If those rows were given on a GPU, and
-  // are trained on one, the copy is on their GPU.
+  // Returns a copy of the training margins, output by output. If the caller gave the rows on a GPU
+  // and training uses a GPU, the copy is on the GPU that the rows came from.
   virtual SharedValues training_margins() = 0;
 
-  // Starts a round with a custom objective's gradients. Returns as `compute_gradients` does, but
-  // for this worker's rows alone.
+  // Starts a round with a custom objective's gradients. Returns the same maxima as
+  // `compute_gradients`, but over this worker's rows only.
   virtual std::vector<GradientPair> take_gradients(const CustomGradients& given) = 0;
 
-  // Fixes the rows and each output's scale for the next trees, and returns each output's sum.
+  // Sets the row sample and the fixed-point scales for the next trees. Returns the sum of the
+  // sampled gradients for each output.
   virtual std::vector<GradientSum> sum_gradients(const RowSample& sample,
                                                  std::span<const GradientScale> scales,
                                                  Group& group) = 0;
 
-  // Puts all rows into the root. No node will be allowed a column whose entry in `columns` is 0, so
-  // those need no sums. It is empty if all may be used, and lasts as long as the tree grows.
+  // Puts all rows into the root. `columns` is the tree's column mask, empty for all columns, and
+  // stays valid until the tree is finished. Masked columns need no histograms.
   virtual void start_tree(std::uint32_t output, std::span<const std::uint8_t> columns) = 0;
 
-  // Makes one sum of histograms for the whole batch. Returns two splits for each task: the best of
-  // `built`, and then that of `derived`.
+  // Builds the batch's histograms and sums them over all workers at once. Returns two splits for
+  // each task: the best of `built`, and then the best of `derived`.
   virtual std::vector<Split> find_splits(std::span<const HistogramTask> batch,
                                          const SplitRule& rule, Group& group) = 0;
 
-  // Moves the rows of nodes that have just been split into their children.
+  // Partitions the rows of nodes that have just been split between their children.
   virtual void split_rows(const Tree& tree, std::span<const std::uint32_t> nodes) = 0;
 
   // Adds the tree's leaves to the margins of all sets.

@@ -14,31 +14,32 @@ class ColumnSorter;
 class Device;
 class Timeline;
 
-// These outlive the device. It must take what it needs of the training set's values at once, since
-// they are freed when it has been made.
+// What a Device is made from. The referenced objects outlive it, except for the training set's raw
+// values: those are freed once the device exists, so it must bin or copy them at once.
 struct DeviceSetup {
   const TrainingData& data;
   const BinLayout& layout;
   const Params& params;
   std::size_t outputs;
   HistogramLimits histograms;
-  std::span<const std::int8_t> directions;  // see Constraints
+  std::span<const std::int8_t> directions;  // monotone constraints, by column
   std::span<const SetTotals> totals;        // by set
   std::size_t first_scored_set;             // every round scores this set and all later ones
-  HistogramBudget budget;                   // from which `histograms` follows
-  Timeline* timeline;                       // null if nobody asks where the time goes
+  HistogramBudget budget;                   // the budget that `histograms` was computed from
+  Timeline* timeline;                       // null if the phases are not being timed
 };
 
-// Takes one trainer's rows to its device. The calls come in this order, and none is collective.
-// A worker that gets the cuts from its peers or from a checkpoint asks for no sorter.
+// Creates the Device for one Trainer, and does the device's work that comes before it. The methods
+// are called in the order below, and none is collective. `make_sorter` is skipped if the cuts come
+// from a peer or a checkpoint.
 //
-// The factory may keep a copy of the training set's values from one call to the next, so all calls
-// must be given the same data until `make_device` or `drop_rows`.
+// The factory may cache the training set's values between calls, so every call must get the same
+// data until `make_device` or `drop_rows`.
 class DeviceFactory {
  public:
   virtual ~DeviceFactory() = default;
 
-  // For the training set. The sorter must go before the next call.
+  // Returns a sorter for the training set. The caller destroys it before the next call.
   virtual std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
                                                     double weight_scale) = 0;
 
@@ -47,7 +48,7 @@ class DeviceFactory {
 
   virtual std::unique_ptr<Device> make_device(const DeviceSetup& setup) = 0;
 
-  // The data is about to go away, perhaps before a device was made of it.
+  // Tells the factory that the data is about to be freed, whether or not a device was made from it.
   virtual void drop_rows() {}
 };
 

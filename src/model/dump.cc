@@ -41,7 +41,7 @@ std::string dot_string(const std::string& text) {
 
 class Printer {
  public:
-  // With a schema, it prints for people.
+  // With a schema, the dump is for people: it has category names and shorter numbers.
   Printer(const Tree& tree, const TreeDumpOptions& options, const Schema* schema = nullptr)
       : tree_(tree), options_(options), schema_(schema) {}
 
@@ -144,7 +144,7 @@ class Printer {
                               : fmt::format("{:.9g}", static_cast<double>(value));
   }
 
-  // So that a user's text stays text.
+  // Escapes a user's text, so that it cannot be read as part of the dump's syntax.
   std::string plain(const std::string& text) const {
     if (options_.format == DumpFormat::kText) return on_one_line(text);
     if (options_.format == DumpFormat::kDot) return dot_string(on_one_line(text));
@@ -199,7 +199,7 @@ class Printer {
 }  // namespace
 
 std::string json_string(const std::string& text) {
-  // JSON escapes only the lowest control characters, unless it escapes all that is not ASCII.
+  // The library escapes only the C0 control characters, unless it escapes everything beyond ASCII.
   const bool only_ascii = printable(text) != text;
   return Json(text).dump(-1, ' ', only_ascii, Json::error_handler_t::replace);
 }

@@ -10,7 +10,7 @@ namespace treering {
 
 enum class DumpFormat : std::uint8_t { kText, kJson, kDot };
 
-// The last three are put into the graph as they are.
+// The last three fields are copied into the Graphviz source unescaped.
 struct DotStyle {
   std::string yes_color = "#0000FF";
   std::string no_color = "#FF0000";
@@ -22,18 +22,18 @@ struct DotStyle {
 struct TreeDumpOptions {
   DumpFormat format = DumpFormat::kText;
   bool with_stats = false;
-  std::vector<std::string> names;  // features beyond these are f0, f1, ...
-  std::vector<std::string> types;  // "int" rounds thresholds up, and "i" leaves them out
+  std::vector<std::string> names;  // features without a name are called f0, f1, ...
+  std::vector<std::string> types;  // "int" rounds thresholds up, and "i" omits them
   DotStyle dot;
 };
 
-// For programs to read, to the character as XGBoost's `get_dump` gives it. Categories go by code.
+// Dumps a tree exactly as XGBoost's `get_dump` does, for programs. Categories appear as codes.
 std::string dump_tree(const Tree& tree, const TreeDumpOptions& options);
 
-// All trees in that layout, for people to read: categories go by name, and numbers are short.
+// Dumps all trees in the same layout for people, with category names and shorter numbers.
 std::string dump(const Model& model, DumpFormat format, bool with_stats);
 
-// In quotes, and with no character that a terminal would act on.
+// Quotes `text` as a JSON string, and escapes every character that a terminal would interpret.
 std::string json_string(const std::string& text);
 
 }  // namespace treering

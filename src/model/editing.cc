@@ -61,11 +61,11 @@ Model slice(const Model& model, std::size_t begin, std::size_t end, std::size_t 
 
 Model with_one_base_score(const Model& model) {
   require_trained(model);
-  // Base margins replace the base score, and would not replace what is in the leaves.
+  // A row's base margin replaces the base score, but could not replace one that is in the leaves.
   if (model.schema.reading.base_margins) return model;
   if (model.rounds() == 0) refuse("the model has no trees to take its base scores; train it first");
   Model moved = model;
-  // The score whose margin is 0. A margin adds the trees in order, so its bits stay the same.
+  // The new base score has margin 0. Trees are added in order, so predictions keep their bits.
   const Link link = link_of(model.objective);
   float neutral = link == Link::kExp ? 1 : 0;
   if (link == Link::kSigmoid) neutral = 0.5F;

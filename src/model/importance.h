@@ -11,16 +11,16 @@
 
 namespace treering {
 
-// Of the splits on a feature: their count, their mean gain and cover, and the totals of those.
+// A statistic of the splits on a feature: their count, mean gain, mean cover, or the two totals.
 enum class Importance : std::uint8_t { kWeight, kGain, kCover, kTotalGain, kTotalCover };
 
-// By XGBoost's name for it. Refuses any other.
+// Parses XGBoost's name of an importance type, and throws InputError for any other.
 Importance importance_named(std::string_view name);
 
-// For each feature that some split uses.
+// Returns the importance of each feature that at least one split uses.
 std::map<std::uint32_t, float> feature_importance(std::span<const Tree> trees, Importance kind);
 
-// The same, with the most important feature first.
+// Returns the same values, with the most important feature first.
 std::vector<std::pair<std::uint32_t, float>> ranked_importance(std::span<const Tree> trees,
                                                                Importance kind);
 

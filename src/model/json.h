@@ -11,12 +11,12 @@
 
 namespace treering {
 
-// JSON whose fractions are float32. They are written with just the digits that give them back, and
-// always with a point or an exponent, without which XGBoost would refuse them.
+// JSON whose floating-point numbers are float32. They are written with the fewest digits that
+// round-trip, and always with a point or an exponent, since XGBoost rejects them otherwise.
 using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, std::int64_t,
                                   std::uint64_t, float>;
 
-// JSON has no infinity and no NaN.
+// Clamps infinities and turns NaN into 0, since JSON can hold neither.
 inline float storable(float value) {
   constexpr float kLargest = std::numeric_limits<float>::max();
   return std::isnan(value) ? 0 : std::clamp(value, -kLargest, kLargest);

@@ -26,7 +26,7 @@ T element_of(const Json& json, const char* key) {
       refuse("its {} has a value that is out of range", key);
     return static_cast<T>(json.get<std::int64_t>());
   } else if constexpr (std::is_floating_point_v<T>) {
-    // NaN and infinity are in quotes by now.
+    // `parse_json` has put quotes around XGBoost's bare NaN and Infinity.
     if (!json.is_string()) return json.get<T>();
     const auto number = parse_as<T>(json.get_ref<const std::string&>());
     if (!number) refuse("its {} has text in place of a number", key);
@@ -36,7 +36,7 @@ T element_of(const Json& json, const char* key) {
   }
 }
 
-// Empty if it is absent.
+// Returns an empty list if the key is absent.
 template <class T>
 std::vector<T> list_at(const Json& object, const char* key) {
   if (!object.contains(key)) return {};

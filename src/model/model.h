@@ -1,5 +1,8 @@
 #pragma once
 
+// A trained model in memory: its trees, base score, objective and schema. Training appends to it,
+// src/serve predicts with it, and model_file.h converts it to and from XGBoost's formats.
+
 #include <cstdint>
 #include <map>
 #include <span>
@@ -12,7 +15,8 @@
 
 namespace treering {
 
-// A row goes left if its value is below `value` or, in a categorical split, is not listed.
+// A row goes left if its value is below `value` or, in a categorical split, is not listed. A
+// missing value follows `default_left`.
 struct Node {
   std::uint32_t left = 0;  // 0 in a leaf
   std::uint32_t right = 0;
@@ -24,11 +28,11 @@ struct Node {
   std::uint32_t category_count = 0;
   float gain = 0;
   float cover = 0;   // the sum of hessians
-  float weight = 0;  // before eta in a split, and `value` in a leaf
+  float weight = 0;  // a split's weight before eta; in a leaf, the same as `value`
 
   constexpr bool is_leaf() const { return left == 0; }
 
-  // `categories` are the tree's.
+  // `categories` is the data of Tree::categories.
   constexpr bool sends_left(float x, const std::uint32_t* categories) const {
     bool goes_left = x < value;
     if (categorical) {
@@ -50,7 +54,7 @@ struct Tree {
   std::vector<Node> nodes;  // the root first
   std::vector<std::uint32_t> categories;
 
-  // Ascending.
+  // Returns the categories that go right, in ascending order.
   std::span<const std::uint32_t> categories_of(const Node& node) const {
     return std::span(categories).subspan(node.first_category, node.category_count);
   }
@@ -62,16 +66,16 @@ struct Model {
   Schema schema;
   Objective objective = Objective::kSquaredError;
   std::vector<float> base_score;  // for each output
-  std::vector<Tree> trees;  // round by round, and in each the parallel trees of one output together
+  std::vector<Tree> trees;        // by round, then by output, then by parallel tree
   std::map<std::string, std::string> attributes;
-  std::vector<std::size_t> round_starts = {0};  // in `trees`, and where the last round ends
-  std::uint32_t parallel_trees = 1;             // as last trained
-  // Set for multi:*, and for a custom objective with num_class. Otherwise outputs are targets.
+  std::vector<std::size_t> round_starts = {0};  // each round's index in `trees`, plus the end
+  std::uint32_t parallel_trees = 1;             // num_parallel_tree of the latest training
+  // True for multi:*, and for a custom objective with num_class. Otherwise outputs are targets.
   bool outputs_are_classes = is_multiclass(objective);
-  // Such as tweedie_variance_power, with XGBoost's names and spellings. Absent ones have their
-  // defaults.
+  // The objective's parameters, such as tweedie_variance_power, with XGBoost's names and spellings.
+  // Absent ones have their defaults.
   std::map<std::string, std::string> objective_settings;
-  // XGBoost's, such as "int", where a file or the user gave them. Only dumps heed them.
+  // XGBoost's types, such as "int", if a file or the user gave them. Only dumps use them.
   std::vector<std::string> feature_types;
 
   std::size_t outputs() const { return base_score.size(); }

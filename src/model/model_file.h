@@ -1,7 +1,7 @@
 #pragma once
 
-// Models as XGBoost's JSON or UBJSON. A file holds nothing about where, when or from which file the
-// model was trained, so equal models are equal bytes.
+// Reads and writes models in XGBoost's JSON and UBJSON formats. A file records nothing about where,
+// when or from which files the model was trained, so equal models have equal bytes.
 
 #include <string>
 #include <string_view>
@@ -16,16 +16,17 @@ inline constexpr const char* kClassesAttribute = "treering_classes";
 std::string to_json(const Model& model);
 std::string to_ubjson(const Model& model);
 
-// The SHA-256 of the JSON with a base score for each output. Checkpoints hold it.
+// Returns the SHA-256 of the JSON form that has a base score for each output. Checkpoints store it.
 std::string model_digest(const Model& model);
 
-// UBJSON if the name ends in .ubj, and else JSON.
+// Returns UBJSON if `path` ends in .ubj, and JSON otherwise.
 std::string file_bytes(const Model& model, const std::string& path);
 
-// The file appears whole or not at all.
+// Writes the file atomically.
 void save_model(const Model& model, const std::string& path);
 
-// These refuse whatever could not be predicted with safely. The last two take either format.
+// These throw InputError for any model that is unsafe to predict with. The last two accept both
+// JSON and UBJSON.
 Model model_from_json(std::string_view text);
 Model model_from_bytes(std::string_view bytes);
 Model load_model(const std::string& path);

@@ -17,12 +17,12 @@ namespace {
 
 constexpr std::uint64_t kMaxModelBytes = std::uint64_t{8} << 30;
 constexpr std::uint32_t kMaxOutputs = 1U << 20;
-// Memory for each feature is spent only on so many, unless the file itself lists them.
+// Per-feature memory is allocated for at most this many features, unless the file lists them all.
 constexpr std::uint32_t kMaxUnlistedFeatures = 1U << 20;
 constexpr std::string_view kNextStep =
     "next: give a whole JSON or UBJSON tree model that treering or XGBoost saved";
 
-// Where the string that opens at `at` closes.
+// Returns the index of the quote that closes the string starting at `at`.
 std::size_t end_of_string(std::string_view text, std::size_t at) {
   for (++at; at < text.size() && text[at] != '"'; ++at) {
     if (text[at] == '\\') ++at;
@@ -30,7 +30,7 @@ std::size_t end_of_string(std::string_view text, std::size_t at) {
   return at;
 }
 
-// XGBoost writes NaN and Infinity as bare words, which JSON does not allow. They get quotes.
+// XGBoost writes NaN and Infinity as bare words, which JSON does not allow, so this quotes them.
 Json parse_json(std::string_view text) {
   std::string mended;
   std::size_t copied = 0;
@@ -59,7 +59,7 @@ Json parse_json(std::string_view text) {
 }
 
 Categories read_integer_categories(const Json& json) {
-  // UBJSON has no unsigned types of these widths, so their upper halves arrive negative.
+  // UBJSON has no unsigned types of these widths, so their larger values arrive as negative ones.
   constexpr int kUnsigned16 = 12;
   constexpr int kUnsigned32 = 14;
   const int type = element_of<int>(json.at("type"), "category type");
@@ -99,7 +99,7 @@ void read_encodings(const Json& forest, Schema& schema) {
   }
 }
 
-// After the trees, which alone tell the categorical features of a file without types.
+// This runs after the trees are read: in a file without types, only they show what is categorical.
 void read_features(const Json& learner, const Json& forest, Model& model) {
   Schema& schema = model.schema;
   set_feature_names(model, list_at<std::string>(learner, "feature_names"));
@@ -141,7 +141,7 @@ void read_outputs(const Json& params, bool has_trees, Model& model) {
   const std::uint32_t targets = count_at(params, "num_target", 1);
   require(classes <= kMaxClasses && (classes > 0 || !is_multiclass(model.objective)),
           "its num_class is out of range");
-  // Trees vouch for a large count. Sorting a row's quantiles is quadratic.
+  // A large count needs trees to back it up, and no quantiles, since sorting those is quadratic.
   const bool may_be_many = has_trees && model.objective != Objective::kQuantile;
   require(targets > 0 && targets <= (may_be_many ? kMaxOutputs : kMaxClasses) &&
               (targets == 1 || (classes <= 1 && !is_multiclass(model.objective))),
@@ -154,7 +154,7 @@ void read_outputs(const Json& params, bool has_trees, Model& model) {
   if (scores.size() == 1) scores.resize(outputs, scores[0]);
   require(scores.size() == outputs, "its base_score does not match its outputs");
   for (float& score : scores) {
-    // XGBoost saves these when all labels agree, and moves them inwards when it predicts.
+    // XGBoost saves 0 or 1 when all labels are equal, and clamps the score when it predicts.
     if (link_of(model.objective) == Link::kSigmoid && (score == 0 || score == 1))
       score = std::clamp(score, 1e-6F, 1 - 1e-6F);
     if (link_of(model.objective) == Link::kExp && score == 0)
@@ -177,7 +177,8 @@ std::vector<std::size_t> read_round_starts(const Json& forest, const Model& mode
   return starts;
 }
 
-// A tree with vectors in its leaves becomes one for each output, and each copies its categories.
+// A tree with vector leaves is copied for each output, so this bounds the memory for its
+// categories.
 void limit_copied_categories(const Json& trees, std::size_t file_size) {
   std::size_t spare = std::max<std::size_t>(1U << 24, 64 * file_size);
   for (const Json& tree : trees) {
@@ -188,7 +189,7 @@ void limit_copied_categories(const Json& trees, std::size_t file_size) {
   }
 }
 
-// `scales` are what dropout (DART) left of each tree.
+// `scales` holds each tree's weight after dropout (DART), and is empty for other models.
 void read_trees(const Json& forest, std::vector<float> scales, Model& model) {
   const Json& trees = forest.at("trees");
   const Json& params = forest.at("gbtree_model_param");
@@ -214,17 +215,18 @@ void read_trees(const Json& forest, std::vector<float> scales, Model& model) {
   }
 }
 
-// It has a next step of its own, since the file is whole.
+// This error has its own advice, since the file is not damaged.
 class GarbledNames : public InputError {
  public:
   using InputError::InputError;
 };
 
-// From 3.1 to 3.3, XGBoost measures the names of pandas's categories in characters but stores their
-// bytes, and drops those beyond that length. The names then break off in the wrong places. Those
-// from Polars or Arrow are whole, but the file does not say where they came from.
+// XGBoost 3.1 to 3.3 measure the names of pandas categories in characters but store bytes, and drop
+// the bytes beyond that length. Non-ASCII names are therefore cut in the wrong places. Names from
+// Polars or Arrow are intact, but the file does not say where they came from.
 void check_category_names(const Json& document, const Model& model) {
-  // Our files claim 3.1 too, but only XGBoost writes a capital E in its base score.
+  // Our files also give 3.1 as their version, but only XGBoost writes a capital E in its base
+  // score.
   const Json& score = document.at("learner").at("learner_model_param").at("base_score");
   if (score.get_ref<const std::string&>().find('E') == std::string::npos) return;
   const bool has_fault = list_at<int>(document, "version") < std::vector{3, 4};

@@ -30,7 +30,7 @@ Json per_node(const Tree& tree, Get get) {
   return values;
 }
 
-// Nodes that XGBoost pruned keep their places, so that the others keep their numbers.
+// Nodes that XGBoost pruned stay in the arrays, so that the other nodes keep their numbers.
 void mark_deleted_nodes(Json& tree, std::span<const std::uint32_t> parents) {
   std::size_t deleted = 0;
   for (std::size_t i = 1; i < parents.size(); ++i) {
@@ -84,7 +84,7 @@ Json tree_json(const Tree& tree, std::size_t id, std::uint32_t features) {
   return json;
 }
 
-// Text is stored as Arrow stores it: all the bytes, signed, and where each name starts.
+// Names are stored as in Arrow: all their bytes, as signed values, and the offset of each name.
 Json encoding_json(const Categories& categories) {
   std::vector<std::int64_t> values;
   if (categories.integers) {
@@ -100,7 +100,7 @@ Json encoding_json(const Categories& categories) {
   return {{"offsets", offsets}, {"values", values}};
 }
 
-// The order in which XGBoost searches for a name. Unlike ours, it takes bytes as signed.
+// Returns the order that XGBoost's binary search expects. Unlike ours, it compares bytes as signed.
 std::vector<std::size_t> search_order(const Categories& categories) {
   std::vector<std::size_t> codes(categories.names.size());
   std::iota(codes.begin(), codes.end(), 0);
@@ -183,7 +183,8 @@ Json document_with_all_scores(const Model& model) {
             {"objective", objective_json(model)}}}};
 }
 
-// XGBoost before 3.1 reads only one base score. It gets that if all are equal, and else an error.
+// XGBoost before 3.1 reads only one base score. If all are equal, the file has just that one.
+// Otherwise it gets a note that makes those releases fail instead of predicting wrongly.
 Json document_of(const Model& model) {
   Json document = document_with_all_scores(model);
   Json& learner = document["learner"];
@@ -197,7 +198,7 @@ Json document_of(const Model& model) {
   return document;
 }
 
-// XGBoost insists on these types.
+// XGBoost requires exactly these element types in UBJSON.
 char element_type(const Json& object, std::string_view key) {
   static const std::map<std::string_view, char> types = {{"base_weights", 'd'},
                                                          {"loss_changes", 'd'},

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a model needs to know of its objective: its name, and how margins become predictions.
+// What a model needs to know about its objective: the name, and how margins become predictions. The
+// gradients are in src/learn/objectives.
 
 #include <array>
 #include <cstddef>
@@ -55,7 +56,7 @@ constexpr bool is_ranking(Objective objective) {
          objective == Objective::kRankMap;
 }
 
-// How margins become predictions.
+// The function that turns margins into predictions.
 enum class Link : std::uint8_t { kIdentity, kSigmoid, kSoftmax, kExp, kStep, kSort };
 
 constexpr Link link_of(Objective objective) {
@@ -75,26 +76,26 @@ constexpr Link link_of(Objective objective) {
   }
 }
 
-// Whether `base_margin` of it is finite.
+// Returns true if `base_score` is valid for the objective, so that `base_margin` of it is finite.
 constexpr bool suits(Objective objective, float base_score) {
   if (link_of(objective) == Link::kSigmoid) return base_score > 0 && base_score < 1;
   return is_finite(base_score) && (link_of(objective) != Link::kExp || base_score > 0);
 }
 
-// The margin that every row starts from.
+// Converts a base score to the margin that every row starts from.
 constexpr float base_margin(Objective objective, float base_score) {
   if (link_of(objective) == Link::kExp) return static_cast<float>(exact_log(base_score));
   if (link_of(objective) != Link::kSigmoid) return base_score;
   return static_cast<float>(exact_log(base_score / (1.0 - base_score)));
 }
 
-// Values for some rows and all outputs. Those of one output lie together.
+// A view of values for some rows and all outputs, in which each output's values are contiguous.
 template <class T>
 struct Scores {
   T* data = nullptr;
   std::size_t rows = 0;
   std::size_t outputs = 1;
-  std::size_t stride = 0;  // from one output to the next
+  std::size_t stride = 0;  // the distance from one output to the next
 
   constexpr T* output(std::size_t index) const { return data + index * stride; }
   constexpr Scores slice(std::size_t begin, std::size_t count) const {
@@ -103,7 +104,7 @@ struct Scores {
   constexpr Scores<const T> view() const { return {data, rows, outputs, stride}; }
 };
 
-// Always inlined, so that each SIMD target gets a vectorised copy.
+// This is always inlined, so that each SIMD target gets a vectorised copy.
 [[gnu::always_inline]] constexpr void softmax(Scores<const float> margins, Scores<float> out) {
   constexpr std::size_t kTogether = 64;
   for (std::size_t first = 0; first < margins.rows; first += kTogether) {
@@ -138,7 +139,7 @@ constexpr void sort_outputs(Scores<float> scores) {
   }
 }
 
-// Margins to values or probabilities.
+// Applies the link function to margins.
 [[gnu::always_inline]] constexpr void transform(Link link, Scores<const float> margins,
                                                 Scores<float> out) {
   if (link == Link::kSoftmax) return softmax(margins, out);
@@ -158,7 +159,7 @@ constexpr void sort_outputs(Scores<float> scores) {
   if (link == Link::kSort) sort_outputs(out);
 }
 
-// The first of the likeliest classes.
+// Returns the output with the highest score. A tie goes to the first.
 constexpr std::size_t best_output(Scores<const float> scores, std::size_t row) {
   std::size_t best = 0;
   for (std::size_t k = 1; k < scores.outputs; ++k) {

@@ -22,7 +22,7 @@ SettingGroup settings_of(Objective objective) {
     case Objective::kRankPairwise:
     case Objective::kRankNdcg:
     case Objective::kRankMap:
-      // Without lambdarank_unbiased, for which XGBoost would want its estimates of bias as well.
+      // lambdarank_unbiased is omitted, since with it XGBoost would expect bias estimates too.
       return {"lambdarank_param",
               {{"lambdarank_normalization", "1"},
                {"lambdarank_num_pair_per_sample", "4294967295"},

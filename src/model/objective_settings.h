@@ -7,13 +7,13 @@
 
 namespace treering {
 
-// The settings that a model file keeps for an objective, and the name that they go under.
+// The parameters that a model file keeps for an objective, and the JSON key that holds them.
 struct SettingGroup {
   std::string name;
   std::map<std::string, std::string> defaults;  // as XGBoost spells them
 };
 
-// It leaves out num_class, which follows from the model's outputs.
+// The result omits num_class, which is derived from the model's outputs.
 SettingGroup settings_of(Objective objective);
 
 }  // namespace treering

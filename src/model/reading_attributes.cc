@@ -80,13 +80,14 @@ std::vector<TimeFeature> parse_times(const std::string& text, const Schema& sche
   return times;
 }
 
-// The bounds leave out the other ways of writing a time as a number: minutes, 1405, days since any
-// year, 20240309, and milliseconds or less.
+// Guesses whether a feature's thresholds could be a date or a time of day, in seconds. The bounds
+// exclude other numeric forms of time: minutes, 1405, days since any year, 20240309, and
+// milliseconds or finer.
 TimeKind time_suited_to(float largest_threshold) {
   constexpr float kLatestHoursAndMinutes = 2400;
   constexpr float kDay = 86'400;
   constexpr float kYear = 365.25F * kDay;
-  // A split that only sets missing values apart lies at up to twice the largest value.
+  // A split that only separates missing values has a threshold of up to twice the largest value.
   if (largest_threshold > 2 * kYear && largest_threshold < 2 * (10'000 - 1970) * kYear)
     return TimeKind::kDate;
   return largest_threshold > kLatestHoursAndMinutes && largest_threshold <= 2 * kDay
@@ -125,7 +126,7 @@ void find_possible_times(Model& model) {
   for (const Tree& tree : model.trees) {
     for (const Node& node : tree.nodes) {
       if (node.is_leaf() || node.categorical) continue;
-      // These set missing values apart, whatever the feature's scale.
+      // A threshold of +-FLT_MAX only separates missing values, and says nothing about the scale.
       if (!(std::abs(node.value) < std::numeric_limits<float>::max())) continue;
       float& so_far = largest[node.feature];
       so_far = std::max(so_far, std::abs(node.value));

@@ -1,6 +1,7 @@
 #pragma once
 
-// How a model's rows are read, as attributes of its file. XGBoost keeps them and does not use them.
+// Stores a model's Reading (missing markers, time features, base margins) as attributes of its
+// file. XGBoost preserves these attributes but ignores them.
 
 #include <map>
 #include <optional>
@@ -10,10 +11,10 @@
 
 namespace treering {
 
-// A model that reads rows in the plain way gets none.
+// Adds nothing for a model that reads rows in the default way.
 void add_reading_attributes(const Reading& reading, std::map<std::string, std::string>& attributes);
 
-// Returns false if `name` is another attribute. No value clears it.
+// Returns false if `name` is not one of these attributes. A `value` of nullopt clears it.
 bool set_reading_attribute(Model& model, const std::string& name,
                            const std::optional<std::string>& value);
 

@@ -43,13 +43,13 @@ void read_split_categories(const Json& json, Tree& tree) {
     require(listed[i] || !tree.nodes[i].categorical, "a split's categories are missing");
 }
 
-// No value is below NaN, nor below the lowest float.
+// A NaN threshold becomes the lowest float, which is equivalent: no value is below either.
 float threshold_of(float value, bool categorical) {
   return std::isnan(value) && !categorical ? std::numeric_limits<float>::lowest() : storable(value);
 }
 
-// The nodes that the root leads to, and their ids in `leaves`. Those that XGBoost pruned stay
-// blank.
+// Reads the nodes that are reachable from the root, and appends the leaves' ids to `leaves`. Nodes
+// that XGBoost pruned stay blank.
 Tree read_shape(const Json& json, std::uint32_t features, bool of_vectors,
                 std::vector<std::uint32_t>& leaves) {
   const auto left = list_at<std::int32_t>(json, "left_children");
@@ -97,7 +97,7 @@ Tree read_shape(const Json& json, std::uint32_t features, bool of_vectors,
     node.categorical = type[i] != 0;
     node.value = threshold_of(value[i], node.categorical);
   }
-  // Pruning leaves nodes that no path reaches, and counts them.
+  // XGBoost's pruning leaves unreachable nodes, which it counts in num_deleted.
   Json counts = json.at("tree_param");
   if (counts.contains("num_deleted")) {
     auto& text = counts.at("num_deleted").get_ref<std::string&>();
@@ -111,7 +111,7 @@ Tree read_shape(const Json& json, std::uint32_t features, bool of_vectors,
   return tree;
 }
 
-// In newer files the vectors have a list of their own, and a leaf's right child is its place.
+// Newer files keep leaf vectors in a separate list, and a leaf's right child is its index there.
 std::vector<Tree> spread_vectors(const Json& json, Tree shape,
                                  std::span<const std::uint32_t> leaves, std::uint32_t outputs) {
   const bool apart = json.contains("leaf_weights");

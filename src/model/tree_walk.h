@@ -7,7 +7,7 @@
 
 namespace treering {
 
-// A categorical split asks whether the value is listed, and those go right.
+// A categorical split asks whether the value is listed, and listed values go right.
 constexpr std::uint32_t yes_child(const Node& node) {
   return node.categorical ? node.right : node.left;
 }
@@ -18,8 +18,8 @@ constexpr std::uint32_t missing_child(const Node& node) {
   return node.default_left ? node.left : node.right;
 }
 
-// Calls `enter(id, node, depth)` depth first and left first, and `leave(id, depth)` after a split's
-// children. It does not recurse, since a tree may be very deep.
+// Calls `enter(id, node, depth)` in preorder, left child first, and `leave(id, depth)` after a
+// split's children. It does not recurse, since a tree may be very deep.
 template <class Enter, class Leave>
 void walk_tree(const Tree& tree, Enter enter, Leave leave) {
   struct Visit {

@@ -1,7 +1,7 @@
 #pragma once
 
-// Universal Binary JSON, as far as XGBoost uses it. nlohmann's own reader recurses without a limit
-// and trusts counts, and its writer chooses types that XGBoost refuses.
+// The subset of Universal Binary JSON that XGBoost uses. nlohmann's own reader recurses without a
+// limit and trusts the counts in its input, and its writer chooses types that XGBoost rejects.
 
 #include <string>
 #include <string_view>
@@ -10,16 +10,17 @@
 
 namespace treering {
 
-// Models nest less than half as deep.
+// Real models nest less than half this deep.
 inline constexpr std::size_t kMaxNesting = 32;
 
-// Whether the bytes open an object in UBJSON, and not in JSON.
+// Returns true if the bytes start an object in UBJSON rather than in JSON.
 bool is_ubjson(std::string_view bytes);
 
 // Every value takes at least one byte of input, so the input's size bounds the memory.
 Json read_ubjson(std::string_view bytes);
 
-// The marker that all elements of an object's list share.
+// An ElementType returns the type marker for the elements of `object[key]`, or kAnyType if each
+// element carries its own.
 inline constexpr char kAnyType = 0;
 using ElementType = char (*)(const Json& object, std::string_view key);
 

@@ -9,8 +9,8 @@
 
 namespace treering {
 
-// The features that some trees split on, in ascending order. A feature's position in this list is
-// called its input, so that memory for a row follows the trees and not the width of the data.
+// Returns the features that the trees split on, in ascending order. An index into this list is
+// called an input. Storing rows by input makes memory depend on the trees, not on the data's width.
 inline std::vector<std::uint32_t> used_features(std::span<const Tree> trees) {
   std::vector<std::uint32_t> features;
   std::vector<bool> seen;

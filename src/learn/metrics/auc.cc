@@ -10,7 +10,7 @@
 namespace treering {
 namespace {
 
-// The rows of one class by prediction, with equal predictions joined.
+// The positive or the negative rows, sorted by prediction, with equal predictions merged.
 struct Ranking {
   std::vector<std::uint32_t> keys;
   std::vector<std::int64_t> weights;
@@ -58,7 +58,7 @@ Area roc_area(Group& group, std::span<const Rank> ranks) {
 }
 
 Area precision_area(Group& group, std::span<const Rank> ranks) {
-  std::vector<std::uint32_t> keys;  // of positive rows
+  std::vector<std::uint32_t> keys;  // the distinct keys of the positive rows
   for (const auto& [key, weights] : ranks) {
     if (weights.positive > 0 && (keys.empty() || keys.back() != key)) keys.push_back(key);
   }
@@ -67,7 +67,7 @@ Area precision_area(Group& group, std::span<const Rank> ranks) {
   }
   keys.erase(std::ranges::unique(keys).begin(), keys.end());
 
-  // The weights below the first key, at it, between it and the next, and so on.
+  // `steps` holds the weight below the first key, at it, between it and the next, and so on.
   std::vector<ClassWeights> steps(2 * keys.size() + 1);
   std::size_t next = 0;
   for (const auto& [key, weights] : ranks) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// What one row adds to a metric. The same bits on every device: see base/arithmetic.h.
+// The loss that one row adds to a metric. The CPU and the GPU kernels share this code, so they get
+// the same bits; see base/arithmetic.h.
 
 #include <cstdint>
 #include <limits>
@@ -10,7 +11,7 @@
 namespace treering {
 
 enum class Metric : std::uint8_t {
-  // Sums over rows.
+  // These are sums over rows.
   kRmse,
   kMae,
   kLogloss,
@@ -27,7 +28,7 @@ enum class Metric : std::uint8_t {
   kTweedie,
   kSurvival,
   kInInterval,
-  kRootResidual,  // not for users: its mean is the root of Spread::size
+  kRootResidual,  // internal: its mean is the square root of Spread::size
   // These depend on the order of predictions.
   kAuc,
   kAucpr,
@@ -53,7 +54,7 @@ struct RowMetric {
     return is_over_classes(kind) ? 1 : outputs;
   }
 
-  // What margins go through before `row_loss`.
+  // Returns the link function that is applied to margins before `row_loss`.
   constexpr Link link(Objective objective) const {
     if (kind == Metric::kLogloss && objective == Objective::kLogitRaw) return Link::kSigmoid;
     return kind == Metric::kSurvival || kind == Metric::kRootResidual ? Link::kIdentity
@@ -113,8 +114,8 @@ constexpr double tweedie(double value, double label, double power) {
 
 }  // namespace loss_of
 
-// Times the weight. What is not finite counts as infinite, since devices differ in their NaNs.
-// Always inlined, so that a constant kind of metric leaves no branch.
+// Returns the row's weighted loss. NaN becomes infinity, since devices differ in their NaN bits.
+// This is always inlined, so that a constant `metric.kind` compiles to no branch.
 [[gnu::always_inline]] constexpr double row_loss(RowMetric metric, const Loss& loss,
                                                  Scores<const float> predictions, std::size_t index,
                                                  const LossRow& row, float weight) {

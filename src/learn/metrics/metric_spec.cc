@@ -36,7 +36,7 @@ constexpr std::array<std::string_view, 22> kNames = {"rmse",
                                                      "pre"};
 static_assert(kNames.size() == static_cast<std::size_t>(Metric::kPrecision) + 1);
 
-// What is wrong with the part after '@', if anything.
+// Returns what is wrong with the metric's "@" or "-" suffix, or "" if nothing is.
 std::string_view fault_of(const MetricSpec& metric) {
   if (metric.kind == Metric::kTweedie) {
     return metric.at > 1.0F && metric.at < 2.0F

@@ -8,11 +8,11 @@
 
 namespace treering {
 
-// A metric as the user names it: "error@0.7", "ndcg@10-".
+// A metric, parsed from a name such as "error@0.7" or "ndcg@10-".
 struct MetricSpec {
   Metric kind = Metric::kRmse;
   std::optional<float> at;
-  bool minus = false;  // a query with nothing relevant scores 0, and not 1
+  bool minus = false;  // if true, a query with no relevant row scores 0 instead of 1
 
   static MetricSpec parse(std::string_view text);
   static std::string all_names();

@@ -8,14 +8,14 @@ namespace {
 
 using Values = std::span<const float>;
 
-// As XGBoost has it: of all pairs, with the higher label or else the earlier row first, the share
-// whose predictions are in that order.
+// Computes XGBoost's auc of a query: the fraction of all pairs whose predictions are in the right
+// order. The row with the higher label should come first, or the earlier row if labels are equal.
 QueryRatio share_in_order(Values predictions, Values labels) {
   const std::vector<std::uint32_t> order = descending(labels);
   std::vector<std::uint32_t> sorted(predictions.size());
   std::ranges::transform(predictions, sorted.begin(), rank_key);
   std::ranges::sort(sorted);
-  // A Fenwick tree counts the later rows by the place of their prediction.
+  // A Fenwick tree counts the later rows by the sorted position of their prediction.
   std::vector<std::uint32_t> tree(sorted.size() + 1);
   const auto count_before = [&](auto end) {
     std::int64_t count = 0;
@@ -55,7 +55,7 @@ std::vector<std::uint32_t> descending(Values values) {
 }
 
 QueryMetric query_metric(const MetricSpec& metric, const Params& params) {
-  // XGBoost's length for a metric that names none.
+  // These are XGBoost's defaults for a metric without "@k".
   const std::uint32_t usual = metric.kind == Metric::kPrecision ? 32 : UINT32_MAX;
   return {metric.kind, metric.at ? static_cast<std::uint32_t>(*metric.at) : usual,
           params.ndcg_exp_gain, metric.minus};

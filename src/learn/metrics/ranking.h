@@ -1,6 +1,6 @@
 #pragma once
 
-// What rows add to auc and aucpr. All sums are integers, so every device gets the same bits.
+// The arithmetic of auc and aucpr. All sums are integers, so every device gets the same bits.
 
 #include <cstdint>
 
@@ -22,26 +22,28 @@ constexpr ClassWeights class_weights(float label, float weight, double weight_sc
   return {to_fixed_positive(scaled * label), to_fixed_positive(scaled * (1.0 - label))};
 }
 
-// The label for the curve of one output. With classes, that output's class is against the rest.
+// Returns the label for one output's curve. With classes, each curve is one class against the rest.
 constexpr float label_for_curve(float label, bool classes, std::uint32_t output) {
   if (!classes) return label;
   return label == static_cast<float>(output) ? 1 : 0;
 }
 
-// Sorts as the prediction does. Devices differ in their NaNs, so all NaNs get the lowest key.
+// Returns an integer that sorts as the prediction does. All NaNs get the lowest key, since devices
+// differ in their NaN bits.
 constexpr std::uint32_t rank_key(float prediction) {
   return is_nan(prediction) ? 0 : order_key(prediction + 0.0F);
 }
 
-// Some rows with the same prediction.
+// The `rank_key` and the total weights of one or more rows with the same prediction.
 struct Rank {
   std::uint32_t key = 0;
   ClassWeights weights;
 };
 
-// The area under a curve, before it is divided by the largest possible one.
+// The area under a curve, before it is normalised to [0, 1].
 struct Area {
-  // For auc, twice the weight of the pairs that are in order. For aucpr, see `precision_over`.
+  // For auc, this is twice the weight of the correctly ordered pairs. For aucpr, it is the sum of
+  // `precision_over`.
   __int128 sum = 0;
   ClassWeights total;
 
@@ -52,9 +54,9 @@ struct Area {
   }
 };
 
-// The integral of precision over the positive weight of rows with one prediction, rounded to a unit
-// of weight. `above` is the rows with higher predictions. Within the step, positive and negative
-// rows come at an even rate, as in XGBoost.
+// Integrates precision over the positive weight in `step`, the rows that share one prediction, and
+// rounds to an integer. `above` is the weight of the rows with higher predictions. As in XGBoost,
+// positive and negative rows are taken to be evenly mixed within the step.
 constexpr std::int64_t precision_over(ClassWeights step, ClassWeights above) {
   if (step.positive == 0) return 0;
   const auto before = static_cast<double>(above.positive + above.negative);

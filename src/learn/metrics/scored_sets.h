@@ -18,41 +18,42 @@
 
 namespace treering {
 
-// Whether a metric is a mean over the queries of a set that has some.
+// Returns true if the metric is a mean over queries, provided that the set has queries.
 inline bool is_by_query(const MetricSpec& metric, std::size_t outputs) {
   return metric.is_over_queries() || (metric.is_area() && outputs == 1);
 }
 
-// Where one worker's rows of a set lie among all workers' rows, and what those have.
+// Where one worker's rows lie within the whole set, and what the whole set has.
 struct SetLocation {
-  bool alone = true;  // there is no other worker
+  bool alone = true;  // true if there is no other worker
   bool has_queries = false;
   bool has_weights = false;
-  std::vector<Stretch> stretches;  // all workers' together number the set's rows from 0, once each
+  std::vector<Stretch> stretches;  // this worker's global rows, renumbered from 0 without gaps
 };
 
-// One worker's margins for some sets, as metrics need them.
+// One worker's margins for the evaluation sets. It computes the local part of each metric on the
+// device that holds the margins, and Scoring combines the workers' results.
 class ScoredSets {
  public:
   using VisitRanks = std::function<void(std::span<const Rank>)>;
 
   virtual ~ScoredSets() = default;
 
-  // Called on all ranks for each new group, if a metric needs an order. See `score_all_rows`.
+  // Every rank calls this in each generation, if a metric must sort the rows; see `score_all_rows`.
   virtual void locate(std::size_t set, const SetLocation& location) = 0;
 
-  // The sums of `row_loss` over a set: as many as the metric says.
+  // Returns the `metric.sums(outputs)` sums of `row_loss` over this worker's rows.
   virtual std::vector<ExactSum> sum_losses(std::size_t set, RowMetric metric) = 0;
 
-  // Over this worker's queries, of which it must have some: the sum of their weighted scores, and
-  // that of their weights.
+  // Returns the sum of the weighted scores of this worker's queries, and the sum of their weights.
+  // The worker must have queries.
   virtual std::array<ExactSum, 2> sum_queries(std::size_t set, const MetricSpec& metric) = 0;
 
-  // Collective. A metric that needs the order of all workers' rows, if the devices can work it out
-  // among themselves. Either all ranks get a value or none does, and none for any other metric.
+  // Collective. Computes a metric that sorts all workers' rows, if the devices can do that among
+  // themselves. Either all ranks get a value or none does. Other metrics never get one.
   virtual std::optional<double> score_all_rows(std::size_t set, const MetricSpec& metric) = 0;
 
-  // A set's margins after a link, output by output, for what only the host can do.
+  // Copies a set's margins to the host, after the link function and output by output.
   virtual std::vector<float> predictions(std::size_t set, Link link) = 0;
 
   // For each output in turn, visits a set's rows in ascending order of their predictions.
@@ -64,10 +65,10 @@ inline Labels labels_of(const Dataset& data) {
           data.weights.empty() ? nullptr : data.weights.data()};
 }
 
-// Makes a set's base margins the model's margins, which they are where training goes on from it.
+// Adds a model's margins to the set's base margins, so that training can continue from that model.
 void add_model(const Model& model, std::size_t features, Dataset& data, ThreadPool& pool);
 
-// Sets whose margins are in the host's memory, where they are ordered from their `predictions`.
+// The base of implementations that keep margins in host memory, and sort `predictions` there.
 class OrderedOnHost : public ScoredSets {
  public:
   OrderedOnHost(std::span<const Dataset> sets, std::size_t outputs, const Params& params,
@@ -93,7 +94,7 @@ class OrderedOnHost : public ScoredSets {
   ThreadPool& pool_;
 };
 
-// Sets whose margins are their base margins. It needs no bins and no device.
+// Scores sets by their base margins alone, and so needs neither bins nor a device.
 class SetsOnHost final : public OrderedOnHost {
  public:
   using OrderedOnHost::OrderedOnHost;

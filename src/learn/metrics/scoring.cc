@@ -32,7 +32,8 @@ std::vector<T> take_each(std::span<Share> shares, T Share::* member) {
   return taken;
 }
 
-// Collective. Turns `predictions` into those of all workers, and returns their rows, less features.
+// Collective. Replaces `predictions` with those of all workers, and returns the whole set's labels,
+// weights and queries.
 Dataset gather(const Scoring& scoring, Group& group, std::size_t set,
                std::vector<float>& predictions) {
   const Dataset& own = scoring.sets[set];
@@ -55,7 +56,7 @@ Dataset gather(const Scoring& scoring, Group& group, std::size_t set,
   return all;
 }
 
-// Collective. A metric that needs the order of all workers' rows, by way of the host.
+// Collective. Computes a metric that must sort all workers' rows, on the host.
 double score_on_host(const Scoring& scoring, Group& group, ScoredSets& margins, std::size_t set,
                      const MetricSpec& metric) {
   const Params& params = scoring.params;
@@ -66,14 +67,14 @@ double score_on_host(const Scoring& scoring, Group& group, ScoredSets& margins, 
     });
     return mean_area(metric.kind, params.has_classes(), areas);
   }
-  // All rows are one query.
+  // The set has no queries, so all its rows count as one.
   std::vector<float> predictions = margins.predictions(set, link_of(params.objective));
   const Dataset all = gather(scoring, group, set, predictions);
   const QueryMetric own = query_metric(metric, params);
   return score_of(own, score_query(own, predictions, all.labels));
 }
 
-// What the workers add up for one metric of one set.
+// The sums that are allreduced for one metric of one set.
 struct MetricSums {
   ExactSum weighted;  // the losses of rows, or the scores of queries
   ExactSum query_weights;
@@ -100,7 +101,7 @@ MetricSums own_sums(const Scoring& scoring, ScoredSets& margins, std::size_t set
   return own;
 }
 
-// Nothing if the metric is a mean over neither rows nor queries.
+// Returns nothing if the metric is not a mean over rows or queries.
 std::optional<double> mean_from(const Scoring& scoring, std::size_t set, const MetricSpec& metric,
                                 const MetricSums& all) {
   if (is_sum_over_rows(metric.kind)) {
@@ -135,8 +136,8 @@ void Scoring::locate_rows(Group& group, ScoredSets& margins) const {
     margins.locate(set, locate(group, sets[set]));
 }
 
-// Everything that the devices exchange comes before the first collective. So a rank that gave up on
-// one of their calls never joins it, and no rank keeps a score that the call may have spoilt.
+// All exchanges between devices come before the first collective here. So a rank that gave up on
+// such an exchange never joins the collective, and no rank keeps a score that may be corrupt.
 std::vector<double> Scoring::built_in(Group& group, ScoredSets& margins) const {
   const std::vector<MetricSpec> metrics = params.metrics_or_default();
   std::vector<MetricSums> sums;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Metrics over all workers' rows. None is a mean of the workers' own values.
+// Computes the metrics of a round over all workers' rows. Each is exact: it is never a mean of the
+// workers' own scores, so it does not depend on how the rows are sharded.
 
 #include <functional>
 #include <span>
@@ -21,8 +22,8 @@ struct NamedScore {
   auto fields() { return std::tie(name, value); }
 };
 
-// Every rank calls it with the predictions for all workers' rows of a set, and with their labels,
-// weights and queries. Rank 0's answer counts.
+// A user's metric. Every rank calls `score` with the predictions, labels, weights and queries of
+// the whole set. Rank 0's result is the one that is used.
 struct CustomMetric {
   std::function<std::vector<NamedScore>(std::size_t set, Scores<const float> predictions,
                                         const Dataset& rows)>
@@ -34,20 +35,22 @@ struct Scoring {
   const Params& params;
   std::span<const Dataset> sets;
   std::span<const SetTotals> totals;
-  std::size_t first_set;  // those before it are not scored
+  std::size_t first_set;  // earlier sets are not scored
   std::size_t outputs;
   ThreadPool& pool;
 
-  // Collective. Tells a device where its rows lie. It comes before a new group's first round.
+  // Collective. Tells the device where its rows lie. Call it before each generation's first round.
   void locate_rows(Group& group, ScoredSets& margins) const;
 
-  // Collective. Set by set, and for each the parameters' metrics.
+  // Collective. Returns the scores of the built-in metrics, by set and then by metric.
   std::vector<double> built_in(Group& group, ScoredSets& margins) const;
 
-  // Collective. Stands in for the first collective of `built_in`.
+  // Collective. A rank that has rejected a round calls this instead of `built_in`. It joins that
+  // function's first collective, so that the ranks' calls still match.
   void abandon(Group& group) const;
 
-  // Collective. Set by set. Refuses names other than `names`, unless it is the first to set them.
+  // Collective. Returns the custom metric's scores, set by set. It fills `names` if that is empty,
+  // and otherwise throws InputError if the metric gives other names.
   std::vector<double> custom(Group& group, ScoredSets& margins, const CustomMetric& metric,
                              std::vector<std::string>& names) const;
 };

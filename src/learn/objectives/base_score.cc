@@ -15,12 +15,12 @@
 namespace treering {
 namespace {
 
-// Keeps the margin finite when a class has no rows.
+// This floor keeps the margin finite when a class has no rows.
 constexpr double kSmallestShare = 1e-6;
 
-// How far, in margins, XGBoost's base score may lie from the best constant and still be kept. From
-// further away, training either runs away or has not caught up with the constant after ten rounds.
-// Nothing is returned where XGBoost's is always near enough.
+// Returns how far XGBoost's base score may lie from the optimal constant, as a margin, and still be
+// kept. From further away, training either diverges or is still worse than the constant after ten
+// rounds. Returns nothing for objectives where XGBoost's score is always close enough.
 std::optional<float> tolerated_distance(const Params& params) {
   switch (form_of(params.objective)) {
     case Form::kHuber: return params.huber_slope;
@@ -36,16 +36,16 @@ std::optional<float> tolerated_distance(const Params& params) {
   }
 }
 
-// The margins that a base score may stand for.
+// Returns the range of margins that a base score may have.
 std::pair<float, float> range_of_margins(Objective objective) {
   constexpr float kLargest = std::numeric_limits<float>::max();
   if (link_of(objective) == Link::kExp) return {-80, 80};
-  if (form_of(objective) == Form::kLogistic) return {-13.8F, 13.8F};  // as kSmallestShare
+  if (form_of(objective) == Form::kLogistic) return {-13.8F, 13.8F};  // the logit of kSmallestShare
   return {form_of(objective) == Form::kSquaredLog ? -1 : -kLargest, kLargest};
 }
 
-// How much of this worker's weight, in fixed point, lies below a label. The host sorts the labels
-// once, while a GPU reads all of them for each question.
+// Answers how much of this worker's weight, in fixed point, lies below a label. The host sorts the
+// labels once, while a GPU scans all of them for each call.
 class LabelWeights {
  public:
   LabelWeights(const Dataset& data, std::size_t target, double scale)
@@ -79,7 +79,7 @@ class LabelWeights {
   const DeviceLabels* on_device_;
   std::size_t target_;
   double scale_;
-  std::vector<std::pair<std::uint32_t, std::int64_t>> sorted_;  // keys, and running totals
+  std::vector<std::pair<std::uint32_t, std::int64_t>> sorted_;  // order keys, and prefix sums
 };
 
 class Fitter {
@@ -123,8 +123,8 @@ class Fitter {
     return scores;
   }
 
-  // Replaces each score that is more than `distance` from the best constant by that constant, which
-  // is where the sum of the gradients changes its sign. It is found by bisection over the floats.
+  // Replaces each score that is more than `distance` from the optimal constant with that constant.
+  // Bisection over the floats finds it, as the margin where the sum of gradients changes sign.
   void replace_distant(std::vector<float>& scores, float distance) const {
     const auto [lowest, highest] = range_of_margins(params_.objective);
     std::vector<float> low(outputs_);
@@ -162,9 +162,9 @@ class Fitter {
   }
 
   // Outliers pull XGBoost's score for absolute error away from the bulk of the labels. The median
-  // takes a sort, so it is found only if the score lies outside the quartiles.
+  // needs a sort, so it is computed only if the score lies outside the quartiles.
   void replace_distant_by_medians(std::vector<float>& scores) const {
-    // Without rounding, the gradient is the residual's sign.
+    // With a kink of width 0, the gradient is the residual's sign.
     const std::vector<double> signs = gradients_at(scores, std::vector(outputs_, Spread{1, 0}));
     std::vector<float> medians = scores;
     for (std::size_t k = 0; k < outputs_; ++k) {
@@ -197,7 +197,7 @@ class Fitter {
     return {logs.begin(), logs.end()};
   }
 
-  // For each output, the mean gradient and then the mean hessian if all rows have this margin.
+  // Returns the mean gradient and the mean hessian of each output, if all rows had these margins.
   std::vector<double> gradients_at(const std::vector<float>& margins,
                                    std::vector<Spread> spreads = {}) const {
     spreads.resize(outputs_);
@@ -209,7 +209,7 @@ class Fitter {
     return means({Kind::kGradient, outputs_, values.data(), loss});
   }
 
-  // The margins after one step of Newton's method.
+  // Returns the margins after one step of Newton's method.
   std::vector<float> newton_step(std::vector<float> margins) const {
     const std::vector<double> sums =
         gradients_at(margins, needs_spreads(params_.objective)
@@ -222,7 +222,7 @@ class Fitter {
     return margins;
   }
 
-  // For each weight, the lowest label that has so much weight at or below it, by bisection.
+  // For each wanted weight, bisects for the lowest label with that much weight at or below it.
   std::vector<float> labels_reaching(const std::vector<std::int64_t>& wanted,
                                      const LabelWeights& weights) const {
     std::vector<std::uint32_t> keys(wanted.size());
@@ -238,7 +238,7 @@ class Fitter {
     return found;
   }
 
-  // They lie between two labels, unless a row has a weight other than 0 and 1.
+  // Returns quantiles of the labels. They are interpolated unless a weight is neither 0 nor 1.
   std::vector<float> quantiles(std::size_t target, const std::vector<float>& levels) const {
     const bool own = !summarise(data_.weights, pool_).all_codes(2);
     const bool weighted = group_.allreduce_value(own ? 1 : 0, max_of<int>()) > 0;
@@ -249,7 +249,7 @@ class Fitter {
     std::vector<double> places;
     std::vector<std::int64_t> wanted;
     for (const double level : levels) {
-      // XGBoost finds a weighted place in float32, where 0.1 of 10 is 1 and no more.
+      // XGBoost computes a weighted position in float32, where 0.1 * 10 is exactly 1.
       const double place = weighted
                                ? std::ceil(static_cast<float>(level * static_cast<double>(total)))
                                : level * static_cast<double>(total + 1);

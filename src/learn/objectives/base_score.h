@@ -8,8 +8,8 @@
 
 namespace treering {
 
-// Collective. The base score of each output: the user's, or else the constant that XGBoost takes.
-// Where that is far from the constant with the least loss, the latter takes its place.
+// Collective. Returns each output's base score: the user's if given, and else XGBoost's estimate.
+// If that estimate is far from the constant that minimises the loss, the constant is used instead.
 std::vector<float> fit_base_score(Group& group, const Params& params, const TrainingData& data,
                                   const SetTotals& totals, ThreadPool& pool);
 

@@ -1,19 +1,20 @@
 #pragma once
 
-// The functions that the rarer losses need, in double precision. The same bits on every device: see
-// base/arithmetic.h.
+// Special functions in double precision, for the less common losses. They give the same bits on
+// every device; see base/arithmetic.h.
 
 #include "base/arithmetic.h"
 
 namespace treering {
 
-// IEEE rounds it exactly. A template, since not every compiler can work it out at compile time.
+// IEEE 754 rounds a square root correctly, so the builtin is reproducible. This is a template
+// because some compilers reject the builtin in a plain constexpr function.
 template <class T>
 constexpr double square_root(T x) {
   return __builtin_sqrt(static_cast<double>(x));
 }
 
-// With a relative error under 1e-15. Arguments are clamped so that the result is normal.
+// Computes exp(x) with a relative error under 1e-15. It clamps x so that the result is normal.
 constexpr double wide_exp(double x) {
   constexpr double kRounder = 0x1.8p52;
   // NOLINTNEXTLINE(modernize-use-std-numbers): few bits, so that n * kLn2High is exact.
@@ -39,15 +40,15 @@ constexpr double wide_exp(double x) {
   return series * std::bit_cast<double>((std::bit_cast<std::uint64_t>(shifted) + 1023U) << 52);
 }
 
-// tanh(x) / x, which is 1 at 0.
+// Computes tanh(x) / x, which tends to 1 at 0.
 constexpr double tanh_ratio(double x) {
   const double size = larger(magnitude(x), 1e-5);
   const double decay = wide_exp(-2 * size);
   return (1 - decay) / ((1 + decay) * size);
 }
 
-// erfc(x) for x >= 0, with a relative error under 1e-12. The polynomial in 2t - 1 interpolates
-// erfc(x) exp(x^2) / t at Chebyshev's points.
+// Computes erfc(x) for x >= 0, with a relative error under 1e-12. The polynomial in 2t - 1
+// interpolates erfc(x) exp(x^2) / t at the Chebyshev nodes.
 constexpr double error_tail(double x) {
   const double t = 2 / (2 + x);
   const double u = 2 * t - 1;
@@ -75,7 +76,8 @@ constexpr double error_tail(double x) {
 
 inline constexpr double kLogRootOfTwoPi = 0.91893853320467274;
 
-// log(n!) for n from 0 to the largest float: Stirling's series, six steps further up.
+// Computes log(n!) for n from 0 to the largest float. It applies Stirling's series to (n + 6)!,
+// where the series is accurate, and divides out the six extra factors.
 constexpr double log_factorial(double n) {
   const double steps = (n + 1) * (n + 2) * (n + 3) * (n + 4) * (n + 5) * (n + 6);
   const double x = n + 7;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Starts a round by giving the Device its gradients, from a built-in or a custom objective.
+
 #include <functional>
 #include <vector>
 
@@ -8,8 +10,8 @@
 
 namespace treering {
 
-// Gives the gradients of this worker's training rows, each from its own row alone. It gets
-// `Device::training_margins`, and is not called on a worker with no rows.
+// A user's objective. It receives `Device::training_margins` and returns this worker's gradients,
+// each of which may depend only on its own row. It is not called on a worker with no rows.
 using CustomObjective =
     std::function<CustomGradients(const SharedValues& margins, std::size_t outputs)>;
 
@@ -24,19 +26,18 @@ struct GradientRequest {
   std::span<const Spread> label_spreads;  // from `spreads_of_labels`
 };
 
-// Collective. For a ranking objective, the factor that makes the weights of all workers' queries 1
-// on average, or 0 if there are no queries. Those of weight 0 do not count. It is the same in every
-// round.
+// Collective. For a ranking objective, returns the factor that scales the positive query weights of
+// all workers to a mean of 1, or 0 if there are no queries. It is the same in every round.
 double scale_of_queries(const Params& params, const Dataset& data, Group& group);
 
-// Collective. What the device needs for a round of a built-in objective.
+// Collective. Computes what the device needs for one round of a built-in objective.
 GradientInputs gradient_inputs(const GradientRequest& request, Device& device, Group& group);
 
-// They are infinite if any value is not finite.
+// Returns the largest |gradient| and |hessian|, which are infinite if any value is not finite.
 GradientPair largest_magnitudes(std::span<const GradientPair> pairs);
 
-// Collective. Gives the device a round's gradients: its own, or a custom objective's.
-// Returns as `Device::compute_gradients` does.
+// Collective. Has the device compute a round's gradients, or hands it those of a custom objective.
+// Returns the same maxima as `Device::compute_gradients`.
 std::vector<GradientPair> start_round(const GradientRequest& request, Device& device, Group& group);
 
 }  // namespace treering

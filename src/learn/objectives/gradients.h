@@ -1,6 +1,7 @@
 #pragma once
 
-// Gradients, and their fixed-point form. The same bits on every device.
+// Gradient pairs, and the fixed-point form in which they are summed. Integer sums do not depend on
+// the order of rows, so every device and every sharding gives the same histograms.
 
 #include <bit>
 #include <cstdint>
@@ -16,18 +17,18 @@ struct alignas(8) GradientPair {
   float hessian;
 };
 
-// As integers, magnitudes keep their order, and NaN is above them all.
+// Returns |x| as an integer that sorts in the same order, with NaN above everything.
 constexpr std::int32_t magnitude_bits(float x) {
   return std::bit_cast<std::int32_t>(x) & INT32_MAX;
 }
 
-// The magnitude again, with NaN as infinity.
+// Inverts `magnitude_bits`, except that NaN becomes infinity.
 constexpr float from_magnitude_bits(std::int32_t bits) {
   return std::bit_cast<float>(
       smaller(bits, magnitude_bits(std::numeric_limits<float>::infinity())));
 }
 
-// In units of 1 / GradientScale.
+// A sum in fixed point: each field is the real value times its GradientScale.
 struct alignas(16) GradientSum {
   std::int64_t gradient = 0;
   std::int64_t hessian = 0;
@@ -51,7 +52,7 @@ struct GradientScale {
   }
 };
 
-// The rows of a round.
+// The rows that `subsample` keeps for a tree.
 struct RowSample {
   RandomKey key{0};
   float fraction = 1;

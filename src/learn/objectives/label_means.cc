@@ -13,7 +13,7 @@ std::vector<ExactSum> sum_on_host(const LabelTerms& terms, const Dataset& data, 
   std::vector by_thread(pool.size(), sums);
   pool.run_ranges(data.rows(), kRowsPerTask, [&](Range rows, std::size_t thread) {
     ExactSum* const own = by_thread[thread].data();
-    const LabelTerms copy = terms;  // which no store to a sum can change
+    const LabelTerms copy = terms;  // a local copy, which stores to the sums cannot alias
     for (std::size_t k = 0; k < visits; ++k) {
       for (std::size_t row = rows.begin; row < rows.end; ++row)
         copy.visit(labels, row, k, [&](std::size_t sum, double term) { own[sum].add(term); });

@@ -8,11 +8,11 @@
 
 namespace treering {
 
-// Null unless the labels and any weights are on one GPU.
+// Returns the GPU that can sum the labels, or null unless labels and weights are on the same GPU.
 const DeviceLabels* device_that_sums(const Dataset& data);
 Labels labels_on_device(const Dataset& data);
 
-// Collective. Each of the terms' sums over all workers' rows, divided by the total weight.
+// Collective. Returns each sum of `terms` over all workers' rows, divided by the total weight.
 std::vector<double> mean_terms(Group& group, const LabelTerms& terms, const Dataset& data,
                                const SetTotals& totals, ThreadPool& pool);
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// The sums over labels and weights from which the base score follows. The host and the GPU's kernel
-// run the same code.
+// The sums over labels and weights from which the base score and the spreads are computed. The host
+// and the GPU kernel run the same code.
 
 #include <cmath>
 #include <cstdint>
@@ -13,28 +13,28 @@
 
 namespace treering {
 
-// What each row adds to a list of exact sums.
+// Describes the terms that each row adds to a list of exact sums.
 struct LabelTerms {
   enum class Kind : std::uint8_t {
-    kLabel,         // for each output, the weighted label
-    kClass,         // the weight, to the sum of the row's class
-    kRootResidual,  // for each output, the weighted square root of the label's distance from `at`
-    kSquaredResidual,  // for each output, the weighted square of that distance
-    kLogResidual,  // for each output, the weighted log of a distance above 0, and then its weight
-    kGradient,     // for each output, the gradient and then the hessian at `at`
+    kLabel,            // for each output, the weighted label
+    kClass,            // the weight, added to the sum of the row's class
+    kRootResidual,     // for each output, weight * sqrt(|at - label|)
+    kSquaredResidual,  // for each output, weight * (at - label)^2
+    kLogResidual,      // for each output, weight * log|at - label| and the weight, if they differ
+    kGradient,         // for each output, the gradient and then the hessian at `at`
   };
 
   Kind kind = Kind::kLabel;
   std::size_t outputs = 1;
-  const float* at = nullptr;  // for each output
-  Loss loss;                  // of any form but the quantile's
+  const float* at = nullptr;  // one value for each output
+  Loss loss;                  // for kGradient; quantile error is not supported
 
   constexpr std::size_t sums_per_output() const {
     return kind == Kind::kLogResidual || kind == Kind::kGradient ? 2 : 1;
   }
   constexpr std::size_t sums() const { return outputs * sums_per_output(); }
 
-  // Calls `add(sum, term)`. With classes, `output` makes no difference.
+  // Calls `add(index_of_sum, term)` for each of the row's terms. kClass ignores `output`.
   template <class Add>
   constexpr void visit(const Labels& labels, std::size_t row, std::size_t output, Add add) const {
     const float label = labels.of(output)[row];
@@ -61,14 +61,14 @@ struct LabelTerms {
   }
 };
 
-// Labels on a GPU that can make those sums there. `labels` points into that GPU's memory, and
-// `terms` into the host's.
+// Labels in GPU memory, which are summed there. The pointers in `labels` are device pointers, and
+// those in `terms` are host pointers.
 class DeviceLabels : public DeviceValues {
  public:
   virtual std::vector<ExactSum> sum_terms(const LabelTerms& terms, const Labels& labels) const = 0;
 
-  // For each key, the sum of `to_fixed_positive(weight * scale)` over the rows whose label has a
-  // lower `order_key`.
+  // For each key, returns the sum of `to_fixed_positive(weight * scale)` over the rows whose label
+  // has a lower `order_key`.
   virtual std::vector<std::int64_t> weigh_below(std::span<const std::uint32_t> keys, double scale,
                                                 const Labels& labels) const = 0;
 };

@@ -6,13 +6,14 @@
 
 namespace treering {
 
-// The labels that the objective and the metrics can work with.
+// Returns the rule for labels that both the objective and the metrics accept.
 LabelRule label_rule(const Params& params);
 
-// Collective. The trees that a round has for each parallel one.
+// Collective. Returns the number of outputs: classes, targets or quantiles.
 std::size_t count_outputs(Group& group, const Params& params, const TrainingData& data);
 
-// Collective. Refuses labels, base margins and queries that do not fit so many outputs.
+// Collective. Throws InputError if labels, base margins, metrics or query weights do not fit a
+// model with this many outputs.
 void check_shapes(Group& group, const Params& params, const TrainingData& data,
                   std::size_t outputs);
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Ranking on the host: metrics and gradients query by query. Each query is on one worker. The
-// arithmetic that GPUs share is in query_terms.h and query_pairs.h.
+// Ranking metrics and gradients on the CPU, computed query by query. A query is never divided among
+// workers. The arithmetic that is shared with GPUs is in query_terms.h and query_pairs.h.
 
 #include <cstdint>
 #include <span>
@@ -23,28 +23,28 @@ inline Range rows_of_query(const Dataset& data, std::size_t query) {
   return {data.query_starts[query], data.query_starts[query + 1]};
 }
 
-// Positions in `values` from the highest down. Ties keep their order.
+// Returns the indices that sort `values` in descending order. The sort is stable.
 std::vector<std::uint32_t> descending(std::span<const float> values);
 
 QueryMetric query_metric(const MetricSpec& metric, const Params& params);
 
-// For ndcg, map and pre, with the rows in that order.
+// Sums the terms of ndcg, map or pre for a query whose rows are ranked in `order`.
 QueryRatio sum_places(const QueryMetric& metric, std::span<const std::uint32_t> order,
                       std::span<const float> labels);
 
-// For any metric, and a query that has rows.
+// Scores one non-empty query by any ranking metric.
 QueryRatio score_query(const QueryMetric& metric, std::span<const float> predictions,
                        std::span<const float> labels);
 
 PairRule pair_rule(const Params& params);
 
-// `place_discount` for each place in the longest query.
+// Tabulates `place_discount` up to the length of the longest query.
 std::vector<float> place_discounts(Objective objective, const Dataset& data);
 
-// A row's number among all workers' rows. That of a query's first row seeds its random pairs.
+// Returns a local row's global number. The number of a query's first row seeds its random pairs.
 std::uint64_t global_row(const Dataset& data, std::size_t row);
 
-// LambdaMART's gradients. `scale` makes the weights of all workers' queries 1 on average.
+// Computes LambdaMART's gradients. `scale` is from `scale_of_queries`.
 void ranking_gradients(const Params& params, const Dataset& data, std::span<const float> margins,
                        double scale, RandomKey key, ThreadPool& pool, std::span<GradientPair> out);
 

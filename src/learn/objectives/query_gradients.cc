@@ -20,7 +20,7 @@ std::vector<PlacedRow> place_rows(const PairRule& rule, std::span<const std::uin
   return rows;
 }
 
-// One query, with its rows in the order of their margins.
+// One query, with its rows sorted by descending margin.
 class Query {
  public:
   Query(const PairRule& rule, std::span<const float> margins, std::span<const float> labels,

@@ -1,8 +1,9 @@
 #pragma once
 
-// LambdaMART's arithmetic: what a pair of rows in a query adds to their gradients.
+// LambdaMART's arithmetic: what a pair of rows in a query adds to their gradients. A row's place is
+// its position, from 0, when the query is sorted by descending margin.
 //
-// A pair is worked out in single precision, since most GPUs have slow doubles, and then rounded to
+// Each pair is computed in single precision, since most GPUs have slow doubles, and then rounded to
 // fixed point. So a GPU may add the pairs in any order and still get the CPU's bits.
 
 #include <cstdint>
@@ -15,22 +16,22 @@ namespace treering {
 // The parameters of a ranking objective.
 struct PairRule {
   Objective objective = Objective::kRankNdcg;
-  // If set, each row is paired with `pairs` random ones that have another label. If not, each of
-  // the first `pairs` rows is paired with every later one.
+  // If true, each row is paired with `pairs` random rows that have another label ("mean"). If
+  // false, each of the first `pairs` rows is paired with every later row ("topk").
   bool at_random = false;
   std::uint32_t pairs = 1;
   bool normalises = true;
   bool normalises_scores = true;
   bool exponential = true;
 
-  // A swap changes this metric by `swap_change` over the query's best possible sum.
+  // Swapping two rows changes this metric by `swap_change` divided by the query's ideal sum.
   constexpr QueryMetric metric() const {
     if (objective == Objective::kRankMap) return {Metric::kMap};
     return {Metric::kNdcg, at_random ? UINT32_MAX : pairs, exponential};
   }
 };
 
-// For rank:map, sums over the relevant rows up to and including a place.
+// For rank:map: prefix sums over the relevant rows, up to and including one place.
 struct Hits {
   static constexpr double kUnit = 0x1p50;
 
@@ -45,15 +46,17 @@ struct Hits {
   }
 };
 
-// A row at its place in the order of margins.
+// A row of a query that is sorted by margin.
 struct alignas(16) PlacedRow {
   float margin = 0;
   float label = 0;
-  float value = 0;  // for ndcg its relative gain; for map its precision less the reciprocal ranks
+  // For ndcg, the row's relative gain. For map, the precision at its place minus the sum of
+  // reciprocal ranks up to there.
+  float value = 0;
   float discount = 0;
 };
 
-// The same for all rows at one place, so devices keep a table of it.
+// The discount depends only on the place, so devices keep a table of it.
 constexpr float place_discount(Objective objective, std::uint32_t place) {
   return static_cast<float>(objective == Objective::kRankMap ? 1.0 / (place + 1)
                                                              : discount_at(place));
@@ -68,7 +71,7 @@ constexpr float value_at(const PairRule& rule, std::uint32_t place, float label,
                             static_cast<double>(hits.reciprocal_ranks) / Hits::kUnit);
 }
 
-// By how much the metric's sum over places would change if the two rows were swapped.
+// Returns how much the metric's sum over places would change if the two rows were swapped.
 constexpr float swap_change(Objective objective, const PlacedRow& early, const PlacedRow& late) {
   if (objective == Objective::kRankPairwise) return 1;
   const float drop = early.discount - late.discount;
@@ -76,10 +79,10 @@ constexpr float swap_change(Objective objective, const PlacedRow& early, const P
   return magnitude(early.value - late.value + late.label * drop);
 }
 
-// The pairs of one query that has rows.
+// Computes the gradients of the pairs in one non-empty query.
 class QueryPairs {
  public:
-  // `rows` are in the order of their margins.
+  // `rows` must be sorted by descending margin.
   constexpr QueryPairs(const PairRule& rule, const PlacedRow* rows, std::uint32_t count)
       : rule_(rule),
         count_(count),
@@ -91,7 +94,7 @@ class QueryPairs {
         finite_(is_finite(rows[0].margin) && is_finite(rows[count - 1].margin)),
         by_lead_(rule.normalises_scores && rows[0].margin != rows[count - 1].margin) {}
 
-  // What a pair adds to its earlier row. The later one gets `opposite` of it.
+  // Returns what a pair adds to its earlier row. The later row gets the `opposite`.
   constexpr GradientSum pull(const PlacedRow& early, const PlacedRow& late) const {
     if (early.label == late.label || !finite_) return {};
     const bool in_order = early.label > late.label;
@@ -106,8 +109,9 @@ class QueryPairs {
 
   static constexpr GradientSum opposite(GradientSum sum) { return {-sum.gradient, sum.hessian}; }
 
-  // What turns a row's sums into its gradient pair. `best` is that of the rule's metric, and
-  // `total` sums the magnitudes of all pairs' gradients. It is NaN if a margin is not finite.
+  // Returns the factor that converts a row's fixed-point sums to its gradient pair, or NaN if a
+  // margin is not finite. `best` is the ideal sum of the rule's metric, and `total` is the sum of
+  // |gradient| over all pairs.
   constexpr double factor(std::int64_t best, std::int64_t total, double weight) const {
     if (!finite_) return std::numeric_limits<double>::quiet_NaN();
     if (best == 0 && rule_.objective != Objective::kRankPairwise) return 0;
@@ -136,8 +140,8 @@ constexpr GradientPair scaled_pair(GradientSum sum, double factor) {
                            static_cast<double>(sum.hessian) * factor);
 }
 
-// A random place in a list of `count` rows that is ordered by label, outside the run from `begin`
-// to `end` that has the row's own label.
+// Draws a random index into `count` rows that are sorted by label, avoiding [begin, end), which
+// holds the rows with the same label as the one being paired.
 constexpr std::uint32_t draw_partner(RandomKey key, std::uint32_t count, std::uint32_t begin,
                                      std::uint32_t end) {
   const auto other = static_cast<std::uint32_t>(key.bits() % (count - (end - begin)));

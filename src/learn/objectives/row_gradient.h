@@ -1,6 +1,7 @@
 #pragma once
 
-// One row's gradient, for the objectives that work row by row. The same bits on every device.
+// The gradient and hessian of one row, for every objective but ranking. The CPU and the GPU kernels
+// share this code, so they get the same bits.
 
 #include <cstddef>
 #include <cstdint>
@@ -11,13 +12,13 @@
 
 namespace treering {
 
-// How large one output's residuals are; see learn/objectives/spreads.h.
+// The typical size of one output's residuals; see spreads.h.
 struct Spread {
   float size = 0;
-  float kink = 0;  // over which absolute and quantile error are rounded; at most `size`
+  float kink = 0;  // the width over which |x| is smoothed at 0; at most `size`
 };
 
-// An objective with its settings. The arrays are in the memory of the device that uses it.
+// An objective with its parameters. The arrays are in the memory of the device that evaluates it.
 struct Loss {
   Objective objective = Objective::kSquaredError;
   float scale_pos_weight = 1;
@@ -32,8 +33,8 @@ struct Loss {
   constexpr bool operator==(const Loss&) const = default;
 };
 
-// These smooth their kink over a width that follows the residuals, and so measure their spreads in
-// every round.
+// These objectives smooth their kink at 0 over a width that shrinks with the residuals, so they
+// measure their spreads in every round.
 constexpr bool needs_spreads(Objective objective) {
   return objective == Objective::kAbsolute || objective == Objective::kQuantile;
 }
@@ -43,14 +44,14 @@ struct Labels {
   const float* weights = nullptr;  // null if all are 1
 
   constexpr float weight(std::size_t row) const { return weights == nullptr ? 1 : weights[row]; }
-  // With one target, all outputs share it.
+  // Returns an output's labels. If there is only one target, all outputs share it.
   constexpr const float* of(std::size_t output) const {
     return values.output(values.outputs > 1 ? output : 0);
   }
   constexpr const float* upper_bounds() const { return of(1); }
 };
 
-// Objectives of one form share their gradient, and so their kernel.
+// Objectives of the same form have the same gradient function, and so share a kernel.
 enum class Form : std::uint8_t {
   kSquared,
   kLogistic,
@@ -87,7 +88,7 @@ constexpr Form form_of(Objective objective) {
   }
 }
 
-// What margins go through before `row_gradient`.
+// Returns the link function that is applied to margins before `row_gradient`.
 constexpr Link gradient_link(Form form) {
   if (form == Form::kSoftmax) return Link::kSoftmax;
   return form == Form::kLogistic ? Link::kSigmoid : Link::kIdentity;
@@ -98,7 +99,7 @@ constexpr bool weighs_positives(Form form) {
 }
 
 struct LossRow {
-  float value;  // after the link
+  float value;  // the margin, after the link function
   float label;
   float upper_bound;
   std::size_t output;
@@ -114,17 +115,17 @@ constexpr GradientPair chance(float value, float label, float factor) {
   return {value - label, larger(factor * value * (1 - value), 1e-16F)};
 }
 
-// The next two losses are almost straight far from the label, where a Newton step would overshoot
-// without bound. There the hessian is that of the parabola with the same gradient whose minimum is
-// at the label. Their hessians also shrink as the labels grow, until min_child_weight allows no
-// split. So for a large spread, the whole loss is multiplied by a constant.
+// The next two losses are almost linear far from the label, where a Newton step would overshoot
+// without bound. There we use the hessian of the parabola that has the same gradient and its
+// minimum at the label. Their hessians also shrink as the labels grow, until min_child_weight
+// allows no split. So if the spread is large, the whole loss is multiplied by a constant.
 
 constexpr GradientPair squared_log(float value, float label, double spread) {
-  constexpr double kFarAbove = 0.7;  // from here on, a step at the default eta would raise the loss
+  constexpr double kFarAbove = 0.7;  // beyond this, a step at the default eta would raise the loss
   const double factor = larger(1.0, spread * spread / 16);
   const double target = label + 1.0;
   const double own = value + 1.0;
-  // The logarithm has its pole at 0. A row near or beyond it is only led back to a safe value.
+  // log(own) has a pole at 0. A row near or beyond the pole is only moved back to a safe value.
   const double safe = smaller(target, 1.0);
   const double shifted = larger(own, safe / 16);
   const double excess = exact_log(shifted / target);
@@ -136,9 +137,9 @@ constexpr GradientPair squared_log(float value, float label, double spread) {
 }
 
 constexpr GradientPair huber(float value, float label, double slope, double spread) {
-  constexpr double kFar = 6;  // from here on, a step at the default eta could raise the loss
+  constexpr double kFar = 6;  // beyond this, a step at the default eta could raise the loss
   const double height = smaller(larger(slope, spread / 2), slope * 0x1p100);
-  // A kink that is narrower than the label's rounding error would pin the row's leaf.
+  // A kink narrower than the label's rounding error would give a hessian that freezes the leaf.
   const double width = larger(slope, magnitude(label) * 0x1p-24);
   const double residual = value - label;
   const double stretch = 1 + residual * residual / (width * width);
@@ -146,7 +147,7 @@ constexpr GradientPair huber(float value, float label, double slope, double spre
   return pair(residual * bend, bend / (stretch <= kFar ? stretch : 1));
 }
 
-// The parabola that lies above a rounded |residual|, and touches it here.
+// Uses the parabola that bounds the smoothed |residual| from above and touches it at `residual`.
 constexpr GradientPair absolute(double residual, Spread spread) {
   const double kink = spread.kink;
   const double length = square_root(kink * kink + residual * residual);
@@ -154,7 +155,7 @@ constexpr GradientPair absolute(double residual, Spread spread) {
   return pair(residual * bend, bend);
 }
 
-// Likewise for the pinball loss, rounded by log cosh.
+// Does the same for the pinball loss, which is smoothed with log cosh.
 constexpr GradientPair quantile(double residual, Spread spread, double level) {
   constexpr double kWidth = 0.04;
   if (spread.kink == 0) return {0, 0};
@@ -179,7 +180,8 @@ constexpr GradientPair hinge(float margin, float label) {
 constexpr GradientPair interval(const Loss& loss, const LossRow& row) {
   const Survival fit =
       survival(loss.noise, loss.noise_scale, row.value, row.label, row.upper_bound);
-  // XGBoost clips both at 15. Where the loss bends far more than that, the row would be ignored.
+  // XGBoost clips both values at 15. With a far larger hessian that would mute the row, so the
+  // limit grows with the hessian.
   const double limit = smaller(larger(15.0, fit.hessian / 4), 1e12);
   return pair(smaller(larger(fit.gradient, -limit), limit),
               smaller(larger(fit.hessian, 1e-16), limit));
@@ -208,12 +210,12 @@ constexpr GradientPair interval(const Loss& loss, const LossRow& row) {
 
 }  // namespace gradient_of
 
-// Always inlined, so that a constant `form` leaves no branch.
+// This is always inlined, so that a constant `form` compiles to no branch.
 [[gnu::always_inline]] constexpr GradientPair row_gradient(Form form, const Loss& loss,
                                                            const LossRow& row, float weight) {
   if (weighs_positives(form)) weight *= row.label == 1 ? loss.scale_pos_weight : 1;
   const GradientPair own = gradient_of::any(form, loss, row);
-  // The later forms can overflow, which must not matter in a row of weight 0.
+  // The forms after kSoftmax can overflow, and a row of weight 0 must still add 0, not NaN.
   const bool ignored = form > Form::kSoftmax && weight == 0;
   return {ignored ? 0 : own.gradient * weight, ignored ? 0 : own.hessian * weight};
 }

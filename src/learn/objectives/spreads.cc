@@ -9,12 +9,12 @@ namespace treering {
 namespace {
 
 // Outliers inflate XGBoost's spread, until the loss treats all other rows as squared error would.
-// Without them it is below twice the typical distance, so this limit does not bind.
+// So the kink is limited to this many typical distances. Without outliers it stays below two.
 constexpr float kWidestKink = 4;
 
 constexpr double kSmallestGainOfXgboost = 1e-6;
 
-// Whether gains shrink with the square of the labels' unit.
+// Returns true if gains scale with the square of the labels' unit.
 bool gains_follow_labels(const Params& params) {
   const Form form = form_of(params.objective);
   if (params.custom_objective || is_ranking(params.objective)) return false;
@@ -59,7 +59,7 @@ std::vector<Spread> spreads_of_labels(Group& group, const Params& params,
     for (const float distance : typical_distances(group, base_score, data, totals, pool))
       spreads.push_back({.kink = kWidestKink * distance});
   } else if (params.objective == Objective::kSquaredLog) {
-    // Its errors are relative, so their size follows that of the labels.
+    // This loss measures relative errors, so the residuals scale with the labels.
     for (const float score : base_score) spreads.push_back({score + 1});
   }
   return spreads;

@@ -12,32 +12,31 @@
 
 namespace treering {
 
-// For each output, XGBoost's spread of the labels around a centre: the squared mean of the square
-// roots of their distances.
+// Returns XGBoost's spread for each output: the square of the mean of sqrt(|label - centre|).
 std::vector<Spread> spreads_around(Group& group, std::span<const float> centres,
                                    const Dataset& data, const SetTotals& totals, ThreadPool& pool);
 
-// For each output, the geometric mean of the distances above 0, which outliers hardly move. It is
-// infinite if all labels are at the centre.
+// Returns the geometric mean of the nonzero |label - centre| for each output, which is robust to
+// outliers. It is infinite if all labels equal the centre.
 std::vector<float> typical_distances(Group& group, std::span<const float> centres,
                                      const Dataset& data, const SetTotals& totals,
                                      ThreadPool& pool);
 
-// The spreads that hold for a whole training, or nothing if the objective has none. For objectives
-// that measure theirs in each round, `kink` is the widest that it may become.
+// Returns the spreads that stay fixed during training, or nothing if the objective uses none. For
+// objectives that measure theirs in each round, `kink` is the upper limit of the kink.
 std::vector<Spread> spreads_of_labels(Group& group, const Params& params,
                                       std::span<const float> base_score, const Dataset& data,
                                       const SetTotals& totals, ThreadPool& pool);
 
-// What a split must gain to be worth making. It is XGBoost's 1e-6, but less for labels that are so
-// close together that hardly any split would gain that much.
+// Returns the gain that a split must exceed. That is XGBoost's 1e-6, or less if the variance of the
+// labels is so small that hardly any split would gain that much.
 double find_smallest_gain(Group& group, const Params& params, std::span<const float> base_score,
                           const Dataset& data, const SetTotals& totals, ThreadPool& pool);
 
-// The spread of that size whose kink is no wider than `widest`, as far as precision allows.
+// Returns a spread of `size` whose kink is at most `widest`, as far as precision allows.
 Spread narrowed(float size, float widest);
 
-// What `Loss::spreads` must hold in the next round. `of_labels` is from `spreads_of_labels`.
+// Returns `Loss::spreads` for the next round. `of_labels` is from `spreads_of_labels`.
 std::vector<Spread> spreads_of_round(Group& group, const Params& params,
                                      std::span<const Spread> of_labels, Device& device,
                                      const SetTotals& totals);

@@ -1,7 +1,7 @@
 #pragma once
 
-// Accelerated failure time: log(time) = margin + scale * noise, and the time is known to lie in an
-// interval. The same bits on every device.
+// The accelerated failure time model (survival:aft): log(time) = margin + scale * noise, where the
+// time is only known to lie in an interval. The CPU and the GPU kernels share this code.
 
 #include <cstdint>
 
@@ -11,12 +11,12 @@ namespace treering {
 
 enum class Noise : std::uint8_t { kNormal, kLogistic, kExtreme };
 
-// The noise's distribution at one point.
+// The noise distribution, evaluated at one point.
 struct NoiseAt {
   double density = 0;
-  double slope = 0;  // of the log of the density
-  double bend = 0;   // less the slope of that
-  double below = 0;  // the chances on either side, each exact in its own tail
+  double slope = 0;  // the first derivative of log(density)
+  double bend = 0;   // minus its second derivative
+  double below = 0;  // the CDF; it and `above`, 1 - CDF, are each accurate in their own tail
   double above = 0;
 };
 
@@ -54,7 +54,7 @@ constexpr Survival survival(Noise noise, double scale, float margin, float lower
   const bool late = low.above < 0.5;
   const double chance = late ? low.above - high.above : high.below - low.below;
   if (chance < 1e-100) {
-    // So far from the interval that only its nearer end counts.
+    // The prediction is so far from the interval that only its nearer end matters.
     return {0, (late ? low.slope : high.slope) / scale,
             (late ? low.bend : high.bend) / (scale * scale)};
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-// The splits that one column offers to one node. Every device tries these, in an order of its own.
+// Enumerates the candidate splits of one column in one node. Every device tries the same
+// candidates. It may do so in any order, since Candidate::beats is a total order.
 
 #include <cstdint>
 
@@ -13,7 +14,8 @@ constexpr bool is_one_against_rest(const Column& column, const SplitRule& rule) 
   return column.categorical && (column.bins < rule.max_cat_to_onehot || column.bins == 1);
 }
 
-// The most categories in a run.
+// Returns the most categories that a split may list. A run is a prefix or a suffix of the node's
+// sorted categories; see `try_run`.
 constexpr std::uint32_t longest_run(const Column& column, const SplitRule& rule) {
   return smaller(rule.max_cat_threshold, column.bins) - 1;
 }
@@ -32,7 +34,8 @@ struct ColumnSearch {
     return missing;
   }
 
-  // `position` bins go left. `left` is their sum, with that of the missing values if they follow.
+  // Tries sending the first `position` bins left. `left` is their sum, and includes the missing
+  // values if those go left too.
   constexpr void try_threshold(std::uint32_t position, GradientSum left, Missing missing) const {
     const bool follow = missing == Missing::kLeft;
     if (position == column.bins && (follow || !column.bounded)) return;
@@ -45,7 +48,8 @@ struct ColumnSearch {
                   total, best);
   }
 
-  // The thresholds on either side of a bin. `before` is the sum of the bins before it.
+  // Tries the threshold above `bin` with missing values right, and the one below it with missing
+  // values left. `before` is the sum of the lower bins.
   constexpr void try_bin(std::uint32_t bin, GradientSum before, GradientSum own,
                          GradientSum missing) const {
     try_threshold(bin + 1, before + own, Missing::kRight);
@@ -59,7 +63,7 @@ struct ColumnSearch {
     }
   }
 
-  // One category goes right, with or without the missing values.
+  // Tries sending each single category right, with and without the missing values.
   constexpr void try_one_against_rest() const {
     const GradientSum missing = sum_missing();
     for (std::uint32_t bin = 0; bin < column.bins; ++bin) {
@@ -72,9 +76,9 @@ struct ColumnSearch {
     }
   }
 
-  // The node's categories are ordered by leaf weight and then by code. A run of them goes right:
-  // from the low end in pass 0, and from the high end in pass 1. Missing values go left, and with
-  // them the categories that the node has not seen. Returns whether the run is the best so far.
+  // Tries sending a run of `length` categories right. The node's categories are sorted by leaf
+  // weight and then by code; pass 0 takes a prefix and pass 1 a suffix. Missing values go left, as
+  // do categories that do not occur in the node. Returns true if the run is the best split so far.
   constexpr bool try_run(std::uint32_t pass, std::uint32_t length, GradientSum run) const {
     return rule.consider({.left = total - run,
                           .feature = column.feature,

@@ -13,7 +13,7 @@ using Json = nlohmann::json;
 constexpr std::string_view kMonotone = "monotone_constraints";
 constexpr std::string_view kInteraction = "interaction_constraints";
 
-// Takes Python's spelling too: tuples, single quotes and a last comma.
+// Parses JSON, or Python's spelling of it: tuples, single quotes and a trailing comma.
 Json parse(std::string_view text) {
   const auto shallow = [](int depth, Json::parse_event_t, Json&) { return depth < 4; };
   Json json = Json::parse(text, shallow, false);
@@ -60,7 +60,7 @@ std::string canonical_constraints(std::string_view name, std::string_view value)
     }
     return std::ranges::all_of(json, [](const Json& item) { return item == 0; }) ? "" : json.dump();
   }
-  // Empty text is XGBoost's default, whereas an empty list has no group in which features may meet.
+  // Empty text is XGBoost's default. An empty list instead means that no two features may interact.
   if (trim(value).empty()) return "";
   if (!json.is_array() || !std::ranges::all_of(json, is_group)) {
     refuse(R"({} is {}, but must be lists of features, as in [[0,1],["age","town"]])", name,

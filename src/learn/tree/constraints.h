@@ -12,26 +12,28 @@
 
 namespace treering {
 
-// The value of monotone_constraints or interaction_constraints as JSON, or empty if it constrains
-// nothing. Refuses one of the wrong shape.
+// Normalises the value of monotone_constraints or interaction_constraints to JSON. Returns "" if it
+// constrains nothing, and throws InputError if it is malformed.
 std::string canonical_constraints(std::string_view name, std::string_view value);
 
-// Both kinds of constraint, in terms of columns.
+// The monotone and interaction constraints, translated from features to columns.
 class Constraints {
  public:
-  // Refuses features that the data does not have.
+  // Throws InputError if a constraint names a feature that the data does not have.
   Constraints(const Params& params, const Schema& schema, const BinLayout& layout);
 
-  // For each column: 1 if predictions must rise with it, -1 if they must fall. Empty if all are 0.
+  // Returns 1 for a column with which predictions must rise, -1 if they must fall, and else 0. It
+  // is empty without monotone constraints.
   std::span<const std::int8_t> directions() const { return directions_; }
 
   bool limits_interactions() const { return !groups_.empty(); }
 
-  // The columns of each interaction group, ascending.
+  // Returns the columns of each interaction group, in ascending order.
   std::span<const std::vector<std::uint32_t>> groups() const { return groups_; }
 
-  // Sets `allowed` to those of `sampled` that may follow the columns on a path from the root: the
-  // path's own, and those of each group that has them all.
+  // Sets `allowed` to the columns that a node may split on, given the columns on its `path` from
+  // the root: those of the path and of every group that contains the whole path, if they are
+  // `sampled`.
   void allow_after(std::span<const std::uint32_t> path, std::span<const std::uint8_t> sampled,
                    ColumnMask& allowed) const;
 

@@ -6,7 +6,7 @@
 namespace treering {
 namespace {
 
-// A split on the wire is this, and then room for its categories.
+// On the wire, a split is this header followed by a fixed-size array for its categories.
 struct SplitHeader {
   Candidate candidate;
   std::size_t categories = 0;
@@ -26,7 +26,7 @@ void keep_better(std::byte* into, const std::byte* from, std::size_t bytes, std:
   }
 }
 
-// Whatever the batch, since the route decides which columns are whose.
+// The route decides which worker owns which columns, so it must not depend on the batch's size.
 const Route& route_of(const Group& group, const BinLayout& layout) {
   constexpr std::size_t kUsualBatch = 8;
   return group.route_for(kUsualBatch * layout.slots * sizeof(GradientSum));

@@ -1,8 +1,8 @@
 #pragma once
 
-// How devices without a faster way share a batch: reduce-scatter the histograms by column, search
-// only their own columns, and compare the winners. That halves the bytes of an allreduce, and
-// divides the search among the workers.
+// How workers find a batch's splits together, unless their devices have a faster way (NCCL). They
+// reduce-scatter the histograms by column, each searches only its own columns, and they compare
+// their best splits. That sends half the bytes of an allreduce, and divides the search.
 
 #include <span>
 #include <vector>
@@ -14,8 +14,9 @@
 
 namespace treering {
 
-// Sums a batch's histograms over all workers, while they are being built. One collective. A worker
-// has the same columns in every batch of a generation, so that it can subtract.
+// Reduce-scatters a batch's histograms in one collective, while they are still being built. A
+// worker owns the same columns throughout a generation, so it has the parents' sums to subtract
+// from.
 class HistogramExchange {
  public:
   HistogramExchange(Group& group, const BinLayout& layout,
@@ -23,10 +24,11 @@ class HistogramExchange {
 
   Range own_columns() const { return own_columns_; }
 
-  // From any thread, once for each slot. Then the slots are no longer the caller's to touch.
+  // Marks slots as ready to send. Any thread may call it, once for each slot, and must not touch
+  // those slots afterwards.
   void built(std::size_t histogram, Range slots) { stream_.ready(histogram, slots); }
 
-  // Afterwards the own columns hold the sums, and the others nothing of use.
+  // Waits for the sums. They are valid in `own_columns`; the other columns hold garbage.
   void finish() { stream_.finish(); }
 
  private:
@@ -35,10 +37,10 @@ class HistogramExchange {
   ScatterStream stream_;
 };
 
-// Replaces each split with the best that any worker found. One collective.
+// Collective. Replaces each split with the best that any worker found.
 void keep_best_splits(Group& group, std::span<Split> splits, std::size_t max_categories);
 
-// The most categories that a split can list.
+// Returns the most categories that a split can list.
 std::size_t max_listed_categories(const BinLayout& layout, const SplitRule& rule);
 
 }  // namespace treering

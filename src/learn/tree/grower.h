@@ -12,7 +12,7 @@ namespace treering {
 Tree grow_tree(const TreeRequest& request, const Params& params, const Constraints& constraints,
                const BinLayout& layout, Device& device, Group& group);
 
-// Adds a tree that was grown on the same bins to the device's margins.
+// Adds a recorded tree to the device's margins. The tree must have been grown with the same cuts.
 void replay_tree(const Tree& tree, Device& device);
 
 }  // namespace treering

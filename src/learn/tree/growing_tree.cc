@@ -32,7 +32,7 @@ GrowingTree::GrowingTree(const TreeRequest& request, const Params& params,
     level_.push_back({0});
 }
 
-// Returns the leaves that have a split worth making. The list lasts until the next call.
+// Returns the leaves that have a split worth making. The span is valid until the next call.
 std::span<const std::uint32_t> GrowingTree::search_batch() {
   if (searched_ == level_.size()) {
     move_rows();
@@ -52,7 +52,7 @@ std::span<const std::uint32_t> GrowingTree::search_batch() {
   }
   std::vector<Split> splits = device_.find_splits(batch_, rule_.split, group_);
 
-  // A left child comes before its sibling, whichever of them was built.
+  // Record a left child before its sibling, whichever of them was built from its rows.
   worth_splitting_.clear();
   for (std::size_t i = 0; i < batch_.size(); ++i) {
     const auto& [built, derived] = batch_[i];
@@ -106,7 +106,7 @@ bool GrowingTree::expand(std::uint32_t node, std::uint32_t number_of_left) {
     split(node);
     left = tree_.nodes[node].left;
   } else if (numbers_matter() && facts_[left].number != number_of_left) {
-    // The parent's histogram has become a child's, so both children are built from their rows.
+    // The parent's histogram was consumed by subtraction, so both children are built from rows.
     forget_search(left);
     forget_search(left + 1);
     plan_children(left, children_of(node), std::nullopt);
@@ -243,7 +243,7 @@ std::span<const std::uint8_t> GrowingTree::allowed_columns(std::uint32_t node) {
   return allowed;
 }
 
-// The bytes of earlier masks stay where they are when the list of masks grows.
+// Spans of earlier masks stay valid when `masks_` grows, since moving a vector keeps its buffer.
 ColumnMask& GrowingTree::new_mask() {
   if (masks_in_use_ == masks_.size()) masks_.emplace_back();
   return masks_[masks_in_use_++];

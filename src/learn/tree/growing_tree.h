@@ -1,8 +1,9 @@
 #pragma once
 
-// A tree while it grows on a device. It has the best splits of its leaves searched, in batches,
-// and makes the splits that its caller picks. It decides which histograms are built from rows,
-// which follow by subtraction, and which columns a node may use.
+// The host's view of a tree while it grows. GrowingTree asks the Device for the best splits of its
+// leaves, in batches, and makes the splits that the growth policy picks. It decides which
+// histograms are built from rows, which are derived by subtraction, and which columns a node may
+// use.
 
 #include <cstdint>
 #include <deque>
@@ -22,47 +23,47 @@ namespace treering {
 
 class GrowingTree {
  public:
-  // Starts a tree of one leaf on the device. All arguments must outlive it.
+  // Starts a tree of one leaf on the device. All arguments must outlive this object.
   GrowingTree(const TreeRequest& request, const Params& params, const Constraints& constraints,
               const BinLayout& layout, Device& device, Group& group);
 
-  // The nodes are numbered in the order in which their parents were split.
+  // Nodes are numbered in the order in which their parents were split.
   const Tree& tree() const { return tree_; }
   const NodeRule& rule() const { return rule_; }
 
-  // Whether a leaf that may be split has not been searched yet.
+  // Returns true if a leaf that may be split has not been searched yet.
   bool has_unsearched() const { return searched_ < level_.size() || !next_level_.empty(); }
 
-  // Collective. Searches those leaves, in as few batches as the limits allow.
+  // Collective. Searches all such leaves, in as few batches as the limits allow.
   void search_all();
 
   // Collective. Makes every split that is worth making, level by level, until the tree is full.
   void grow_by_levels();
 
-  // The gain of the node's best split. It is 0 before the search, and if none is worth making.
+  // Returns the gain of the node's best split, or 0 if it is unsearched or not worth splitting.
   double gain(std::uint32_t node) const { return facts_[node].gain; }
 
-  // For a node with a gain: whether its split gives a child that must be searched.
+  // Returns true if splitting the node, which must have a gain, gives a child that needs a search.
   bool split_needs_search(std::uint32_t node) const;
 
-  // Whether a node's best split depends on its number in the finished tree, as with
-  // colsample_bynode.
+  // Returns true under colsample_bynode. A node's columns, and so its best split, then depend on
+  // its number in the finished tree.
   bool numbers_matter() const { return params_.colsample_bynode < 1; }
 
-  // Makes the best split of a node with a gain, unless it is made, and tells the children their
-  // numbers in the finished tree. If numbers matter and the children were searched under other
-  // ones, they become unsearched again; they must still be leaves. Returns whether the children
-  // are new or have become unsearched.
+  // Makes the best split of a node that has a gain, if that is not done yet, and gives the children
+  // their numbers in the finished tree. Under colsample_bynode, children that were searched with
+  // other numbers are queued for a new search; they must still be leaves. Returns true if the
+  // children are new or were queued again.
   bool expand(std::uint32_t node, std::uint32_t number_of_left);
 
-  // The node as it was before it was split.
+  // Returns the node as it was before it was split.
   Node as_leaf(std::uint32_t node) const { return rule_.leaf(facts_[node].state); }
 
-  // Gives all leaves below a node the value that it had as a leaf, so that its split does not
-  // change the margins.
+  // Gives every leaf below `node` the value that `node` had as a leaf, so that a speculative split
+  // has no effect on the margins.
   void cancel_split(std::uint32_t node);
 
-  // Adds the leaves to the device's margins, and gives up the tree.
+  // Adds the leaves to the device's margins, and moves the tree out.
   Tree finish();
 
  private:
@@ -71,15 +72,15 @@ class GrowingTree {
     Split best;
     double gain = 0;
     std::uint32_t parent = 0;
-    std::uint32_t number = 0;                // in the finished tree; it draws the node's columns
+    std::uint32_t number = 0;                // in the finished tree; seeds its column sample
     std::uint32_t column = 0;                // of the best split
-    std::optional<std::uint32_t> histogram;  // if it is kept for the children
+    std::optional<std::uint32_t> histogram;  // set if it is kept for subtraction
   };
 
   // A node whose histogram must be built from its rows.
   struct Build {
     std::uint32_t node = 0;
-    std::uint32_t sibling = 0;  // if not 0, it follows by subtraction from `parent_histogram`
+    std::uint32_t sibling = 0;  // if not 0, it is derived by subtraction from `parent_histogram`
     std::uint32_t parent_histogram = 0;
   };
 
@@ -109,10 +110,10 @@ class GrowingTree {
 
   Tree tree_;
   std::vector<NodeFacts> facts_;  // by node
-  std::vector<Build> level_;      // their rows have been moved into them
-  std::size_t searched_ = 0;      // of `level_`
+  std::vector<Build> level_;      // nodes whose rows are already partitioned
+  std::size_t searched_ = 0;      // how many of `level_` have been searched
   std::vector<Build> next_level_;
-  std::vector<std::uint32_t> just_split_;  // their rows have yet to move
+  std::vector<std::uint32_t> just_split_;  // nodes whose rows are not yet partitioned
 
   std::uint32_t histograms_ = 0;
   std::vector<std::uint32_t> free_histograms_;
@@ -123,7 +124,7 @@ class GrowingTree {
   const ColumnSet tree_columns_;
   std::deque<ColumnSet> level_columns_;  // by depth
 
-  // Every batch reuses these.
+  // Scratch space that every batch reuses.
   std::vector<HistogramTask> batch_;
   std::vector<std::uint32_t> worth_splitting_;
   std::vector<ColumnMask> masks_;

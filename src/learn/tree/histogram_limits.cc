@@ -10,7 +10,7 @@
 namespace treering {
 namespace {
 
-// The most nodes that share no rows, among those that are no deeper than `depth`.
+// Returns the most nodes with disjoint rows that a tree can have at or above `depth`.
 std::size_t disjoint_nodes(const Params& params, std::uint64_t rows, std::uint32_t depth) {
   std::size_t nodes = std::max<std::size_t>(rows, 1);
   if (depth < 64) nodes = std::min(nodes, std::size_t{1} << depth);
@@ -36,7 +36,7 @@ HistogramBudget agree_on_budget(Group& group, const HistogramBudget& own) {
 HistogramLimits histogram_limits(const Params& params, const BinLayout& layout, std::uint64_t rows,
                                  const HistogramBudget& budget) {
   const std::uint32_t depth = params.max_depth > 0 ? params.max_depth : kMaxDepth;
-  // The nodes that have histograms at one time share no rows, and the last level has none.
+  // Nodes that hold histograms at the same time have disjoint rows, and the last level needs none.
   const std::size_t nodes = disjoint_nodes(params, rows, depth - 1);
   const std::size_t batch = std::min(nodes, histograms_within(budget.batch_bytes, params, layout));
   const std::size_t kept = std::min(nodes, histograms_within(budget.kept_bytes, params, layout));

@@ -17,8 +17,8 @@ namespace {
 //   1/2     25        17%                   2%
 //   1       16        70%                   6%
 //
-// A split that is made in vain costs in proportion to a histogram's size, so the reach is shorter
-// where histograms are large.
+// The cost of a wasted split is proportional to a histogram's size, so the reach is shorter where
+// histograms are large.
 struct Reach {
   double usual;
   double with_large_histograms;
@@ -27,12 +27,13 @@ constexpr Reach kReachOfCpuWorkers{0.25, 0.0625};
 constexpr Reach kReachOfGpus{1, 0.5};
 constexpr std::size_t kLargeHistogramBytes = std::size_t{2} << 20;
 
-// A wrong guess of numbers costs a second pass over a node's rows, so only a few light nodes get
-// one. The same trees then take about 110 batches, and sum 35% more rows.
+// Under colsample_bynode, a wrongly guessed node number costs a second pass over the node's rows,
+// so only a few small nodes are split speculatively. The trees above then take about 110 batches,
+// and sum 35% more rows.
 constexpr std::size_t kMostSplitsWithGuesses = 4;
 constexpr float kHeaviestShareToGuess = 1.0F / 16;
 
-// The order in which plain growth makes splits, as far as the known gains tell it.
+// A priority queue that gives the best-first order of splits, as far as the gains are known.
 class SplitOrder {
  public:
   explicit SplitOrder(const GrowingTree& growing) { offer(growing, 0, 0); }
@@ -41,17 +42,17 @@ class SplitOrder {
   std::uint32_t next() const { return heap_.front().node; }
   std::uint32_t splits() const { return splits_; }
 
-  // The number that the next node's left child gets in the finished tree.
+  // Returns the number that the next node's left child gets in the finished tree.
   std::uint32_t next_number() const { return 2 * splits_ + 1; }
 
-  // Counts the next node's split as made, and leaves its children out.
+  // Counts the next node's split as made, without queueing its children.
   void skip() {
     std::ranges::pop_heap(heap_, comes_later);
     heap_.pop_back();
     ++splits_;
   }
 
-  // As `skip`, but the children wait for their turn if their gains are known.
+  // Does the same as `skip`, but queues the children whose gains are known.
   void advance(const GrowingTree& growing) {
     const Node& node = growing.tree().nodes[next()];
     const std::uint32_t number = next_number();
@@ -64,7 +65,7 @@ class SplitOrder {
  private:
   struct Entry {
     double gain = 0;
-    std::uint32_t number = 0;  // in the finished tree, where the lower one wins a tie
+    std::uint32_t number = 0;  // in the finished tree; the lower number wins a tie
     std::uint32_t node = 0;    // in the growing tree
   };
 
@@ -91,7 +92,7 @@ bool max_leaves_can_bind(const NodeRule& rule) {
   return rule.max_depth >= 32 || rule.max_leaves < 1U << rule.max_depth;
 }
 
-// Splits the leaves that are likely to follow the next one in `order`, which is split already.
+// Splits the leaves that are likely to follow `order.next()`, which has been split already.
 void speculate(GrowingTree& growing, const SplitOrder& order, const Speculation& speculation) {
   const std::size_t max_leaves = growing.rule().max_leaves;
   const std::size_t uncommitted = growing.tree().nodes.size() / 2 - order.splits();
@@ -109,7 +110,8 @@ void speculate(GrowingTree& growing, const SplitOrder& order, const Speculation&
     const std::uint32_t node = forecast.next();
     if (node != order.next() && growing.numbers_matter() && is_heavy(growing.tree(), node)) return;
     if (growing.split_needs_search(node) && growing.expand(node, forecast.next_number())) --room;
-    // Rows cannot move back, so a node whose best split rests on a guessed number is never split.
+    // Partitioning cannot be undone, so a node that was searched with a guessed number is not
+    // split.
     if (growing.numbers_matter()) {
       forecast.skip();
     } else {
@@ -139,8 +141,9 @@ Tree keep_committed(GrowingTree& growing, std::span<const std::uint32_t> committ
   const Tree& grown = growing.tree();
   Tree tree{.output = grown.output};
   tree.nodes.reserve(2 * committed.size() + 1);
-  std::vector<std::uint32_t> numbers(grown.nodes.size());  // in `tree`, by node in `grown`
-  std::vector<std::uint32_t> origins;                      // the other way around
+  // Maps a node of `grown` to its node in `tree`.
+  std::vector<std::uint32_t> numbers(grown.nodes.size());
+  std::vector<std::uint32_t> origins;  // the inverse of `numbers`
   const auto add_leaf = [&](std::uint32_t node) {
     tree.nodes.push_back(growing.as_leaf(node));
     origins.push_back(node);
@@ -170,7 +173,7 @@ Tree keep_committed(GrowingTree& growing, std::span<const std::uint32_t> committ
 Speculation choose_speculation(const HistogramLimits& limits, const Params& params,
                                const BinLayout& layout, std::size_t workers) {
   const bool guesses = params.colsample_bynode < 1;
-  // One process on the CPU has no wait to save, and CPU workers save less than guesses cost.
+  // A single CPU process has no latency to hide, and CPU workers save less than wrong guesses cost.
   if (!limits.gains_from_speculation && (workers == 1 || guesses)) return {};
   const Reach reach = limits.gains_from_speculation ? kReachOfGpus : kReachOfCpuWorkers;
   const bool large = layout.slots * sizeof(GradientSum) >= kLargeHistogramBytes;
@@ -179,7 +182,7 @@ Speculation choose_speculation(const HistogramLimits& limits, const Params& para
 }
 
 Tree grow_lossguide(GrowingTree& growing, const Speculation& speculation) {
-  // Then every split that is worth making is committed in the end, and only their order is open.
+  // In this case every worthwhile split is committed in the end, so only their order is unknown.
   if (!max_leaves_can_bind(growing.rule()) && !growing.numbers_matter()) growing.grow_by_levels();
   return keep_committed(growing, grow_best_first(growing, speculation));
 }

@@ -8,9 +8,9 @@
 namespace treering {
 namespace {
 
-// The hessians of these losses fall exponentially on the way from the label, so a Newton step from
-// there can be far too long. Each limit is below the step at which a leaf would swing back and
-// forth for ever at the default eta, and above the steps of a training that converges smoothly.
+// The hessians of these losses decay exponentially away from the label, so a Newton step from there
+// can be far too long. Each limit is below the step at which a leaf would oscillate for ever at the
+// default eta, and above the steps of a training that converges smoothly.
 float largest_step_of_round(const Params& params) {
   constexpr float kInLogOdds = 7;
   constexpr float kInLogs = 3;
@@ -37,8 +37,9 @@ StepLimit step_limit_of(const Params& params) {
   const float longest =
       largest_step_of_round(params) / static_cast<float>(params.num_parallel_tree);
   if (params.eta <= kDefaultEta) return {longest, longest};
-  // Here steps of the full length can swing for ever, and half of one lands in the middle. Monotone
-  // constraints need the leaves to keep their order, so under them no step may be longer than that.
+  // At a higher eta, steps of the full length can oscillate for ever, so a longer step is replaced
+  // by half the limit. Monotone constraints need the leaves to keep their order, so with them the
+  // limit itself is halved.
   return {params.monotone_constraints.empty() ? longest : longest / 2, longest / 2};
 }
 

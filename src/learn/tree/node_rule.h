@@ -1,7 +1,7 @@
 #pragma once
 
-// The arithmetic of turning sums and splits into a tree's nodes. The host's grower and the GPU's
-// kernels both call it, so that they make the same bits.
+// The arithmetic that turns gradient sums and candidate splits into tree nodes. The host's grower
+// and the GPU kernels both call it, so that they produce the same bits.
 
 #include <cstddef>
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace treering {
 
 struct Params;
 
-// What a growing tree knows of a node, besides what the model keeps.
+// The state of a node during growth, which the model does not keep.
 struct NodeState {
   GradientSum total;
   WeightLimits limits;
@@ -26,15 +26,16 @@ struct ChildStates {
   NodeState left;
   NodeState right;
 
-  // Whether the right child's histogram is built from its rows, and the left one's by subtraction.
-  // Hessians stand in for row counts, which would cost a collective to learn.
+  // The smaller child's histogram is built from its rows, and the other's by subtraction. Size is
+  // measured by the hessian sum, since row counts would need another collective.
   constexpr bool right_is_smaller() const { return right.total.hessian < left.total.hessian; }
 };
 
-// Bounds what one leaf adds to a margin or takes from it. It has no part in choosing splits.
+// Limits the magnitude of a leaf's value. It does not affect the choice of splits.
 struct StepLimit {
   float longest = std::numeric_limits<float>::infinity();
-  float replacement = std::numeric_limits<float>::infinity();  // the length that longer steps get
+  // The magnitude that longer steps get.
+  float replacement = std::numeric_limits<float>::infinity();
 
   constexpr float apply(float step) const {
     if (step > longest) return replacement;
@@ -51,7 +52,7 @@ struct NodeRule {
   std::uint32_t max_leaves = UINT32_MAX;
   StepLimit step_limit;
 
-  // Whether a tree with that many nodes has all the leaves that it may have.
+  // Returns true if a tree with this many nodes has reached max_leaves.
   constexpr bool is_full(std::size_t nodes) const { return nodes / 2 + 1 >= max_leaves; }
 
   constexpr bool may_be_split(const NodeState& node) const {
@@ -72,24 +73,24 @@ struct NodeRule {
     NodeState left{candidate.left, parent.limits, parent.depth + 1};
     NodeState right{parent.total - candidate.left, parent.limits, parent.depth + 1};
     if (direction == 0) return {left, right};
-    // All that grows on either side stays on that side of the middle.
+    // To stay monotone, each subtree keeps its weights on its own side of the midpoint.
     const double middle = (weight(left) + weight(right)) / 2;
     if (direction > 0) left.limits.highest = right.limits.lowest = middle;
     if (direction < 0) left.limits.lowest = right.limits.highest = middle;
     return {left, right};
   }
 
-  // The value may have overflowed; see `refuse_overflow`.
+  // The leaf's value may overflow here; `refuse_overflow` checks the finished tree.
   constexpr Node leaf(const NodeState& node) const {
     const float step = static_cast<float>(weight(node)) * rate + 0.0F;
     const float value = step_limit.apply(step);
     return {.value = value, .cover = to_statistic(split.hessian(node.total)), .weight = value};
   }
 
-  // Turns a leaf into a split whose children are `left` and `left + 1`. `column` is the
-  // candidate's, and `cuts` are those of all columns. The caller lists a categorical split's
-  // categories. A leaf whose value overflowed keeps that value as its weight, for
-  // `refuse_overflow` to find.
+  // Turns a leaf into a split whose children are `left` and `left + 1`. `column` is the candidate's
+  // column, and `cuts` holds the cuts of all columns. The caller fills in a categorical split's
+  // categories. If the leaf's value had overflowed, it stays in `weight` for `refuse_overflow` to
+  // find.
   constexpr void make_split(Node& node, const NodeState& state, const Candidate& candidate,
                             std::uint32_t left, const Column& column, const float* cuts) const {
     node.left = left;
@@ -112,7 +113,7 @@ struct NodeRule {
 
   static constexpr bool is_finite(float value) { return value >= -kLargest && value <= kLargest; }
 
-  // Gain and cover are only reported, and JSON has no infinity.
+  // Clamps gain and cover, which are only reported, since JSON cannot hold infinity.
   static constexpr float to_statistic(double value) {
     return static_cast<float>(smaller(value, double{kLargest}));
   }
@@ -126,7 +127,7 @@ NodeRule make_node_rule(const Params& params, const GradientScale& scale, double
 
 StepLimit step_limit_of(const Params& params);
 
-// Refuses a finished tree if the value of any node overflowed while that node was a leaf.
+// Throws InputError if any node's value overflowed while that node was a leaf.
 void refuse_overflow(const Tree& tree, std::size_t round);
 
 }  // namespace treering

@@ -1,6 +1,7 @@
 #pragma once
 
-// Which random bits decide which choice of a training. The same on every device.
+// Derives the key of every random choice in training from the seed, the round and the purpose. No
+// generator carries state, so each choice is the same on every worker and device.
 
 #include <cstddef>
 #include <cstdint>
@@ -27,11 +28,11 @@ constexpr RandomKey key_of_rows(std::int64_t seed, std::size_t round, std::size_
   return random_key(seed, round, Purpose::kParallelRows)[parallel_tree];
 }
 
-// The keys that draw one tree's columns. A level draws from the tree's columns, and a node from its
-// level's.
+// The keys for sampling one tree's columns. Each level samples from the tree's columns, and each
+// node from its level's.
 class ColumnKeys {
  public:
-  // `draw` tells the trees of a round apart.
+  // `draw` distinguishes the trees of one round.
   constexpr ColumnKeys(std::int64_t seed, std::size_t round, std::size_t draw)
       : tree_(random_key(seed, round, Purpose::kTreeColumns)[draw]),
         levels_(random_key(seed, round, Purpose::kLevelColumns)[draw]),
@@ -39,7 +40,7 @@ class ColumnKeys {
 
   constexpr RandomKey of_tree() const { return tree_; }
   constexpr RandomKey of_level(std::uint32_t depth) const { return levels_[depth]; }
-  // By the node's number in the finished tree.
+  // `node` is the node's number in the finished tree.
   constexpr RandomKey of_node(std::uint32_t node) const { return nodes_[node]; }
 
  private:
@@ -48,12 +49,12 @@ class ColumnKeys {
   RandomKey nodes_;
 };
 
-// The columns with the lowest draws are kept. Distinct features never draw the same bits.
+// Sampling keeps the columns with the lowest draws. Two features never draw the same value.
 constexpr std::uint64_t draw_of_feature(RandomKey key, std::uint32_t feature) {
   return key[feature].bits();
 }
 
-// How many of the allowed columns a fraction keeps. It is at least one, if there are any.
+// Returns how many of `allowed` columns a sample keeps: at least one, unless there are none.
 constexpr std::size_t columns_kept(float fraction, std::size_t allowed) {
   const auto count = static_cast<std::size_t>(fraction * static_cast<float>(allowed));
   if (fraction == 1 || count >= allowed) return allowed;

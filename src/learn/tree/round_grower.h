@@ -11,21 +11,21 @@ namespace treering {
 struct RoundRequest {
   std::size_t round = 0;
   const Constraints& constraints;
-  std::optional<GradientInputs> inputs;  // nothing if the device has taken its gradients already
-  std::vector<GradientPair> largest;     // of the gradients that it has taken
-  // Counts the trees that have been added to the margins, also if the round ends in an exception.
+  std::optional<GradientInputs> inputs;  // empty if the device already has the gradients
+  std::vector<GradientPair> largest;     // the maxima of the gradients that it already has
+  // The grower counts here each tree that it adds to the margins, even if the round then throws.
   std::size_t& in_margins;
   double smallest_gain = 0;
 };
 
 struct GrownRound {
   std::vector<GradientPair> largest;  // as `Device::compute_gradients` returns them
-  std::vector<Tree> trees;            // one for each output, and so on for each parallel tree
+  std::vector<Tree> trees;            // by parallel tree, and then by output
 };
 
-// Grows all trees of a round on a device, with the results that `grow_tree` would give. The host
-// sees nothing until they are finished, so it is for the caller to refuse gradients that are not
-// finite and leaves that overflowed.
+// Grows all trees of a round on a device, with the same results as `grow_tree`. The host sees
+// nothing until the round is finished, so the caller must then check for non-finite gradients and
+// overflowed leaves.
 class RoundGrower {
  public:
   virtual ~RoundGrower() = default;

@@ -8,8 +8,8 @@ namespace {
 
 constexpr int kBucketBits = 6;
 
-// The draw that has `rank` lower ones. Draws are uniform, so counting them by their top bits leaves
-// only a few to compare. That is several times faster than comparing all.
+// Returns the draw that has `rank` smaller ones. Draws are uniform, so a count by their top bits
+// leaves only a few to compare. That is several times faster than nth_element over all of them.
 std::uint64_t draw_at_rank(std::span<const std::uint64_t> draws, std::size_t rank,
                            std::vector<std::uint64_t>& in_bucket) {
   const auto bucket_of = [](std::uint64_t draw) { return draw >> (64 - kBucketBits); };

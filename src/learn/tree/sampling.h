@@ -9,10 +9,10 @@
 
 namespace treering {
 
-// For each column, whether it may be used. Empty if all may.
+// A nonzero entry means that the column may be used. An empty mask allows all columns.
 using ColumnMask = std::vector<std::uint8_t>;
 
-// Some columns, both as a mask and as a list. Both are empty for all columns.
+// A set of columns, as both a mask and a list. If both are empty, the set has all columns.
 struct ColumnSet {
   ColumnMask mask;
   std::vector<std::uint32_t> columns;  // ascending
@@ -20,13 +20,13 @@ struct ColumnSet {
   static ColumnSet of(ColumnMask mask);
 };
 
-// Draws a fraction of some columns, and keeps its working memory from one draw to the next.
+// Samples columns for colsample_*, and reuses its scratch memory between calls.
 class ColumnSampler {
  public:
   explicit ColumnSampler(const BinLayout& layout) : layout_(layout) {}
 
   ColumnSet sample(const ColumnSet& from, float fraction, RandomKey key);
-  // Fills a mask that has an entry for every column, even if all are chosen.
+  // Unlike `sample`, this fills in an entry for every column even if all are chosen.
   void sample_mask(const ColumnSet& from, float fraction, RandomKey key, ColumnMask& chosen);
 
  private:
@@ -35,7 +35,7 @@ class ColumnSampler {
   std::vector<std::uint64_t> in_bucket_;
 };
 
-// That fraction of the allowed columns, and at least one: those whose features draw lowest.
+// Returns `fraction` of the allowed columns, and at least one: those with the lowest draws.
 ColumnMask sample_columns(const BinLayout& layout, const ColumnMask& allowed, float fraction,
                           RandomKey key);
 

@@ -1,8 +1,9 @@
 #pragma once
 
-// An upper bound on a split's score, in single precision and from the high halves of the sums. It
-// rules out nearly all thresholds, and the exact rule decides among the rest. A bound is kept as
-// its bits, which order as it does, and is negative if a child is too light.
+// A cheap upper bound on a split's score, computed in single precision from the high 32 bits of the
+// sums. It rules out nearly all thresholds, and SplitRule scores the rest exactly. A bound is
+// returned as the bits of its float, which compare in the same order. It is negative if a child is
+// certainly below min_child_weight.
 
 #include <bit>
 #include <cstdint>
@@ -12,7 +13,7 @@
 namespace treering {
 
 struct ScoreBound {
-  // No side's sum, put together from high halves, is further off.
+  // The largest error in a child's sum that comes from dropping the low 32 bits.
   static constexpr float kError = 4;
 
   double per_score;
@@ -28,12 +29,12 @@ struct ScoreBound {
     return static_cast<std::int32_t>(sum >> 32);
   }
 
-  // What the bound of a split that is to reach `score` must be at least.
+  // Returns the value that a split's bound must reach for the split to be able to reach `score`.
   constexpr std::int32_t threshold(double score) const {
     return std::bit_cast<std::int32_t>(lowered(score * per_score));
   }
 
-  // The CPU works this out for a vector of splits at a time.
+  // The CPU has a SIMD version of this in cpu/search_kernels.inc.
   constexpr std::int32_t of(GradientSum left, GradientSum total) const {
     const auto size = [](std::int32_t x) { return magnitude(static_cast<float>(x)) + kError; };
     const float gl = size(high(left.gradient));
@@ -43,12 +44,12 @@ struct ScoreBound {
     if (smaller(hl, hr) < lightest) return -1;
     const float dl = hl + lambda;
     const float dr = hr + lambda;
-    // gl^2 / dl + gr^2 / dr, and never 0 / 0
+    // This is gl^2 / dl + gr^2 / dr, arranged so that it is never 0 / 0.
     return std::bit_cast<std::int32_t>((gl * gl * dr + gr * gr * dl + kError) / (dl * dr));
   }
 
  private:
-  // By more than all the rounding in a bound.
+  // Lowers a value by more than the total rounding error of a bound.
   static constexpr float lowered(double value) {
     return static_cast<float>(smaller(larger(0.0, value * (1 - 2e-6)), 0x1p100));
   }

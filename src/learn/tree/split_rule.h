@@ -1,7 +1,7 @@
 #pragma once
 
-// XGBoost's gain and leaf weight over exact sums, and the order of splits. The same bits on every
-// device.
+// XGBoost's formulas for gain and leaf weight, applied to exact integer sums, and a total order on
+// candidate splits. The CPU and the GPU kernels share this code, so they choose the same split.
 
 #include <cstdint>
 
@@ -11,23 +11,24 @@ namespace treering {
 
 enum class Missing : std::uint8_t { kRight, kLeft };
 
-// A way to split a node. For a number, `position` is how many bins go left. For one category
-// against the rest it is that category, and else the length of a run of ordered categories.
+// A candidate split. For a numeric column, `position` is the number of bins that go left. For a
+// one-against-rest split it is the category's code. For other categorical splits it is the length
+// of the run of sorted categories that goes right.
 struct Candidate {
   GradientSum left;
-  double score = -0x1p1023;  // of both children
+  double score = -0x1p1023;  // the sum of both children's scores
   std::uint32_t feature = kNone;
   std::uint32_t position = 0;
   std::uint32_t pass = 0;  // which of a feature's two scans found it
   Missing missing = Missing::kRight;
-  bool from_the_top = false;  // the scan ran from high positions to low ones
+  bool from_the_top = false;  // true if XGBoost's scan goes from high positions to low
 
   static constexpr std::uint32_t kNone = UINT32_MAX;
 
   constexpr bool found() const { return feature != kNone; }
 
-  // A total order, so it cannot matter who looks at which candidates, or when. Ties go to the one
-  // that XGBoost meets first, which puts thresholds where it does.
+  // This is a total order, so the winner does not depend on who tries which candidates, or when.
+  // Ties go to the candidate that XGBoost visits first, so that our thresholds match its own.
   constexpr bool beats(const Candidate& other) const {
     if (score != other.score) return score > other.score;
     if (feature != other.feature) return feature < other.feature;
@@ -36,7 +37,7 @@ struct Candidate {
   }
 };
 
-// The weights that monotone constraints leave to a node and all below it.
+// The range of leaf weights that monotone constraints allow in a node's subtree.
 struct WeightLimits {
   double lowest = -0x1p1023;
   double highest = 0x1p1023;
@@ -51,10 +52,10 @@ struct SplitRule {
   std::uint32_t max_cat_threshold = 64;
   double gradient_unit = 1;
   double hessian_unit = 1;
-  bool monotone = false;  // whether the rest counts
+  bool monotone = false;  // true if monotone_constraints is set
   WeightLimits limits;
-  std::int8_t direction =
-      0;  // of the column: the sign that the right weight less the left must have
+  // The sign that (right weight - left weight) must have in this column, or 0 for any.
+  std::int8_t direction = 0;
 
   constexpr SplitRule within(WeightLimits of_node, std::int8_t of_column = 0) const {
     SplitRule rule = *this;
@@ -76,7 +77,7 @@ struct SplitRule {
 
   constexpr bool may_be_split(GradientSum sum) const { return may_be_child({0, sum.hessian / 2}); }
 
-  // Whatever the limits.
+  // Returns the leaf weight before the monotone limits are applied.
   constexpr double free_weight(GradientSum sum) const {
     if (sum.hessian <= 0) return 0;
     const double free = -shrunk(gradient(sum)) / (hessian(sum) + lambda);
@@ -87,7 +88,7 @@ struct SplitRule {
     return smaller(larger(free_weight(sum), limits.lowest), limits.highest);
   }
 
-  // Twice the drop in loss if these rows become one leaf. Never above g^2 / (h + lambda).
+  // Returns twice the drop in loss if these rows become one leaf. It is at most g^2 / (h + lambda).
   constexpr double score(GradientSum sum) const {
     if (sum.hessian <= 0) return 0;
     const double g = gradient(sum);
@@ -97,7 +98,7 @@ struct SplitRule {
     return -(2 * g * w + h * w * w + 2 * alpha * magnitude(w));
   }
 
-  // Scores `candidate`, and makes it `best` if it is allowed and better. Returns whether it did.
+  // Scores `candidate`, and stores it in `best` if it is allowed and better. Returns true if so.
   constexpr bool consider(Candidate candidate, GradientSum total, Candidate& best) const {
     const GradientSum right = total - candidate.left;
     if (!may_be_child(candidate.left) || !may_be_child(right)) return false;

@@ -12,11 +12,11 @@ namespace treering {
 struct TreeRequest {
   std::size_t round = 0;
   std::uint32_t output = 0;
-  std::size_t draw = 0;  // tells the random choices of a round's trees apart
+  std::size_t draw = 0;  // distinguishes the trees of a round, for sampling columns
   GradientScale scale;
-  GradientSum total;  // over all workers
+  GradientSum total;  // the root's sum over all workers
   Timeline* timeline = nullptr;
-  HistogramLimits limits;  // of the budget that the ranks agreed on
+  HistogramLimits limits;  // from the budget that the ranks agreed on
   double smallest_gain = 0;
 };
 

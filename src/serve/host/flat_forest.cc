@@ -8,14 +8,14 @@ namespace {
 
 constexpr std::size_t kMostNodes = 1U << 16;
 constexpr std::size_t kMostBits = 1U << 29;
-constexpr std::size_t kInputUnit = 8;  // the most by which an address can scale an index
+constexpr std::size_t kInputUnit = 8;  // the largest index scale in an x86 address
 constexpr std::size_t kUnitsPerInput = sizeof(RowKeys::Group) / kInputUnit;
 static_assert(RowKeys::kMostInputs * kUnitsPerInput <= UINT16_MAX);
-// Below here, looking whether all rows have arrived costs more than it saves.
+// Up to this depth, checking whether all rows have reached leaves costs more than it saves.
 constexpr std::uint32_t kBlindDepth = 8;
 constexpr std::size_t kLineFloats = 16;
 
-// Fetches the next block's values a little at a time, between trees.
+// Prefetches the next block's values, a few before each tree.
 class ReadAhead {
  public:
   ReadAhead(std::span<const float> values, std::size_t turns)
@@ -52,7 +52,7 @@ std::unique_ptr<FlatForest> FlatForest::make(std::span<const Tree> trees) {
 
 FlatForest::FlatTree FlatForest::flatten(const Tree& tree) {
   FlatTree flat{.output = tree.output};
-  // Each node with its depth, in the order of the forks.
+  // The nodes in breadth-first order, each with its depth.
   std::vector<std::pair<std::uint32_t, std::uint32_t>> order = {{0, 0}};
   order.reserve(tree.nodes.size());
   flat.forks.reserve(tree.nodes.size());
@@ -129,7 +129,7 @@ void FlatForest::walk(const FlatTree& tree, const RowKeys::Block& block, float* 
 
 void FlatForest::add_trees(const Rows& rows, Scores<float> margins, RowKeys::Block& block) const {
   const std::size_t at_once = keys_.block_rows();
-  // Not if most of a row's lines are never needed.
+  // Prefetching is wasted if most of a row's cache lines are never read.
   const bool reads_ahead = !rows.sparse() && rows.width / kLineFloats <= keys_.inputs();
   for (std::size_t first = 0; first < rows.count; first += at_once) {
     const std::size_t end = std::min(first + at_once, rows.count);

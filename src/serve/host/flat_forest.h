@@ -11,40 +11,41 @@
 
 namespace treering {
 
-// Trees laid out for batches: a block of rows goes down one tree after another, several rows at a
-// time and with no branch that depends on a value. It gives what `Predictor` gives, and repays its
-// making once there are about as many rows as a tree has nodes. Threads may share it.
+// Trees laid out for batch prediction. A block of rows traverses one tree after another, several
+// rows at a time and without branching on a value. The results equal those of Predictor. Building
+// it pays off once there are about as many rows as a tree has nodes. It is thread-safe.
 class FlatForest {
  public:
-  // Null if a tree has over 65,536 nodes, the trees have too many inputs, or their lists of
-  // categories would take much more memory as bits.
+  // Returns null if a tree has over 65,536 nodes, if the trees use too many inputs, or if their
+  // category lists would take too much memory as bitsets.
   static std::unique_ptr<FlatForest> make(std::span<const Tree> trees);
 
-  // Not dense rows of which a walk sees only a small part, since all that any might see is
-  // converted.
+  // Returns false for dense rows if a traversal reads only a small fraction of the inputs, since
+  // all inputs are converted to keys first.
   bool suits(const Rows& rows) const { return rows.sparse() || keys_.inputs() <= 8 * steps_; }
 
-  // `block` is one thread's, for this forest alone.
+  // `block` is scratch space, which must belong to one thread and to this forest.
   void add_trees(const Rows& rows, Scores<float> margins, RowKeys::Block& block) const;
 
  private:
-  // A row goes to the child after `first` if its key is above `threshold`. A leaf is its own first.
+  // A row goes to node `first + 1` if its key is above `threshold`, and else to `first`. In a leaf,
+  // `first` is the leaf itself.
   struct alignas(8) Fork {
     std::uint32_t threshold = UINT32_MAX;
-    std::uint16_t input = 0;  // where its keys lie, in units of 8 bytes
-    std::uint16_t first = 0;  // within the tree
+    std::uint16_t input = 0;  // the offset of its input's keys, in units of 8 bytes
+    std::uint16_t first = 0;  // the left child's index within the tree
   };
 
-  // In a tree with categories, the row also goes there if the bit for its key is set.
+  // A split's bitset in `bits_`. A row also goes right if the bit for its key is set.
   struct alignas(8) Listing {
-    std::uint32_t first_bit = 0;  // bit 0 is not set
-    std::uint32_t last = 0;       // this key's bit stands for all above it
+    std::uint32_t first_bit = 0;  // numeric splits point at bit 0, which is never set
+    std::uint32_t last = 0;       // higher keys are clamped to this one
   };
 
   struct FlatTree {
     std::vector<Fork> forks;
-    std::vector<float> leaves;      // by fork
-    std::vector<Listing> listings;  // by fork; empty without categories
+    std::vector<float> leaves;      // by node
+    std::vector<Listing> listings;  // by node; empty without categorical splits
     std::uint32_t depth = 0;
     std::uint32_t output = 0;
   };
@@ -58,7 +59,7 @@ class FlatForest {
 
   RowKeys keys_;
   std::vector<FlatTree> trees_;
-  std::size_t steps_ = 0;  // the most for one row
+  std::size_t steps_ = 0;  // the sum of the trees' depths
   std::vector<std::uint64_t> bits_ = {0};
 };
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kNewtonSteps = 8;
 
-// The value and the slope of a Legendre polynomial.
+// Returns the value and the derivative of a Legendre polynomial.
 std::pair<double, double> legendre(std::size_t degree, double x) {
   double lower = 1;
   double value = x;
@@ -25,7 +25,7 @@ std::pair<double, double> legendre(std::size_t degree, double x) {
 GaussRule::GaussRule(std::size_t count) : points(count), weights(count) {
   for (std::size_t i = 0; i < count; ++i) {
     const double turn = (static_cast<double>(i) + 0.75) / (static_cast<double>(count) + 0.5);
-    // The guess is rounded, so that the last bits of the system's cosine do not matter.
+    // The initial guess is rounded, so that the last bits of the platform's cos do not matter.
     double x = std::round(std::cos(std::numbers::pi * turn) * 0x1p24) * 0x1p-24;
     for (int step = 0; step < kNewtonSteps; ++step) {
       const auto [value, slope] = legendre(count, x);

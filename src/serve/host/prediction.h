@@ -9,7 +9,7 @@
 
 namespace treering {
 
-// What a row gets. In contributions and interactions, one more "feature" at the end is the bias.
+// The shape of one row's result. Contributions and interactions have the bias as a last feature.
 enum class PredictionKind : std::uint8_t {
   kValue,          // [output]; under multi:softmax, the likeliest class alone
   kMargin,         // [output]
@@ -25,15 +25,15 @@ constexpr bool is_explanation(PredictionKind kind) {
 
 struct OutputRule {
   Link link = Link::kIdentity;
-  bool picks_class = false;  // A row gets only the index of its highest score.
-  bool binary = false;       // Otherwise, each score becomes 1 if it is above `middle`, and else 0.
+  bool picks_class = false;  // if true, a row's result is the index of its highest score
+  bool binary = false;       // if true, a score becomes 1 if above `middle`, and else 0
   float middle = 0;
 
   constexpr bool keeps_margins() const {
     return link == Link::kIdentity && !picks_class && !binary;
   }
 
-  // Fills `out` row by row. `scores` is scratch space. For one row, all three may be the same.
+  // Fills `out` row by row. `scores` is scratch space. For a single row, all three may alias.
   [[gnu::always_inline]] constexpr void apply(Scores<const float> margins, Scores<float> scores,
                                               float* out) const {
     transform(link, margins, scores);

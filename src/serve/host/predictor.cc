@@ -7,13 +7,13 @@
 namespace treering {
 namespace {
 
-// Rows that go down a tree together. Their loads overlap, and the tree stays in cache.
+// This many rows traverse a tree together, so that their loads overlap and the tree stays in cache.
 constexpr std::size_t kTogether = 32;
 
-// Beyond this, a cell for each feature costs more than hashing a row's entries.
+// With more features than this, a dense array costs more than hashing a row's entries.
 constexpr std::size_t kWidestSpread = 1U << 18;
 
-// A leaf leads to itself.
+// Returns the child that the row goes to, without a branch. For a leaf, it returns the leaf.
 template <class Row>
 inline std::uint32_t step(const Tree& tree, std::uint32_t at, const Row& row) {
   const Node& node = tree.nodes[at];

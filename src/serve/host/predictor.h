@@ -9,7 +9,7 @@
 
 namespace treering {
 
-// Walks trees with raw values. One for each thread. Dense rows must have all features.
+// Traverses trees with raw values. Each thread needs its own. Dense rows must have all features.
 class Predictor {
  public:
   explicit Predictor(std::size_t features) : features_(features) {}

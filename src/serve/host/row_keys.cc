@@ -67,7 +67,7 @@ void RowKeys::fill_dense(const Rows& rows, Block& block) const {
       if (input.use == Use::kCategory) {
         for (std::size_t i = 0; i < kGroupRows; ++i) group[i] = key_of(Use::kCategory, values[i]);
       } else {
-        // Which of the two it is cannot be predicted.
+        // The two numeric uses share a path, since a branch between them would be unpredictable.
         const std::uint32_t if_missing = key_of(input.use, kMissing);
 #pragma GCC unroll 1
         for (std::size_t i = 0; i < kGroupRows; ++i)
@@ -89,7 +89,7 @@ void RowKeys::fill_sparse(const Rows& rows, Block& block) const {
   }
   block.to_restore.clear();
   for (std::size_t row = 0; row < rows.count; ++row) {
-    // First the entries that are asked for, with no branch, since it could not be predicted.
+    // First collect the entries that the trees use, without a branch, which would be unpredictable.
     const std::uint64_t end = rows.offsets[row + 1];
     block.asked.resize(std::max(block.asked.size(), end - rows.offsets[row]));
     std::size_t count = 0;

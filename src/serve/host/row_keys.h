@@ -12,38 +12,41 @@
 
 namespace treering {
 
-// Turns the values that some trees ask for into integers that a split needs only compare. A number
-// becomes its order key: once with missing values lowest, for the splits that send them left, and
-// once with them highest. Each such use of a feature is an input.
+// Converts feature values to integer keys, so that a split is one comparison with no test for NaN.
+// A number becomes its order key. A missing value becomes the lowest key for splits that send it
+// left, and the highest for the others, so a feature may be converted twice. Each such use of a
+// feature is called an input.
 class RowKeys {
  public:
-  // Rows that go down a tree together, with their places in registers.
+  // This many rows traverse a tree together, with their node indices in registers.
   static constexpr std::size_t kGroupRows = 8;
   using Group = std::array<std::uint32_t, kGroupRows>;
 
-  // A category's key is its code plus this. 0 is missing, and 1 is no code at all.
+  // A category's key is its code plus this. Key 0 means missing, and key 1 an invalid code.
   static constexpr std::uint32_t kFirstCode = 2;
 
   struct Block {
     std::size_t rows = 0;
     std::vector<Group> keys;  // by group of rows, and then by input
-    // After sparse rows, the keys that are not those of missing values.
+    // After sparse rows: the keys that were overwritten, each with its value for "missing".
     std::vector<std::pair<std::uint32_t*, std::uint32_t>> to_restore;
-    std::vector<std::pair<std::uint32_t, float>> asked;  // one sparse row's places and values
+    // The used places and values of a sparse row.
+    std::vector<std::pair<std::uint32_t, float>> asked;
     bool sparse = false;
   };
 
   explicit RowKeys(std::span<const Tree> trees);
 
-  // At least one, for leaves to read. Past `kMostInputs` it stops counting, and is of no use.
+  // `inputs` is at least 1, since leaves read input 0. If it exceeds `kMostInputs`, counting has
+  // stopped and this object must not be used.
   static constexpr std::size_t kMostInputs = 16'000;
   std::size_t inputs() const { return std::max<std::size_t>(inputs_.size(), 1); }
   std::size_t input_of(const Node& node) const;
 
-  // So that the keys stay in cache.
+  // Returns how many rows to convert at once, so that their keys stay in cache.
   std::size_t block_rows() const;
 
-  // For at most `block_rows`.
+  // Converts at most `block_rows()` rows.
   void fill(const Rows& rows, Block& block) const;
 
  private:
@@ -63,7 +66,7 @@ class RowKeys {
 
   std::vector<Input> inputs_;  // ascending
   IndexSet features_{{}};
-  std::vector<std::uint32_t> first_inputs_;  // by place in `features_`, and where the last one ends
+  std::vector<std::uint32_t> first_inputs_;  // by place in `features_`, plus the end
 };
 
 }  // namespace treering

@@ -9,7 +9,7 @@
 namespace treering {
 namespace {
 
-// Rows go together only while their sums and stacks stay within about this many values.
+// Fewer rows are processed together if their sums and stacks would exceed about this many values.
 constexpr std::size_t kCachedValues = 1U << 17;
 
 struct Row {
@@ -17,7 +17,7 @@ struct Row {
   std::int64_t* sums;
 
   float value(std::uint32_t input) const { return values[input]; }
-  // A sum may wrap around on its way.
+  // The addition is unsigned because a partial sum may wrap around.
   void add(std::size_t slot, std::int64_t term) const {
     sums[slot] = static_cast<std::int64_t>(static_cast<std::uint64_t>(sums[slot]) +
                                            static_cast<std::uint64_t>(term));

@@ -15,8 +15,8 @@
 namespace treering::shap {
 namespace {
 
-// The rule is exact for 256 distinct features on one path. Beyond that, the error stays below
-// float32's into the thousands.
+// With this many points, quadrature is exact for 256 distinct features on one path. With up to some
+// thousands, its error stays below that of float32.
 constexpr std::size_t kMaxPoints = 128;
 // This limits a tree's depth times its points. Interactions cost the square of the depth.
 constexpr std::size_t kMaxSamples = 1U << 21;
@@ -42,7 +42,7 @@ std::vector<double> node_means(const Tree& tree) {
   return means;
 }
 
-// A tree gives a feature at most twice its largest leaf, which sets the fixed-point units.
+// A tree adds at most twice its largest leaf to a feature. That bound sets the fixed-point unit.
 std::vector<Output> outputs_of(std::span<const Tree> trees, std::size_t count) {
   std::vector<double> bounds(count);
   for (const Tree& tree : trees) {
@@ -210,10 +210,10 @@ class Planner {
   Plan& plan_;
   IndexSet inputs_;
   std::map<std::size_t, GaussRule> rules_;
-  std::uint32_t first_category_ = 0;  // of the tree at hand
+  std::uint32_t first_category_ = 0;  // the present tree's offset in `plan_.categories`
   std::vector<Ancestor> path_;
-  std::vector<std::uint32_t>
-      latest_;  // by input, 1 + the depth of its last split on the path, or 0
+  // For each input: 1 + the depth of its last split on the path, or 0 if it has none.
+  std::vector<std::uint32_t> latest_;
 };
 
 }  // namespace

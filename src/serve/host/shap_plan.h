@@ -10,19 +10,19 @@
 namespace treering::shap {
 
 struct Method {
-  bool pairs = false;        // interactions, and not only contributions
-  bool approximate = false;  // Saabas's method, and not exact SHAP values
+  bool pairs = false;        // if true, compute interactions too
+  bool approximate = false;  // if true, use Saabas's method instead of exact SHAP values
 };
 
-// All that SHAP values need of some trees and that does not depend on the row, as flat tables.
+// The part of the SHAP computation that does not depend on the row, as flat tables for any device.
 struct Plan {
-  // Refuses trees without covers, and trees that are too deep for the method.
+  // Throws InputError for trees without covers, and for trees that are too deep for the method.
   Plan(std::span<const Tree> trees, std::uint32_t features, std::size_t output_count,
        Method method);
 
   Layout layout;
   bool approximate;
-  std::uint32_t levels = 0;         // the most that a walk keeps
+  std::uint32_t levels = 0;         // the deepest stack that any walk needs
   std::vector<std::uint32_t> used;  // each input's feature
   std::vector<Output> outputs;
   std::vector<Walk> walks;

@@ -36,13 +36,13 @@ using Points = std::array<double, kPoints>;
 // No term, and no sum of terms, exceeds this power of two.
 inline constexpr int kTermBits = 50;
 
-// What a split's z gives at each point. It does not depend on the row.
+// The values that depend on a split's z, at each quadrature point. They are the same for all rows.
 struct alignas(16) Blend {
   Points unknown;  // u
   Points slope;    // -du/dt
 };
 
-// Blend 0 is for a row that failed an earlier split on the feature.
+// Blend 0 is used when the row did not pass an earlier split on the same feature.
 inline constexpr Blend kFailedBlend = {{1, 1, 1, 1}, {}};
 
 enum class Move : std::uint8_t { kLeft, kRight, kUp };
@@ -58,10 +58,10 @@ struct alignas(16) Step {
   float left_leaf = 0;
   float right_leaf = 0;
   std::uint32_t depth = 0;
-  std::uint32_t earlier = 0;  // the depth of the last split above on this feature, if `repeats`
-  std::uint32_t blend = 0;    // counted from the walk's first
+  std::uint32_t earlier = 0;  // if `repeats`, the depth of the nearest ancestor on this feature
+  std::uint32_t blend = 0;    // relative to Walk::first_blend
   Move move : 2 = Move::kUp;
-  bool arrives : 1 = true;  // This is the first visit.
+  bool arrives : 1 = true;  // true on the first visit to the split
   bool default_left : 1 = false;
   bool categorical : 1 = false;
   bool left_is_leaf : 1 = false;
@@ -70,16 +70,18 @@ struct alignas(16) Step {
   bool left_of_earlier : 1 = false;
 };
 
-// One tree at four points. `first` is its first Step or, for approximate values, its root MeanNode.
+// One traversal of one tree, for four quadrature points. `first` is the index of its first Step or,
+// for approximate values, of its root MeanNode.
 struct Walk {
-  Points weights{};  // the rule's, in fixed-point units
+  Points weights{};  // the quadrature weights, in fixed-point units
   std::size_t first = 0;
   std::size_t first_blend = 0;
   std::uint32_t steps = 0;
   std::uint32_t output = 0;
 };
 
-// What a walk keeps for a split while it is below it. The rows of a warp lie side by side.
+// The stack frame of one split, kept while the walk is in its subtree. On a GPU, the rows of a warp
+// are interleaved.
 template <std::size_t kRows, bool kPairs>
 struct Level {
   static constexpr std::size_t kReach = 0;
@@ -90,12 +92,13 @@ struct Level {
   std::array<std::uint32_t, kRows> choices;
 };
 
-// Where a pair's sum is. The pair of an input with itself has the input's whole contribution.
+// Returns the index of a pair's sum in a lower triangle. The diagonal holds an input's whole
+// contribution.
 constexpr std::size_t pair_slot(std::size_t a, std::size_t b) {
   return larger(a, b) * (larger(a, b) + 1) / 2 + smaller(a, b);
 }
 
-// Rounds to the nearest integer, by an addition that leaves it in the low bits.
+// Rounds to the nearest integer, by adding a constant that leaves it in the low mantissa bits.
 constexpr std::int64_t to_fixed(double term) {
   constexpr double kRounder = 0x1.8p52;
   return static_cast<std::int64_t>(std::bit_cast<std::uint64_t>(term + kRounder) -
@@ -110,7 +113,7 @@ class Walker {
 
   Walker() = default;
 
-  // The row uses place `lane` of each level in `stack`.
+  // The row uses index `lane` within each level of `stack`.
   constexpr Walker(const Walk& walk, const Blend* blends, const std::uint32_t* categories, Row row,
                    Stack* stack, std::uint32_t lane)
       : blends_(blends),
@@ -145,7 +148,7 @@ class Walker {
   }
 
  private:
-  // A choice has these bits, and above them the split's input.
+  // A choice records a row's decision at a split: these two bits, and above them the split's input.
   static constexpr std::uint32_t kGoesLeft = 1;
   static constexpr std::uint32_t kPasses = 2;
   static constexpr std::uint32_t kInput = 4;
@@ -229,10 +232,10 @@ class Walker {
   Stack* stack_ = nullptr;
   std::uint32_t lane_ = 0;
   Points reach_{};  // the point's weight times the probability of reaching this split
-  Points mean_{};   // the expected leaf below the split that was last finished
+  Points mean_{};   // the expected leaf value below the split that was last finished
 };
 
-// A node whose `feature` is an input, with the mean of its leaves in fixed point.
+// A node with the mean of its leaves in fixed point. Its `feature` field holds an input's index.
 struct MeanNode {
   Node node;
   std::int64_t mean = 0;
@@ -252,18 +255,19 @@ constexpr void follow_path(const MeanNode* tree, const std::uint32_t* categories
 }
 
 struct Output {
-  double unit = 1;  // what a sum of 1 is worth; a power of two
-  double mean = 0;  // of the sum of its trees
+  double unit = 1;  // the value of one fixed-point unit; a power of two
+  double mean = 0;  // the expected sum of the output's trees
 };
 
-// The sizes of a row's sums and results. A cell is a result that need not be zero.
+// The sizes of a row's sums and results. A cell is a result that can be nonzero, because the trees
+// use its features.
 struct Layout {
   std::uint32_t inputs = 0;
   std::uint32_t features = 0;
   std::uint32_t outputs = 0;
   bool pairs = false;
 
-  // These three are for one output.
+  // These three sizes are for one output.
   constexpr std::size_t slots() const { return pairs ? pair_slot(inputs, 0) : inputs; }
   constexpr std::size_t cells() const {
     return (pairs ? std::size_t{inputs} * inputs : inputs) + 1;

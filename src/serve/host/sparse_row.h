@@ -1,7 +1,7 @@
 #pragma once
 
-// Two ways to look values up by feature in one sparse row after another. `with_row` calls `visit()`
-// while `[]` gives that row's values.
+// Two ways to index a sparse row by feature, with memory that is reused from row to row. `with_row`
+// loads a row and calls `visit()`, during which `operator[]` returns that row's values.
 
 #include <bit>
 #include <cstdint>
@@ -11,7 +11,7 @@
 
 namespace treering {
 
-// Has a cell for each feature.
+// Scatters the row into a dense array, with a cell for each feature.
 class SpreadRow {
  public:
   template <class Visit>
@@ -28,12 +28,12 @@ class SpreadRow {
   std::vector<float> cells_;
 };
 
-// Has a few cells for each of the row's entries.
+// Puts the row into an open-addressing hash table, for data with very many features.
 class HashedRow {
  public:
   template <class Visit>
   void with_row(const Rows& rows, std::size_t row, std::size_t features, Visit visit) {
-    // With most cells empty, most searches end at the first.
+    // At this low load factor, most lookups end at the first probe.
     constexpr std::size_t kCellsPerEntry = 8;
     const std::uint64_t entries = rows.offsets[row + 1] - rows.offsets[row];
     cells_.assign(std::bit_ceil((entries + 1) * kCellsPerEntry), {});
@@ -55,7 +55,7 @@ class HashedRow {
     float value = kMissing;
   };
 
-  // The feature's cell, or the empty one that it would take.
+  // Returns the feature's cell, or the empty cell where it would be inserted.
   std::size_t find(std::uint32_t feature) const {
     constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
     std::size_t at = feature * kGoldenRatio >> shift_;
