@@ -150,15 +150,15 @@ std::uint32_t BinLayout::bins_below(const Column& column, float threshold) const
   return static_cast<std::uint32_t>(std::ranges::upper_bound(edges, threshold) - edges.begin());
 }
 
-Range BinLayout::share_of_columns(Range range, std::size_t parts, std::size_t index) const {
+Range BinLayout::part_of_columns(Range range, std::size_t parts, std::size_t index) const {
   const Range all = slots_of(range);
-  const Range share = part_of(all.size(), parts, index);
+  const Range part = part_of(all.size(), parts, index);
   const auto column_at = [&](std::size_t slot) {
     return static_cast<std::size_t>(
         std::ranges::lower_bound(columns, all.begin + slot, {}, &Column::first_slot) -
         columns.begin());
   };
-  return {column_at(share.begin), column_at(share.end)};
+  return {column_at(part.begin), column_at(part.end)};
 }
 
 SetTotals sum_up(Group& group, const Dataset& data, ThreadPool& pool) {

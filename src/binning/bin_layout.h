@@ -50,7 +50,7 @@ struct BinLayout {
   }
 
   // Divides a range of columns into `parts` ranges with about equal slots, and returns one of them.
-  Range share_of_columns(Range range, std::size_t parts, std::size_t index) const;
+  Range part_of_columns(Range range, std::size_t parts, std::size_t index) const;
 
   auto fields() { return std::tie(columns, dense_columns, slots, cuts, unused); }
 };

@@ -42,7 +42,7 @@ void for_each_batch_of_entries(const Dataset& data, Range rows, const IndexSet& 
 }
 
 template <class Count>
-void count_places(std::span<const Entry> entries, Count* counts) {
+void count_by_place(std::span<const Entry> entries, Count* counts) {
   in_groups(
       entries, [=](const Entry& entry) { return entry.place; },
       [=](std::size_t /*i*/, std::uint32_t place) { ++counts[place]; });
@@ -50,7 +50,7 @@ void count_places(std::span<const Entry> entries, Count* counts) {
 
 // Sets `positions[i] = next[entries[i].place]++` for each entry.
 template <class Position>
-void take_places(std::span<const Entry> entries, Position* next, Position* positions) {
+void assign_positions(std::span<const Entry> entries, Position* next, Position* positions) {
   in_groups(
       entries, [=](const Entry& entry) { return entry.place; },
       [=](std::size_t i, std::uint32_t place) { positions[i] = next[place]++; });

@@ -93,7 +93,7 @@ std::vector<std::uint64_t> HostSorter::count_values(const IndexSet& features) {
     through_[part].resize(features.size());
     std::uint32_t* const counts = through_[part].data();
     for_each_batch(part, {0, features.size()},
-                   [=](std::span<const Entry> entries) { count_places(entries, counts); });
+                   [=](std::span<const Entry> entries) { count_by_place(entries, counts); });
   });
   for (std::size_t part = 1; part < through_.size(); ++part) {
     for (std::size_t i = 0; i < features.size(); ++i) through_[part][i] += through_[part - 1][i];

@@ -147,7 +147,7 @@ void BinnedMatrix::bin_sparse(const Dataset& data, Buffer<Slot>& slots, ThreadPo
   std::vector<std::uint64_t> by_part(parts + 1);
   pool.run(parts, [&](std::size_t part, std::size_t /*thread*/) {
     for_each_batch(part, [&](std::span<const Entry> entries) {
-      count_places(entries, next[part].data());
+      count_by_place(entries, next[part].data());
       by_part[part + 1] += entries.size();
     });
   });
@@ -161,15 +161,15 @@ void BinnedMatrix::bin_sparse(const Dataset& data, Buffer<Slot>& slots, ThreadPo
   }
   column_starts_.push_back(total);
 
-  slots.resize(total + SparseRows::kSlack);
-  std::fill_n(&slots[total], SparseRows::kSlack, Slot{0});
+  slots.resize(total + SparseRows::kPadding);
+  std::fill_n(&slots[total], SparseRows::kPadding, Slot{0});
   column_rows_.resize(total);
   column_bins_.resize(total);
   pool.run(parts, [&](std::size_t part, std::size_t /*thread*/) {
     std::uint64_t by_row = by_part[part];
     for_each_batch(part, [&](std::span<const Entry> entries) {
       std::array<std::uint64_t, kEntriesAtOnce> by_column;
-      take_places(entries, next[part].data(), by_column.data());
+      assign_positions(entries, next[part].data(), by_column.data());
       for (std::size_t i = 0; i < entries.size(); ++i) {
         if (by_column[i] >= ends[part][entries[i].place]) refuse_changed_values();
         const Column& column = columns[entries[i].place];

@@ -40,7 +40,7 @@ struct Panel {
 // The present values of the sparse columns, in CSR form.
 struct SparseRows {
   // This many zeros follow the last row, so that kernels can read entries in whole groups.
-  static constexpr std::size_t kSlack = 8;
+  static constexpr std::size_t kPadding = 8;
 
   std::vector<std::uint64_t> starts;
   // Each entry's histogram slot, relative to the first sparse column's.

@@ -50,7 +50,7 @@ class Bundler {
 
   Range columns() const { return columns_; }
 
-  bool pays() const {
+  bool is_worthwhile() const {
     return columns_.size() > 1 && rows_ > 0 &&
            (columns_.size() - 1) * rows_ >= kRowsPerCode * examples_.size();
   }
@@ -101,7 +101,7 @@ std::vector<Bundle> make_bundles(const BinLayout& layout, std::span<const std::u
     for (std::size_t next = range.begin; next < range.end; next = bundles.back().columns.end) {
       Bundler bundler(layout, bins, next);
       while (bundler.columns().end < range.end && bundler.grow()) check_interrupt();
-      bundles.push_back(bundler.pays() ? bundler.finish() : Bundle{{next, next + 1}});
+      bundles.push_back(bundler.is_worthwhile() ? bundler.finish() : Bundle{{next, next + 1}});
     }
   });
   std::vector<Bundle> all;

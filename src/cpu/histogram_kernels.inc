@@ -195,7 +195,7 @@ void add_entries(const HistogramTile& tile, const SparseRows& rows, const Buffer
                  Packed* sums) {
   const std::size_t per_row = slots.size() / rows.starts.size();
   const std::uint64_t* const starts = rows.starts.data();
-  if (per_row >= 12) return add_entries<SparseRows::kSlack>(tile, starts, slots.data(), sums);
+  if (per_row >= 12) return add_entries<SparseRows::kPadding>(tile, starts, slots.data(), sums);
   if (per_row >= 2) return add_entries<4>(tile, starts, slots.data(), sums);
   add_entries<2>(tile, starts, slots.data(), sums);
 }

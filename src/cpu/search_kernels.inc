@@ -26,7 +26,7 @@ class ScoreBounds {
     const auto right_hessian = hn::Set(di, total_hessian_ - high(extra.hessian) - 2);
     const auto error = hn::Set(d, ScoreBound::kError);
     const auto lambda = hn::Set(d, bound_.lambda);
-    const auto lightest = hn::Set(d, bound_.lightest);
+    const auto min_hessian = hn::Set(d, bound_.min_hessian);
     auto largest = hn::Set(di, -1);
     for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
       auto gradient = hn::Zero(di);
@@ -40,7 +40,7 @@ class ScoreBounds {
       const auto dr = hn::Add(hr, lambda);
       // gl^2 / dl + gr^2 / dr, and never 0 / 0
       const auto above = hn::MulAdd(hn::Mul(gl, gl), dr, hn::MulAdd(hn::Mul(gr, gr), dl, error));
-      const auto too_light = hn::VecFromMask(d, hn::Lt(hn::Min(hl, hr), lightest));
+      const auto too_light = hn::VecFromMask(d, hn::Lt(hn::Min(hl, hr), min_hessian));
       const auto bound = hn::BitCast(di, hn::Or(hn::Div(above, hn::Mul(dl, dr)), too_light));
       hn::Store(bound, di, bounds + i);
       largest = hn::Max(largest, bound);

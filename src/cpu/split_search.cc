@@ -14,7 +14,7 @@ void search_category_runs(const ColumnSearch& search, std::vector<std::uint16_t>
   const auto& [column, bins, total, rule, best] = search;
   std::vector<std::pair<double, std::uint16_t>> order;
   for (std::uint32_t bin = 0; bin < column.bins; ++bin) {
-    if (bins[bin].hessian > 0) order.emplace_back(rule.free_weight(bins[bin]), bin);
+    if (bins[bin].hessian > 0) order.emplace_back(rule.unconstrained_weight(bins[bin]), bin);
   }
   const std::size_t longest = std::min<std::size_t>(order.size(), longest_run(column, rule));
   if (const auto run = static_cast<std::ptrdiff_t>(longest); order.size() > 4 * longest) {
@@ -89,7 +89,7 @@ void SplitSearch::search_all(Range columns) {
   const std::size_t for_threads = std::min(divide_up(pool_.size(), batch_.size()), slots / 1024);
   const std::size_t slices = std::max(divide_up(slots, kSlotsPerTask), for_threads);
   pool_.run(batch_.size() * slices, [&](std::size_t task, std::size_t thread) {
-    search(task / slices, setup_.layout.share_of_columns(columns, slices, task % slices), thread);
+    search(task / slices, setup_.layout.part_of_columns(columns, slices, task % slices), thread);
   });
 }
 

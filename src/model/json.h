@@ -17,7 +17,7 @@ using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, std:
                                   std::uint64_t, float>;
 
 // Clamps infinities and turns NaN into 0, since JSON can hold neither.
-inline float storable(float value) {
+inline float to_finite(float value) {
   constexpr float kLargest = std::numeric_limits<float>::max();
   return std::isnan(value) ? 0 : std::clamp(value, -kLargest, kLargest);
 }

@@ -32,7 +32,7 @@ std::size_t end_of_string(std::string_view text, std::size_t at) {
 
 // XGBoost writes NaN and Infinity as bare words, which JSON does not allow, so this quotes them.
 Json parse_json(std::string_view text) {
-  std::string mended;
+  std::string repaired;
   std::size_t copied = 0;
   std::ptrdiff_t depth = 0;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -48,13 +48,13 @@ Json parse_json(std::string_view text) {
       if (!text.substr(at).starts_with(word)) continue;
       const std::size_t start = at > copied && text[at - 1] == '-' ? at - 1 : at;
       const std::size_t end = at + word.size();
-      mended += text.substr(copied, start - copied);
-      mended += fmt::format("\"{}\"", text.substr(start, end - start));
+      repaired += text.substr(copied, start - copied);
+      repaired += fmt::format("\"{}\"", text.substr(start, end - start));
       copied = end;
       at = end - 1;
     }
   }
-  if (copied > 0) text = mended += text.substr(copied);
+  if (copied > 0) text = repaired += text.substr(copied);
   return Json::parse(text);
 }
 

@@ -60,7 +60,7 @@ Json tree_json(const Tree& tree, std::size_t id, std::uint32_t features) {
   }
   const auto child = [](std::uint32_t index) { return index == 0 ? -1 : std::int64_t{index}; };
   Json json = {
-      {"base_weights", per_node(tree, [](const Node& node) { return storable(node.weight); })},
+      {"base_weights", per_node(tree, [](const Node& node) { return to_finite(node.weight); })},
       {"categories", categories},
       {"categories_nodes", nodes},
       {"categories_segments", segments},
@@ -68,13 +68,13 @@ Json tree_json(const Tree& tree, std::size_t id, std::uint32_t features) {
       {"default_left", per_node(tree, [](const Node& node) { return node.default_left ? 1 : 0; })},
       {"id", id},
       {"left_children", per_node(tree, [&](const Node& node) { return child(node.left); })},
-      {"loss_changes", per_node(tree, [](const Node& node) { return storable(node.gain); })},
+      {"loss_changes", per_node(tree, [](const Node& node) { return to_finite(node.gain); })},
       {"parents", parents},
       {"right_children", per_node(tree, [&](const Node& node) { return child(node.right); })},
       {"split_conditions", per_node(tree, [](const Node& node) { return node.value; })},
       {"split_indices", per_node(tree, [](const Node& node) { return node.feature; })},
       {"split_type", per_node(tree, [](const Node& node) { return node.categorical ? 1 : 0; })},
-      {"sum_hessian", per_node(tree, [](const Node& node) { return storable(node.cover); })},
+      {"sum_hessian", per_node(tree, [](const Node& node) { return to_finite(node.cover); })},
       {"tree_param",
        {{"num_feature", std::to_string(features)},
         {"num_nodes", std::to_string(tree.nodes.size())},

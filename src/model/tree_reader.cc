@@ -45,7 +45,8 @@ void read_split_categories(const Json& json, Tree& tree) {
 
 // A NaN threshold becomes the lowest float, which is equivalent: no value is below either.
 float threshold_of(float value, bool categorical) {
-  return std::isnan(value) && !categorical ? std::numeric_limits<float>::lowest() : storable(value);
+  return std::isnan(value) && !categorical ? std::numeric_limits<float>::lowest()
+                                           : to_finite(value);
 }
 
 // Reads the nodes that are reachable from the root, and appends the leaves' ids to `leaves`. Nodes
@@ -80,9 +81,9 @@ Tree read_shape(const Json& json, std::uint32_t features, bool of_vectors,
     waiting.pop_back();
     Node& node = tree.nodes[i];
     node = {.value = value[i],
-            .gain = storable(gain[i]),
-            .cover = storable(cover[i]),
-            .weight = storable(weight[i])};
+            .gain = to_finite(gain[i]),
+            .cover = to_finite(cover[i]),
+            .weight = to_finite(weight[i])};
     if (left[i] == -1) {
       require(of_vectors || right[i] <= 0, "a split has only one child");
       leaves.push_back(i);
@@ -112,8 +113,9 @@ Tree read_shape(const Json& json, std::uint32_t features, bool of_vectors,
 }
 
 // Newer files keep leaf vectors in a separate list, and a leaf's right child is its index there.
-std::vector<Tree> spread_vectors(const Json& json, Tree shape,
-                                 std::span<const std::uint32_t> leaves, std::uint32_t outputs) {
+std::vector<Tree> one_tree_per_output(const Json& json, Tree shape,
+                                      std::span<const std::uint32_t> leaves,
+                                      std::uint32_t outputs) {
   const bool apart = json.contains("leaf_weights");
   const auto values = list_at<float>(json, apart ? "leaf_weights" : "base_weights");
   const auto places = list_at<std::int32_t>(json, "right_children");
@@ -144,7 +146,7 @@ std::vector<Tree> read_tree(const Json& json, const Model& model, std::uint32_t 
   std::vector<Tree> trees;
   trees.push_back(read_shape(json, model.schema.features, width > 1, leaves));
   trees[0].output = output;
-  if (width > 1) trees = spread_vectors(json, std::move(trees[0]), leaves, width);
+  if (width > 1) trees = one_tree_per_output(json, std::move(trees[0]), leaves, width);
   for (Tree& tree : trees) {
     for (const std::uint32_t leaf : leaves) {
       tree.nodes[leaf].value *= scale;

@@ -99,7 +99,7 @@ TEST(Functions, AreCloseToThePlatforms) {
     const double x = step / 25.0 + 0.003;
     EXPECT_NEAR(wide_exp(25 * x) / std::exp(25 * x), 1, 1e-15) << x;
     EXPECT_NEAR(tanh_ratio(x) * x / std::tanh(x), 1, 1e-12) << x;
-    EXPECT_NEAR(error_tail(std::abs(x)) / std::erfc(std::abs(x)), 1, 1e-11) << x;
+    EXPECT_NEAR(wide_erfc(std::abs(x)) / std::erfc(std::abs(x)), 1, 1e-11) << x;
     EXPECT_NEAR(log_factorial(x * x), std::lgamma(x * x + 1), 1e-9) << x;
   }
 }

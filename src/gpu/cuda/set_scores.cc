@@ -18,15 +18,15 @@ void fetch_curve(const Stream& stream, const OrderSpace& curve, std::size_t rows
   stream.copy(at + sums, curve.sort.keys, keys);
 }
 
-// Merges what `fetch_curve` brought into ascending ranks.
-void merge_curve(const Pinned& fetched, std::size_t rows, std::vector<Rank>& ranks) {
+// Merges the steps that `fetch_curve` copied to the host into `curve`, in ascending order.
+void merge_curve(const Pinned& fetched, std::size_t rows, std::vector<CurveStep>& curve) {
   if (rows == 0) return;
   const RunningSums sums{reinterpret_cast<RunningSum*>(fetched.data())};
   const auto* const keys = reinterpret_cast<const std::uint32_t*>(sums.before + rows + 1);
-  const std::ptrdiff_t earlier = std::ssize(ranks);
+  const std::ptrdiff_t earlier = std::ssize(curve);
   for (auto place = static_cast<std::uint32_t>(rows); place-- > 0;)
-    ranks.push_back({~keys[place], sums.between<ClassWeights>(place, place + 1)});
-  std::ranges::inplace_merge(ranks, ranks.begin() + earlier, {}, &Rank::key);
+    curve.push_back({~keys[place], sums.between<ClassWeights>(place, place + 1)});
+  std::ranges::inplace_merge(curve, curve.begin() + earlier, {}, &CurveStep::key);
 }
 
 }  // namespace
@@ -247,7 +247,7 @@ std::vector<float> SetScores::predictions(std::size_t set, Link link) {
   return values;
 }
 
-void SetScores::rank(std::size_t set, double weight_scale, const VisitRanks& visit) {
+void SetScores::rank(std::size_t set, double weight_scale, const VisitCurve& visit) {
   const std::vector<Predictions> by_shard = predict(set, false);
   for (std::uint32_t k = 0; k < outputs_; ++k) {
     for (std::size_t i = 0; i < shards_.size(); ++i) {
@@ -258,11 +258,11 @@ void SetScores::rank(std::size_t set, double weight_scale, const VisitRanks& vis
                   shard.sets.range(set).size(), shard.per_row);
     }
     links_.value().wait();
-    std::vector<Rank> ranks;
-    ranks.reserve(sets_[set].rows());
+    std::vector<CurveStep> curve;
+    curve.reserve(sets_[set].rows());
     for (const Shard& shard : shards_)
-      merge_curve(shard.per_row, shard.sets.range(set).size(), ranks);
-    visit(ranks);
+      merge_curve(shard.per_row, shard.sets.range(set).size(), curve);
+    visit(curve);
   }
 }
 

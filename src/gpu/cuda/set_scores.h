@@ -39,7 +39,7 @@ class SetScores final : public ScoredSets {
   std::array<ExactSum, 2> sum_queries(std::size_t set, const MetricSpec& metric) override;
   std::optional<double> score_all_rows(std::size_t set, const MetricSpec& metric) override;
   std::vector<float> predictions(std::size_t set, Link link) override;
-  void rank(std::size_t set, double weight_scale, const VisitRanks& visit) override;
+  void rank(std::size_t set, double weight_scale, const VisitCurve& visit) override;
 
  private:
   // One metric of one set. Its results are a range of each GPU's result buffer.

@@ -58,7 +58,7 @@ __device__ void for_each_category(const ColumnSearch& offers, Visit visit) {
   for (std::uint32_t bin = threadIdx.x; bin < offers.column.bins; bin += kThreads) {
     const GradientSum sum = offers.bins[bin];
     if (sum.hessian <= 0) continue;
-    const auto bits = std::bit_cast<std::uint64_t>(offers.rule.free_weight(sum) + 0.0);
+    const auto bits = std::bit_cast<std::uint64_t>(offers.rule.unconstrained_weight(sum) + 0.0);
     visit(OrderedCategory{bits ^ ((0 - (bits >> 63)) | std::uint64_t{1} << 63), bin});
   }
 }

@@ -56,9 +56,9 @@ __device__ std::int64_t pair_the_top(const PairRule& rule, List list, std::uint3
   GradientSum sum;
   std::int64_t total = 0;
   for (std::uint32_t early = 0; early < smaller(index, top); ++early) {
-    const GradientSum pull = pairs.pull(list.rows[early], own);
-    sum += pull;
-    total += magnitude(pull.gradient);
+    const GradientSum term = pairs.pair_gradient(list.rows[early], own);
+    sum += term;
+    total += magnitude(term.gradient);
   }
   add_sum(&list.sums[index], QueryPairs::opposite(sum));
 
@@ -72,7 +72,7 @@ __device__ std::int64_t pair_the_top(const PairRule& rule, List list, std::uint3
   sum = {};
   for (std::uint32_t late = larger(begin, early + 1); late < smaller(begin + length, list.size);
        ++late)
-    sum += pairs.pull(leader, list.rows[late]);
+    sum += pairs.pair_gradient(leader, list.rows[late]);
   add_sum(&list.sums[early], sum);
   return total;
 }
@@ -129,10 +129,11 @@ __global__ void add_random_pairs(PairRound round, OrderedQueries ordered, PairSp
   for (std::uint32_t draw = 0; draw < round.rule.pairs; ++draw) {
     const std::uint32_t other =
         places_of_rows(ordered)[by_label[draw_partner(key[draw], rows.size, begin, end)]];
-    GradientSum pull = pairs.pull(space.rows[smaller(own, other)], space.rows[larger(own, other)]);
-    if (other < own) pull = QueryPairs::opposite(pull);
-    sum += pull;
-    add_sum(&space.sums[other], QueryPairs::opposite(pull));
+    GradientSum term =
+        pairs.pair_gradient(space.rows[smaller(own, other)], space.rows[larger(own, other)]);
+    if (other < own) term = QueryPairs::opposite(term);
+    sum += term;
+    add_sum(&space.sums[other], QueryPairs::opposite(term));
   }
   add_sum(&space.sums[own], sum);
 }

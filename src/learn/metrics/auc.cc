@@ -42,11 +42,11 @@ __int128 count_pairs(const Ranking& positives, const Ranking& negatives) {
   return twice_pairs;
 }
 
-Area roc_area(Group& group, std::span<const Rank> ranks) {
+Area roc_area(Group& group, std::span<const CurveStep> curve) {
   Ranking positives;
   Ranking negatives;
   Area area;
-  for (const auto& [key, weights] : ranks) {
+  for (const auto& [key, weights] : curve) {
     positives.add(key, weights.positive);
     negatives.add(key, weights.negative);
     area.total = area.total + weights;
@@ -57,9 +57,9 @@ Area roc_area(Group& group, std::span<const Rank> ranks) {
   return group.allreduce_value(area, sum_of<Area>());
 }
 
-Area precision_area(Group& group, std::span<const Rank> ranks) {
+Area precision_area(Group& group, std::span<const CurveStep> curve) {
   std::vector<std::uint32_t> keys;  // the distinct keys of the positive rows
-  for (const auto& [key, weights] : ranks) {
+  for (const auto& [key, weights] : curve) {
     if (weights.positive > 0 && (keys.empty() || keys.back() != key)) keys.push_back(key);
   }
   for (const auto& theirs : group.allgather_values(std::exchange(keys, {}))) {
@@ -70,7 +70,7 @@ Area precision_area(Group& group, std::span<const Rank> ranks) {
   // `steps` holds the weight below the first key, at it, between it and the next, and so on.
   std::vector<ClassWeights> steps(2 * keys.size() + 1);
   std::size_t next = 0;
-  for (const auto& [key, weights] : ranks) {
+  for (const auto& [key, weights] : curve) {
     while (next < keys.size() && keys[next] < key) ++next;
     ClassWeights& step = steps[2 * next + (next < keys.size() && keys[next] == key ? 1 : 0)];
     step = step + weights;
@@ -84,8 +84,8 @@ Area precision_area(Group& group, std::span<const Rank> ranks) {
 
 }  // namespace
 
-std::vector<Rank> rank_rows(std::span<const float> predictions, std::span<const float> labels,
-                            const Dataset& data, double weight_scale) {
+std::vector<CurveStep> rank_rows(std::span<const float> predictions, std::span<const float> labels,
+                                 const Dataset& data, double weight_scale) {
   struct Entry {
     std::uint32_t key;
     std::uint32_t row;
@@ -96,17 +96,17 @@ std::vector<Rank> rank_rows(std::span<const float> predictions, std::span<const 
     entries[row] = {rank_key(predictions[row]), row};
   }
   radix_sort(std::span(entries), scratch, [](const Entry& entry) { return entry.key; });
-  std::vector<Rank> ranks;
-  ranks.reserve(entries.size());
+  std::vector<CurveStep> curve;
+  curve.reserve(entries.size());
   for (const auto [key, row] : entries) {
-    if (ranks.size() % (1U << 20) == 0) check_interrupt();
-    ranks.push_back({key, class_weights(labels[row], data.weight(row), weight_scale)});
+    if (curve.size() % (1U << 20) == 0) check_interrupt();
+    curve.push_back({key, class_weights(labels[row], data.weight(row), weight_scale)});
   }
-  return ranks;
+  return curve;
 }
 
-Area global_area(Group& group, Metric metric, std::span<const Rank> ranks) {
-  return metric == Metric::kAuc ? roc_area(group, ranks) : precision_area(group, ranks);
+Area global_area(Group& group, Metric metric, std::span<const CurveStep> curve) {
+  return metric == Metric::kAuc ? roc_area(group, curve) : precision_area(group, curve);
 }
 
 double mean_area(Metric metric, bool classes, std::span<const Area> areas) {

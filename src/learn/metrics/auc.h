@@ -11,12 +11,12 @@
 namespace treering {
 
 // Returns the rows in ascending order of their predictions. Only the weights of `data` are used.
-std::vector<Rank> rank_rows(std::span<const float> predictions, std::span<const float> labels,
-                            const Dataset& data, double weight_scale);
+std::vector<CurveStep> rank_rows(std::span<const float> predictions, std::span<const float> labels,
+                                 const Dataset& data, double weight_scale);
 
 // Collective. Returns the exact area for auc or aucpr over all workers' rows. For auc, a tied pair
 // counts as half. Every worker receives the predictions of all positive rows.
-Area global_area(Group& group, Metric metric, std::span<const Rank> ranks);
+Area global_area(Group& group, Metric metric, std::span<const CurveStep> curve);
 
 // Returns the mean of the outputs' areas. Multiclass auc weights each class by its rows' weight.
 // The result is NaN if an output has only positive or only negative rows.

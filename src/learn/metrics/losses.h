@@ -66,7 +66,7 @@ namespace loss_of {
 
 constexpr double squared(double x) { return x * x; }
 constexpr double log_above(double x, double floor) { return exact_log(larger(x, floor)); }
-constexpr double surprise(double probability) { return -log_above(probability, 1e-16); }
+constexpr double negative_log(double probability) { return -log_above(probability, 1e-16); }
 
 constexpr double pinball(double excess, double level) {
   return excess > 0 ? (1 - level) * excess : -level * excess;
@@ -91,7 +91,8 @@ constexpr double tweedie(double value, double label, double power) {
   switch (metric.kind) {
     case Metric::kRmse: return squared(value - label);
     case Metric::kMae: return magnitude(value - label);
-    case Metric::kLogloss: return label * surprise(value) + (1.0 - label) * surprise(1.0 - value);
+    case Metric::kLogloss:
+      return label * negative_log(value) + (1.0 - label) * negative_log(1.0 - value);
     case Metric::kError: return value > metric.at ? 1.0 - label : label;
     case Metric::kRmsle: return squared(log_above(value + 1, 1e-6) - log_above(label + 1, 1e-16));
     case Metric::kMape: return magnitude((value - label) / label);
@@ -99,7 +100,7 @@ constexpr double tweedie(double value, double label, double power) {
       return slope * slope * (square_root(1 + squared((value - label) / slope)) - 1);
     case Metric::kQuantile: return pinball(value - label, loss.quantiles[row.output]);
     case Metric::kPoisson:
-      return log_factorial(larger(label, 0.0)) + larger(value, 1e-16) + label * surprise(value);
+      return log_factorial(larger(label, 0.0)) + larger(value, 1e-16) + label * negative_log(value);
     case Metric::kGamma: return label / larger(value, 1e-6) + log_above(value, 1e-6);
     case Metric::kGammaDeviance: return gamma_deviance(value, label);
     case Metric::kTweedie: return tweedie(value, label, metric.at);
@@ -121,15 +122,15 @@ constexpr double tweedie(double value, double label, double power) {
                                                  const LossRow& row, float weight) {
   double own = 0;
   if (metric.kind == Metric::kMlogloss) {
-    own = loss_of::surprise(predictions.output(static_cast<std::size_t>(row.label))[index]);
+    own = loss_of::negative_log(predictions.output(static_cast<std::size_t>(row.label))[index]);
   } else if (metric.kind == Metric::kMerror) {
     own = best_output(predictions, index) == static_cast<std::size_t>(row.label) ? 0 : 1;
   } else {
     own = loss_of::any(metric, loss, row);
   }
   constexpr double kInfinite = std::numeric_limits<double>::infinity();
-  const double weighed = weight == 0 ? 0 : own * weight;
-  return magnitude(weighed) < kInfinite ? weighed : kInfinite;
+  const double weighted = weight == 0 ? 0 : own * weight;
+  return magnitude(weighted) < kInfinite ? weighted : kInfinite;
 }
 
 }  // namespace treering

@@ -10,7 +10,7 @@ using Values = std::span<const float>;
 
 // Computes XGBoost's auc of a query: the fraction of all pairs whose predictions are in the right
 // order. The row with the higher label should come first, or the earlier row if labels are equal.
-QueryRatio share_in_order(Values predictions, Values labels) {
+QueryRatio pairs_in_order(Values predictions, Values labels) {
   const std::vector<std::uint32_t> order = descending(labels);
   std::vector<std::uint32_t> sorted(predictions.size());
   std::ranges::transform(predictions, sorted.begin(), rank_key);
@@ -79,7 +79,7 @@ QueryRatio sum_places(const QueryMetric& metric, std::span<const std::uint32_t> 
 }
 
 QueryRatio score_query(const QueryMetric& metric, Values predictions, Values labels) {
-  if (metric.kind == Metric::kAuc) return share_in_order(predictions, labels);
+  if (metric.kind == Metric::kAuc) return pairs_in_order(predictions, labels);
   if (metric.kind == Metric::kAucpr) return precision_area(metric, predictions, labels);
   return sum_places(metric, descending(predictions), labels);
 }

@@ -35,7 +35,7 @@ constexpr std::uint32_t rank_key(float prediction) {
 }
 
 // The `rank_key` and the total weights of one or more rows with the same prediction.
-struct Rank {
+struct CurveStep {
   std::uint32_t key = 0;
   ClassWeights weights;
 };

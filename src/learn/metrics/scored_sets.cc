@@ -47,7 +47,7 @@ std::array<ExactSum, 2> OrderedOnHost::sum_queries(std::size_t set, const Metric
   return sums;
 }
 
-void OrderedOnHost::rank(std::size_t set, double weight_scale, const VisitRanks& visit) {
+void OrderedOnHost::rank(std::size_t set, double weight_scale, const VisitCurve& visit) {
   const Dataset& data = sets_[set];
   const std::vector<float> values = predictions(set, link_of(params_.objective));
   const bool classes = params_.has_classes();

@@ -35,7 +35,7 @@ struct SetLocation {
 // device that holds the margins, and Scoring combines the workers' results.
 class ScoredSets {
  public:
-  using VisitRanks = std::function<void(std::span<const Rank>)>;
+  using VisitCurve = std::function<void(std::span<const CurveStep>)>;
 
   virtual ~ScoredSets() = default;
 
@@ -57,7 +57,7 @@ class ScoredSets {
   virtual std::vector<float> predictions(std::size_t set, Link link) = 0;
 
   // For each output in turn, visits a set's rows in ascending order of their predictions.
-  virtual void rank(std::size_t set, double weight_scale, const VisitRanks& visit) = 0;
+  virtual void rank(std::size_t set, double weight_scale, const VisitCurve& visit) = 0;
 };
 
 inline Labels labels_of(const Dataset& data) {
@@ -80,7 +80,7 @@ class OrderedOnHost : public ScoredSets {
   std::optional<double> score_all_rows(std::size_t /*set*/, const MetricSpec& /*metric*/) final {
     return std::nullopt;
   }
-  void rank(std::size_t set, double weight_scale, const VisitRanks& visit) final;
+  void rank(std::size_t set, double weight_scale, const VisitCurve& visit) final;
 
  protected:
   const Dataset& rows_of(std::size_t set) const { return sets_[set]; }

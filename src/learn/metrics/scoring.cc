@@ -14,7 +14,7 @@
 namespace treering {
 namespace {
 
-struct Share {
+struct ScoredShard {
   std::vector<Stretch> places;
   std::vector<float> predictions;
   std::vector<float> labels;
@@ -25,10 +25,10 @@ struct Share {
 };
 
 template <class T>
-std::vector<T> take_each(std::span<Share> shares, T Share::* member) {
+std::vector<T> take_each(std::span<ScoredShard> shards, T ScoredShard::* member) {
   std::vector<T> taken;
-  taken.reserve(shares.size());
-  for (Share& share : shares) taken.push_back(std::move(share.*member));
+  taken.reserve(shards.size());
+  for (ScoredShard& shard : shards) taken.push_back(std::move(shard.*member));
   return taken;
 }
 
@@ -42,17 +42,17 @@ Dataset gather(const Scoring& scoring, Group& group, std::size_t set,
         "the set {} has too many rows for a metric that needs them all on one worker; score a part "
         "of it, or use another metric",
         quote(own.name));
-  std::vector<Share> shares =
-      group.allgather_values(Share{stretches_of(own), std::exchange(predictions, {}),
-                                   own.labels.get(), own.weights.get(), own.query_starts});
-  const Order order = order_rows(take_each(shares, &Share::places));
+  std::vector<ScoredShard> shards =
+      group.allgather_values(ScoredShard{stretches_of(own), std::exchange(predictions, {}),
+                                         own.labels.get(), own.weights.get(), own.query_starts});
+  const Order order = order_rows(take_each(shards, &ScoredShard::places));
   Dataset all;
   for (const Holding& holding : order) all.add({all.rows(), {.count = holding.range.size()}});
-  predictions = join_values(order, take_each(shares, &Share::predictions), 0);
+  predictions = join_values(order, take_each(shards, &ScoredShard::predictions), 0);
   all.targets = own.targets;
-  all.labels = join_values(order, take_each(shares, &Share::labels), 0);
-  all.weights = join_values(order, take_each(shares, &Share::weights), 1);
-  all.query_starts = join_queries(order, take_each(shares, &Share::query_starts));
+  all.labels = join_values(order, take_each(shards, &ScoredShard::labels), 0);
+  all.weights = join_values(order, take_each(shards, &ScoredShard::weights), 1);
+  all.query_starts = join_queries(order, take_each(shards, &ScoredShard::query_starts));
   return all;
 }
 
@@ -62,8 +62,8 @@ double score_on_host(const Scoring& scoring, Group& group, ScoredSets& margins, 
   const Params& params = scoring.params;
   if (metric.is_area()) {
     std::vector<Area> areas;
-    margins.rank(set, scoring.totals[set].weight_scale, [&](std::span<const Rank> ranks) {
-      areas.push_back(global_area(group, metric.kind, ranks));
+    margins.rank(set, scoring.totals[set].weight_scale, [&](std::span<const CurveStep> curve) {
+      areas.push_back(global_area(group, metric.kind, curve));
     });
     return mean_area(metric.kind, params.has_classes(), areas);
   }

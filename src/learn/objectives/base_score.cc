@@ -16,7 +16,7 @@ namespace treering {
 namespace {
 
 // This floor keeps the margin finite when a class has no rows.
-constexpr double kSmallestShare = 1e-6;
+constexpr double kSmallestProbability = 1e-6;
 
 // Returns how far XGBoost's base score may lie from the optimal constant, as a margin, and still be
 // kept. From further away, training either diverges or is still worse than the constant after ten
@@ -40,7 +40,8 @@ std::optional<float> tolerated_distance(const Params& params) {
 std::pair<float, float> range_of_margins(Objective objective) {
   constexpr float kLargest = std::numeric_limits<float>::max();
   if (link_of(objective) == Link::kExp) return {-80, 80};
-  if (form_of(objective) == Form::kLogistic) return {-13.8F, 13.8F};  // the logit of kSmallestShare
+  if (form_of(objective) == Form::kLogistic)
+    return {-13.8F, 13.8F};  // the logit of kSmallestProbability
   return {form_of(objective) == Form::kSquaredLog ? -1 : -kLargest, kLargest};
 }
 
@@ -110,15 +111,17 @@ class Fitter {
     if (form == Form::kSoftmax) return class_margins();
     if (form == Form::kQuantile) return quantiles(0, params_.quantile_alpha);
     if (form == Form::kAbsolute) return newton_step(label_means());
-    const bool by_step = weighs_positives(form) ? params_.scale_pos_weight != 1
-                                                : form != Form::kPoisson && form != Form::kTweedie;
+    const bool by_step = uses_scale_pos_weight(form)
+                             ? params_.scale_pos_weight != 1
+                             : form != Form::kPoisson && form != Form::kTweedie;
     std::vector<float> scores = by_step ? newton_step(std::vector<float>(outputs_)) : label_means();
     const Link link = link_of(params_.objective);
     for (float& score : scores) {
       if (by_step) transform(link, {&score, 1}, {&score, 1});
       if (link == Link::kSigmoid)
-        score = static_cast<float>(std::clamp<double>(score, kSmallestShare, 1 - kSmallestShare));
-      if (link == Link::kExp && score <= 0) score = static_cast<float>(kSmallestShare);
+        score = static_cast<float>(
+            std::clamp<double>(score, kSmallestProbability, 1 - kSmallestProbability));
+      if (link == Link::kExp && score <= 0) score = static_cast<float>(kSmallestProbability);
     }
     return scores;
   }
@@ -190,7 +193,7 @@ class Fitter {
     std::vector<double> logs = means({Kind::kClass, outputs_});
     double centre = 0;
     for (double& log : logs) {
-      log = exact_log(log + kSmallestShare);
+      log = exact_log(log + kSmallestProbability);
       centre += log / static_cast<double>(outputs_);
     }
     for (double& log : logs) log -= centre;

@@ -49,7 +49,7 @@ constexpr double tanh_ratio(double x) {
 
 // Computes erfc(x) for x >= 0, with a relative error under 1e-12. The polynomial in 2t - 1
 // interpolates erfc(x) exp(x^2) / t at the Chebyshev nodes.
-constexpr double error_tail(double x) {
+constexpr double wide_erfc(double x) {
   const double t = 2 / (2 + x);
   const double u = 2 * t - 1;
   double p = -1.2222230189332835e-07;

@@ -67,10 +67,10 @@ class Query {
 
  private:
   void add_pair(std::uint32_t early, std::uint32_t late) {
-    const GradientSum pull = pairs_.pull(rows_[early], rows_[late]);
-    sums_[early] += pull;
-    sums_[late] += QueryPairs::opposite(pull);
-    total_ += magnitude(pull.gradient);
+    const GradientSum term = pairs_.pair_gradient(rows_[early], rows_[late]);
+    sums_[early] += term;
+    sums_[late] += QueryPairs::opposite(term);
+    total_ += magnitude(term.gradient);
   }
 
   PairRule rule_;

@@ -92,18 +92,19 @@ class QueryPairs {
             std::uint64_t{count} * (rule.at_random ? rule.pairs : smaller(rule.pairs, count)),
             rule.objective == Objective::kRankMap ? 12 : 7)),
         finite_(is_finite(rows[0].margin) && is_finite(rows[count - 1].margin)),
-        by_lead_(rule.normalises_scores && rows[0].margin != rows[count - 1].margin) {}
+        divides_by_gap_(rule.normalises_scores && rows[0].margin != rows[count - 1].margin) {}
 
   // Returns what a pair adds to its earlier row. The later row gets the `opposite`.
-  constexpr GradientSum pull(const PlacedRow& early, const PlacedRow& late) const {
+  constexpr GradientSum pair_gradient(const PlacedRow& early, const PlacedRow& late) const {
     if (early.label == late.label || !finite_) return {};
     const bool in_order = early.label > late.label;
     const float gap = early.margin - late.margin;
-    float stake = swap_change(rule_.objective, early, late) * unit_;
-    if (by_lead_) stake /= gap + 0.01F;
-    const float chance = sigmoid(in_order ? gap : -gap);
-    const auto gradient = static_cast<std::int64_t>((1 - chance) * stake);
-    const auto hessian = static_cast<std::int64_t>(larger(2 * chance * (1 - chance) * stake, 1.0F));
+    float delta = swap_change(rule_.objective, early, late) * unit_;
+    if (divides_by_gap_) delta /= gap + 0.01F;
+    const float probability = sigmoid(in_order ? gap : -gap);
+    const auto gradient = static_cast<std::int64_t>((1 - probability) * delta);
+    const auto hessian =
+        static_cast<std::int64_t>(larger(2 * probability * (1 - probability) * delta, 1.0F));
     return {in_order ? -gradient : gradient, hessian};
   }
 
@@ -132,7 +133,7 @@ class QueryPairs {
   std::uint32_t count_;
   float unit_;
   bool finite_;
-  bool by_lead_;
+  bool divides_by_gap_;
 };
 
 constexpr GradientPair scaled_pair(GradientSum sum, double factor) {

@@ -94,7 +94,7 @@ constexpr Link gradient_link(Form form) {
   return form == Form::kLogistic ? Link::kSigmoid : Link::kIdentity;
 }
 
-constexpr bool weighs_positives(Form form) {
+constexpr bool uses_scale_pos_weight(Form form) {
   return form == Form::kSquared || form == Form::kLogistic || form == Form::kGamma;
 }
 
@@ -111,7 +111,7 @@ constexpr GradientPair pair(double gradient, double hessian) {
   return {static_cast<float>(gradient), static_cast<float>(hessian)};
 }
 
-constexpr GradientPair chance(float value, float label, float factor) {
+constexpr GradientPair logistic(float value, float label, float factor) {
   return {value - label, larger(factor * value * (1 - value), 1e-16F)};
 }
 
@@ -143,16 +143,16 @@ constexpr GradientPair huber(float value, float label, double slope, double spre
   const double width = larger(slope, magnitude(label) * 0x1p-24);
   const double residual = value - label;
   const double stretch = 1 + residual * residual / (width * width);
-  const double bend = height / (width * square_root(stretch));
-  return pair(residual * bend, bend / (stretch <= kFar ? stretch : 1));
+  const double curvature = height / (width * square_root(stretch));
+  return pair(residual * curvature, curvature / (stretch <= kFar ? stretch : 1));
 }
 
 // Uses the parabola that bounds the smoothed |residual| from above and touches it at `residual`.
 constexpr GradientPair absolute(double residual, Spread spread) {
   const double kink = spread.kink;
   const double length = square_root(kink * kink + residual * residual);
-  const double bend = length > 0 ? spread.size / length : 1;
-  return pair(residual * bend, bend);
+  const double curvature = length > 0 ? spread.size / length : 1;
+  return pair(residual * curvature, curvature);
 }
 
 // Does the same for the pinball loss, which is smoothed with log cosh.
@@ -166,15 +166,15 @@ constexpr GradientPair quantile(double residual, Spread spread, double level) {
 }
 
 constexpr GradientPair tweedie(float margin, float label, float power) {
-  const float pull = label * exact_exp((1 - power) * margin);
-  const float push = exact_exp((2 - power) * margin);
-  return {push - pull, (power - 1) * pull + (2 - power) * push};
+  const float label_term = label * exact_exp((1 - power) * margin);
+  const float mean_term = exact_exp((2 - power) * margin);
+  return {mean_term - label_term, (power - 1) * label_term + (2 - power) * mean_term};
 }
 
 constexpr GradientPair hinge(float margin, float label) {
   const float sign = 2 * label - 1;
-  const bool short_of_it = margin * sign < 1;
-  return {short_of_it ? -sign : 0, short_of_it ? 1 : 0x1p-126F};
+  const bool violates_margin = margin * sign < 1;
+  return {violates_margin ? -sign : 0, violates_margin ? 1 : 0x1p-126F};
 }
 
 constexpr GradientPair interval(const Loss& loss, const LossRow& row) {
@@ -192,8 +192,8 @@ constexpr GradientPair interval(const Loss& loss, const LossRow& row) {
   const float label = row.label;
   switch (form) {
     case Form::kSquared: break;
-    case Form::kLogistic: return chance(value, label, 1);
-    case Form::kSoftmax: return chance(value, label == static_cast<float>(row.output) ? 1 : 0, 2);
+    case Form::kLogistic: return logistic(value, label, 1);
+    case Form::kSoftmax: return logistic(value, label == static_cast<float>(row.output) ? 1 : 0, 2);
     case Form::kSquaredLog: return squared_log(value, label, loss.spreads[row.output].size);
     case Form::kAbsolute: return absolute(value - label, loss.spreads[row.output]);
     case Form::kQuantile:
@@ -213,7 +213,7 @@ constexpr GradientPair interval(const Loss& loss, const LossRow& row) {
 // This is always inlined, so that a constant `form` compiles to no branch.
 [[gnu::always_inline]] constexpr GradientPair row_gradient(Form form, const Loss& loss,
                                                            const LossRow& row, float weight) {
-  if (weighs_positives(form)) weight *= row.label == 1 ? loss.scale_pos_weight : 1;
+  if (uses_scale_pos_weight(form)) weight *= row.label == 1 ? loss.scale_pos_weight : 1;
   const GradientPair own = gradient_of::any(form, loss, row);
   // The forms after kSoftmax can overflow, and a row of weight 0 must still add 0, not NaN.
   const bool ignored = form > Form::kSoftmax && weight == 0;

@@ -14,9 +14,9 @@ enum class Noise : std::uint8_t { kNormal, kLogistic, kExtreme };
 // The noise distribution, evaluated at one point.
 struct NoiseAt {
   double density = 0;
-  double slope = 0;  // the first derivative of log(density)
-  double bend = 0;   // minus its second derivative
-  double below = 0;  // the CDF; it and `above`, 1 - CDF, are each accurate in their own tail
+  double slope = 0;      // the first derivative of log(density)
+  double curvature = 0;  // minus its second derivative
+  double below = 0;      // the CDF; it and `above`, 1 - CDF, are each accurate in their own tail
   double above = 0;
 };
 
@@ -27,8 +27,8 @@ constexpr NoiseAt noise_at(Noise noise, double z) {
     return {wide_exp(z - w), 1 - w, w, w < 1e-6 ? w * (1 - w / 2) : 1 - above, above};
   }
   const bool normal = noise == Noise::kNormal;
-  const double tail = normal ? error_tail(magnitude(z) / std::numbers::sqrt2) / 2
-                             : 1 / (1 + wide_exp(magnitude(z)));
+  const double tail =
+      normal ? wide_erfc(magnitude(z) / std::numbers::sqrt2) / 2 : 1 / (1 + wide_exp(magnitude(z)));
   const double below = z < 0 ? tail : 1 - tail;
   const double above = z < 0 ? 1 - tail : tail;
   if (normal) return {wide_exp(-z * z / 2 - kLogRootOfTwoPi), -z, 1, below, above};
@@ -48,19 +48,19 @@ constexpr Survival survival(Noise noise, double scale, float margin, float lower
   const NoiseAt low = lower > 0 || lower == upper ? at(lower) : NoiseAt{.above = 1};
   if (lower == upper) {
     return {low.density / (scale * larger<double>(lower, 1e-45)), low.slope / scale,
-            low.bend / (scale * scale)};
+            low.curvature / (scale * scale)};
   }
   const NoiseAt high = is_finite(upper) ? at(upper) : NoiseAt{.below = 1};
   const bool late = low.above < 0.5;
-  const double chance = late ? low.above - high.above : high.below - low.below;
-  if (chance < 1e-100) {
+  const double probability = late ? low.above - high.above : high.below - low.below;
+  if (probability < 1e-100) {
     // The prediction is so far from the interval that only its nearer end matters.
     return {0, (late ? low.slope : high.slope) / scale,
-            (late ? low.bend : high.bend) / (scale * scale)};
+            (late ? low.curvature : high.curvature) / (scale * scale)};
   }
-  const double slope = (high.density - low.density) / chance;
-  const double turn = (high.density * high.slope - low.density * low.slope) / chance;
-  return {chance, slope / scale, (slope * slope - turn) / (scale * scale)};
+  const double slope = (high.density - low.density) / probability;
+  const double turn = (high.density * high.slope - low.density * low.slope) / probability;
+  return {probability, slope / scale, (slope * slope - turn) / (scale * scale)};
 }
 
 }  // namespace treering

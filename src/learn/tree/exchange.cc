@@ -32,14 +32,14 @@ const Route& route_of(const Group& group, const BinLayout& layout) {
   return group.route_for(kUsualBatch * layout.slots * sizeof(GradientSum));
 }
 
-Range columns_of_share(const Group& group, const BinLayout& layout, std::size_t share) {
-  return layout.share_of_columns({0, layout.columns.size()}, group.size(), share);
+Range columns_of_part(const Group& group, const BinLayout& layout, std::size_t part) {
+  return layout.part_of_columns({0, layout.columns.size()}, group.size(), part);
 }
 
 std::vector<std::size_t> edges_of(const Group& group, const BinLayout& layout) {
   std::vector<std::size_t> edges = {0};
-  for (std::size_t share = 0; share < group.size(); ++share)
-    edges.push_back(layout.slots_of(columns_of_share(group, layout, share)).end);
+  for (std::size_t part = 0; part < group.size(); ++part)
+    edges.push_back(layout.slots_of(columns_of_part(group, layout, part)).end);
   return edges;
 }
 
@@ -57,7 +57,7 @@ std::vector<IntegerPair*> as_pairs(std::span<GradientSum* const> histograms) {
 HistogramExchange::HistogramExchange(Group& group, const BinLayout& layout,
                                      std::span<GradientSum* const> histograms)
     : buffers_(as_pairs(histograms)),
-      own_columns_(columns_of_share(group, layout, route_of(group, layout).share)),
+      own_columns_(columns_of_part(group, layout, route_of(group, layout).share)),
       stream_(group, route_of(group, layout), buffers_, edges_of(group, layout)) {}
 
 void keep_best_splits(Group& group, std::span<Split> splits, std::size_t max_categories) {

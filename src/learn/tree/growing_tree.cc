@@ -24,7 +24,7 @@ GrowingTree::GrowingTree(const TreeRequest& request, const Params& params,
       keys_(params.seed, request.round, request.draw),
       sampler_(layout),
       tree_columns_(sampler_.sample({}, params.colsample_bytree, keys_.of_tree())) {
-  facts_.reserve(std::min(request.limits.nodes, kMostReservedNodes));
+  info_.reserve(std::min(request.limits.nodes, kMostReservedNodes));
   const NodeState root{request.total};
   add_leaf(root, 0);
   device_.start_tree(request.output, tree_columns_.mask);
@@ -72,19 +72,19 @@ void GrowingTree::split(std::uint32_t node) {
   const ChildStates children = children_of(node);
   const std::uint32_t left = add_leaf(children.left, node);
   add_leaf(children.right, node);
-  const NodeFacts& facts = facts_[node];
+  const NodeInfo& info = info_[node];
   Node& made = tree_.nodes[node];
-  rule_.make_split(made, facts.state, facts.best.candidate, left, layout_.columns[facts.column],
+  rule_.make_split(made, info.state, info.best.candidate, left, layout_.columns[info.column],
                    layout_.cuts.data());
   if (made.categorical) {
-    const std::vector<std::uint16_t>& listed = facts.best.categories;
+    const std::vector<std::uint16_t>& listed = info.best.categories;
     made.first_category = static_cast<std::uint32_t>(tree_.categories.size());
     made.category_count = static_cast<std::uint32_t>(listed.size());
     tree_.categories.insert(tree_.categories.end(), listed.begin(), listed.end());
     std::sort(tree_.categories.begin() + made.first_category, tree_.categories.end());
   }
   just_split_.push_back(node);
-  plan_children(left, children, facts.histogram);
+  plan_children(left, children, info.histogram);
 }
 
 void GrowingTree::grow_by_levels() {
@@ -105,7 +105,7 @@ bool GrowingTree::expand(std::uint32_t node, std::uint32_t number_of_left) {
   if (tree_.nodes[node].is_leaf()) {
     split(node);
     left = tree_.nodes[node].left;
-  } else if (numbers_matter() && facts_[left].number != number_of_left) {
+  } else if (samples_by_node() && info_[left].number != number_of_left) {
     // The parent's histogram was consumed by subtraction, so both children are built from rows.
     forget_search(left);
     forget_search(left + 1);
@@ -113,8 +113,8 @@ bool GrowingTree::expand(std::uint32_t node, std::uint32_t number_of_left) {
   } else {
     return false;
   }
-  facts_[left].number = number_of_left;
-  facts_[left + 1].number = number_of_left + 1;
+  info_[left].number = number_of_left;
+  info_[left + 1].number = number_of_left + 1;
   return true;
 }
 
@@ -141,15 +141,15 @@ Tree GrowingTree::finish() {
 std::uint32_t GrowingTree::add_leaf(const NodeState& state, std::uint32_t parent) {
   const auto node = static_cast<std::uint32_t>(tree_.nodes.size());
   tree_.nodes.push_back(rule_.leaf(state));
-  facts_.push_back({.state = state, .parent = parent, .number = node});
+  info_.push_back({.state = state, .parent = parent, .number = node});
   return node;
 }
 
 ChildStates GrowingTree::children_of(std::uint32_t node) const {
-  const NodeFacts& facts = facts_[node];
+  const NodeInfo& info = info_[node];
   const std::int8_t direction =
-      rule_.split.monotone ? constraints_.directions()[facts.column] : std::int8_t{0};
-  return rule_.children(facts.state, facts.best.candidate, direction);
+      rule_.split.monotone ? constraints_.directions()[info.column] : std::int8_t{0};
+  return rule_.children(info.state, info.best.candidate, direction);
 }
 
 void GrowingTree::plan_children(std::uint32_t left, const ChildStates& children,
@@ -169,8 +169,8 @@ void GrowingTree::plan_children(std::uint32_t left, const ChildStates& children,
 }
 
 void GrowingTree::forget_search(std::uint32_t node) {
-  facts_[node].gain = 0;
-  if (const auto histogram = std::exchange(facts_[node].histogram, std::nullopt))
+  info_[node].gain = 0;
+  if (const auto histogram = std::exchange(info_[node].histogram, std::nullopt))
     release_histogram(*histogram);
 }
 
@@ -194,26 +194,26 @@ std::uint32_t GrowingTree::new_histogram() {
 }
 
 NodeSearch GrowingTree::describe(std::uint32_t node, std::uint32_t histogram) {
-  const NodeState& state = facts_[node].state;
+  const NodeState& state = info_[node].state;
   NodeSearch search{node, histogram, state.total, rule_.may_be_split(state), {}, state.limits};
   if (search.wanted) search.allowed = allowed_columns(node);
   return search;
 }
 
 void GrowingTree::record(const NodeSearch& searched, Split& best) {
-  NodeFacts& facts = facts_[searched.node];
-  const double gain = rule_.gain(facts.state, best.candidate);
+  NodeInfo& info = info_[searched.node];
+  const double gain = rule_.gain(info.state, best.candidate);
   if (rule_.is_worth_making(best.candidate, gain)) {
-    facts.gain = gain;
-    facts.column = layout_.column_of(best.candidate.feature);
-    facts.best = std::move(best);
+    info.gain = gain;
+    info.column = layout_.column_of(best.candidate.feature);
+    info.best = std::move(best);
     worth_splitting_.push_back(searched.node);
     if (kept_histograms_ < request_.limits.kept) {
       ++kept_histograms_;
-      facts.histogram = searched.histogram;
+      info.histogram = searched.histogram;
     }
   }
-  if (!facts.histogram) free_histograms_.push_back(searched.histogram);
+  if (!info.histogram) free_histograms_.push_back(searched.histogram);
 }
 
 const ColumnSet& GrowingTree::columns_of_level(std::uint32_t depth) {
@@ -226,18 +226,18 @@ const ColumnSet& GrowingTree::columns_of_level(std::uint32_t depth) {
 }
 
 std::span<const std::uint8_t> GrowingTree::allowed_columns(std::uint32_t node) {
-  const ColumnSet& of_level = columns_of_level(facts_[node].state.depth);
+  const ColumnSet& of_level = columns_of_level(info_[node].state.depth);
   std::span<const std::uint8_t> sampled = of_level.mask;
-  if (numbers_matter()) {
+  if (samples_by_node()) {
     ColumnMask& own = new_mask();
-    sampler_.sample_mask(of_level, params_.colsample_bynode, keys_.of_node(facts_[node].number),
+    sampler_.sample_mask(of_level, params_.colsample_bynode, keys_.of_node(info_[node].number),
                          own);
     sampled = own;
   }
   if (node == 0 || !constraints_.limits_interactions()) return sampled;
   path_.clear();
-  for (std::uint32_t at = node; at != 0; at = facts_[at].parent)
-    path_.push_back(facts_[facts_[at].parent].column);
+  for (std::uint32_t at = node; at != 0; at = info_[at].parent)
+    path_.push_back(info_[info_[at].parent].column);
   ColumnMask& allowed = new_mask();
   constraints_.allow_after(path_, sampled, allowed);
   return allowed;

@@ -41,14 +41,14 @@ class GrowingTree {
   void grow_by_levels();
 
   // Returns the gain of the node's best split, or 0 if it is unsearched or not worth splitting.
-  double gain(std::uint32_t node) const { return facts_[node].gain; }
+  double gain(std::uint32_t node) const { return info_[node].gain; }
 
   // Returns true if splitting the node, which must have a gain, gives a child that needs a search.
   bool split_needs_search(std::uint32_t node) const;
 
   // Returns true under colsample_bynode. A node's columns, and so its best split, then depend on
   // its number in the finished tree.
-  bool numbers_matter() const { return params_.colsample_bynode < 1; }
+  bool samples_by_node() const { return params_.colsample_bynode < 1; }
 
   // Makes the best split of a node that has a gain, if that is not done yet, and gives the children
   // their numbers in the finished tree. Under colsample_bynode, children that were searched with
@@ -57,7 +57,7 @@ class GrowingTree {
   bool expand(std::uint32_t node, std::uint32_t number_of_left);
 
   // Returns the node as it was before it was split.
-  Node as_leaf(std::uint32_t node) const { return rule_.leaf(facts_[node].state); }
+  Node as_leaf(std::uint32_t node) const { return rule_.leaf(info_[node].state); }
 
   // Gives every leaf below `node` the value that `node` had as a leaf, so that a speculative split
   // has no effect on the margins.
@@ -67,7 +67,7 @@ class GrowingTree {
   Tree finish();
 
  private:
-  struct NodeFacts {
+  struct NodeInfo {
     NodeState state;
     Split best;
     double gain = 0;
@@ -109,9 +109,9 @@ class GrowingTree {
   const NodeRule rule_;
 
   Tree tree_;
-  std::vector<NodeFacts> facts_;  // by node
-  std::vector<Build> level_;      // nodes whose rows are already partitioned
-  std::size_t searched_ = 0;      // how many of `level_` have been searched
+  std::vector<NodeInfo> info_;  // by node
+  std::vector<Build> level_;    // nodes whose rows are already partitioned
+  std::size_t searched_ = 0;    // how many of `level_` have been searched
   std::vector<Build> next_level_;
   std::vector<std::uint32_t> just_split_;  // nodes whose rows are not yet partitioned
 

@@ -31,7 +31,7 @@ constexpr std::size_t kLargeHistogramBytes = std::size_t{2} << 20;
 // so only a few small nodes are split speculatively. The trees above then take about 110 batches,
 // and sum 35% more rows.
 constexpr std::size_t kMostSplitsWithGuesses = 4;
-constexpr float kHeaviestShareToGuess = 1.0F / 16;
+constexpr float kMaxCoverFractionToGuess = 1.0F / 16;
 
 // A priority queue that gives the best-first order of splits, as far as the gains are known.
 class SplitOrder {
@@ -84,7 +84,7 @@ class SplitOrder {
 };
 
 bool is_heavy(const Tree& tree, std::uint32_t node) {
-  return tree.nodes[node].cover > kHeaviestShareToGuess * tree.nodes[0].cover;
+  return tree.nodes[node].cover > kMaxCoverFractionToGuess * tree.nodes[0].cover;
 }
 
 bool max_leaves_can_bind(const NodeRule& rule) {
@@ -108,11 +108,11 @@ void speculate(GrowingTree& growing, const SplitOrder& order, const Speculation&
   SplitOrder forecast = order;
   while (room > 0 && !forecast.empty() && forecast.splits() < order.splits() + reach) {
     const std::uint32_t node = forecast.next();
-    if (node != order.next() && growing.numbers_matter() && is_heavy(growing.tree(), node)) return;
+    if (node != order.next() && growing.samples_by_node() && is_heavy(growing.tree(), node)) return;
     if (growing.split_needs_search(node) && growing.expand(node, forecast.next_number())) --room;
     // Partitioning cannot be undone, so a node that was searched with a guessed number is not
     // split.
-    if (growing.numbers_matter()) {
+    if (growing.samples_by_node()) {
       forecast.skip();
     } else {
       forecast.advance(growing);
@@ -183,7 +183,7 @@ Speculation choose_speculation(const HistogramLimits& limits, const Params& para
 
 Tree grow_lossguide(GrowingTree& growing, const Speculation& speculation) {
   // In this case every worthwhile split is committed in the end, so only their order is unknown.
-  if (!max_leaves_can_bind(growing.rule()) && !growing.numbers_matter()) growing.grow_by_levels();
+  if (!max_leaves_can_bind(growing.rule()) && !growing.samples_by_node()) growing.grow_by_levels();
   return keep_committed(growing, grow_best_first(growing, speculation));
 }
 

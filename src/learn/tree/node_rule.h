@@ -63,8 +63,8 @@ struct NodeRule {
     return candidate.score - split.within(node.limits).score(node.total);
   }
 
-  constexpr bool is_worth_making(const Candidate& candidate, double its_gain) const {
-    return candidate.found() && !(its_gain <= smallest_gain) && !(its_gain < gamma);
+  constexpr bool is_worth_making(const Candidate& candidate, double split_gain) const {
+    return candidate.found() && !(split_gain <= smallest_gain) && !(split_gain < gamma);
   }
 
   // `direction` is the monotone constraint of the candidate's column, or 0.

@@ -18,12 +18,12 @@ struct ScoreBound {
 
   double per_score;
   float lambda;
-  float lightest;
+  float min_hessian;
 
   constexpr explicit ScoreBound(const SplitRule& rule)
       : per_score(rule.hessian_unit / rule.gradient_unit / rule.gradient_unit * 0x1p-32),
         lambda(smaller(lowered(rule.lambda / rule.hessian_unit * 0x1p-32), 0x1p60F)),
-        lightest(lowered(rule.min_child_weight / rule.hessian_unit * 0x1p-32) - kError) {}
+        min_hessian(lowered(rule.min_child_weight / rule.hessian_unit * 0x1p-32) - kError) {}
 
   static constexpr std::int32_t high(std::int64_t sum) {
     return static_cast<std::int32_t>(sum >> 32);
@@ -41,7 +41,7 @@ struct ScoreBound {
     const float gr = size(high(total.gradient - left.gradient));
     const auto hl = static_cast<float>(high(left.hessian));
     const auto hr = static_cast<float>(high(total.hessian - left.hessian));
-    if (smaller(hl, hr) < lightest) return -1;
+    if (smaller(hl, hr) < min_hessian) return -1;
     const float dl = hl + lambda;
     const float dr = hr + lambda;
     // This is gl^2 / dl + gr^2 / dr, arranged so that it is never 0 / 0.

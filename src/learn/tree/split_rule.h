@@ -78,14 +78,14 @@ struct SplitRule {
   constexpr bool may_be_split(GradientSum sum) const { return may_be_child({0, sum.hessian / 2}); }
 
   // Returns the leaf weight before the monotone limits are applied.
-  constexpr double free_weight(GradientSum sum) const {
+  constexpr double unconstrained_weight(GradientSum sum) const {
     if (sum.hessian <= 0) return 0;
-    const double free = -shrunk(gradient(sum)) / (hessian(sum) + lambda);
+    const double free = -soft_threshold(gradient(sum)) / (hessian(sum) + lambda);
     return max_delta_step == 0 ? free : smaller(larger(free, -max_delta_step), max_delta_step);
   }
 
   constexpr double weight(GradientSum sum) const {
-    return smaller(larger(free_weight(sum), limits.lowest), limits.highest);
+    return smaller(larger(unconstrained_weight(sum), limits.lowest), limits.highest);
   }
 
   // Returns twice the drop in loss if these rows become one leaf. It is at most g^2 / (h + lambda).
@@ -93,7 +93,7 @@ struct SplitRule {
     if (sum.hessian <= 0) return 0;
     const double g = gradient(sum);
     const double h = hessian(sum) + lambda;
-    if (max_delta_step == 0 && !monotone) return shrunk(g) * shrunk(g) / h;
+    if (max_delta_step == 0 && !monotone) return soft_threshold(g) * soft_threshold(g) / h;
     const double w = weight(sum);
     return -(2 * g * w + h * w * w + 2 * alpha * magnitude(w));
   }
@@ -110,7 +110,7 @@ struct SplitRule {
   }
 
  private:
-  constexpr double shrunk(double g) const { return g - smaller(larger(g, -alpha), alpha); }
+  constexpr double soft_threshold(double g) const { return g - smaller(larger(g, -alpha), alpha); }
 };
 
 }  // namespace treering

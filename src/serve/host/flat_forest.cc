@@ -12,16 +12,16 @@ constexpr std::size_t kInputUnit = 8;  // the largest index scale in an x86 addr
 constexpr std::size_t kUnitsPerInput = sizeof(RowKeys::Group) / kInputUnit;
 static_assert(RowKeys::kMostInputs * kUnitsPerInput <= UINT16_MAX);
 // Up to this depth, checking whether all rows have reached leaves costs more than it saves.
-constexpr std::uint32_t kBlindDepth = 8;
+constexpr std::uint32_t kUncheckedDepth = 8;
 constexpr std::size_t kLineFloats = 16;
 
 // Prefetches the next block's values, a few before each tree.
-class ReadAhead {
+class Prefetcher {
  public:
-  ReadAhead(std::span<const float> values, std::size_t turns)
+  Prefetcher(std::span<const float> values, std::size_t turns)
       : rest_(values), each_(values.size() / std::max<std::size_t>(turns, 1) + 1) {}
 
-  void take_turn() {
+  void prefetch_some() {
     const std::size_t count = std::min(each_, rest_.size());
     for (std::size_t i = 0; i < count; i += kLineFloats) __builtin_prefetch(&rest_[i], 0, 2);
     rest_ = rest_.subspan(count);
@@ -55,51 +55,51 @@ FlatForest::FlatTree FlatForest::flatten(const Tree& tree) {
   // The nodes in breadth-first order, each with its depth.
   std::vector<std::pair<std::uint32_t, std::uint32_t>> order = {{0, 0}};
   order.reserve(tree.nodes.size());
-  flat.forks.reserve(tree.nodes.size());
+  flat.nodes.reserve(tree.nodes.size());
   flat.leaves.reserve(tree.nodes.size());
   for (std::size_t i = 0; i < order.size(); ++i) {
     const Node& node = tree.nodes[order[i].first];
     flat.depth = order[i].second;
     flat.leaves.push_back(node.value);
-    Fork& fork = flat.forks.emplace_back();
-    fork.first = static_cast<std::uint16_t>(node.is_leaf() ? i : order.size());
+    FlatNode& flat_node = flat.nodes.emplace_back();
+    flat_node.first = static_cast<std::uint16_t>(node.is_leaf() ? i : order.size());
     if (node.is_leaf()) continue;
     order.emplace_back(node.left, flat.depth + 1);
     order.emplace_back(node.right, flat.depth + 1);
-    fork.input = static_cast<std::uint16_t>(keys_.input_of(node) * kUnitsPerInput);
+    flat_node.input = static_cast<std::uint16_t>(keys_.input_of(node) * kUnitsPerInput);
     if (node.categorical) {
-      flat.listings.resize(tree.nodes.size());
-      flat.listings[i] = list(node, tree);
+      flat.bitsets.resize(tree.nodes.size());
+      flat.bitsets[i] = make_bitset(node, tree);
     } else {
-      fork.threshold = is_nan(node.value) ? 0 : order_key(node.value + 0.0F) - 1;
+      flat_node.threshold = is_nan(node.value) ? 0 : order_key(node.value + 0.0F) - 1;
     }
   }
   steps_ += flat.depth;
   return flat;
 }
 
-FlatForest::Listing FlatForest::list(const Node& node, const Tree& tree) {
+FlatForest::CategoryBits FlatForest::make_bitset(const Node& node, const Tree& tree) {
   const std::span<const std::uint32_t> listed = tree.categories_of(node);
-  const Listing listing{static_cast<std::uint32_t>(bits_.size() * 64),
-                        RowKeys::kFirstCode + (listed.empty() ? 0 : listed.back() + 1)};
-  bits_.resize(bits_.size() + listing.last / 64 + 1);
+  const CategoryBits bitset{static_cast<std::uint32_t>(bits_.size() * 64),
+                            RowKeys::kFirstCode + (listed.empty() ? 0 : listed.back() + 1)};
+  bits_.resize(bits_.size() + bitset.last / 64 + 1);
   const auto set = [&](std::uint32_t key) {
-    bits_[(listing.first_bit + key) / 64] |= std::uint64_t{1} << key % 64;
+    bits_[(bitset.first_bit + key) / 64] |= std::uint64_t{1} << key % 64;
   };
   if (!node.default_left) set(0);
   for (const std::uint32_t code : listed) set(code + RowKeys::kFirstCode);
-  return listing;
+  return bitset;
 }
 
 template <bool kCategories>
 void FlatForest::walk(const FlatTree& tree, const RowKeys::Block& block, float* margins) const {
   constexpr std::size_t kRows = RowKeys::kGroupRows;
-  const Fork* const forks = tree.forks.data();
+  const FlatNode* const nodes = tree.nodes.data();
   const auto step = [&](std::size_t at, const std::uint32_t* keys) -> std::size_t {
-    const std::uint32_t key = keys[forks[at].input * (kInputUnit / sizeof(*keys))];
-    std::size_t next = forks[at].first + std::size_t{key > forks[at].threshold};
+    const std::uint32_t key = keys[nodes[at].input * (kInputUnit / sizeof(*keys))];
+    std::size_t next = nodes[at].first + std::size_t{key > nodes[at].threshold};
     if constexpr (kCategories) {
-      const std::uint32_t bit = tree.listings[at].first_bit + smaller(key, tree.listings[at].last);
+      const std::uint32_t bit = tree.bitsets[at].first_bit + smaller(key, tree.bitsets[at].last);
       next += bits_[bit / 64] >> bit % 64 & 1;
     }
     return next;
@@ -113,7 +113,7 @@ void FlatForest::walk(const FlatTree& tree, const RowKeys::Block& block, float* 
     };
     descend();
     std::uint32_t depth = 1;
-    for (; depth < std::min(tree.depth, kBlindDepth); ++depth) descend();
+    for (; depth < std::min(tree.depth, kUncheckedDepth); ++depth) descend();
     for (std::size_t moved = 1; depth < tree.depth && moved != 0; ++depth) {
       const std::array before = at;
       descend();
@@ -135,11 +135,11 @@ void FlatForest::add_trees(const Rows& rows, Scores<float> margins, RowKeys::Blo
     const std::size_t end = std::min(first + at_once, rows.count);
     keys_.fill(rows.slice(first, end), block);
     const std::size_t next = reads_ahead ? std::min(at_once, rows.count - end) : 0;
-    ReadAhead ahead({rows.values + end * rows.width, next * rows.width}, trees_.size());
+    Prefetcher ahead({rows.values + end * rows.width, next * rows.width}, trees_.size());
     for (const FlatTree& tree : trees_) {
-      ahead.take_turn();
+      ahead.prefetch_some();
       float* const out = margins.output(tree.output) + first;
-      tree.listings.empty() ? walk<false>(tree, block, out) : walk<true>(tree, block, out);
+      tree.bitsets.empty() ? walk<false>(tree, block, out) : walk<true>(tree, block, out);
     }
   }
 }

@@ -30,22 +30,22 @@ class FlatForest {
  private:
   // A row goes to node `first + 1` if its key is above `threshold`, and else to `first`. In a leaf,
   // `first` is the leaf itself.
-  struct alignas(8) Fork {
+  struct alignas(8) FlatNode {
     std::uint32_t threshold = UINT32_MAX;
     std::uint16_t input = 0;  // the offset of its input's keys, in units of 8 bytes
     std::uint16_t first = 0;  // the left child's index within the tree
   };
 
   // A split's bitset in `bits_`. A row also goes right if the bit for its key is set.
-  struct alignas(8) Listing {
+  struct alignas(8) CategoryBits {
     std::uint32_t first_bit = 0;  // numeric splits point at bit 0, which is never set
     std::uint32_t last = 0;       // higher keys are clamped to this one
   };
 
   struct FlatTree {
-    std::vector<Fork> forks;
-    std::vector<float> leaves;      // by node
-    std::vector<Listing> listings;  // by node; empty without categorical splits
+    std::vector<FlatNode> nodes;
+    std::vector<float> leaves;          // by node
+    std::vector<CategoryBits> bitsets;  // by node; empty without categorical splits
     std::uint32_t depth = 0;
     std::uint32_t output = 0;
   };
@@ -53,7 +53,7 @@ class FlatForest {
   explicit FlatForest(std::span<const Tree> trees) : keys_(trees) {}
 
   FlatTree flatten(const Tree& tree);
-  Listing list(const Node& node, const Tree& tree);
+  CategoryBits make_bitset(const Node& node, const Tree& tree);
   template <bool kCategories>
   void walk(const FlatTree& tree, const RowKeys::Block& block, float* margins) const;
 

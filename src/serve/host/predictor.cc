@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t kTogether = 32;
 
 // With more features than this, a dense array costs more than hashing a row's entries.
-constexpr std::size_t kWidestSpread = 1U << 18;
+constexpr std::size_t kMaxScatteredFeatures = 1U << 18;
 
 // Returns the child that the row goes to, without a branch. For a leaf, it returns the leaf.
 template <class Row>
@@ -42,8 +42,9 @@ void walk_sparse(std::span<const Tree> trees, const Rows& rows, std::size_t feat
 template <class Visit>
 void Predictor::walk(std::span<const Tree> trees, const Rows& rows, Visit visit) {
   if (rows.sparse()) {
-    if (features_ > kWidestSpread) return walk_sparse(trees, rows, features_, hashed_, visit);
-    return walk_sparse(trees, rows, features_, spread_, visit);
+    if (features_ > kMaxScatteredFeatures)
+      return walk_sparse(trees, rows, features_, hashed_, visit);
+    return walk_sparse(trees, rows, features_, scattered_, visit);
   }
   for (std::size_t first = 0; first < rows.count; first += kTogether) {
     const std::size_t count = std::min(kTogether, rows.count - first);

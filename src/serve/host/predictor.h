@@ -25,7 +25,7 @@ class Predictor {
   void walk(std::span<const Tree> trees, const Rows& rows, Visit visit);
 
   std::size_t features_;
-  SpreadRow spread_;
+  ScatteredRow scattered_;
   HashedRow hashed_;
 };
 

@@ -137,13 +137,13 @@ class Walker {
       store(step.depth, Stack::kReach, reach_);
     }
     const double own = (choice & kGoesLeft) != 0 ? 1 : 0;
-    const double pull = own - step.share;
+    const double deviation = own - step.share;
     Points left{};
-    for (std::size_t k = 0; k < kPoints; ++k) left[k] = own - blend.unknown[k] * pull;
+    for (std::size_t k = 0; k < kPoints; ++k) left[k] = own - blend.unknown[k] * deviation;
     if (step.move == Move::kUp) {
-      ascend(step, blend, pull, left, passes);
+      ascend(step, blend, deviation, left, passes);
     } else {
-      descend(step, blend, pull, left);
+      descend(step, blend, deviation, left);
     }
   }
 
@@ -163,24 +163,25 @@ class Walker {
            (split.sends_left(row_.value(step.input), categories_) ? kGoesLeft : 0);
   }
 
-  [[gnu::always_inline]] constexpr void descend(const Step& step, const Blend& blend, double pull,
-                                                Points weight) {
+  [[gnu::always_inline]] constexpr void descend(const Step& step, const Blend& blend,
+                                                double deviation, Points weight) {
     if (step.move == Move::kRight) {
       if (!step.left_is_leaf) store(step.depth, Stack::kLeftMean, mean_);
       for (std::size_t k = 0; k < kPoints; ++k) weight[k] = 1 - weight[k];
-      pull = -pull;
+      deviation = -deviation;
     }
     for (std::size_t k = 0; k < kPoints; ++k) reach_[k] *= weight[k];
     if constexpr (kPairs) {
       Points change{};
       for (std::size_t k = 0; k < kPoints; ++k)
-        change[k] = weight[k] > 0 ? blend.slope[k] * pull / weight[k] : 0;
+        change[k] = weight[k] > 0 ? blend.slope[k] * deviation / weight[k] : 0;
       store(step.depth, Stack::kChange, change);
     }
   }
 
-  [[gnu::always_inline]] constexpr void ascend(const Step& step, const Blend& blend, double pull,
-                                               const Points& left_weight, bool passes) {
+  [[gnu::always_inline]] constexpr void ascend(const Step& step, const Blend& blend,
+                                               double deviation, const Points& left_weight,
+                                               bool passes) {
     Points left = mean_;
     if (step.left_is_leaf) {
       left = everywhere(step.left_leaf);
@@ -195,9 +196,9 @@ class Walker {
       terms[k] = reach_[k] * blend.slope[k] * gap;
     }
     row_.add(kPairs ? pair_slot(step.input, step.input) : step.input,
-             to_fixed(total(terms) * pull));
+             to_fixed(total(terms) * deviation));
     if constexpr (kPairs) {
-      if (passes) add_pairs(step, terms, pull / 2);
+      if (passes) add_pairs(step, terms, deviation / 2);
     }
   }
 

@@ -12,7 +12,7 @@
 namespace treering {
 
 // Scatters the row into a dense array, with a cell for each feature.
-class SpreadRow {
+class ScatteredRow {
  public:
   template <class Visit>
   void with_row(const Rows& rows, std::size_t row, std::size_t features, Visit visit) {
