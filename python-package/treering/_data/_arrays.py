@@ -1,4 +1,4 @@
-"""Dense and sparse arrays as tables. A table refers to the caller's values where it can."""
+"""Converts dense and sparse arrays to tables, which are zero-copy where possible."""
 
 import mmap
 import sys
@@ -11,7 +11,7 @@ from .. import _core
 
 Floats = NDArray[np.float32]
 
-# An array of one of the types that a table can read in place, which `StridedColumn` lists.
+# An array of a dtype that a table can read in place. `StridedColumn` lists those dtypes.
 Readable = NDArray[Any]
 _READABLE = frozenset(map(np.dtype, ("f4", "f8", "i8", "i4", "i2", "i1", "u1", "?")))
 
@@ -28,7 +28,7 @@ def is_sparse(value: object) -> bool:
 
 
 def is_mapped(value: Any) -> bool:
-    """Whether a NumPy array or a sparse matrix lies in a mapped file, as `np.memmap` does."""
+    """Returns whether a NumPy array or a sparse matrix is backed by a memory-mapped file."""
     if is_sparse(value):
         return any(is_mapped(getattr(value, name, None)) for name in ("data", "indices"))
     while isinstance(value, np.ndarray | memoryview):
@@ -37,7 +37,7 @@ def is_mapped(value: Any) -> bool:
 
 
 def as_array(value: Any, what: str) -> NDArray[Any]:
-    """NumPy's view of a sequence, or of any array in the host's memory."""
+    """Converts a sequence or any array in host memory to NumPy, without a copy if possible."""
     if isinstance(value, np.ndarray):
         return value if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
     if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):
@@ -58,7 +58,7 @@ def as_array(value: Any, what: str) -> NDArray[Any]:
 
 
 def to_float32(array: NDArray[Any], what: str) -> Floats:
-    """The array itself if it is float32. Masked values, None and pandas' NA become NaN."""
+    """Converts to float32, unless it is already. Masked values, None and pandas' NA become NaN."""
     if isinstance(array, np.ma.MaskedArray):
         if not np.ma.is_masked(array):
             return to_float32(np.asarray(array.data), what)
@@ -71,7 +71,7 @@ def to_float32(array: NDArray[Any], what: str) -> Floats:
 
 
 def to_readable(array: NDArray[Any], what: str) -> Readable:
-    """The array itself if a table can read it in place, and otherwise `to_float32` of it."""
+    """Returns the array itself if a table can read it in place, and otherwise a float32 copy."""
     if type(array) is np.ndarray and array.dtype in _READABLE and array.flags.aligned:
         return array
     return to_float32(array, what)
@@ -83,7 +83,7 @@ def _narrow(array: NDArray[Any], what: str) -> Floats:
     if array.dtype.kind == "O" and "pandas" in sys.modules:
         array = np.where(sys.modules["pandas"].isna(array), np.nan, array)
     try:
-        # What overflows becomes infinite, which training refuses with its place.
+        # A value that overflows becomes infinite. Training then rejects it, and says where it is.
         with np.errstate(over="ignore"):
             return array.astype(np.float32, order="C")
     except (ValueError, TypeError, OverflowError) as error:
@@ -109,7 +109,7 @@ def dense_table(data: Any, missing: float) -> _core.Table:
 
 
 def with_own_indices(data: Any) -> Any:
-    """The same sparse matrix, with a checked copy of its indices.
+    """Returns the same sparse matrix, with a validated copy of its indices.
 
     SciPy's conversions trust the indices and release the GIL, so they could crash if another
     thread changed the caller's.
@@ -126,11 +126,11 @@ def with_own_indices(data: Any) -> Any:
 
 
 def _checked_rows(data: Any) -> Any:
-    """A CSR matrix of our own, which shares the caller's arrays where it can."""
+    """Returns a new canonical CSR matrix, which shares the caller's arrays where it can."""
     if data.ndim != 2:
         raise _core.InputError(f"data has the shape {data.shape}; reshape it to two dimensions")
     try:
-        # SciPy's checks take several passes on one thread, so most matrices are spared them.
+        # SciPy's checks take several single-threaded passes, so try our own faster check first.
         if data.format == "csr" and data.indices.dtype == np.int32:
             data = type(data)((data.data, data.indices, data.indptr), shape=data.shape)
             indices = np.ascontiguousarray(data.indices, dtype=np.int32).view(np.uint32)

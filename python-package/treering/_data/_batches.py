@@ -1,4 +1,4 @@
-"""Rows that come batch by batch."""
+"""Builds a table from batches of rows: those of a `DataIter`, or Parquet's row groups."""
 
 import os
 from abc import ABC, abstractmethod
@@ -79,7 +79,7 @@ class Batches:
     def __init__(
         self, missing: float, enable_categorical: bool, spill: _core.Spill | None, path: str = ""
     ) -> None:
-        self._path = path  # what errors name in place of the batch
+        self._path = path  # if set, errors name this instead of the batch
         self._missing = missing
         self._enable_categorical = enable_categorical
         self._spill = spill
@@ -144,7 +144,7 @@ def _columns(part: _Part) -> int:
 
 
 def _joined(parts: list[_Part]) -> _Part:
-    """On a GPU if all of the parts are on that one."""
+    """Concatenates the parts. The result is on a GPU if all of them are on the same one."""
     on_gpu = [part for part in parts if isinstance(part, GpuArray)]
     if len(on_gpu) == len(parts) and len({part.device for part in on_gpu}) == 1:
         return GpuArray.join_rows(on_gpu)
@@ -172,7 +172,7 @@ def from_iterator(
     iterator: DataIter, missing: float, enable_categorical: bool, threads: int
 ) -> Input:
     if prefix := iterator.cache_prefix:
-        # With a letter more, a prefix that ends in a slash names the folder itself.
+        # The added letter makes a prefix that ends in a slash name the folder, not its parent.
         spill = _core.Spill(str(Path(f"{local_path(prefix)}x").parent), threads)
     else:
         spill = _core.Spill.temporary(may_use_memory=False, threads=threads)

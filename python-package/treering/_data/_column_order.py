@@ -1,4 +1,4 @@
-"""What is given by position for one order of named columns, and needed for another."""
+"""Reorders values that were given by position, when named columns come in another order."""
 
 from collections.abc import Iterable, Sequence, Sized
 from typing import Any
@@ -8,7 +8,7 @@ from ._frames import column_names
 
 
 def names_of_columns(data: Any) -> list[str]:
-    """The names that a `DMatrix` of `data` would have, without reading its rows."""
+    """Returns the feature names that a `DMatrix` of `data` would have, without reading rows."""
     if is_a(data, "polars", "LazyFrame"):
         return list(data.collect_schema().names())
     if is_a(data, "pyarrow", "Table", "RecordBatch"):
@@ -24,7 +24,7 @@ def is_reordering(names: Sequence[str], others: Sequence[str]) -> bool:
 def reordered_types(
     types: Iterable[str] | None, given_for: Sequence[str], names: Sequence[str]
 ) -> Iterable[str] | None:
-    """`feature_types` for the columns `names`, if those are `given_for` in another order."""
+    """Reorders `types` from `given_for` to `names`, if only the order differs."""
     if not isinstance(types, Sized) or isinstance(types, str) or len(types) != len(names):
         return types
     if not is_reordering(names, given_for):
@@ -34,6 +34,6 @@ def reordered_types(
 
 
 def reordered_array(array: Any, given_as: Sequence[str], names: Sequence[str]) -> Any:
-    """An array whose columns are `given_as`, with them in the order of `names`."""
+    """Reorders an array's columns from the order of `given_as` to that of `names`."""
     places = {name: place for place, name in enumerate(given_as)}
     return (array.tocsr() if is_sparse(array) else array)[:, [places[name] for name in names]]

@@ -1,4 +1,4 @@
-"""cuDF's frames and series, column by column. Only the names of categories come to the host."""
+"""Converts cuDF frames and series, column by column. Only category names go to the host."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def _column(series: Any, name: str) -> tuple[Column, GpuArray]:
 
 
 def cudf_frame(data: Any) -> Frame | None:
-    """None if `data` is not from cuDF."""
+    """Returns None if `data` is not from cuDF."""
     if not is_cudf(data):
         return None
     data = data.to_frame() if data.ndim == 1 else data

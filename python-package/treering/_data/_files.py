@@ -1,4 +1,4 @@
-"""CSV, TSV and libsvm files, and the options that XGBoost writes after their paths."""
+"""Reads CSV, TSV and libsvm files, with XGBoost's `path?name=value` options."""
 
 import math
 import os
@@ -10,7 +10,7 @@ from .. import _core, _membership, collective
 
 _T = TypeVar("_T")
 
-# By the keywords of `DMatrix`.
+# The option that each keyword of `DMatrix` corresponds to.
 _COLUMNS = {
     "label": "label_column",
     "weight": "weight_column",
@@ -41,11 +41,11 @@ def _exists(path: str) -> bool:
     try:
         return Path(path).exists()
     except OSError:
-        return False  # the reader says what is wrong
+        return False  # the reader will report the error
 
 
 def _split_uri(uri: str) -> tuple[str, dict[str, str]]:
-    """A `?` is a pattern's wildcard unless key=value follows it."""
+    """Splits a path from its options. A `?` is a glob wildcard unless key=value follows it."""
     if "\0" in uri:
         raise _core.InputError(f"the path {uri!r} has a null character in it")
     if _exists(uri):
@@ -78,7 +78,7 @@ def _to_options(given: dict[str, str]) -> _core.DataOptions:
     options = _core.DataOptions()
     if "format" in given:
         options.format = _chosen(given, "format", _FORMATS)
-        # Only here is it certain that a line's first index:value is XGBoost's label:weight.
+        # Only an explicit format=libsvm proves that a line's first a:b is XGBoost's label:weight.
         options.weighted_labels = options.format == _core.Format.libsvm
     if "header" in given:
         options.header = _chosen(given, "header", _BOOLEANS)
@@ -114,9 +114,9 @@ def _bounds_as_label(columns: dict[str, str]) -> bool:
 def read_table(
     uri: str, split: bool = True, missing: float = math.nan, **columns: str
 ) -> tuple[_core.Table, _core.FileDoubts]:
-    """With `split` it is collective, and gives this worker's part.
+    """Reads a text file. With `split`, the call is collective and returns this worker's shard.
 
-    `columns` names those that are not features, by their keywords in `DMatrix`.
+    `columns` names the columns that are not features, by their keywords in `DMatrix`.
     """
     path, given = _split_uri(uri)
     interval = _bounds_as_label(columns)

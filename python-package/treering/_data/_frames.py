@@ -1,4 +1,4 @@
-"""pandas, Polars and Arrow, column by column."""
+"""Converts pandas, Polars and Arrow frames to tables, column by column."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from .. import _core
 from ._arrays import Floats, Readable, is_a, to_float32, to_readable
 from ._times import Times, arrow_times, pandas_times, polars_times
 
-# Shorter chunks are joined: each costs a little on every pass.
+# Chunks that are shorter on average are concatenated, since each adds overhead to every pass.
 _SHORTEST_MEAN_CHUNK = 1024
 _EXACT_CODES = 2**24
 TYPE_OF_KIND = {"b": "i", "i": "int", "u": "int", "f": "float"}
@@ -22,14 +22,14 @@ _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "bo
 
 @dataclass
 class Column:
-    """One feature. Its type is spelt as in `feature_types`."""
+    """One feature of a frame. `type` is spelt as in `feature_types`."""
 
     chunks: list[Readable]
     type: str
     categories: Sequence[object] = ()
     declared: bool = False  # the categories are part of the column's type, and not only an encoding
     lists_differ: bool = False  # its chunks declare different categories
-    time: _core.TimeKind | None = None  # set if the values are the seconds of dates or times
+    time: _core.TimeKind | None = None  # set if the values are dates or times, in seconds
 
     def joined(self) -> Floats:
         chunks = (to_float32(chunk, "data") for chunk in self.chunks)
@@ -41,12 +41,12 @@ class Frame:
     rows: int
     names: list[str]
     columns: list[Column]
-    block: Readable | None = None  # all columns at once, in place of their chunks
-    on_gpu: list[_core.GpuArray] = field(default_factory=list)  # or else one for each column
+    block: Readable | None = None  # all columns as one 2-D array, instead of their chunks
+    on_gpu: list[_core.GpuArray] = field(default_factory=list)  # or one GPU array for each column
 
 
 class _Borrowed(np.ndarray[Any, np.dtype[Any]]):
-    """Keeps a pandas object, so that copy-on-write leaves these values as they are."""
+    """A view that keeps its pandas owner alive, so that copy-on-write protects its values."""
 
     owner: object
 
@@ -78,7 +78,7 @@ def _codes(codes: NDArray[Any]) -> Floats:
 
 
 def category_names(index: Any) -> list[object]:
-    """Floats stay NumPy's scalars, so that a float32 keeps its short spelling."""
+    """Lists the categories. Floats stay NumPy scalars, so that a float32 prints its short form."""
     return list(index.to_numpy() if index.dtype.kind == "f" else index.tolist())
 
 
@@ -114,8 +114,8 @@ def _pandas_column(series: Any, name: str) -> Column:
     return Column([values], TYPE_OF_KIND.get(kind, "float"))
 
 
-def _converts_whole(data: Any) -> bool:
-    """Whether the frame has one NumPy type, and pandas holds it in one block, which it lends."""
+def _is_one_block(data: Any) -> bool:
+    """Returns whether pandas holds the frame as one numeric NumPy block, which needs no copy."""
     dtypes = set(data.dtypes)
     dtype = dtypes.pop() if len(dtypes) == 1 else None
     if not isinstance(dtype, np.dtype) or dtype.kind not in TYPE_OF_KIND:
@@ -126,7 +126,7 @@ def _converts_whole(data: Any) -> bool:
 def _pandas_frame(data: Any) -> Frame:
     data = data.to_frame() if data.ndim == 1 else data
     names = column_names(data.columns)
-    if _converts_whole(data):
+    if _is_one_block(data):
         block = _borrow(to_readable(data.to_numpy(), "data"), data.copy(deep=False))
         columns = [Column([], TYPE_OF_KIND[data.dtypes.iloc[0].kind])] * len(names)
         return Frame(len(data), names, columns, block)
@@ -139,7 +139,7 @@ def _polars_column(series: Any) -> Column:
 
     dtype = series.dtype
     if dtype == pl.Categorical:
-        # Its own codes may count every category in the process.
+        # Polars' own codes may index every category in the process, so they are rebuilt.
         text = series.cast(pl.String)
         series = text.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String).sort()))
     if series.dtype == pl.Enum:
@@ -162,10 +162,10 @@ def _arrow_numbers(chunk: Any) -> Readable:
     import pyarrow as pa
 
     if pa.types.is_decimal(chunk.type):
-        chunk = chunk.cast(pa.string()).cast(pa.float64())  # the direct cast rounds otherwise
+        chunk = chunk.cast(pa.string()).cast(pa.float64())  # the direct cast rounds differently
     if chunk.null_count == 0 or pa.types.is_floating(chunk.type):
         return to_readable(chunk.to_numpy(zero_copy_only=False), "data")
-    # With nulls, integers would go by way of float64 and be rounded twice.
+    # With nulls, NumPy would get integers as float64, and they would be rounded twice.
     filled = chunk.fill_null(False if pa.types.is_boolean(chunk.type) else 0)
     values: Floats = filled.to_numpy(zero_copy_only=False).astype(np.float32)
     values[chunk.is_null().to_numpy(zero_copy_only=False)] = np.nan
@@ -176,7 +176,7 @@ def _arrow_categories(chunks: Sequence[Any], ordered: bool) -> Column:
     import pyarrow as pa
 
     codes: dict[str, int] = {}
-    categories: dict[str, object] = {}  # each as it came, for its type
+    categories: dict[str, object] = {}  # the original values, which keep their type
     values = []
     dictionary, recoded = None, np.empty(0, np.float32)
     dictionaries = 0
@@ -222,7 +222,7 @@ def arrow_column(array: Any, name: str) -> Column:
 
 
 def pandas_notes(schema: Any) -> tuple[set[str], set[str]]:
-    """The columns of an Arrow schema that pandas wrote for its index, and for categories."""
+    """Returns the names of the index columns and of the categorical ones that pandas wrote."""
     notes = json.loads((schema.metadata or {}).get(b"pandas", "{}"))
     index = {name for name in notes.get("index_columns", []) if isinstance(name, str)}
     columns = notes.get("columns", [])
@@ -236,7 +236,7 @@ def _arrow_frame(data: Any) -> Frame:
 
 
 def in_memory(data: Any) -> Any:
-    """A lazy frame's result, or an Arrow stream's table, which can be read more than once."""
+    """Materialises a lazy frame or an Arrow stream, so that it can be read more than once."""
     if is_a(data, "polars", "LazyFrame"):
         return data.collect()
     if hasattr(data, "__arrow_c_stream__") and not (
@@ -252,7 +252,7 @@ def in_memory(data: Any) -> Any:
 
 
 def as_frame(data: Any) -> Frame | None:
-    """None if `data` is no kind of data frame."""
+    """Returns None if `data` is not a data frame."""
     if is_a(data, "pandas", "DataFrame", "Series"):
         return _pandas_frame(data)
     data = in_memory(data)
@@ -278,8 +278,8 @@ def category_type(values: Iterable[object]) -> _core.CategoryType:
     return _core.CategoryType.TEXT if is_text else _core.CategoryType.VALUES
 
 
-def _cut(chunks: list[Readable], edges: list[int]) -> Iterator[Readable]:
-    """A column's values between each two edges, which include those of its chunks."""
+def _slices_between(chunks: list[Readable], edges: list[int]) -> Iterator[Readable]:
+    """Yields a column's values between consecutive `edges`, which must include its chunks' ends."""
     remaining = (chunk for chunk in chunks if len(chunk) > 0)
     rest = np.empty(0, np.float32)
     for begin, end in pairwise(edges):
@@ -320,7 +320,7 @@ def frame_table(frame: Frame, missing: float, enable_categorical: bool) -> _core
     if len(edges) > 2 and frame.rows < _SHORTEST_MEAN_CHUNK * (len(edges) - 1):
         columns = [c.chunks if len(c.chunks) == 1 else [c.joined()] for c in frame.columns]
         edges = [0, frame.rows]
-    parts = [_cut(chunks, edges) for chunks in columns]
+    parts = [_slices_between(chunks, edges) for chunks in columns]
     for begin, end in pairwise(edges):
         table.add_dense(end - begin, [next(part) for part in parts], missing)
     return table

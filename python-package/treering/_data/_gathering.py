@@ -1,4 +1,4 @@
-"""Lets all workers see each other's small facts, such as their labels or their counts of rows."""
+"""Shares small Python objects among all workers, such as their labels or row counts."""
 
 import pickle
 from typing import TypeVar
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def gather_objects(mine: T) -> list[T]:
-    """Every rank's value, in rank order. Collective."""
+    """Returns every rank's value, in rank order. Collective."""
     if not collective.is_distributed():
         return [mine]
     return [pickle.loads(part) for part in collective._communicator().allgather(pickle.dumps(mine))]

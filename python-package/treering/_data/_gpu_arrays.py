@@ -20,7 +20,7 @@ Kind = Callable[[GpuArray], Any]
 
 
 def is_on_gpu(value: Any) -> bool:
-    """Whether `value` is an array on an NVIDIA GPU. A cuDF frame or series counts too."""
+    """Returns whether `value` is an array on an NVIDIA GPU, or a cuDF frame or series."""
     if isinstance(value, np.ndarray | list | tuple):
         return False
     if is_a(value, "jax", "Array"):
@@ -32,7 +32,7 @@ def is_on_gpu(value: Any) -> bool:
             return value.__dlpack_device__()[0] in _DLPACK_CUDA
         except (TypeError, ValueError):  # as from an Arrow array with nulls
             return False
-    # The frames of cudf.pandas have the interface too, but count as pandas' own.
+    # Frames of cudf.pandas have the CUDA array interface too, but are treated as pandas frames.
     return not is_a(value, "pandas", "DataFrame", "Series") and hasattr(
         value, "__cuda_array_interface__"
     )
@@ -43,18 +43,18 @@ def is_cudf(value: object) -> bool:
 
 
 def holds_numbers(series: Any) -> bool:
-    """Whether a cuDF series has booleans, integers or floats."""
+    """Returns whether a cuDF series has booleans, integers or floats."""
     return getattr(series.dtype, "kind", "O") in "biuf"
 
 
 def gpu_array(value: Any, what: str) -> GpuArray:
-    """A view of an array for which `is_on_gpu` holds, other than a cuDF frame."""
+    """Returns a zero-copy view of any value that passes `is_on_gpu`, except a cuDF frame."""
     if isinstance(value, GpuArray):
         return value
     try:
         if is_a(value, "cudf", "Series", "Index"):
             return _from_cudf(value)
-        # CuPy's interface names its stream, and has negative strides, but not bfloat16.
+        # CuPy's array interface gives its stream and allows negative strides, but lacks bfloat16.
         plain_cupy = is_a(value, "cupy", "ndarray") and value.dtype.kind in "biuf"
         if hasattr(value, "__dlpack__") and not plain_cupy:
             return _from_dlpack(value)
@@ -97,7 +97,7 @@ def _from_interface(interface: Any, owner: object) -> GpuArray:
 
 
 def _from_cudf(series: Any) -> GpuArray:
-    """The numbers of a series, or the codes of a categorical one."""
+    """Returns the values of a numeric series, or the codes of a categorical one."""
     if is_a(series, "cudf", "Index"):
         series = series.to_series()
     if len(series) == 0:
@@ -114,7 +114,7 @@ def _from_cudf(series: Any) -> GpuArray:
 
 
 def kind_of(given: Any) -> Kind:
-    """Makes arrays of the library that `given` is from, without keeping `given` alive.
+    """Returns a converter from `GpuArray` to `given`'s library. It does not keep `given` alive.
 
     For cuDF, that is CuPy. Where the library is unknown, it is CuPy if that is imported, and else
     the `GpuArray` itself.
@@ -148,7 +148,7 @@ def _as_cupy(result: GpuArray) -> Any:
 
 
 def to_numpy(array: GpuArray) -> NDArray[Any]:
-    """A copy on the host, of the same type. NumPy has no bfloat16, which becomes float32."""
+    """Copies to the host, in the same dtype. NumPy has no bfloat16, so that becomes float32."""
     memory, first = array.fetch_bytes()
     dtype = np.dtype("uint16" if array.dtype == "bfloat16" else array.dtype)
     strides = [stride * dtype.itemsize for stride in array.element_strides]
@@ -163,14 +163,14 @@ def to_numpy(array: GpuArray) -> NDArray[Any]:
 
 
 def copied_to_host(value: Any, what: str) -> Any:
-    """A NumPy array or a pandas object in place of one on a GPU. Anything else stays as it is."""
+    """Copies a GPU array to NumPy and cuDF to pandas. Any other value is returned unchanged."""
     if is_cudf(value):
         return value.to_pandas()
     return to_numpy(gpu_array(value, what)) if is_on_gpu(value) else value
 
 
 def reshaped(array: GpuArray, shape: tuple[int, ...]) -> GpuArray:
-    """For at most two dimensions. If the elements have gaps, the result is a float32 copy."""
+    """Reshapes to at most two dimensions. A non-contiguous array gives a float32 copy."""
     if array.shape == shape:
         return array
     return (array if array.contiguous else GpuArray.join_rows([array])).reshaped(shape)

@@ -1,4 +1,4 @@
-"""What goes with the rows: labels, weights, margins, queries and the columns' names."""
+"""Converts and checks a table's metadata: labels, weights, margins, queries and names."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,9 +17,9 @@ from ._gpu_arrays import copied_to_host, gpu_array, is_on_gpu, reshaped, to_nump
 FEATURE_TYPES = ("float", "q", "int", "i", "c")
 
 Numbers = Floats | GpuArray
-"""On the host they are float32. On a GPU they may have any type, until a table copies them."""
+"""On the host these are float32. On a GPU they may have any dtype, until a table copies them."""
 
-# What a table calls each field.
+# The attribute of a table that holds each field.
 FLOAT_FIELDS = {
     "label": "labels",
     "weight": "weights",
@@ -32,7 +32,7 @@ _GPU_FIELDS = ("labels", "weights", "base_margins")
 
 
 def _category_numbers(column: Column, what: str) -> Floats:
-    """The categories themselves, and then NaN. Their codes would depend on each worker's frame."""
+    """Returns the categories as numbers, followed by NaN. Codes would differ between workers."""
     return to_float32(np.array([*column.categories, None], dtype=object), what)
 
 
@@ -65,7 +65,7 @@ def _reshaped(array: Numbers, *shape: int) -> Numbers:
 
 
 def _numbers(values: Any, what: str) -> tuple[Numbers, tuple[int, ...]]:
-    """With their shape, in which one column counts as one dimension."""
+    """Returns the values and their shape. A single column counts as one-dimensional."""
     try:
         frame = cudf_frame(values) or as_frame(values)
     except _core.InputError as error:
@@ -92,7 +92,7 @@ def vector(values: Any, what: str) -> Numbers:
 
 
 def by_row(values: Any, rows: int, what: str) -> Numbers:
-    """With a row for each row of the data, unless it is empty. Flat values go row by row."""
+    """Reshapes to one row for each row of the data, unless empty. Flat values are row-major."""
     array, shape = _numbers(values, what)
     if array.size == 0:
         return _reshaped(array, 0, 1)
@@ -116,18 +116,18 @@ def store(table: _core.Table, field: str, values: Numbers) -> None:
 
 
 def stored(table: _core.Table, field: str) -> Numbers:
-    """One of the table's fields, column by column, in the memory that holds it."""
+    """Returns one of the table's fields, column-major, without moving it from its GPU."""
     on_gpu = table.on_gpu(field) if field in _GPU_FIELDS else None
     return getattr(table, field) if on_gpu is None else on_gpu
 
 
 def from_columns(flat: Floats, rows: int) -> Floats:
-    """The inverse of `by_row(...).ravel("F")`. One column has one dimension."""
+    """Inverts `by_row(...).ravel("F")`. A single column comes back one-dimensional."""
     return flat if flat.size <= rows else np.ascontiguousarray(flat.reshape(-1, rows).T)
 
 
 def identifiers(values: Any, what: str) -> NDArray[Any]:
-    """In their own type, since float32 would join large ones."""
+    """Returns a flat array in the values' own dtype, since float32 would merge large ids."""
     if is_a(values, "pyarrow", "Array"):
         values = values.to_numpy(zero_copy_only=False)
     array = np.atleast_1d(as_array(copied_to_host(values, what), what))

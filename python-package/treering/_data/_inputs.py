@@ -1,4 +1,4 @@
-"""Whatever holds rows in memory, as a table."""
+"""Converts any kind of data in memory to a table."""
 
 import math
 from collections.abc import Iterable
@@ -21,15 +21,15 @@ class Input:
     table: _core.Table
     types: list[str] = field(default_factory=list)  # as in `feature_types`, if they are known
     info: dict[str, Any] = field(default_factory=dict)  # for `set_info`
-    kind: Kind = field(default_factory=lambda: kind_of(None))  # of rows that are on a GPU
-    doubts: _core.FileDoubts | None = None  # of rows from a text file
+    kind: Kind = field(default_factory=lambda: kind_of(None))  # converts results on a GPU
+    doubts: _core.FileDoubts | None = None  # ambiguities in a text file, for a model to check
 
     def set_types(self, feature_types: Iterable[str]) -> None:
         if isinstance(feature_types, Categories):
             feature_types = feature_types._types_for(self.table.names)
         types = _info.checked_types(feature_types, self.table.features)
         if types and self.table.features == 0:
-            return  # an empty worker's columns do not count
+            return  # a worker with no data takes its columns from the others
         self.table.categorical = [name == "c" for name in types]
         self.types = types
 

@@ -1,4 +1,4 @@
-"""Notes the whole numbers that are too large for float32, so that training can report collisions.
+"""Records integers that are too large for float32, so that training can report collisions.
 
 A quick pass over a table's float32 values finds the few columns that have such numbers. Only
 those are then read from the caller's data, in their own type.
@@ -15,12 +15,12 @@ from ._arrays import as_array, is_a, is_sparse, with_own_indices
 from ._frames import pandas_notes
 from ._gpu_arrays import copied_to_host, gpu_array, is_cudf, is_on_gpu
 
-# Of data on a GPU, only this many rows come to the host.
+# For data on a GPU, only this many rows are copied to the host and checked.
 _ROWS_FROM_GPU = 1 << 16
 
 
 def _is_exact(dtype: object) -> bool:
-    """Whether float32 holds every value of a NumPy, PyTorch or Polars type."""
+    """Returns whether float32 can hold every value of a NumPy, PyTorch or Polars dtype."""
     name = str(dtype).lower().rpartition(".")[2]
     return name in ("float32", "float16", "bfloat16", "bool") or name.endswith(("int8", "int16"))
 
@@ -32,7 +32,7 @@ def _on_host(data: Any) -> Any:
 
 
 def _columns(data: Any, features: Sequence[int]) -> list[Any]:
-    """Those columns of anything that `DMatrix` takes, each in its library's own class."""
+    """Returns the given columns of any input of `DMatrix`, each in its library's own class."""
     if is_on_gpu(data):
         data = _on_host(data)
     if is_sparse(data):
@@ -57,13 +57,13 @@ def _columns(data: Any, features: Sequence[int]) -> list[Any]:
 
 
 def _present_values(column: Any) -> NDArray[Any] | None:
-    """As int64 or float64. None for a type whose numbers are not the user's, such as a date's."""
+    """Returns the non-null values as int64 or float64, or None if the dtype needs no check."""
     if _is_exact(getattr(column, "dtype", None)):
         return None
     if isinstance(column, np.ma.MaskedArray):
         column = column.compressed()
     elif not isinstance(getattr(column, "dtype", None), np.dtype):
-        # With a null in them, integers would become floats.
+        # Drop the nulls first, or the conversion would turn integers into floats.
         names = (name for name in ("dropna", "drop_nulls", "drop_null") if hasattr(column, name))
         column = getattr(column, next(names))()
     values = np.asarray(column)
@@ -82,7 +82,10 @@ def _present_values(column: Any) -> NDArray[Any] | None:
 def note(
     numbers: _core.LargeNumbers, data: Any, table: _core.Table, names: Sequence[str] = ()
 ) -> None:
-    """Adds those of `data`, from which `table` was made. `names` may order its columns anew."""
+    """Adds the large numbers of `data`, from which `table` was made, to `numbers`.
+
+    If `names` is given, it is the order of columns that `numbers` uses.
+    """
     if table.rows == 0:
         return
     if is_on_gpu(data) and not is_cudf(data):
@@ -107,7 +110,7 @@ def note(
 
 
 def keep(data: Any, table: _core.Table) -> None:
-    """Notes them in `table`, which was made from all of `data`."""
+    """Records the large numbers of `data` in `table`, which was made from all of it."""
     numbers = _core.LargeNumbers()
     note(numbers, data, table)
     numbers.keep_in(table)

@@ -1,4 +1,4 @@
-"""What a user's path stands for."""
+"""Resolves the paths that users give."""
 
 import os
 
@@ -6,7 +6,7 @@ from .. import _core
 
 
 def path_bytes(path: str | os.PathLike[str]) -> bytes:
-    """For the native module's readers and writers, which refuse a URL themselves."""
+    """Encodes a path for the native readers and writers, which reject URLs themselves."""
     # `pathlib` would drop one of a URL's slashes.
     name = os.path.expanduser(os.fsencode(path))  # noqa: PTH111
     if b"\0" in name:

@@ -1,4 +1,4 @@
-"""Parquet files, of which each worker reads its part."""
+"""Reads Parquet files. In a job, each worker reads only its own shard."""
 
 import hashlib
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _FOOTER_BYTES = 1 << 16
 @dataclass
 class _RowGroup:
     fragment: Any
-    begin: int  # among the rows of all files
+    begin: int  # counted over the rows of all files
     end: int
 
 
@@ -80,7 +80,7 @@ class _Files:
         return row
 
     def features(self, table: Any, names: list[str]) -> Any:
-        """Text is categorical, as in a CSV file, and so is what pandas wrote from categories."""
+        """Selects the features. Text and pandas' categoricals are encoded as categories."""
         import pyarrow as pa
 
         table = table.select(names)
@@ -94,7 +94,7 @@ class _Files:
 
 
 def _require_same_files(files: list[Path]) -> None:
-    """By their sizes and footers, which hold each column's extremes."""
+    """Compares the workers' files by size and by footer, which has each column's min and max."""
     digest = hashlib.sha256()
     for file in files:
         size = file.stat().st_size
@@ -161,7 +161,7 @@ def _read(source: _Files, columns: dict[str, str], missing: float, split: bool) 
 def read_parquet(
     path: str, files: list[Path], columns: dict[str, str], missing: float, split: bool
 ) -> Input:
-    """`columns` names those that are not features, by their keywords in `set_info`."""
+    """Reads the files. `columns` names the non-features, by their keywords in `set_info`."""
     try:
         import pyarrow as pa
     except ImportError as error:

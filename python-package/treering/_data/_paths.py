@@ -1,4 +1,4 @@
-"""Tables from files."""
+"""Chooses the reader for a path: Parquet or text."""
 
 import os
 from pathlib import Path
@@ -13,7 +13,7 @@ def _files_of(path: str) -> list[Path]:
     try:
         return [Path(os.fsdecode(name)) for name in _core.file_names(os.fsencode(path))]
     except _core.InputError:
-        return []  # it may have options after it; if not, the reader of text says what is wrong
+        return []  # options may follow the path; if not, the text reader reports the error
 
 
 def _is_parquet(file: Path) -> bool:
@@ -21,13 +21,13 @@ def _is_parquet(file: Path) -> bool:
         with file.open("rb") as stream:
             start = stream.read(5)
     except OSError:
-        return False  # the reader of text says what is wrong
+        return False  # the text reader will report the error
     # A text file may start with these letters, but not with a control character after them.
     return start[:4] == b"PAR1" and start[4:] not in b"\t\n\r" and start[4:] < b" "
 
 
 def from_path(path: str, columns: dict[str, str], missing: float, split: bool) -> Input:
-    """`columns` names those that are not features, by their keywords in `set_info`."""
+    """Reads the files. `columns` names the non-features, by their keywords in `set_info`."""
     start, mark, rest = path.partition("?")
     path = local_path(start) + mark + rest
     bare = path.removesuffix("?format=parquet")

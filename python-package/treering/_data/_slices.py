@@ -1,4 +1,4 @@
-"""Some of a table's rows, with all that goes with them."""
+"""Selects rows of a table, with their labels, weights, margins and queries."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Makes a NumPy array or a `GpuArray` of another library's tensor, and a tensor of a result."""
+"""Converts other libraries' tensors to NumPy arrays or `GpuArray`s, and results back again."""
 
 import sys
 from collections.abc import Callable
@@ -17,13 +17,13 @@ _CONVERTING_KINDS = (("torch", "Tensor"), ("jax", "Array"), ("cupy", "ndarray"))
 
 
 def to_host(data: Any) -> tuple[NDArray[Any], Restore]:
-    """The values, which may share the tensor's memory, and the way back for a new array."""
+    """Returns the values, perhaps without a copy, and a function that converts a result back."""
     if isinstance(data, np.ndarray):
         return data, lambda result: result
     if is_a(data, "torch", "Tensor"):
         return _from_torch(data)
     if is_a(data, "jax", "Array"):
-        # DLPack has no form for an array that is spread over devices, nor NumPy for bfloat16.
+        # DLPack cannot export an array on several devices, nor NumPy import bfloat16 through it.
         return np.asarray(data), lambda result: sys.modules["jax"].device_put(result, data.sharding)
     if is_a(data, "cupy", "ndarray"):
         return _from_cupy(data)
@@ -38,9 +38,9 @@ def to_host(data: Any) -> tuple[NDArray[Any], Restore]:
 
 
 def on_gpu(data: Any) -> tuple[GpuArray, Callable[[GpuArray], Any]] | None:
-    """The values on their GPU, contiguous and not as 16-bit floats, and the way back.
+    """Returns a contiguous `GpuArray` without 16-bit floats, and a function to convert back.
 
-    It is None unless they are on one GPU that we can use, and need no converting on the host.
+    Returns None unless the values are on one usable GPU, and need no conversion on the host.
     """
     if not is_on_gpu(data) or is_cudf(data):
         return None
@@ -62,7 +62,7 @@ def on_gpu(data: Any) -> tuple[GpuArray, Callable[[GpuArray], Any]] | None:
 
 
 def _converted(data: Any, dtype: Any) -> Any:
-    """A contiguous tensor of that type, which the tensor's own library makes on the GPU."""
+    """Has the tensor's own library make a contiguous tensor of `dtype`, on the GPU."""
     if is_a(data, "torch", "Tensor"):
         dtype = getattr(sys.modules["torch"], dtype) if isinstance(dtype, str) else dtype
         return data.detach().to(dtype).contiguous()

@@ -1,4 +1,4 @@
-"""Columns of dates, times of day and durations, as the seconds that a text file's would be."""
+"""Converts dates, times of day and durations to seconds, as the text reader does."""
 
 import datetime as dt
 from typing import Any
@@ -12,7 +12,7 @@ from ._arrays import Floats
 Times = tuple[Floats, TimeKind]
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
-# By the names that pandas gives to what an object column holds.
+# The keys are what pandas' `infer_dtype` calls the contents of an object column.
 _KIND_OF_OBJECTS = {
     "date": TimeKind.DATE,
     "datetime": TimeKind.DATE,
@@ -41,7 +41,7 @@ def _seconds_of(value: dt.date | dt.time | dt.timedelta) -> float:
 
 
 def pandas_times(series: Any) -> Times | None:
-    """None if the column holds something else."""
+    """Returns None if the column does not hold dates, times or durations."""
     import pandas as pd
 
     if isinstance(series.dtype, pd.PeriodDtype):
@@ -69,7 +69,7 @@ def polars_times(series: Any) -> Times:
 
 
 def arrow_times(array: Any) -> Times | None:
-    """None if the column holds something else."""
+    """Returns None if the column does not hold dates, times or durations."""
     import pyarrow as pa
 
     dtype = array.type

@@ -1,4 +1,4 @@
-"""From a model's scores to a classifier's results, in the memory that holds the scores."""
+"""Turns a model's scores into probabilities or classes, on the GPU if the scores are there."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +14,13 @@ _LINKS_OF_MARGINS = {"multi:softmax": _core.Link.SOFTMAX, "binary:logitraw": _co
 
 @dataclass(frozen=True)
 class ClassResults:
-    """Scores have a column for each class, or of "yes" for each label. One label's are flat."""
+    """Interprets scores with a column for each class or label. Binary scores are a flat array."""
 
     objective: str
 
     @property
     def needs_margins(self) -> bool:
-        """Whether the scores are margins, since the objective predicts no probabilities."""
+        """Whether to predict margins, because the objective's predictions are not probabilities."""
         return self.objective in _LINKS_OF_MARGINS
 
     def probabilities(self, scores: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The estimator for classes."""
+"""The scikit-learn classifier."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -27,7 +27,7 @@ def _classes_of(booster: Booster) -> NDArray[Any]:
 
 
 class _NameClasses(TrainingCallback):
-    """Comes before the user's callbacks, so that their checkpoints have the names too."""
+    """Stores the class names. It runs first, so that users' checkpoints have them too."""
 
     def __init__(self, classes: NDArray[Any]) -> None:
         self.attributes = class_attributes(classes)
@@ -86,7 +86,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     def _prepare(self, fitting: Fitting) -> None:
         params = fitting.params
         if self.objective in (None, _BINARY) and params.get("objective") == _MULTICLASS:
-            del params["objective"]  # an earlier fit's choice
+            del params["objective"]  # an earlier fit chose it, not the user
         labels = [label_array(rows.y) for rows in fitting.sets]
         known = None if fitting.start is None else _classes_of(fitting.start)
         classes = agree_on_classes(labels, known, int(params.get("num_class", 0)))
@@ -102,7 +102,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         else:
             params.pop("num_class", None)
         if len(fitting.sets) == 1:
-            # Nothing is scored. Many scripts name one of these only to silence an old warning.
+            # Nothing is scored, so drop unsuitable metrics. Many scripts name one only to silence
+            # an old warning of XGBoost's.
             unsuited = _BINARY_METRICS if one_of_many else _MULTICLASS_METRICS
             params["eval_metric"] = [m for m in params.get("eval_metric", ()) if m not in unsuited]
         fitting.callbacks.insert(0, _NameClasses(classes))
@@ -111,7 +112,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     def _finish(self, fitting: Fitting, booster: Booster, history: EvalsLog) -> None:
         super()._finish(fitting, booster, history)
         assert fitting.classes is not None
-        self.classes_ = fitting.classes  # with the type that y had, which a model does not keep
+        self.classes_ = fitting.classes  # keeps y's dtype, which the model does not store
 
     def _adopt(self, booster: Booster, history: EvalsLog) -> None:
         super()._adopt(booster, history)
@@ -156,7 +157,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         return results.probabilities(scores)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose class is predicted."""
+        """The accuracy: the fraction of rows whose class is predicted correctly."""
         return score_on_host(self._accuracy, y, self.predict(X), sample_weight)
 
     def _accuracy(self, y: Any, predicted: Any, **options: Any) -> float:

@@ -36,7 +36,7 @@ def objective_for_train(objective: Function) -> Function:
 
 
 def _call_with_queries(metric: Function, predictions: Any, data: DMatrix) -> float:
-    """The weighted mean over the queries. One row alone cannot be ranked wrongly, and scores 1."""
+    """Returns the metric's weighted mean over queries. A query with a single row scores 1."""
     labels, weights = data.get_label(), data.get_weight()
     starts = data.get_uint_info("group_ptr")
     scores = [
@@ -49,7 +49,7 @@ def _call_with_queries(metric: Function, predictions: Any, data: DMatrix) -> flo
 
 
 def score_on_host(metric: Function, y: Any, predictions: Any, weights: Any) -> float:
-    """One of scikit-learn's metrics, which take no arrays on a GPU."""
+    """Calls a scikit-learn metric, after copying any GPU arrays to the host."""
     y, predictions = copied_to_host(y, "y"), copied_to_host(predictions, "predictions")
     return float(metric(y, predictions, sample_weight=copied_to_host(weights, "sample_weight")))
 
@@ -66,7 +66,7 @@ def _listed(eval_metric: Any) -> list[Any]:
 
 
 def metric_names(eval_metric: Any) -> list[str]:
-    """The built-in metrics in an estimator's `eval_metric`."""
+    """Returns the names of the built-in metrics in an estimator's `eval_metric`."""
     return [metric for metric in _listed(eval_metric) if isinstance(metric, str)]
 
 
@@ -77,12 +77,12 @@ def _is_score_of_sklearn(function: Any) -> bool:
 
 
 def rising_functions(eval_metric: Any) -> dict[str, bool]:
-    """For each function in `eval_metric`, in order, whether higher is known to be better."""
+    """Maps the name of each function in `eval_metric` to whether higher is known to be better."""
     return {_name_of(f): _is_score_of_sklearn(f) for f in _listed(eval_metric) if callable(f)}
 
 
 def metric_for_train(eval_metric: Any, by_query: bool) -> Function | None:
-    """The functions in an estimator's `eval_metric`, as one."""
+    """Combines the functions in an estimator's `eval_metric` into one metric for `train`."""
     metrics = [metric for metric in _listed(eval_metric) if callable(metric)]
     names = [_name_of(metric) for metric in metrics]
     if len(set(names)) < len(names):

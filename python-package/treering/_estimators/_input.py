@@ -1,4 +1,4 @@
-"""The arguments of `fit` and `predict`, with the errors that scikit-learn's users know."""
+"""Checks the arguments of `fit` and `predict`, with the errors that scikit-learn expects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,15 +30,15 @@ class FitSet:
 
 @dataclass
 class Fitting:
-    """One call of `fit`, for each kind of estimator to adjust before it runs."""
+    """The arguments of one `fit`, which each kind of estimator adjusts before training."""
 
-    sets: list[FitSet]  # the training rows first; the same object again if they are scored too
+    sets: list[FitSet]  # training set first; that same object again if it is in eval_set
     params: dict[str, Any]
     start: Booster | None
     callbacks: list[TrainingCallback]
     feature_weights: Any
     verbose: Any
-    classes: NDArray[Any] | None = None  # a classifier's
+    classes: NDArray[Any] | None = None  # only for a classifier
 
 
 _EVAL_ARGUMENTS = {
@@ -50,7 +50,7 @@ _EVAL_ARGUMENTS = {
 
 
 def validation_sets(eval_set: Sequence[Any] | None, **lists: Sequence[Any] | None) -> list[FitSet]:
-    """`lists` are named after FitSet's fields, and have an entry for each pair in `eval_set`."""
+    """Pairs `eval_set` with `lists`, whose keywords are FitSet's fields, entry by entry."""
     pairs = [] if eval_set is None else list(eval_set)
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise TypeError("eval_set must be a list of pairs, such as [(X_valid, y_valid)]")
@@ -69,7 +69,7 @@ def validation_sets(eval_set: Sequence[Any] | None, **lists: Sequence[Any] | Non
 
 
 def collected(data: Any) -> Any:
-    """A lazy Polars frame's result, an array for what is only like one, or else `data` itself."""
+    """Collects a lazy Polars frame and converts array-likes to NumPy. Other data is unchanged."""
     if hasattr(data, "collect_schema") and hasattr(data, "collect"):
         return data.collect()
     if isinstance(data, list | tuple) or (
@@ -93,7 +93,7 @@ def checked_features(X: Any) -> Any:
 
 
 def check_a_label_for_each_row(X: Any, y: Any) -> None:
-    """A `DMatrix` would take a multiple of the rows for several targets."""
+    """Rejects surplus labels, which a `DMatrix` could mistake for several targets."""
     rows: Sequence[int] = getattr(X, "shape", ())
     labels: Sequence[int] = getattr(y, "shape", ())
     if rows and labels and labels[0] > rows[0]:
@@ -104,7 +104,7 @@ def check_a_label_for_each_row(X: Any, y: Any) -> None:
 
 
 def check_something_to_learn(data: DMatrix) -> None:
-    """For all of the rows; one worker's share may well have nothing."""
+    """Rejects data with no features or no weight. Not for a job, where a shard may be empty."""
     if data.num_col() == 0:
         raise ValueError(
             f"X has 0 feature(s) (shape=({data.num_row()}, 0)) while a minimum of 1 is required."
@@ -114,6 +114,6 @@ def check_something_to_learn(data: DMatrix) -> None:
 
 
 def columns_of(X: Any) -> int | None:
-    """None where only reading X would tell."""
+    """Returns the number of columns, or None if X has no two-dimensional shape."""
     shape: Sequence[int] = getattr(X, "shape", ())
     return int(shape[1]) if len(shape) == 2 else None

@@ -1,4 +1,4 @@
-"""A classifier's labels: agreed over all workers, numbered in order, and kept in the model."""
+"""Agrees on a classifier's labels over all workers, encodes them, and stores them in the model."""
 
 import json
 import numbers
@@ -17,16 +17,16 @@ from .._data._gpu_arrays import copied_to_host, gpu_array, holds_numbers, is_cud
 from ..booster import Booster
 from ._input import collected
 
-# The command line reads and writes the names too. They are text unless a type is given.
+# The command reads and writes these names too. They are text unless the type attribute is set.
 _NAMES_ATTRIBUTE = "treering_classes"
 _TYPE_ATTRIBUTE = "treering_class_type"
-# A GPU finds the classes with a flag for each whole number from the lowest label to the highest.
+# A GPU finds the classes with a flag for each integer between the lowest and the highest label.
 _WIDEST_ON_GPU = 2**20
 
 
 @dataclass
-class _Seen:
-    """What one worker found in one set."""
+class _Summary:
+    """The distinct labels that one worker found in one set."""
 
     labels: list[Any]
     dtype: np.dtype[Any]
@@ -49,7 +49,7 @@ Labels = NDArray[Any] | _OnGpu
 
 
 def _on_gpu(y: Any) -> _OnGpu | None:
-    """None for labels that only the host can number, or word an error for."""
+    """Returns None for labels that the host must encode, or report an error for."""
     if is_cudf(y):
         columns = [y] if y.ndim == 1 else [series for _, series in y.items()]
         if len(y) == 0 or not columns or not all(map(holds_numbers, columns)):
@@ -66,7 +66,7 @@ def _on_gpu(y: Any) -> _OnGpu | None:
 
 
 def label_array(y: Any) -> Labels:
-    """On the host it is flat, unless there are several labels to a row."""
+    """Converts y. On the host the result is flat, unless each row has several labels."""
     if (on_gpu := _on_gpu(y)) is not None:
         return on_gpu
     y = collected(copied_to_host(y, "y"))
@@ -76,19 +76,19 @@ def label_array(y: Any) -> Labels:
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
 
 
-def _look_at(y: Labels) -> _Seen:
+def _summarise(y: Labels) -> _Summary:
     if isinstance(y, _OnGpu):
-        return _Seen(list(y.distinct[: _core.MAX_CLASSES + 1]), y.distinct.dtype, y.columns)
-    # Objects may have no order among them, and sorting them all is slow.
+        return _Summary(list(y.distinct[: _core.MAX_CLASSES + 1]), y.distinct.dtype, y.columns)
+    # Objects may not be comparable, and sorting them all would be slow.
     labels = list(dict.fromkeys(y.flat) if y.dtype.kind == "O" else np.unique(y))
-    return _Seen(labels[: _core.MAX_CLASSES + 1], y.dtype, y.shape[1] if y.ndim == 2 else 1)
+    return _Summary(labels[: _core.MAX_CLASSES + 1], y.dtype, y.shape[1] if y.ndim == 2 else 1)
 
 
 def distinct_labels(y: Any) -> NDArray[Any]:
-    """A short stand-in for `y`, with the same labels, type and columns."""
-    seen = _look_at(label_array(y))
-    labels = np.fromiter(seen.labels, seen.dtype, len(seen.labels))
-    return labels if seen.columns == 1 else labels[:, np.newaxis].repeat(seen.columns, axis=1)
+    """Returns a short stand-in for `y`, with the same distinct labels, dtype and columns."""
+    summary = _summarise(label_array(y))
+    labels = np.fromiter(summary.labels, summary.dtype, len(summary.labels))
+    return labels if summary.columns == 1 else labels[:, np.newaxis].repeat(summary.columns, axis=1)
 
 
 def _is_missing(label: Any) -> bool:
@@ -111,7 +111,7 @@ def _check(label: Any) -> None:
         )
 
 
-def _merge(parts: Sequence[_Seen]) -> NDArray[Any]:
+def _merge(parts: Sequence[_Summary]) -> NDArray[Any]:
     labels = [label for part in parts for label in part.labels]
     for label in labels:
         _check(label)
@@ -140,7 +140,7 @@ def _are_codes(classes: NDArray[Any], count: int) -> bool:
 
 def _choose(found: NDArray[Any], known: NDArray[Any] | None, least: int) -> NDArray[Any]:
     if known is not None:
-        # XGBoost's models know only how many classes there are.
+        # XGBoost's models store only the number of classes, not their names.
         unnamed = _are_codes(known, len(known)) and len(found) == len(known)
         return found if unnamed and not _are_codes(found, len(known)) else known
     if _are_codes(found, max(len(found), least)):
@@ -153,11 +153,11 @@ def _choose(found: NDArray[Any], known: NDArray[Any] | None, least: int) -> NDAr
 def agree_on_classes(
     sets: Sequence[Labels], known: NDArray[Any] | None, num_class: int
 ) -> NDArray[Any]:
-    """The sorted labels of all workers' first sets, or `known` when a model is continued.
+    """Returns the sorted training labels of all workers, or `known` when a model is continued.
 
     Collective, and raises on all ranks together.
     """
-    mine = [_look_at(y) for y in sets]
+    mine = [_summarise(y) for y in sets]
     workers = gather_objects(mine)
     if any(len(worker) != len(mine) for worker in workers):
         raise ValueError("every worker must give eval_set as many pairs, even if they have no rows")
@@ -168,9 +168,9 @@ def agree_on_classes(
         return np.arange(2)
     classes = _choose(found[0], known, max(num_class, 2))
     for index, labels in enumerate(found):
-        if strange := labels[np.isnan(_positions(labels, classes))].tolist():
+        if unknown := labels[np.isnan(_positions(labels, classes))].tolist():
             raise ValueError(
-                f"{f'eval_set[{index - 1}]' if index else 'y'} has the label {strange[0]!r}, which "
+                f"{f'eval_set[{index - 1}]' if index else 'y'} has the label {unknown[0]!r}, which "
                 f"is not among the model's classes {np.array2string(classes, threshold=20)}; "
                 "drop those rows, or train a new model on rows of every class"
             )
@@ -178,7 +178,7 @@ def agree_on_classes(
 
 
 def encode(y: Labels, classes: NDArray[Any]) -> NDArray[np.float32] | GpuArray:
-    """Each label's position in `classes`, which has them all."""
+    """Replaces each label with its index in `classes`, which must contain them all."""
     if not isinstance(y, _OnGpu):
         return _encode_on_host(y, classes)
     keys = y.distinct.astype(np.float32).tolist()
@@ -189,7 +189,7 @@ def encode(y: Labels, classes: NDArray[Any]) -> NDArray[np.float32] | GpuArray:
 
 
 def _positions(distinct: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.float32]:
-    """Each label's position in `classes`, or NaN. They match as a feature's categories do."""
+    """Returns each label's index in `classes`, or NaN. Labels match as categories do."""
     exact = {label: code for code, label in enumerate(classes)}
     places: list[int | None] = [exact.get(label) for label in distinct]
     if None in places:
@@ -218,7 +218,7 @@ def _encode_on_host(y: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.float3
 
 
 def spelt_as(y: Any, classes: NDArray[Any]) -> Any:
-    """Text labels as `classes` spells them, such as without their padding. Others stay."""
+    """Respells text labels to match `classes`, say without padding. Others are unchanged."""
     labels = label_array(y)
     if isinstance(labels, _OnGpu) or {labels.dtype.kind, classes.dtype.kind} <= set("biuf"):
         return y
@@ -236,7 +236,7 @@ def _text(label: Any) -> str:
 
 
 def class_attributes(classes: NDArray[Any]) -> dict[str, str]:
-    """The classes 0, 1, 2 and so on leave no mark, so the model is the one that `train` gives."""
+    """Returns attributes that name the classes. 0, 1, 2... need none, so the model is `train`'s."""
     if _are_codes(classes, len(classes)):
         return {}
     whole = classes.dtype.kind in "iuf"
@@ -248,7 +248,7 @@ def class_attributes(classes: NDArray[Any]) -> dict[str, str]:
 
 
 def read_classes(booster: Booster, count: int) -> NDArray[Any]:
-    """`count` is the number of classes that the model tells apart."""
+    """Returns the model's class names, or the integers below `count` if it has none."""
     text, kind = booster.attr(_NAMES_ATTRIBUTE), booster.attr(_TYPE_ATTRIBUTE)
     if text is None:
         return np.arange(count)
