@@ -83,8 +83,7 @@ std::string phases_json(const Profile& profile) {
 void run(const std::vector<std::string>& words) {
   if (words.size() < 4) refuse("give FOLDER FEATURES ROUNDS MODEL [key=value]...");
   const Schema schema = read_schema(words[0], parse_as<std::uint32_t>(words[1]).value());
-  const Schedule schedule{.rounds = parse_as<std::uint32_t>(words[2]).value(),
-                          .score_training_set = false};
+  const auto rounds = parse_as<std::uint32_t>(words[2]).value();
   Params params;
   for (const std::string& word : std::span(words).subspan(4)) {
     params.set(split(word, '=').at(0), split(word, '=').at(1));
@@ -101,19 +100,21 @@ void run(const std::vector<std::string>& words) {
     if (!gpus.warning().empty()) throw Error(gpus.warning());
     Profile profile;
     Trainer trainer(
-        params, schedule, std::move(data),
+        params, {.score_training_set = false}, std::move(data),
         gpus.count() > 0 ? gpus.device(pool) : cpu_device(pool, choose_kernels(), &profile), pool);
     trainer.synchronise(group);
     const auto connection = gpus.connect(group);
     const double set_up = seconds_between(start);
     const Traffic before = group.traffic();
     const std::uint64_t calls_before = group.calls();
-    while (!trainer.done()) trainer.boost(group);
+    while (trainer.records().size() < rounds) trainer.boost(group);
     const std::string traffic = fmt::format(
         R"("slots": {}, "calls": {}, "bytes_sent": {}, "waited": {})", trainer.plan().layout.slots,
         group.calls() - calls_before, group.traffic().bytes_sent - before.bytes_sent,
         group.traffic().seconds_waited - before.seconds_waited);
-    const Model model = trainer.model();
+    Model model;
+    describe_training(model, trainer.params(), trainer.schema(), trainer.plan().base_score);
+    for (const RoundRecord& record : trainer.records()) model.add_round(record.trees);
     const double seconds = group.allreduce_value(seconds_between(start), max_of<double>());
     if (group.rank() != 0) return;
     session.print_line(0, fmt::format(R"({{"seconds": {}, "set_up": {}, {}, "phases": {}}})",

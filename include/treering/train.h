@@ -50,6 +50,13 @@ struct Training {
   // Called once for each round, also for those that a restarted worker missed. If it returns true
   // on any rank, all stop.
   std::function<bool(std::size_t round, std::span<const Score> scores)> after_round;
+
+  // As the command's options of these names; empty for none. A training that finds rounds in
+  // `checkpoint_dir` goes on from them, and calls `after_round` for them too.
+  std::string checkpoint_dir;
+  std::string report;
+  std::string trace;
+  bool progress = false;  // shows one bar for the job, if it has a terminal
 };
 
 // Every rank calls it with its own rows, and gets the model that one process would get from all

@@ -1,5 +1,7 @@
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -8,7 +10,11 @@
 #include "gpu/device_array.h"
 #include "learn/params/model_params.h"
 #include "learn/params/parameter.h"
+#include "train/checkpoints/memory_store.h"
 #include "train/driver.h"
+#include "train/observers/early_stopping.h"
+#include "train/observers/progress_display.h"
+#include "train/sources/table_source.h"
 #include "treering/collective.h"
 
 namespace treering::python {
@@ -100,32 +106,28 @@ std::vector<NamedScore> call_metric(nb::handle function, std::size_t set,
 }
 
 // Passes everything on to a Python object, under the GIL.
-class Relay final : public Observer {
+class Relay final : public Front, public Observer {
  public:
-  Relay(nb::handle target, std::vector<ModelHandle*> models)
-      : target_(target), models_(std::move(models)), as_class_(models_.size()) {}
+  Relay(const Driver& driver, nb::handle target, std::vector<ModelHandle*> models)
+      : driver_(driver), target_(target), models_(std::move(models)) {}
 
-  void describe(std::size_t fold, const Params& params, const Schema& schema,
-                const std::vector<float>& base_score) override {
+  std::shared_ptr<const Model> model(std::size_t fold) override {
     const WithGil gil;
-    as_class_.at(fold) = params.objective == Objective::kSoftmax && !params.custom_objective;
-    describe_training(models_[fold]->edit(), params, schema, base_score);
+    return models_[fold]->snapshot();
   }
 
-  void add_round(std::size_t fold, std::span<const Tree> trees,
-                 std::span<const SetScore> scores) override {
+  void edit_model(std::size_t fold, const std::function<void(Model&)>& edit) override {
     const WithGil gil;
-    models_[fold]->edit().add_round(trees);
-    target_.attr("add_scores")(fold, as_list(scores));
-  }
-
-  Model model(std::size_t fold) override {
-    const WithGil gil;
-    return *models_[fold]->snapshot();
+    edit(models_[fold]->edit());
   }
 
   bool before_round() override { return ask("before_round"); }
-  bool after_round() override { return ask("after_round"); }
+
+  bool after_round(const FinishedRound& round) override {
+    std::vector<ScoreList> scores;
+    for (const std::vector<SetScore>& of_fold : round.scores) scores.push_back(as_list(of_fold));
+    return ask("after_round", scores);
+  }
 
   CustomGradients objective(std::size_t fold, const SharedValues& margins,
                             std::size_t outputs) override {
@@ -140,25 +142,44 @@ class Relay final : public Observer {
                                  const Dataset& /*rows*/, const Table* given) override {
     const WithGil gil;
     const nb::object function = target_.attr("metric_of")(fold);
-    return call_metric(function, set, predictions, given, as_class_[fold]);
+    const Params& params = driver_.params(fold);
+    return call_metric(function, set, predictions, given,
+                       params.objective == Objective::kSoftmax && !params.custom_objective);
   }
 
-  void warn(const std::string& text) override {
+  void warn(Session& session, const Notice& warning) override {
     const WithGil gil;
-    target_.attr("warn")(text);
+    if (!nb::cast<bool>(target_.attr("warn")(warning.text))) Front::warn(session, warning);
   }
 
  private:
-  bool ask(const char* method) {
+  template <class... Arguments>
+  bool ask(const char* method, const Arguments&... arguments) {
     const WithGil gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    return nb::cast<bool>(target_.attr(method)());
+    return nb::cast<bool>(target_.attr(method)(arguments...));
   }
 
+  const Driver& driver_;
   nb::handle target_;
   std::vector<ModelHandle*> models_;
-  std::vector<bool> as_class_;
 };
+
+// `draw(label, fraction, detail)` may be None, for the bar in the job's terminal.
+void advance(Driver& driver, Communicator& job, std::size_t rounds,
+             std::vector<ModelHandle*> models, const nb::object& observer, bool progress,
+             bool may_stop_early, const nb::object& draw) {
+  Relay relay(driver, observer, std::move(models));
+  const ProgressDisplay::Draw call_draw = [&draw](const Progress& bar) {
+    const WithGil gil;
+    draw(bar.label, bar.fraction, bar.detail);
+  };
+  ProgressDisplay bar(may_stop_early, draw.is_none() ? nullptr : call_draw);
+  std::vector<Observer*> observers = {&relay};
+  if (progress) observers.push_back(&bar);
+  const WithoutGil released;
+  driver.advance(job.job(), rounds, relay, observers);
+}
 
 // The scores, and a warning that may be empty.
 std::pair<ScoreList, std::string> score(Communicator& job, const ModelHandle& handle,
@@ -191,37 +212,61 @@ void bind_training(nb::module_& module) {
           "__init__",
           [](Fold* self, const ModelHandle& model, const ParameterList& list, Sets sets,
              bool score_training_set, bool custom_objective, bool custom_metric) {
-            const std::shared_ptr<const Model> start = if_trained(model);
-            const bool scored = score_training_set || sets.size() > 1;
-            new (self) Fold{read_params(list, start.get(), custom_objective, scored),
-                            named(std::move(sets)), score_training_set, custom_metric, start};
+            new (self) Fold{list,
+                            table_source(named(std::move(sets))),
+                            if_trained(model),
+                            score_training_set,
+                            custom_objective,
+                            custom_metric};
           },
           "model"_a, "params"_a, "sets"_a, "score_training_set"_a, "custom_objective"_a,
           "custom_metric"_a);
-  nb::class_<Driver>(module, "Run")
-      .def(nb::init<std::vector<Fold>>())
-      .def("advance",
-           [](Driver& run, Communicator& job, std::size_t rounds, std::vector<ModelHandle*> models,
-              const nb::object& observer) {
-             Relay relay(observer, std::move(models));
-             const WithoutGil released;
-             run.advance(job.job(), rounds, relay);
+  nb::class_<MemoryStore>(module, "MemoryStore")
+      .def("__init__",
+           [](MemoryStore* self, const std::vector<nb::bytes>& earlier, std::size_t done) {
+             std::vector<Bytes> entries;
+             entries.reserve(earlier.size());
+             for (const nb::bytes& entry : earlier) {
+               const auto* const first = static_cast<const std::byte*>(entry.data());
+               entries.emplace_back(first, first + entry.size());
+             }
+             new (self) MemoryStore(std::move(entries), done);
            })
-      .def("set_params", &Driver::set_params)
-      .def("save_round",
-           [](const Driver& run, std::size_t round) {
-             const Bytes bytes = run.save_round(round);
-             return nb::bytes(bytes.data(), bytes.size());
-           })
-      .def("resume", [](Driver& run, const std::vector<nb::bytes>& saved) {
-        std::vector<Bytes> rounds;
-        rounds.reserve(saved.size());
-        for (const nb::bytes& round : saved) {
-          const auto* const first = static_cast<const std::byte*>(round.data());
-          rounds.emplace_back(first, first + round.size());
-        }
-        run.resume(rounds);
+      .def("entries_from", [](const MemoryStore& store, std::size_t first) {
+        std::vector<nb::bytes> entries;
+        for (const Bytes& entry : store.entries_from(first))
+          entries.emplace_back(entry.data(), entry.size());
+        return entries;
       });
+  nb::class_<Driver>(module, "Driver")
+      .def(
+          "__init__",
+          [](Driver* self, std::vector<Fold> folds, const std::shared_ptr<MemoryStore>& store,
+             std::optional<std::string> checkpoint_dir, std::optional<std::string> report,
+             std::optional<std::string> trace) {
+            DriverOptions options{
+                std::move(checkpoint_dir), {}, std::move(report), std::move(trace)};
+            if (store) options.stores.push_back(store);
+            new (self) Driver(std::move(folds), std::move(options));
+          },
+          "folds"_a, "store"_a.none() = nb::none(), "checkpoint_dir"_a = nb::none(),
+          "report"_a = nb::none(), "trace"_a = nb::none())
+      .def("advance", advance, "job"_a, "rounds"_a, "models"_a, "observer"_a, "progress"_a = false,
+           "may_stop_early"_a = false, "draw"_a = nb::none())
+      .def("set_params", &Driver::set_params);
+  nb::class_<EarlyStopping>(module, "EarlyStopping")
+      .def(nb::init<std::size_t, bool, double>(), "patience"_a, "maximize"_a, "min_delta"_a)
+      .def("add", &EarlyStopping::add, "round"_a, "score"_a)
+      .def_prop_ro("best",
+                   [](const EarlyStopping& rule) {
+                     const auto& best = rule.best();
+                     return best ? std::optional(std::pair(best->round, best->score))
+                                 : std::nullopt;
+                   })
+      .def_prop_ro("rounds_since_best", &EarlyStopping::rounds_since_best)
+      .def_prop_ro("should_stop", &EarlyStopping::should_stop)
+      .def("mark", [](const EarlyStopping& rule, ModelHandle& model) { rule.mark(model.edit()); });
+  module.def("is_maximised", [](const std::string& metric) { return is_maximised(metric); });
   module.def("set_objective", [](ModelHandle& model, const std::string& value) {
     set_objective(model.edit(), value);
   });

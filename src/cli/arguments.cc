@@ -74,7 +74,7 @@ void start_from(const std::string& path, TrainCommand& command) {
   const auto model = std::make_shared<const Model>(load_model(path));
   command.params.inherit(*model);
   command.data.known = model->schema;
-  command.schedule.start = model;
+  command.start = model;
 }
 
 // Under a scheduler, the tracker runs inside task 0 and has no command line of its own.
@@ -144,11 +144,10 @@ Command parse_train(const Words& words) {
               command.data.options.categorical);
   options.flag("--no-split", "Each worker's path is its own part of the data", false,
                command.data.split);
-  options.number("--rounds", "N", "Boosting rounds (default 100)", 0U, kMaxCount,
-                 command.schedule.rounds);
+  options.number("--rounds", "N", "Boosting rounds (default 100)", 0U, kMaxCount, command.rounds);
   options.number("--early-stopping", "N",
                  "Stop when the last set's last metric has not improved in N rounds", 0U, kMaxCount,
-                 command.schedule.early_stopping);
+                 command.early_stopping);
   options.path("--model", "FILE", "Where the model goes (default model.json)", command.model);
   options.path("--init-model", "FILE", "Add --rounds more rounds to this model",
                command.init_model);
@@ -179,7 +178,9 @@ Command parse_train(const Words& words) {
       command.job_settings["DMLC_NUM_ATTEMPT"] = word.substr(equals + 1);
       continue;
     }
-    command.params.set(word.substr(0, equals), word.substr(equals + 1));
+    const auto& [name, value] =
+        command.parameters.emplace_back(word.substr(0, equals), word.substr(equals + 1));
+    command.params.set(name, value);
   }
   if (!is_worker) warn_of_repeated_data(options);
   if (command.init_model) start_from(held_model.value_or(*command.init_model), command);
@@ -194,7 +195,7 @@ Command parse_train(const Words& words) {
     if (!names.insert(set.name).second)
       refuse("two sets are called {}; name them, as in --valid test=PATH", quote(set.name));
   }
-  if (command.schedule.early_stopping > 0 && sets.size() == 1) {
+  if (command.early_stopping > 0 && sets.size() == 1) {
     refuse("--early-stopping needs rows to watch; add --valid PATH");
   }
   command.min_workers = launch.job.min_workers;

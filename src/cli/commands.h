@@ -10,7 +10,6 @@
 #include "base/variables.h"
 #include "dataset/files/loader.h"
 #include "learn/params/params.h"
-#include "learn/trainer.h"
 #include "model/dump.h"
 #include "model/importance.h"
 #include "serve/predict.h"
@@ -20,10 +19,13 @@ namespace treering {
 
 struct TrainCommand {
   LoadRequest data;
+  std::vector<std::pair<std::string, std::string>> parameters;  // as the user gave them
   Params params;
-  Schedule schedule;
+  std::uint32_t rounds = 100;
+  std::uint32_t early_stopping = 0;  // rounds without a better score; 0 for never
+  std::shared_ptr<const Model> start;
   std::string model = "model.json";
-  std::optional<std::string> init_model;  // the file of `schedule.start`
+  std::optional<std::string> init_model;  // the file of `start`
   std::optional<std::string> report;
   std::optional<std::string> trace;
   std::optional<std::string> checkpoint_dir;

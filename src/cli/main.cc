@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/overloaded.h"
 #include "cli/arguments.h"
-#include "cli/stop_signals.h"
+#include "train/stop_signals.h"
 
 namespace treering {
 namespace {

@@ -4,6 +4,8 @@
 #include <atomic>
 
 #include "base/device_values.h"
+#include "base/hash.h"
+#include "base/serial.h"
 #include "dataset/device_rows.h"
 #include "formats/cells/cell_hash.h"
 
@@ -117,6 +119,15 @@ std::uint64_t fingerprint(const Dataset& data, ThreadPool& pool) {
     total += sum;
   });
   return total;
+}
+
+std::uint64_t fingerprint(const Schema& schema) {
+  serial::Writer writer;
+  writer.put(schema.features);
+  writer.put(schema.names);
+  writer.put(schema.info);
+  writer.put(schema.classes);
+  return checksum(writer.take());
 }
 
 }  // namespace treering

@@ -11,4 +11,8 @@ namespace treering {
 // are shared out or stored. Checkpoints hold it, so it must never change.
 std::uint64_t fingerprint(const Dataset& data, ThreadPool& pool);
 
+// Of the names, types, categories and classes. Checkpoints hold it too. How the rows were read is
+// left out, since their own fingerprints show that.
+std::uint64_t fingerprint(const Schema& schema);
+
 }  // namespace treering

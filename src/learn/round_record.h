@@ -23,7 +23,7 @@ struct TrainingPlan {
 // The result of one boosting round. Every worker holds every record.
 struct RoundRecord {
   std::vector<Tree> trees;
-  // As `Trainer::score_names` lists them, and then the custom metric's, set by set.
+  // The built-in metrics set by set, and then the custom metric's scores set by set.
   std::vector<double> scores;
   // Those of the round's `Params::shared_settings` that differ from the training's first ones.
   std::vector<Setting> changed_params;

@@ -29,6 +29,10 @@ inline constexpr std::array<std::string_view, 11> kPhaseNames = {
     "starting",   "reading",      "binning", "recovering", "training", "gradients",
     "histograms", "partitioning", "margins", "metrics",    "output"};
 
+inline std::string_view name_of(Phase phase) {
+  return kPhaseNames.at(static_cast<std::size_t>(phase));
+}
+
 // Where one worker's time goes. It is always in exactly one phase.
 class Timeline {
  public:

@@ -36,20 +36,11 @@ void describe_training(Model& model, const Params& params, Schema schema,
   model.objective_settings = params.objective_settings();
 }
 
-void note_best_round(Model& model, std::size_t round, double score) {
-  model.attributes["best_iteration"] = std::to_string(round);
-  model.attributes["best_score"] = fmt::format("{}", score);
-}
-
-void forget_best_round(Model& model) {
-  for (const char* name : {"best_iteration", "best_score"}) model.attributes.erase(name);
-}
-
-Trainer::Trainer(Params params, Schedule schedule, TrainingData data,
+Trainer::Trainer(Params params, TrainerOptions options, TrainingData data,
                  std::unique_ptr<DeviceFactory> factory, ThreadPool& pool)
     : params_(std::move(params)),
-      schedule_(std::move(schedule)),
-      metrics_(params_.metrics_or_default()),
+      options_(std::move(options)),
+      first_params_(params_.shared_settings()),
       data_(std::move(data)),
       factory_(std::move(factory)),
       pool_(pool) {}
@@ -60,9 +51,7 @@ void Trainer::restore(TrainingPlan plan) {
 
 void Trainer::restore(std::vector<RoundRecord> records, std::vector<std::string> custom_names) {
   if (custom_names_.empty()) custom_names_ = std::move(custom_names);
-  // This run may have been asked for fewer rounds.
-  while (records_.size() < records.size() && !done())
-    add_record(std::move(records[records_.size()]));
+  if (records.size() > records_.size()) records_ = std::move(records);
 }
 
 bool Trainer::set_params(Params params) {
@@ -70,7 +59,8 @@ bool Trainer::set_params(Params params) {
     return std::tie(p.objective, p.num_class, p.num_target, p.base_score, p.quantile_alpha,
                     p.max_bin, p.ndcg_exp_gain);
   };
-  if (fixed(params) != fixed(params_) || params.metrics_or_default() != metrics_) {
+  if (fixed(params) != fixed(params_) ||
+      params.metrics_or_default() != params_.metrics_or_default()) {
     refuse(
         "the objective, the metrics, base_score and max_bin cannot change during a training\n  "
         "next: start another from this one's model");
@@ -82,6 +72,10 @@ bool Trainer::set_params(Params params) {
   };
   const bool unsuited = sizes(params) != sizes(params_);
   params_ = std::move(params);
+  changed_params_ = params_.shared_settings();
+  std::erase_if(changed_params_, [this](const Setting& setting) {
+    return std::ranges::count(first_params_, setting) > 0;
+  });
   return unsuited;
 }
 
@@ -118,26 +112,24 @@ void Trainer::synchronise(Group& group) {
   if (!device_) make_device();
   agreed_budget_ = agree_on_budget(group, own_budget_);
   scoring().locate_rows(group, device_->scored_sets());
-  if (!done()) rebuild_margins();
-  group.barrier();
 }
 
 void Trainer::make_device() {
   const BinLayout& layout = plan().layout;
   constraints_.emplace(params_, data_.schema, layout);
-  if (schedule_.start) {
-    for (Dataset& set : data_.sets) add_model(*schedule_.start, data_.schema.features, set, pool_);
+  if (options_.start) {
+    for (Dataset& set : data_.sets) add_model(*options_.start, data_.schema.features, set, pool_);
   }
   own_budget_ = factory_->histogram_budget(data_, layout, plan().base_score.size());
   device_ = factory_->make_device({data_, layout, params_, plan().base_score.size(),
                                    histogram_limits(params_, layout, training_rows(), own_budget_),
                                    constraints_->directions(), plan().totals, first_scored_set(),
-                                   own_budget_, schedule_.timeline});
+                                   own_budget_, options_.timeline});
   data_.sets[0].drop_values();
 }
 
 void Trainer::check_start(std::size_t outputs) const {
-  const Model& start = *schedule_.start;
+  const Model& start = *options_.start;
   if (outputs != start.outputs() || data_.schema.features < start.schema.features) {
     refuse(
         "the model has {} and {}, but this training has {} and {}; give it the same kind of data "
@@ -154,22 +146,22 @@ std::vector<float> Trainer::find_base_score(Group& group) const {
 }
 
 std::vector<float> Trainer::find_base_score(Group& group, const SetTotals& totals) const {
-  return schedule_.start ? schedule_.start->base_score
-                         : fit_base_score(group, params_, data_, totals, pool_);
+  return options_.start ? options_.start->base_score
+                        : fit_base_score(group, params_, data_, totals, pool_);
 }
 
 TrainingPlan Trainer::make_plan(Group& group) const {
   TrainingPlan plan;
   for (const Dataset& set : data_.sets) plan.totals.push_back(sum_up(group, set, pool_));
   const std::size_t outputs = count_outputs(group, params_, data_);
-  if (schedule_.start) check_start(outputs);
+  if (options_.start) check_start(outputs);
   check_shapes(group, params_, data_, outputs);
   plan.base_score = find_base_score(group, plan.totals[0]);
   const auto find = [&] {
     return make_bin_layout(group, *factory_->make_sorter(data_, plan.totals[0].weight_scale),
                            data_.schema, plan.totals[0].rows, params_.max_bin);
   };
-  plan.layout = schedule_.bins ? schedule_.bins->layout(group, params_.max_bin, find) : find();
+  plan.layout = options_.bins ? options_.bins->layout(group, params_.max_bin, find) : find();
   return plan;
 }
 
@@ -182,11 +174,12 @@ void Trainer::catch_up(Group& group) {
     missed.assign(records_.begin() + static_cast<std::ptrdiff_t>(*behind), records_.end());
   }
   group.broadcast_value(missed, source);
-  if (schedule_.metric.score) group.broadcast_value(custom_names_, source);
-  while (records_.size() < *ahead) add_record(std::move(missed[records_.size() - *behind]));
+  if (options_.metric.score) group.broadcast_value(custom_names_, source);
+  while (records_.size() < *ahead) records_.push_back(std::move(missed[records_.size() - *behind]));
 }
 
 void Trainer::rebuild_margins() {
+  const StandardFloatMode mode;
   const std::vector<float>& base_score = plan_.value().base_score;
 
   // Subtracting the trees of a dropped round would not give the old bits back.
@@ -207,8 +200,9 @@ void Trainer::rebuild_margins() {
 // scores, so nothing that comes of a round, not even an error, is believed before that.
 void Trainer::boost(Group& group) {
   const StandardFloatMode mode;
+  rebuild_margins();
   const GradientRequest gradients{params_,
-                                  schedule_.objective,
+                                  options_.objective,
                                   data_.sets[0],
                                   plan().totals[0],
                                   plan().base_score.size(),
@@ -223,7 +217,7 @@ void Trainer::boost(Group& group) {
   } else {
     request.largest = start_round(gradients, *device_, group);
   }
-  RoundRecord record;
+  RoundRecord record{.changed_params = changed_params_};
   try {
     record.trees =
         grower != nullptr ? accept(grower->grow(request)) : grow_trees(request.largest, group);
@@ -231,12 +225,12 @@ void Trainer::boost(Group& group) {
     scoring().abandon(group);
     throw;
   }
-  enter(schedule_.timeline, Phase::kMetrics);
+  enter(options_.timeline, Phase::kMetrics);
   record.scores = scoring().built_in(group, device_->scored_sets());
   for (const double score :
-       scoring().custom(group, device_->scored_sets(), schedule_.metric, custom_names_))
+       scoring().custom(group, device_->scored_sets(), options_.metric, custom_names_))
     record.scores.push_back(score);
-  add_record(std::move(record));
+  records_.push_back(std::move(record));
   in_margins_ = Progress{records_.size()};
 }
 
@@ -275,7 +269,7 @@ std::vector<Tree> Trainer::grow_trees(std::span<const GradientPair> largest, Gro
         {key_of_rows(params_.seed, round, parallel), params_.subsample}, scales, group);
     for (std::uint32_t output = 0; output < scales.size(); ++output, ++grown) {
       trees[place_in_round(grown, scales.size(), trees.size())] =
-          grow_tree({round, output, grown, scales[output], totals[output], schedule_.timeline,
+          grow_tree({round, output, grown, scales[output], totals[output], options_.timeline,
                      histogram_limits(params_, plan().layout, training_rows(), agreed_budget_),
                      smallest_gain_},
                     params_, constraints_.value(), plan().layout, *device_, group);
@@ -286,49 +280,6 @@ std::vector<Tree> Trainer::grow_trees(std::span<const GradientPair> largest, Gro
 
 Scoring Trainer::scoring() const {
   return {params_, data_.sets, plan().totals, first_scored_set(), plan().base_score.size(), pool_};
-}
-
-void Trainer::add_record(RoundRecord record) {
-  if (schedule_.early_stopping > 0) {
-    if (metrics_.empty()) refuse("early stopping needs a metric to watch; set eval_metric");
-    if (!early_stopping_)
-      early_stopping_.emplace(schedule_.early_stopping, metrics_.back().higher_is_better());
-    early_stopping_->add(records_.size(), score_names().back(), record.scores.back());
-  }
-  records_.push_back(std::move(record));
-}
-
-bool Trainer::done() const {
-  return records_.size() >= schedule_.rounds || (early_stopping_ && early_stopping_->has_stalled());
-}
-
-std::optional<std::size_t> Trainer::best_round() const {
-  const auto best = early_stopping_ ? early_stopping_->best() : std::nullopt;
-  return best ? std::optional(best->round) : std::nullopt;
-}
-
-std::vector<std::pair<std::string, std::string>> Trainer::scored() const {
-  std::vector<std::pair<std::string, std::string>> pairs;
-  for (const Dataset& set : std::span(data_.sets).subspan(first_scored_set())) {
-    for (const MetricSpec& metric : metrics_) pairs.emplace_back(set.name, metric.name());
-  }
-  return pairs;
-}
-
-std::vector<std::string> Trainer::score_names() const {
-  std::vector<std::string> names;
-  for (const auto& [set, metric] : scored()) names.push_back(fmt::format("{}-{}", set, metric));
-  return names;
-}
-
-Model Trainer::model() const {
-  Model model = schedule_.start ? *schedule_.start : Model{};
-  describe_training(model, params_, data_.schema, plan().base_score);
-  forget_best_round(model);
-  for (const RoundRecord& record : records_) model.add_round(record.trees);
-  if (const auto best = best_round())
-    note_best_round(model, first_round() + *best, records_[*best].scores.back());
-  return model;
 }
 
 }  // namespace treering

@@ -17,15 +17,12 @@
 #include "learn/timeline.h"
 #include "learn/tree/constraints.h"
 #include "learn/tree/round_grower.h"
-#include "train/early_stopping.h"
 
 namespace treering {
 
 class KeptBins;
 
-struct Schedule {
-  std::uint32_t rounds = 100;
-  std::uint32_t early_stopping = 0;  // rounds without a better last score; 0 for never
+struct TrainerOptions {
   bool score_training_set = true;
   std::shared_ptr<const Model> start;  // if any, the rounds are added to this
   CustomObjective objective;           // if the parameters say so
@@ -38,15 +35,11 @@ struct Schedule {
 void describe_training(Model& model, const Params& params, Schema schema,
                        std::vector<float> base_score);
 
-// The attributes of early stopping.
-void note_best_round(Model& model, std::size_t round, double score);
-void forget_best_round(Model& model);
-
-// The one boosting loop, for any device and any number of workers. It outlives Groups: after a
-// break, call `synchronise` with the next one, and go on.
+// Grows the trees of one round at a time, on any device and any number of workers. It outlives
+// Groups: after a break, call `synchronise` with the next one, and go on.
 class Trainer {
  public:
-  Trainer(Params params, Schedule schedule, TrainingData data,
+  Trainer(Params params, TrainerOptions options, TrainingData data,
           std::unique_ptr<DeviceFactory> factory, ThreadPool& pool);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
@@ -70,30 +63,29 @@ class Trainer {
   // Collective. Brings all ranks to the longest run of records that any of them holds.
   void synchronise(Group& group);
 
+  // Adds the recorded trees that the margins lack. `boost` does so too, but this can take long, and
+  // peers should not wait for it inside a round.
+  void rebuild_margins();
+
   // Collective. Adds one record.
   void boost(Group& group);
 
-  bool done() const;
+  const Params& params() const { return params_; }
   bool has_plan() const { return plan_.has_value(); }
   const TrainingPlan& plan() const { return plan_.value(); }
   std::span<const RoundRecord> records() const { return records_; }
-  // The set and the metric of each score, and the two as one name.
-  std::vector<std::pair<std::string, std::string>> scored() const;
-  std::vector<std::string> score_names() const;
+  // The parameters that decide the model, as they were at first, and those that differ now.
+  const std::vector<Setting>& first_params() const { return first_params_; }
+  const std::vector<Setting>& changed_params() const { return changed_params_; }
   const std::vector<std::string>& custom_names() const { return custom_names_; }
   std::size_t scored_sets() const { return data_.sets.size() - first_scored_set(); }
   const TrainingData& data() const { return data_; }
   ThreadPool& pool() const { return pool_; }
-  const Model* start() const { return schedule_.start.get(); }
+  const Model* start() const { return options_.start.get(); }
   const Schema& schema() const { return data_.schema; }
   // The number, in the model, of the first record's round.
-  std::size_t first_round() const { return schedule_.start ? schedule_.start->rounds() : 0; }
+  std::size_t first_round() const { return options_.start ? options_.start->rounds() : 0; }
   std::uint64_t training_rows() const { return plan_.value().totals[0].rows; }
-
-  // Under early stopping, the first record with the best last score.
-  std::optional<std::size_t> best_round() const;
-
-  Model model() const;
 
  private:
   TrainingPlan make_plan(Group& group) const;
@@ -101,17 +93,17 @@ class Trainer {
   void catch_up(Group& group);
   void check_start(std::size_t outputs) const;
   void make_device();
-  void rebuild_margins();
   void require_finite(std::span<const GradientPair> largest) const;
   std::vector<Tree> accept(GrownRound round) const;
   std::vector<Tree> grow_trees(std::span<const GradientPair> largest, Group& group);
   Scoring scoring() const;
-  void add_record(RoundRecord record);
-  std::size_t first_scored_set() const { return schedule_.score_training_set ? 0 : 1; }
+
+  std::size_t first_scored_set() const { return options_.score_training_set ? 0 : 1; }
 
   Params params_;
-  Schedule schedule_;
-  std::vector<MetricSpec> metrics_;
+  TrainerOptions options_;
+  std::vector<Setting> first_params_;
+  std::vector<Setting> changed_params_;
   TrainingData data_;
   std::unique_ptr<DeviceFactory> factory_;
   ThreadPool& pool_;
@@ -126,7 +118,6 @@ class Trainer {
   HistogramBudget agreed_budget_;  // of this generation's ranks
   std::vector<RoundRecord> records_;
   std::vector<std::string> custom_names_;
-  std::optional<EarlyStopping> early_stopping_;
 
   // What the margins hold: whole rounds, and the next one's first trees in the order of growth.
   struct Progress {

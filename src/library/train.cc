@@ -1,52 +1,31 @@
 #include "treering/train.h"
 
-#include "base/log.h"
 #include "gpu/device_guard.h"
+#include "io/local_path.h"
 #include "library/transpose.h"
 #include "train/driver.h"
+#include "train/observers/early_stopping.h"
+#include "train/observers/progress_display.h"
+#include "train/sources/table_source.h"
 
 namespace treering {
 namespace {
 
-// Builds the model up, and calls the user's functions.
-class Builder final : public Observer {
+// Calls the user's functions.
+class LibraryFront final : public SingleModelFront, public Observer {
  public:
-  Builder(const Training& training, const Params& params)
-      : training_(training), model_(training.start ? *training.start->model() : Model{}) {
-    forget_best_round(model_);
-    const std::vector<MetricSpec> metrics = params.metrics_or_default();
-    if (training.early_stopping == 0) return;
-    if (training.validation.empty() || (metrics.empty() && !training.metric))
-      refuse("early stopping needs a validation set and a metric to watch");
-    const bool rising =
-        training.metric ? training.metric->higher_is_better : metrics.back().higher_is_better();
-    early_stopping_.emplace(training.early_stopping, rising);
+  LibraryFront(const Training& training, const std::shared_ptr<const Model>& start)
+      : SingleModelFront(start), training_(training) {
+    edit_model(0, forget_best_round);
   }
 
-  Model take() { return std::move(model_); }
-
-  void describe(std::size_t /*fold*/, const Params& params, const Schema& schema,
-                const std::vector<float>& base_score) override {
-    describe_training(model_, params, schema, base_score);
-  }
-
-  void add_round(std::size_t /*fold*/, std::span<const Tree> trees,
-                 std::span<const SetScore> scores) override {
-    model_.add_round(trees);
-    scores_.clear();
-    for (const auto& [set, metric, value] : scores)
-      scores_.push_back({training_.validation[set - 1].first, metric, value});
-  }
-
-  Model model(std::size_t /*fold*/) override { return model_; }
-
-  bool before_round() override { return false; }
-
-  bool after_round() override {
-    const std::size_t round = model_.rounds() - 1;
-    const bool stalled = has_stalled(round);
+  bool after_round(const FinishedRound& round) override {
+    if (!training_.after_round) return false;
+    std::vector<Training::Score> scores;
+    for (const auto& [set, metric, value] : round.scores[0])
+      scores.push_back({round.set_names[set], metric, value});
     const gpu::CallersDevice callers;
-    return (training_.after_round && training_.after_round(round, scores_)) || stalled;
+    return training_.after_round(round.number, scores);
   }
 
   CustomGradients objective(std::size_t /*fold*/, const SharedValues& margins,
@@ -60,7 +39,7 @@ class Builder final : public Observer {
 
   std::vector<NamedScore> metric(std::size_t /*fold*/, std::size_t /*set*/,
                                  Scores<const float> predictions, const Dataset& rows,
-                                 const Table* /*given*/) override {
+                                 const Table* /*annotations*/) override {
     const Training::Metric& own = training_.metric.value();
     const gpu::CallersDevice callers;
     return {{own.name,
@@ -69,39 +48,46 @@ class Builder final : public Observer {
                        transposed(rows.labels, rows.rows()), rows.weights, rows.query_starts)}};
   }
 
-  void warn(const std::string& text) override { log_notice(text); }
-
  private:
-  bool has_stalled(std::size_t round) {
-    if (!early_stopping_) return false;
-    const Training::Score& score = scores_.back();
-    early_stopping_->add(round, fmt::format("{}-{}", score.set, score.metric), score.value);
-    if (const auto& best = early_stopping_->best())
-      note_best_round(model_, best->round, best->score);
-    return early_stopping_->has_stalled();
-  }
-
   const Training& training_;
-  Model model_;
-  std::vector<Training::Score> scores_;
-  std::optional<EarlyStopping> early_stopping_;
 };
+
+std::optional<std::string> path_if_given(const std::string& path) {
+  return path.empty() ? std::nullopt : std::optional(local_path(path));
+}
 
 }  // namespace
 
 Booster train(Communicator& job, const Parameters& parameters, const Matrix& rows,
               const Training& training) {
   const gpu::DeviceGuard guard;
-  Fold fold{.sets = {{"train", rows.table()}},
-            .custom_metric = training.metric.has_value(),
-            .start = training.start ? training.start->model() : nullptr};
-  fold.params = read_params(parameters, fold.start.get(), training.objective != nullptr,
-                            !training.validation.empty());
-  for (const auto& [name, matrix] : training.validation)
-    fold.sets.push_back({name, matrix.table()});
-  Builder builder(training, fold.params);
-  Driver({std::move(fold)}).advance(job.job(), training.rounds, builder);
-  return Booster(std::make_shared<Model>(builder.take()));
+  std::vector<NamedTable> sets = {{"train", rows.table()}};
+  for (const auto& [name, matrix] : training.validation) sets.push_back({name, matrix.table()});
+  const std::shared_ptr<const Model> start = training.start ? training.start->model() : nullptr;
+  Driver driver({{.parameters = parameters,
+                  .source = table_source(std::move(sets)),
+                  .start = start,
+                  .custom_objective = training.objective != nullptr,
+                  .custom_metric = training.metric.has_value()}},
+                {.checkpoint_dir = path_if_given(training.checkpoint_dir),
+                 .report = path_if_given(training.report),
+                 .trace = path_if_given(training.trace)});
+  LibraryFront front(training, start);
+  ProgressDisplay bar(training.early_stopping > 0);
+  StopEarly stop_early(
+      front, training.early_stopping,
+      training.metric ? std::optional(training.metric->higher_is_better) : std::nullopt);
+  std::vector<Observer*> observers;
+  if (training.early_stopping > 0) {
+    if (training.validation.empty() ||
+        (driver.params(0).metrics_or_default().empty() && !training.metric))
+      refuse("early stopping needs a validation set and a metric to watch");
+    observers.push_back(&stop_early);
+  }
+  if (training.progress) observers.push_back(&bar);
+  observers.push_back(&front);
+  driver.advance(job.job(), training.rounds, front, observers);
+  return Booster(front.model(0));
 }
 
 Booster train(const Parameters& parameters, const Matrix& rows, const Training& training) {

@@ -1,127 +1,164 @@
 #pragma once
 
-// Training for programs, which hold their own rows and watch each round.
+// The one training driver, under the command, the C++ library, Python and Dask. It takes rows from
+// a Source, keeps finished rounds in RoundStores, and tells Observers of them. It agrees settings
+// among the workers, places GPUs, and brings replacements up to date; a Trainer grows the trees.
+//
+// driver.cc has the loop over rounds, driver_setup.cc what each generation does before it, and
+// driver_replay.cc what a restarted program needs.
 
 #include <deque>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "collective/job.h"
-#include "dataset/tables/table.h"
 #include "gpu/worker_gpus.h"
 #include "learn/trainer.h"
-#include "train/evaluate.h"
+#include "train/checkpoints/round_store.h"
+#include "train/front.h"
+#include "train/observers/observer.h"
+#include "train/report/recorder.h"
+#include "train/sources/source.h"
 
 namespace treering {
 
-// One model to train.
+// One model to train. Cross-validation trains several in step.
 struct Fold {
-  Params params;
-  std::vector<NamedTable> sets;  // the training set first
+  ParameterList parameters;
+  std::shared_ptr<Source> source;
+  std::shared_ptr<const Model> start;  // if any, the rounds are added to it
   bool score_training_set = false;
+  bool custom_objective = false;
   bool custom_metric = false;
-  std::shared_ptr<const Model> start;
 };
 
-// Each rank's is told of every round once and in order, also of those that its worker missed.
-class Observer {
- public:
-  virtual ~Observer() = default;
+// Stores and records are for a driver of one fold.
+struct DriverOptions {
+  std::optional<std::string> checkpoint_dir;
+  std::vector<std::shared_ptr<RoundStore>> stores;  // besides that folder
+  std::optional<std::string> report;
+  std::optional<std::string> trace;
+  // Records the training even without a report, and names the devices even in a job of one.
+  bool verbose = false;
 
-  // Before the first round, and after the last: see `describe_training`.
-  virtual void describe(std::size_t fold, const Params& params, const Schema& schema,
-                        const std::vector<float>& base_score) = 0;
-  virtual void add_round(std::size_t fold, std::span<const Tree> trees,
-                         std::span<const SetScore> scores) = 0;
-
-  // The model as those two have made it.
-  virtual Model model(std::size_t fold) = 0;
-
-  // Around each round of all folds. If any rank returns true, all stop.
-  virtual bool before_round() = 0;
-  virtual bool after_round() = 0;
-
-  // See CustomObjective and CustomMetric. `given` is from `gather_annotations`, or null if alone.
-  virtual CustomGradients objective(std::size_t fold, const SharedValues& margins,
-                                    std::size_t outputs) = 0;
-  virtual std::vector<NamedScore> metric(std::size_t fold, std::size_t set,
-                                         Scores<const float> predictions, const Dataset& rows,
-                                         const Table* given) = 0;
-
-  virtual void warn(const std::string& text) = 0;
+  // What else the workers must have in common, and the next step for a user whose workers differ.
+  std::vector<Setting> settings;
+  std::string how_to_agree =
+      "make the same call, with the same parameters and callbacks, on every worker";
 };
 
-// Trains some folds in step, on the threads and devices that the first one asks for.
 class Driver {
  public:
-  explicit Driver(std::vector<Fold> folds);
+  // All folds train on the threads and devices that the first one asks for.
+  explicit Driver(std::vector<Fold> folds, DriverOptions options = {});
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
 
-  // Collective, and one entry in the job's log. Adds up to so many rounds. After an exception, the
-  // run is of no more use.
-  void advance(Job& job, std::size_t rounds, Observer& observer);
+  // Collective. Both add up to `rounds` rounds to the front's models; after an exception, the
+  // driver is of no more use. `advance` is one entry in a program's log, and may be called again.
+  // `run` is all that its job does.
+  void advance(Job& job, std::size_t rounds, Front& front, std::vector<Observer*> observers = {});
+  void run(Session& session, std::size_t rounds, Front& front, std::vector<Observer*> observers);
 
-  // For the next round on. Every rank must make the same change.
-  void set_params(std::size_t fold, const ParameterList& list);
-
-  // For a run of one fold whose supervisor keeps its rounds, and has a new job go on from them.
-  // `save_round` gives a round that the observer has been told of. `resume` comes before the first
-  // `advance`, on all ranks, of which any may have the rounds. The observer then gets all warnings.
-  Bytes save_round(std::size_t round) const;
-  void resume(std::span<const Bytes> rounds);
+  // Takes effect from the next round. Every rank must make the same change.
+  void set_params(std::size_t fold, const ParameterList& parameters);
+  const Params& params(std::size_t fold) const { return folds_.at(fold).params; }
 
  private:
-  struct State : Fold {
+  // Identifies the model that a fold starts from.
+  struct StartPoint {
+    std::optional<std::uint64_t> rounds;  // absent if it starts from nothing
+    Setting identity{"a model with fingerprint", "none"};
+
+    bool operator==(const StartPoint&) const = default;
+    auto fields() { return std::tie(rounds, identity); }
+  };
+
+  struct FoldState : Fold {
+    Params params;
+    std::vector<std::string> set_names;
+    Loaded loaded;  // without its rows, which go to the trainer
     std::optional<Trainer> trainer;
-    // From the log, for a worker that was restarted: all rounds so far.
+    bool needs_rows = true;
+    // For a restarted worker: the rounds that it took from the log, until a trainer has them.
     std::vector<RoundRecord> replayed;
     std::vector<std::string> custom_names;
-    std::vector<std::optional<Table>> annotations;  // by set
-    std::vector<std::string> columns;  // of the training rows, if not in the model's order
+
+    void read_parameters();
+
+    std::size_t first_round() const { return start ? start->rounds() : 0; }
   };
   struct Outcome;
 
-  Bytes work(Session& session, Group& group);
-  void note_settings();
+  // driver.cc
+  void begin(Session& session, std::size_t rounds, Front& front, std::vector<Observer*> observers);
+  void with_stores_saved(const std::function<void()>& work);
+  void train(Group& group);
+  bool boost_rounds(Group& group);
+  struct Vote {
+    bool stop = false;
+    bool needs_set_up = false;
+  };
+  Vote vote(Group& group);
+  void announce_position();
+  void boost(Group& group);
+  void store_rounds(const Group& group);
+  void begin_round();
+  void finish_round(FinishedRound::Origin origin, double seconds = 0);
+  void describe_models();
+  void record(Group& group);
+  void inform(const Group& group, const Notice& notice);
+  void warn(const Notice& warning);
+
+  // driver_setup.cc
+  std::vector<Setting> current_settings() const;
+  void agree_on_settings(Group& group);
+  void join(Group& group);
+  void set_up(Group& group);
+  void enter(Phase phase);
+  void place_gpus(Group& group);
+  void load(Group& group, FoldState& fold, std::size_t gpus);
+  void give_rows(std::size_t index);
+  std::vector<Setting> fingerprints() const;
+  std::vector<Setting> identity() const;
+  std::uint64_t resume_from_stores(Group& group);
+  void check_stored_params() const;
+
+  // driver_replay.cc
   void start_anew();
-  std::vector<Setting> shared_settings() const;
-  void set_up(Session& session, Group& group);
-  void place_gpus(Session& session, Group& group);
-  void warn_of_large_numbers(Session& session, Group& group);
-  void warn(Session& session, const Group& group, const std::string& topic,
-            const std::string& text);
-  TrainingData assemble_fold(Session& session, Group& group, State& fold);
-  static void note_column_order(Group& group, State& fold, const Schema& schema);
-  void check_validation_sets(Session& session, Group& group, const State& fold,
-                             const Schema& schema);
-  void give_rows(std::size_t index, TrainingData data);
-  void require_same_rows(Group& group, const std::vector<std::uint64_t>& own);
-  bool boost_rounds(Session& session, Group& group);
-  void hand_over(std::size_t rounds);
-  void announce();
-  void describe_folds();
-  void replay(std::vector<Outcome> outcomes);
+  static StartPoint start_point_of(const Model* start);
+  const std::vector<StartPoint>& start_points();
+  void follow_job_start(Group& group);
+  bool rewind(const std::vector<StartPoint>& starts, std::size_t asked);
+  Bytes outcome();
+  void replay(const Bytes& logged);
 
+  DriverOptions options_;
   std::optional<ThreadPool> pool_;
-  gpu::WorkerGpus gpus_;
-  std::deque<State> folds_;
-  std::optional<std::vector<std::vector<std::uint64_t>>> fingerprints_;  // by rank
-  std::optional<std::uint32_t> ready_in_;  // the generation for which the trainers are set up
+  std::optional<Recorder> recorder_;
+  std::optional<gpu::WorkerGpus> gpus_;
+  std::deque<FoldState> folds_;                   // after what the trainers refer to
+  std::vector<StartPoint> start_points_;          // by fold; see `start_points`
+  std::optional<std::vector<Setting>> identity_;  // of the training, for the stores
+  std::optional<RunHeader> header_;
+  std::optional<std::uint64_t> stored_rounds_;  // that the job found in the stores
+  std::optional<std::uint32_t> set_up_in_;      // the generation that the trainers are set up for
+  bool margins_are_built_ = false;
+  std::set<std::string> topics_;  // of the notices so far
 
-  Observer* observer_ = nullptr;
-  std::vector<Setting> settings_;  // before any callback, which a newcomer has yet to run
-  std::size_t first_ = 0;          // the rounds of this `advance`
+  // The present call.
+  Session* session_ = nullptr;
+  Front* front_ = nullptr;
+  std::vector<Observer*> observers_;
+  std::vector<Setting> first_settings_;  // before any callback, which a newcomer has yet to run
+  std::size_t first_ = 0;                // its rounds, among all of this driver
   std::size_t end_ = 0;
-  std::size_t announced_ = 0;
-  std::size_t handed_over_ = 0;
+  std::size_t begun_ = 0;     // the rounds that the observers have been asked about
+  std::size_t finished_ = 0;  // and those that they have received
   bool stop_ = false;
-  bool warned_ = false;
-  bool warned_of_numbers_ = false;
-  bool warned_of_categories_ = false;
-  bool supervised_ = false;
 };
 
 }  // namespace treering

@@ -7,6 +7,7 @@
 #include "learn/objectives/labels.h"
 #include "serve/matched_rows.h"
 #include "train/annotations.h"
+#include "train/sources/table_source.h"
 
 namespace treering {
 
@@ -31,7 +32,7 @@ std::vector<SetScore> evaluate(Job& job, const Model& model, Params params,
   return decode<std::vector<SetScore>>(job.call(Call::kEvaluate, [&](Group& group) {
     const StandardFloatMode mode;
     std::vector<Setting> settings = {identify(model)};
-    add_settings(settings, params, sets, metric != nullptr);
+    add_settings(settings, params, names_of(sets), metric != nullptr);
     require_same(group, settings, "score the same model in the same way on every worker");
     ThreadPool pool(job.session().threads_for(params.nthread));
     TrainingData data = assemble(group, sets, model.schema, label_rule(params), pool);
@@ -105,11 +106,11 @@ Setting identify(const Model& model) {
 }
 
 void add_settings(std::vector<Setting>& settings, const Params& params,
-                  std::span<const NamedTable> sets, bool custom_metric) {
+                  std::span<const std::string> set_names, bool custom_metric) {
   for (Setting& setting : params.shared_settings()) settings.push_back(std::move(setting));
   settings.push_back({"a custom objective", params.custom_objective ? "yes" : "no"});
   settings.push_back({"a custom metric", custom_metric ? "yes" : "no"});
-  for (const NamedTable& set : sets) settings.push_back({"a set named", set.name});
+  for (const std::string& name : set_names) settings.push_back({"a set named", name});
 }
 
 }  // namespace treering

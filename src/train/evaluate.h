@@ -42,6 +42,6 @@ std::vector<SetScore> name_scores(std::span<const double> values, const Params& 
 // What workers must have in common.
 Setting identify(const Model& model);
 void add_settings(std::vector<Setting>& settings, const Params& params,
-                  std::span<const NamedTable> sets, bool custom_metric);
+                  std::span<const std::string> set_names, bool custom_metric);
 
 }  // namespace treering

@@ -30,7 +30,7 @@ struct Cluster {
 };
 
 Outcome outcome_of(const Trainer& trainer) {
-  Outcome outcome{to_json(trainer.model())};
+  Outcome outcome{to_json(model_of(trainer))};
   for (const RoundRecord& record : trainer.records()) {
     // The score of a set with one class is NaN, which would never compare equal.
     for (const double score : record.scores) outcome.scores.push_back(is_nan(score) ? -1 : score);
@@ -54,13 +54,13 @@ Outcome train(const Problem& problem, const Cluster& cluster) {
     gpu::WorkerGpus gpus({.wanted = true, .count = count}, cluster.tuning);
     gpus.place(group);
     if (gpus.count() != static_cast<std::size_t>(count)) throw Error(gpus.warning());
-    Trainer trainer(problem.params, {problem.rounds},
+    Trainer trainer(problem.params, {},
                     problem.share({edges[group.rank()], edges[group.rank() + 1]}, cluster.dense),
                     count > 0 ? gpus.device(pool) : cpu_device(pool, choose_kernels()), pool);
     trainer.synchronise(group);
     const auto connection = gpus.connect(group);
     EXPECT_EQ(gpus.transport_name(), cluster.transport) << gpus.transport_notice();
-    for (Params params = problem.params; !trainer.done();) {
+    for (Params params = problem.params; trainer.records().size() < problem.rounds;) {
       trainer.boost(group);
       if (!cluster.between_rounds) continue;
       cluster.between_rounds(params);
@@ -280,7 +280,7 @@ TEST(GpuDevice, RefusesAGradientThatIsNotFinite) {
   gpu::WorkerGpus gpus({.wanted = true});
   gpus.place(alone);
   ASSERT_EQ(gpus.count(), 1U);
-  Trainer trainer(problem.params, {1}, problem.share({0, 100}), gpus.device(pool), pool);
+  Trainer trainer(problem.params, {}, problem.share({0, 100}), gpus.device(pool), pool);
   trainer.synchronise(alone);
   const auto connection = gpus.connect(alone);
   EXPECT_TRUE(mentions(message_of<InputError>([&] { trainer.boost(alone); }), {"not finite"}));

@@ -20,14 +20,14 @@ std::string train_on(const Problem& problem, const std::vector<std::int32_t>& co
     gpu::WorkerGpus gpus({.wanted = true, .count = count});
     gpus.place(group);
     if (gpus.count() != static_cast<std::size_t>(count)) throw Error(gpus.warning());
-    Trainer trainer(problem.params, {problem.rounds},
+    Trainer trainer(problem.params, {},
                     problem.share(part_of(problem.rows(), group.size(), group.rank())),
                     count > 0 ? gpus.device(pool) : cpu_device(pool, choose_kernels()), pool);
     trainer.synchronise(group);
     const auto connection = gpus.connect(group);
-    while (!trainer.done()) trainer.boost(group);
+    while (trainer.records().size() < problem.rounds) trainer.boost(group);
     if (group.rank() == 0) {
-      const Model model = trainer.model();
+      const Model model = model_of(trainer);
       EXPECT_EQ(model.trees[0].nodes.size(), 2 * problem.params.max_leaves - 1);
       outcome = to_json(model);
       const std::span<const RoundRecord> records = trainer.records();

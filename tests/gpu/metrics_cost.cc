@@ -40,7 +40,7 @@ Cost cost_of_a_round(const RankedRows& rows, const std::vector<std::int32_t>& co
     gpu::WorkerGpus gpus({.wanted = true, .count = counts[group.rank()]});
     gpus.place(group);
     const auto is_own = [&](std::size_t index) { return index % group.size() == group.rank(); };
-    Trainer trainer(rows.params, {2}, rows.share(is_own), gpus.device(pool), pool);
+    Trainer trainer(rows.params, {}, rows.share(is_own), gpus.device(pool), pool);
     trainer.synchronise(group);
     const auto connection = gpus.connect(group);
     for (int round = 0; round < 2; ++round) {

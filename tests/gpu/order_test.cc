@@ -33,7 +33,7 @@ Outcome train(const RankedRows& rows, const std::vector<std::int32_t>& counts,
     gpu::WorkerGpus gpus({.wanted = true, .count = count});
     gpus.place(group);
     if (gpus.count() != static_cast<std::size_t>(count)) throw Error(gpus.warning());
-    Trainer trainer(rows.params, {3}, rows.share([&](std::size_t index) {
+    Trainer trainer(rows.params, {}, rows.share([&](std::size_t index) {
       return idle + index % (group.size() - idle) == group.rank();
     }),
                     count > 0 ? gpus.device(pool) : cpu_device(pool, choose_kernels()), pool);
@@ -45,7 +45,7 @@ Outcome train(const RankedRows& rows, const std::vector<std::int32_t>& counts,
       EXPECT_FALSE(trainer.set_params(*later));
       trainer.boost(group);
     }
-    Outcome& outcome = outcomes[group.rank()] = {to_json(trainer.model())};
+    Outcome& outcome = outcomes[group.rank()] = {to_json(model_of(trainer))};
     for (const RoundRecord& record : trainer.records()) {
       for (const double score : record.scores) outcome.scores.push_back(is_nan(score) ? -1 : score);
     }
@@ -182,7 +182,7 @@ TEST(GpuOrder, RefusesARankingMarginThatIsNotFinite) {
   gpu::WorkerGpus gpus({.wanted = true});
   gpus.place(alone);
   for (const bool on_gpu : {true, false}) {
-    Trainer trainer(rows.params, {1}, rows.share([](std::size_t /*group*/) { return true; }),
+    Trainer trainer(rows.params, {}, rows.share([](std::size_t /*group*/) { return true; }),
                     on_gpu ? gpus.device(pool) : cpu_device(pool, choose_kernels()), pool);
     trainer.synchronise(alone);
     const auto connection = gpus.connect(alone);

@@ -81,7 +81,7 @@ Cost cost_of_a_round(const Shape& shape, const std::vector<std::int32_t>& counts
     data.sets.resize(1);
     for (std::uint32_t row = 0; shape.query_rows > 0 && row <= shape.rows; row += shape.query_rows)
       data.sets[0].query_starts.push_back(row);
-    Trainer trainer(problem.params, {2}, std::move(data), gpus.device(pool), pool);
+    Trainer trainer(problem.params, {}, std::move(data), gpus.device(pool), pool);
     trainer.synchronise(group);
     const auto connection = gpus.connect(group);
     trainer.boost(group);

@@ -51,7 +51,7 @@ struct Worker {
   // Of all that comes before the first round. `bytes_in_use` is what the device then holds.
   Counters cost_of_set_up(TrainingData data) {
     data.sets[0].labels = std::vector<float>(data.sets[0].rows(), 1);
-    Trainer trainer({.max_depth = 2, .max_bin = kMaxBin}, {1}, std::move(data), gpus.device(pool),
+    Trainer trainer({.max_depth = 2, .max_bin = kMaxBin}, {}, std::move(data), gpus.device(pool),
                     pool);
     return cost_of([&] { trainer.synchronise(alone); });
   }

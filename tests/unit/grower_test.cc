@@ -128,16 +128,16 @@ struct Outcome {
 Outcome train_in(Group& group, const Problem& problem, HistogramBudget budget) {
   ThreadPool pool(1);
   Work work;
-  Trainer trainer(problem.params, {problem.rounds},
+  Trainer trainer(problem.params, {},
                   problem.share(part_of(problem.rows(), group.size(), group.rank())),
                   std::make_unique<WatchedFactory>(pool, budget, work), pool);
   trainer.synchronise(group);
-  while (!trainer.done()) trainer.boost(group);
+  while (trainer.records().size() < problem.rounds) trainer.boost(group);
   // The training rows get their margins from the partition, and the same rows as a validation set
   // by walking the tree that the device was shown.
   for (const RoundRecord& record : trainer.records())
     EXPECT_EQ(record.scores.front(), record.scores[record.scores.size() / 2]);
-  return {trainer.model(), work};
+  return {model_of(trainer), work};
 }
 
 // There is one budget for each worker.

@@ -6,6 +6,8 @@
 #include <limits>
 #include <random>
 
+#include "learn/trainer.h"
+
 namespace treering {
 namespace {
 
@@ -194,6 +196,13 @@ TrainingData Problem::share(Range range, bool all_dense) const {
               kept});
   }
   return {schema, {data, data}};
+}
+
+Model model_of(const Trainer& trainer) {
+  Model model;
+  describe_training(model, trainer.params(), trainer.schema(), trainer.plan().base_score);
+  for (const RoundRecord& record : trainer.records()) model.add_round(record.trees);
+  return model;
 }
 
 }  // namespace treering

@@ -39,6 +39,9 @@ struct Problem {
 // Those that suit the objective.
 std::vector<MetricSpec> all_metrics(const Params& params);
 
+class Trainer;
+Model model_of(const Trainer& trainer);
+
 // The slow and obvious trainer. It has no bins, histograms, threads or workers: it tries every
 // split on every row. It shares only the cuts, the base score and the arithmetic with the real one.
 Model train_naively(const Problem& problem);

@@ -28,10 +28,10 @@ struct Layout {
   std::size_t spare_bytes = BinnedMatrix::kSpareBytes;
 };
 
-Outcome finish(Trainer& trainer, Group& group) {
+Outcome finish(Trainer& trainer, std::size_t rounds, Group& group) {
   trainer.synchronise(group);
-  while (!trainer.done()) trainer.boost(group);
-  Outcome outcome{to_json(trainer.model())};
+  while (trainer.records().size() < rounds) trainer.boost(group);
+  Outcome outcome{to_json(model_of(trainer))};
   for (const RoundRecord& record : trainer.records()) {
     // Training rows go down the trees as bins, and the same rows as raw values for validation.
     EXPECT_EQ(record.scores.front(), record.scores[record.scores.size() / 2]);
@@ -51,10 +51,10 @@ Outcome train(const Problem& problem, const Layout& layout = {}) {
   std::vector<Outcome> outcomes(layout.workers);
   run_job(layout.workers, [&](Group& group) {
     ThreadPool pool(layout.threads);
-    Trainer trainer(problem.params, {problem.rounds},
+    Trainer trainer(problem.params, {},
                     problem.share({edges[group.rank()], edges[group.rank() + 1]}),
                     cpu_device(pool, layout.kernels, nullptr, layout.spare_bytes), pool);
-    outcomes[group.rank()] = finish(trainer, group);
+    outcomes[group.rank()] = finish(trainer, problem.rounds, group);
   });
   EXPECT_EQ(std::ranges::count(outcomes, outcomes[0]), std::ssize(outcomes));
   return outcomes[0];
@@ -274,10 +274,10 @@ TEST_P(SameBytes, ForAnyHistogramMemory) {
 TEST_P(SameBytes, ForAnyRoundingModeOfTheCaller) {
   ThreadPool pool(1);
   Group alone;
-  Trainer trainer(problem_.params, {problem_.rounds}, problem_.share({0, problem_.rows()}),
+  Trainer trainer(problem_.params, {}, problem_.share({0, problem_.rows()}),
                   cpu_device(pool, choose_kernels()), pool);
   std::fesetround(FE_DOWNWARD);
-  const Outcome outcome = finish(trainer, alone);
+  const Outcome outcome = finish(trainer, problem_.rounds, alone);
   std::fesetround(FE_TONEAREST);
   EXPECT_TRUE(outcome == train(problem_));
 }
@@ -287,7 +287,7 @@ TEST(Trainer, MakesTwoCollectivesForEachLevelAndThreeMoreForTheRound) {
   problem.params = {.max_depth = 5};
   run_job(3, [&](Group& group) {
     ThreadPool pool(1);
-    Trainer trainer(problem.params, {1}, problem.share(part_of(problem.rows(), 3, group.rank())),
+    Trainer trainer(problem.params, {}, problem.share(part_of(problem.rows(), 3, group.rank())),
                     cpu_device(pool, choose_kernels()), pool);
     trainer.synchronise(group);
     const std::uint64_t before = group.calls();

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from ..booster import Booster
 from ..callback import EvalsLog, TrainingCallback
 from ._journal import Journal
@@ -22,10 +23,8 @@ class Callbacks(Watcher):
         self._callbacks = list(dict.fromkeys(callbacks))
         self._epoch = 0
 
-    def attach(self, run: Run) -> None:
-        for callback in self._callbacks:
-            if isinstance(callback, Journal):
-                callback.attach(run)
+    def store(self) -> _core.MemoryStore | None:
+        return next((each.store for each in self._callbacks if isinstance(each, Journal)), None)
 
     def call(self, method: str) -> None:
         kind = type(self.model) if isinstance(self.model, PackedModel) else Booster
@@ -63,8 +62,7 @@ def run_rounds(
 ) -> None:
     if not 0 <= operator.index(rounds) < 2**31:
         raise ValueError(f"num_boost_round is {rounds}, but must be 0 or more")
-    run = Run(folds, obj is not None, metric is not None)
-    callbacks.attach(run)
+    run = Run(folds, obj is not None, metric is not None, callbacks.store())
     run.advance(folds, operator.index(rounds), callbacks, obj, metric)
     del run
     callbacks.call("after_training")

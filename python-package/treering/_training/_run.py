@@ -125,9 +125,18 @@ class Watcher:
 class Run:
     """Keeps the binned rows and the margins from one `advance` to the next."""
 
-    def __init__(self, folds: Sequence[Fold], custom_objective: bool, custom_metric: bool) -> None:
+    def __init__(
+        self,
+        folds: Sequence[Fold],
+        custom_objective: bool,
+        custom_metric: bool,
+        store: _core.MemoryStore | None = None,
+    ) -> None:
         self.parameters = [fold.parameters() for fold in folds]
-        self.native = _core.Run([fold.native(custom_objective, custom_metric) for fold in folds])
+        self.is_supervised = store is not None
+        self.native = _core.Driver(
+            [fold.native(custom_objective, custom_metric) for fold in folds], store
+        )
 
     def set_params(self, folds: Sequence[Fold]) -> None:
         for index, fold in enumerate(folds):
@@ -163,18 +172,7 @@ class _Observer:
     ) -> None:
         self._run, self._folds, self._watcher = run, folds, watcher
         self._objective, self._metric = objective, metric
-        self._scores: list[list[Score]] = []
         self._versions = [fold.versions() for fold in folds]
-
-    def add_scores(self, fold: int, scores: list[tuple[int, str, float]]) -> None:
-        self._scores.append(
-            [
-                (name, metric, value)
-                for name, index in self._folds[fold].scored
-                for own, metric, value in scores
-                if own == index
-            ]
-        )
 
     def before_round(self) -> bool:
         stop = self._watcher.before_round()
@@ -186,9 +184,18 @@ class _Observer:
         self._run.set_params(self._folds)
         return stop
 
-    def after_round(self) -> bool:
-        scores, self._scores = self._scores, []
-        return self._watcher.after_round(scores)
+    def after_round(self, scores: list[list[tuple[int, str, float]]]) -> bool:
+        return self._watcher.after_round(
+            [
+                [
+                    (name, metric, value)
+                    for name, index in fold.scored
+                    for own, metric, value in of_fold
+                    if own == index
+                ]
+                for fold, of_fold in zip(self._folds, scores, strict=True)
+            ]
+        )
 
     def objective(self, fold: int, margins: Numbers) -> tuple[Numbers, Numbers]:
         objective, matrix = self._objective, self._folds[fold].matrices[0]
@@ -201,5 +208,9 @@ class _Observer:
         assert self._metric is not None
         return native_metric(self._metric, self._folds[fold].matrices)
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str) -> bool:
+        """Returns False to leave the warning to the job's tracker, which shows it once."""
+        if collective.get_world_size() > 1 and not self._run.is_supervised:
+            return False
         _warnings.warn(text)
+        return True

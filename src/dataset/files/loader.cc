@@ -38,16 +38,6 @@ Schema with_reading(Schema schema, const Roles& roles, const Markers& markers) {
   return schema;
 }
 
-// Checkpoints hold it. How the rows were read is left out, since their own fingerprints show that.
-std::uint64_t fingerprint_of_columns(const Schema& schema) {
-  serial::Writer writer;
-  writer.put(schema.features);
-  writer.put(schema.names);
-  writer.put(schema.info);
-  writer.put(schema.classes);
-  return checksum(writer.take());
-}
-
 std::vector<std::string> outer_ids(const ParsedChunks& chunks) {
   const std::vector<Query> queries = find_queries(chunks);
   if (queries.empty()) return {};
@@ -142,25 +132,6 @@ void Loader::require_same_rows(Group& group) {
         request_.sets[static_cast<std::size_t>(set)].path,
         newcomers > 1 ? ", here or on a worker that joined at the same time" : "");
   });
-}
-
-std::vector<Setting> Loader::fingerprints() const {
-  std::vector<Setting> all = {
-      {"columns", fmt::format("{:016x}", fingerprint_of_columns(agreement_.value().schema))}};
-  for (std::size_t set = 0; set < sets_.size(); ++set)
-    all.push_back({request_.sets[set].name, fmt::format("{:016x}", fingerprints_.value()[set])});
-  return all;
-}
-
-// Checkpoints hold these names.
-std::vector<Setting> Loader::identity() const {
-  std::vector<Setting> settings = fingerprints();
-  settings[0].name = "fingerprint of the columns";
-  for (std::size_t set = 0; set < sets_.size(); ++set)
-    settings[set + 1].name =
-        fmt::format("fingerprint of set {}, '{}'", set, settings[set + 1].name);
-  settings.insert(settings.begin(), {"sets", std::to_string(sets_.size())});
-  return settings;
 }
 
 void Loader::open_sources() {

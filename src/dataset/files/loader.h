@@ -57,11 +57,8 @@ class Loader {
   // After `load`: the rows, if it has read new ones.
   std::optional<TrainingData> take() { return std::exchange(data_, std::nullopt); }
 
-  // The columns and each set's rows, in a form that no sharing out or file format changes.
-  std::vector<Setting> identity() const;
-
-  // The same for the user: "columns", and then each set by name.
-  std::vector<Setting> fingerprints() const;
+  // For each set, over all workers.
+  const std::vector<std::uint64_t>& fingerprints() const { return fingerprints_.value(); }
 
   // The names of the features in the order of the training files, which may not be the model's.
   std::vector<std::string> column_names() const { return agreement_.value().roles.feature_names(); }

@@ -19,7 +19,6 @@ struct MetricSpec {
 
   std::string name() const;
   RowMetric for_rows() const { return {kind, at.value_or(0.5F)}; }
-  bool higher_is_better() const { return !is_sum_over_rows(kind) || kind == Metric::kInInterval; }
   bool is_area() const { return kind == Metric::kAuc || kind == Metric::kAucpr; }
   bool is_over_queries() const { return kind >= Metric::kNdcg; }
 

@@ -110,7 +110,8 @@ void check_fit(const SavedRun& saved, const Params& params, const Trainer& train
     check_plan_fits(saved.header.plan, params, trainer.start(), trainer.data(), trainer.pool());
   const TrainingPlan& plan = trainer.has_plan() ? trainer.plan() : saved.header.plan;
   const std::size_t scores =
-      trainer.scored().size() + saved.header.custom_names.size() * trainer.scored_sets();
+      (params.metrics_or_default().size() + saved.header.custom_names.size()) *
+      trainer.scored_sets();
   for (const RoundRecord& record : saved.records) {
     check_record_fits(record, params, plan.base_score.size());
     require(record.scores.size() == scores, "scores");

@@ -68,8 +68,8 @@ CheckpointFolder::~CheckpointFolder() {
   thread_.join();
 }
 
-std::string CheckpointFolder::file_for(std::uint64_t rounds) const {
-  return fs::path(path_) / fmt::format("{}{:06}{}", kPrefix, rounds, kSuffix);
+std::string CheckpointFolder::file_in(const std::string& folder, std::uint64_t rounds) {
+  return fs::path(folder) / fmt::format("{}{:06}{}", kPrefix, rounds, kSuffix);
 }
 
 void CheckpointFolder::make_folder() const {

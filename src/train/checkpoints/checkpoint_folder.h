@@ -23,7 +23,8 @@ class CheckpointFolder final : public RoundStore {
   CheckpointFolder& operator=(const CheckpointFolder&) = delete;
   ~CheckpointFolder() override;
 
-  std::string file_for(std::uint64_t rounds) const;
+  static std::string file_in(const std::string& folder, std::uint64_t rounds);
+  std::string file_for(std::uint64_t rounds) const { return file_in(path_, rounds); }
 
   void claim(std::uint64_t job) override;
   std::optional<SavedRun> load(const std::vector<Setting>& identity) override;

@@ -103,8 +103,7 @@ std::string trace_json(const RunRecord& run) {
     name("thread_name", rank.devices);
     const auto add_spans = [&](const std::vector<Timeline::Span>& spans) {
       for (const auto& [phase, begin, end] : spans) {
-        events.push_back(
-            trace_event(rank.task, kPhaseNames.at(static_cast<std::size_t>(phase)), begin, end));
+        events.push_back(trace_event(rank.task, name_of(phase), begin, end));
       }
     };
     add_spans(rank.time.stages);

@@ -142,8 +142,9 @@ std::string settings_section(std::string_view title, const std::vector<Setting>&
 }  // namespace
 
 std::string report_html(const RunRecord& run) {
-  return fmt::format("{0}<title>{1}</title>\n<h1>{1}</h1>\n", kHead,
-                     html_text("Training of " + run.model_path)) +
+  return fmt::format(
+             "{0}<title>{1}</title>\n<h1>{1}</h1>\n", kHead,
+             html_text(run.model_path.empty() ? "Training" : "Training of " + run.model_path)) +
          overview(run) + curves_section(run) + importance_section(run.importance) +
          timeline_section(run) + ranks_section(run) +
          settings_section("Parameters", run.parameters) +

@@ -50,18 +50,10 @@ double RankRecord::seconds_per_round() const {
   return time.round_count == 0 ? 0 : time.own_seconds / static_cast<double>(time.round_count);
 }
 
-void RunRecord::add_training(const Trainer& trainer, const Model& model) {
-  rounds = trainer.records().size();
-  first_round = trainer.first_round();
-  if (const auto best = trainer.best_round()) best_round = first_round + *best;
-  rows = trainer.training_rows();
+void RunRecord::describe_model(const Model& model) {
+  if (const auto best = model.attributes.find("best_iteration"); best != model.attributes.end())
+    best_round = parse_as<std::uint64_t>(best->second);
   features = model.schema.features;
-  for (auto& [set, metric] : trainer.scored()) {
-    Curve curve{std::move(set), std::move(metric)};
-    for (const RoundRecord& record : trainer.records())
-      curve.scores.push_back(record.scores[curves.size()]);
-    curves.push_back(std::move(curve));
-  }
   for (const auto& [feature, gain] : ranked_importance(model.trees, Importance::kTotalGain))
     importance.push_back({model.schema.name_of(feature), gain});
 }

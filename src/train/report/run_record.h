@@ -7,8 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "collective/agree.h"
-#include "learn/trainer.h"
+#include "base/setting.h"
+#include "learn/timeline.h"
+#include "model/model.h"
 #include "net/messages.h"
 
 namespace treering {
@@ -47,7 +48,7 @@ struct FeatureGain {
 };
 
 struct RunRecord {
-  std::string model_path;
+  std::string model_path;  // empty if the caller saves the model itself
   std::string model_sha256;
   std::uint64_t rounds = 0;
   std::uint64_t first_round = 0;
@@ -65,8 +66,8 @@ struct RunRecord {
   message::Faults faults;
   std::vector<RankRecord> ranks;
 
-  // Sets the rounds, rows, features, curves and importance.
-  void add_training(const Trainer& trainer, const Model& model);
+  // Sets the best round, the features and their importance.
+  void describe_model(const Model& model);
 
   // Means over the ranks that have been there longest.
   std::vector<double> seconds_by_phase() const;

@@ -1,0 +1,86 @@
+#include "train/report/recorder.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "io/file.h"
+
+namespace treering {
+namespace {
+
+// Every rank receives the steps of all ranks, at about 50 bytes each.
+constexpr std::size_t kStepsInTrace = 250'000;
+
+bool is_page(const std::string& path) {
+  const std::string name = lower_case(path);
+  return name.ends_with(".html") || name.ends_with(".htm");
+}
+
+}  // namespace
+
+void check_output_early(Session& session, const Group& group, const std::function<void()>& check) {
+  try {
+    check();
+  } catch (const InputError& error) {
+    if (group.generation() <= 1) throw;
+    session.notice("outputs", fmt::format("warning: {}", error.what()));
+  }
+}
+
+void Recorder::joined(Session& session, const Group& group) {
+  session_ = &session;
+  if (const auto last = std::exchange(gathered_, std::nullopt)) start_recovery(*last);
+  if (trace_) timeline_.keep_steps(kStepsInTrace / group.size());
+  if (report_ && report_ == trace_)
+    refuse("the report and the trace are both called {}; give each its own file", *report_);
+  for (const std::optional<std::string>& path : {report_, trace_}) {
+    if (path && group.rank() == 0)
+      check_output_early(session, group, [&] { check_writable(*path); });
+  }
+}
+
+void Recorder::start_recovery(const Traffic& traffic) {
+  gathered_.reset();
+  earlier_.bytes_sent += traffic.bytes_sent;
+  earlier_.seconds_waited += traffic.seconds_waited;
+  timeline_.enter(Phase::kRecovering);
+}
+
+bool Recorder::after_round(const FinishedRound& round) {
+  for (std::size_t i = 0; const auto& [set, metric, value] : round.scores[0]) {
+    if (i == curves_.size()) curves_.push_back({round.set_names[set], metric});
+    curves_[i++].scores.push_back(value);
+  }
+  return false;
+}
+
+std::vector<RankRecord> Recorder::gather(RankRecord own, Group& group) {
+  own.waited = earlier_.seconds_waited + group.traffic().seconds_waited;
+  own.bytes_sent = earlier_.bytes_sent + group.traffic().bytes_sent;
+  own.time = timeline_.record(session_->job_seconds());
+  std::vector<RankRecord> all = group.allgather_values(own);
+  gathered_ = group.traffic();
+  return all;
+}
+
+void Recorder::recorded(const RunRecord& run) {
+  if (report_) write("report", *report_, is_page(*report_) ? report_html : report_json, run);
+  if (!trace_) return;
+  write("trace", *trace_, trace_json, run);
+  if (std::ranges::any_of(run.ranks, [](const RankRecord& rank) { return rank.time.cut_short; }))
+    session_->notice("trace",
+                     "the trace has the steps of the first rounds only, as there are too many");
+}
+
+// A failure only warns, since the model is finished and worth more than its report.
+void Recorder::write(const std::string& kind, const std::string& path,
+                     std::string (*format)(const RunRecord&), const RunRecord& run) {
+  try {
+    write_file(path, format(run));
+  } catch (const std::exception& error) {
+    session_->notice(kind,
+                     fmt::format("warning: there is no {}: {}", kind, describe(error).message));
+  }
+}
+
+}  // namespace treering

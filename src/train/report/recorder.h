@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "train/observers/observer.h"
+#include "train/report/run_record.h"
+
+namespace treering {
+
+// Records one worker's times, traffic and scores, and writes the report and the trace.
+class Recorder final : public Observer {
+ public:
+  Recorder(std::optional<std::string> report, std::optional<std::string> trace)
+      : report_(std::move(report)), trace_(std::move(trace)) {}
+
+  Timeline& timeline() { return timeline_; }
+  const std::vector<Curve>& curves() const { return curves_; }
+
+  void joined(Session& session, const Group& group) override;
+  void entered(Phase phase) override { timeline_.enter(phase); }
+  bool after_round(const FinishedRound& round) override;
+  void recorded(const RunRecord& run) override;
+
+  // The group has lost a worker or a link.
+  void broke(const Group& group) { start_recovery(group.traffic()); }
+
+  // Collective, and a barrier. Adds this worker's times to `own`, and returns those of all ranks.
+  std::vector<RankRecord> gather(RankRecord own, Group& group);
+
+ private:
+  void start_recovery(const Traffic& traffic);
+  void write(const std::string& kind, const std::string& path,
+             std::string (*format)(const RunRecord&), const RunRecord& run);
+
+  std::optional<std::string> report_;
+  std::optional<std::string> trace_;
+  Session* session_ = nullptr;
+  Timeline timeline_;
+  std::vector<Curve> curves_;
+  Traffic earlier_;                  // in groups that broke
+  std::optional<Traffic> gathered_;  // of a group that may yet break in its last barrier
+};
+
+// For a file that a job writes at its end. At the start of the job, `check` refuses a path that
+// cannot be written. After a fault it only warns, since the job has rounds to lose by then.
+void check_output_early(Session& session, const Group& group, const std::function<void()>& check);
+
+}  // namespace treering

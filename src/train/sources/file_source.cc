@@ -1,0 +1,60 @@
+#include "train/sources/file_source.h"
+
+namespace treering {
+namespace {
+
+class FileSource final : public Source {
+ public:
+  explicit FileSource(LoadRequest request) : request_(std::move(request)) {
+    request_.on_progress = [this](const std::string& set, double fraction) {
+      on_progress_(set, fraction);
+    };
+  }
+
+  std::vector<std::string> set_names() const override {
+    std::vector<std::string> names;
+    names.reserve(request_.sets.size());
+    for (const NamedPath& set : request_.sets) names.push_back(set.name);
+    return names;
+  }
+
+  std::vector<Setting> settings() const override {
+    std::vector<Setting> settings = shared_settings(request_.options);
+    settings.push_back({"--no-split", request_.split ? "no" : "yes"});
+    return settings;
+  }
+
+  bool is_in_memory() const override { return false; }
+
+  bool regroup(Group& group, ThreadPool& pool) override {
+    return (loader_ ? *loader_ : loader_.emplace(request_, pool)).regroup(group);
+  }
+
+  Loaded load(Group& group, const LoadContext& context) override {
+    Loader& loader = loader_.value();
+    on_progress_ = context.on_progress;
+    loader.load(group, context.strength);
+    Loaded loaded{.fingerprints = loader.fingerprints(), .summary = loader.summary()};
+    if (group.rank() == 0)
+      loaded.warnings = {{"columns", loader.warning()},
+                         {"numbers", loader.warning_of_large_numbers()}};
+    if (context.start != nullptr && !context.start->schema.names.empty() &&
+        loader.column_names() != context.start->schema.names)
+      loaded.columns = loader.column_names();
+    loaded.rows = loader.take();
+    return loaded;
+  }
+
+ private:
+  LoadRequest request_;
+  decltype(LoadContext::on_progress) on_progress_;
+  std::optional<Loader> loader_;
+};
+
+}  // namespace
+
+std::shared_ptr<Source> file_source(LoadRequest request) {
+  return std::make_shared<FileSource>(std::move(request));
+}
+
+}  // namespace treering

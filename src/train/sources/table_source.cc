@@ -1,0 +1,124 @@
+#include "train/sources/table_source.h"
+
+#include "binning/bin_cache.h"
+#include "collective/agree.h"
+#include "dataset/categories/table_categories.h"
+#include "dataset/fingerprint.h"
+#include "dataset/views.h"
+#include "learn/objectives/labels.h"
+#include "serve/matched_rows.h"
+#include "train/annotations.h"
+
+namespace treering {
+namespace {
+
+class TableSource final : public Source {
+ public:
+  explicit TableSource(std::vector<NamedTable> sets)
+      : sets_(std::move(sets)), annotations_(sets_.size()) {}
+
+  std::vector<std::string> set_names() const override { return names_of(sets_); }
+  bool is_in_memory() const override { return true; }
+  std::optional<int> gpu() const override { return gpu_holding(training().values()); }
+  bool regroup(Group& /*group*/, ThreadPool& /*pool*/) override { return false; }
+
+  Loaded load(Group& group, const LoadContext& context) override {
+    const Model* const start = context.start;
+    const Schema schema = agree_on_schema(
+        group, training(), start != nullptr ? &start->schema : nullptr, context.pool);
+    Loaded loaded;
+    if (start != nullptr) loaded.columns = agree_on_column_order(group, schema);
+    TrainingData rows = assemble(group, sets_, schema, label_rule(context.params), context.pool);
+    loaded.warnings = {check_validation_sets(group, context, schema), check_large_numbers(group)};
+    if (context.custom_metric || context.params.custom_objective)
+      require_same_classes(group, sets_, schema);
+    for (std::size_t set = 0; set < sets_.size(); ++set) {
+      if (context.custom_metric && group.size() > 1)
+        annotations_[set] = gather_annotations(group, sets_[set].table);
+    }
+    if (context.is_first) fingerprints_.reset();
+    if (context.needs_fingerprints || group.size() > 1)
+      loaded.fingerprints = require_same_rows(group, rows, context.pool);
+    loaded.rows = std::move(rows);
+    return loaded;
+  }
+
+  std::shared_ptr<KeptBins> kept_bins(const Schema& schema) const override {
+    return BinCache::bins_of(training(), schema);
+  }
+
+  const Table* annotations(std::size_t set) const override {
+    const std::optional<Table>& all_rows = annotations_[set];
+    return all_rows ? &*all_rows : nullptr;
+  }
+
+ private:
+  const Table& training() const { return sets_[0].table; }
+
+  // Returns the training set's column names, unless they are in the schema's order.
+  std::vector<std::string> agree_on_column_order(Group& group, const Schema& schema) {
+    std::vector<std::string> columns = agree_on_column_names(group, training());
+    if (columns == schema.names) columns.clear();
+    // A validation set without names has the training set's columns.
+    for (NamedTable& set : sets_) {
+      Schema& own = set.table.schema;
+      if (own.names.empty() && own.features == columns.size()) own.names = columns;
+    }
+    return columns;
+  }
+
+  Notice check_validation_sets(Group& group, const LoadContext& context,
+                               const Schema& schema) const {
+    const auto is_used = [&](std::size_t feature) {
+      return context.start != nullptr ? splits_on(*context.start)(feature)
+                                      : has_values(training(), feature);
+    };
+    const std::string text = check_categories(group, std::span(sets_).subspan(1), schema, is_used);
+    return {"categories", group.rank() > 0 || context.params.silent ? "" : text};
+  }
+
+  // Two numbers that become one float32 may lie on different workers.
+  Notice check_large_numbers(Group& group) const {
+    LargeNumbers all;
+    for (const auto& sample : group.allgather_values(training().large_numbers)) all.add(sample);
+    return {"numbers", all.warning(training().schema)};
+  }
+
+  // Returns each set's fingerprint over all workers.
+  std::vector<std::uint64_t> require_same_rows(Group& group, const TrainingData& rows,
+                                               ThreadPool& pool) {
+    std::vector<std::uint64_t> own;
+    own.reserve(rows.sets.size());
+    for (const Dataset& set : rows.sets) own.push_back(fingerprint(set, pool));
+    const auto& first =
+        recall_or_compute(group, fingerprints_, [&] { return group.allgather_values(own); });
+    check_together(group, [&] {
+      if (first[group.rank()] == own) return;
+      refuse(
+          "{} has other rows than it had before\n  next: have every start of the program make the "
+          "same rows, and leave them unchanged during training",
+          group.name(group.rank()));
+    });
+    group.allreduce(own, sum_of<std::uint64_t>());
+    return own;
+  }
+
+  std::vector<NamedTable> sets_;
+  std::vector<std::optional<Table>> annotations_;                        // by set
+  std::optional<std::vector<std::vector<std::uint64_t>>> fingerprints_;  // by rank and set
+};
+
+}  // namespace
+
+std::vector<std::string> names_of(std::span<const NamedTable> sets) {
+  std::vector<std::string> names;
+  names.reserve(sets.size());
+  for (const NamedTable& set : sets) names.push_back(set.name);
+  return names;
+}
+
+std::shared_ptr<Source> table_source(std::vector<NamedTable> sets) {
+  return std::make_shared<TableSource>(std::move(sets));
+}
+
+}  // namespace treering
