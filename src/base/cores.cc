@@ -7,6 +7,7 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 
 #include "base/system.h"
 #include "base/text.h"
@@ -41,6 +42,18 @@ bool is_under(const std::vector<CpuQuota>& quotas, const CpuQuota& quota) {
 
 bool lists_cpu(const std::string& controllers) {
   return ("," + controllers + ",").find(",cpu,") != std::string::npos;
+}
+
+// The CPU quota in cores of the cgroup (v1 or v2) at `root`, if it has one.
+std::optional<double> cgroup_quota(const std::string& root) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(root + "/cpu.max") >> quota >> period)) {
+    std::ifstream(root + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(root + "/cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return quota / period;
 }
 
 struct CgroupMount {
@@ -160,17 +173,6 @@ std::size_t usable_cores() {
   const CoreLimits own{.affinity = affinity(), .quotas = quotas()};
   const std::size_t cores = threads_within(share_of_cores(own, std::array{&own}));
   return std::min(cores, openmp_threads().value_or(cores));
-}
-
-std::optional<double> cgroup_quota(const std::string& root) {
-  double quota = 0;
-  double period = 0;
-  if (!(std::ifstream(root + "/cpu.max") >> quota >> period)) {
-    std::ifstream(root + "/cpu.cfs_quota_us") >> quota;
-    std::ifstream(root + "/cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::nullopt;
-  return quota / period;
 }
 
 }  // namespace treering

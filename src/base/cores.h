@@ -3,7 +3,6 @@
 // The processors that a process may use, and its share of them among others.
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 #include <tuple>
@@ -41,8 +40,5 @@ std::size_t threads_within(double cores);
 
 // The default number of threads: the affinity mask, capped by the CPU quota and OMP_NUM_THREADS.
 std::size_t usable_cores();
-
-// The CPU quota in cores of a cgroup (v1 or v2) mounted at `root`, if it has one.
-std::optional<double> cgroup_quota(const std::string& root);
 
 }  // namespace treering

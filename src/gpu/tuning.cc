@@ -7,7 +7,8 @@
 
 namespace treering::gpu {
 
-Tuning with_environment(Tuning tuning) {
+Tuning tuning_from_environment() {
+  Tuning tuning;
   constexpr const char* kVariable = "TREERING_GPU_TUNING";
   const auto text = environment_variable(kVariable);
   if (!text) return tuning;

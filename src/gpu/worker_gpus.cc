@@ -115,8 +115,8 @@ class LateFactory final : public DeviceFactory {
 
 }  // namespace
 
-WorkerGpus::WorkerGpus(GpuRequest request, const Tuning& tuning)
-    : wish_{host_name(), with_environment(request)}, tuning_(with_environment(tuning)) {
+WorkerGpus::WorkerGpus(GpuRequest request)
+    : wish_{host_name(), with_environment(request)}, tuning_(tuning_from_environment()) {
   if (!wish_.request.wanted || wish_.request.count == 0) return;
   const auto find = [] { return Start{KnownGpus::find()}; };
   start_ = KnownGpus::any() ? std::async(std::launch::deferred, find) : std::async(find);

@@ -16,7 +16,7 @@ class WorkerGpus {
  public:
   // TREERING_GPUS, which launchers set, overrides the count. The driver starts on another thread,
   // and `place` waits for it.
-  explicit WorkerGpus(GpuRequest request, const Tuning& tuning = {});
+  explicit WorkerGpus(GpuRequest request);
 
   // If a GPU holds the rows, the worker trains there, unless the request says otherwise.
   WorkerGpus(GpuRequest request, std::optional<int> holder);

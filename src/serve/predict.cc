@@ -116,8 +116,8 @@ void ModelPredictor::open_gpu(const PredictOptions& options) {
   }
   gpu::check_wish({host_name(), options.gpus, found.gpus}, false);
   gpu_number_ = options.gpus.first.value_or(found.gpus[0].number);
-  const gpu::PredictorSetup setup{gpu_number_, gpu::with_environment({}), model_.schema.features,
-                                  base_margins_};
+  const gpu::PredictorSetup setup{gpu_number_, gpu::tuning_from_environment(),
+                                  model_.schema.features, base_margins_};
   if (is_explanation(kind_)) {
     on_gpu_ = gpu::shap_predictor(setup, plan_of(model_, trees_, options));
   } else if (kind_ == PredictionKind::kLeaf) {

@@ -20,6 +20,16 @@ DataOptions options_from(unsigned bits) {
   return options;
 }
 
+// Only a large file makes the reader deduce where a row starts, so this asks the scanner directly.
+void check_deduced_starts(const RowScanner& whole, std::size_t skipped) {
+  const std::size_t size = whole.text.size();
+  if (skipped >= size || whole.first_row_from(0, size) != size) return;
+  const RowScanner window{whole.text.substr(skipped), whole.syntax, true};
+  const std::size_t wanted = window.text.size() / 2;
+  const std::optional<std::size_t> start = window.deduce_start(wanted);
+  if (start && skipped + *start != whole.first_row_from(0, skipped + wanted)) std::abort();
+}
+
 void read_table(std::span<const std::uint8_t> input) {
   Descriptor held;
   const FileSet source = source_of(input.subspan(3), options_from(input[0]), held);
@@ -28,13 +38,13 @@ void read_table(std::span<const std::uint8_t> input) {
   const Roles roles =
       roles_for_training(source.dialect.value(), source.options, label, std::nullopt);
   Binding binding = bind_file(*source.files[0], source, roles, Match::kSameColumns);
-  binding.syntax.longest_broken_field = 1 + input[1] % 32U;
   constexpr std::array kTypes = {ColumnType::kUnknown, ColumnType::kText, ColumnType::kPlain,
                                  ColumnType::kDate};
   ParseRules rules{std::vector(roles.features() + 1, kTypes[input[2] % 4U])};
   rules.types.back() = ColumnType::kUnknown;
   if (roles.form.labels > 0) rules.label = label;
   compare_cuts(source.files[0], binding, 2 + input[2] / 32U, [&](const ChunkText& chunk) {
+    check_deduced_starts({chunk.text(), binding.syntax, true}, input[1]);
     for (const std::string_view row : chunk.rows()) query_in_table(row, binding);
     for (const ParsedChunk::Column& column : parse_table(chunk, binding, rules).columns) {
       judge_by_distinct_values(column.words);

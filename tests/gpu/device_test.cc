@@ -48,10 +48,11 @@ Outcome train(const Problem& problem, const Cluster& cluster) {
     edges.push_back(edges.size() == 3 ? 0 : random() % problem.rows());
   std::ranges::sort(edges);
   std::vector<Outcome> outcomes(workers);
+  const TuningScope scope(cluster.tuning);
   run_job(workers, [&](Group& group) {
     const std::int32_t count = cluster.gpus[group.rank()];
     ThreadPool pool(2);
-    gpu::WorkerGpus gpus({.wanted = true, .count = count}, cluster.tuning);
+    gpu::WorkerGpus gpus({.wanted = true, .count = count});
     gpus.place(group);
     if (gpus.count() != static_cast<std::size_t>(count)) throw Error(gpus.warning());
     Trainer trainer(problem.params, {},

@@ -1,6 +1,5 @@
 // What a batch of predictions asks of the GPU, as the simulator counts it.
 
-#include "gpu/cuda/pinned.h"
 #include "gpu_simulator/control.h"
 #include "prediction_support.h"
 #include "serve/predictor_cache.h"
@@ -23,7 +22,7 @@ Counters warm_cost(Call call) {
   Counters cost = gpu_simulator::counters();
   for (const auto member :
        {&Counters::launches, &Counters::synchronisations, &Counters::allocations,
-        &Counters::bytes_to_device, &Counters::bytes_to_host}) {
+        &Counters::bytes_to_device, &Counters::bytes_to_host, &Counters::bytes_pinned}) {
     cost.*member -= before.*member;
   }
   return cost;
@@ -76,9 +75,7 @@ TEST_F(PredictionCost, OnlyRowsAndResultsCrossTheBus) {
   EXPECT_EQ(cost.allocations, 0);
   EXPECT_EQ(cost.bytes_to_device, kRows * kFeatures * sizeof(float));
   EXPECT_EQ(cost.bytes_to_host, kRows * sizeof(float));
-  const std::size_t pinned = gpu::Pinned::bytes_ever_pinned();
-  cache.get(model_, on_gpu({}))->predict(dataset_of(rows_.rows), out, 1);
-  EXPECT_EQ(gpu::Pinned::bytes_ever_pinned(), pinned);
+  EXPECT_EQ(cost.bytes_pinned, 0);
 }
 
 // A warp makes one load for each node that it visits, and all its lanes have work.

@@ -64,15 +64,6 @@ inline Piece piece_on_gpu(const Rows& rows) {
   return gpu::device_piece(copy_to_gpu(rows.values, rows.count, rows.width));
 }
 
-// Sets the GPU's tuning while it lives.
-class TuningScope {
- public:
-  explicit TuningScope(const char* tuning) { ::setenv("TREERING_GPU_TUNING", tuning, 1); }
-  TuningScope(const TuningScope&) = delete;
-  TuningScope& operator=(const TuningScope&) = delete;
-  ~TuningScope() { ::unsetenv("TREERING_GPU_TUNING"); }
-};
-
 inline PredictOptions on_gpu(PredictOptions options) {
   options.gpus.wanted = true;
   return options;

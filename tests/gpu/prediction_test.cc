@@ -92,8 +92,8 @@ TEST(GpuPrediction, WalksTreesThatAreTooLargeToPack) {
   std::mt19937 random(2);
   const ForestShape shape{.features = 12'000, .trees = 1, .depth = 17, .ragged = false};
   const Model model = made_up_forest(random, shape);
-  for (const char* const tuning : {"shared_bytes=65536", "shared_bytes=32768"}) {
-    const TuningScope scope(tuning);
+  for (const std::size_t bytes : {65'536U, 32'768U}) {
+    const TuningScope scope({.shared_bytes = bytes});
     for (const bool sparse : {false, true}) {
       const TrickyRows rows(random, 12, shape.features, sparse);
       EXPECT_TRUE(agree(model, {kLeaf}, dataset_of(rows.rows)));
@@ -145,7 +145,7 @@ TEST(GpuPrediction, ExplainsDeepTrees) {
 }
 
 TEST(GpuPrediction, CutsBatchesIntoChunksAndReusesItsBuffers) {
-  const TuningScope scope("upload_bytes=1024");
+  const TuningScope scope({.upload_bytes = 1024});
   std::mt19937 random(4);
   Model model = made_up_forest(random, {.outputs = 3, .depth = 3});
   model.objective = Objective::kSoftmax;
@@ -164,7 +164,7 @@ TEST(GpuPrediction, CutsBatchesIntoChunksAndReusesItsBuffers) {
 }
 
 TEST(GpuPrediction, ReadsRowsOnTheGpuInPlaceAndLeavesResultsThere) {
-  const TuningScope scope("upload_bytes=2048");
+  const TuningScope scope({.upload_bytes = 2048});
   std::mt19937 random(5);
   Model model = made_up_forest(random, {.outputs = 2, .depth = 3});
   model.objective = Objective::kSoftprob;

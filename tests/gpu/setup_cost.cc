@@ -40,9 +40,7 @@ Counters cost_of(Work work) {
 }
 
 struct Worker {
-  explicit Worker(const gpu::Tuning& tuning = {}) : gpus({.wanted = true}, tuning) {
-    gpus.place(alone);
-  }
+  Worker() : gpus({.wanted = true}) { gpus.place(alone); }
 
   Counters cost_of_cuts(const TrainingData& data) {
     return cost_of([&] { find_layout(alone, *gpus.device(pool), data, kMaxBin, pool); });
@@ -116,8 +114,8 @@ TEST(SetUpCost, SparseRowsGoUpOnce) {
 // A quarter of the memory holds four columns. One pass counts, and four gather.
 TEST(SetUpCost, RowsThatDoNotFitGoUpOnceForEachGroupOfColumns) {
   const Cells cells = continuous_cells(1000);
-  Worker worker({.upload_bytes = 10'000, .memory_bytes = bytes_of(cells)});
-  const Counters cost = worker.cost_of_cuts(cells.share({0, cells.rows}, {kDense}));
+  const TuningScope scope({.upload_bytes = 10'000, .memory_bytes = bytes_of(cells)});
+  const Counters cost = Worker().cost_of_cuts(cells.share({0, cells.rows}, {kDense}));
   EXPECT_EQ(cost.bytes_to_device / bytes_of(cells), 5U);
 }
 
@@ -157,9 +155,9 @@ TEST(SetUpCost, TheRawValuesAreFreedBeforeTheFirstRound) {
 TEST(SetUpCost, ASmallTablePinsLittleAndASecondTrainingNothing) {
   const Cells cells = continuous_cells(1000);
   const auto bytes_pinned = [&] {
-    const std::size_t before = gpu::Pinned::bytes_ever_pinned();
+    const std::size_t before = gpu_simulator::counters().bytes_pinned;
     Worker().cost_of_set_up(cells.share({0, cells.rows}, {kDense}));
-    return gpu::Pinned::bytes_ever_pinned() - before;
+    return gpu_simulator::counters().bytes_pinned - before;
   };
   EXPECT_LT(bytes_pinned(), 4U << 20);
   EXPECT_EQ(bytes_pinned(), 0U);
@@ -169,10 +167,10 @@ TEST(SetUpCost, OnlySoMuchPinnedMemoryIsKept) {
   constexpr std::size_t kBlock = gpu::Pinned::kCachedBytes / 4;
   const gpu::OwnedStream stream(0);
   const auto bytes_pinned = [&] {
-    const std::size_t before = gpu::Pinned::bytes_ever_pinned();
+    const std::size_t before = gpu_simulator::counters().bytes_pinned;
     std::deque<gpu::Pinned> blocks;
     for (int i = 0; i < 5; ++i) blocks.emplace_back(stream).reserve(kBlock);
-    return gpu::Pinned::bytes_ever_pinned() - before;
+    return gpu_simulator::counters().bytes_pinned - before;
   };
   bytes_pinned();
   EXPECT_EQ(bytes_pinned(), kBlock);

@@ -22,13 +22,14 @@ struct Job {
 BinLayout layout_of(const Cells& cells, const Job& job) {
   const std::size_t workers = job.gpus.size();
   std::vector<BinLayout> layouts(workers);
+  const TuningScope scope(job.tuning);
   const auto work = [&](Group& group) {
     const auto edge = [&](std::size_t rank) {
       return cells.rows * (workers > 2 && rank == 1 ? 2 : rank) / workers;
     };
     ThreadPool pool(2);
     const std::int32_t count = job.gpus[group.rank()];
-    gpu::WorkerGpus gpus({.wanted = true, .count = count}, job.tuning);
+    gpu::WorkerGpus gpus({.wanted = true, .count = count});
     gpus.place(group);
     if (gpus.count() != static_cast<std::size_t>(count)) throw Error(gpus.warning());
     const TrainingData data = cells.share({edge(group.rank()), edge(group.rank() + 1)},

@@ -23,6 +23,7 @@ struct Counters {
   std::uint64_t bytes_between_devices = 0;
   std::uint64_t allocations = 0;  // of device memory
   std::uint64_t bytes_in_use = 0;
+  std::uint64_t bytes_pinned = 0;  // by cudaHostAlloc, including those that have been freed since
   std::uint64_t open_devices = 0;  // a bit for each device on which the process has a context
   std::uint64_t collectives = 0;   // one for each rank's call
   std::uint64_t thread_instructions = 0;

@@ -154,16 +154,5 @@ TEST(IndexSet, NumbersIndicesAsASortedListDoes) {
   EXPECT_EQ(IndexSet({}).place_of(0), IndexSet::kAbsent);
 }
 
-TEST(System, ReadsBothKindsOfCgroupQuota) {
-  const TemporaryFolder folder;
-  folder.write("v2/cpu.max", "200000 100000\n");
-  folder.write("none/cpu.max", "max 100000\n");
-  folder.write("v1/cpu.cfs_quota_us", "50000\n");
-  folder.write("v1/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(cgroup_quota(folder.path("v2")), 2);
-  EXPECT_EQ(cgroup_quota(folder.path("v1")), 0.5);
-  EXPECT_EQ(cgroup_quota(folder.path("none")), std::nullopt);
-}
-
 }  // namespace
 }  // namespace treering

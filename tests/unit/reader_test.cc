@@ -141,9 +141,7 @@ TEST(Reader, GetsEveryRowOnceInAnyDialect) {
     Writer writer(seed);
     const TemporaryFolder folder;
     const std::vector<Row> expected = write_parts(writer, folder);
-    FileSet source(folder.path(seed % 2 == 0 ? "" : "*"), {});
-    // So that the reader must work out where rows start, as it does in large files.
-    source.dialect.value().syntax.longest_broken_field = 16;
+    const FileSet source(folder.path(seed % 2 == 0 ? "" : "*"), {});
     ASSERT_TRUE(read_parts(source, 1 + writer.below(30)) == expected);
   }
 }
@@ -160,26 +158,64 @@ Cells rows_between(const DataFile& file, const Syntax& syntax, std::vector<std::
   return rows;
 }
 
-TEST(Reader, FindsRowsWhereQuotesCouldOpenOrClose) {
+// Rows of one or two kinds of field, whose quotes could be read as opening or as closing.
+Cells ambiguous_rows(Writer& writer) {
+  const Cells kinds = {
+      "\",\"", "\"\n\"", "\"\"", "x", "5\" x", "\"\n,\"\"\n\"", std::string(300, 'y')};
+  const Cells used = {kinds[writer.below(kinds.size())], kinds[writer.below(kinds.size())]};
+  Cells rows(1 + writer.below(200));
+  for (std::string& row : rows) {
+    row = used[writer.below(2)];
+    while (writer.below(2) == 0) row += "," + used[writer.below(2)];
+  }
+  return rows;
+}
+
+TEST(RowScanner, DeducesTheTrueStartOrNone) {
+  std::size_t deduced = 0;
   for (unsigned seed = 0; seed < 600; ++seed) {
     Writer writer(seed);
-    const Cells kinds = {
-        "\",\"", "\"\n\"", "\"\"", "x", "5\" x", "\"\n,\"\"\n\"", std::string(300, 'y')};
-    const Cells used = {kinds[writer.below(kinds.size())], kinds[writer.below(kinds.size())]};
-    Cells expected(1 + writer.below(200));
     std::string text;
-    for (std::string& row : expected) {
-      row = used[writer.below(2)];
-      while (writer.below(2) == 0) row += "," + used[writer.below(2)];
-      text += row + "\n";
+    std::set<std::size_t> starts = {0};
+    for (const std::string& row : ambiguous_rows(writer))
+      starts.insert((text += row + "\n").size());
+    for (int i = 0; i < 20; ++i) {
+      const std::size_t begin = writer.below(text.size());
+      const std::string_view window = std::string_view(text).substr(begin);
+      const std::size_t wanted = writer.below(window.size());
+      const auto start = RowScanner{window, {}, true}.deduce_start(wanted);
+      if (!start) continue;
+      ASSERT_EQ(begin + *start, *starts.lower_bound(begin + wanted)) << seed;
+      ++deduced;
     }
-    const TemporaryFolder folder;
-    folder.write("rows", text);
-    std::vector<std::size_t> cuts(writer.below(20));
-    for (std::size_t& cut : cuts) cut = writer.below(text.size());
-    const DataFile file = list_files(folder.path("rows"), {})[0];
-    ASSERT_TRUE(rows_between(file, {.longest_broken_field = 8}, cuts) == expected) << seed;
   }
+  EXPECT_GT(deduced, 6000U);
+}
+
+// Repeats the rows up to `bytes`, and reads them in a few ranges. The last starts near the end.
+bool is_read_in_ranges(const Cells& rows, std::size_t bytes, Writer& writer) {
+  Cells expected;
+  std::string text;
+  while (text.size() < bytes) text += expected.emplace_back(rows[writer.below(rows.size())]) + "\n";
+  const TemporaryFolder folder;
+  folder.write("rows", text);
+  const DataFile file = list_files(folder.path("rows"), {})[0];
+  return rows_between(file, {}, {writer.below(bytes), bytes - writer.below(1000)}) == expected;
+}
+
+TEST(Reader, FindsRowsWhereQuotesCouldOpenOrClose) {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    Writer writer(seed);
+    ASSERT_TRUE(is_read_in_ranges(ambiguous_rows(writer), 2 * kMaxMultilineFieldBytes, writer))
+        << seed;
+  }
+}
+
+// No stretch of this file shows whether a quote opens or closes, however far the reader looks back.
+TEST(Reader, ReadsFromTheTopWhereEveryQuotedFieldIsASeparator) {
+  const std::string row = fmt::format("{}", fmt::join(Cells(100, "\",\""), ","));
+  Writer writer(1);
+  EXPECT_TRUE(is_read_in_ranges({row}, 19 * kMaxMultilineFieldBytes, writer));
 }
 
 TEST(Reader, StartsAnywhereInALargePackedFile) {

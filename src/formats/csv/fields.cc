@@ -36,7 +36,7 @@ RowEnd leave_quotes(std::string_view text, std::size_t at, const Syntax& syntax)
   const std::string_view rest = text.substr(at);
   const std::size_t closing = find_closing(rest, syntax);
   const std::string_view inner = rest.substr(0, closing);
-  if (inner.size() > syntax.longest_broken_field && inner.find('\n') != kNone)
+  if (inner.size() > kMaxMultilineFieldBytes && inner.find('\n') != kNone)
     return {RowEnd::kMalformed};
   if (closing == kNone) return {RowEnd::kNeedsMore};
   for (at += closing + 1; at < text.size(); ++at) {

@@ -23,18 +23,20 @@ enum class Quoting : std::uint8_t {
   kNone,
 };
 
+// The most bytes in a field that has line breaks. This bounds how far back a reader must look for
+// an open quote.
+inline constexpr std::size_t kMaxMultilineFieldBytes = 1U << 20;
+
 struct Syntax {
   char separator = ',';
   Quoting quoting = Quoting::kDouble;
   bool aligned = false;  // the separator is a space, and any run of spaces and tabs counts as one
-  // Of a field with line breaks. It bounds how far back a reader must look for an open quote.
-  std::uint32_t longest_broken_field = 1U << 20;
 
   char quote() const { return quoting == Quoting::kSingle ? '\'' : '"'; }
   bool is_padding(char c) const { return (c == ' ' || c == '\t') && (aligned || c != separator); }
   bool separates(char c) const { return c == separator || (aligned && c == '\t'); }
 
-  auto fields() { return std::tie(separator, quoting, aligned, longest_broken_field); }
+  auto fields() { return std::tie(separator, quoting, aligned); }
 };
 
 struct RowEnd {

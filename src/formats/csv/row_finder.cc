@@ -19,6 +19,34 @@ void refuse_long_line(const TextFile& file, std::uint64_t offset) {
          file.place_of(offset), count_of(kMaxLineBytes, "byte"));
 }
 
+std::optional<std::size_t> RowScanner::after_row(std::size_t at, bool in_quotes) const {
+  const RowEnd end = find_row_end(text.substr(at), syntax, in_quotes);
+  if (end.kind == RowEnd::kFound) return at + end.at + 1;
+  if (end.kind == RowEnd::kMalformed || at_end) return std::nullopt;
+  return kNone;
+}
+
+std::size_t RowScanner::first_row_from(std::optional<std::size_t> at, std::size_t wanted) const {
+  while (at && *at < wanted) at = after_row(*at);
+  return at.value_or(kNone);
+}
+
+// The text's first line break either ends a row or lies in quotes. This follows both readings.
+// Mostly they meet, or one runs into a quote that cannot be there. Nothing if they do neither.
+std::optional<std::size_t> RowScanner::deduce_start(std::size_t wanted) const {
+  const std::size_t line = text.substr(0, wanted).find('\n');
+  if (line == kNone) return std::nullopt;
+  std::optional<std::size_t> outside = line + 1;
+  std::optional<std::size_t> inside;
+  if (syntax.quoting != Quoting::kNone) inside = after_row(line, true);
+  while (outside && inside && outside != inside) {
+    std::optional<std::size_t>& behind = *outside < *inside ? outside : inside;
+    if (behind.value() >= wanted) return std::nullopt;
+    behind = after_row(behind.value());
+  }
+  return first_row_from(outside ? outside : inside, wanted);
+}
+
 ChunkText::ChunkText(DataFile file, Range bytes) : file_(std::move(file)), origin_(bytes.begin) {
   read(bytes.size() + kOverhang);
 }
@@ -36,46 +64,14 @@ void ChunkText::read(std::size_t count) {
   if (at_end_ && (buffer_.empty() || buffer_.back() != '\n')) buffer_.push_back('\n');
 }
 
-// Where the next row starts: kNone if that is beyond the buffer, and nothing if this row's quotes
-// are wrong.
-std::optional<std::size_t> ChunkText::after_row(std::size_t at, const Syntax& syntax,
-                                                bool in_quotes) const {
-  const RowEnd end = find_row_end(from(at), syntax, in_quotes);
-  if (end.kind == RowEnd::kFound) return at + end.at + 1;
-  if (end.kind == RowEnd::kMalformed || at_end_) return std::nullopt;
-  return kNone;
-}
-
 std::optional<std::size_t> ChunkText::after_whole_row(std::size_t at, const Syntax& syntax) {
   while (true) {
-    const std::optional<std::size_t> next = after_row(at, syntax);
+    const std::optional<std::size_t> next = scanner(syntax).after_row(at);
     const std::size_t length = std::min(next.value_or(at), buffer_.size()) - at;
     if (length > kMaxLineBytes) refuse_long_line(*file_, origin_ + at);
     if (next != kNone) return next;
     read(length + kOverhang);
   }
-}
-
-std::size_t ChunkText::first_row_from(std::optional<std::size_t> at, std::size_t wanted,
-                                      const Syntax& syntax) const {
-  while (at && *at < wanted) at = after_row(*at, syntax);
-  return at.value_or(kNone);
-}
-
-// The buffer's first line break either ends a row or lies in quotes. This follows both readings.
-// Mostly they meet, or one runs into a quote that cannot be there. Nothing if they do neither.
-std::optional<std::size_t> ChunkText::deduce_start(std::size_t wanted, const Syntax& syntax) const {
-  const std::size_t line = from(0).substr(0, wanted).find('\n');
-  if (line == kNone) return std::nullopt;
-  std::optional<std::size_t> outside = line + 1;
-  std::optional<std::size_t> inside;
-  if (syntax.quoting != Quoting::kNone) inside = after_row(line, syntax, true);
-  while (outside && inside && outside != inside) {
-    std::optional<std::size_t>& behind = *outside < *inside ? outside : inside;
-    if (behind.value() >= wanted) return std::nullopt;
-    behind = after_row(behind.value(), syntax);
-  }
-  return first_row_from(outside ? outside : inside, wanted, syntax);
 }
 
 void ChunkText::take_rows(std::size_t start, std::size_t end, const Syntax& syntax) {
@@ -104,9 +100,9 @@ std::optional<ChunkText> RowFinder::read_looking_back(Range bytes, std::size_t r
   const std::size_t end = std::min(wanted + bytes.size(), chunk.buffer_.size());
   if (wanted >= end) return chunk;
   if (wanted > 0 && chunk.from(wanted - 1).find('\n') >= bytes.size()) return chunk;
-  const std::optional<std::size_t> start = chunk.origin_ == known
-                                               ? chunk.first_row_from(0, wanted, syntax_)
-                                               : chunk.deduce_start(wanted, syntax_);
+  const RowScanner scanner = chunk.scanner(syntax_);
+  const std::optional<std::size_t> start =
+      chunk.origin_ == known ? scanner.first_row_from(0, wanted) : scanner.deduce_start(wanted);
   if (!start) return std::nullopt;
   chunk.take_rows(*start, end, syntax_);
   const std::scoped_lock lock(mutex_);
@@ -118,7 +114,7 @@ ChunkText RowFinder::read(Range bytes) const {
   bytes.begin = std::max(bytes.begin, data_start_);
   bytes.end = std::max(bytes.begin, bytes.end);
   // Further than a quote can stay open, so that text with no quotes in it settles the matter.
-  const std::size_t reach = syntax_.longest_broken_field + syntax_.longest_broken_field / 16 + 1;
+  const std::size_t reach = kMaxMultilineFieldBytes + kMaxMultilineFieldBytes / 16 + 1;
   for (const std::size_t times : {1U, 4U, 16U}) {
     if (auto chunk = read_looking_back(bytes, times * reach)) return std::move(*chunk);
   }

@@ -32,6 +32,21 @@ inline bool is_blank(std::string_view line) {
 
 [[noreturn]] void refuse_long_line(const TextFile& file, std::uint64_t offset);
 
+// Finds where rows start in a stretch of a file, which may begin and end inside a row. A start
+// beyond the stretch is given as npos.
+struct RowScanner {
+  std::string_view text;
+  Syntax syntax;
+  bool at_end = false;  // of the file
+
+  // Returns where the next row starts, or nothing if the quotes of the row at `at` are wrong.
+  std::optional<std::size_t> after_row(std::size_t at, bool in_quotes = false) const;
+  // Returns the first start at or after `wanted`, given that a row starts at `at`.
+  std::size_t first_row_from(std::optional<std::size_t> at, std::size_t wanted) const;
+  // The same without a known start. Returns nothing if the text before `wanted` is ambiguous.
+  std::optional<std::size_t> deduce_start(std::size_t wanted) const;
+};
+
 // A chunk's text.
 class ChunkText {
  public:
@@ -56,12 +71,8 @@ class ChunkText {
 
   std::string_view from(std::size_t at) const { return {buffer_.data() + at, buffer_.size() - at}; }
   void read(std::size_t count);
-  std::optional<std::size_t> after_row(std::size_t at, const Syntax& syntax,
-                                       bool in_quotes = false) const;
+  RowScanner scanner(const Syntax& syntax) const { return {from(0), syntax, at_end_}; }
   std::optional<std::size_t> after_whole_row(std::size_t at, const Syntax& syntax);
-  std::size_t first_row_from(std::optional<std::size_t> at, std::size_t wanted,
-                             const Syntax& syntax) const;
-  std::optional<std::size_t> deduce_start(std::size_t wanted, const Syntax& syntax) const;
   void take_rows(std::size_t start, std::size_t end, const Syntax& syntax);
 
   DataFile file_;

@@ -375,7 +375,7 @@ class TableParser {
         "the field's quotes are not balanced, or it has line breaks and more than {}\n"
         "  next: close the quote, and write a quote inside a field twice; or add --quote backslash "
         "or --quote none",
-        count_of(binding_.syntax.longest_broken_field, "byte")));
+        count_of(kMaxMultilineFieldBytes, "byte")));
   }
 
   [[noreturn]] void refuse_width() const {

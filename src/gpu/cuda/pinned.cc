@@ -1,7 +1,6 @@
 #include "gpu/cuda/pinned.h"
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <mutex>
 #include <new>
@@ -14,8 +13,6 @@ namespace {
 // A call that pins less than this is hardly any quicker.
 constexpr std::size_t kSmallestBlock = std::size_t{64} << 10;
 constexpr std::size_t kLargestCachedBlock = Pinned::kCachedBytes / 2;
-
-std::atomic<std::size_t> ever_pinned = 0;
 
 // Blocks that no stream is using. Their sizes are powers of two, so that a second training asks for
 // the sizes that the first one left.
@@ -69,7 +66,6 @@ std::byte* pin(std::size_t bytes) {
   const cudaError_t result = cudaHostAlloc(&memory, bytes, cudaHostAllocPortable);
   if (result == cudaErrorMemoryAllocation) throw std::bad_alloc();
   check(result, "pin host memory");
-  ever_pinned += bytes;
   return static_cast<std::byte*>(memory);
 }
 
@@ -86,8 +82,6 @@ std::byte* Pinned::reserve(std::size_t bytes) {
   size_ = bytes;
   return data_;
 }
-
-std::size_t Pinned::bytes_ever_pinned() { return ever_pinned; }
 
 void Pinned::release() noexcept {
   if (data_ == nullptr) return;

@@ -27,9 +27,6 @@ class Pinned {
   // Queues a copy from the device to the start.
   void fetch(const void* from, std::size_t bytes) { stream_.copy(reserve(bytes), from, bytes); }
 
-  // How many bytes the process has pinned so far, whether or not it still holds them.
-  static std::size_t bytes_ever_pinned();
-
  private:
   void release() noexcept;
 

@@ -143,6 +143,7 @@ cudaError_t cudaHostAlloc(void** pointer, std::size_t size, unsigned /*flags*/) 
   return call(__func__, [&](Machine& machine) {
     machine.current_device();
     *pointer = size == 0 ? nullptr : machine.memory.allocate(kHost, size).pointer();
+    machine.counters.bytes_pinned += size;
   });
 }
 
