@@ -316,6 +316,7 @@ Command parse_arguments(std::vector<std::string> words) {
     if (name == "bench") return parse_bench(words);
     if (name == "status") return parse_status(words);
     if (name == "doctor") return parse_doctor(words);
+    if (name == "hosts") return parse_hosts_query(words);
     if (name == "agent" && words.empty()) return AgentCommand{};
   } catch (const Options::HelpWanted& help) {
     return ShowText{help.what()};

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::uint32_t kDefaultRestarts = 3;
 
-// They are variables, so that they reach whatever listens: here, and in each worker.
+// These options set environment variables, which reach the tracker here and every worker.
 void add_network_options(Options& options) {
   options.add("--interface", "NAME", "The network interface to use (default: whichever works)",
               [](const std::string& given) {
@@ -23,7 +23,7 @@ void add_network_options(Options& options) {
               [](const std::string& given) { ::setenv("TREERING_PORTS", given.c_str(), 1); });
 }
 
-// Returns --workers first.
+// Returns the options that it adds, with --workers first.
 std::vector<CLI::Option*> add_job_options(Options& options, TrackerOptions& job,
                                           const std::string& workers_help) {
   job.timeouts.silence = Variables().seconds("TREERING_TIMEOUT").value_or(job.timeouts.silence);
@@ -81,10 +81,11 @@ void settle_hosts(LaunchArguments& launch) {
   if (launch.host_list) launch.hosts = parse_hosts(*launch.host_list);
   if (launch.hostfile) launch.hosts = read_hostfile(*launch.hostfile);
   launch.ssh = launch.given_ssh.value_or(environment_variable("TREERING_SSH").value_or(launch.ssh));
-  // Otherwise the option would have no effect.
+  // If all hosts are local, an explicit --ssh is used for them, since it would otherwise have no
+  // effect.
   if (launch.given_ssh && launch.names_hosts() &&
       std::ranges::all_of(launch.hosts, &Host::is_local)) {
-    for (Host& host : launch.hosts) host.way = Host::Way::kSsh;
+    for (Host& host : launch.hosts) host.access = Host::Access::kSsh;
   }
   if (trim(launch.ssh).empty()) refuse("--ssh is empty; give a command, such as 'ssh -p 2222'");
   if (!launch.tracker_host.empty()) check_host(launch.tracker_host, "--tracker-host");
@@ -182,6 +183,22 @@ Command parse_run(const Words& words) {
   command.launch = launch.options();
   if (command.command.empty()) options.wrong("give the workers' command after --");
   return command;
+}
+
+Command parse_hosts_query(const Words& words) {
+  LaunchArguments launch;
+  Options options("hosts",
+                  "For dmlc-submit: prints how `treering run` would reach each host. A record has "
+                  "the host,\na tab, and its ssh command unless it is this machine. It ends with a "
+                  "NUL byte.",
+                  "treering hosts --hostfile hosts");
+  add_host_options(options, launch);
+  options.parse(words);
+  settle_hosts(launch);
+  std::string records;
+  for (const Host& host : launch.hosts)
+    records += host.name + '\t' + (host.is_local() ? "" : ssh_command(host, launch.ssh)) + '\0';
+  return ShowText{records};
 }
 
 Command parse_bench(const Words& words) {

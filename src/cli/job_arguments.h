@@ -1,6 +1,6 @@
 #pragma once
 
-// The options of whatever starts or tracks a job.
+// Parses the options of the subcommands that start, track or inspect a job.
 
 #include <vector>
 
@@ -9,8 +9,8 @@
 
 namespace treering {
 
-// What is given, and what `settle` makes of it. A worker that is handed the same words must not
-// look for hosts or variables.
+// The options as given, which `settle` turns into LaunchOptions. That is a separate step because
+// workers parse the same command line, and must not look up hosts or variables.
 struct LaunchArguments : LaunchOptions {
   std::optional<std::string> host_list;
   std::optional<std::string> hostfile;
@@ -21,13 +21,14 @@ struct LaunchArguments : LaunchOptions {
   const LaunchOptions& options() const { return *this; }
 };
 
-// Returns those that it adds.
+// Returns the options that it adds.
 std::vector<CLI::Option*> add_launch_options(Options& options, LaunchArguments& launch);
 
-// Once they are parsed. A job of 0 workers gets one for each slot.
+// Resolves hosts and variables after parsing. If the number of workers is 0, each slot gets one.
 void settle(LaunchArguments& launch);
 
 Command parse_run(const Words& words);
+Command parse_hosts_query(const Words& words);
 Command parse_tracker(const Words& words);
 Command parse_bench(const Words& words);
 Command parse_status(const Words& words);

@@ -11,15 +11,15 @@
 namespace treering {
 namespace {
 
-constexpr double kFirstLease = 60;
+constexpr double kInitialLeaseSeconds = 60;
 
 class Agent {
  public:
   int run() {
     console_.write(Console::Stream::kResults, agent::to_line(std::as_bytes(std::span(version()))));
     reactor_.on_signals(stop_signals(), [this](int signal) { interrupt(signal); });
-    reactor_.every(agent::kPulseSeconds, [this] { pulse(); });
-    reactor_.every(kTidySeconds, [this] {
+    reactor_.every(agent::kHeartbeatSeconds, [this] { send_heartbeat(); });
+    reactor_.every(kPollSeconds, [this] {
       if (stopping_ && (!workers_ || workers_->is_idle()) && console_.is_idle()) reactor_.stop();
     });
     reactor_.read_pipe(
@@ -35,22 +35,23 @@ class Agent {
     silence_ = 0;
     for (const Bytes& message : reader_.add(text)) {
       try {
-        obey(decode<agent::Order>(message));
+        handle(decode<agent::Request>(message));
       } catch (const std::exception& error) {
         report(agent::Refused{describe(error)});
       }
     }
   }
 
-  void obey(const agent::Order& order) {
-    const Overloaded carry_out{[this](const agent::Setup& setup) { set_up(setup); },
-                               [this](const agent::Start& start) { start_worker(start); },
-                               [this](const agent::Kill& kill) {
-                                 if (workers_) workers_->kill(kill.task);
-                               },
-                               [this](const agent::Stop& stop) { stop_workers(stop.grace); },
-                               [this](const agent::Pulse& pulse) { paused_ = pulse.paused; }};
-    std::visit(carry_out, order);
+  void handle(const agent::Request& request) {
+    const Overloaded visitor{
+        [this](const agent::Setup& setup) { set_up(setup); },
+        [this](const agent::Start& start) { start_worker(start); },
+        [this](const agent::Kill& kill) {
+          if (workers_) workers_->kill(kill.task);
+        },
+        [this](const agent::Stop& stop) { stop_workers(stop.grace); },
+        [this](const agent::Heartbeat& heartbeat) { paused_ = heartbeat.paused; }};
+    std::visit(visitor, request);
   }
 
   void set_up(const agent::Setup& setup) {
@@ -64,7 +65,8 @@ class Agent {
     const Workers::Events events{
         .on_output = [this](auto stream,
                             std::string text) { report(agent::Output{stream, std::move(text)}); },
-        // Those that die with their host count once, when the launcher finds the host gone.
+        // Workers that die because the agent is stopping are not reported. The launcher counts them
+        // once, when it loses the connection.
         .on_exit =
             [this](const event::Exited& exit) {
               if (status_ == 0) report(agent::Exited{exit.task, exit.status, exit.signal});
@@ -78,7 +80,7 @@ class Agent {
     if (!workers_ || stopping_) return;
     Environment variables;
     for (const auto& [name, value] : start.variables) variables[name] = value;
-    // Programs may lie elsewhere on this host than on the launcher's.
+    // Programs may be installed in other folders here than on the launcher's host.
     std::string& path = variables["PATH"];
     for (const std::string& more :
          {environment_variable("PATH").value_or(""), own_path().parent_path().string()}) {
@@ -93,11 +95,12 @@ class Agent {
     if (workers_) workers_->stop(grace);
   }
 
-  // Time is counted in pulses, so that a stall of our own is not held against the launcher.
-  void pulse() {
-    silence_ += agent::kPulseSeconds;
+  // Silence is counted in heartbeats, not by the clock, so that a stall of this process does not
+  // look like a silent launcher.
+  void send_heartbeat() {
+    silence_ += agent::kHeartbeatSeconds;
     if (silence_ > lease_) return give_up();
-    if (!stopping_ || (workers_ && !workers_->is_idle())) report(agent::Pulse{});
+    if (!stopping_ || (workers_ && !workers_->is_idle())) report(agent::Heartbeat{});
   }
 
   void interrupt(int signal) {
@@ -110,8 +113,8 @@ class Agent {
     reactor_.stop();
   }
 
-  void report(const agent::Report& news) {
-    console_.write(Console::Stream::kResults, agent::to_line(encode(news)));
+  void report(const agent::Report& message) {
+    console_.write(Console::Stream::kResults, agent::to_line(encode(message)));
   }
 
   ChildProcesses children_;
@@ -119,7 +122,7 @@ class Agent {
   Reactor reactor_;
   agent::LineReader reader_;
   std::unique_ptr<LocalWorkers> workers_;
-  double lease_ = kFirstLease;
+  double lease_ = kInitialLeaseSeconds;
   double grace_ = 0;
   double silence_ = 0;
   bool paused_ = false;

@@ -2,9 +2,9 @@
 
 namespace treering {
 
-// Runs a launcher's workers on this host, as it is told on standard input, and kills them when that
-// ends or falls silent. So no shell or process list sees the job's token, and however the launcher
-// is lost, nothing is left behind. Returns the exit status.
+// Runs the agent, which starts a launcher's workers on this host, and returns its exit status.
+// Requests arrive on standard input, so the job's token appears in no shell or process list. The
+// agent kills its workers when that stream ends or falls silent, so none outlives the launcher.
 int serve_launcher();
 
 }  // namespace treering

@@ -3,9 +3,9 @@
 namespace treering::agent {
 namespace {
 
-constexpr std::string_view kMark = "@treering ";
+constexpr std::string_view kPrefix = "@treering ";
 constexpr std::size_t kLongestLine = 32U << 20;
-// The bytes that a line cannot hold, and the letters that stand for them after a backslash.
+// A line cannot hold these bytes, so each is escaped as a backslash and the matching letter.
 constexpr std::string_view kSpecial("\\\n\r\0", 4);
 constexpr std::string_view kLetters = "\\nr0";
 
@@ -28,7 +28,7 @@ Bytes unescape(std::string_view text) {
 }  // namespace
 
 std::string to_line(std::span<const std::byte> message) {
-  std::string line(kMark);
+  std::string line(kPrefix);
   for (const std::byte byte : message) {
     const auto c = static_cast<char>(byte);
     const std::size_t at = kSpecial.find(c);
@@ -46,8 +46,8 @@ std::vector<Bytes> LineReader::add(std::string_view text) {
       continue;
     }
     const std::string line = std::exchange(line_, {});
-    if (const std::size_t mark = line.find(kMark); mark != std::string::npos) {
-      messages.push_back(unescape(std::string_view(line).substr(mark + kMark.size())));
+    if (const std::size_t mark = line.find(kPrefix); mark != std::string::npos) {
+      messages.push_back(unescape(std::string_view(line).substr(mark + kPrefix.size())));
     }
   }
   if (line_.size() > kLongestLine) fail("received a line of more than {} bytes", kLongestLine);

@@ -1,32 +1,27 @@
 #pragma once
 
-// What a launcher and its agent on another host say to each other, over the agent's standard input
-// and output. Each message is a marked line, since srun holds back what is not yet a line, and
-// login scripts print lines of their own. The agent's first line is its version, as plain text.
+// The messages between a launcher and its agent on another host, sent over the agent's standard
+// input and output. Each message is one line, because srun buffers by line, and has a prefix,
+// because login scripts print lines too. The agent's first message is its version, as plain text.
 
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "base/serial.h"
+#include "base/setting.h"
 #include "tracker/launch/processes.h"
 #include "tracker/server/console.h"
 
 namespace treering::agent {
 
-inline constexpr double kPulseSeconds = 0.5;
+inline constexpr double kHeartbeatSeconds = 0.5;
 
-struct Setting {
-  std::string name;
-  std::string value;
-  auto fields() { return std::tie(name, value); }
-};
-
-// The launcher's messages. This one comes first.
+// The launcher sends the following messages, starting with Setup.
 struct Setup {
   Program program;
   double lease = 0;  // seconds of silence after which the agent kills its workers
-  double grace = 0;  // that they get when the agent is told to stop
+  double grace = 0;  // seconds between SIGTERM and SIGKILL, if the agent gets a signal to stop
   auto fields() { return std::tie(program, lease, grace); }
 };
 struct Start {
@@ -42,13 +37,13 @@ struct Stop {
   std::optional<double> grace;
   auto fields() { return std::tie(grace); }
 };
-// Both sides send it.
-struct Pulse {
-  bool paused = false;  // the launcher can take no more output
+// Both sides send heartbeats.
+struct Heartbeat {
+  bool paused = false;  // asks the agent to stop forwarding output for now
   auto fields() { return std::tie(paused); }
 };
 
-// The agent's messages.
+// The agent sends the following messages.
 struct Ready {};
 struct Refused {
   Failure failure;
@@ -71,15 +66,15 @@ struct Exited {
   auto fields() { return std::tie(task, status, signal); }
 };
 
-using Order = std::variant<Setup, Start, Kill, Stop, Pulse>;
-using Report = std::variant<Ready, Refused, Started, Output, Exited, Pulse>;
+using Request = std::variant<Setup, Start, Kill, Stop, Heartbeat>;
+using Report = std::variant<Ready, Refused, Started, Output, Exited, Heartbeat>;
 
 std::string to_line(std::span<const std::byte> message);
 
-// Finds the messages in a stream.
+// Extracts the messages from a stream of text, and skips all other lines.
 class LineReader {
  public:
-  // Returns those that `text` completes.
+  // Returns the messages that `text` completes.
   std::vector<Bytes> add(std::string_view text);
 
  private:

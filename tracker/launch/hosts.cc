@@ -26,16 +26,16 @@ std::uint32_t number(std::string_view text, std::string_view what, std::uint32_t
 
 void set_slots(Host& host, std::string_view text, const std::string& where) {
   host.slots = number(text, "slots", kMaxWorkers, where);
-  host.takes_more = false;
+  host.can_oversubscribe = false;
 }
 
 void set_port(Host& host, std::string_view text, const std::string& where) {
   host.port = static_cast<std::uint16_t>(number(text, "the port", UINT16_MAX, where));
 }
 
-// Cuts off and returns what follows a colon.
-std::optional<std::string> take_name(Host& host, const std::string& word,
-                                     const std::string& where) {
+// Sets the host's name from NAME[:SUFFIX], and returns the suffix if there is one.
+std::optional<std::string> parse_name(Host& host, const std::string& word,
+                                      const std::string& where) {
   std::optional<std::string> rest;
   host.name = word;
   if (const std::size_t colon = colon_after_host(word); colon != std::string::npos) {
@@ -43,7 +43,7 @@ std::optional<std::string> take_name(Host& host, const std::string& word,
     rest = word.substr(colon + 1);
   }
   std::erase_if(host.name, [](char c) { return c == '[' || c == ']'; });
-  // ssh would take a dash for an option, and may hand the name to a shell as part of a proxy.
+  // ssh would read a leading dash as an option, and may pass the name to a shell in a ProxyCommand.
   const auto plain = [](unsigned char c) {
     return std::isalnum(c) != 0 ||
            std::string_view("-._:@%").find(static_cast<char>(c)) != std::string_view::npos;
@@ -56,34 +56,35 @@ std::optional<std::string> take_name(Host& host, const std::string& word,
   return rest;
 }
 
-// Naming a host again adds to its slots.
+// A host that is listed twice gets the sum of its slots.
 void add(std::vector<Host>& hosts, Host host) {
   const auto same = std::ranges::find_if(
       hosts, [&](const Host& other) { return other.name == host.name && other.port == host.port; });
   if (same != hosts.end()) {
     same->slots = std::min(same->slots + host.slots, kMaxWorkers);
-    same->takes_more |= host.takes_more;
+    same->can_oversubscribe |= host.can_oversubscribe;
     return;
   }
   if (hosts.size() >= kMaxWorkers) refuse("a job can have at most {} hosts", kMaxWorkers);
   hosts.push_back(std::move(host));
 }
 
-// A port or a user asks for ssh even to this machine.
-bool is_here(const Host& host) {
+// A host with a port or a user is reached by ssh, even if it is this machine.
+bool is_this_machine(const Host& host) {
   return host.port == 0 && host.name.find('@') == std::string::npos &&
          (is_loopback(host.name) || host.name == host_name() || is_own_address(host.name));
 }
 
-// Many at once, since a name that only ssh knows may take the resolver long.
-std::vector<Host> with_ways(std::vector<Host> hosts) {
+// Decides which hosts are local. The lookups run in parallel, because an alias that only ssh knows
+// can take the resolver a long time.
+std::vector<Host> with_access(std::vector<Host> hosts) {
   for (std::size_t first = 0; first < hosts.size(); first += kLookupsAtOnce) {
     std::vector<std::future<bool>> answers;
     for (std::size_t i = first; i < std::min(hosts.size(), first + kLookupsAtOnce); ++i) {
-      answers.push_back(std::async(is_here, hosts[i]));
+      answers.push_back(std::async(is_this_machine, hosts[i]));
     }
     for (std::size_t i = 0; i < answers.size(); ++i) {
-      hosts[first + i].way = answers[i].get() ? Host::Way::kLocal : Host::Way::kSsh;
+      hosts[first + i].access = answers[i].get() ? Host::Access::kLocal : Host::Access::kSsh;
     }
   }
   return hosts;
@@ -100,12 +101,12 @@ std::vector<Host> parse_hosts(const std::string& list) {
   std::vector<Host> hosts;
   for (const std::string& entry : split(list, ',')) {
     Host host;
-    if (const auto slots = take_name(host, std::string(trim(entry)), "--hosts")) {
+    if (const auto slots = parse_name(host, std::string(trim(entry)), "--hosts")) {
       set_slots(host, *slots, "--hosts");
     }
     add(hosts, std::move(host));
   }
-  return with_ways(std::move(hosts));
+  return with_access(std::move(hosts));
 }
 
 std::vector<Host> read_hostfile(const std::string& path) {
@@ -118,14 +119,14 @@ std::vector<Host> read_hostfile(const std::string& path) {
     std::string word;
     if (!(words >> word)) continue;
     Host host;
-    if (const auto port = take_name(host, word, where)) set_port(host, *port, where);
+    if (const auto port = parse_name(host, word, where)) set_port(host, *port, where);
     while (words >> word) {
       const std::string key = word.substr(0, word.find('=') + 1);
       const std::string value = word.substr(key.size());
       if (key == "slots=") {
         set_slots(host, value, where);
       } else if (key == "max_slots=" || key == "max-slots=") {
-        if (host.takes_more) set_slots(host, value, where);
+        if (host.can_oversubscribe) set_slots(host, value, where);
       } else if (key == "port=") {
         set_port(host, value, where);
       } else {
@@ -135,7 +136,13 @@ std::vector<Host> read_hostfile(const std::string& path) {
     add(hosts, std::move(host));
   }
   if (hosts.empty()) refuse("{} names no host; a line is HOST[:PORT] [slots=N]", path);
-  return with_ways(std::move(hosts));
+  return with_access(std::move(hosts));
+}
+
+// ssh takes the first value that it is given for an option, so the user's options win.
+std::string ssh_command(const Host& host, const std::string& ssh) {
+  const std::string port = host.port == 0 ? "" : fmt::format(" -p {}", host.port);
+  return fmt::format("{} -o BatchMode=yes -o ConnectTimeout=10{}", ssh, port);
 }
 
 std::uint64_t total_slots(const std::vector<Host>& hosts) {
@@ -145,7 +152,7 @@ std::uint64_t total_slots(const std::vector<Host>& hosts) {
 }
 
 std::vector<std::size_t> place_tasks(const std::vector<Host>& hosts, std::uint32_t tasks) {
-  if (tasks > total_slots(hosts) && std::ranges::none_of(hosts, &Host::takes_more)) {
+  if (tasks > total_slots(hosts) && std::ranges::none_of(hosts, &Host::can_oversubscribe)) {
     refuse("the job has {}, but its hosts have {}; add hosts or slots", count_of(tasks, "worker"),
            count_of(total_slots(hosts), "slot"));
   }
@@ -154,7 +161,7 @@ std::vector<std::size_t> place_tasks(const std::vector<Host>& hosts, std::uint32
     places.resize(std::min<std::size_t>(places.size() + hosts[i].slots, tasks), i);
   }
   for (std::size_t i = 0; places.size() < tasks; i = (i + 1) % hosts.size()) {
-    if (hosts[i].takes_more) places.push_back(i);
+    if (hosts[i].can_oversubscribe) places.push_back(i);
   }
   std::ranges::sort(places);
   return places;

@@ -16,21 +16,22 @@
 namespace treering {
 namespace {
 
-// After SIGTERM, for workers that then write a checkpoint.
-constexpr double kSavingSeconds = 26;
-constexpr double kShortestLease = 5;
-constexpr std::size_t kMostDescriptors = 1U << 16;
+// Workers that write a checkpoint after SIGTERM get this long before SIGKILL.
+constexpr double kCheckpointGraceSeconds = 26;
+constexpr double kMinLeaseSeconds = 5;
+constexpr std::size_t kMaxDescriptors = 1U << 16;
 
-Address where_to_listen(const LaunchOptions& options) {
+Address tracker_address(const LaunchOptions& options) {
   if (!options.tracker_host.empty()) return {options.tracker_host, 0};
-  const auto is_here = [](const Host& host) {
+  const auto is_on_loopback = [](const Host& host) {
     return host.is_local() || is_loopback(host.name.substr(host.name.rfind('@') + 1));
   };
-  return {std::ranges::all_of(options.hosts, is_here) ? "127.0.0.1" : "", 0};
+  return {std::ranges::all_of(options.hosts, is_on_loopback) ? "127.0.0.1" : "", 0};
 }
 
-// By the name under which the user entered it, which is the likelier to hold on other hosts.
-std::string own_folder() {
+// Prefers $PWD to the resolved path, because a symbolic link is more likely to exist on other hosts
+// too.
+std::string working_folder() {
   std::error_code error;
   const std::filesystem::path named = environment_variable("PWD").value_or("");
   if (named.is_absolute() && std::filesystem::equivalent(named, ".", error)) return named;
@@ -50,10 +51,10 @@ class Launcher {
   Launcher(Program program, const LaunchOptions& options)
       : program_(std::move(program)),
         options_(options),
-        sites_(options.hosts.size()),
-        places_(place_tasks(options.hosts, options.job.workers)),
-        attempts_(places_.size()),
-        server_(reactor_, console_, where_to_listen(options), Token(secret_), options.job,
+        hosts_(options.hosts.size()),
+        host_of_task_(place_tasks(options.hosts, options.job.workers)),
+        attempts_(host_of_task_.size()),
+        server_(reactor_, console_, tracker_address(options), Token(secret_), options.job,
                 {.on_end = [this](const std::optional<Failure>& failure) { end(failure); },
                  .kill = [this](auto kill) { kill_task(kill.task); },
                  .restart = [this](auto restart) { restart_task(restart.task, restart.attempt); }}),
@@ -64,14 +65,14 @@ class Launcher {
 
   int run() {
     reactor_.on_signals(stop_signals(), [this](int signal) { interrupt(signal); });
-    reactor_.every(kTidySeconds, [this] {
+    reactor_.every(kPollSeconds, [this] {
       if (!status_ || !console_.is_idle()) return;
       if (std::ranges::all_of(all_workers_, &Workers::is_idle)) reactor_.stop();
     });
     // No worker starts before all hosts have passed the check.
-    for (const std::size_t site : places_) {
-      if (!options_.hosts[site].is_local()) unchecked_.insert(site);
-      workers_on(site);
+    for (const std::size_t host : host_of_task_) {
+      if (!options_.hosts[host].is_local()) unchecked_.insert(host);
+      workers_on(host);
     }
     if (unchecked_.empty()) start_all();
     reactor_.run();
@@ -82,59 +83,58 @@ class Launcher {
   }
 
  private:
-  // What is known of one of the hosts.
-  struct Site {
-    Workers* workers = nullptr;  // while it is connected
+  struct HostState {
+    Workers* workers = nullptr;  // null while there is no connection
     bool gone = false;
   };
 
-  Workers& workers_on(std::size_t site) {
-    if (sites_[site].workers != nullptr) return *sites_[site].workers;
+  Workers& workers_on(std::size_t host) {
+    if (hosts_[host].workers != nullptr) return *hosts_[host].workers;
     const Workers::Events events{
         .on_output = [this](auto stream,
                             const auto& text) { console_.write(stream, without_escapes(text)); },
         .on_exit = [this](const event::Exited& exit) { server_.note_exit(exit); },
         .is_paused = [this] { return console_.is_backed_up(); }};
-    if (options_.hosts[site].is_local()) {
+    if (options_.hosts[host].is_local()) {
       check_folder(program_.folder);
       all_workers_.push_back(std::make_unique<LocalWorkers>(reactor_, children_, program_, events));
     } else {
-      all_workers_.push_back(connect(site, events));
+      all_workers_.push_back(connect(host, events));
     }
-    return *(sites_[site].workers = all_workers_.back().get());
+    return *(hosts_[host].workers = all_workers_.back().get());
   }
 
-  std::unique_ptr<Workers> connect(std::size_t site, const Workers::Events& events) {
-    allow_descriptors(kMostDescriptors);  // each host takes three
-    agent::Setup setup{program_, std::max(options_.job.timeouts.silence, kShortestLease),
+  std::unique_ptr<Workers> connect(std::size_t host, const Workers::Events& events) {
+    allow_descriptors(kMaxDescriptors);  // each remote host needs three pipes
+    agent::Setup setup{program_, std::max(options_.job.timeouts.silence, kMinLeaseSeconds),
                        seconds_to_stop()};
-    if (setup.program.folder.empty()) setup.program.folder = own_folder();
+    if (setup.program.folder.empty()) setup.program.folder = working_folder();
     const RemoteWorkers::HostEvents host_events{
-        .on_ready = [this, site] { checked(site); },
+        .on_ready = [this, host] { on_host_checked(host); },
         .on_refusal =
-            [this, site](const Failure& failure) {
-              abort({failure.status, fmt::format("on {}: {}", name(site), failure.message)});
+            [this, host](const Failure& failure) {
+              abort({failure.status, fmt::format("on {}: {}", name(host), failure.message)});
             },
-        .on_loss = [this, site](const RemoteWorkers::Loss& loss) { lose(site, loss); }};
-    return std::make_unique<RemoteWorkers>(reactor_, children_, options_.hosts[site], options_.ssh,
+        .on_loss = [this, host](const RemoteWorkers::Loss& loss) { on_host_lost(host, loss); }};
+    return std::make_unique<RemoteWorkers>(reactor_, children_, options_.hosts[host], options_.ssh,
                                            setup, events, host_events);
   }
 
-  void checked(std::size_t site) {
-    if (unchecked_.erase(site) == 0 || !unchecked_.empty()) return;
+  void on_host_checked(std::size_t host) {
+    if (unchecked_.erase(host) == 0 || !unchecked_.empty()) return;
     if (failed_check_) return stop(kExitFailed);
     start_all();
   }
 
   void start_all() {
-    under_way_ = true;
-    for (std::uint32_t task = 0; task < places_.size(); ++task) start(task);
+    started_ = true;
+    for (std::uint32_t task = 0; task < host_of_task_.size(); ++task) start(task);
   }
 
   void start(std::uint32_t task) {
-    if (!status_ && sites_[places_[task]].gone) move(task);
+    if (!status_ && hosts_[host_of_task_[task]].gone) move_to_another_host(task);
     if (status_) return;
-    workers_on(places_[task])
+    workers_on(host_of_task_[task])
         .start(task, task_variables(variables_, options_, task, attempts_[task]));
   }
 
@@ -144,37 +144,38 @@ class Launcher {
   }
 
   void kill_task(std::uint32_t task) {
-    if (Workers* const workers = sites_[places_[task]].workers) workers->kill(task);
+    if (Workers* const workers = hosts_[host_of_task_[task]].workers) workers->kill(task);
   }
 
-  // To the host that has the most room, or is the least overfull.
-  void move(std::uint32_t task) {
+  // Chooses the host with the most free slots, or else the least oversubscribed one.
+  void move_to_another_host(std::uint32_t task) {
     std::vector<std::int64_t> room;
-    room.reserve(sites_.size());
-    for (std::size_t site = 0; site < sites_.size(); ++site) {
-      room.push_back(sites_[site].gone ? INT32_MIN : std::int64_t{options_.hosts[site].slots});
+    room.reserve(hosts_.size());
+    for (std::size_t host = 0; host < hosts_.size(); ++host) {
+      room.push_back(hosts_[host].gone ? INT32_MIN : std::int64_t{options_.hosts[host].slots});
     }
-    for (const std::size_t site : places_) --room[site];
+    for (const std::size_t host : host_of_task_) --room[host];
     const auto best = static_cast<std::size_t>(std::ranges::max_element(room) - room.begin());
-    if (sites_[best].gone) {
+    if (hosts_[best].gone) {
       return abort({kExitFailed, fmt::format("no host is left for rank {}", task)});
     }
-    notify(fmt::format("rank {} moves from {} to {}", task, name(places_[task]), name(best)));
-    places_[task] = best;
+    notify(fmt::format("rank {} moves from {} to {}", task, name(host_of_task_[task]), name(best)));
+    host_of_task_[task] = best;
   }
 
-  // A host that was at work is called again. One that cannot be reached then is given up.
-  void lose(std::size_t site, const RemoteWorkers::Loss& loss) {
-    sites_[site].workers = nullptr;
-    if (!under_way_) {
+  // If the host was running workers, restarting them connects to it again. A host that is lost
+  // before it has started any worker is given up.
+  void on_host_lost(std::size_t host, const RemoteWorkers::Loss& loss) {
+    hosts_[host].workers = nullptr;
+    if (!started_) {
       console_.write(Console::Stream::kErrors,
-                     error_line(fmt::format("cannot use {}: {}", name(site), loss.cause)));
+                     error_line(fmt::format("cannot use {}: {}", name(host), loss.cause)));
       failed_check_ = true;
-      return checked(site);
+      return on_host_checked(host);
     }
-    sites_[site].gone = !loss.had_workers;
-    notify(fmt::format("{} {}: {}", sites_[site].gone ? "giving up on" : "lost the connection to",
-                       name(site), loss.cause));
+    hosts_[host].gone = !loss.had_workers;
+    notify(fmt::format("{} {}: {}", hosts_[host].gone ? "giving up on" : "lost the connection to",
+                       name(host), loss.cause));
     for (const std::uint32_t task : loss.unstarted) start(task);
     for (const event::Exited& exit : loss.dead) server_.note_exit(exit);
   }
@@ -184,11 +185,11 @@ class Launcher {
     notify(fmt::format("stopping after signal {}", signal));
     server_.halt();
     stop(kExitAfterSignal + signal);
-    // Even if nobody reads our output.
+    // This deadline applies even if the output is blocked because nobody reads it.
     reactor_.after(seconds_to_stop() + kDrainSeconds, [this] { reactor_.stop(); });
   }
 
-  // For a failure of which the tracker does not know.
+  // Ends the job for a failure that the launcher found, and the tracker does not know of.
   void abort(const Failure& failure) {
     server_.halt();
     if (!status_) end(failure);
@@ -210,31 +211,31 @@ class Launcher {
     const auto saves = [](const std::string& word) {
       return word.find("--checkpoint-dir") != std::string::npos;
     };
-    return std::ranges::any_of(program_.words, saves) ? kSavingSeconds : kGraceSeconds;
+    return std::ranges::any_of(program_.words, saves) ? kCheckpointGraceSeconds : kGraceSeconds;
   }
 
   void notify(const std::string& text) {
     console_.write(Console::Stream::kErrors, notice_line(text));
   }
 
-  std::string name(std::size_t site) const { return "host " + options_.hosts[site].text(); }
+  std::string name(std::size_t host) const { return "host " + options_.hosts[host].text(); }
 
   ChildProcesses children_;
   Console console_;
   Reactor reactor_;
   Program program_;
   const LaunchOptions& options_;
-  std::vector<Site> sites_;
-  std::vector<std::size_t> places_;  // by task
+  std::vector<HostState> hosts_;
+  std::vector<std::size_t> host_of_task_;  // indexes into hosts_
   std::vector<std::uint32_t> attempts_;
-  std::vector<std::unique_ptr<Workers>> all_workers_;  // those of lost connections too
+  std::vector<std::unique_ptr<Workers>> all_workers_;  // including those of lost connections
   std::set<std::size_t> unchecked_;
   std::string secret_ = random_hex(32);
   TrackerServer server_;
   Environment variables_;
   std::optional<int> status_;
   bool failed_check_ = false;
-  bool under_way_ = false;
+  bool started_ = false;
   bool interrupted_ = false;
 };
 

@@ -8,17 +8,17 @@ namespace treering {
 
 struct LaunchOptions {
   TrackerOptions job;
-  std::vector<std::uint32_t> gpus;  // by task; empty to leave it to the workers
+  std::vector<std::uint32_t> gpus;  // a count for each task, or empty to let the workers decide
   std::vector<Host> hosts = {{"localhost"}};
   std::string ssh = "ssh";   // a command for the shell
-  std::string tracker_host;  // empty to let the hosts decide
-  std::string folder;        // empty for our own
-  Environment variables;     // besides those that are always passed on
+  std::string tracker_host;  // if empty, it is chosen to suit the hosts
+  std::string folder;        // the workers' working folder; if empty, the launcher's
+  Environment variables;     // for the workers, besides those that are always forwarded
 };
 
-// Runs `program` once for each worker, under a tracker. Restarts the dead, on another host if
-// theirs is gone, passes their output on, and leaves no process behind that SIGKILL can end.
-// Returns the job's exit status.
+// Runs `program` once for each worker under a tracker, and returns the job's exit status. It
+// forwards the workers' output, and restarts those that die, on another host if theirs is lost. It
+// leaves no process behind that SIGKILL can end.
 int launch_job(const Program& program, const LaunchOptions& options);
 
 }  // namespace treering

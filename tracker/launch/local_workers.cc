@@ -16,14 +16,15 @@ class LineBuffer {
  public:
   explicit LineBuffer(std::string tag) : tag_(std::move(tag)) {}
 
-  // Returns what is ready to be passed on. Empty text is the end of the stream.
+  // Returns the lines that are now complete. An empty `text` marks the end of the stream.
   std::string add(std::string_view text) {
     if (text.empty()) return at_line_start_ ? "" : pending_ + "\n";
     std::string ready;
     for (const char c : text) {
       if (std::exchange(at_line_start_, c == '\n')) pending_ += tag_;
       pending_ += c;
-      // A long line is cut after an ASCII character if it has any, so that none is cut in two.
+      // A long line is broken after an ASCII character if possible, so that no UTF-8 sequence is
+      // divided.
       const std::size_t limit =
           static_cast<unsigned char>(c) < 0x80 ? kLongestLine : 16 * kLongestLine;
       if (c == '\n' || pending_.size() >= limit) ready += std::exchange(pending_, {});
@@ -45,10 +46,10 @@ LocalWorkers::LocalWorkers(Reactor& reactor, ChildProcesses& children, Program p
       children_(children),
       program_(std::move(program)),
       events_(std::move(events)) {
-  reactor.on_signals({SIGCHLD}, [this](int /*signal*/) { note_exits(); });
-  reactor.every(kTidySeconds, [this] {
-    note_undying();
-    tidy();
+  reactor.on_signals({SIGCHLD}, [this](int /*signal*/) { report_exits(); });
+  reactor.every(kPollSeconds, [this] {
+    abandon_unkillable();
+    collect_finished();
   });
 }
 
@@ -94,39 +95,39 @@ void LocalWorkers::relay(const std::shared_ptr<Worker>& worker, Descriptor pipe,
   reactor_.read_pipe(std::move(pipe), pass_on, events_.is_paused);
 }
 
-void LocalWorkers::note_exits() {
+void LocalWorkers::report_exits() {
   for (const auto& [pid, worker] : workers_) {
     const auto exit = worker->since_exit ? std::nullopt : ChildProcesses::exit_of(pid);
     if (!exit) continue;
     worker->since_exit = 0;
-    // What a dead worker started must not run beside its replacement.
+    // The children of a dead worker must not keep running beside its replacement.
     if (!stopping_ && (exit->status != 0 || exit->signal != 0)) children_.signal(pid, SIGKILL);
     events_.on_exit({worker->task, exit->status, exit->signal, pid});
   }
 }
 
-void LocalWorkers::note_undying() {
+void LocalWorkers::abandon_unkillable() {
   for (const auto& [pid, worker] : workers_) {
     if (worker->since_exit || !worker->since_kill) continue;
-    const double waited = *worker->since_kill += kTidySeconds;
-    if (waited <= kDyingSeconds) continue;
+    const double waited = *worker->since_kill += kPollSeconds;
+    if (waited <= kKillTimeoutSeconds) continue;
     worker->since_exit = 0;
     events_.on_output(
         Console::Stream::kErrors,
         notice_line(fmt::format("process {} of rank {} on {} has not exited {:g} s after SIGKILL, "
                                 "and is left behind\n  next: check that host's disks and GPUs",
-                                pid, worker->task, host_name(), kDyingSeconds)));
+                                pid, worker->task, host_name(), kKillTimeoutSeconds)));
     events_.on_exit({worker->task, 0, SIGKILL, pid});
   }
 }
 
-void LocalWorkers::tidy() {
-  // A wrapper script dies at once, while what it started may still be saving.
-  const std::set<pid_t> saving = may_save_ ? children_.living() : std::set<pid_t>{};
+void LocalWorkers::collect_finished() {
+  // A wrapper script exits at once on SIGTERM, while its child may still be writing a checkpoint.
+  const std::set<pid_t> saving = may_save_ ? children_.running_groups() : std::set<pid_t>{};
   std::erase_if(workers_, [&](const auto& entry) {
     const auto& [pid, worker] = entry;
     if (!worker->since_exit || saving.contains(pid)) return false;
-    const double waited = *worker->since_exit += events_.is_paused() ? 0 : kTidySeconds;
+    const double waited = *worker->since_exit += events_.is_paused() ? 0 : kPollSeconds;
     if (waited > kGraceSeconds) children_.signal(pid, SIGKILL);
     if (worker->open_pipes > 0 && waited <= kGraceSeconds + kDrainSeconds) return false;
     children_.collect(pid);

@@ -8,7 +8,7 @@
 
 namespace treering {
 
-// Workers that are children of this process.
+// Runs workers as children of this process.
 class LocalWorkers final : public Workers {
  public:
   LocalWorkers(Reactor& reactor, ChildProcesses& children, Program program, Events events);
@@ -21,20 +21,20 @@ class LocalWorkers final : public Workers {
   pid_t pid_of(std::uint32_t task) const { return latest_.at(task); }
 
  private:
-  // A process that we started, until it and its output are through.
+  // A child process. It is tracked until it has exited and its output has been read.
   struct Worker {
     std::uint32_t task = 0;
     int open_pipes = 2;
-    std::optional<double> since_exit;  // seconds in which its output could have been passed on
+    std::optional<double> since_exit;  // in seconds, not counting time when output was paused
     std::optional<double> since_kill;
   };
 
   void relay(const std::shared_ptr<Worker>& worker, Descriptor pipe, Console::Stream stream,
              std::string tag);
-  void note_exits();
+  void report_exits();
   void kill_process(pid_t pid);
-  void note_undying();
-  void tidy();
+  void abandon_unkillable();
+  void collect_finished();
   void signal_all(int number) const;
 
   Reactor& reactor_;
@@ -44,7 +44,7 @@ class LocalWorkers final : public Workers {
   std::map<std::uint32_t, pid_t> latest_;
   std::map<pid_t, std::shared_ptr<Worker>> workers_;
   bool stopping_ = false;
-  bool may_save_ = false;  // between SIGTERM and SIGKILL
+  bool may_save_ = false;  // true between SIGTERM and SIGKILL
 };
 
 }  // namespace treering

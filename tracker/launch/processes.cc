@@ -41,8 +41,8 @@ bool read_value(int fd, T& value) {
   return TEMP_FAILURE_RETRY(::read(fd, &value, sizeof(value))) == sizeof(value);
 }
 
-// Returns 0 in the child, where all signals are blocked so that none reaches our handlers.
-pid_t fork_quietly() {
+// Returns 0 in the child. All signals stay blocked there, so that none runs the parent's handlers.
+pid_t fork_with_signals_blocked() {
   sigset_t all;
   sigset_t before;
   ::sigfillset(&all);
@@ -55,8 +55,9 @@ pid_t fork_quietly() {
   return pid;
 }
 
-// Reads group ids, positive to add and negative to forget, and kills what is left at the end.
-[[noreturn]] void guard(int from_parent) {
+// Reads process group ids from the pipe: a positive one adds a group, and a negative one removes
+// it. When the pipe closes, it kills the groups that remain.
+[[noreturn]] void run_watchdog(int from_parent) {
   ::setsid();
   ::prctl(PR_SET_NAME, "treering-guard");
   ::close(STDOUT_FILENO);
@@ -101,25 +102,25 @@ void restore_signals() {
 
 ChildProcesses::ChildProcesses() {
   Pipe pipe;
-  guardian_ = fork_quietly();
-  if (guardian_ == 0) {
+  watchdog_ = fork_with_signals_blocked();
+  if (watchdog_ == 0) {
     pipe.write = {};
-    guard(pipe.read.get());
+    run_watchdog(pipe.read.get());
   }
-  to_guardian_ = std::move(pipe.write);
+  to_watchdog_ = std::move(pipe.write);
 }
 
 ChildProcesses::~ChildProcesses() {
   while (!children_.empty()) collect(*children_.begin());
   const auto has_time = [this](pid_t child) {
-    return seconds_between(killed_.at(child)) < kDyingSeconds;
+    return seconds_between(killed_.at(child)) < kKillTimeoutSeconds;
   };
   while (!reap() && std::ranges::any_of(dying_, has_time))
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   for (const pid_t child : dying_)
     log_notice(fmt::format("process {} outlasts SIGKILL, and is still on {}", child, host_name()));
-  to_guardian_ = {};
-  TEMP_FAILURE_RETRY(::waitpid(guardian_, nullptr, 0));
+  to_watchdog_ = {};
+  TEMP_FAILURE_RETRY(::waitpid(watchdog_, nullptr, 0));
 }
 
 ChildProcesses::Child ChildProcesses::start(Program program, const Environment& variables,
@@ -130,19 +131,19 @@ ChildProcesses::Child ChildProcesses::start(Program program, const Environment& 
   Pipe input;
   Pipe output;
   Pipe errors;
-  Pipe exec_error;  // closes unwritten if the command starts
-  const pid_t pid = fork_quietly();
+  Pipe exec_error;  // carries errno if exec fails, and closes with no data otherwise
+  const pid_t pid = fork_with_signals_blocked();
   if (pid == 0) {
-    // A session of its own keeps the terminal's Ctrl-C for the launcher alone.
+    // In a new session, the child does not get the terminal's Ctrl-C. Only the launcher does.
     ::setsid();
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    // The child registers itself, so there is no moment at which it could be missed.
-    write_value(to_guardian_.get(), ::getpid());
+    // The child registers itself with the watchdog, so it is covered even if the parent dies now.
+    write_value(to_watchdog_.get(), ::getpid());
     ::dup2(with_input ? input.read.get() : ::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     ::dup2(output.write.get(), STDOUT_FILENO);
     ::dup2(errors.write.get(), STDERR_FILENO);
     restore_signals();
-    environ = envp.data();  // so that it is the child's PATH that is searched
+    environ = envp.data();  // so that execvp searches the child's PATH
     if (program.folder.empty() || ::chdir(program.folder.c_str()) == 0) {
       ::execvp(program.file.c_str(), argv.data());
     }
@@ -168,14 +169,14 @@ void ChildProcesses::signal(pid_t child, int number) {
 
 std::optional<ChildProcesses::Exit> ChildProcesses::exit_of(pid_t child) {
   siginfo_t info{};
-  // It is left unreaped, so that nobody else can be given its group's id.
+  // The child stays a zombie, so that the kernel cannot reuse its process group id.
   ::waitid(P_PID, static_cast<id_t>(child), &info, WEXITED | WNOHANG | WNOWAIT);
   if (info.si_pid == 0) return std::nullopt;
   return info.si_code == CLD_EXITED ? Exit{info.si_status, 0} : Exit{0, info.si_status};
 }
 
-// Signal 0 would count zombies too.
-std::set<pid_t> ChildProcesses::living() const {
+// This reads /proc, because kill(group, 0) would count zombies too.
+std::set<pid_t> ChildProcesses::running_groups() const {
   std::set<pid_t> groups;
   for (const pid_t process : all_processes()) {
     const pid_t group = ::getpgid(process);
@@ -186,7 +187,7 @@ std::set<pid_t> ChildProcesses::living() const {
 
 void ChildProcesses::collect(pid_t child) {
   signal(child, SIGKILL);
-  write_value(to_guardian_.get(), -child);
+  write_value(to_watchdog_.get(), -child);
   children_.erase(child);
   dying_.insert(child);
   reap();

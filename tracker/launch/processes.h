@@ -16,26 +16,26 @@ namespace treering {
 
 using Environment = std::map<std::string, std::string>;
 
-// How long we wait after SIGKILL. A process that is stuck in a driver or on a dead disk may never
-// exit, but it runs no more of its own code either.
-inline constexpr double kDyingSeconds = 10;
+// The longest wait for an exit after SIGKILL. A process that is stuck in a driver or on a dead disk
+// may never exit, but it cannot run any more of its own code either.
+inline constexpr double kKillTimeoutSeconds = 10;
 
 struct Program {
-  std::string file;                // looked for on the PATH unless it has a slash
-  std::vector<std::string> words;  // from its own name on; no shell sees them
-  std::string folder;              // where it starts; empty for our own
+  std::string file;                // searched on the PATH unless it has a slash
+  std::vector<std::string> words;  // argv, including argv[0]; no shell expands it
+  std::string folder;              // the working folder; if empty, this process's
 
   auto fields() { return std::tie(file, words, folder); }
 };
 
-// Starts and ends child processes, each in a process group of its own so that its descendants end
-// with it. A guardian process kills those groups if this process dies first, even by SIGKILL.
-// Create it before any thread or socket: the guardian is a fork.
+// Starts and ends child processes. Each gets its own process group, so that its descendants end
+// with it. A watchdog process kills those groups if this process dies first, even by SIGKILL. The
+// watchdog is forked, so create this object before any thread or socket.
 class ChildProcesses {
  public:
   struct Child {
     pid_t pid = 0;
-    Descriptor input;  // if it was asked for
+    Descriptor input;  // only if `with_input` was set
     Descriptor output;
     Descriptor errors;
   };
@@ -48,36 +48,38 @@ class ChildProcesses {
   ChildProcesses();
   ChildProcesses(const ChildProcesses&) = delete;
   ChildProcesses& operator=(const ChildProcesses&) = delete;
-  // Kills whatever still runs.
+  // Kills the children that are still running.
   ~ChildProcesses();
 
-  // `variables` add to our environment.
+  // The child inherits this process's environment, with `variables` added.
   Child start(Program program, const Environment& variables, bool with_input = false);
 
   // Signals a child and its descendants, unless it has been collected.
   void signal(pid_t child, int number);
 
-  // Nothing while it runs. Afterwards, its descendants can still be signalled.
+  // Returns nothing while the child runs. After it has exited, its descendants can still be
+  // signalled.
   static std::optional<Exit> exit_of(pid_t child);
 
-  // The children that still run, or whose descendants do.
-  std::set<pid_t> living() const;
+  // Returns the children whose process group still has a running process.
+  std::set<pid_t> running_groups() const;
 
-  // Kills what is left of a child and its descendants, and forgets it.
+  // Kills the child's process group, and stops tracking it.
   void collect(pid_t child);
 
  private:
-  // Returns whether none is left.
+  // Reaps the collected children that have exited. Returns true if none is left.
   bool reap();
 
-  pid_t guardian_ = 0;
-  Descriptor to_guardian_;
+  pid_t watchdog_ = 0;
+  Descriptor to_watchdog_;
   std::set<pid_t> children_;
-  std::set<pid_t> dying_;  // collected, and yet to be reaped
+  std::set<pid_t> dying_;  // collected, but not yet reaped
   std::map<pid_t, Clock::time_point> killed_;
 };
 
-// Those that ask us to stop. If we were started with SIGHUP ignored, as under nohup, it stays so.
+// Returns the signals that stop a job. SIGHUP is left out if it was ignored at the start, as under
+// nohup.
 std::vector<int> stop_signals();
 
 }  // namespace treering

@@ -15,15 +15,17 @@ namespace {
 
 constexpr double kTickSeconds = 0.05;
 constexpr double kLoginSeconds = 30;
-// Beyond the agent's lease, so that its workers are dead before they are replaced.
-constexpr double kLeaseMargin = 4 * agent::kPulseSeconds;
-constexpr std::size_t kLongestComplaint = 2000;
+// The launcher waits this much longer than the agent's lease, so that the agent has killed its
+// workers before they are replaced.
+constexpr double kLeaseMargin = 4 * agent::kHeartbeatSeconds;
+constexpr std::size_t kMaxErrorBytes = 2000;
 constexpr int kSshFailed = 255;
 constexpr int kNotFound = 127;
 
-// Reads where treering and its libraries are on the launcher's host. It holds no text of the
-// user's, and no quote, so it gets through any login shell.
-constexpr std::string_view kScript =
+// This script reads the launcher's path of treering and its LD_LIBRARY_PATH from standard input,
+// and starts the agent. It has no single quote and no text from the user, so any login shell passes
+// it on unchanged.
+constexpr std::string_view kBootstrapScript =
     R"(IFS= read -r p; IFS= read -r l; [ -x "$p" ] || p=treering; )"
     R"([ -z "$l" ] || export LD_LIBRARY_PATH="$l${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"; )"
     R"(exec "$p" agent)";
@@ -32,17 +34,14 @@ std::string as_line(const std::string& text) {
   return (text.find('\n') == std::string::npos ? text : "") + "\n";
 }
 
-Program carrier_to(const Host& host, const std::string& ssh) {
+Program remote_shell_command(const Host& host, const std::string& ssh) {
   std::vector<std::string> words;
-  if (host.way == Host::Way::kSrun) {
+  if (host.access == Host::Access::kSrun) {
     words = srun_on(host);
-    words.insert(words.end(), {"/bin/sh", "-c", std::string(kScript)});
+    words.insert(words.end(), {"/bin/sh", "-c", std::string(kBootstrapScript)});
   } else {
-    // The user's options come first, and so win.
-    words = {"/bin/sh", "-c", fmt::format(R"(exec {} "$@")", ssh), "sh", "-T"};
-    words.insert(words.end(), {"-o", "BatchMode=yes", "-o", "ConnectTimeout=10"});
-    if (host.port != 0) words.insert(words.end(), {"-p", std::to_string(host.port)});
-    words.insert(words.end(), {host.name, fmt::format("exec /bin/sh -c '{}'", kScript)});
+    words = {"/bin/sh", "-c", fmt::format(R"(exec {} "$@")", ssh_command(host, ssh)), "sh", "-T"};
+    words.insert(words.end(), {host.name, fmt::format("exec /bin/sh -c '{}'", kBootstrapScript)});
   }
   return {words[0], words};
 }
@@ -58,18 +57,19 @@ RemoteWorkers::RemoteWorkers(Reactor& reactor, ChildProcesses& children, Host ho
       events_(std::move(events)),
       host_events_(std::move(host_events)),
       unsent_(as_line(own_path()) + as_line(environment_variable("LD_LIBRARY_PATH").value_or(""))) {
-  ChildProcesses::Child child = children.start(carrier_to(host_, ssh), {}, /*with_input=*/true);
-  carrier_ = child.pid;
+  ChildProcesses::Child child =
+      children.start(remote_shell_command(host_, ssh), {}, /*with_input=*/true);
+  remote_shell_ = child.pid;
   input_ = std::move(child.input);
   ::fcntl(input_.get(), F_SETFL, O_NONBLOCK);
   flush();
-  // Exits must get through while output waits, so it is the agent that pauses, and never this.
+  // This pipe is never paused, because it also reports exits. The agent pauses the output instead.
   const auto never = [] { return false; };
   reactor.read_pipe(std::move(child.output), [this](std::string_view text) { read(text); }, never);
   const auto note = [this](std::string_view text) {
     if (text.empty()) --open_pipes_;
-    complaints_ += text;
-    complaints_.erase(0, complaints_.size() - std::min(complaints_.size(), kLongestComplaint));
+    stderr_tail_ += text;
+    stderr_tail_.erase(0, stderr_tail_.size() - std::min(stderr_tail_.size(), kMaxErrorBytes));
   };
   reactor.read_pipe(std::move(child.errors), note, never);
   reactor.every(kTickSeconds, [this] { tick(); });
@@ -87,7 +87,7 @@ void RemoteWorkers::kill(std::uint32_t task) {
 
 void RemoteWorkers::stop(std::optional<double> grace) {
   stopping_ = true;
-  // An agent that ends by itself leaves Slurm a step that is done, and not one that is abandoned.
+  // The agent is asked to exit rather than killed, so that Slurm records its step as completed.
   if (stage_ == Stage::kChecking || stage_ == Stage::kReady) return send(agent::Stop{grace});
   close("the job is over");
 }
@@ -100,7 +100,7 @@ void RemoteWorkers::read(std::string_view text) {
   try {
     for (const Bytes& message : reader_.add(text)) {
       if (stage_ == Stage::kConnecting) {
-        greet(message);
+        check_version(message);
       } else {
         reports.push_back(decode<agent::Report>(message));
       }
@@ -113,7 +113,7 @@ void RemoteWorkers::read(std::string_view text) {
   }
 }
 
-void RemoteWorkers::greet(const Bytes& their_version) {
+void RemoteWorkers::check_version(const Bytes& their_version) {
   const std::string_view theirs(reinterpret_cast<const char*>(their_version.data()),
                                 their_version.size());
   if (theirs != version()) {
@@ -129,7 +129,7 @@ void RemoteWorkers::receive(const agent::Report& report) {
   const Overloaded handle{
       [this](const agent::Ready& /*ready*/) {
         stage_ = Stage::kReady;
-        complaints_.clear();
+        stderr_tail_.clear();
         if (stopping_) return;
         for (const auto& [task, start] : unstarted_) send(start);
         host_events_.on_ready();
@@ -148,12 +148,12 @@ void RemoteWorkers::receive(const agent::Report& report) {
         const auto known = running_.extract(exited.task);
         if (known) events_.on_exit({exited.task, exited.status, exited.signal, known.mapped()});
       },
-      [](const agent::Pulse& /*pulse*/) {}};
+      [](const agent::Heartbeat& /*heartbeat*/) {}};
   std::visit(handle, report);
 }
 
-void RemoteWorkers::send(const agent::Order& order) {
-  unsent_ += agent::to_line(encode(order));
+void RemoteWorkers::send(const agent::Request& request) {
+  unsent_ += agent::to_line(encode(request));
   flush();
 }
 
@@ -163,10 +163,11 @@ void RemoteWorkers::flush() {
   if (written > 0) unsent_.erase(0, static_cast<std::size_t>(written));
 }
 
-// Time is counted in ticks, so that a stall of our own is not held against the host.
+// Silence is counted in ticks, not by the clock, so that a stall of this process does not look like
+// a silent host.
 void RemoteWorkers::tick() {
   if (stage_ == Stage::kClosed) return;
-  if (const auto exit = ChildProcesses::exit_of(carrier_)) {
+  if (const auto exit = ChildProcesses::exit_of(remote_shell_)) {
     since_exit_ += kTickSeconds;
     if (open_pipes_ == 0 || since_exit_ > kDrainSeconds) close(describe_end(*exit));
     return;
@@ -180,33 +181,30 @@ void RemoteWorkers::tick() {
   flush();
   if (stage_ == Stage::kConnecting || !unsent_.empty()) return;
   const bool was_paused = std::exchange(paused_, events_.is_paused());
-  since_pulse_ += kTickSeconds;
-  if (since_pulse_ < agent::kPulseSeconds && paused_ == was_paused) return;
-  since_pulse_ = 0;
-  send(agent::Pulse{paused_});
+  since_heartbeat_ += kTickSeconds;
+  if (since_heartbeat_ < agent::kHeartbeatSeconds && paused_ == was_paused) return;
+  since_heartbeat_ = 0;
+  send(agent::Heartbeat{paused_});
 }
 
 std::string RemoteWorkers::describe_end(const ChildProcesses::Exit& exit) const {
-  const bool by_ssh = host_.way == Host::Way::kSsh;
+  const bool by_ssh = host_.access == Host::Access::kSsh;
   std::string cause = fmt::format("{} ended with {} {}", by_ssh ? "ssh" : "srun",
                                   exit.signal != 0 ? "signal" : "status",
                                   exit.signal != 0 ? exit.signal : exit.status);
-  for (const std::string& line : split(complaints_, '\n')) {
+  for (const std::string& line : split(stderr_tail_, '\n')) {
     if (!trim(line).empty()) cause += "\n  " + printable(trim(line));
   }
   if (stage_ != Stage::kConnecting) return cause;
-  if (complaints_.find("shared libraries") != std::string::npos) {
+  if (stderr_tail_.find("shared libraries") != std::string::npos) {
     return cause + "\n  next: install that there, or add its folder to LD_LIBRARY_PATH here";
   }
-  if (exit.status == kNotFound && complaints_.find("treering") != std::string::npos) {
+  if (exit.status == kNotFound && stderr_tail_.find("treering") != std::string::npos) {
     return fmt::format("it has no treering\n  next: install it there, as {} or on the PATH",
                        printable(own_path().string()));
   }
-  if (exit.status == kExitWrongInput && complaints_.find("'agent'") != std::string::npos) {
-    return "it has an older treering\n  next: install one version on all hosts";
-  }
   if (!by_ssh || exit.status != kSshFailed) return cause;
-  if (host_.port != 0 && complaints_.find("connect to host") != std::string::npos) {
+  if (host_.port != 0 && stderr_tail_.find("connect to host") != std::string::npos) {
     return cause + "\n  next: check the port; in a hostfile, slots are written as HOST slots=N";
   }
   return fmt::format("{}\n  next: make `ssh {}{} true` work without any question", cause,
@@ -218,7 +216,7 @@ void RemoteWorkers::close(const std::string& cause) {
   stage_ = Stage::kClosed;
   Loss loss{cause, had_workers_};
   input_ = {};
-  children_.collect(carrier_);
+  children_.collect(remote_shell_);
   for (const auto& [task, pid] : running_) loss.dead.push_back({task, 0, SIGKILL, pid});
   for (const auto& [task, start] : unstarted_) loss.unstarted.push_back(task);
   if (!stopping_) host_events_.on_loss(loss);

@@ -13,7 +13,7 @@
 namespace treering {
 namespace {
 
-// From here up, step ids stand for the batch script, salloc's shell and the like.
+// Step ids from this one up are special: they mark the batch script, salloc's shell and the like.
 constexpr std::uint64_t kFirstSpecialStep = 0xfffffff0;
 constexpr std::size_t kMaxNodes = 1U << 16;
 constexpr std::size_t kLongestDetails = 16U << 20;
@@ -27,7 +27,7 @@ void check_nodes(bool sound) {
   if (!sound) refuse_variable("SLURM_JOB_NODELIST");
 }
 
-// Each of `heads`, followed by each number of `ranges`: 01-04,07
+// Appends each number of `ranges`, such as 01-04,07, to each of `heads`.
 std::vector<std::string> with_numbers(const std::vector<std::string>& heads,
                                       std::string_view ranges) {
   std::vector<std::string> names;
@@ -45,7 +45,7 @@ std::vector<std::string> with_numbers(const std::vector<std::string>& heads,
   return names;
 }
 
-// n[01-04,07],rack[1-2]gpu[1-3]
+// Expands a list of nodes such as n[01-04,07],rack[1-2]gpu[1-3].
 std::vector<std::string> expand_nodes(const std::string& list) {
   std::vector<std::string> nodes;
   std::vector<std::string> names = {""};
@@ -66,7 +66,7 @@ std::vector<std::string> expand_nodes(const std::string& list) {
   return nodes;
 }
 
-// 2(x3),1
+// Expands a list of task counts such as 2(x3),1. Returns an empty list if it is malformed.
 std::vector<std::uint32_t> expand_counts(const std::string& list, std::size_t nodes) {
   std::vector<std::uint32_t> counts;
   for (const std::string& entry : split(list, ',')) {
@@ -80,7 +80,7 @@ std::vector<std::uint32_t> expand_counts(const std::string& list, std::size_t no
   return counts;
 }
 
-// scontrol has a time limit of its own.
+// Returns scontrol's description of the job. The wait is limited by scontrol's own timeout.
 std::string job_details() {
   const auto job = parse_as<std::uint64_t>(environment_variable("SLURM_JOB_ID").value_or(""));
   if (!job) refuse_variable("SLURM_JOB_ID");
@@ -97,8 +97,9 @@ std::string job_details() {
   return text;
 }
 
-// A step would take these wishes for its own: one task's GPUs, or all of the job's on one node. So
-// it must name what its node has, from lines like `Nodes=n[1-2] Mem=400 GRES=gpu:2(IDX:0-1)`.
+// If the job asked for GPUs by task or in total, a step would inherit that request and get the
+// wrong number. So each step must request exactly its node's GPUs, which scontrol lists in lines
+// such as `Nodes=n[1-2] Mem=400 GRES=gpu:2(IDX:0-1)`.
 std::map<std::string, std::string> gres_by_node() {
   std::map<std::string, std::string> found;
   if (!environment_variable("SLURM_GPUS") && !environment_variable("SLURM_GPUS_PER_TASK") &&
@@ -123,7 +124,7 @@ std::map<std::string, std::string> gres_by_node() {
   return found;
 }
 
-// The ancestor that Slurm started, or where that is hidden, the leader of the session.
+// The ancestor process that Slurm started or, if that is not visible, the session leader.
 struct Origin {
   ProcessStatus process;
   bool is_batch_script = false;
@@ -140,7 +141,8 @@ Origin find_origin(const ProcessStatus& of) {
 
 }  // namespace
 
-// The variables alone cannot tell: scripts and steps inherit those of the step that they came from.
+// The variables are not enough to decide, because a batch script inherits those of the step that
+// submitted it.
 bool is_task_of_step(const Variables& variables, const std::optional<std::string>& step) {
   if (parse_as<std::uint64_t>(step.value_or("")).value_or(kFirstSpecialStep) >= kFirstSpecialStep)
     return false;
@@ -169,9 +171,9 @@ std::vector<Host> slurm_allocation() {
   std::vector<Host> hosts;
   hosts.reserve(nodes.size());
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    const bool is_here = nodes[i] == environment_variable("SLURMD_NODENAME");
+    const bool is_this_machine = nodes[i] == environment_variable("SLURMD_NODENAME");
     hosts.push_back({.name = nodes[i],
-                     .way = is_here ? Host::Way::kLocal : Host::Way::kSrun,
+                     .access = is_this_machine ? Host::Access::kLocal : Host::Access::kSrun,
                      .slots = slots[i],
                      .gres = gres[nodes[i]]});
   }
@@ -180,7 +182,8 @@ std::vector<Host> slurm_allocation() {
 
 std::vector<std::string> srun_on(const Host& node) {
   std::vector<std::string> words = {"env"};
-  // srun takes these as options. They would give the step one task's share, or change its streams.
+  // srun reads these variables as options. They would limit the step to one task's resources, or
+  // redirect its streams.
   for (const char* const name :
        {"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_GPUS",
         "SLURM_GPUS_PER_TASK", "SLURM_NTASKS_PER_GPU", "SLURM_GPU_BIND", "SLURM_TRES_BIND",

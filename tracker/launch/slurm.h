@@ -1,6 +1,6 @@
 #pragma once
 
-// Launching inside a Slurm allocation.
+// Finds the nodes of a Slurm allocation, and runs commands on them.
 
 #include <optional>
 #include <string>
@@ -11,15 +11,17 @@
 
 namespace treering {
 
-// Whether the process with these variables is a task of srun, given the step's id from them. It is
-// not in a batch script, nor in the shell of salloc or `srun --pty`.
+// Returns true if the process with these variables is a task of srun. `step` is its SLURM_STEP_ID.
+// A batch script is not such a task, and neither is a command in the shell of salloc or `srun
+// --pty`.
 bool is_task_of_step(const Variables& variables, const std::optional<std::string>& step);
 
-// The nodes of the allocation in which sbatch or salloc runs us, with its tasks as their slots.
-// None outside one, and none in a task of srun, which has only its own share.
+// Returns the nodes of the enclosing sbatch or salloc allocation, with a slot for each task. The
+// list is empty outside an allocation, and in a task of srun, which may use only its own resources.
 std::vector<Host> slurm_allocation();
 
-// The words that run a command once on a node, with all that the allocation has there.
+// Returns the srun command that runs a program once on the node, with all the job's resources
+// there.
 std::vector<std::string> srun_on(const Host& node);
 
 }  // namespace treering

@@ -18,7 +18,7 @@ bool is_passed_on(std::string_view entry) {
                                   "PYTHONUNBUFFERED=",
                                   "VIRTUAL_ENV=",
                                   "CONDA_PREFIX="};
-  // That one is true of one host only.
+  // TREERING_ADVERTISE is the address of one host, so it would be wrong on the others.
   return !entry.starts_with("TREERING_ADVERTISE=") &&
          std::ranges::any_of(kStarts, [&](const char* start) { return entry.starts_with(start); });
 }
@@ -33,7 +33,7 @@ Environment job_variables(const LaunchOptions& options, const Address& tracker,
     const std::size_t equals = text.find('=');
     if (is_passed_on(text)) variables.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
-  // Histograms are large, and for those the ring moves the fewest bytes.
+  // Histograms are large messages, for which NCCL's ring algorithm moves the fewest bytes.
   if (variables["NCCL_ALGO"].empty()) variables["NCCL_ALGO"] = "Ring";
   variables["DMLC_TRACKER_URI"] = tracker.host;
   variables["DMLC_TRACKER_PORT"] = std::to_string(tracker.port);

@@ -10,20 +10,20 @@
 
 namespace treering {
 
-// How long processes get to end by themselves: after SIGTERM, or after their worker has exited.
+// Processes get this long to exit by themselves, after SIGTERM or after their worker has exited.
 inline constexpr double kGraceSeconds = 3;
-// And then for what is left in their pipes, which a process that escaped may hold open.
+// Their pipes are then read for this much longer, since a detached process may keep them open.
 inline constexpr double kDrainSeconds = 1;
-// Between looks at whether they have ended.
-inline constexpr double kTidySeconds = 0.02;
+// The interval at which processes are polled for their exit.
+inline constexpr double kPollSeconds = 0.02;
 
-// A job's workers on one host. They must not be destroyed while their reactor runs.
+// Starts and stops a job's workers on one host. It must not be destroyed while its reactor runs.
 class Workers {
  public:
   struct Events {
-    std::function<void(Console::Stream, std::string)> on_output;  // in whole lines
+    std::function<void(Console::Stream, std::string)> on_output;  // receives whole lines
     std::function<void(const event::Exited&)> on_exit;
-    std::function<bool()> is_paused;  // if so, output should wait
+    std::function<bool()> is_paused;  // returns true while no more output should be read
   };
 
   Workers() = default;
@@ -34,10 +34,11 @@ class Workers {
   virtual void start(std::uint32_t task, const Environment& variables) = 0;
   virtual void kill(std::uint32_t task) = 0;
 
-  // The job is over. With `grace`, workers get SIGTERM, and SIGKILL that many seconds later.
+  // Ends the job. With `grace`, the workers get SIGTERM now and SIGKILL that many seconds later.
+  // Without it, they are left to exit by themselves.
   virtual void stop(std::optional<double> grace) = 0;
 
-  // Whether all processes have ended, and their output has been passed on.
+  // Returns true once all processes have exited and their output has been forwarded.
   virtual bool is_idle() const = 0;
 };
 

@@ -1,4 +1,4 @@
-// The Tracker's part that decides who gets in.
+// The part of Tracker that admits or refuses workers.
 
 #include <algorithm>
 #include <array>
@@ -13,7 +13,7 @@ Failure replaced() { return {kExitFailed, "this worker has been evicted or repla
 
 }  // namespace
 
-std::optional<Failure> Tracker::objection_to(const message::Join& request) const {
+std::optional<Failure> Tracker::reason_to_refuse(const message::Join& request) const {
   const auto wrong = [](std::string text) { return Failure{kExitWrongInput, std::move(text)}; };
   if (request.version != version()) {
     return wrong(fmt::format("this worker is treering {}, but the tracker is {}; use one version",
@@ -41,11 +41,12 @@ std::optional<Failure> Tracker::objection_to(const message::Join& request) const
   return std::nullopt;
 }
 
-void Tracker::greet(ConnectionId connection, message::Join request) {
-  // It is early for the next job, and will dial again.
+void Tracker::on_join_request(ConnectionId connection, message::Join request) {
+  // This worker belongs to the next job, whose tracker is not up yet. It will connect again.
   if (work_done_ && options_.in_task_0 && !request.standing)
     return static_cast<void>(actions_.emplace_back(action::Close{connection}));
-  request.peer.task = request.task;  // as it was asked for
+  // as requested, so that `admit` can tell whether the tracker chose it
+  request.peer.task = request.task;
   if (request.task == kAnyTask) {
     if (launched()) {
       return dismiss(connection,
@@ -63,27 +64,28 @@ void Tracker::greet(ConnectionId connection, message::Join request) {
 }
 
 void Tracker::join(ConnectionId connection, const message::Join& request) {
-  if (auto objection = objection_to(request)) return dismiss(connection, std::move(*objection));
+  if (auto refusal = reason_to_refuse(request)) return dismiss(connection, std::move(*refusal));
   make_room_for(request.task);
-  // The newcomer wins: the other may be dead on a host that could not say so.
+  // The newcomer wins, because the old worker's host may have died without closing the connection.
   if (members_[request.task].connected()) displace(request.task);
   admit(connection, request);
 }
 
 void Tracker::rejoin(ConnectionId connection, const message::Join& request) {
   const message::Standing& standing = request.standing.value();
-  // Its own tracker had this port before us. It can finish without one, so it is not dismissed.
+  // The worker belongs to another job, whose tracker used this port before. It can finish without a
+  // tracker, so it is disconnected but not dismissed.
   if (standing.job != 0 && generation_ > 0 && standing.job != job_) {
     return static_cast<void>(actions_.emplace_back(action::Close{connection}));
   }
-  if (auto objection = objection_to(request)) return dismiss(connection, std::move(*objection));
+  if (auto refusal = reason_to_refuse(request)) return dismiss(connection, std::move(*refusal));
   if (work_done_) {
     actions_.emplace_back(action::Send{connection, message::Done{}});
     return static_cast<void>(actions_.emplace_back(action::Close{connection}));
   }
   const Member& member = members_[request.task];
   if (member.connected() && member.process != request.process) {
-    // Of two that an earlier tracker knew, the one that it admitted later stays.
+    // If an earlier tracker knew both processes, the one from the later generation stays.
     if (!member.inherited || standing.generation <= member.generation) {
       return dismiss(connection, replaced());
     }
@@ -102,19 +104,20 @@ void Tracker::rejoin(ConnectionId connection, const message::Join& request) {
 void Tracker::displace(std::uint32_t task) {
   const std::string why = fmt::format("another process joined as task {}", task);
   dismiss(members_[task].connection, {kExitFailed, why});
-  members_[task].returning = false;  // its place is about to be filled
+  members_[task].returning = false;  // so that `lose` does not shrink the job
   lose(task, why);
 }
 
-// The generation goes on undisturbed, if all its members turn up still working in it.
+// Adopts a running job from a lost tracker. The generation continues undisturbed if all its members
+// reconnect while still working in it.
 void Tracker::take_over(const message::Standing& standing) {
   job_start_ = now_ - standing.job_seconds;
   if (generation_ == 0) {
     notify("taking over a job that is under way");
     faults_ = standing.faults;
-    note_fault(options_.in_task_0 ? 0 : kAnyTask, options_.in_task_0
-                                                      ? "it was lost, and the tracker with it"
-                                                      : "the tracker was lost, and started again");
+    record_fault(options_.in_task_0 ? 0 : kAnyTask,
+                 options_.in_task_0 ? "it was lost, and the tracker with it"
+                                    : "the tracker was lost, and started again");
   }
   job_ = standing.job;
   generation_ = standing.generation;
@@ -138,8 +141,8 @@ void Tracker::admit(ConnectionId connection, const message::Join& request) {
   if (!known) fence(member.process);
   if (member.state == State::kExpected && !request.standing &&
       (request.task > 0 || !options_.in_task_0))
-    note_fault(request.task, "it was lost while there was no tracker");
-  if (member.lost_because) note_fault(request.task, *member.lost_because);
+    record_fault(request.task, "it was lost while there was no tracker");
+  if (member.lost_because) record_fault(request.task, *member.lost_because);
   if (member.state == State::kGivenUp)
     notify(name(request.task) + " returns to take its share back");
   constexpr std::array kStates = {State::kWaiting, State::kWorking, State::kFinished};

@@ -57,7 +57,7 @@ struct Console::Shared {
 
 Console::Console(Sink log) : shared_(std::make_shared<Shared>()) {
   shared_->log = std::move(log);
-  // Detached, since it may be stuck in a write for good.
+  // The thread is detached, because it may be blocked in a write for ever.
   start_thread("write the job's output", [shared = shared_] { shared->run(); }).detach();
 }
 
@@ -70,7 +70,7 @@ Console::~Console() {
 void Console::write(Stream stream, std::string text) {
   if (text.empty() ? stream != Stream::kBottomLine : is_dropped(stream, shared_->unwritten)) return;
   const std::scoped_lock lock(shared_->mutex);
-  shared_->unwritten += text.size() + 1;  // even an empty one is work
+  shared_->unwritten += text.size() + 1;  // the extra 1 makes an empty text count as pending too
   shared_->queue.emplace_back(stream, std::move(text));
   shared_->changed.notify_one();
 }

@@ -7,34 +7,35 @@
 
 namespace treering {
 
-// Writes to standard output and error, in order, on a thread of its own. A reader that stalls, such
-// as an idle pager, then holds up neither signals nor recovery.
+// Writes to standard output and standard error, in order, on its own thread. A reader that stalls,
+// such as an idle pager, then delays neither signal handling nor recovery.
 class Console {
  public:
   enum class Stream : std::uint8_t {
-    kResults,  // standard output that must not be lost in silence
-    kLog,      // standard output that may
+    kResults,  // standard output, where a failed write is an error
+    kLog,      // standard output, where text may be dropped
     kErrors,
-    kBottomLine,  // takes the place of the last; see base/progress_bar.h
+    kBottomLine,  // replaces the progress bar; see base/progress_bar.h
   };
 
   using Sink = std::function<void(const std::string&)>;
 
-  // `log` takes the place of standard output for the log. It may outlive the console.
+  // If `log` is given, it receives kLog text instead of standard output. It may be called after the
+  // console is destroyed.
   explicit Console(Sink log = {});
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
-  // Drops what has not been written.
+  // Drops any text that has not been written yet.
   ~Console();
 
-  // Never blocks. Far beyond `is_backed_up`, the log is dropped.
+  // Never blocks. If the queue grows far beyond `is_backed_up`, kLog text is dropped.
   void write(Stream stream, std::string text);
 
-  // If so, whoever can wait before writing more should.
+  // Returns true if so much text is queued that writers who can wait should do so.
   bool is_backed_up() const;
   bool is_idle() const;
 
-  // The errno of a failed write of results, or 0. A reader that has left is no failure.
+  // Returns the errno of a failed write of kResults text, or 0. EPIPE does not count as a failure.
   int error() const;
 
  private:

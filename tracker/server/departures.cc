@@ -1,4 +1,4 @@
-// The Tracker's part that decides who is lost, and what follows.
+// The part of Tracker that detects lost workers, and restarts them or shrinks the job.
 
 #include <algorithm>
 #include <csignal>
@@ -10,9 +10,9 @@
 namespace treering {
 namespace {
 
-// How long a process that has closed its connection may take to say why and exit.
+// A process that has closed its connection gets this long to print its error and exit.
 constexpr double kExitSeconds = 5;
-constexpr double kRedialSeconds = 8;  // for all to be back, once the first is
+constexpr double kReconnectSeconds = 8;  // for all workers to reconnect, once the first has
 constexpr std::size_t kMaxFenced = 1U << 16;
 
 std::string describe_exit(const event::Exited& exited) {
@@ -38,7 +38,8 @@ void Tracker::on(const event::Exited& exited) {
     return fail_job({kExitWrongInput, name(exited.task) + " refused its command or its input"});
   }
   if (!work_done_) return on_death(exited);
-  // A script around the worker may have had more to do.
+  // A wrapper script may have had more work to do, so only SIGKILL of the worker itself is
+  // harmless.
   if (exited.signal != SIGKILL || exited.pid != members_[exited.task].pid) {
     return fail_job({kExitFailed, fmt::format("{} failed after the job's last collective: {}",
                                               name(exited.task), describe_exit(exited))});
@@ -52,7 +53,7 @@ void Tracker::on_failure(std::uint32_t task, const Failure& failure) {
     const bool has_place = failure.message.starts_with(name(task));
     return fail_job({kExitFailed, (has_place ? "" : name(task) + ": ") + failure.message});
   }
-  // A slip in starting a replacement by hand must not cost the others their progress.
+  // A replacement that was started by hand with wrong options must not end the job for the others.
   if (launched() || members_[task].established ||
       std::ranges::none_of(members_, &Member::established)) {
     return fail_job(failure);
@@ -74,10 +75,10 @@ void Tracker::on_death(const event::Exited& exited) {
   end_generation();
   Member& member = members_[exited.task];
   const std::string why = member.killed ? member.lost_because.value_or("") : describe_exit(exited);
-  note_fault(exited.task, why);
+  record_fault(exited.task, why);
   const std::uint32_t allowed = options_.max_restarts.value_or(0);
   if (member.attempt >= allowed) {
-    if (go_on_without(exited.task, fmt::format("was lost: {}; it has no restarts left", why)))
+    if (shrink_without(exited.task, fmt::format("was lost: {}; it has no restarts left", why)))
       return;
     return fail_job({kExitFailed, fmt::format("{} was lost: {}\n  It has no restarts left (of {})."
                                               "\n  next: mend the cause, or raise --max-restarts",
@@ -91,13 +92,13 @@ void Tracker::on_death(const event::Exited& exited) {
   actions_.emplace_back(action::Restart{exited.task, member.attempt});
 }
 
-// If all fall silent at once, the tracker is likelier to be cut off than they are to be dead, and
-// they can finish without it.
+// If all workers fall silent at once, it is more likely that the tracker is cut off than that they
+// are dead. They can finish without it, so their timeouts are extended.
 void Tracker::check_isolation() {
   const auto [silence, rejoin] = options_.timeouts;
   if (launched() || tasks_.size() < 2 || now_ - last_heard_ < silence / 2) return;
   if (now_ - last_heard_ > silence + rejoin) return;
-  const double grace = std::max(silence / 2, kRedialSeconds);
+  const double grace = std::max(silence / 2, kReconnectSeconds);
   for (Member& member : members_) {
     if (member.connected()) member.heard = std::max(member.heard, now_ - silence + grace);
   }
@@ -122,14 +123,14 @@ void Tracker::check_absence(std::uint32_t task) {
     if (now_ - member.heard > kExitSeconds) kill(task);
     return;
   }
-  // A launcher may run programs that never join. They may take as long as they like.
+  // A launcher may run programs that never join the tracker, and those have no time limit.
   if (launched() && !first_join_) return;
   const bool never_came = member.joins == 0 && generation_ == 0;
   const double limit = never_came ? options_.timeouts.rejoin : replacement_seconds();
   if (now_ - std::max(member.heard, first_join_.value_or(0)) <= limit) return;
   const std::string what =
       fmt::format("{} in {:g} s", never_came ? "did not join" : "was not replaced", limit);
-  if (!launched() && go_on_without(task, what)) return;
+  if (!launched() && shrink_without(task, what)) return;
   std::string advice = never_came ? "" : options_.replacement.advice;
   if (advice.empty() && options_.in_task_0) {
     advice = "see in that task's log why it is missing, or raise --rejoin-timeout";
@@ -140,7 +141,7 @@ void Tracker::check_absence(std::uint32_t task) {
   fail_job({kExitFailed, fmt::format("{} {}\n  next: {}", name(task), what, advice)});
 }
 
-bool Tracker::go_on_without(std::uint32_t task, const std::string& what_happened) {
+bool Tracker::shrink_without(std::uint32_t task, const std::string& what_happened) {
   const std::size_t left = members_.size() - count(State::kGivenUp) - 1;
   const auto cannot = [](const Member& member) { return member.connected() && !member.can_shrink; };
   if (options_.min_workers == 0 || left < options_.min_workers ||
@@ -160,11 +161,11 @@ void Tracker::lose(std::uint32_t task, const std::string& why) {
   if (work_done_) return advance();
   end_generation();
   if (launched()) {
-    members_[task].lost_because = why;  // the exit will tell more
+    members_[task].lost_because = why;  // the launcher will report the exit, with its status
     return;
   }
-  note_fault(task, why);
-  if (members_[task].returning && go_on_without(task, "was lost again: " + why)) return;
+  record_fault(task, why);
+  if (members_[task].returning && shrink_without(task, "was lost again: " + why)) return;
   notify(fmt::format("{} was lost: {}; waiting up to {:g} s for a replacement", name(task), why,
                      replacement_seconds()));
 }

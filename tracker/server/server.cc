@@ -35,7 +35,7 @@ TrackerServer::TrackerServer(Reactor& reactor, Console& console, const Address& 
       address_(listen(reactor, address, token, [this](Descriptor socket, Caller /*caller*/) {
         accept(std::move(socket));
       })) {
-  // A connection for each worker, and under a launcher two pipes.
+  // Each worker needs a socket, and under a launcher also two pipes.
   require_descriptors(64 + kMaxPendingHandshakes +
                       std::size_t{options.workers} * (options.max_restarts ? 3 : 1));
   reactor.every(Tracker::kTickSeconds, [this] { handle(event::Tick{}); });
@@ -45,7 +45,7 @@ void TrackerServer::accept(Descriptor socket) {
   const ConnectionId id = next_connection_++;
   const auto on_message = [this, id](const Bytes& bytes) {
     auto message = decode<WorkerMessage>(bytes);
-    // The answer lets a worker tell a tracker that waits from one that hangs.
+    // The reply lets a worker distinguish a tracker that is waiting from one that hangs.
     if (std::holds_alternative<message::Heartbeat>(message))
       perform(action::Send{id, message::Heartbeat{}});
     if (const auto* const progress = std::get_if<Progress>(&message)) show(*progress);
@@ -70,7 +70,8 @@ void TrackerServer::halt() {
   show({});
 }
 
-// News of an exit can overtake the process's last messages, and closes their connection.
+// An exit can be reported before the process's last messages are read. Handling it closes the
+// connection, so those messages are read first.
 void TrackerServer::note_exit(const event::Exited& exit) {
   const auto channel = channels_.find(tracker_.connection_of(exit.task));
   if (channel != channels_.end()) channel->second.catch_up();
@@ -78,11 +79,11 @@ void TrackerServer::note_exit(const event::Exited& exit) {
 }
 
 void TrackerServer::handle(const Event& event) {
-  for (const Action& decided : tracker_.step(event, Clock::now())) perform(decided);
+  for (const Action& next : tracker_.step(event, Clock::now())) perform(next);
 }
 
-void TrackerServer::perform(const Action& decided) {
-  const Overloaded carry_out{
+void TrackerServer::perform(const Action& next) {
+  const Overloaded visitor{
       [this](const action::Send& send) {
         const bool settles = std::holds_alternative<message::Done>(send.message) ||
                              std::holds_alternative<message::Failed>(send.message);
@@ -104,7 +105,7 @@ void TrackerServer::perform(const Action& decided) {
         show({});
         hooks_.on_end(end.failure);
       }};
-  std::visit(carry_out, decided);
+  std::visit(visitor, next);
 }
 
 }  // namespace treering

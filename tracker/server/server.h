@@ -12,15 +12,15 @@
 
 namespace treering {
 
-// Feeds a Tracker from sockets and a timer, and carries out what it decides.
+// Feeds events to a Tracker from sockets and a timer, and carries out the actions that it returns.
 class TrackerServer {
  public:
   struct Hooks {
     std::function<void(const std::optional<Failure>&)> on_end;
-    // Needed under a launcher only.
+    // Only a launcher needs to set these two.
     std::function<void(const action::Kill&)> kill;
     std::function<void(const action::Restart&)> restart;
-    // Optional. Before each worker is told that the job is done or has failed.
+    // If set, this runs before each worker is told that the job is done or has failed.
     std::function<void()> on_settled;
   };
 
@@ -30,17 +30,17 @@ class TrackerServer {
   const Address& address() const { return address_; }
   bool has_connections() const { return !channels_.empty(); }
 
-  // For a launcher.
+  // A launcher calls this when a worker's process has exited.
   void note_exit(const event::Exited& exit);
 
-  // Takes no more decisions. For a launcher that is ending the job itself.
+  // Stops the tracker's decisions. A launcher calls this when it ends the job itself.
   void halt();
 
  private:
   void accept(Descriptor socket);
   void handle(const Event& event);
   void show(const Progress& progress);
-  void perform(const Action& decided);
+  void perform(const Action& next);
 
   Reactor& reactor_;
   Console& console_;

@@ -5,9 +5,9 @@
 namespace treering {
 namespace {
 
-// After a failure, how long workers get to collect the cause.
+// After the job's end, workers get this long to receive the outcome and disconnect.
 constexpr double kLingerSeconds = 2;
-constexpr double kLastLinesSeconds = 30;  // for a reader that has stalled
+constexpr double kLastLinesSeconds = 30;  // the longest wait for a stalled reader of the log
 
 }  // namespace
 

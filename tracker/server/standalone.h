@@ -7,7 +7,7 @@
 
 namespace treering {
 
-// A tracker for workers that something else starts. It listens from the start.
+// A tracker for workers that another program starts. It listens as soon as it is constructed.
 class StandaloneTracker {
  public:
   StandaloneTracker(const Address& address, const Token& token, const TrackerOptions& options,
@@ -16,11 +16,12 @@ class StandaloneTracker {
 
   const Address& address() const { return server_.address(); }
 
-  // Until the job ends. Returns why it failed, if it did.
+  // Runs until the job ends. Returns the failure, if there was one.
   std::optional<Failure> run();
-  // From any thread.
+  // Makes `run` return at once. Any thread may call it.
   void stop() { reactor_.stop(); }
-  // Likewise, but once the workers have left, or have had a moment to, and the log is written.
+  // Makes `run` return once the log is written and the workers have disconnected, or after a time
+  // limit. Any thread may call it.
   void wind_down();
 
  private:
@@ -36,8 +37,8 @@ class StandaloneTracker {
   std::optional<Failure> failure_;
 };
 
-// Runs one until the job ends. Calls `on_listening` once it can be reached, and returns the job's
-// exit status.
+// Runs a StandaloneTracker until the job ends, and returns the job's exit status. Calls
+// `on_listening` once workers can connect.
 int serve_job(const Address& address, const Token& token, const TrackerOptions& options,
               const std::function<void(const Address&)>& on_listening);
 

@@ -1,4 +1,4 @@
-// The Tracker's part that tells how the job is doing.
+// The part of Tracker that reports the job's status.
 
 #include <fmt/format.h>
 
@@ -10,22 +10,23 @@
 namespace treering {
 namespace {
 
-// They go to every worker in each generation, and all ranks' states go in one message.
+// These limits keep messages small. Every worker receives the faults in each generation, and one
+// Status holds the activity of all ranks.
 constexpr std::size_t kMaxFaults = 200;
 constexpr std::size_t kLongestCause = 400;
 constexpr std::size_t kLongestActivity = 110;
-constexpr double kWaitHoldsSeconds = 3;  // a few heartbeats
+constexpr double kWaitExpirySeconds = 3;  // a few heartbeats
 constexpr std::size_t kRanksNamed = 8;
 
 }  // namespace
 
-void Tracker::note_fault(std::uint32_t task, const std::string& cause) {
+void Tracker::record_fault(std::uint32_t task, const std::string& cause) {
   ++faults_.count;
   if (faults_.first.size() < kMaxFaults)
     faults_.first.push_back({now_ - job_start_, task, cause.substr(0, kLongestCause)});
 }
 
-void Tracker::note_activity(Member& member, const message::Heartbeat& heartbeat) const {
+void Tracker::record_activity(Member& member, const message::Heartbeat& heartbeat) const {
   member.activity = heartbeat.activity;
   for (std::string* text :
        {&member.activity.devices, &member.activity.place, &member.activity.call})
@@ -36,9 +37,9 @@ void Tracker::note_activity(Member& member, const message::Heartbeat& heartbeat)
   member.waited_at = now_;
 }
 
-// A frozen worker's last word does not hold for ever.
+// A report of waiting expires, because the worker may have frozen since it sent it.
 bool Tracker::waits(const Member& member) const {
-  return member.waited > 0 && now_ - member.waited_at <= kWaitHoldsSeconds;
+  return member.waited > 0 && now_ - member.waited_at <= kWaitExpirySeconds;
 }
 
 message::Status Tracker::status() const {
@@ -59,20 +60,20 @@ message::Status Tracker::status() const {
   return status;
 }
 
-void Tracker::name_slow_workers() {
+void Tracker::report_slow_workers() {
   double longest = 0;
   for (const Member& member : members_) {
     if (member.connected() && waits(member)) longest = std::max(longest, member.waited);
   }
-  if (longest < options_.slow_seconds) slow_workers_named_ = false;
-  if (longest < options_.slow_seconds || slow_workers_named_) return;
+  if (longest < options_.slow_seconds) slow_workers_reported_ = false;
+  if (longest < options_.slow_seconds || slow_workers_reported_) return;
   std::vector<std::string> slow;
   for (std::uint32_t task = 0; task < members_.size(); ++task) {
     if (members_[task].state != State::kWorking || waits(members_[task])) continue;
     slow.push_back(name(task));
   }
   if (slow.empty()) return;
-  slow_workers_named_ = true;
+  slow_workers_reported_ = true;
   const std::size_t more = slow.size() - std::min(slow.size(), kRanksNamed);
   slow.resize(slow.size() - more);
   notify(fmt::format(
@@ -80,11 +81,11 @@ void Tracker::name_slow_workers() {
       fmt::join(slow, ", "), more > 0 ? fmt::format(" and {} more", more) : ""));
 }
 
-void Tracker::name_latecomers() {
+void Tracker::report_late_workers() {
   if (generation_ > 0 || !first_join_ || now_ - *first_join_ < options_.slow_seconds) return;
   const auto is_late = [](const Member& member) { return member.joins == 0; };
   const auto first = std::ranges::find_if(members_, is_late);
-  if (first == members_.end() || std::exchange(latecomers_named_, true)) return;
+  if (first == members_.end() || std::exchange(late_workers_reported_, true)) return;
   const auto more = std::ranges::count_if(members_, is_late) - 1;
   notify(fmt::format("rank {}{} yet to join; waiting up to {:g} s in all", first - members_.begin(),
                      more > 0 ? fmt::format(" and {} more have", more) : " has",

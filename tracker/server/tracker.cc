@@ -9,9 +9,9 @@
 namespace treering {
 namespace {
 
-// A longer gap between events means that the tracker itself was stopped or starved. Its workers'
-// heartbeats are then still in the sockets, so that time must not count against them.
-constexpr double kLongestStep = 5 * Tracker::kTickSeconds;
+// A longer gap between events means that the tracker itself was stopped or starved of CPU. The
+// workers' heartbeats are then waiting unread in the sockets, so the gap must not count as silence.
+constexpr double kMaxStepSeconds = 5 * Tracker::kTickSeconds;
 constexpr int kMaxBreaksWithoutLoss = 5;
 constexpr double kPauseStep = 0.1;
 constexpr double kLongestPause = 2;
@@ -27,7 +27,7 @@ Tracker::Tracker(TrackerOptions options, std::uint64_t id, Clock::time_point now
       last_step_(now) {}
 
 std::vector<Action> Tracker::step(const Event& event, Clock::time_point now) {
-  now_ += std::min(seconds_between(last_step_, now), kLongestStep);
+  now_ += std::min(seconds_between(last_step_, now), kMaxStepSeconds);
   last_step_ = now;
   if (!ended_) {
     std::visit([this](const auto& happened) { on(happened); }, event);
@@ -40,7 +40,8 @@ std::vector<Action> Tracker::step(const Event& event, Clock::time_point now) {
 
 void Tracker::answer_after_failure(const event::Received& late, const Failure& failure) {
   const auto* const request = std::get_if<message::Join>(&late.message);
-  // A task that has been here before is early for the next job, and will dial again.
+  // A task that has joined before now belongs to the next job, whose tracker is not up yet. It will
+  // connect again.
   if (options_.in_task_0 && request != nullptr && !request->standing &&
       request->task < members_.size() && members_[request->task].joins++ > 0) {
     return static_cast<void>(actions_.emplace_back(action::Close{late.from}));
@@ -53,7 +54,7 @@ void Tracker::on(const event::Received& received) {
     members_[known->second].heard = last_heard_ = now_;
     receive(known->second, received.message);
   } else if (const auto* request = std::get_if<message::Join>(&received.message)) {
-    greet(received.from, *request);
+    on_join_request(received.from, *request);
   } else {
     if (std::holds_alternative<message::Ask>(received.message))
       actions_.emplace_back(action::Send{received.from, status()});
@@ -71,22 +72,22 @@ void Tracker::on(const event::Tick& /*tick*/) {
       check_silence(task);
     }
   }
-  if (!ended_) name_slow_workers();
-  if (!ended_) name_latecomers();
+  if (!ended_) report_slow_workers();
+  if (!ended_) report_late_workers();
   if (!ended_ && next_try_) advance();
 }
 
 void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
   Member& member = members_[task];
   const Overloaded handle{
-      [](const message::Join& /*again*/) {},
+      [](const message::Join& /*repeated*/) {},
       [](const message::Ask& /*not for members*/) {},
-      [](const Progress& /*the server's business*/) {},
-      [&](const message::Heartbeat& heartbeat) { note_activity(member, heartbeat); },
+      [](const Progress& /*shown by TrackerServer*/) {},
+      [&](const message::Heartbeat& heartbeat) { record_activity(member, heartbeat); },
       [&](const message::Broken& broken) {
         if (broken.generation != member.generation || work_done_) return;
         if (generation_live_) break_cause_ = broken.cause;
-        // Links that fail now and then are no reason to stop a job that gets on.
+        // Occasional link failures do not stop a job that makes progress between them.
         if (broken.progressed) breaks_without_loss_ = 0;
         member.state = State::kWaiting;
         end_generation();
@@ -150,7 +151,7 @@ void Tracker::advance() {
   const std::size_t exited = count(State::kExited);
   const std::size_t needed = members_.size() - count(State::kGivenUp);
   if (count(State::kWaiting) == needed) {
-    if (may_link_again()) start_generation();
+    if (may_reconnect()) start_generation();
   } else if (generation_live_ && count(State::kFinished) == needed) {
     work_done_ = true;
     generation_live_ = false;
@@ -167,8 +168,9 @@ void Tracker::advance() {
   }
 }
 
-// With nobody lost, the network is at fault. It gets the timeout to mend, and pauses that grow.
-bool Tracker::may_link_again() {
+// If links broke though no worker was lost, the network is at fault. The workers then reconnect
+// with a growing backoff, and the job fails if that has not worked within the timeout.
+bool Tracker::may_reconnect() {
   if (std::exchange(membership_changed_, false)) {
     breaks_without_loss_ = 0;
     return true;
@@ -177,7 +179,7 @@ bool Tracker::may_link_again() {
   if (now_ - generation_start_ > 4 * options_.timeouts.silence) breaks_without_loss_ = 0;
   if (++breaks_without_loss_ == 1) {
     first_break_ = now_;
-    note_fault(kAnyTask, break_cause_);
+    record_fault(kAnyTask, break_cause_);
   }
   if (breaks_without_loss_ < kMaxBreaksWithoutLoss) {
     notify(break_cause_ + "; linking up again");

@@ -18,18 +18,21 @@ using ConnectionId = std::uint64_t;
 struct TrackerOptions {
   std::uint32_t workers = 1;
   JobTimeouts timeouts;
-  // Set under a launcher, which reports each exit and carries out Kill and Restart.
+  // This is set only under a launcher, which reports each exit and carries out Kill and Restart.
   std::optional<std::uint32_t> max_restarts;
-  std::uint32_t min_workers = 0;  // to go on with; 0 for all, unless the workers ask otherwise
-  double slow_seconds = 60;       // of waiting, after which the user is told for whom
-  bool rank_by_host = true;       // before the name, for workers that come without a task
-  bool in_task_0 = false;         // so the next job may have its tracker at the same address
+  // The job may shrink to this many workers. 0 means all, unless the workers ask for fewer.
+  std::uint32_t min_workers = 0;
+  double slow_seconds = 60;  // after waiting this long, a notice names the slow workers
+  // Workers that join without a task are ordered by host first, and then by name.
+  bool rank_by_host = true;
+  // The tracker runs inside task 0, so the next job's tracker may have the same address.
+  bool in_task_0 = false;
   bool shows_progress = false;
 
-  // Where the wait for a replacement is another than for a first start.
+  // Overrides the rejoin timeout when waiting for a replacement, as opposed to a first start.
   struct Replacement {
     std::optional<double> seconds;
-    std::string advice;  // if none comes
+    std::string advice;  // the error's next step, if no replacement joins
   } replacement;
 };
 
@@ -46,7 +49,7 @@ struct Disconnected {
 struct Exited {
   std::uint32_t task;
   int status = 0;
-  int signal = 0;  // 0 if it exited by itself
+  int signal = 0;  // 0 if no signal killed it
   std::int32_t pid = 0;
 };
 struct Tick {};
@@ -75,7 +78,7 @@ struct Restart {
   std::uint32_t task;
   std::uint32_t attempt;
 };
-// The last action of a job.
+// This is the last action of a job.
 struct End {
   std::optional<Failure> failure;
 };
@@ -86,53 +89,54 @@ using Event = std::variant<event::Received, event::Disconnected, event::Exited, 
 using Action = std::variant<action::Send, action::Close, action::Print, action::Notify,
                             action::Kill, action::Restart, action::End>;
 
-// Decides who is in a job. No sockets, threads or clock: the same events at the same times give the
-// same actions.
+// The state machine that decides a job's membership. It has no sockets, threads or clock, so the
+// same events at the same times give the same actions.
 class Tracker {
  public:
   static constexpr double kTickSeconds = 0.1;
 
-  // `id` must be random. It also names the job, unless workers turn out to be in one already.
+  // `id` must be random. It also becomes the job's id, unless the workers report that they already
+  // belong to a job.
   Tracker(TrackerOptions options, std::uint64_t id, Clock::time_point now);
 
   [[nodiscard]] std::vector<Action> step(const Event& event, Clock::time_point now);
 
-  // No more decisions. As after the job's end, the workers' output is still shown.
+  // Stops making decisions. The workers' output is still shown, as it is after the job's end.
   void halt() { ended_ = true; }
 
-  // The latest, which may be closed by now.
+  // Returns the task's latest connection, which may have been closed.
   ConnectionId connection_of(std::uint32_t task) const { return members_[task].connection; }
 
  private:
   enum class State : std::uint8_t {
     kAbsent,    // not started yet, or lost
-    kExpected,  // in an earlier tracker's generation, and yet to dial this one
-    kWaiting,   // for the next generation
-    kWorking,   // in its generation, which may be over
-    kFinished,  // with the latest generation's work
-    kGivenUp,   // the job goes on without it, until it returns
-    kExited,    // with status 0, under a launcher
+    kExpected,  // known from an earlier tracker, and not yet connected to this one
+    kWaiting,   // connected, and waiting for the next generation
+    kWorking,   // assigned to a generation, which may have ended since
+    kFinished,  // done with the latest generation's work
+    kGivenUp,   // the job has shrunk without it, until it returns
+    kExited,    // exited with status 0, under a launcher
   };
 
   struct Member {
     State state = State::kAbsent;
     ConnectionId connection = 0;
     Peer peer;
-    double heard = 0;  // on the tracker's own clock; if absent, when that began
+    double heard = 0;  // when it was last heard or became absent, on the clock of `now_`
     std::uint32_t attempt = 0;
-    std::uint32_t joins = 0;  // by different processes
+    std::uint32_t joins = 0;  // how many different processes have joined as this task
     std::int32_t pid = 0;
     std::uint64_t process = 0;
-    std::uint32_t generation = 0;  // the last that it was given
+    std::uint32_t generation = 0;  // the last one that it was assigned to
     std::string task_name;
-    bool movable = false;  // it came without a task
+    bool movable = false;  // it joined without a task, so the tracker may renumber it
     bool can_shrink = false;
-    bool inherited = false;    // from an earlier tracker
-    bool established = false;  // it has been through start-up, and holds the job's progress
-    bool returning = false;    // it was given up, and is not established again
-    std::optional<std::string> lost_because;  // until the launcher reports the exit
+    bool inherited = false;    // it first joined an earlier tracker
+    bool established = false;  // it has finished starting up, and holds the job's state
+    bool returning = false;    // it was given up and has rejoined, but is not yet established
+    std::optional<std::string> lost_because;  // kept until the launcher reports the exit
     bool killed = false;
-    double waited = 0;  // for its peers, as of `waited_at`
+    double waited = 0;  // seconds spent waiting for its peers, as reported at `waited_at`
     double waited_at = 0;
     bool waits_now = false;
     message::Activity activity;
@@ -142,7 +146,7 @@ class Tracker {
     }
   };
 
-  // tracker.cc: events, and generations.
+  // tracker.cc handles events and forms generations.
   void on(const event::Received& received);
   void on(const event::Tick& tick);
   void answer_after_failure(const event::Received& late, const Failure& failure);
@@ -151,26 +155,26 @@ class Tracker {
   void on_resumed(std::uint32_t task, const message::Resumed& resumed);
   void end_generation();
   void advance();
-  bool may_link_again();
+  bool may_reconnect();
   void start_generation();
   void fail_job(Failure failure);
 
-  // arrivals.cc: who gets in.
-  void greet(ConnectionId connection, message::Join request);
+  // arrivals.cc admits or refuses workers.
+  void on_join_request(ConnectionId connection, message::Join request);
   void join(ConnectionId connection, const message::Join& request);
   void rejoin(ConnectionId connection, const message::Join& request);
-  std::optional<Failure> objection_to(const message::Join& request) const;
+  std::optional<Failure> reason_to_refuse(const message::Join& request) const;
   void displace(std::uint32_t task);
   void take_over(const message::Standing& standing);
   void admit(ConnectionId connection, const message::Join& request);
 
-  // vacancies.cc: tasks for those who come without one.
+  // vacancies.cc assigns tasks to workers that join without one.
   std::optional<std::uint32_t> task_for(const message::Join& request) const;
   void make_room_for(std::uint32_t task);
   void sort_movable_workers();
-  void seat(Member member, std::uint32_t task);
+  void assign_task(Member member, std::uint32_t task);
 
-  // departures.cc: who is lost, and what follows.
+  // departures.cc detects lost workers, and restarts them or shrinks the job.
   void on(const event::Disconnected& disconnected);
   void on(const event::Exited& exited);
   void on_failure(std::uint32_t task, const Failure& failure);
@@ -179,20 +183,20 @@ class Tracker {
   void check_isolation();
   void check_silence(std::uint32_t task);
   void check_absence(std::uint32_t task);
-  bool go_on_without(std::uint32_t task, const std::string& what_happened);
+  bool shrink_without(std::uint32_t task, const std::string& what_happened);
   void lose(std::uint32_t task, const std::string& why);
   void remove(std::uint32_t task);
   void dismiss(ConnectionId connection, Failure why);
   void fence(std::uint64_t process);
   void kill(std::uint32_t task);
 
-  // status.cc: how the job is doing.
-  void note_fault(std::uint32_t task, const std::string& cause);
-  void note_activity(Member& member, const message::Heartbeat& heartbeat) const;
+  // status.cc reports the job's status.
+  void record_fault(std::uint32_t task, const std::string& cause);
+  void record_activity(Member& member, const message::Heartbeat& heartbeat) const;
   bool waits(const Member& member) const;
   message::Status status() const;
-  void name_slow_workers();
-  void name_latecomers();
+  void report_slow_workers();
+  void report_late_workers();
 
   void send_to_all(const TrackerMessage& message);
   void notify(std::string text) { actions_.emplace_back(action::Notify{std::move(text)}); }
@@ -227,13 +231,13 @@ class Tracker {
   std::string break_cause_;
   bool membership_changed_ = true;
   int breaks_without_loss_ = 0;
-  double first_break_ = 0;  // of those
+  double first_break_ = 0;  // the time of the first of those breaks
   std::optional<double> next_try_;
 
   std::uint64_t lines_shown_ = 0;
   std::set<std::string> topics_shown_;
-  bool slow_workers_named_ = false;
-  bool latecomers_named_ = false;
+  bool slow_workers_reported_ = false;
+  bool late_workers_reported_ = false;
   bool work_done_ = false;
   bool ended_ = false;
   std::optional<Failure> failure_;

@@ -1,4 +1,4 @@
-// The Tracker's part that finds a task for a worker that was started without one.
+// The part of Tracker that assigns a task to a worker that was started without one.
 
 #include <algorithm>
 
@@ -13,24 +13,26 @@ std::optional<std::uint32_t> Tracker::task_for(const message::Join& request) con
     return static_cast<std::uint32_t>(found - members_.begin());
   };
   const auto vacant = [](const Member& member) { return member.state == State::kAbsent; };
-  const auto namesake = [&](const Member& member) {
+  const auto has_same_name = [&](const Member& member) {
     return generation_ > 0 && !request.task_name.empty() && member.task_name == request.task_name;
   };
   if (const auto own = first([&](const Member& m) { return m.process == request.process; })) {
     return own;
   }
-  if (const auto own = first([&](const Member& m) { return namesake(m) && vacant(m); })) return own;
-  if (const auto own = first(namesake)) return own;
+  if (const auto own = first([&](const Member& m) { return has_same_name(m) && vacant(m); }))
+    return own;
+  if (const auto own = first(has_same_name)) return own;
   return first(vacant);
 }
 
-// Until the job has formed, a worker that was given its task yields to one that asks for it.
+// Before the first generation, a worker whose task the tracker chose is moved to another task if a
+// newcomer asks for that one.
 void Tracker::make_room_for(std::uint32_t task) {
   if (generation_ > 0 || !members_[task].movable || !members_[task].connected()) return;
   const auto vacant = std::ranges::find(members_, State::kAbsent, &Member::state);
   if (vacant == members_.end()) return;
   const auto other = static_cast<std::uint32_t>(vacant - members_.begin());
-  seat(std::exchange(members_[task], *vacant), other);
+  assign_task(std::exchange(members_[task], *vacant), other);
 }
 
 void Tracker::sort_movable_workers() {
@@ -44,11 +46,11 @@ void Tracker::sort_movable_workers() {
   });
   auto next = movable.begin();
   for (std::uint32_t task = 0; task < members_.size(); ++task) {
-    if (members_[task].movable) seat(*next++, task);
+    if (members_[task].movable) assign_task(*next++, task);
   }
 }
 
-void Tracker::seat(Member member, std::uint32_t task) {
+void Tracker::assign_task(Member member, std::uint32_t task) {
   member.peer.task = task;
   if (member.connected()) tasks_[member.connection] = task;
   members_[task] = std::move(member);
