@@ -1,4 +1,4 @@
-"""Lists what programs may rely on. Run as a script, it adds new names to the stored list."""
+"""Lists the names that the manual shows, which programs may rely on. Run it to update the list."""
 
 import importlib
 import inspect
@@ -11,6 +11,7 @@ import tempfile
 from harness import BUILD, DMLC_SUBMIT, ROOT, STORED, TREERING, report, stored_job
 
 LIST = STORED / "public-names.txt"
+FOR_DEVELOPERS = {"architecture.md", "development.md", "simulator.md"}
 MODULES = "callback collective config core dask plotting rabit sklearn tracker"
 
 
@@ -106,6 +107,17 @@ def present():
     return {name for kind in kinds for name in kind()}
 
 
+def shown_in_manual(names):
+    """Returns the names whose every part appears in the manual's examples or code spans."""
+    pages = [page for page in (ROOT / "docs").glob("*.md") if page.name not in FOR_DEVELOPERS]
+    text = "\n".join(page.read_text() for page in [ROOT / "README.md", *pages])
+    code = " ".join(re.findall(r"```.*?```|`[^`]*`", text, re.S))
+    word = r"(?<![\w-])--?[a-zA-Z][\w-]*|[a-zA-Z_]\w*"
+    shown = {*re.findall(word, code), "__init__"}
+    # The first word of a name only says what kind of thing it is.
+    return {name for name in names if shown.issuperset(re.findall(word, name.split(" ", 1)[1]))}
+
+
 def promised():
     """A line has a name and then, after a tab, its arguments."""
     for line in LIST.read_text().splitlines():
@@ -129,4 +141,4 @@ if __name__ == "__main__":
     sys.path.insert(0, os.fspath(BUILD / "python"))
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        store(present() | set(promised()))
+        store(shown_in_manual(present() | set(promised())))

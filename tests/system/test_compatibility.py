@@ -24,7 +24,9 @@ FIRST_RELEASE = STORED / "first-release"
 def test_the_public_names_are_the_listed_ones():
     present, promised = public_names.present(), set(public_names.promised())
     assert sorted(promised - present) == [], "programs may rely on these"
-    assert sorted(present - promised) == [], "run tests/system/public_names.py to list these"
+    shown = public_names.shown_in_manual(present)
+    assert sorted(promised - shown) == [], "the manual no longer shows these"
+    assert sorted(shown - promised) == [], "run tests/system/public_names.py to list these"
 
 
 def test_each_format_has_its_files():
