@@ -117,8 +117,7 @@ target_link_libraries(treering
 include(GNUInstallDirs)
 install(TARGETS treering)
 install(PROGRAMS tracker/dmlc-submit TYPE BIN)
-file(GLOB submit_packages CONFIGURE_DEPENDS tracker/*/treering_*)
-install(DIRECTORY ${submit_packages} DESTINATION share/treering PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY python-package/treering/submit DESTINATION share/treering PATTERN __pycache__ EXCLUDE)
 include(cmake/libraries.cmake)
 include(cmake/python.cmake)
 

@@ -62,8 +62,6 @@ if(SKBUILD)
   install(FILES ${stub} DESTINATION treering COMPONENT python)
   install(TARGETS treering RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
   install(PROGRAMS tracker/dmlc-submit DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
-  install(DIRECTORY ${submit_packages} DESTINATION ${SKBUILD_DATA_DIR}/share/treering
-    COMPONENT python PATTERN __pycache__ EXCLUDE)
   if(TREERING_NOTICES)  # from scripts/build-wheel
     install(DIRECTORY ${TREERING_NOTICES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/third-party
       COMPONENT python)

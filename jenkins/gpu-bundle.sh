@@ -81,7 +81,8 @@ git -C "$root" describe --always --dirty --abbrev=40 --exclude='*' >"$bundle/COM
   echo unknown >"$bundle/COMMIT"
 
 if $with_check; then
-  add_sources "$root"/jenkins/{gpu-check.sh,gpu_*.py} tracker/dmlc-submit "$root"/tracker/*/treering_*/*.py \
+  add_sources "$root"/jenkins/{gpu-check.sh,gpu_*.py} tracker/dmlc-submit \
+    "$root"/python-package/treering/submit/{,*/}*.py \
     "$root"/tests/python/{test_real_gpu,gpu_}*.py
   for program in treering treering-{cuda-tests,gpu-tests,example-gpu-allreduce}; do
     add_binary "$program"

@@ -15,8 +15,8 @@ spec:
     app.kubernetes.io/name: treering
     app.kubernetes.io/instance: cpu
   ports:
-    - name: tracker
-      port: 9091
+  - name: tracker
+    port: 9091
 ---
 apiVersion: batch/v1
 kind: Job
@@ -33,16 +33,16 @@ spec:
   maxFailedIndexes: 0
   podFailurePolicy:
     rules:
-      - action: Ignore
-        onPodConditions:
-          - type: DisruptionTarget
-            status: "True"
-      - action: FailJob
-        onExitCodes:
-          containerName: worker
-          operator: In
-          values:
-            - 2
+    - action: Ignore
+      onPodConditions:
+      - type: DisruptionTarget
+        status: 'True'
+    - action: FailJob
+      onExitCodes:
+        containerName: worker
+        operator: In
+        values:
+        - 2
   ttlSecondsAfterFinished: 86400
   template:
     metadata:
@@ -50,7 +50,7 @@ spec:
         app.kubernetes.io/name: treering
         app.kubernetes.io/instance: cpu
       annotations:
-        sidecar.istio.io/inject: "false"
+        sidecar.istio.io/inject: 'false'
     spec:
       subdomain: cpu
       restartPolicy: Never
@@ -66,58 +66,58 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       containers:
-        - name: worker
-          image: "treering:cpu"
-          command:
-            - treering
-            - train
-            - "--data"
-            - table.csv
-            - "--rounds"
-            - "1000"
-            - "--report"
-            - run.json
-            - "objective=binary:logistic"
-            - "subsample=0.8"
-            - "eta=0.02"
-          workingDir: /data
-          env:
-            - name: DMLC_TRACKER_URI
-              value: cpu-0.cpu
-            - name: DMLC_TRACKER_PORT
-              value: "9091"
-            - name: DMLC_NUM_WORKER
-              value: "3"
-            - name: DMLC_ROLE
-              value: worker
-            - name: PYTHONUNBUFFERED
-              value: "1"
-            - name: TREERING_REJOIN_TIMEOUT
-              value: "600"
-            - name: DMLC_NUM_ATTEMPT
-              valueFrom:
-                fieldRef:
-                  fieldPath: "metadata.annotations['batch.kubernetes.io/job-index-failure-count']"
-            - name: DMLC_TASK_ID
-              valueFrom:
-                fieldRef:
-                  fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"
-            - name: TREERING_TOKEN
-              valueFrom:
-                secretKeyRef:
-                  name: cpu
-                  key: token
-          volumeMounts:
-            - name: claim-0
-              mountPath: /data
-              readOnly: false
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop:
-                - ALL
-      volumes:
+      - name: worker
+        image: "treering:cpu"
+        command:
+        - treering
+        - train
+        - "--data"
+        - table.csv
+        - "--rounds"
+        - "1000"
+        - "--report"
+        - run.json
+        - "objective=binary:logistic"
+        - "subsample=0.8"
+        - "eta=0.02"
+        workingDir: /data
+        env:
+        - name: DMLC_TRACKER_URI
+          value: cpu-0.cpu
+        - name: DMLC_TRACKER_PORT
+          value: "9091"
+        - name: DMLC_NUM_WORKER
+          value: "3"
+        - name: DMLC_ROLE
+          value: worker
+        - name: PYTHONUNBUFFERED
+          value: "1"
+        - name: TREERING_REJOIN_TIMEOUT
+          value: "600"
+        - name: DMLC_NUM_ATTEMPT
+          valueFrom:
+            fieldRef:
+              fieldPath: "metadata.annotations['batch.kubernetes.io/job-index-failure-count']"
+        - name: DMLC_TASK_ID
+          valueFrom:
+            fieldRef:
+              fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"
+        - name: TREERING_TOKEN
+          valueFrom:
+            secretKeyRef:
+              name: cpu
+              key: token
+        volumeMounts:
         - name: claim-0
-          persistentVolumeClaim:
-            claimName: treering-test
-            readOnly: false
+          mountPath: /data
+          readOnly: false
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+      volumes:
+      - name: claim-0
+        persistentVolumeClaim:
+          claimName: treering-test
+          readOnly: false

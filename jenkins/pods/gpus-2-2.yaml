@@ -15,8 +15,8 @@ spec:
     app.kubernetes.io/name: treering
     app.kubernetes.io/instance: gpus-2-2
   ports:
-    - name: tracker
-      port: 9091
+  - name: tracker
+    port: 9091
 ---
 apiVersion: batch/v1
 kind: Job
@@ -33,16 +33,16 @@ spec:
   maxFailedIndexes: 0
   podFailurePolicy:
     rules:
-      - action: Ignore
-        onPodConditions:
-          - type: DisruptionTarget
-            status: "True"
-      - action: FailJob
-        onExitCodes:
-          containerName: worker
-          operator: In
-          values:
-            - 2
+    - action: Ignore
+      onPodConditions:
+      - type: DisruptionTarget
+        status: 'True'
+    - action: FailJob
+      onExitCodes:
+        containerName: worker
+        operator: In
+        values:
+        - 2
   ttlSecondsAfterFinished: 86400
   template:
     metadata:
@@ -50,7 +50,7 @@ spec:
         app.kubernetes.io/name: treering
         app.kubernetes.io/instance: gpus-2-2
       annotations:
-        sidecar.istio.io/inject: "false"
+        sidecar.istio.io/inject: 'false'
     spec:
       subdomain: gpus-2-2
       restartPolicy: Never
@@ -66,69 +66,69 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       tolerations:
-        - key: nvidia.com/gpu
-          operator: Exists
-          effect: NoSchedule
+      - key: nvidia.com/gpu
+        operator: Exists
+        effect: NoSchedule
       containers:
-        - name: worker
-          image: "treering:cuda"
-          command:
-            - python
-            - classic.py
-            - train.txt
-            - test.txt
-          workingDir: /data
-          env:
-            - name: DMLC_TRACKER_URI
-              value: gpus-2-2-0.gpus-2-2
-            - name: DMLC_TRACKER_PORT
-              value: "9091"
-            - name: DMLC_NUM_WORKER
-              value: "2"
-            - name: DMLC_ROLE
-              value: worker
-            - name: TREERING_GPUS
-              value: "2"
-            - name: NCCL_ALGO
-              value: Ring
-            - name: PYTHONUNBUFFERED
-              value: "1"
-            - name: TREERING_TRANSPORT
-              value: nccl
-            - name: TREERING_REJOIN_TIMEOUT
-              value: "600"
-            - name: DMLC_NUM_ATTEMPT
-              valueFrom:
-                fieldRef:
-                  fieldPath: "metadata.annotations['batch.kubernetes.io/job-index-failure-count']"
-            - name: DMLC_TASK_ID
-              valueFrom:
-                fieldRef:
-                  fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"
-            - name: TREERING_TOKEN
-              valueFrom:
-                secretKeyRef:
-                  name: gpus-2-2
-                  key: token
-          resources:
-            limits:
-              nvidia.com/gpu: "2"
-          volumeMounts:
-            - name: claim-0
-              mountPath: /data
-              readOnly: false
-            - name: shm
-              mountPath: /dev/shm
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop:
-                - ALL
-      volumes:
+      - name: worker
+        image: "treering:cuda"
+        command:
+        - python
+        - classic.py
+        - train.txt
+        - test.txt
+        workingDir: /data
+        env:
+        - name: DMLC_TRACKER_URI
+          value: gpus-2-2-0.gpus-2-2
+        - name: DMLC_TRACKER_PORT
+          value: "9091"
+        - name: DMLC_NUM_WORKER
+          value: "2"
+        - name: DMLC_ROLE
+          value: worker
+        - name: TREERING_GPUS
+          value: "2"
+        - name: NCCL_ALGO
+          value: Ring
+        - name: PYTHONUNBUFFERED
+          value: "1"
+        - name: TREERING_TRANSPORT
+          value: nccl
+        - name: TREERING_REJOIN_TIMEOUT
+          value: "600"
+        - name: DMLC_NUM_ATTEMPT
+          valueFrom:
+            fieldRef:
+              fieldPath: "metadata.annotations['batch.kubernetes.io/job-index-failure-count']"
+        - name: DMLC_TASK_ID
+          valueFrom:
+            fieldRef:
+              fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"
+        - name: TREERING_TOKEN
+          valueFrom:
+            secretKeyRef:
+              name: gpus-2-2
+              key: token
+        resources:
+          limits:
+            nvidia.com/gpu: "2"
+        volumeMounts:
         - name: claim-0
-          persistentVolumeClaim:
-            claimName: treering-test
-            readOnly: false
+          mountPath: /data
+          readOnly: false
         - name: shm
-          emptyDir:
-            medium: Memory
+          mountPath: /dev/shm
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+      volumes:
+      - name: claim-0
+        persistentVolumeClaim:
+          claimName: treering-test
+          readOnly: false
+      - name: shm
+        emptyDir:
+          medium: Memory

@@ -1,6 +1,7 @@
 """dmlc-submit's command line and its MPI back end, and how the launcher takes lists of hosts."""
 
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,56 @@ def test_a_dry_run_prints_each_copy_once():
     assert [copy[-1] for copy in copies] == ["a:/copy/", "[::1]:/copy/", "ann@b:/copy/", "/copy/"]
     assert copies[0][2].endswith("-p 2222")
     assert "--workdir=/copy" in run
+
+
+# As ISOLATED, on a machine that has a name and an address of its own.
+WITH_ADDRESS = ["unshare", "-Urnu", "sh", "-ec"]
+WITH_ADDRESS += [
+    "PATH=$PATH:/sbin; hostname head; ip link set lo up; ip address add 198.18.0.9/32 dev lo\n"
+    'exec "$@"',
+    "sh",
+]
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "by_ssh"),
+    [
+        ("198.18.0.9", [], False),
+        ("127.0.0.2 slots=1", [], False),
+        ("head", [], False),
+        ("[::1]", [], False),
+        ("198.18.0.10", [], True),
+        ("198.18.0.9 port=22", [], True),
+        ("ann@198.18.0.9", [], True),
+        ("198.18.0.9", ["--ssh=false"], True),
+    ],
+)
+def test_the_copy_and_the_launcher_agree_on_which_hosts_are_local(line, options, by_ssh):
+    """This rsync only records its destination, and this ssh fails."""
+    Path("hosts").write_text(line)
+    Path("rsync").write_text('#!/bin/sh\nfor last; do :; done; echo "$last" >destination')
+    Path("rsync").chmod(0o755)
+    words = ["--cluster=ssh", "-n", 1, "--host-file=hosts", f"--sync-dst-dir={Path.cwd()}"]
+    variables = {"PATH": f"{Path.cwd()}:{BUILD}:/usr/bin:/bin", "TREERING_SSH": "false"}
+    job = Process(*WITH_ADDRESS, DMLC_SUBMIT, *words, *options, "true", **variables)
+    assert ("ssh ended with status 1" in job.finish(status=int(by_ssh)).stderr) == by_ssh
+    place = f"{line.split()[0]}:" if by_ssh else ""
+    assert Path("destination").read_text() == f"{place}{Path.cwd()}/\n"
+
+
+def test_nothing_is_copied_if_the_launcher_would_refuse_the_host_file():
+    Path("hosts").write_text("localhost\nlocalhost 4\n")
+    words = ["--cluster=ssh", "-n", 1, "--host-file=hosts", f"--sync-dst-dir={Path.cwd()}/copy"]
+    assert "hosts line 2: unexpected '4'" in submit(*words, "true").finish(status=2).stderr
+    assert not Path("copy").exists()
+
+
+def test_it_needs_only_the_standard_library():
+    words = [sys.executable, "-I", "-S", DMLC_SUBMIT, "-n", 2]
+    job = Process(*words, "--cluster=local", "echo", "a", PATH=f"{BUILD}:/usr/bin:/bin")
+    assert job.finish().stdout == "a\na\n"
+    words += ["--cluster=kubernetes", "--kube-worker-image=i", "--dry-run", "true"]
+    assert "pip install pyyaml" in Process(*words).finish(status=1).stderr
 
 
 def test_mpirun_is_told_the_names_of_variables_but_not_their_values():

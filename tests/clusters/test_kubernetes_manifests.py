@@ -84,6 +84,12 @@ def test_text_stays_text():
     assert secret["stringData"]["env.ODD"] == odd
 
 
+def test_text_that_only_kubernetes_would_misread_is_quoted():
+    words = ["y", "N", "1e3", "1e+3", "0o17", "08", "0X1F", "1_0.e1", "---"]
+    text = submit("--dry-run", command=["echo", *words]).finish().stdout
+    assert [word for word in words if f'- "{word}"\n' not in text] == []
+
+
 def test_dollars_are_hidden_from_the_kubelet():
     job = render("--env=TREERING_A=$(TREERING_TOKEN)", command=["echo", "$(HOME)", "$$", "$HOME"])[
         -1

@@ -1,22 +1,18 @@
 """How dmlc-submit judges a job, at times and in states that a test's cluster cannot be led to."""
 
-import argparse
 import dataclasses
 
 import pytest
-from treering_kubernetes.options import add_options, make_plan
-from treering_kubernetes.pods import Pod
-from treering_kubernetes.progress import Progress
-
-OTHER_OPTIONS = "worker_cores worker_memory max_restarts min_workers timeout rejoin_timeout"
+from treering.submit.kubernetes.plan import make_plan
+from treering.submit.kubernetes.pods import Pod
+from treering.submit.kubernetes.progress import Progress
+from treering.submit.options import flag, make_parser
 
 
 def progress(**options):
-    parser = argparse.ArgumentParser()
-    add_options(parser)
-    unset = dict.fromkeys([*OTHER_OPTIONS.split(), "gpus_per_worker", "interface", "ports"])
-    args = argparse.Namespace(**unset | options, num_workers=3, jobname="fit")
-    return Progress(make_plan(parser.parse_args(["--kube-worker-image=i"], args), ["true"], {}))
+    words = ["--num-workers=3", "--jobname=fit", "--kube-worker-image=i"]
+    words += [f"{flag(name)}={value}" for name, value in options.items()]
+    return Progress(make_plan(make_parser().parse_args(words), ["true"], {}))
 
 
 def job(suspend=False, **status):
@@ -46,7 +42,7 @@ def test_a_pod_that_does_not_start(reason, seconds, status):
     judge, pods = progress(), [pod(0), pod(1), waiting(2, reason, "the cause")]
     assert judge.update(job(), pods, {}, 0) is None
     assert judge.update(job(), pods, {}, seconds) is None
-    assert judge.take_news() == [f"rank 2 is waiting: {reason}: the cause"]
+    assert judge.take_notices() == [f"rank 2 is waiting: {reason}: the cause"]
     ending = judge.update(job(), pods, {}, seconds + 1)
     assert ending.status == status
     assert "the cause" in ending.message
@@ -95,14 +91,14 @@ def test_nobody_rejoins_after_rank_0_has_finished():
     assert judge.update(job(), [ended(0, 0), ended(1, 0), waiting(2, "")], {}, 0) is None
     ending = judge.update(job(), [ended(0, 0), ended(1, 0), ended(2, 137, "OOMKilled")], {}, 1)
     assert (ending.status, ending.message) == (1, "rank 0 has finished, but rank 2 failed")
-    assert "raise --worker-memory" in judge.take_news()[-1]
+    assert "raise --worker-memory" in judge.take_notices()[-1]
 
 
 def test_a_sidecar_that_lives_on_holds_up_nothing():
     assert progress().update(job(), [pod(task, status=0) for task in range(3)], {}, 0).status == 0
     judge, pods = progress(), [pod(0), pod(1), pod(2, status=137)]
     assert judge.update(job(), pods, {}, 0) is None
-    assert judge.take_news() == []
+    assert judge.take_notices() == []
     ending = judge.update(job(), pods, {}, 61)
     assert ending.status == 1
     assert "status 137, but another container" in ending.message

@@ -1,4 +1,4 @@
-"""What `dmlc-submit` does: it turns its options into the command that starts the job."""
+"""Turns dmlc-submit's options into the command that starts the job, and runs it."""
 
 import os
 import shlex
@@ -8,10 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import treering_kubernetes
-from treering_kubernetes import SubmitError, notice
-
 from . import clusters, options
+from .output import SubmitError, notice
 
 
 def main(script_folder: Path) -> int:
@@ -23,7 +21,9 @@ def main(script_folder: Path) -> int:
         if args.log_file and not args.dry_run:
             _copy_output_to(args.log_file)
         if args.cluster == "kubernetes":
-            return treering_kubernetes.submit(args, args.command, variables)
+            from .kubernetes.submission import submit  # here, so that other clusters start sooner
+
+            return submit(args, args.command, variables)
         treering = _find_treering(script_folder)
         plan = clusters.plan(args, treering, variables)
     except SubmitError as error:
@@ -34,7 +34,7 @@ def main(script_folder: Path) -> int:
         return 0
     if args.log_level == "DEBUG":
         print(plan.describe(), file=sys.stderr, flush=True)
-    return _carry_out(plan, treering)
+    return _execute(plan, treering)
 
 
 def _find_treering(script_folder: Path) -> str:
@@ -47,7 +47,7 @@ def _find_treering(script_folder: Path) -> str:
 
 
 def _copy_output_to(path: str) -> None:
-    """The copiers outlive this process's exec, and end with the job's output."""
+    """Sends both streams through `tee` processes, which last until the job closes its output."""
     try:
         Path(path).open("a").close()
     except OSError as error:
@@ -61,12 +61,12 @@ def _copy_output_to(path: str) -> None:
         os.close(writing)
 
 
-def _carry_out(plan: clusters.Plan, treering: str) -> int:
+def _execute(plan: clusters.Plan, treering: str) -> int:
     environment = {**os.environ, **plan.variables}
-    # So that the workers' command can be plain `treering` in a checkout too.
+    # The folder of `treering` goes on the PATH, so that workers find it in a checkout too.
     folders = [*os.get_exec_path(environment), str(Path(treering).parent)]
     environment["PATH"] = os.pathsep.join(folders)
-    # Python ignores the one and makes a traceback of the other.
+    # Python ignores SIGPIPE, which the job would inherit, and prints a traceback for SIGINT.
     for number in (signal.SIGPIPE, signal.SIGINT):
         signal.signal(number, signal.SIG_DFL)
     try:

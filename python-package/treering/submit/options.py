@@ -1,11 +1,10 @@
-"""The command line: the stock script's options, and treering's own."""
+"""Parses the command line: the options of dmlc-core's script, and treering's own."""
 
 import argparse
 import os
 import re
 
-import treering_kubernetes
-from treering_kubernetes import SubmitError, notice
+from .output import SubmitError, notice
 
 CLUSTERS = ["local", "ssh", "mpi", "slurm", "kubernetes"]
 _SYSTEMS_WITHOUT_SUPPORT = {"yarn": "YARN", "sge": "SGE", "mesos": "Mesos"}
@@ -24,8 +23,8 @@ _REFUSED = {
     "--sge-log-dir": "is for SGE, which is not supported; leave it out",
     "--mesos-master": "is for Mesos, which is not supported; leave it out",
 }
-# Options that only some clusters heed. As with the stock script, the others take them too.
-_HEEDED_BY = {
+# Only these clusters use these options. As in the stock script, the others accept them.
+_USED_BY = {
     "worker_cores": ["slurm", "kubernetes"],
     "worker_memory": ["slurm", "kubernetes"],
     "jobname": ["slurm", "kubernetes"],
@@ -85,14 +84,26 @@ def make_parser() -> argparse.ArgumentParser:
     add("--queue", metavar="NAME", help="Slurm's partition")
     add("--slurm-worker-nodes", type=_count, metavar="N", help="spread the workers over N nodes")
 
+    add = parser.add_argument_group("with --cluster=kubernetes").add_argument
+    add("--kube-worker-image", metavar="IMAGE", help="the pods' image")
+    add("--kube-namespace", metavar="NAME", help="default: the context's")
+    add("--kube-context", metavar="NAME", help="default: kubectl's current one")
+    add(
+        "--kube-volume",
+        action="append",
+        metavar="CLAIM[:PATH[:ro]]",
+        help="mount a PersistentVolumeClaim, by default at /data",
+    )
+    add("--kube-worker-template", metavar="FILE", help="parts of a Job, to merge into ours")
+    add("--kube-keep", action="store_true", help="leave a job that has ended, to look into")
+
     for name in _REFUSED:
         parser.add_argument(name, dest=name, help=argparse.SUPPRESS)
-    treering_kubernetes.add_options(parser)
     return parser
 
 
 def check(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
-    """Also gives `num_workers` and `command` their final forms."""
+    """Refuses wrong options. It also makes `num_workers` an int, and drops a leading `--`."""
     if args.cluster not in CLUSTERS:
         system = _SYSTEMS_WITHOUT_SUPPORT.get(args.cluster)
         start = f"--cluster={args.cluster}: {system} is not supported; " if system else ""
@@ -113,8 +124,8 @@ def check(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     if not args.command:
         raise SubmitError("give the command that each worker runs")
     for name, value in vars(args).items():
-        heeded_by = ["kubernetes"] if name.startswith("kube_") else _HEEDED_BY.get(name, CLUSTERS)
-        if args.cluster not in heeded_by and value != parser.get_default(name):
+        used_by = ["kubernetes"] if name.startswith("kube_") else _USED_BY.get(name, CLUSTERS)
+        if args.cluster not in used_by and value != parser.get_default(name):
             notice(f"{flag(name)} has no effect with --cluster={args.cluster}")
 
 
@@ -126,6 +137,14 @@ def variables(args: argparse.Namespace) -> dict[str, str]:
             raise SubmitError(f"--env takes NAME=VALUE, not {setting!r}")
         found[name] = value
     return found
+
+
+def megabytes(size: str) -> float:
+    """Converts the value of --worker-memory."""
+    match = re.fullmatch(r"([0-9]{0,9}\.?[0-9]{1,9})([mgt])i?b?", size.lower())
+    if not match or float(match[1]) == 0:
+        raise SubmitError(f"--worker-memory takes a size such as 512m or 4g, not {size!r}")
+    return float(match[1]) * (1 << 10 * "mgt".index(match[2]))
 
 
 def flag(name: str) -> str:

@@ -1,4 +1,4 @@
-"""What the user sees: notices, errors and pods' lines."""
+"""Writes dmlc-submit's notices and errors, and the lines of pods' logs."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ class SubmitError(Exception):
 
 
 def write(stream: int, text: str) -> None:
-    """Makes terminal escapes harmless. A reader that has gone does not end the job."""
+    """Writes text with its control characters escaped. A closed stream does not end the job."""
     data = _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text).encode(errors="replace")
     with _writing[stream], contextlib.suppress(OSError):
         while data:

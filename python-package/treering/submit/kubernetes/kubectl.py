@@ -1,11 +1,11 @@
-"""Runs kubectl, which knows the user's clusters and every way to log in to them."""
+"""Runs kubectl, which has the user's clusters and credentials."""
 
 import json
 import subprocess
 from dataclasses import dataclass
 
+from ..output import JOB_FAILED, STDERR, SubmitError, write
 from .manifests import Object
-from .output import JOB_FAILED, STDERR, SubmitError, write
 
 CALL_SECONDS = 120
 
@@ -25,7 +25,7 @@ class Kubectl:
         return ["kubectl", *(f"{name}={value}" for name, value in options.items() if value), *words]
 
     def run(self, *words: str, text: str = "", warn: bool = False) -> str:
-        """Returns its output. `text` is its input."""
+        """Runs kubectl with `text` as its standard input, and returns its standard output."""
         try:
             result = subprocess.run(
                 self.command(*words),

@@ -1,4 +1,4 @@
-"""Passes pods' logs on."""
+"""Forwards the logs of a job's pods."""
 
 import re
 import subprocess
@@ -7,12 +7,13 @@ import time
 from collections import OrderedDict
 from typing import IO
 
+from ..output import STDERR, STDOUT, notice, write
 from .kubectl import Kubectl
 from .manifests import CONTAINER
-from .output import STDERR, STDOUT, notice, write
 from .pods import Pod
 
-RANKS_FOLLOWED = 8  # each takes a process; the others' last lines are shown if they fail
+# Each followed log needs a kubectl process. Higher ranks show their last lines only if they fail.
+RANKS_FOLLOWED = 8
 LAST_LINES = 20
 MAX_LINE_BYTES = 1 << 20
 DRAIN_SECONDS = 30
@@ -22,7 +23,7 @@ STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT\S+) (.*)", re.DOTALL)
 
 
 class _Rounds:
-    """A new pod 0 has a new tracker, which does not know what the old one has shown."""
+    """Finds the round lines that a replacement of pod 0 repeats, since its tracker is new."""
 
     def __init__(self) -> None:
         self._shown_by: OrderedDict[int, str] = OrderedDict()
@@ -37,7 +38,7 @@ class _Rounds:
 
 
 class _Log:
-    """One pod's. A stream can break at any time, so each goes on from the last line's time."""
+    """One pod's log. If its stream breaks, the next one starts at the last line's timestamp."""
 
     def __init__(self, kubectl: Kubectl, pod: Pod, rounds: _Rounds) -> None:
         self._rounds = rounds
@@ -47,8 +48,8 @@ class _Log:
         self._reader = threading.Thread()
         self._stamp = ""
         self._in_notice = False
-        self._has_complained = False
-        self.heard = time.monotonic()
+        self._has_warned = False
+        self.last_activity = time.monotonic()
         self.is_last_read = False
 
     @property
@@ -56,13 +57,13 @@ class _Log:
         return self._reader.is_alive()
 
     def read(self, to_the_end: bool) -> None:
-        """Follows the log, or takes what is left of it."""
+        """Starts following the log or, with `to_the_end`, reading what it holds now."""
         words = ["logs", self._pod.name, f"--container={CONTAINER}", "--timestamps"]
         words += [f"--since-time={self._stamp}"] if self._stamp else []
         words += [f"--tail={LAST_LINES}"] if self._pod.task >= RANKS_FOLLOWED else []
         words += [] if to_the_end else ["--follow"]
         self.is_last_read = to_the_end
-        self.heard = time.monotonic()
+        self.last_activity = time.monotonic()
         self._process = subprocess.Popen(
             self._kubectl.command(*words),
             stdin=subprocess.DEVNULL,
@@ -76,36 +77,36 @@ class _Log:
     def _copy(self, process: "subprocess.Popen[bytes]") -> None:
         with process:
             assert process.stdout
-            complaint = self._copy_lines(process.stdout)
-        if process.returncode > 0 and not self._has_complained and b"NotFound" not in complaint:
-            self._has_complained = True
-            text = complaint.decode(errors="replace").strip()
+            kubectl_error = self._copy_lines(process.stdout)
+        if process.returncode > 0 and not self._has_warned and b"NotFound" not in kubectl_error:
+            self._has_warned = True
+            text = kubectl_error.decode(errors="replace").strip()
             notice(f"cannot read the log of pod {self._pod.name}: {text}")
 
     def _copy_lines(self, stream: IO[bytes]) -> bytes:
-        """Returns the last line that is kubectl's own."""
-        shown, complaint, cut = self._stamp, b"", False
+        """Shows the pod's lines, and returns the last line that came from kubectl itself."""
+        shown, kubectl_error, cut = self._stamp, b"", False
         while data := stream.readline(MAX_LINE_BYTES):
             line = data.decode(errors="replace")
             if cut:
                 line = f"{self._stamp} {line}"
             cut = len(data) == MAX_LINE_BYTES and not data.endswith(b"\n")
             if not (match := STAMPED.match(line)):
-                complaint = data
+                kubectl_error = data
             elif not (cut or data.endswith(b"\n") or self.is_last_read):
                 break  # the next stream has the whole line
             elif match[1] > shown:
                 shown, self._stamp = "", max(self._stamp, match[1])
-                self.heard = float("inf")  # a slow reader of ours is no reason to give up
+                self.last_activity = float("inf")  # time spent blocked in a write does not count
                 self._show(match[2].removesuffix("\n") + "\n")
-                self.heard = time.monotonic()
-        return complaint
+                self.last_activity = time.monotonic()
+        return kubectl_error
 
     def _show(self, line: str) -> None:
         if self._pod.task > 0:
             write(STDERR, f"[rank {self._pod.task}] {line}")
             return
-        # A log mixes both streams. Our notices are known by their form.
+        # A pod's log mixes stdout and stderr, so treering's notices are recognised by their prefix.
         indented = line.startswith("  ")
         self._in_notice = line.startswith("treering: ") or (self._in_notice and indented)
         if not self._rounds.is_repeat(line, self._pod):
@@ -150,7 +151,7 @@ class Logs:
 
     @staticmethod
     def _wait(log: _Log) -> None:
-        while log.is_reading and time.monotonic() - log.heard < DRAIN_SECONDS:
+        while log.is_reading and time.monotonic() - log.last_activity < DRAIN_SECONDS:
             time.sleep(0.02)
 
     def stop(self) -> None:

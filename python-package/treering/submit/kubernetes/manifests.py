@@ -1,22 +1,22 @@
-"""The objects that make up a job: a Secret, a headless Service, and Indexed Jobs."""
+"""Builds the objects of a job: a Secret, a headless Service, and Indexed Jobs."""
 
 import re
 from typing import Any
 
-from .options import Plan
-from .output import BAD_INPUT
+from ..output import BAD_INPUT
+from .plan import Plan
 
 Object = dict[str, Any]
 
 CONTAINER = "worker"
-USER = 10001  # the Dockerfile's
+USER = 10001  # the user that the Dockerfile creates
 GPU = "nvidia.com/gpu"
 INDEX = "batch.kubernetes.io/job-completion-index"
-SECONDS_KEPT = 24 * 3600  # for a job that has ended, if nobody was there to delete it
+SECONDS_KEPT = 24 * 3600  # an ended job is deleted after this, if dmlc-submit has not done so
 
 
-def _literal(text: str) -> str:
-    """Kubernetes replaces $(NAME) and $$ in commands and variables."""
+def _escape_references(text: str) -> str:
+    """Escapes $(NAME) and $$, which Kubernetes would expand in commands and variables."""
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 
@@ -31,7 +31,7 @@ def _head(plan: Plan, version: str, kind: str, name: str) -> Object:
 
 
 def _private_variables(plan: Plan) -> dict[str, str]:
-    """The user's own variables may hold credentials, and more people may read Jobs than Secrets."""
+    """The variables that go in the Secret, because they may hold the user's credentials."""
     return {name: text for name, text in plan.variables.items() if not name.startswith("TREERING_")}
 
 
@@ -59,7 +59,7 @@ def _environment(plan: Plan, tasks: range) -> list[Object]:
         "DMLC_ROLE": "worker",
     }
     annotations = {"DMLC_NUM_ATTEMPT": "batch.kubernetes.io/job-index-failure-count"}
-    if tasks.start > 0:  # the Job controller leaves a value that is given
+    if tasks.start > 0:  # the Job controller does not override a variable that is set
         values |= dict.fromkeys(["DMLC_TASK_ID", "JOB_COMPLETION_INDEX"], str(tasks.start))
     else:
         annotations["DMLC_TASK_ID"] = INDEX
@@ -70,16 +70,20 @@ def _environment(plan: Plan, tasks: range) -> list[Object]:
     keys = {name: f"env.{name}" for name in _private_variables(plan)} | {"TREERING_TOKEN": "token"}
     secrets = {name: {"name": plan.name, "key": key} for name, key in keys.items()}
     return [
-        *({"name": name, "value": _literal(values[name])} for name in values if name not in keys),
+        *(
+            {"name": name, "value": _escape_references(values[name])}
+            for name in values
+            if name not in keys
+        ),
         *({"name": name, "valueFrom": {"fieldRef": {"fieldPath": paths[name]}}} for name in paths),
         *({"name": name, "valueFrom": {"secretKeyRef": secrets[name]}} for name in secrets),
     ]
 
 
 def _storage(plan: Plan, gpus: int) -> tuple[list[Object], list[Object]]:
-    """The pod's volumes, and the container's mounts. A pod can hold each claim only once."""
+    """Returns the pod's volumes and the container's mounts. A pod may list a claim only once."""
     claims = list(dict.fromkeys(volume.claim for volume in plan.volumes))
-    # Unless the claim itself is read-only, the kubelet gives all its files to the pod's group.
+    # Unless the claim is read-only, the kubelet changes the group of all its files to fsGroup.
     written = {volume.claim for volume in plan.volumes if not volume.read_only}
     volumes: list[Object] = [
         {
@@ -98,7 +102,7 @@ def _storage(plan: Plan, gpus: int) -> tuple[list[Object], list[Object]]:
     return volumes, mounts
 
 
-def _without_blanks(fields: Object) -> Object:
+def _without_empty_fields(fields: Object) -> Object:
     return {name: value for name, value in fields.items() if value not in (None, [], {})}
 
 
@@ -110,7 +114,7 @@ def _pod(plan: Plan, tasks: range) -> Object:
     container = {
         "name": CONTAINER,
         "image": plan.image,
-        "command": [_literal(word) for word in plan.command],
+        "command": [_escape_references(word) for word in plan.command],
         "workingDir": next((v.path for v in plan.volumes if not v.read_only), None),
         "env": _environment(plan, tasks),
         "resources": {"limits": limits} if limits else None,
@@ -120,7 +124,7 @@ def _pod(plan: Plan, tasks: range) -> Object:
     spec = {
         "subdomain": plan.name,
         "restartPolicy": "Never",
-        # Otherwise the command is process 1, which ignores SIGTERM unless it handles it.
+        # Without this, the command would be process 1, which ignores SIGTERM unless it handles it.
         "shareProcessNamespace": True,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
@@ -133,12 +137,12 @@ def _pod(plan: Plan, tasks: range) -> Object:
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "tolerations": [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}] if gpus else [],
-        "containers": [_without_blanks(container)],
+        "containers": [_without_empty_fields(container)],
         "volumes": volumes,
     }
     # Istio's sidecar would keep a failed pod from being replaced.
     metadata = {"labels": _labels(plan), "annotations": {"sidecar.istio.io/inject": "false"}}
-    return {"metadata": metadata, "spec": _without_blanks(spec)}
+    return {"metadata": metadata, "spec": _without_empty_fields(spec)}
 
 
 def _job(plan: Plan, name: str, tasks: range) -> Object:
@@ -163,6 +167,6 @@ def _job(plan: Plan, name: str, tasks: range) -> Object:
 
 
 def render(plan: Plan) -> list[Object]:
-    """In the order in which they must be created."""
+    """Returns the job's objects, in the order in which they must be created."""
     jobs = [_job(plan, name, tasks) for name, tasks in plan.jobs.items()]
     return [_secret(plan), _service(plan), *jobs]

@@ -1,4 +1,4 @@
-"""The command line, checked and turned into a description of the job."""
+"""Checks the options for Kubernetes, and turns them into a Plan that describes the job."""
 
 import argparse
 import math
@@ -7,13 +7,14 @@ import secrets
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from .output import SubmitError
+from ..options import megabytes
+from ..output import SubmitError
 
 MAX_WORKERS = 10_000
 MAX_NAME = 50  # a pod's host name adds up to two numbers, and may have 63 characters
 TRACKER_PORT = 9091
 REJOIN_SECONDS = 600
-OWN_VARIABLES = {
+RESERVED_VARIABLES = {
     "DMLC_NUM_ATTEMPT",
     "DMLC_NUM_WORKER",
     "DMLC_TASK_ID",
@@ -22,21 +23,6 @@ OWN_VARIABLES = {
     "JOB_COMPLETION_INDEX",
     "TREERING_LAUNCHED",
 }
-
-
-def add_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("with --cluster=kubernetes").add_argument
-    add("--kube-worker-image", metavar="IMAGE", help="the pods' image")
-    add("--kube-namespace", metavar="NAME", help="default: the context's")
-    add("--kube-context", metavar="NAME", help="default: kubectl's current one")
-    add(
-        "--kube-volume",
-        action="append",
-        metavar="CLAIM[:PATH[:ro]]",
-        help="mount a PersistentVolumeClaim, by default at /data",
-    )
-    add("--kube-worker-template", metavar="FILE", help="parts of a Job, to merge into ours")
-    add("--kube-keep", action="store_true", help="leave a job that has ended, to look into")
 
 
 @dataclass(frozen=True)
@@ -65,13 +51,13 @@ class Plan:
 
     @property
     def jobs(self) -> dict[str, range]:
-        """Each Job's tasks. A Job's pods are all alike, so unequal workers need a Job each."""
+        """The tasks of each Job. A Job's pods are identical, so unequal workers get a Job each."""
         if len(set(self.gpus or [])) <= 1:
             return {self.name: range(self.workers)}
         return {f"{self.name}-{task}": range(task, task + 1) for task in range(self.workers)}
 
 
-def _whole(option: str, text: str, least: int, most: int) -> int:
+def _integer(option: str, text: str, least: int, most: int) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", text) or not least <= int(text) <= most:
         raise SubmitError(f"{option} takes a whole number from {least} to {most}, not {text!r}")
     return int(text)
@@ -97,20 +83,12 @@ def _name(given: str | None) -> str:
 def _gpus(text: str | None, workers: int) -> list[int] | None:
     if text is None:
         return None
-    counts = [_whole("--gpus-per-worker", count, 0, 64) for count in text.split(",")]
+    counts = [_integer("--gpus-per-worker", count, 0, 64) for count in text.split(",")]
     if len(counts) not in (1, workers):
         raise SubmitError(
             f"--gpus-per-worker has {len(counts)} counts; give one, or one for each of {workers}"
         )
     return counts * (workers // len(counts))
-
-
-def megabytes(size: str) -> float:
-    """Of --worker-memory, for any cluster."""
-    match = re.fullmatch(r"([0-9]{0,9}\.?[0-9]{1,9})([mgt])i?b?", size.lower())
-    if not match or float(match[1]) == 0:
-        raise SubmitError(f"--worker-memory takes a size such as 512m or 4g, not {size!r}")
-    return float(match[1]) * (1 << 10 * "mgt".index(match[2]))
 
 
 def _resources(cores: str | None, memory: str | None) -> dict[str, str]:
@@ -120,7 +98,7 @@ def _resources(cores: str | None, memory: str | None) -> dict[str, str]:
         whole, rest = divmod(thousandths, 1000)
         resources["cpu"] = f"{thousandths}m" if rest else str(whole)
     if memory is not None:
-        # To Kubernetes, the stock script's "512m" would be half a byte.
+        # Kubernetes would read the stock script's "512m" as 512 thousandths of a byte.
         resources["memory"] = f"{math.ceil(megabytes(memory))}Mi"
     return resources
 
@@ -151,7 +129,7 @@ def _tracker_port(ports: str | None) -> int:
 
 def _variables(args: argparse.Namespace, given: dict[str, str]) -> dict[str, str]:
     for name in given:
-        if name in OWN_VARIABLES:
+        if name in RESERVED_VARIABLES:
             raise SubmitError(f"--env cannot set {name}: the pods find each other by it")
         if not re.fullmatch(r"[-._a-zA-Z][-._a-zA-Z0-9]*", name):
             raise SubmitError(f"--env: {name!r} cannot be the name of a pod's variable")
@@ -171,12 +149,12 @@ def make_plan(args: argparse.Namespace, command: list[str], given: dict[str, str
     for text in [*command, *given.values(), args.kube_worker_image, *(args.kube_volume or [])]:
         if re.search("[\ud800-\udfff]", text):
             raise SubmitError(f"{text!r} is not UTF-8, which is all that a manifest can hold")
-    workers = _whole("--num-workers", str(args.num_workers), 1, MAX_WORKERS)
+    workers = _integer("--num-workers", str(args.num_workers), 1, MAX_WORKERS)
     variables = _variables(args, given)
     token = variables.pop("TREERING_TOKEN", "") or secrets.token_hex(32)
     if "TREERING_TIMEOUT" in variables:
         _positive("--timeout", variables["TREERING_TIMEOUT"])
-    # Always given, since it is also how long the others wait for pod 0 to start.
+    # This is always set, because it also limits how long the others wait for pod 0 to start.
     rejoin = variables.setdefault("TREERING_REJOIN_TIMEOUT", str(REJOIN_SECONDS))
     fewest = variables.get("TREERING_MIN_WORKERS", str(workers))
     return Plan(
@@ -187,8 +165,8 @@ def make_plan(args: argparse.Namespace, command: list[str], given: dict[str, str
         variables=variables,
         token=token,
         workers=workers,
-        min_workers=_whole("--min-workers", fewest, 1, workers),
-        max_restarts=_whole("--max-restarts", args.max_restarts or "3", 0, 1_000_000),
+        min_workers=_integer("--min-workers", fewest, 1, workers),
+        max_restarts=_integer("--max-restarts", args.max_restarts or "3", 0, 1_000_000),
         rejoin_seconds=_positive("--rejoin-timeout", rejoin),
         port=_tracker_port(variables.get("TREERING_PORTS")),
         gpus=_gpus(args.gpus_per_worker, workers),

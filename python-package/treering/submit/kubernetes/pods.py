@@ -1,4 +1,4 @@
-"""What the API server's record of a pod means to us."""
+"""Reads the state of a worker from the API server's record of its pod."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,9 @@ class Pod:
     task: int
     phase: str
     deleted: bool
-    started: bool  # its command has been started, so it has a log
-    status: int | None  # the command's, once it has ended
-    reason: str  # Kubernetes's word for why it waits, or has ended
+    started: bool  # the command has started, so the pod has a log
+    status: int | None  # the command's exit status, once it has ended
+    reason: str  # Kubernetes's reason for waiting or ending, such as OOMKilled
     message: str
 
     @property
@@ -26,22 +26,22 @@ class Pod:
         return self.phase in ("Succeeded", "Failed")
 
     @property
-    def trouble(self) -> str:
+    def problem(self) -> str:
         return ": ".join(filter(None, [self.reason, self.message]))
 
 
 def read_pod(record: Object, jobs: dict[str, range]) -> Pod | None:
-    """None for a pod that has lost its Job."""
+    """Returns None if none of the `jobs` owns the pod."""
     metadata, status = record["metadata"], record.get("status", {})
     owner = next((o["name"] for o in metadata.get("ownerReferences", []) if o["name"] in jobs), "")
     if not owner:
         return None
     states = {item["name"]: item.get("state", {}) for item in status.get("containerStatuses", [])}
     state = states.get(CONTAINER, {})
-    ending = state.get("terminated", {})
+    terminated = state.get("terminated", {})
     causes = [
         status,  # an eviction
-        ending,
+        terminated,
         *(
             item.get("state", {}).get("waiting", {})
             for item in status.get("initContainerStatuses", [])
@@ -56,8 +56,8 @@ def read_pod(record: Object, jobs: dict[str, range]) -> Pod | None:
         task=jobs[owner][int(metadata["annotations"][INDEX])],
         phase=status.get("phase", "Pending"),
         deleted="deletionTimestamp" in metadata,
-        started="running" in state or bool(ending),
-        status=ending.get("exitCode"),
+        started="running" in state or bool(terminated),
+        status=terminated.get("exitCode"),
         reason=cause.get("reason", ""),
         message=cause.get("message", "").strip(),
     )

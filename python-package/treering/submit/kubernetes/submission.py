@@ -10,15 +10,14 @@ import time
 from pathlib import PurePosixPath
 from types import FrameType
 
+from ..output import BAD_INPUT, JOB_FAILED, SubmitError, notice
 from .kubectl import Kubectl, KubectlError
 from .logs import Logs
 from .manifests import Object, render
-from .options import Plan, make_plan
-from .output import BAD_INPUT, JOB_FAILED, SubmitError, notice
+from .plan import Plan, make_plan
 from .pods import read_pod
-from .progress import Ending, Progress
+from .progress import Outcome, Progress
 from .template import merge, read_template
-from .yaml_text import to_yaml
 
 RUN_LABEL = "treering/run"
 POLL_SECONDS = 1
@@ -37,7 +36,7 @@ def _on_signal(number: int, _frame: FrameType | None) -> None:
 
 
 class Submission:
-    """All its objects bear a label of its own, so it never deletes another job of the same name."""
+    """One job's objects. A random label keeps them apart from another job's of the same name."""
 
     def __init__(self, plan: Plan, kubectl: Kubectl) -> None:
         self._plan = plan
@@ -59,15 +58,15 @@ class Submission:
             made = self._create(merge(item, labels))
             if item in jobs:
                 owners.append({"apiVersion": "batch/v1", "kind": "Job", **made})
-        # If we are killed, these go when the Jobs do.
+        # The first Job owns these two, so they are deleted with it even if dmlc-submit is killed.
         patch = json.dumps({"metadata": {"ownerReferences": owners[:1]}})
         both = [f"{kind}/{self._plan.name}" for kind in ("secret", "service")]
         self._kubectl.run("patch", *both, "--type=merge", f"--patch={patch}")
 
     def _create(self, item: Object) -> Object:
-        """Returns its name and uid."""
+        """Creates one object, and returns its name and uid."""
         name, others_exist = item["metadata"]["name"], self.needs_deleting
-        self.needs_deleting = True  # even if we are interrupted before the answer
+        self.needs_deleting = True  # it may be created even if the call is interrupted
         try:
             words = ["create", "--filename=-", "--output=jsonpath={.metadata.uid}"]
             return {
@@ -86,7 +85,7 @@ class Submission:
         try:
             events = self._kubectl.get("events", "--field-selector=type=Warning")
         except KubectlError:
-            return {}  # they only explain, and not every user may read them
+            return {}  # events only improve messages, and not every user may read them
         events.sort(key=lambda event: event.get("lastTimestamp") or "")
         return {event["involvedObject"].get("uid"): event.get("message", "") for event in events}
 
@@ -108,7 +107,7 @@ class Submission:
                 told = True
                 time.sleep(POLL_SECONDS)
 
-    def follow(self, logs: Logs) -> Ending:
+    def follow(self, logs: Logs) -> Outcome:
         progress = Progress(self._plan)
         warnings: dict[str, str] = {}
         asked = time.monotonic()
@@ -120,17 +119,17 @@ class Submission:
             read = (read_pod(item, self._plan.jobs) for item in records if item["kind"] == "Pod")
             pods = [pod for pod in read if pod]
             logs.update(pods)
-            ending = progress.update(jobs, pods, warnings, time.monotonic())
-            if ending:
+            outcome = progress.update(jobs, pods, warnings, time.monotonic())
+            if outcome:
                 logs.drain(pods)
-            for news in progress.take_news():
-                notice(news)
-            if ending:
-                return ending
+            for text in progress.take_notices():
+                notice(text)
+            if outcome:
+                return outcome
             time.sleep(POLL_SECONDS)
 
     def delete(self) -> None:
-        """Waits for the pods, which may be saving a checkpoint that the next run will want."""
+        """Deletes the objects and waits for the pods, which may be saving a checkpoint."""
         try:
             self._kubectl.run(*self._deletion, "--cascade=foreground", "--ignore-not-found")
         except SubmitError as error:
@@ -145,13 +144,13 @@ def _run(plan: Plan, kubectl: Kubectl, objects: list[Object], keep: bool) -> int
     try:
         submission.create(objects)
         notice(f"created the job {plan.name}, with {plan.workers} pod{'s' * (plan.workers > 1)}")
-        ending = submission.follow(logs)
-        if ending.message:
-            notice(ending.message)
+        outcome = submission.follow(logs)
+        if outcome.message:
+            notice(outcome.message)
         if keep:
             submission.needs_deleting = False
             notice(f"the job is kept; to delete it: {submission.how_to_delete}")
-        return ending.status
+        return outcome.status
     except SignalError as stop:
         notice(f"deleting the job {plan.name}; interrupt again to stop waiting for that")
         return 128 + stop.number
@@ -165,8 +164,20 @@ def _run(plan: Plan, kubectl: Kubectl, objects: list[Object], keep: bool) -> int
             logs.stop()
 
 
+def _print_as_yaml(objects: list[Object]) -> None:
+    try:
+        from .yaml_text import to_yaml  # only a dry run needs PyYAML
+    except ModuleNotFoundError:
+        raise SubmitError(
+            f"--dry-run writes the manifests with PyYAML, which {sys.executable} does not have\n"
+            "  next: run `pip install pyyaml`, or `apt-get install python3-yaml`",
+            JOB_FAILED,
+        ) from None
+    sys.stdout.buffer.write(to_yaml(objects).encode())
+
+
 def submit(args: argparse.Namespace, command: list[str], variables: dict[str, str]) -> int:
-    """Returns the job's exit status."""
+    """Runs the job on Kubernetes, and returns its exit status."""
     plan = make_plan(args, command, variables)
     kubectl = Kubectl(args.kube_context, plan.namespace)
     objects = render(plan)
@@ -174,7 +185,7 @@ def submit(args: argparse.Namespace, command: list[str], variables: dict[str, st
         template = read_template(args.kube_worker_template, kubectl)
         objects = [merge(item, template) if item["kind"] == "Job" else item for item in objects]
     if args.dry_run:
-        sys.stdout.buffer.write(to_yaml(objects).encode())
+        _print_as_yaml(objects)
         return 0
     if not args.kube_worker_template and all(volume.read_only for volume in plan.volumes):
         if PurePosixPath(command[0]).name == "treering" and command[1:2] == ["train"]:

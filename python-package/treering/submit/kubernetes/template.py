@@ -1,4 +1,4 @@
-"""--kube-worker-template: parts of a Job, merged into ours."""
+"""Reads the partial Job of --kube-worker-template, and merges it into the generated one."""
 
 import contextlib
 import json
@@ -6,15 +6,15 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ..output import SubmitError
 from .kubectl import Kubectl, KubectlError
 from .manifests import CONTAINER, Object
-from .output import SubmitError
 
 MAX_CHARACTERS = 1 << 20
-# A template may be a whole Job, but these stay ours.
-OWN_OF_JOB = ["completionMode", "completions", "parallelism", "selector", "manualSelector"]
-OWN_OF_POD = ["hostname", "subdomain", "restartPolicy"]
-OWN_OF_CONTAINER = ["name", "image", "command", "args"]
+# A template may be a whole Job, but it cannot override these fields.
+FIXED_JOB_FIELDS = ["completionMode", "completions", "parallelism", "selector", "manualSelector"]
+FIXED_POD_FIELDS = ["hostname", "subdomain", "restartPolicy"]
+FIXED_CONTAINER_FIELDS = ["name", "image", "command", "args"]
 
 
 def _parse(path: str, kubectl: Kubectl) -> Any:
@@ -25,7 +25,8 @@ def _parse(path: str, kubectl: Kubectl) -> Any:
             raise SubmitError(f"the template {path} is over a megabyte; is it a manifest?")
         with contextlib.suppress(ValueError):
             return json.loads(text)
-        # kubectl reads the YAML, and asks no server. It wants to know the kind.
+        # kubectl parses the YAML by Kubernetes's rules, without a server. It needs these two
+        # fields.
         for name, value in {"apiVersion": "batch/v1", "kind": "Job"}.items():
             if not re.search(f"^{name}:", text, re.MULTILINE):
                 text += f"\n{name}: {value}"
@@ -49,11 +50,11 @@ def read_template(path: str, kubectl: Kubectl) -> Object:
             raise TypeError
         _drop(job.get("metadata", {}), ["name", "generateName", "namespace"])
         spec = job.get("spec", {})
-        _drop(spec, OWN_OF_JOB)
+        _drop(spec, FIXED_JOB_FIELDS)
         pod = spec.get("template", {}).get("spec", {})
-        _drop(pod, OWN_OF_POD)
+        _drop(pod, FIXED_POD_FIELDS)
         for worker in pod.get("containers", [])[:1]:
-            _drop(worker, OWN_OF_CONTAINER)
+            _drop(worker, FIXED_CONTAINER_FIELDS)
             worker["name"] = CONTAINER
     except (AttributeError, KeyError, TypeError):
         raise SubmitError(
@@ -67,7 +68,7 @@ def _key(item: Any) -> Any:
 
 
 def merge(ours: Any, theirs: Any) -> Any:
-    """Theirs wins. Lists are joined, and items of one name are merged."""
+    """A value in `theirs` wins. Lists are concatenated, but items of the same name are merged."""
     if isinstance(ours, dict) and isinstance(theirs, dict):
         return ours | {name: merge(ours.get(name), value) for name, value in theirs.items()}
     if isinstance(ours, list) and isinstance(theirs, list):

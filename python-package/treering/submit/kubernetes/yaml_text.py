@@ -1,46 +1,27 @@
-"""Writes manifests as YAML, which the standard library cannot."""
+"""Writes manifests with PyYAML, in such a way that Kubernetes reads every string as a string."""
 
-import json
 import re
-from collections.abc import Iterator
-from typing import Any
+import sys
 
-_NOT_TEXT = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
+import yaml
 
-
-def _escape(character: str) -> str:
-    if character in '"\\\n\t':
-        return json.dumps(character)[1:-1]
-    return character if character.isprintable() else f"\\U{ord(character):08x}"
+from .manifests import Object
 
 
-def _scalar(value: Any) -> str:
-    if not isinstance(value, str):
-        return json.dumps(value)
-    if re.fullmatch(r"[A-Za-z/][-A-Za-z0-9_./]*", value) and value.lower() not in _NOT_TEXT:
-        return value
-    return '"' + "".join(map(_escape, value)) + '"'
+class _Dumper(yaml.SafeDumper):
+    """A subclass, so that adding a representer does not change PyYAML's own SafeDumper."""
 
 
-def _is_nested(value: Any) -> bool:
-    return isinstance(value, dict | list) and bool(value)
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    """PyYAML leaves `y`, `1e3` and `0o7` unquoted, but kubectl reads a boolean and two numbers."""
+    is_word = re.fullmatch(r"[A-Za-z/][-A-Za-z0-9_./]+", text)
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if is_word else '"')
 
 
-def _lines(value: Any) -> Iterator[str]:
-    if not _is_nested(value):
-        yield _scalar(value)
-    elif isinstance(value, list):
-        for item in value:
-            for number, line in enumerate(_lines(item)):
-                yield ("  " if number else "- ") + line
-    else:
-        for key, item in value.items():
-            if _is_nested(item):
-                yield f"{_scalar(key)}:"
-                yield from ("  " + line for line in _lines(item))
-            else:
-                yield f"{_scalar(key)}: {_scalar(item)}"
+_Dumper.add_representer(str, _represent_text)
 
 
-def to_yaml(documents: list[dict[str, Any]]) -> str:
-    return "---\n".join("\n".join(_lines(document)) + "\n" for document in documents)
+def to_yaml(objects: list[Object]) -> str:
+    return yaml.dump_all(
+        objects, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize
+    )
