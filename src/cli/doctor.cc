@@ -19,7 +19,7 @@
 namespace treering {
 namespace {
 
-// Beside the best link between machines.
+// A link counts as slow by these ratios to the best link between machines.
 constexpr double kSlowBandwidth = 0.25;
 constexpr double kSlowRoundTrip = 10;
 constexpr double kShortRoundTrip = 2e-3;  // a busy host alone may take that long
@@ -69,7 +69,7 @@ std::string scheduler() {
   return environment_variable("KUBERNETES_SERVICE_HOST") ? "Kubernetes, with no job" : "none";
 }
 
-// A setting that is wrong is a finding, and must not hide the others.
+// A wrong setting is reported as one finding, so that it does not hide the others.
 std::string describe_machine() {
   std::vector<std::vector<std::string>> rows;
   const auto add = [&](const char* name, const auto& find) {
@@ -132,7 +132,7 @@ std::string describe_links(const LinkResults& results, const std::vector<Peer>& 
   return text + "\n" + (rows.size() > 1 ? aligned(rows) : "");
 }
 
-// All goes through the tracker, which may be the only one that a worker can reach.
+// All output goes through the tracker, since a worker may be unable to reach its peers.
 int examine_job(TrackerClient& tracker, const message::Assignment& assignment,
                 const std::string& machine) {
   const auto print = [&](const std::string& text) {
@@ -149,7 +149,7 @@ int examine_job(TrackerClient& tracker, const message::Assignment& assignment,
     print(fmt::format("BROKEN between {}: {}\n", name_link(link, peers), link.problem));
   }
   if (assignment.rank == 0) print(describe_links(results, peers));
-  tracker.finish(assignment.generation);  // by when all have said what they found
+  tracker.finish(assignment.generation);  // returns once every rank has printed its findings
   const auto working = static_cast<std::size_t>(
       std::ranges::count(results.known, std::string(), &LinkResult::problem));
   if (assignment.rank > 0 || working == results.links) return 0;
@@ -160,7 +160,7 @@ int examine_job(TrackerClient& tracker, const message::Assignment& assignment,
 }  // namespace
 
 int execute(const DoctorCommand& /*command*/) {
-  // Before joining, so that no peer waits for a slow driver.
+  // This runs before joining, so that no peer waits for a slow GPU driver.
   const std::string machine = describe_machine();
   ActivityBoard board;
   board.set_place("testing links");

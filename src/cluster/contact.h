@@ -4,7 +4,7 @@
 
 namespace treering {
 
-// Dials whatever tracker is there, ours or Rabit's, and waits for the outcome.
+// Connects to the tracker at `address`, which may be ours or Rabit's, and waits for the outcome.
 Dialled contact(const Address& address, const Token& token, double timeout);
 
 }  // namespace treering

@@ -19,13 +19,13 @@ namespace {
 
 constexpr double kLongestPause = 1;
 constexpr double kNoticeSeconds = 20;
-// Where nobody is replaced, a worker whose connection was reset may still dial again.
+// Even if the scheduler replaces no worker, one whose connection was reset may reconnect.
 constexpr double kRedialSeconds = 5;
-constexpr double kTurnSeconds = 0.3;
-constexpr std::uint32_t kMostTurns = 16;
+constexpr double kStaggerSeconds = 0.3;
+constexpr std::uint32_t kMaxStaggeredRanks = 16;
 constexpr const char* kEveryInterface = "";
 
-// One worker's search for its tracker. Each public function serves one way to name that.
+// One worker's search for its tracker. There is a public function for each way to name the tracker.
 class Search {
  public:
   Search(const Variables& variables, std::optional<Placement> placement, const std::string& job)
@@ -62,11 +62,11 @@ class Search {
                                           *placement_->for_restarts)};
       config_.tracker_patience = kRedialSeconds;
     } else if (scheduled()) {
-      config_.tracker_patience = timeouts.rejoin;  // it comes back with task 0
+      config_.tracker_patience = timeouts.rejoin;  // the tracker is restarted with task 0
     }
   }
 
-  // DMLC_TRACKER_URI. Anything may be there: our tracker, Rabit's, or none yet.
+  // Uses DMLC_TRACKER_URI, where there may be our tracker, Rabit's, or none yet.
   JobConfig at_uri(const std::string& host, bool needs_task) {
     config_.tracker = {host,
                        variables_.required<std::uint16_t>("DMLC_TRACKER_PORT", "DMLC_TRACKER_URI")};
@@ -111,7 +111,7 @@ class Search {
       return config_;
     }
     // The file of a job that was killed and queued again names a tracker that is gone.
-    tolerate_strangers_ = true;
+    address_may_be_stale_ = true;
     await_tracker(
         fmt::format("check that task 0 has started, and can write {}. Without a shared home, set "
                     "TREERING_TOKEN to a secret, DMLC_TRACKER_URI to task 0's host and "
@@ -123,7 +123,7 @@ class Search {
 
  private:
   bool in_kubernetes() const { return variables_.text("KUBERNETES_SERVICE_HOST").has_value(); }
-  // As by our launchers, and by RabitTracker.worker_args().
+  // Our launchers and RabitTracker.worker_args() say so through these variables.
   bool tracker_is_ours() const {
     return variables_.is_setting("TREERING_TOKEN") ||
            (variables_.text("TREERING_LAUNCHED") && !variables_.is_setting("DMLC_TRACKER_URI"));
@@ -134,29 +134,29 @@ class Search {
   }
   bool one_host() const { return placement_ && placement_->one_host; }
 
-  // Until a tracker answers, or `instead` returns true. `locate` gives a newer address.
+  // Retries until a tracker answers or `instead` returns true. `locate` may update the address.
   Dialled await_tracker(const std::string& advice, const std::function<bool()>& instead,
                         const std::function<std::optional<Address>()>& locate = {}) {
     const double limit = config_.connect_timeout;
     bool told = false;
     while (true) {
       const std::optional<Address> address = locate ? locate() : config_.tracker;
-      std::string trouble = "the tracker's address has not come";
+      std::string problem = "the tracker's address has not come";
       if (address) {
         config_.tracker = *address;
         Dialled found =
             contact(*address, config_.token, std::min(limit, hosting_.timeouts.silence));
-        if (found.socket && !(found.old_tracker && tolerate_strangers_)) return found;
-        if (found.wrong_token && !tolerate_strangers_) refuse_token(*address);
-        trouble = fmt::format("cannot reach the tracker at {}: {}", address->text(), found.error);
+        if (found.socket && !(found.old_tracker && address_may_be_stale_)) return found;
+        if (found.wrong_token && !address_may_be_stale_) refuse_token(*address);
+        problem = fmt::format("cannot reach the tracker at {}: {}", address->text(), found.error);
       }
       if (instead()) return {};
       const double waited = seconds_between(began_);
       if (waited >= limit)
-        fail("{}\n  It was tried for {:g} s ({}).\n  next: {}", trouble, limit,
+        fail("{}\n  It was tried for {:g} s ({}).\n  next: {}", problem, limit,
              config_.connect_timeout_name, advice);
       if (waited > kNoticeSeconds && limit > 2 * kNoticeSeconds && !std::exchange(told, true))
-        log_notice(fmt::format("{}; trying for {:g} s in all\n  next: {}", trouble, limit, advice));
+        log_notice(fmt::format("{}; trying for {:g} s in all\n  next: {}", problem, limit, advice));
       pause_for(std::clamp(waited / 10, 0.02, kLongestPause));
     }
   }
@@ -191,7 +191,7 @@ class Search {
           "cause: {}",
           error.what());
     }
-    // Its own name may be the last to resolve.
+    // Task 0 connects by loopback, because its own name may not resolve yet.
     if (!local && !variables_.text("TREERING_INTERFACE")) config_.tracker.host = kThisHost;
   }
 
@@ -217,9 +217,9 @@ class Search {
     hosting_.replacement = {wait, "have it restarted, as by dmlc-submit --local-num-attempt 3"};
     config_.tracker_patience = wait;
     hosting_.timeouts.rejoin = wait;  // all have started, or there would be no ranks
-    // In turn, since a second farewell for one rank ends it with an error.
-    config_.on_tracker_gone = [old, turn = std::min(config_.task, kMostTurns)] {
-      pause_for(turn * kTurnSeconds);
+    // The ranks take turns, because a second shutdown of one rank crashes Rabit's tracker.
+    config_.on_tracker_gone = [old, turn = std::min(config_.task, kMaxStaggeredRanks)] {
+      pause_for(turn * kStaggerSeconds);
       old.shut_down();
     };
     try {
@@ -262,16 +262,16 @@ class Search {
   std::optional<Placement> placement_;
   JobConfig config_;
   TrackerOptions hosting_;
-  bool tolerate_strangers_ = false;
+  bool address_may_be_stale_ = false;
   Clock::time_point began_ = Clock::now();
 };
 
 std::optional<JobConfig> find(const Variables& variables, bool needs_task) {
   const auto uri = variables.text("DMLC_TRACKER_URI");
-  // Whoever gave a task or a tracker of their own knows better than the scheduler around them.
-  const bool spoken_for =
+  // An explicit task or tracker overrides the variables of an enclosing scheduler.
+  const bool is_explicit =
       uri && (variables.text("DMLC_TASK_ID") || variables.is_setting("DMLC_TRACKER_URI"));
-  const std::optional<Placement> placement = spoken_for ? std::nullopt : read_placement(variables);
+  const std::optional<Placement> placement = is_explicit ? std::nullopt : read_placement(variables);
   if (uri) return Search(variables, placement, "").at_uri(*uri, needs_task);
   if (!placement || placement->workers == 1) return std::nullopt;
   Search search(variables, placement, placement->job);

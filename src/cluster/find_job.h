@@ -9,14 +9,14 @@
 
 namespace treering {
 
-// Nothing if the variables describe no job. Otherwise it waits until the job's tracker can be
-// reached, and in task 0 hosts one if nobody else does. That lasts while the result or a copy does.
+// Returns nothing if the variables describe no job. Otherwise it waits until the job's tracker can
+// be reached. Task 0 hosts a tracker if there is none, for as long as the result or a copy lives.
 std::optional<JobConfig> find_job(const Variables& variables = Variables());
 
-// Likewise, but DMLC_TASK_ID may be left out, or be a name.
+// The same, but DMLC_TASK_ID may be missing or be a name. The tracker then chooses the task.
 std::optional<JobConfig> find_job_for_any_task(const Variables& variables);
 
-// What started this process as one of several, if anything did.
+// If this process is one of a job's several workers, returns the name of what started it.
 std::optional<std::string> enclosing_job();
 
 }  // namespace treering

@@ -6,7 +6,7 @@
 
 namespace treering {
 
-// A tracker on a thread of task 0, where nobody else started one.
+// Runs a tracker on a thread of task 0, for jobs in which nothing else starts one.
 class HostedTracker {
  public:
   // `on_settled` runs when the job is done or has failed, before any worker hears of it.
@@ -21,7 +21,7 @@ class HostedTracker {
                 Hooks hooks);
   HostedTracker(const HostedTracker&) = delete;
   HostedTracker& operator=(const HostedTracker&) = delete;
-  // Gives the other workers a moment to hear how the job ended.
+  // Waits briefly, so that the other workers learn how the job ended.
   ~HostedTracker();
 
   const Address& address() const { return tracker_.address(); }

@@ -15,7 +15,7 @@ namespace {
 constexpr std::int32_t kUnknown = -1;
 constexpr std::int32_t kLongestHost = 255;
 constexpr std::int32_t kMostNeighbours = 5;  // three in its tree and two in its ring
-constexpr double kFarewellSeconds = 3;
+constexpr double kShutdownSeconds = 3;
 
 // One command, in the old protocol: native int32s, and strings after their lengths.
 class Conversation {
@@ -63,7 +63,7 @@ class Conversation {
     receive(kUnknown, kMost);  // the parent
     Seat seat{static_cast<std::uint32_t>(rank),
               static_cast<std::uint32_t>(receive(rank + 1, kMost))};
-    // Those in the tree, and then the two in the ring.
+    // The neighbours in the tree come first, and then the two in the ring.
     for (int left = receive(0, kMostNeighbours) + 2; left > 0; --left)
       seat.neighbours.insert(receive(kUnknown, kMost));
     seat.neighbours.erase(kUnknown);
@@ -85,7 +85,7 @@ class Conversation {
     return address;
   }
 
-  // After `claim_links`, one or the other.
+  // Exactly one of these must follow `claim_links`.
   void take_back_claim() { send(1); }
   void confirm_claim(std::uint16_t own_port = 0) {
     send(0);
@@ -135,7 +135,7 @@ class Conversation {
   Clock::time_point began_ = Clock::now();
 };
 
-// With `end_wait`, rank 0 is no longer on offer afterwards.
+// With `end_wait`, the tracker stops giving out rank 0's address afterwards.
 std::optional<Address> ask_for_rank_0(Conversation call, bool end_wait) {
   call.open(1, "NULL", "recover");
   const auto seat = call.receive_seat();
@@ -172,7 +172,7 @@ void OldTracker::publish(std::uint16_t port) const {
 std::optional<Address> OldTracker::look_up() const {
   if (workers_ == 1) return std::nullopt;
   std::optional<Address> found = ask_for_rank_0({address_, timeout_}, false);
-  // It gives the address from which rank 0 came, which may be that of its own host.
+  // The tracker reports the address from which rank 0 connected, which is loopback on its own host.
   if (found && is_loopback(found->host)) found->host = address_.host;
   return found;
 }
@@ -185,10 +185,10 @@ void OldTracker::print(const std::string& text) const {
 
 void OldTracker::shut_down() const {
   try {
-    // It takes no farewell from a rank that still waits for a link.
-    if (workers_ > 1) ask_for_rank_0({address_, kFarewellSeconds}, true);
+    // The tracker rejects the shutdown of a rank that still waits for a link.
+    if (workers_ > 1) ask_for_rank_0({address_, kShutdownSeconds}, true);
     for (std::uint32_t rank = 0; rank < workers_; ++rank)
-      Conversation(address_, kFarewellSeconds).open(rank, "NULL", "shutdown");
+      Conversation(address_, kShutdownSeconds).open(rank, "NULL", "shutdown");
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): another worker was first
   }
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// The tracker of Rabit's time, as in the stock dmlc-submit and XGBoost 1.7. It knows nothing of
-// tokens or faults, and waits for ever unless it is told that every rank has ended.
+// A client of Rabit's tracker, as in the stock dmlc-submit and XGBoost 1.7. That tracker has no
+// tokens or fault detection, and waits for ever unless every rank reports its shutdown.
 
 #include <cstdint>
 #include <optional>
@@ -17,19 +17,19 @@ class OldTracker {
  public:
   OldTracker(Address address, double timeout) : address_(std::move(address)), timeout_(timeout) {}
 
-  // On a connection from `contact`. Waits up to `patience` for all workers to have asked. A
-  // replacement with the same `task_id` gets the same rank.
+  // Asks for a rank on a connection from `contact`, and waits up to `patience` seconds for all
+  // workers to ask. A replacement with the same `task_id` gets the same rank.
   std::uint32_t take_rank(Descriptor connection, const std::string& task_id, double patience);
   std::uint32_t workers() const { return workers_; }
 
-  // It tells a rank the address of a neighbour that is still waiting for their link. So rank 0
-  // waits for rank 1 for the whole job, at our tracker's port, and anyone may ask as rank 1.
+  // Rabit's tracker gives a rank the address of any neighbour that still waits for a link. So rank
+  // 0 publishes our tracker's port by waiting there for rank 1, and others look it up as rank 1.
   void publish(std::uint16_t port) const;
   std::optional<Address> look_up() const;
 
   void print(const std::string& text) const;
 
-  // For all ranks, living or not. A tracker that has ended already is no error.
+  // Reports the shutdown of all ranks, dead ones too. It is no error if the tracker has ended.
   void shut_down() const;
 
  private:

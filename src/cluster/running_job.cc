@@ -17,7 +17,7 @@ namespace {
 
 constexpr double kAnswerSeconds = 8;
 
-// Nothing if it is in no job, or the tracker's address is not yet known.
+// Returns nothing if the process is in no job, or the tracker's address is not known yet.
 std::optional<RunningJob> job_in_variables_of(pid_t process) {
   const Variables variables = Variables::of_process(process);
   if (const auto uri = variables.text("DMLC_TRACKER_URI")) {

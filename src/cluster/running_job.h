@@ -1,6 +1,6 @@
 #pragma once
 
-// How someone outside a job finds its tracker, and asks it how the job is doing.
+// Finds a running job's tracker from outside the job, and asks it for the job's status.
 
 #include <string>
 
@@ -14,10 +14,10 @@ struct RunningJob {
   Token token;
 };
 
-// From the variables of a worker, or of the workers that a launcher has started on this machine.
+// Reads the environment of a worker, or of the workers that a launcher has started on this machine.
 RunningJob job_of_process(int pid);
 
-// A scheduler's job, by the name of its address file.
+// Finds a scheduler's job by the name of its address file.
 RunningJob job_named(const std::string& name);
 
 message::Status ask_for_status(const RunningJob& job);

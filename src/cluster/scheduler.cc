@@ -49,7 +49,8 @@ std::optional<Placement> open_mpi(const Variables& variables) {
   if (!variables.text("OMPI_COMM_WORLD_RANK")) return std::nullopt;
   Placement placement = place(variables, "mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
                               "OMPI_COMM_WORLD_LOCAL_SIZE");
-  // Before version 5 the namespace has only 16 bits of its own, but the last one is random.
+  // Before Open MPI 5, the namespace has only 16 unique bits, but the last of these variables is
+  // random.
   std::string id;
   for (const char* name :
        {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports"}) {
@@ -77,14 +78,15 @@ std::optional<Placement> slurm(const Variables& variables) {
   return placement;
 }
 
-// Hydra, the mpirun of MPICH and its kin, names a job only to those who speak PMI, and that would
-// spoil it for a program that also uses MPI. But all its proxies are told mpirun's own address.
+// Hydra, MPICH's mpirun, gives a job's name only through PMI, and using PMI would break a program
+// that also uses MPI. So the job is identified by mpirun's address, which every Hydra proxy is
+// given.
 std::string hydra_address(const Variables& variables) {
   const auto socket = variables.number<int>("PMI_FD");
   if (!socket) return "";
   std::vector<ProcessStatus> candidates;
   if (const auto other = variables.other_process()) {
-    candidates = ancestry_of(*other);  // its socket is not ours to ask
+    candidates = ancestry_of(*other);  // another process's socket cannot be queried
   } else {
     ucred proxy{};
     socklen_t size = sizeof(proxy);
@@ -144,7 +146,7 @@ std::optional<Placement> read_placement(const Variables& variables) {
   std::optional<Placement> ranked = torchrun(variables);
   if (ranked && variables.text("TORCHELASTIC_RUN_ID")) return ranked;
   for (const auto read : {open_mpi, pmi, slurm}) {
-    // Anything may have set RANK, outside of this launcher or inside. The inner has more tasks.
+    // RANK may come from a launcher outside this one or inside it. The inner one has more tasks.
     if (auto other = read(variables))
       return ranked && ranked->workers >= other->workers ? ranked : other;
   }

@@ -12,7 +12,7 @@
 namespace treering {
 namespace {
 
-// A node of Kubernetes may have thousands, and each costs a dialler time.
+// A Kubernetes node may have thousands of addresses, and peers would try each of them.
 constexpr std::size_t kMostAnnounced = 16;
 constexpr double kLookupSeconds = 30;
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Hosts as users write them. A host is a name or an address, with or without brackets if it is
-// IPv6, or a comma-separated list of those. Nothing here sends a packet, except to look up a name.
+// Parses and classifies hosts as users write them. A host is a name, an address (IPv6 with or
+// without brackets), or a comma-separated list of those. Only name lookups send packets.
 
 #include <string>
 #include <vector>
@@ -10,38 +10,38 @@
 
 namespace treering {
 
-// This machine's addresses that others might reach, best first, without loopback. If
-// TREERING_INTERFACE is set, just the ones that it names. There may be none.
+// Returns this machine's addresses other than loopback, the most reachable first. If
+// TREERING_INTERFACE is set, only those that it names are returned. The list may be empty.
 std::vector<std::string> own_addresses();
 
-// As written: a loopback address or localhost. Of a list, every entry must be.
+// True if every entry of `host` is localhost or a loopback address. Names are not resolved.
 bool is_loopback(const std::string& host);
 
-// Whether `host` resolves to an address of this machine. Of a list, every entry must.
+// True if every entry of `host` resolves to an address of this machine.
 bool is_own_address(const std::string& host);
 
-// Whether an address from `listen` stands for all interfaces.
+// True if an address that `listen` returned stands for all interfaces.
 bool is_everywhere(const std::string& host);
 
-// The host that others should dial, for an address from `listen`. It may be a list.
+// Returns the host, or list of hosts, at which others can reach an address that `listen` returned.
 std::string host_to_announce(const Address& bound);
 
-// The interfaces that TREERING_INTERFACE selects, by name. None if it is not set.
+// Returns the names of the interfaces that TREERING_INTERFACE selects, or none if it is not set.
 std::vector<std::string> named_interfaces();
 
-// For the user: those that a job may use, best first, with their addresses.
+// Lists for the user the interfaces that a job may use, best first, with their addresses.
 std::string describe_interfaces();
 
-// Where the host ends in HOST:MORE, or npos. An IPv6 address needs brackets to have an end.
+// Returns the position of the colon in HOST:MORE, or npos. An IPv6 host must be in brackets.
 std::size_t colon_after_host(const std::string& text);
 
-// HOST, HOST:PORT or [IPV6]:PORT; a missing port is 0. An error calls the text `what`.
+// Parses HOST, HOST:PORT or [IPV6]:PORT. A missing port is 0. `what` names the text in errors.
 Address parse_address(const std::string& text, const std::string& what);
 
 // Refuses what can be neither a name nor an address, such as a URL or a host with a port.
 void check_host(const std::string& host, const std::string& what);
 
-// The entries of a list, without brackets, and the reverse.
+// These split a list of hosts into entries without brackets, and join them again.
 std::vector<std::string> split_hosts(const std::string& hosts);
 std::string join_hosts(const std::vector<std::string>& hosts);
 

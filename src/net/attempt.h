@@ -53,8 +53,8 @@ class Attempt : public Handshake {
   Dialled& result() { return result_; }
 
  private:
-  // Rabit's tracker never speaks first, and does not survive a caller that leaves without a word.
-  // So we open with its greeting, which ours takes for the start of our nonce.
+  // Rabit's tracker waits for the client to speak, and crashes if the client sends nothing. So we
+  // send Rabit's greeting first. Our own tracker reads it as the start of our nonce.
   void greet_as_rabit() {
     sent_early_ = sizeof(kRabitGreeting);
     std::memcpy(response_.nonce.data(), &kRabitGreeting, sent_early_);
@@ -103,7 +103,7 @@ class Attempt : public Handshake {
 
   std::function<void()> on_stage_;
   Stage stage_ = Stage::kConnecting;
-  std::size_t sent_early_ = 0;  // bytes of the response
+  std::size_t sent_early_ = 0;  // the bytes of the response that the greeting has sent
   Dialled result_;
 };
 

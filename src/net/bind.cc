@@ -35,7 +35,7 @@ std::vector<Ip> await_name(const std::string& host, const Address& whole) {
   }
 }
 
-// None for all interfaces.
+// Returns an empty list for all interfaces.
 std::vector<Ip> wanted_ips(const Address& address) {
   std::vector<Ip> ips;
   if (!address.host.empty()) check_host(address.host, "the host to listen on");
@@ -44,7 +44,7 @@ std::vector<Ip> wanted_ips(const Address& address) {
       if (std::ranges::count(ips, ip) == 0) ips.push_back(ip);
     }
   }
-  // Debian gives a host's own name to 127.0.1.1. Whoever uses that name means the host.
+  // Debian resolves a host's own name to 127.0.1.1, but a user who gives that name means the host.
   const bool only_loopback = std::ranges::all_of(ips, &Ip::is_loopback);
   if (!only_loopback || is_loopback(address.host)) return ips;
   ips.clear();
@@ -62,7 +62,7 @@ struct Bound {
   std::error_code error;
 };
 
-// On those of the addresses that the machine has.
+// Binds to those of the addresses that the machine has.
 Bound bind_each(asio::io_context& context, const std::vector<Ip>& ips, std::uint16_t port) {
   Bound bound;
   for (const Ip& ip : ips) {
@@ -71,7 +71,7 @@ Bound bind_each(asio::io_context& context, const std::vector<Ip>& ips, std::uint
       acceptor.set_option(tcp::acceptor::reuse_address(true));
       if (ip.is_v6()) acceptor.set_option(asio::ip::v6_only(false));
       acceptor.bind({ip, port});
-      acceptor.listen();  // of two that have bound one port at once, this refuses the second
+      acceptor.listen();  // if two processes have bound one port at once, the second fails here
       port = acceptor.local_endpoint().port();
       bound.acceptors.push_back(std::move(acceptor));
       if (ip.is_unspecified()) break;
@@ -116,7 +116,7 @@ std::vector<tcp::acceptor> bind_to(asio::io_context& context, const Address& add
   std::vector<Ip> ips = wanted_ips(address);
   std::vector<std::string> hosts;
   std::ranges::transform(ips, std::back_inserter(hosts), [](auto& ip) { return ip.to_string(); });
-  // The first takes IPv4 too. The second is for a kernel without IPv6.
+  // The IPv6 socket accepts IPv4 too. The IPv4 one is for a kernel without IPv6.
   if (ips.empty() || ips[0] == asio::ip::address_v6::any()) {
     ips = {asio::ip::address_v6::any(), asio::ip::address_v4::any()};
   }

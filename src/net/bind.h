@@ -1,6 +1,6 @@
 #pragma once
 
-// Choosing the addresses and the port of a listener. For src/net only.
+// Chooses the addresses and the port of a listener. For src/net only.
 
 #include <asio/ip/tcp.hpp>
 #include <vector>
@@ -16,10 +16,10 @@ struct PortRange {
   explicit operator bool() const { return low > 0; }
 };
 
-// TREERING_PORTS, or an empty range if it is not set.
+// Returns the range in TREERING_PORTS, or an empty range if it is not set.
 PortRange allowed_ports();
 
-// At least one listening socket, all with one port. `listen` has the rules.
+// Returns one or more listening sockets on the same port, by the rules of `listen`.
 std::vector<asio::ip::tcp::acceptor> bind_to(asio::io_context& context, const Address& address);
 
 }  // namespace treering

@@ -27,7 +27,7 @@ class Channel::State : public std::enable_shared_from_this<State> {
       : socket_(reactor.context(), {AF_INET, IPPROTO_TCP}, socket.release()),
         handlers_(std::move(handlers)) {}
 
-  // Asio only waits, so that nothing that has arrived is ever held in one of its operations.
+  // Asio only waits for readiness, so received bytes are never held inside a pending operation.
   void await_bytes() {
     socket_.async_wait(asio::socket_base::wait_read,
                        [self = shared_from_this()](std::error_code error) {
@@ -37,7 +37,8 @@ class Channel::State : public std::enable_shared_from_this<State> {
                        });
   }
 
-  // Reads all before it delivers any, as an answer would make a dead sender's host drop the rest.
+  // Reads everything before it delivers any message. A reply to a dead sender would cause a TCP
+  // reset, which discards the unread bytes.
   void receive() {
     std::optional<int> stop;
     do stop = read_some();
@@ -69,10 +70,10 @@ class Channel::State : public std::enable_shared_from_this<State> {
   }
 
  private:
-  // Returns the errno, if nothing came.
+  // Returns errno if nothing was read.
   std::optional<int> read_some() {
     std::error_code ignored;
-    // At least one byte, to learn of the end.
+    // It asks for at least one byte, in order to detect the end of the stream.
     const std::size_t room = std::max<std::size_t>(socket_.available(ignored), 1);
     const std::size_t before = incoming_.size();
     incoming_.resize(before + room);
@@ -107,7 +108,8 @@ class Channel::State : public std::enable_shared_from_this<State> {
     }
     asio::async_write(socket_, asio::buffer(writing_),
                       [self = shared_from_this()](std::error_code error, std::size_t /*size*/) {
-                        // Reading reports the failure, after the other side's last words.
+                        // The reading side reports the failure, after it has delivered the peer's
+                        // last messages.
                         if (error) self->queued_.clear();
                         self->write_queued();
                       });

@@ -23,15 +23,15 @@ class Channel {
   Channel(Reactor& reactor, Descriptor socket, Handlers handlers);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
-  // Calls no handler afterwards. What is queued still goes out while the reactor runs.
+  // No handler is called afterwards. Queued messages are still sent while the reactor runs.
   ~Channel();
 
   void send(const Bytes& message);
 
-  // Hands over what has arrived, without waiting for its turn. Not from within a handler.
+  // Delivers the messages that have arrived, now. It must not be called from a handler.
   void catch_up();
 
-  // See the function of that name.
+  // Applies `keep_alive` of keep_alive.h to the socket.
   void keep_alive(double seconds);
 
  private:

@@ -13,15 +13,15 @@ namespace {
 using handshake::Attempt;
 
 constexpr std::size_t kMostRoutes = 64;
-constexpr double kHeadStartSeconds = 0.25;  // of each address over the next
+constexpr double kHeadStartSeconds = 0.25;  // the delay before the next address is tried
 constexpr double kRetrySeconds = 1;
 constexpr double kLookSeconds = 0.005;
 
 using Stage = Attempt::Stage;
 
-// Tries all of a host's addresses, each a little after the one before. Only one at a time gets a
-// response, so the other side never takes a connection that we drop. It fails when all have failed.
-// Until then the failed are tried again, lest one that swallows packets hide one that is late.
+// Tries all of a host's addresses with staggered starts. Only one attempt at a time answers its
+// challenge, so the listener never accepts a connection that we then drop. Failed addresses are
+// retried until all have failed, because one that drops packets may outlast one that is only late.
 class Dialling : public std::enable_shared_from_this<Dialling> {
  public:
   struct Request {
@@ -57,7 +57,7 @@ class Dialling : public std::enable_shared_from_this<Dialling> {
 
   struct Route {
     Ip ip;
-    bool doubtful = false;  // ours, though listed for another host: a bridge that both have
+    bool doubtful = false;  // true if this machine has the address too, as with a Docker bridge
     std::shared_ptr<Attempt> attempt;
     Clock::time_point started;
 
@@ -86,7 +86,7 @@ class Dialling : public std::enable_shared_from_this<Dialling> {
     if (names_.size() > 1 || routes_.size() != 1) look_after(kLookSeconds);
   }
 
-  // Returns whether a name has yet to be answered.
+  // Returns true while some name is still being resolved.
   bool collect_addresses() {
     const std::size_t before = routes_.size();
     bool resolving = false;

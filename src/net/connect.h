@@ -1,7 +1,7 @@
 #pragma once
 
-// Making TCP connections on which both sides have proved the job's token. Until then, a connection
-// gets a fixed amount of memory and time, and nothing that it sends is parsed.
+// Makes TCP connections on which both sides have proved that they know the job's token. Until then,
+// a connection gets a fixed amount of memory and time, and nothing that it sends is parsed.
 
 #include <cstdint>
 #include <functional>
@@ -16,7 +16,7 @@ namespace treering {
 
 inline constexpr std::size_t kMaxPendingHandshakes = 256;
 
-// Who is dialling. All zero towards the tracker.
+// Identifies the worker that connects. All fields are zero on a connection to the tracker.
 struct Caller {
   std::uint64_t tracker = 0;
   std::uint32_t generation = 0;
@@ -27,7 +27,7 @@ struct Dialled {
   Descriptor socket;                // empty on failure
   std::string local_host;           // our own address on that route
   std::string remote_host;          // the address that answered
-  bool listens_everywhere = false;  // the other side does, on all its interfaces
+  bool listens_everywhere = false;  // the other side listens on all its interfaces
   std::string error;                // why it failed
   bool wrong_token = false;         // if so, trying again cannot help
   bool old_tracker = false;         // see kAnyTracker
@@ -41,12 +41,12 @@ struct Dialled {
 Address listen(Reactor& reactor, const Address& address, const Token& token,
                std::function<void(Descriptor, Caller)> on_caller, std::uint64_t id = 0);
 
-// Of the addresses that the host has or lists, the first wins at which the listener `callee` proves
-// the token.
+// Tries every address of the host. The first at which the listener with the id `callee` proves the
+// token wins.
 void dial(Reactor& reactor, const Address& address, const Token& token, Caller caller,
           double timeout, std::function<void(Dialled)> on_done, std::uint64_t callee = 0);
 
-// As `callee`: our tracker, or one of Rabit's time, with which only its greeting is exchanged.
+// As `callee`, this accepts our tracker or Rabit's. With Rabit's, only its greeting is exchanged.
 inline constexpr std::uint64_t kAnyTracker = 2;
 
 }  // namespace treering

@@ -1,6 +1,6 @@
 #pragma once
 
-// What both ends of a new connection do to prove the token. For src/net only.
+// The handshake in which both ends of a new connection prove the token. For src/net only.
 
 #include <fcntl.h>
 
@@ -34,7 +34,7 @@ struct Response {
 
 enum class Side : std::uint8_t { kDialler, kListener };
 
-// What a side signs. Naming the side keeps a proof from being sent back to its maker.
+// The bytes that a side signs. They name the side, which prevents a reflection attack.
 struct Transcript {
   Challenge challenge;
   Nonce nonce;

@@ -16,17 +16,17 @@ struct InterfaceAddress {
   Ip ip;
 };
 
-// Nothing for a name.
+// Returns nothing if the text is not an IP address.
 std::optional<Ip> parse_ip(const std::string& text);
 
-// Link-local IPv6, which means nothing without the name of an interface.
+// True for a link-local IPv6 address, which is unusable without the name of an interface.
 inline bool needs_zone(const Ip& ip) { return ip.is_v6() && ip.to_v6().is_link_local(); }
 
-// Of the interfaces that are up. The likeliest to be reached from another host come first.
+// Returns the addresses of the interfaces that are up, the most reachable first.
 std::vector<InterfaceAddress> interface_addresses();
 
-// Those that TREERING_INTERFACE selects, in its order: none if it is not set, and else at least
-// one.
+// Returns the addresses that TREERING_INTERFACE selects, in its order. The list is empty only if
+// the variable is not set.
 std::vector<InterfaceAddress> named_addresses();
 
 bool is_own_ip(const Ip& ip);

@@ -36,7 +36,7 @@ bool is_unanswered(int socket, double seconds) {
   tcp_info info{};
   socklen_t size = sizeof(info);
   if (::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return false;
-  // A full receiver is probed ever more rarely, so one probe may just be on its way.
+  // Zero-window probes back off exponentially, so a single unanswered one may still be in flight.
   return (info.tcpi_retransmits > 0 || info.tcpi_probes > 1) &&
          info.tcpi_last_ack_recv > 1000.0 * whole_seconds(seconds);
 }

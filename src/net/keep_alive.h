@@ -1,6 +1,6 @@
 #pragma once
 
-// Noticing that a connection's other host is gone.
+// Detects that the host at the other end of a TCP connection is gone.
 
 namespace treering {
 
@@ -8,10 +8,10 @@ namespace treering {
 // A process that is merely busy keeps its connections.
 void keep_alive(int socket, double seconds);
 
-// The same for a link on which much may be sent to a process that is too busy to read. The kernel
-// would take that for a fault, so it watches only the idle link. Ask `is_unanswered` for the rest.
+// The same, for a link whose receiver may be too busy to read. The kernel would count a full window
+// as a fault, so it checks only while the link is idle. Use `is_unanswered` at other times.
 void keep_alive_while_idle(int socket, double seconds);
-// Whether the other host's kernel has left what we sent without an answer for `seconds`.
+// True if data that we sent has not been acknowledged for `seconds`.
 bool is_unanswered(int socket, double seconds);
 
 }  // namespace treering

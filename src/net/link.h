@@ -7,8 +7,8 @@
 
 namespace treering {
 
-// To one peer. With a pipe, the socket is a local one, and carries no data: a byte on it wakes the
-// other end, and it closes when the other process dies.
+// A link to one peer. If it has a shared-memory pipe, the socket is a Unix socket that carries no
+// data: a byte on it wakes the other end, and it closes when the other process dies.
 struct PeerLink {
   Descriptor socket;
   std::optional<SharedPipe> pipe;

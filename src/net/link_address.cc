@@ -10,7 +10,7 @@
 namespace treering {
 namespace {
 
-// `host`, and its interface's address of the other family, for peers that have only that.
+// Returns `host` and its interface's address in the other IP family, for peers that have only that.
 std::string in_both_families(const std::string& host) {
   const std::vector<InterfaceAddress> all = interface_addresses();
   const auto own = std::ranges::find(all, parse_ip(host).value_or(Ip()), &InterfaceAddress::ip);
@@ -39,7 +39,7 @@ LinkAddress::LinkAddress(std::uint16_t port) : id_(random_id() | 1), port_(port)
 std::string LinkAddress::host_to_bind(const Dialled& tracker) const {
   if (advertised_) return is_loopback(advertised_->host) ? advertised_->host : "";
   if (is_local_job(tracker)) return tracker.local_host;
-  // On the tracker's own host, the way there says nothing of how others reach us.
+  // On the tracker's own host, the route to it does not show how other hosts can reach us.
   const bool same_host = is_own_address(tracker.remote_host);
   if (environment_variable("TREERING_INTERFACE") || (same_host && tracker.listens_everywhere))
     return "";
@@ -48,7 +48,7 @@ std::string LinkAddress::host_to_bind(const Dialled& tracker) const {
 
 void LinkAddress::listen(Reactor& reactor, const Dialled& tracker, const Token& token,
                          std::function<void(Descriptor, Caller)> on_caller) {
-  // Our launcher's workers are all here then. The setting was meant for some other job.
+  // In that case all workers are on this machine, so TREERING_ADVERTISE was meant for another job.
   if (is_local_job(tracker) && environment_variable("TREERING_LAUNCHED")) advertised_.reset();
   const Address bound =
       treering::listen(reactor, {host_to_bind(tracker), port_}, token, std::move(on_caller), id_);
@@ -66,7 +66,8 @@ void LinkAddress::listen(Reactor& reactor, const Dialled& tracker, const Token& 
 }
 
 Address LinkAddress::way_to(const Address& peer) const {
-  // It is on this host too, whose firewall may not know its own addresses.
+  // A peer on this host is reached by loopback, since a firewall may block the host's own
+  // addresses.
   return beside_tracker_ && peer.host == announced_.host ? Address{"127.0.0.1", peer.port} : peer;
 }
 

@@ -4,8 +4,8 @@
 
 namespace treering {
 
-// Where a worker takes links from its peers, and what it tells them. Unless TREERING_INTERFACE or
-// TREERING_ADVERTISE says otherwise, that follows from its way to the tracker.
+// The address on which a worker accepts links, and the one that it announces to its peers. Both
+// follow from its route to the tracker, unless TREERING_INTERFACE or TREERING_ADVERTISE is set.
 class LinkAddress {
  public:
   // `port` is 0 for any. Refuses settings that are wrong.
@@ -17,7 +17,7 @@ class LinkAddress {
   std::uint64_t id() const { return id_; }
   const Address& announced() const { return announced_; }
 
-  // What to dial for the address that a peer has announced.
+  // Returns the address to connect to, given the one that a peer has announced.
   Address way_to(const Address& peer) const;
 
  private:

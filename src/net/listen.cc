@@ -1,4 +1,4 @@
-// Taking connections.
+// Accepts connections, and runs the listener's side of the handshake.
 
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -22,7 +22,7 @@ using handshake::Handshake;
 using handshake::Side;
 
 constexpr double kHandshakeSeconds = 30;
-// A crowd must not push out workers that are about to answer. It waits in the backlog this long.
+// A handshake is not evicted before this age, so a flood of connections cannot displace workers.
 constexpr double kSafeSeconds = 0.25;
 
 class Answering : public Handshake {
@@ -58,10 +58,10 @@ struct Listener {
   Token token;
   Challenge blank;  // without its nonce
   std::function<void(Descriptor, Caller)> on_caller;
-  std::deque<std::weak_ptr<Answering>> pending;  // those that may yet be strangers
+  std::deque<std::weak_ptr<Answering>> pending;  // handshakes in which the token is not yet proved
 };
 
-// Strangers must leave descriptors for links and files.
+// Unauthenticated connections must leave enough descriptors for links and files.
 std::size_t most_pending() {
   rlimit files{};
   if (::getrlimit(RLIMIT_NOFILE, &files) != 0) return kMaxPendingHandshakes;
@@ -73,7 +73,7 @@ void accept_next(const std::shared_ptr<Listener>& self, tcp::acceptor& acceptor)
   auto& pending = self->pending;
   std::erase_if(pending, [](const auto& one) { return one.expired() || one.lock()->proved(); });
   if (pending.size() >= most_pending()) {
-    // Workers answer at once, so the oldest is the likeliest stranger.
+    // Workers answer at once, so the oldest handshake is the least likely to be a worker's.
     const std::shared_ptr<Answering> oldest = pending.front().lock();
     if (oldest->age() < kSafeSeconds) return self->reactor.after(0.01, again);
     oldest->give_up("too many handshakes");

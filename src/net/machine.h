@@ -1,6 +1,6 @@
 #pragma once
 
-// What decides whether two workers share memory.
+// The two facts that decide whether workers use shared memory: the setting, and the machine.
 
 #include <cstdint>
 
@@ -8,11 +8,11 @@ namespace treering {
 
 enum class LinkWish : std::uint8_t { kAuto, kTcp, kSharedMemory };
 
-// From TREERING_TRANSPORT. Refuses a name that it does not know.
+// Reads TREERING_TRANSPORT, and refuses an unknown value.
 LinkWish own_link_wish();
 
-// Equal for processes under one kernel and in one network namespace, whatever their host's name.
-// Only they can hand each other memory.
+// Returns an id that is equal for processes under one kernel and in one network namespace, whatever
+// their host name. Only such processes can share memory.
 std::uint64_t own_machine();
 
 }  // namespace treering

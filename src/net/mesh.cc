@@ -23,12 +23,12 @@ constexpr double kSuspectSeconds = 20e-6;
 constexpr double kSecondsBetweenMoves = 5e-3;
 // Without a core of its own, a worker offers it to the others for this long before it sleeps.
 constexpr double kYieldSeconds = 100e-6;
-// Peers that always answer within the spin must not hide the tracker, or a peer's death.
-constexpr double kLookSeconds = 1e-3;
+// The sockets are polled at least this often, so that fast peers cannot hide a failure.
+constexpr double kPollSeconds = 1e-3;
 // Once the generation is over, what has arrived is still taken, but only for this long.
 constexpr double kGraceSeconds = 0.05;
 constexpr int kSleepMilliseconds = 200;
-// So that the reader starts on a long message while the rest is written.
+// Long messages are written in steps, so that the reader can start while the rest is written.
 constexpr std::size_t kPipeStep = SharedPipe::kCapacity / 8;
 
 void wake_if_asleep(PeerLink& link) {
@@ -147,13 +147,14 @@ Clock::time_point Mesh::wait_from(Clock::time_point start, std::span<const Want>
       ::sched_yield();
       now = Clock::now();
     }
-    const bool may_skip_look = awake && only_pipes && seconds_between(looked_, now) < kLookSeconds;
+    const bool may_skip_look =
+        awake && only_pipes && seconds_between(last_poll_, now) < kPollSeconds;
     if (may_skip_look && poll_pipes(wants)) break;
-    const bool ready = !may_skip_look && look(wants, !awake);
+    const bool ready = !may_skip_look && poll_sockets(wants, !awake);
     now = Clock::now();
     if (ready) break;
     if (awake) continue;
-    check_for_black_links();
+    check_for_silent_links();
     if (policy_.gauge != nullptr) policy_.gauge->set(waited, peers_[wants.front().peer].task);
     if (waited > policy_.limit) {
       fail(
@@ -165,8 +166,8 @@ Clock::time_point Mesh::wait_from(Clock::time_point start, std::span<const Want>
   return now;
 }
 
-// The system tends to wake a worker on its waker's core, and may leave the two there for seconds
-// beside an idle one. Each would then spin while the other cannot run. The higher rank moves.
+// The kernel tends to wake a worker on its waker's core, and may leave both there for seconds while
+// another core is idle. Each would then spin while the other cannot run, so the higher rank moves.
 void Mesh::leave_core_of(std::span<const Want> wants) {
   const auto shares_core = [this](const Want& want) {
     if (want.peer > rank_ || peers_[want.peer].machine != peers_[rank_].machine) return false;
@@ -190,7 +191,7 @@ void Mesh::set_asleep(std::span<const Want> wants, bool asleep) {
   }
 }
 
-bool Mesh::look(std::span<const Want> wants, bool may_sleep) {
+bool Mesh::poll_sockets(std::span<const Want> wants, bool may_sleep) {
   check_interrupt();
   std::vector<pollfd> watched;
   watched.reserve(wants.size() + 1);
@@ -205,7 +206,7 @@ bool Mesh::look(std::span<const Want> wants, bool may_sleep) {
   ::poll(watched.data(), watched.size(), sleeps ? kSleepMilliseconds : 0);
   if (may_sleep) set_asleep(wants, false);
   const bool ended = watched.back().revents != 0;
-  if (!ended) looked_ = Clock::now();
+  if (!ended) last_poll_ = Clock::now();
   if (ended && !ended_) ended_ = Clock::now();
   if (ended && seconds_between(ended_.value()) > kGraceSeconds)
     fail<GroupBroken>("the tracker ended the generation");
@@ -224,7 +225,7 @@ bool Mesh::look(std::span<const Want> wants, bool may_sleep) {
   return false;
 }
 
-void Mesh::check_for_black_links() const {
+void Mesh::check_for_silent_links() const {
   for (const auto& [peer, link] : links_) {
     if (link.pipe || !is_unanswered(link.socket.get(), policy_.silence)) continue;
     errno = ETIMEDOUT;
@@ -234,7 +235,7 @@ void Mesh::check_for_black_links() const {
 
 void Mesh::check(double waited) const {
   check_interrupt();
-  check_for_black_links();
+  check_for_silent_links();
   if (policy_.gauge != nullptr) policy_.gauge->set(waited);
   std::vector<pollfd> watched = {{policy_.interrupt, POLLIN, 0}};
   for (const auto& [peer, link] : links_) watched.push_back({link.socket.get(), POLLRDHUP, 0});

@@ -24,7 +24,7 @@ class GroupBroken : public Error {
   using Error::Error;
 };
 
-// A long wait for a peer, which the heartbeats read and reset.
+// Records a long wait for a peer. Each heartbeat reads and resets it.
 struct WaitGauge {
   std::atomic<double> seconds = 0;
   std::atomic<std::uint32_t> task = kAnyTask;
@@ -40,7 +40,8 @@ struct WaitPolicy {
   double limit = 3600;  // seconds to wait for a peer that is alive but never makes the call
   bool spin = false;    // poll briefly before sleeping; only wise with a core for each worker
   WaitGauge* gauge = nullptr;
-  double silence = JobTimeouts{}.silence;  // seconds after which a TCP link counts as black
+  // A TCP link is broken once it has dropped all packets for this many seconds.
+  double silence = JobTimeouts{}.silence;
 };
 
 struct Traffic {
@@ -51,7 +52,7 @@ struct Traffic {
 // One worker's direct links to its peers in one generation. It moves bytes on the calling thread.
 class Mesh {
  public:
-  // A mesh of one.
+  // Makes the mesh of a worker that is alone.
   Mesh() : peers_{{.host_name = host_name()}} {}
   Mesh(std::size_t rank, std::vector<Peer> peers, std::map<std::uint32_t, Descriptor> links,
        WaitPolicy policy);
@@ -64,7 +65,7 @@ class Mesh {
   // "rank 2 on node-a"
   std::string name(std::size_t rank) const;
 
-  // Ascending.
+  // Returns the ranks to which there is a link, in ascending order.
   std::vector<std::size_t> neighbours() const;
   bool shares_memory(std::size_t peer) const { return links_.at(peer).pipe.has_value(); }
   void replace_link(std::size_t peer, PeerLink link) { links_.at(peer) = std::move(link); }
@@ -75,39 +76,39 @@ class Mesh {
   std::size_t send_some(std::size_t peer, std::span<const std::byte> bytes);
   std::size_t receive_some(std::size_t peer, std::span<std::byte> bytes);
 
-  // Receiving without a copy: some of what lies in shared memory. Nothing on a TCP link.
+  // Zero-copy receive: returns bytes that wait in shared memory. It returns none on a TCP link.
   std::span<const std::byte> arrived(std::size_t peer) const;
   void consume(std::size_t peer, std::size_t bytes);
 
   struct Want {
     std::size_t peer = 0;
-    bool to_send = false;  // or else to receive
+    bool to_send = false;  // false to wait for data to receive
   };
-  // Returns when one of them is worth another try.
+  // Returns when one of the links may be ready.
   void wait(std::span<const Want> wants);
   void wait(std::optional<std::size_t> to, std::optional<std::size_t> from);
 
-  // For a caller that waits for its peers in some other way. Throws GroupBroken if a link has
-  // closed, the generation is over, or `waited` seconds are too long.
+  // Throws GroupBroken if a link has closed, the generation is over, or `waited` seconds exceed the
+  // limit. It is for a caller that waits for its peers by other means, such as NCCL.
   void check(double waited) const;
 
  private:
-  // Returns when it last looked at the clock.
+  // Returns the time of its last reading of the clock.
   Clock::time_point wait_from(Clock::time_point start, std::span<const Want> wants);
   bool some_pipe_is_ready(std::span<const Want> wants) const;
   bool poll_pipes(std::span<const Want> wants) const;
   void leave_core_of(std::span<const Want> wants);
   void set_asleep(std::span<const Want> wants, bool asleep);
-  // Asks the kernel. Returns whether one of them is worth another try.
-  bool look(std::span<const Want> wants, bool may_sleep);
-  void check_for_black_links() const;
+  // Returns true if one of the links may be ready.
+  bool poll_sockets(std::span<const Want> wants, bool may_sleep);
+  void check_for_silent_links() const;
   std::size_t moved(long result, std::size_t peer) const;
 
   std::size_t rank_ = 0;
   std::vector<Peer> peers_;
   std::map<std::size_t, PeerLink> links_;
   WaitPolicy policy_;
-  Clock::time_point looked_;
+  Clock::time_point last_poll_;
   Clock::time_point left_core_;
   std::optional<Clock::time_point> ended_;  // when it first saw that the generation is over
   Traffic traffic_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What workers and the tracker tell each other.
+// The messages between workers and the tracker.
 
 #include <cstdint>
 #include <optional>
@@ -28,12 +28,13 @@ struct Address {
   auto fields() { return std::tie(host, port); }
 };
 
-// A worker, as others know it.
+// What the other workers know of a worker.
 struct Peer {
   std::string host_name;
-  Address address;             // where it takes links
-  std::uint32_t task = 0;      // its rank, unless the job has shrunk. Messages call it by this
-  std::uint64_t listener = 0;  // random; on another host, its address may lead to another worker
+  Address address;         // where it accepts links
+  std::uint32_t task = 0;  // Its rank, unless the job has shrunk. Notices name it by this number.
+  // A random id, because on another host its address may lead to another worker.
+  std::uint64_t listener = 0;
   CoreLimits cores;
   std::uint64_t machine = 0;
   LinkWish wish = LinkWish::kAuto;
@@ -51,7 +52,7 @@ struct JobTimeouts {
 namespace message {
 
 struct Fault {
-  double seconds = 0;      // into the job, when the tracker knew of it
+  double seconds = 0;      // when the tracker learnt of it, counted from the job's start
   std::uint32_t task = 0;  // kAnyTask if no worker was lost
   std::string cause;
   auto fields() { return std::tie(seconds, task, cause); }
@@ -59,23 +60,23 @@ struct Fault {
 
 struct Faults {
   std::uint64_t count = 0;
-  std::vector<Fault> first;  // all, unless they are very many
+  std::vector<Fault> first;  // only the earliest, if there are very many
   auto fields() { return std::tie(count, first); }
 };
 
-// From a worker.
+// Workers send the following messages.
 
 enum class Stage : std::uint8_t { kWaiting, kWorking, kFinished };
 
-// What a worker knows of its job. From these, a restarted tracker learns all that it needs.
+// A worker's view of its job. A restarted tracker rebuilds its state from these.
 struct Standing {
   std::uint64_t job = 0;  // 0 before its first assignment
   std::uint32_t generation = 0;
   Stage stage = Stage::kWaiting;
   bool established = false;
-  std::vector<std::uint32_t> tasks;  // that generation's
+  std::vector<std::uint32_t> tasks;  // the members of that generation
   std::uint32_t restarts = 0;
-  std::uint64_t lines = 0;  // that have been shown somewhere
+  std::uint64_t lines = 0;  // how many lines of output have been shown
   double job_seconds = 0;
   Faults faults;
   auto fields() {
@@ -95,14 +96,15 @@ struct Join {
   bool can_shrink = false;           // it can take over the work of others
   std::uint32_t min_workers = 0;     // 0 to leave that to the tracker
   std::optional<Standing> standing;  // if a tracker has welcomed it before
-  std::string task_name;             // orders those with kAnyTask, and gets a replacement its place
+  // Orders the workers that ask for kAnyTask, and matches a replacement to its task.
+  std::string task_name;
   auto fields() {
     return std::tie(version, task, attempt, workers, peer, pid, process, can_shrink, min_workers,
                     standing, task_name);
   }
 };
 
-// For the user.
+// What a worker is doing, for `treering status`.
 struct Activity {
   std::string devices;
   std::string place;                 // "reading", "round 31"
@@ -111,7 +113,7 @@ struct Activity {
   auto fields() { return std::tie(devices, place, call, awaited); }
 };
 
-// The tracker answers it in kind.
+// The tracker replies with a Heartbeat too.
 struct Heartbeat {
   double waited = 0;  // seconds for which the sender has been waiting for its peers
   Activity activity;
@@ -158,16 +160,16 @@ struct Finished {
   auto fields() { return std::tie(generation); }
 };
 
-// From anyone who has the token, instead of joining. The answer is a Status.
+// Any client with the token may send this instead of a Join. The reply is a Status.
 struct Ask {};
 
-// From the tracker.
+// The tracker sends the following messages.
 
 struct Welcome {
   JobTimeouts timeouts;
   bool shows_errors = false;  // the tracker writes to the same terminal as the worker
   bool restarts_allowed = true;
-  bool in_task_0 = false;  // so if the tracker freezes, that worker has too
+  bool in_task_0 = false;  // the tracker runs inside task 0, so they freeze together
   bool shows_progress = false;
   Faults faults;
   auto fields() {
@@ -177,7 +179,7 @@ struct Welcome {
 
 struct Assignment {
   std::uint64_t job = 0;
-  std::uint64_t tracker = 0;  // a restarted one may reuse a generation that it never heard of
+  std::uint64_t tracker = 0;  // its id, since a restarted tracker may repeat a generation's number
   std::uint32_t generation = 0;
   std::uint32_t rank = 0;
   std::uint32_t restarts = 0;
@@ -196,10 +198,10 @@ struct GenerationOver {
   auto fields() { return std::tie(generation); }
 };
 
-// Everyone has finished.
+// All workers have finished.
 struct Done {};
 
-// This process alone must go. The job goes on.
+// Only this process must exit. The job continues.
 struct Dismissed {
   Failure failure;
   auto fields() { return std::tie(failure); }

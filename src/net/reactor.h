@@ -21,7 +21,7 @@ class Reactor {
   Reactor();
   ~Reactor();
 
-  // Until `stop`.
+  // Runs handlers until `stop` is called.
   void run();
   void stop();
 
@@ -30,8 +30,8 @@ class Reactor {
   void every(double seconds, const std::function<void()>& action);
   void on_signals(const std::vector<int>& signals, std::function<void(int)> action);
 
-  // Calls `on_text` with whatever comes out of a pipe, and with nothing when it ends. Reads no
-  // more while `paused`.
+  // Calls `on_text` with the data from a pipe, and with empty text at its end. It does not read
+  // while `paused` returns true.
   void read_pipe(Descriptor pipe, std::function<void(std::string_view)> on_text,
                  std::function<bool()> paused);
 

@@ -26,7 +26,7 @@ struct Invitation {
   Secret secret;
 };
 
-// Empty if all is well.
+// The text is empty on success.
 using Problem = std::array<char, 128>;
 
 Descriptor local_socket() {
@@ -35,7 +35,7 @@ Descriptor local_socket() {
   return socket;
 }
 
-// An abstract one, which is no file.
+// The socket's name is in the abstract namespace, so there is no file.
 sockaddr_un address_of(const Invitation& invitation) {
   sockaddr_un address{.sun_family = AF_UNIX};
   std::memcpy(&address.sun_path[1], invitation.name.data(), invitation.name.size());

@@ -18,7 +18,7 @@ constexpr std::size_t kLineBytes = 64;
 constexpr std::size_t kEndsBytes = 64U << 10;  // a whole page on every processor
 constexpr std::size_t kFileBytes = kEndsBytes + 2 * SharedPipe::kCapacity;
 constexpr std::size_t kMappedBytes = kEndsBytes + 4 * SharedPipe::kCapacity;
-// NCCL and data loaders fail without some.
+// This much of /dev/shm is left free, because NCCL and data loaders fail without it.
 constexpr std::size_t kLeftForOthers = 32U << 20;
 
 std::byte* map(std::byte* at, std::size_t bytes, int flags, int file, std::size_t offset) {
@@ -38,7 +38,7 @@ Descriptor SharedPipe::make_memory() {
       room.f_bavail * room.f_frsize < kFileBytes + kLeftForOthers) {
     fail("{} has only {} MiB free", kFolder, room.f_bavail * room.f_frsize >> 20);
   }
-  // Taken now, since a page that cannot be had later is a SIGBUS.
+  // The pages are allocated now, because a failure to allocate one later would be a SIGBUS.
   int error = EINTR;
   for (int tries = 0; error == EINTR && tries < 100; ++tries)
     error = ::posix_fallocate(memory.get(), 0, kFileBytes);
@@ -82,14 +82,14 @@ bool SharedPipe::has_room() const {
 
 std::span<const std::byte> SharedPipe::arrived() const {
   const std::byte* const next = in_ + consumed_ % kCapacity;
-  // A reader that polls then waits for the count and the first bytes together, not one by one.
+  // Prefetching overlaps the cache misses on the counter and on the first bytes.
   __builtin_prefetch(next);
   __builtin_prefetch(next + kLineBytes);
   return {next, std::min(other_->written - consumed_, kCapacity)};
 }
 
 void SharedPipe::consume(std::size_t bytes) {
-  // A writer that is told late still has most of a ring in front of the reader.
+  // The count is published in batches. The writer still has most of the ring to fill meanwhile.
   consumed_ += bytes;
   if (consumed_ - told_consumed_ >= kCapacity / 8) own_->consumed = told_consumed_ = consumed_;
 }

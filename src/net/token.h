@@ -11,7 +11,7 @@
 
 namespace treering {
 
-// The user's, which holds the default secret. It need not exist yet.
+// Returns the user's configuration folder, which holds the default secret. It may not exist yet.
 std::optional<std::string> configuration_folder();
 
 // The job's secret. It is never sent: each side proves that it knows it.
@@ -21,10 +21,10 @@ class Token {
 
   explicit Token(std::string_view secret);
 
-  // From a private file in the user's configuration folder, made on first use.
+  // Reads the secret from a private file in the configuration folder, which is made on first use.
   static Token of_user();
 
-  // Another for each job, so that one user's jobs cannot take each other's workers.
+  // Derives a token for one job, so that one user's jobs cannot take each other's workers.
   Token for_job(std::string_view job) const;
 
   Proof prove(std::span<const std::byte> challenge) const;
@@ -34,7 +34,8 @@ class Token {
   std::array<unsigned char, 32> key_{};
 };
 
-// TREERING_TOKEN, or else the user's. `job` is a scheduler's name for the job, or empty.
+// Returns TREERING_TOKEN, or else the user's token. `job` is a scheduler's name for the job, or
+// empty.
 Token token_for(const Variables& variables = Variables(), const std::string& job = "");
 
 }  // namespace treering

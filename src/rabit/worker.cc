@@ -45,7 +45,7 @@ Moment parse_moment(const std::string& text) {
   return moment;
 }
 
-// Launchers of Rabit's time pass these as arguments, which win over the environment.
+// Rabit's launchers pass these as arguments, which override the environment.
 void take_argument(const std::string& word) {
   static const std::map<std::string, std::string> old_names = {
       {"rabit_tracker_uri", "DMLC_TRACKER_URI"},

@@ -11,10 +11,10 @@ namespace rabit::worker {
 void start(int argc, char** argv);
 void finish();
 
-// Outside `start` and `finish`, a job of one.
+// Before `start` and after `finish`, this is a job of one worker.
 treering::Communicator& job();
 
-// Before each call that `mock=` counts. It may kill the process.
+// Call this before each collective that `mock=` counts. It may kill the process.
 void count_call(const char* name);
 void restart_count();
 
