@@ -1,6 +1,7 @@
 """dmlc-submit's command line and its MPI back end, and how the launcher takes lists of hosts."""
 
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from harness import (
     BUILD,
     DMLC_SUBMIT,
+    ROOT,
     TREERING,
     Process,
     refusal,
@@ -113,6 +115,18 @@ def test_it_needs_only_the_standard_library():
     assert job.finish().stdout == "a\na\n"
     words += ["--cluster=kubernetes", "--kube-worker-image=i", "--dry-run", "true"]
     assert "pip install pyyaml" in Process(*words).finish(status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "folder", ["share", f"lib/python3.{sys.version_info.minor}/site-packages", "on-the-path"]
+)
+def test_an_installed_script_finds_its_code(folder):
+    shutil.copytree(ROOT / "python-package/treering/submit", f"{folder}/treering/submit")
+    Path(folder, "treering/__init__.py").write_text("raise SystemExit('imported the parent')")
+    Path("bin").mkdir()
+    script = shutil.copy(DMLC_SUBMIT, "bin")
+    job = Process(sys.executable, script, "--help", PYTHONPATH="on-the-path")
+    assert "--sync-dst-dir" in job.finish().stdout
 
 
 def test_mpirun_is_told_the_names_of_variables_but_not_their_values():
