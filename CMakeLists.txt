@@ -86,7 +86,7 @@ target_include_directories(treering_tracker PUBLIC .)
 treering_layer(cluster src/cluster/*.cc PUBLIC treering_collective treering_tracker)
 treering_layer(formats "src/formats/*.cc;src/formats/*/*.cc" PUBLIC treering_dataset PRIVATE fast_float)
 treering_layer(dataset "src/dataset/*.cc;src/dataset/*/*.cc"
-  PUBLIC treering_formats treering_collective treering_binning)
+  PUBLIC treering_formats treering_collective)
 treering_layer(binning src/binning/*.cc PUBLIC treering_dataset)
 treering_layer(model src/model/*.cc PUBLIC treering_io PRIVATE nlohmann_json::nlohmann_json)
 treering_layer(serve_host src/serve/host/*.cc PUBLIC treering_model)

@@ -16,10 +16,10 @@
 #include "base/text.h"
 #include "base/value_passes.h"
 #include "bindings.h"
-#include "binning/bin_cache.h"
 #include "dataset/device_rows.h"
 #include "dataset/spill.h"
 #include "dataset/tables/holding.h"
+#include "dataset/tables/table_cache.h"
 #include "dataset/views.h"
 #include "formats/markers.h"
 #include "gpu/device_array.h"
@@ -338,7 +338,7 @@ void bind_table(nb::module_& module) {
       .def("hold_values", &hold_values, "spill"_a, nb::call_guard<WithoutGil>())
       // Likewise.
       .def("checksum", &checksum_of_values, nb::call_guard<WithoutGil>())
-      .def("keep_bins", [](Table& self) { self.bin_cache = std::make_shared<BinCache>(); })
+      .def("keep_bins", [](Table& self) { self.cache = std::make_shared<TableCache>(); })
       .def("take_values", &take_values, "rows"_a, "spill"_a)
       .def("count_values", &count_values)
       .def("entries", &entries);

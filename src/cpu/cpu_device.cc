@@ -302,6 +302,15 @@ class CpuDevice final : public Device, public OrderedOnHost {
   std::vector<Buffer<GradientSum>> histograms_;
 };
 
+// A BinnedMatrix with its own copy of the layout, so that it can outlive the trainer.
+struct CpuBins final : KeptBins::Binned {
+  CpuBins(const BinLayout& its_layout, const Dataset& data, ThreadPool& pool,
+          std::size_t spare_bytes)
+      : Binned(its_layout), matrix(data, layout, pool, spare_bytes) {}
+
+  BinnedMatrix matrix;
+};
+
 class CpuFactory final : public DeviceFactory {
  public:
   CpuFactory(ThreadPool& pool, const Kernels& kernels, Profile* profile, std::size_t spare_bytes,
@@ -324,9 +333,10 @@ class CpuFactory final : public DeviceFactory {
 
   std::unique_ptr<Device> make_device(const DeviceSetup& setup) override {
     const Dataset& rows = setup.data.sets[0];
-    auto matrix =
-        bins_ ? bins_->matrix(rows, setup.layout, pool_, spare_bytes_)
-              : std::make_shared<const BinnedMatrix>(rows, setup.layout, pool_, spare_bytes_);
+    const auto binned =
+        bins_ ? bins_->matrix<CpuBins>(setup.layout, rows, pool_, spare_bytes_)
+              : std::make_shared<const CpuBins>(setup.layout, rows, pool_, spare_bytes_);
+    std::shared_ptr<const BinnedMatrix> matrix(binned, &binned->matrix);
     return std::make_unique<CpuDevice>(setup, pool_, kernels_, profile_, std::move(matrix));
   }
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "binning/bin_cache.h"
 #include "dataset/tables/holding.h"
 #include "dataset/tables/table.h"
+#include "dataset/tables/table_cache.h"
 #include "library/transpose.h"
 
 namespace treering {
@@ -28,7 +28,7 @@ void hold(Table& table, const Rows& rows) {
   table.add(rows, nullptr);
   Spill spill(Spill::IfFull::kUseMemory, 0);
   hold_values(table, spill);
-  table.bin_cache = std::make_shared<BinCache>();
+  table.cache = std::make_shared<TableCache>();
 }
 
 }  // namespace

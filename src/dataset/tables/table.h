@@ -23,8 +23,8 @@ enum class Naming : std::uint8_t {
   kNeededNames,  // the table may have others too
 };
 
-class BinCache;
 class Spill;
+class TableCache;
 class UnknownCategories;
 
 // One worker's rows, with their own columns and categories. Copies share the values and labels.
@@ -56,7 +56,7 @@ class Table {
   // The values are on a GPU, in an array of our own and not in the caller's.
   bool converted_on_gpu = false;
   // Null unless the values can never change. Copies of the table share it.
-  std::shared_ptr<BinCache> bin_cache;
+  std::shared_ptr<TableCache> cache;
 
   // More rows, as they are. Categorical values are codes in `schema`.
   void add(const Rows& rows, std::shared_ptr<const void> storage);

@@ -7,9 +7,9 @@
 
 #include "base/text.h"
 #include "base/value_passes.h"
-#include "binning/bin_cache.h"
 #include "collective/agree.h"
 #include "dataset/tables/table.h"
+#include "dataset/tables/table_cache.h"
 #include "dataset/tables/table_columns.h"
 #include "dataset/tables/table_reading.h"
 #include "dataset/value_scan.h"
@@ -229,6 +229,28 @@ void check_values(const Dataset& data, const Schema& schema, bool binned, Thread
   });
 }
 
+// An entry of a TableCache: the schemas under which the values last passed `check_values`.
+struct PassedCheck {
+  std::mutex mutex;
+  std::optional<std::pair<Schema, Schema>> schemas;
+  bool binned = false;
+};
+
+void check_values_once(const Table& table, const Dataset& data, const Schema& schema, bool binned,
+                       ThreadPool& pool) {
+  if (!table.cache) return check_values(data, schema, binned, pool);
+  auto& passed = table.cache->entry<PassedCheck>();
+  std::pair schemas(table.schema, schema);
+  {
+    const std::scoped_lock lock(passed.mutex);
+    if (passed.schemas == schemas && (passed.binned || !binned)) return;
+  }
+  check_values(data, schema, binned, pool);
+  const std::scoped_lock lock(passed.mutex);
+  passed.schemas = std::move(schemas);
+  passed.binned = binned;
+}
+
 Dataset checked_set(const Table& table, const Schema& schema, const LabelRule& rule, bool binned,
                     ThreadPool& pool) {
   if (table.rows() == 0) return {};
@@ -238,7 +260,7 @@ Dataset checked_set(const Table& table, const Schema& schema, const LabelRule& r
   data.query_starts = checked_queries(table);
   data.weights = checked_weights(table, rule, pool);
   data.base_margins = checked_columns(data.base_margins, data.rows(), {}, "base margin", pool);
-  BinCache::check_once(table, schema, binned, [&] { check_values(data, schema, binned, pool); });
+  check_values_once(table, data, schema, binned, pool);
   return data;
 }
 
