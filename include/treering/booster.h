@@ -13,7 +13,7 @@
 namespace treering {
 
 struct Model;
-class PredictorCache;
+struct ServedModel;
 
 // What `Booster::predict` gives for each row.
 struct Predicting {
@@ -56,11 +56,11 @@ class Booster {
   std::vector<float> importance(std::string_view kind) const;
 
   // For the library's own use.
-  const std::shared_ptr<const Model>& model() const { return model_; }
+  explicit Booster(const ServedModel& served);
+  const std::shared_ptr<const Model>& model() const;
 
  private:
-  std::shared_ptr<const Model> model_;
-  std::shared_ptr<PredictorCache> predictors_;
+  std::shared_ptr<const ServedModel> served_;
 };
 
 }  // namespace treering

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "base/cores.h"
 #include "base/device_values.h"
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "dataset/tables/table_reading.h"
+#include "dataset/views.h"
 #include "gpu/backend.h"
 #include "gpu/predictor.h"
 #include "model/editing.h"
@@ -23,16 +25,6 @@ constexpr std::size_t kValuesAtOnce = 1U << 20;
 // On the CPU, a task is short enough to share out evenly and to interrupt.
 constexpr std::size_t kRowsAtOnce = 512;
 constexpr std::size_t kFewestInBulk = 16;
-
-Range rounds_of(const Model& model, Range rounds) {
-  require_trained(model);
-  const std::size_t end = rounds.end == 0 ? model.rounds() : rounds.end;
-  if (rounds.begin > end || end > model.rounds()) {
-    refuse("the range of rounds from {} to {} does not fit a model of {}", rounds.begin, end,
-           count_of(model.rounds(), "round"));
-  }
-  return {rounds.begin, end};
-}
 
 bool picks_one_class(const Model& model, PredictionKind kind) {
   if (kind == PredictionKind::kValue) return model.objective == Objective::kSoftmax;
@@ -85,6 +77,16 @@ void check_width(const Model& model, std::size_t width) {
 
 }  // namespace
 
+Range checked_rounds(const Model& model, Range rounds) {
+  require_trained(model);
+  const std::size_t end = rounds.end == 0 ? model.rounds() : rounds.end;
+  if (rounds.begin > end || end > model.rounds()) {
+    refuse("the range of rounds from {} to {} does not fit a model of {}", rounds.begin, end,
+           count_of(model.rounds(), "round"));
+  }
+  return {rounds.begin, end};
+}
+
 struct ModelPredictor::Scratch {
   Predictor predictor;
   bool in_bulk = false;
@@ -97,7 +99,7 @@ struct ModelPredictor::Scratch {
 ModelPredictor::ModelPredictor(const Model& model, const PredictOptions& options)
     : model_(model), kind_(options.kind) {
   const StandardFloatMode mode;
-  const Range rounds = rounds_of(model, options.rounds);
+  const Range rounds = checked_rounds(model, options.rounds);
   trees_ = model.trees_of_rounds(rounds.begin, rounds.end);
   width_ = width_of(model, kind_, trees_.size());
   rule_ = rule_of(model, kind_);
@@ -128,6 +130,17 @@ void ModelPredictor::open_gpu(const PredictOptions& options) {
 }
 
 ModelPredictor::~ModelPredictor() = default;
+
+std::size_t ModelPredictor::threads_for(const Dataset& data, std::int32_t nthread) const {
+  // The fewest walks of a tree, and the fewest values copied to and from a GPU, that repay threads.
+  constexpr std::size_t kWalksForThreads = 20'000;
+  constexpr std::size_t kCopiesForThreads = 1U << 18;
+  const std::size_t uploaded = on_gpu_ && !gpu_holding(data) ? model_.schema.features : 0;
+  const bool is_large = on_gpu_ ? data.rows() * (uploaded + width_) >= kCopiesForThreads
+                                : explainer_ || data.rows() * (trees() + 1) >= kWalksForThreads;
+  if (!is_large) return 1;
+  return nthread > 0 ? static_cast<std::size_t>(nthread) : usable_cores();
+}
 
 void ModelPredictor::predict(const Rows& rows, std::span<float> out,
                              Scores<const float> base_margins) const {
@@ -197,8 +210,20 @@ void ModelPredictor::predict(const Dataset& data, std::span<float> out, std::siz
   });
 }
 
+void ModelPredictor::transform_margins(const SharedValues& margins, std::span<float> out,
+                                       std::size_t threads) const {
+  const std::size_t outputs = model_.outputs();
+  const std::size_t rows = margins.size() / outputs;
+  const Scores<const float> all{margins.data(), rows, outputs, rows};
+  ThreadPool(threads).run_ranges(rows, rows_at_once(), [&](Range range, std::size_t /*thread*/) {
+    std::vector<float> scores(range.size() * outputs);
+    rule_.apply(all.slice(range.begin, range.size()),
+                {scores.data(), range.size(), outputs, range.size()}, &out[range.begin * width_]);
+  });
+}
+
 ModelPredictor::Scratch ModelPredictor::make_scratch(std::size_t rows, std::size_t threads) const {
-  // One thread flattens, and a node costs it about what that many walks of a tree save.
+  // Flattening runs on one thread. For each node, it costs what it saves in this many tree walks.
   constexpr std::size_t kWalksPerNode = 2;
   const std::size_t seen = rows_seen_ += rows;
   std::size_t nodes = 0;

@@ -31,20 +31,28 @@ struct PredictOptions {
   GpuRequest gpus;           // Only the first GPU is used.
 };
 
+// The range with its real end. Refuses an untrained model, and rounds that it does not have.
+Range checked_rounds(const Model& model, Range rounds);
+
 // Threads may share it. The model must outlive it.
 class ModelPredictor {
  public:
-  // Refuses an untrained model, and rounds that the model does not have.
   ModelPredictor(const Model& model, const PredictOptions& options);
   ~ModelPredictor();
 
   // The values that each row gets.
   std::size_t width() const { return width_; }
 
+  std::size_t trees() const { return trees_.size(); }
+
   // Why the CPU took over from a GPU. Otherwise empty.
   const std::string& warning() const { return warning_; }
 
   bool on_gpu() const { return on_gpu_ != nullptr; }
+
+  // One thread if starting more would take longer than the work. Otherwise `nthread`, or all cores
+  // if that is 0 or less.
+  std::size_t threads_for(const Dataset& data, std::int32_t nthread) const;
 
   // Fills `out` row by row, on this thread. Rows are in the model's columns and codes, and dense
   // ones have all its features. `base_margins`, if given, replace the base score.
@@ -55,6 +63,10 @@ class ModelPredictor {
 
   // The same, where `out` is in the memory of the predictor's GPU. It is complete on return.
   void predict_on_gpu(const Dataset& data, float* out) const;
+
+  // Fills `out` row by row from margins that are complete, which go output by output.
+  void transform_margins(const SharedValues& margins, std::span<float> out,
+                         std::size_t threads) const;
 
  private:
   struct Scratch;
@@ -82,7 +94,7 @@ class ModelPredictor {
   std::unique_ptr<gpu::Predictor> on_gpu_;
   std::unique_ptr<Explainer> explainer_;
 
-  // It is made when enough rows have come to repay it.
+  // The trees are flattened once enough rows have been predicted to repay the cost.
   mutable std::atomic<std::size_t> rows_seen_ = 0;
   mutable std::once_flag flattened_;
   mutable std::unique_ptr<FlatForest> flat_;

@@ -1,0 +1,53 @@
+#include "serve/served_model.h"
+
+#include "dataset/views.h"
+#include "gpu/predictor.h"
+#include "serve/explanation_order.h"
+#include "serve/matched_rows.h"
+
+namespace treering {
+
+GpuRequest gpus_for(const Table& table, const GpuRequest& request) {
+  const std::optional<int> holder = gpu_holding(table.values());
+  return holder && !request.ruled_out ? GpuRequest{.wanted = true, .first = holder} : request;
+}
+
+PredictionResult ServedModel::predict(const Table& table, PredictionRequest request,
+                                      const Allocate& allocate) const {
+  PredictOptions& options = request.options;
+  options.rounds = checked_rounds(*model, options.rounds);
+  options.gpus = gpus_for(table, options.gpus);
+  const MatchedRows matched = match_rows(table, *model, request.naming);
+  const Dataset& data = matched.data;
+  PredictionResult result{.rows_warning = matched.warning};
+
+  const MarginCache::Query query{*model, options.rounds.end, table, model->schema, request.naming};
+  const bool from_margins = options.kind != PredictionKind::kLeaf && !is_explanation(options.kind);
+  if (from_margins && options.rounds.begin == 0 && !request.stay_on_gpu &&
+      margins->note_request(query)) {
+    const SharedValues sums = margins->margins(query, data, options.gpus, request.nthread);
+    const ModelPredictor no_trees(*model, {options.kind, {query.rounds, query.rounds}});
+    result.width = no_trees.width();
+    no_trees.transform_margins(sums, allocate(data.rows() * result.width),
+                               no_trees.threads_for(data, request.nthread));
+    return result;
+  }
+
+  const auto predictor = predictors->get(*model, options);
+  const ExplanationOrder order(*model, options.kind, table, request.naming);
+  result.width = order.width(predictor->width());
+  result.device_warning = predictor->warning();
+  margins->count_walks(predictor->trees());
+  const std::optional<int> holder = gpu_holding(table.values());
+  if (request.stay_on_gpu && holder && predictor->on_gpu()) {
+    result.on_gpu = gpu::allocate_results(*holder, data.rows(), result.width);
+    predictor->predict_on_gpu(data, static_cast<float*>(result.on_gpu->data));
+    return result;
+  }
+  const std::span<float> values = allocate(data.rows() * result.width);
+  predictor->predict(data, values, predictor->threads_for(data, request.nthread));
+  order.rearrange(values);
+  return result;
+}
+
+}  // namespace treering
