@@ -8,33 +8,21 @@
 #include <nanobind/stl/vector.h>
 
 #include "base/buffer.h"
-#include "base/cores.h"
-#include "base/system.h"
 #include "bindings.h"
-#include "dataset/tables/table.h"
-#include "dataset/views.h"
-#include "gpu/predictor.h"
 #include "io/file.h"
+#include "learn/params/given_params.h"
 #include "model/dump.h"
 #include "model/editing.h"
 #include "model/importance.h"
 #include "model/model_file.h"
 #include "model/objective_settings.h"
-#include "serve/explanation_order.h"
-#include "serve/matched_rows.h"
-#include "serve/predict.h"
+#include "serve/served_model.h"
 
 namespace treering::python {
 namespace {
 
 using nb::literals::operator""_a;
 using Predictions = nb::ndarray<nb::numpy, float, nb::ndim<2>>;
-using Settings = std::vector<std::pair<std::string, std::string>>;
-
-// Below this many walks of a tree, starting threads takes longer than the work.
-constexpr std::size_t kWalksForThreads = 20'000;
-// The same for the values that the host copies to and from a GPU.
-constexpr std::size_t kCopiesForThreads = 1U << 18;
 
 // Runs `work(model)` without the GIL, on the model as it is now.
 template <class Work>
@@ -57,21 +45,6 @@ ModelHandle new_handle(const Make& make) {
 
 std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-bool needs_threads(const ModelPredictor& predictor, const Model& model, const Dataset& data,
-                   PredictionKind kind) {
-  if (predictor.on_gpu()) {
-    const std::size_t uploaded = gpu_holding(data) ? 0 : model.schema.features;
-    return data.rows() * (uploaded + predictor.width()) >= kCopiesForThreads;
-  }
-  return is_explanation(kind) || data.rows() * (model.trees.size() + 1) >= kWalksForThreads;
-}
-
-// Rows that are on a GPU are read there, unless device=cpu was asked for.
-GpuRequest gpus_for(GpuRequest request, const Dataset& data) {
-  const std::optional<int> holder = gpu_holding(data);
-  return holder && !request.ruled_out ? GpuRequest{.wanted = true, .first = holder} : request;
-}
-
 // Unlike a vector's, a Buffer's pages are first touched by the threads that fill them.
 Predictions to_numpy(Buffer<float> values, std::size_t rows, std::size_t width) {
   auto held = std::make_unique<Buffer<float>>(std::move(values));
@@ -81,55 +54,30 @@ Predictions to_numpy(Buffer<float> values, std::size_t rows, std::size_t width) 
   return Predictions(held.release()->data(), {rows, width}, owner);
 }
 
-Params params_from(const Settings& settings) {
-  Params params;
-  for (const auto& [name, value] : settings) params.set(name, value);
-  return params;
-}
-
-// Nothing, if that is left to TREERING_GPUS.
-std::optional<bool> asks_for_gpus(const Settings& settings) {
-  const GpuRequest request = params_from(settings).gpus;
-  if (request.wanted && request.count != 0) return true;
-  return request.ruled_out ? std::optional(false) : std::nullopt;
-}
-
 // The values row by row, and the warnings about the device and about the rows, which may be empty.
 // With `stay_on_gpu`, values that were computed from rows on a GPU are left there.
 std::tuple<std::variant<Predictions, gpu::DeviceArray>, std::string, std::string> predict(
     const ModelHandle& handle, const Table& given, PredictionKind kind, std::size_t begin,
-    std::size_t end, bool approximate, bool by_name, const Settings& settings, bool stay_on_gpu) {
-  const Params params = params_from(settings);
+    std::size_t end, bool approximate, bool by_name, const ParameterList& list, bool stay_on_gpu) {
+  const Params params = read_scopes(list, {Scope::kMachine});
+  const PredictionRequest request{{kind, {begin, end}, approximate, params.gpus},
+                                  by_name ? Naming::kNeededNames : Naming::kByPosition,
+                                  params.nthread,
+                                  stay_on_gpu};
   const Table table = given;  // NOLINT(performance-unnecessary-copy-initialization): it may change
+  const ServedModel served{handle.snapshot(), handle.predictors()};
   Buffer<float> values;
-  std::optional<gpu::DeviceArray> on_gpu;
-  std::size_t width = 0;
-  std::string warning;
-  std::string rows_warning;
-  with_snapshot(handle, [&, predictors = handle.predictors()](const Model& model) {
-    const auto predictor = predictors->get(
-        model, {kind, {begin, end}, approximate, gpus_for(params.gpus, table.values())});
-    const Naming naming = by_name ? Naming::kNeededNames : Naming::kByPosition;
-    const MatchedRows matched = match_rows(table, model, naming);
-    const Dataset& data = matched.data;
-    const ExplanationOrder order(model, kind, table, naming);
-    width = order.width(predictor->width());
-    rows_warning = matched.warning;
-    warning = predictor->warning();
-    const std::optional<int> holder = gpu_holding(table.values());
-    if (stay_on_gpu && holder && predictor->on_gpu()) {
-      on_gpu = gpu::allocate_results(*holder, data.rows(), width);
-      return predictor->predict_on_gpu(data, static_cast<float*>(on_gpu->data));
-    }
-    std::size_t threads = 1;
-    if (needs_threads(*predictor, model, data, kind))
-      threads = params.nthread > 0 ? static_cast<std::size_t>(params.nthread) : usable_cores();
-    values.resize(data.rows() * width);
-    predictor->predict(data, values, threads);
-    order.rearrange(values);
-  });
-  if (on_gpu) return {std::move(*on_gpu), warning, rows_warning};
-  return {to_numpy(std::move(values), table.rows(), width), warning, rows_warning};
+  PredictionResult result;
+  {
+    const WithoutGil unlocked;
+    result = served.predict(table, request, [&](std::size_t count) {
+      values.resize(count);
+      return std::span(values);
+    });
+  }
+  if (result.on_gpu) return {std::move(*result.on_gpu), result.device_warning, result.rows_warning};
+  return {to_numpy(std::move(values), table.rows(), result.width), result.device_warning,
+          result.rows_warning};
 }
 
 std::vector<std::string> dump_trees(const ModelHandle& handle, DumpFormat format, bool with_stats,
@@ -166,12 +114,6 @@ std::vector<std::pair<std::vector<nb::bytes>, bool>> categories_of(const ModelHa
     features[i].second = categories.integers;
   }
   return features;
-}
-
-std::map<std::string, std::string> objective_defaults(const std::string& name) {
-  const auto* const found = std::ranges::find(kObjectiveNames, name);
-  if (found == kObjectiveNames.end()) return {};
-  return settings_of(static_cast<Objective>(found - kObjectiveNames.begin())).defaults;
 }
 
 void write_atomically(const nb::bytes& path, const nb::bytes& content) {
@@ -261,8 +203,6 @@ void bind_properties(nb::class_<ModelHandle>& type) {
 
 void bind_model(nb::module_& module) {
   bind_options(module);
-  module.def("objective_defaults", objective_defaults);
-  module.def("asks_for_gpus", asks_for_gpus);
   module.def("write_atomically", write_atomically);
   nb::class_<ModelHandle> type(module, "Model");
   bind_storage(type);

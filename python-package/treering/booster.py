@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _warnings, collective
-from ._booster import _booster_config, _prediction, _trees
+from ._booster import _booster_config, _parameters, _prediction, _trees
 from ._booster._trainable import Trainable
 from ._core import InputError, PredictionKind
 from ._data._gpu_arrays import is_on_gpu
@@ -28,9 +28,6 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 ModelSource = PathLike | bytes | bytearray | memoryview
-
-# A model that is loaded has its own.
-_MODEL_PARAMS = ("objective", "num_class", "num_target", "base_score")
 
 
 def _texts(values: Sequence[str] | None, name: str) -> list[str]:
@@ -198,7 +195,7 @@ class Booster(Trainable):
     ) -> Any:
         model = self._handle.copy()  # another thread may train or load meanwhile
         rounds = _prediction.rounds_of(model, iteration_range)
-        settings = _prediction.machine_settings(dict(self._params))
+        settings = _parameters.as_text(dict(self._params))
         data._check_doubts(model, bool(by_name))
         values, warning, rows_warning = model.predict(
             data._table,
@@ -301,7 +298,7 @@ class Booster(Trainable):
             raise TypeError(f"a model comes from a path or bytes, not {type(fname).__name__}")
         self._run = None
         self._warn_of_fallback = True
-        for name in _MODEL_PARAMS:
+        for name in _parameters.HELD_BY_MODEL:
             self._params.pop(name, None)
 
     def save_config(self) -> str:

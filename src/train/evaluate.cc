@@ -11,18 +11,6 @@
 
 namespace treering {
 
-Params read_params(const ParameterList& list, const Model* start, bool custom_objective,
-                   bool scored) {
-  const StandardFloatMode mode;
-  Params params{.custom_objective = custom_objective};
-  for (const auto& [name, value] : list) params.set(name, value);
-  if (start != nullptr) params.inherit(*start);
-  if (!scored) params.metrics.clear();
-  params.no_default_metric = params.no_default_metric || !scored;
-  params.check();
-  return params;
-}
-
 std::vector<SetScore> evaluate(Job& job, const Model& model, Params params,
                                std::span<const NamedTable> sets, const TableMetric& metric,
                                bool on_margins, std::string* warning) {

@@ -7,6 +7,7 @@
 #include "collective/job.h"
 #include "dataset/tables/table.h"
 #include "learn/metrics/scoring.h"
+#include "learn/params/given_params.h"
 
 namespace treering {
 
@@ -17,13 +18,6 @@ struct SetScore {
 
   auto fields() { return std::tie(set, metric, value); }
 };
-
-using ParameterList = std::vector<std::pair<std::string, std::string>>;
-
-// Checked parameters. What the list leaves open of the objective comes from `start`, if any.
-// Unless some set is `scored`, there are no metrics, and so no labels that they could refuse.
-Params read_params(const ParameterList& list, const Model* start, bool custom_objective,
-                   bool scored);
 
 // As CustomMetric's. `given` is from `gather_annotations`, or null in a job of one.
 using TableMetric = std::function<std::vector<NamedScore>(

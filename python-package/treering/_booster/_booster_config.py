@@ -9,58 +9,28 @@ import numpy as np
 from .. import _core
 from .._core import InputError
 from . import _parameters
+from ._parameters import OWN_NAMES, TABLE
 
-# With their defaults, as XGBoost spells them.
-_TREE = {
-    "alpha": "0",
-    "colsample_bylevel": "1",
-    "colsample_bynode": "1",
-    "colsample_bytree": "1",
-    "eta": "0.3",
-    "gamma": "0",
-    "grow_policy": "depthwise",
-    "interaction_constraints": "",
-    "lambda": "1",
-    "max_bin": "256",
-    "max_cat_threshold": "64",
-    "max_cat_to_onehot": "4",
-    "max_delta_step": "0",
-    "max_depth": "6",
-    "max_leaves": "0",
-    "min_child_weight": "1",
-    "monotone_constraints": "()",
-    "sampling_method": "uniform",
-    "subsample": "1",
-}
-_GENERIC = {"device": "cpu", "nthread": "0", "seed": "0"}
-_METHOD = {"tree_method": "auto"}
-_LEARNER = {"booster": "gbtree", "disable_default_eval_metric": "0"}
-_DEFAULTS = {**_TREE, **_GENERIC, **_METHOD, **_LEARNER, "num_parallel_tree": "1"}
-_ALIASES = {
-    "learning_rate": "eta",
-    "min_split_loss": "gamma",
-    "n_jobs": "nthread",
-    "random_state": "seed",
-    "reg_alpha": "alpha",
-    "reg_lambda": "lambda",
-}
-# XGBoost lists these for every ranker.
-_UNBIASED = {"lambdarank_unbiased": "0", "lambdarank_bias_norm": "1"}
+_DEFAULTS = {row.names[0]: row.config_default for row in TABLE if row.config_group}
 # The parameters that have no place in XGBoost's layout.
 _OTHERS = "other_param"
 _XGBOOST_VERSION = [3, 1, 0]
 
 
+def _defaults_of(heading: str) -> dict[str, str]:
+    return {row.names[0]: row.config_default for row in TABLE if row.config_group == heading}
+
+
 def to_config(model: _core.Model, params: Mapping[str, Any]) -> str:
     """What the parameters leave open comes from the model, or else from the defaults."""
     pairs = [(name, text) for name, text in _parameters.as_text(params) if name in params]
-    given = {_ALIASES.get(name, name): text for name, text in pairs if name != "eval_metric"}
+    given = {OWN_NAMES.get(name, name): text for name, text in pairs if name != "eval_metric"}
     placed = {"objective"}
 
     def group(defaults: Mapping[str, str]) -> dict[str, str]:
         placed.update(defaults)
         values = {name: given.get(name, usual) for name, usual in defaults.items()}
-        return values | {alias: values[name] for alias, name in _ALIASES.items() if name in values}
+        return {alias: values[name] for alias, name in OWN_NAMES.items() if name in values}
 
     name = given.get("objective", model.objective)
     objective: dict[str, Any] = {"name": name}
@@ -72,13 +42,13 @@ def to_config(model: _core.Model, params: Mapping[str, Any]) -> str:
         objective[heading] = group(settings)
     scores = ",".join(str(np.float32(score)) for score in model.base_score)
     learner = {
-        "generic_param": group(_GENERIC),
+        "generic_param": group(_defaults_of("generic_param")),
         "gradient_booster": {
             "name": "gbtree",
             "gbtree_model_param": group({"num_parallel_tree": str(model.parallel_trees)})
             | {"num_trees": str(model.trees)},
-            "gbtree_train_param": group(_METHOD),
-            "tree_train_param": group(_TREE),
+            "gbtree_train_param": group(_defaults_of("gbtree_train_param")),
+            "tree_train_param": group(_defaults_of("tree_train_param")),
         },
         "learner_model_param": {
             "base_score": f"[{scores}]" if scores else given.get("base_score", "[0.5]"),
@@ -87,7 +57,7 @@ def to_config(model: _core.Model, params: Mapping[str, Any]) -> str:
             "num_feature": str(model.features),
             "num_target": str(1 if model.outputs_are_classes else max(model.outputs, 1)),
         },
-        "learner_train_param": group(_LEARNER) | {"objective": name},
+        "learner_train_param": group(_defaults_of("learner_train_param")) | {"objective": name},
         "metrics": [{"name": text} for key, text in pairs if key == "eval_metric"],
         "objective": objective,
         _OTHERS: {name: value for name, value in given.items() if name not in placed},
@@ -96,8 +66,9 @@ def to_config(model: _core.Model, params: Mapping[str, Any]) -> str:
 
 
 def _is_default(name: str, value: str) -> bool:
-    # XGBoost writes out the float32 that is nearest to 0.3.
-    return value == _DEFAULTS[name] or (name, value) == ("eta", "0.300000012")
+    usual = _DEFAULTS[name]
+    # XGBoost writes a fraction with the nine digits of the nearest float32.
+    return value == usual or ("." in usual and value == f"{np.float32(usual):.9g}")
 
 
 def _settings(learner: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -111,7 +82,7 @@ def _settings(learner: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         if heading == "name":
             yield "objective", group
         elif isinstance(group, dict):
-            usual = _core.objective_defaults(learner["objective"]["name"]) | _UNBIASED
+            usual = _DEFAULTS | _core.objective_defaults(learner["objective"]["name"])
             yield from ((name, value) for name, value in group.items() if usual.get(name) != value)
     shape = learner["learner_model_param"]
     if shape["num_class"] != "0":

@@ -6,9 +6,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .. import _core
 from ..config import get_config
 
 Parameters: TypeAlias = Mapping[str, Any] | Iterable[tuple[str, Any]]
+
+TABLE = _core.parameters()
+"""The one table of parameters, from src/learn/params/parameter_table.cc."""
+OWN_NAMES = {name: row.names[0] for row in TABLE for name in row.names}
+"""Each parameter's own name, by any of its names."""
+HELD_BY_MODEL = frozenset(name for row in TABLE if row.is_held_by_model for name in row.names)
 
 
 def add(into: dict[str, Any], params: Parameters) -> None:

@@ -1,7 +1,7 @@
 """A Booster's predictions, in the shapes that XGBoost gives them."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import isqrt
 from typing import Any
 
@@ -11,9 +11,6 @@ from numpy.typing import NDArray
 from .. import _core
 from .._core import GpuArray, InputError, PredictionKind
 from .._data._gpu_arrays import as_kind_of
-from . import _parameters
-
-_MACHINE_PARAMS = ("nthread", "n_jobs", "device", "gpu_id")
 
 
 def without_other_columns(data: Any, names: Sequence[str]) -> Any:
@@ -54,12 +51,6 @@ def rounds_of(model: _core.Model, iteration_range: Sequence[int] | None) -> rang
             f"{model.rounds}"
         )
     return range(begin, end or model.rounds)
-
-
-def machine_settings(params: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """The parameters that say where prediction runs."""
-    chosen = {name: value for name, value in params.items() if name in _MACHINE_PARAMS}
-    return _parameters.as_text(chosen)
 
 
 def shaped(

@@ -80,7 +80,7 @@ class Trainable:
         params: Mapping[str, Any] = {
             name: value
             for name, value in self._params.items()
-            if name not in {"eta", "learning_rate"}
+            if _parameters.OWN_NAMES.get(name) != "eta"
         }
         return (
             self.num_boosted_rounds(),

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import collective
+from .._booster._parameters import HELD_BY_MODEL
 from .._booster._prediction import without_other_columns
 from .._core import Error
 from .._data._arrays import is_mapped
@@ -43,8 +44,6 @@ IterationRange = tuple[int, int]
 # Where XGBoost's estimators note their kind in a model file.
 _KIND_ATTRIBUTE = "scikit_learn"
 _MISSING_ATTRIBUTE = "treering_missing"
-# On a fitted booster these would change what its trees mean, so they wait for the next `fit`.
-_FIXED_BY_FIT = {"objective", "base_score", "num_class", "num_target"}
 
 
 def learner_config(booster: Booster) -> Any:
@@ -117,7 +116,8 @@ class XGBModel(EstimatorParams):
 
     def _pass_to_booster(self, names: Collection[str]) -> None:
         params = self._training_params()
-        for name in sorted(set(names) - _FIXED_BY_FIT):
+        # Those that the model holds would change what its trees mean, and wait for the next `fit`.
+        for name in sorted(set(names) - HELD_BY_MODEL):
             self._Booster._replace_param(name, params.get(name))
 
     def fit(

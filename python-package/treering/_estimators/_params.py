@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._booster._parameters import OWN_NAMES
 from ..callback import TrainingCallback
 
 Self = TypeVar("Self", bound="EstimatorParams")
@@ -25,9 +26,6 @@ _OWN = frozenset(
         "use_label_encoder",
     }
 )
-
-# Where both are set the constructor's name counts, as in XGBoost, so a search over it has effect.
-_OVERRULED_BY = {"eta": "learning_rate", "alpha": "reg_alpha", "lambda": "reg_lambda"}
 
 
 def _constructor_parameters(cls: type) -> dict[str, inspect.Parameter]:
@@ -197,3 +195,11 @@ class EstimatorParams(BaseEstimator):  # type: ignore[misc]
 
 
 _SHARED = tuple(_constructor_parameters(EstimatorParams))
+# If a parameter is set under two names, XGBoost takes the one that is later in the alphabet. So
+# `learning_rate` overrules `eta`, and a search over it has effect.
+_OVERRULED_BY = {
+    other: name
+    for name in _SHARED
+    for other, own in OWN_NAMES.items()
+    if own == OWN_NAMES.get(name) and other < name
+}

@@ -51,9 +51,7 @@ def _train_here(
 
 def _asks_for_gpus(params: dict[str, Any], start: Booster | None) -> bool | None:
     given = {**(start._params if start is not None else {}), **params}
-    names = ("device", "tree_method", "n_gpus", "gpu_id")
-    chosen = {name: value for name, value in given.items() if name in names}
-    return _core.asks_for_gpus(_parameters.as_text(chosen))
+    return _core.asks_for_gpus(_parameters.as_text(given))
 
 
 async def train_with(

@@ -1,6 +1,6 @@
 #pragma once
 
-// The kinds of rows in the table of parameters.
+// Functions that make the common kinds of row in the table of parameters.
 
 #include <fmt/format.h>
 
@@ -24,11 +24,11 @@ inline std::size_t choice(Text name, Text value, std::span<const Text> supported
   refuse("{}={} is not supported; use {}", name, printable(value), fmt::join(supported, " or "));
 }
 
-inline bool truth(Text name, Text value) {
+inline bool boolean(Text name, Text value) {
   return choice(name, lower_case(std::string(value)), Names{"0", "1", "false", "true"}) % 2 == 1;
 }
 
-// One number, or several in any brackets.
+// Reads one number, or a list of numbers that may be in round or square brackets.
 inline std::vector<float> numbers(Text name, Text value, float lowest, float highest) {
   Text inner = trim(value);
   if (inner.size() > 1 && (inner[0] == '[' || inner[0] == '('))
@@ -70,7 +70,7 @@ inline Parameter positive(Text own_name, float Params::* member, std::string hel
 inline Parameter flag(Text own_name, bool Params::* member, std::string help) {
   return {{own_name},
           std::move(help),
-          [=](Params& params, Text name, Text value) { params.*member = truth(name, value); },
+          [=](Params& params, Text name, Text value) { params.*member = boolean(name, value); },
           [=](const Params& params) { return params.*member ? "1" : "0"; }};
 }
 
@@ -86,7 +86,7 @@ Parameter one_of(Text own_name, Enum Params::* member, const Names& values, Text
           }};
 }
 
-// It is accepted only with the values that describe what we do anyway.
+// A parameter that is accepted only with the values that describe what training always does.
 inline Parameter only(Text own_name, const Names& values) {
   return {{own_name},
           fmt::format("only `{}`", fmt::join(values, "` or `")),

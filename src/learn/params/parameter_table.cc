@@ -8,7 +8,14 @@ namespace {
 using Limits = std::numeric_limits<float>;
 using Table = std::vector<Parameter>;
 
-// The last objective is only for XGBoost's own models.
+// The groups of XGBoost's `save_config`.
+constexpr Text kGeneric = "generic_param";
+constexpr Text kLearner = "learner_train_param";
+constexpr Text kRanking = "lambdarank_param";
+constexpr Text kTree = "tree_train_param";
+
+// The last objective cannot be trained. It is listed so that XGBoost's models with it can be
+// loaded.
 constexpr auto kTrainable = std::span(kObjectiveNames).first(kObjectiveNames.size() - 1);
 
 void set_objective(Params& params, Text name, Text value) {
@@ -70,39 +77,45 @@ Parameter constraint(Text own_name, std::string Params::* member, std::string he
           [=](Params& params, Text name, Text value) {
             params.*member = canonical_constraints(name, value);
           },
-          [=](const Params& params) { return (params.*member).empty() ? "none" : params.*member; }};
+          [=](const Params& params) { return (params.*member).empty() ? "none" : params.*member; },
+          Support::kSupported,
+          Scope::kConstraint};
 }
 
 Table task_parameters() {
   return {
-      {{"objective"},
-       fmt::format("`{}`; `reg:linear` is the first's old name. `survival:cox` and "
-                   "`reg:expectileerror` are refused",
-                   fmt::join(kTrainable, "`, `")),
-       set_objective,
-       [](const Params& p) { return std::string(name_of(p.objective)); }},
+      Parameter{{"objective"},
+                fmt::format("`{}`; `reg:linear` is the first's old name. `survival:cox` and "
+                            "`reg:expectileerror` are refused",
+                            fmt::join(kTrainable, "`, `")),
+                set_objective,
+                [](const Params& p) { return std::string(name_of(p.objective)); }}
+          .with(Scope::kModel),
       {{"eval_metric"},
        fmt::format("The objective's own, or any of {}. `error` takes a threshold, as in "
                    "`error@0.7`, and the last three a length, as in `ndcg@10`. Repeats add up",
                    MetricSpec::all_names()),
        add_metrics,
        show_metrics},
-      flag("disable_default_eval_metric", &Params::no_default_metric, ""),
-      {{"base_score"},
-       "One number, or one for each output. Unset, it is [fitted to the "
-       "labels](objectives.md#the-base-score)",
-       [](Params& p, Text name, Text value) {
-         p.base_score = numbers(name, value, Limits::lowest(), Limits::max());
-       },
-       [](const Params& p) { return show_list(p.base_score); }},
+      flag("disable_default_eval_metric", &Params::no_default_metric, "").in_config(kLearner),
+      Parameter{{"base_score"},
+                "One number, or one for each output. Unset, it is [fitted to the "
+                "labels](objectives.md#the-base-score)",
+                [](Params& p, Text name, Text value) {
+                  p.base_score = numbers(name, value, Limits::lowest(), Limits::max());
+                },
+                [](const Params& p) { return show_list(p.base_score); }}
+          .with(Scope::kModel),
       flag("boost_from_average", &Params::boost_from_average,
            "With 0, an unset `base_score` is 0.5"),
       ranged({"num_class"}, &Params::num_class,
              "0 for as many as the labels show. More than 1 makes `multi:softmax` the default "
              "objective",
-             0, kMaxClasses),
+             0, kMaxClasses)
+          .with(Scope::kModel),
       ranged({"num_target"}, &Params::num_target, "0 for as many as there are labels", 0,
-             kMaxClasses),
+             kMaxClasses)
+          .with(Scope::kModel),
       ranged({"scale_pos_weight"}, &Params::scale_pos_weight,
              "Weighs rows whose label is 1, in the squared, logistic and gamma objectives"),
       positive("huber_slope", &Params::huber_slope, "For `reg:pseudohubererror` and `mphe`"),
@@ -133,60 +146,79 @@ Table task_parameters() {
 
 Table tree_parameters() {
   return {
-      ranged({"eta", "learning_rate"}, &Params::eta, ""),
-      ranged({"gamma", "min_split_loss"}, &Params::gamma, ""),
-      ranged({"lambda", "reg_lambda"}, &Params::lambda, ""),
-      ranged({"alpha", "reg_alpha"}, &Params::alpha, ""),
-      ranged({"min_child_weight"}, &Params::min_child_weight, ""),
-      {{"max_delta_step"},
-       "0 leaves only [the objective's own limit](objectives.md#the-size-of-a-step); 0.7 by "
-       "default for `count:poisson`",
-       [](Params& p, Text name, Text value) {
-         p.max_delta_step = number_in_range(name, value, 0.0F, Limits::max());
-       },
-       [](const Params& p) { return fmt::format("{}", p.largest_step()); }},
-      ranged({"max_depth"}, &Params::max_depth, "0 for the most, which is 65,535", 0, kMaxDepth),
-      ranged({"max_leaves"}, &Params::max_leaves, "0 for no limit"),
+      ranged({"eta", "learning_rate"}, &Params::eta, "").in_config(kTree),
+      ranged({"gamma", "min_split_loss"}, &Params::gamma, "").in_config(kTree),
+      ranged({"lambda", "reg_lambda"}, &Params::lambda, "").in_config(kTree),
+      ranged({"alpha", "reg_alpha"}, &Params::alpha, "").in_config(kTree),
+      ranged({"min_child_weight"}, &Params::min_child_weight, "").in_config(kTree),
+      Parameter{
+          {"max_delta_step"},
+          "0 leaves only [the objective's own limit](objectives.md#the-size-of-a-step); 0.7 by "
+          "default for `count:poisson`",
+          [](Params& p, Text name, Text value) {
+            p.max_delta_step = number_in_range(name, value, 0.0F, Limits::max());
+          },
+          [](const Params& p) { return fmt::format("{}", p.largest_step()); }}
+          .in_config(kTree),
+      ranged({"max_depth"}, &Params::max_depth, "0 for the most, which is 65,535", 0, kMaxDepth)
+          .in_config(kTree),
+      ranged({"max_leaves"}, &Params::max_leaves, "0 for no limit").in_config(kTree),
       one_of("grow_policy", &Params::grow_policy, {"depthwise", "lossguide"},
-             ". The second splits the leaf with the greatest gain first"),
-      ranged({"num_parallel_tree"}, &Params::num_parallel_tree, "", 1, 100'000),
+             ". The second splits the leaf with the greatest gain first")
+          .in_config(kTree),
+      ranged({"num_parallel_tree"}, &Params::num_parallel_tree, "", 1, 100'000)
+          .in_config("gbtree_model_param"),
       constraint("monotone_constraints", &Params::monotone_constraints,
-                 R"(`(1,0,-1)`, or `{"age":1}`. Not for categorical features)"),
+                 R"(`(1,0,-1)`, or `{"age":1}`. Not for categorical features)")
+          .in_config(kTree, "()"),
       constraint("interaction_constraints", &Params::interaction_constraints,
-                 R"(`[[0,1],["age","town"]]`. With `[]`, no two features interact)"),
-      ranged({"max_bin"}, &Params::max_bin, "Up to 65,535; fastest up to 256", 2, kMaxBins),
-      ranged({"max_cat_to_onehot"}, &Params::max_cat_to_onehot, "", 1),
+                 R"(`[[0,1],["age","town"]]`. With `[]`, no two features interact)")
+          .in_config(kTree, ""),
+      ranged({"max_bin"}, &Params::max_bin, "Up to 65,535; fastest up to 256", 2, kMaxBins)
+          .in_config(kTree),
+      ranged({"max_cat_to_onehot"}, &Params::max_cat_to_onehot, "", 1).in_config(kTree),
       ranged({"max_cat_threshold"}, &Params::max_cat_threshold,
-             "Only categories that occur in a node count towards it", 1),
+             "Only categories that occur in a node count towards it", 1)
+          .in_config(kTree),
       ranged({"max_cached_hist_node"}, &Params::max_cached_hist_node,
              "Bounds histogram memory; the model is the same", 1),
       positive("subsample", &Params::subsample,
-               "All outputs share a round's rows; parallel trees draw their own", 1),
+               "All outputs share a round's rows; parallel trees draw their own", 1)
+          .in_config(kTree),
       positive("colsample_bytree", &Params::colsample_bytree,
-               "Columns are drawn from those that are not constant", 1),
-      positive("colsample_bylevel", &Params::colsample_bylevel, "", 1),
-      positive("colsample_bynode", &Params::colsample_bynode, "", 1),
+               "Columns are drawn from those that are not constant", 1)
+          .in_config(kTree),
+      positive("colsample_bylevel", &Params::colsample_bylevel, "", 1).in_config(kTree),
+      positive("colsample_bynode", &Params::colsample_bynode, "", 1).in_config(kTree),
       ranged({"seed", "random_state"}, &Params::seed, "",
-             std::numeric_limits<std::int64_t>::lowest()),
+             std::numeric_limits<std::int64_t>::lowest())
+          .in_config(kGeneric),
   };
 }
 
-// These change no result.
+// These parameters do not change the model or its predictions.
 Table machine_parameters() {
   return {
-      {{"nthread", "n_jobs"},
-       "By default, the worker's share of its host's cores, and at most `OMP_NUM_THREADS`",
-       [](Params& p, Text name, Text value) {
-         p.nthread = number_in_range(name, value, -1024, 1024);
-       }},
-      {{"device"},
-       "`cpu`, `cuda` or `cuda:N`: see [gpu.md](gpu.md). The model is the same",
-       set_device},
-      {{"n_gpus"}, "This worker's GPUs; -1 for all", set_gpu_count},
-      {{"gpu_id"}, "The first of them", set_first_gpu},
-      {{"tree_method"},
-       "`hist`, `auto` or `gpu_hist`. `exact` and `approx` are refused",
-       set_tree_method},
+      Parameter{{"nthread", "n_jobs"},
+                "By default, the worker's share of its host's cores, and at most `OMP_NUM_THREADS`",
+                [](Params& p, Text name, Text value) {
+                  p.nthread = number_in_range(name, value, -1024, 1024);
+                }}
+          .with(Scope::kMachine)
+          .in_config(kGeneric, "0"),
+      Parameter{{"device"},
+                "`cpu`, `cuda` or `cuda:N`: see [gpu.md](gpu.md). The model is the same",
+                set_device}
+          .with(Scope::kMachine)
+          .in_config(kGeneric, "cpu"),
+      Parameter{{"n_gpus"}, "This worker's GPUs; -1 for all", set_gpu_count}.with(
+          Scope::kTrainingDevice),
+      Parameter{{"gpu_id"}, "The first of them", set_first_gpu}.with(Scope::kMachine),
+      Parameter{{"tree_method"},
+                "`hist`, `auto` or `gpu_hist`. `exact` and `approx` are refused",
+                set_tree_method}
+          .with(Scope::kTrainingDevice)
+          .in_config("gbtree_train_param", "auto"),
       {{"verbosity"},
        "With 0, only warnings, faults and errors go to standard error",
        [](Params& p, Text name, Text value) {
@@ -194,7 +226,7 @@ Table machine_parameters() {
        }},
       {{"silent"},
        "1 is `verbosity=0`",
-       [](Params& p, Text name, Text value) { p.silent = truth(name, value); }},
+       [](Params& p, Text name, Text value) { p.silent = boolean(name, value); }},
   };
 }
 
@@ -210,13 +242,14 @@ Table other_parameters() {
       no_effect({"use_rmm", "use_cuda_async_pool", "sparse_threshold", "extmem_single_page"},
                 "They tune XGBoost's use of memory"),
       no_effect({"refresh_leaf"}, "It is for `process_type=update`"),
-      no_effect({"lambdarank_bias_norm"}, "It is for `lambdarank_unbiased=1`"),
-      only("booster", {"gbtree"}),
-      only("sampling_method", {"uniform"}),
+      no_effect({"lambdarank_bias_norm"}, "It is for `lambdarank_unbiased=1`")
+          .in_config(kRanking, "1"),
+      only("booster", {"gbtree"}).in_config(kLearner, "gbtree"),
+      only("sampling_method", {"uniform"}).in_config(kTree, "uniform"),
       only("process_type", {"default"}),
       only("updater", {"grow_quantile_histmaker"}),
       only("multi_strategy", {"one_output_per_tree"}),
-      only("lambdarank_unbiased", {"0", "false"}),
+      only("lambdarank_unbiased", {"0", "false"}).in_config(kRanking, "0"),
       refused({"sample_type", "normalize_type", "rate_drop", "one_drop", "skip_drop"},
               "trees are never dropped"),
       refused({"feature_selector", "top_k", "tolerance", "max_row_perbatch"},
@@ -229,6 +262,20 @@ Table other_parameters() {
 }  // namespace
 }  // namespace parameter
 
+Parameter Parameter::with(Scope its_scope) const {
+  Parameter row = *this;
+  row.scope = its_scope;
+  return row;
+}
+
+Parameter Parameter::in_config(std::string_view group,
+                               std::optional<std::string> its_default) const {
+  Parameter row = *this;
+  row.config_group = group;
+  row.config_default = its_default ? std::move(*its_default) : show({});
+  return row;
+}
+
 std::span<const Parameter> parameters() {
   static const std::vector<Parameter> all = [] {
     using namespace parameter;
@@ -240,6 +287,13 @@ std::span<const Parameter> parameters() {
     return table;
   }();
   return all;
+}
+
+const Parameter* find_parameter(std::string_view name) {
+  for (const Parameter& parameter : parameters()) {
+    if (std::ranges::count(parameter.names, name) > 0) return &parameter;
+  }
+  return nullptr;
 }
 
 }  // namespace treering

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "learn/params/parameter.h"
+#include "model/objective_settings.h"
 
 namespace treering {
 namespace {
@@ -27,32 +28,21 @@ using Text = std::string_view;
 }
 
 const Parameter& parameter_named(Text name) {
-  for (const Parameter& parameter : parameters()) {
-    if (std::ranges::count(parameter.names, name) > 0) return parameter;
-  }
+  if (const Parameter* const parameter = find_parameter(name)) return *parameter;
   refuse_name(name);
 }
 
-// The parameters that a model file keeps.
-std::vector<Text> settings_of(Objective objective) {
-  if (is_ranking(objective)) {
-    return {"lambdarank_pair_method", "lambdarank_num_pair_per_sample", "lambdarank_normalization",
-            "lambdarank_score_normalization", "ndcg_exp_gain"};
-  }
-  switch (form_of(objective)) {
-    case Form::kSquared:
-    case Form::kLogistic:
-    case Form::kGamma: return {"scale_pos_weight"};
-    case Form::kQuantile: return {"quantile_alpha"};
-    case Form::kHuber: return {"huber_slope"};
-    case Form::kPoisson: return {"max_delta_step"};
-    case Form::kTweedie: return {"tweedie_variance_power"};
-    case Form::kSurvival: return {"aft_loss_distribution", "aft_loss_distribution_scale"};
-    default: return {};
-  }
+// The parameters whose values a model file keeps for an objective.
+std::vector<std::string> saved_parameters(Objective objective) {
+  std::vector<std::string> names;
+  // Its file lists scale_pos_weight, but the objective ignores it, so the file has the default.
+  if (objective == Objective::kSquaredLog) return names;
+  const SettingGroup group = settings_of(objective);
+  for (const auto& setting : group.defaults) names.push_back(setting.first);
+  return names;
 }
 
-MetricSpec own_metric(const Params& params) {
+MetricSpec default_metric(const Params& params) {
   std::optional<float> length;
   if (params.pair_method == PairMethod::kTop)
     length = std::min(static_cast<float>(params.pairs()), 1e7F);
@@ -92,7 +82,7 @@ void check_metric(const Params& params, const MetricSpec& metric) {
     unsuited("aft-nloglik or interval-regression-accuracy");
   if ((!params.has_classes() && is_over_classes(metric.kind)) ||
       (params.objective != Objective::kAft && is_over_intervals(metric.kind))) {
-    unsuited(own_metric(params).name());
+    unsuited(default_metric(params).name());
   }
   if (metric.kind == Metric::kQuantile && params.quantile_alpha.empty())
     refuse("the quantile metric needs quantile_alpha, as in quantile_alpha=0.9");
@@ -117,8 +107,8 @@ void Params::inherit(const Model& model) {
   if (!given.contains("objective")) objective = model.objective;
   if (model.outputs_are_classes) take("num_class", std::to_string(model.outputs()));
   take("num_parallel_tree", std::to_string(model.parallel_trees));
-  for (const Text name : settings_of(objective)) {
-    const auto found = model.objective_settings.find(std::string(name));
+  for (const std::string& name : saved_parameters(objective)) {
+    const auto found = model.objective_settings.find(name);
     if (found != model.objective_settings.end()) take(name, found->second);
   }
 }
@@ -159,7 +149,7 @@ std::vector<float> Params::base_scores(std::size_t outputs) const {
 std::vector<MetricSpec> Params::metrics_or_default() const {
   const bool none_fits = has_classes() && !is_multiclass(objective);
   if (!metrics.empty() || no_default_metric || none_fits) return metrics;
-  return {own_metric(*this)};
+  return {default_metric(*this)};
 }
 
 Loss Params::loss() const {
@@ -187,7 +177,7 @@ SplitRule Params::split_rule(const GradientScale& scale) const {
 
 std::map<std::string, std::string> Params::objective_settings() const {
   std::map<std::string, std::string> settings;
-  for (const Text name : settings_of(objective)) {
+  for (const std::string& name : saved_parameters(objective)) {
     std::string value = parameter_named(name).show(*this);
     if (name == "quantile_alpha") value = fmt::format("[{}]", fmt::join(quantile_alpha, ","));
     if (value != "unset") settings.emplace(name, value);
