@@ -12,6 +12,7 @@ import xgboost
 from allreduce import allreduce
 from holding import matrices
 from loading import loading
+from loops import loop
 from phases import phases
 from prediction import prediction
 from recovery import recovery
@@ -23,7 +24,7 @@ from workloads import WORKLOADS
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(training, phases, loading, prediction, memory, matrices),
+        *(training, loop, phases, loading, prediction, memory, matrices),
         *(allreduce, recovery, scaling, slow_link, projection),
     )
 }

@@ -57,9 +57,10 @@ class Booster {
 
   // For the library's own use.
   explicit Booster(const ServedModel& served);
-  const std::shared_ptr<const Model>& model() const;
+  const std::shared_ptr<const Model>& model() const { return model_; }
 
  private:
+  std::shared_ptr<const Model> model_;
   std::shared_ptr<const ServedModel> served_;
 };
 

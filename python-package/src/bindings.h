@@ -9,7 +9,6 @@
 
 #include "gpu/device_guard.h"
 #include "model/model.h"
-#include "serve/predictor_cache.h"
 
 namespace treering::python {
 
@@ -24,15 +23,16 @@ void bind_large_numbers(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_parameters(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_learner(nb::module_& module);
 void bind_training(nb::module_& module);
 
 // A NumPy array that owns the values.
-template <class Array, class T>
-Array owning_array(std::vector<T> values, std::initializer_list<std::size_t> shape) {
-  auto held = std::make_unique<std::vector<T>>(std::move(values));
+template <class Array, class Vector>
+Array owning_array(Vector values, std::initializer_list<std::size_t> shape) {
+  auto held = std::make_unique<Vector>(std::move(values));
   held->reserve(1);  // NumPy takes no null pointer
-  const nb::capsule owner(
-      held.get(), [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+  const nb::capsule owner(held.get(),
+                          [](void* vector) noexcept { delete static_cast<Vector*>(vector); });
   return Array(held.release()->data(), shape, owner);
 }
 
@@ -56,22 +56,9 @@ class WithGil {
   nb::gil_scoped_acquire gil_;
 };
 
-// A Booster's model. Use it with the GIL. Work without the GIL keeps a snapshot, which stays as it
-// is.
-class ModelHandle {
- public:
-  std::shared_ptr<const Model> snapshot() const { return model_; }
-  // For the snapshot that is taken with it.
-  std::shared_ptr<PredictorCache> predictors() const { return predictors_; }
-  Model& edit() {
-    predictors_ = std::make_shared<PredictorCache>();
-    if (model_.use_count() > 1) model_ = std::make_shared<Model>(*model_);
-    return *model_;
-  }
-
- private:
-  std::shared_ptr<Model> model_ = std::make_shared<Model>();  // with no outputs until it is trained
-  std::shared_ptr<PredictorCache> predictors_ = std::make_shared<PredictorCache>();
+// A model that does not change, which Python knows as `Model`. A Learner holds the one that does.
+struct ModelSnapshot {
+  std::shared_ptr<const Model> model;
 };
 
 }  // namespace treering::python

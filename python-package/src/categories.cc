@@ -1,4 +1,4 @@
-// What Python needs to know about categories, classes and the order of columns.
+// What Python needs to know about categories and classes.
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -9,7 +9,6 @@
 
 #include "bindings.h"
 #include "formats/cells/category_index.h"
-#include "learn/params/constraint_positions.h"
 
 namespace treering::python {
 namespace {
@@ -31,15 +30,6 @@ std::vector<std::optional<std::size_t>> match_classes(const Names& labels, Categ
   return places;
 }
 
-std::string constraint_by_name(const std::string& name, const std::string& value,
-                               const Names& columns) {
-  Params params;
-  params.set(name, value);
-  params = with_named_constraints(std::move(params), columns);
-  const std::string named = params.monotone_constraints + params.interaction_constraints;
-  return named.empty() ? value : named;
-}
-
 }  // namespace
 
 void bind_categories(nb::module_& module) {
@@ -47,7 +37,6 @@ void bind_categories(nb::module_& module) {
       .value("VALUES", CategoryType::kValues)
       .value("TEXT", CategoryType::kText);
   module.def("match_classes", match_classes, "labels"_a, "type"_a, "classes"_a, "integers"_a);
-  module.def("constraint_by_name", constraint_by_name, "name"_a, "value"_a, "columns"_a);
 }
 
 }  // namespace treering::python

@@ -79,11 +79,11 @@ void bind_files(nb::module_& module) {
   module.def("read_table", &read, "communicator"_a, "path"_a, "options"_a, "interval"_a,
              "first_index_is_given"_a, "split"_a);
   nb::class_<FileDoubts>(module, "FileDoubts")
-      .def("check",
-           [](const FileDoubts& self, const Table& table, const ModelHandle& model, bool by_name) {
-             check_doubts(self, table, *model.snapshot(),
-                          by_name ? Naming::kNeededNames : Naming::kByPosition);
-           });
+      .def("check", [](const FileDoubts& self, const Table& table, const ModelSnapshot& snapshot,
+                       bool by_name) {
+        check_doubts(self, table, *snapshot.model,
+                     by_name ? Naming::kNeededNames : Naming::kByPosition);
+      });
 }
 
 }  // namespace treering::python

@@ -114,5 +114,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_files(module);
   bind_parameters(module);
   bind_model(module);
+  bind_learner(module);
   bind_training(module);
 }

@@ -37,6 +37,7 @@ void bind_parameters(nb::module_& module) {
       .def_prop_ro("is_held_by_model",
                    [](const Parameter& self) { return self.scope == Scope::kModel; });
   module.def("parameters", [] { return std::vector(parameters().begin(), parameters().end()); });
+  module.def("document_parameters", document_parameters);
   module.def("objective_defaults", objective_defaults);
   module.def("asks_for_gpus", asks_for_gpus);
 }

@@ -4,7 +4,6 @@ import operator
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from copy import deepcopy
 from importlib.util import find_spec
 from types import EllipsisType
 from typing import IO, TYPE_CHECKING, Any, SupportsIndex
@@ -19,7 +18,6 @@ from ._core import InputError, PredictionKind
 from ._data._gpu_arrays import is_on_gpu
 from ._data._local_path import path_bytes
 from ._data._model_categories import Categories
-from ._training._run import Fold, Run, Watcher
 from .config import get_config
 from .matrix import DMatrix, MatrixToPredict
 
@@ -60,16 +58,15 @@ class Booster(Trainable):
     ) -> None:
         if isinstance(params, str | os.PathLike | bytes | bytearray):
             raise TypeError("Booster's first argument is params; load with Booster(model_file=...)")
-        self._handle = _core.Model()
+        self._learner = _core.Learner()
         # Training has its own warning that a GPU is missing.
         self._warn_of_fallback = False
         self._has_cache = bool(cache)
-        super().__init__()
         for matrix in cache or ():
             if not isinstance(matrix, DMatrix):
                 raise TypeError(f"cache takes DMatrix objects, not {type(matrix).__name__}")
         if isinstance(model_file, Booster):
-            self._take_after(model_file, model_file._handle.copy())
+            self._take_after(model_file, model_file._model)
         elif model_file is not None:
             self.load_model(model_file)
         elif cache:
@@ -116,12 +113,10 @@ class Booster(Trainable):
             )
         kind = _prediction.kind_of(output_margin, pred_leaf, pred_contribs, pred_interactions)
         booster = self
-        if not self._handle.outputs and (training or self._has_cache):
-            # No rounds, but this settles the outputs and the base score of a custom objective.
+        if not self._model.outputs and (training or self._has_cache):
             # On a copy it binds nothing: `update` may yet fit the base score to the labels.
             booster = self if training else self._copy_to_start()
-            folds = [Fold(booster, data)]
-            Run(folds, True, False).advance(folds, 0, Watcher())
+            booster._settle_base_score(data)
         if validate_features and self.feature_names and not data.feature_names:
             raise InputError(
                 "feature_names mismatch: the model's features have names, and the data's do not; "
@@ -193,19 +188,19 @@ class Booster(Trainable):
         approximate: bool = False,
         stay_on_gpu: bool = False,
     ) -> Any:
-        model = self._handle.copy()  # another thread may train or load meanwhile
+        learner = self._learner  # another thread may train or load meanwhile
+        model = learner.model
         rounds = _prediction.rounds_of(model, iteration_range)
-        settings = _parameters.as_text(dict(self._params))
         data._check_doubts(model, bool(by_name))
-        values, warning, rows_warning = model.predict(
+        values, warning, rows_warning = learner.predict(
             data._table,
             kind,
             rounds.start,
             rounds.stop,
             bool(approximate),
             bool(by_name),
-            settings,
             stay_on_gpu,
+            _parameters.defaults(),
         )
         if warning and self._warn_of_fallback and get_config()["verbosity"] > 0:
             self._warn_of_fallback = False
@@ -222,8 +217,8 @@ class Booster(Trainable):
             importance_type: Of those splits, the count ("weight"), the mean "gain" or "cover", or
                 the "total_gain" or "total_cover".
         """
-        features = _trees.features_of(self._handle, fmap)
-        scores = self._handle.importance(importance_type)
+        features = _trees.features_of(self._model, fmap)
+        scores = self._model.importance(importance_type)
         return {features.name(index): score for index, score in scores.items()}
 
     def get_fscore(self, fmap: PathLike = "") -> dict[str, float]:
@@ -234,8 +229,8 @@ class Booster(Trainable):
         self, fmap: PathLike = "", with_stats: bool = False, dump_format: str = "text"
     ) -> list[str]:
         """Each tree as "text", "json" or "dot". `with_stats` adds gains and covers."""
-        features = _trees.features_of(self._handle, fmap)
-        return _trees.dumps(self._handle, features, bool(with_stats), dump_format)
+        features = _trees.features_of(self._model, fmap)
+        return _trees.dumps(self._model, features, bool(with_stats), dump_format)
 
     def dump_model(
         self,
@@ -257,13 +252,13 @@ class Booster(Trainable):
 
     def trees_to_dataframe(self, fmap: PathLike = "") -> "pd.DataFrame":
         """A row for each node. A leaf's value is in the column Gain."""
-        return _trees.node_frame(self._handle, _trees.features_of(self._handle, fmap))
+        return _trees.node_frame(self._model, _trees.features_of(self._model, fmap))
 
     def get_split_value_histogram(
         self, feature: str, fmap: PathLike = "", bins: int | None = None, as_pandas: bool = True
     ) -> "NDArray[np.float64] | pd.DataFrame":
         """Counts a feature's thresholds. Each bin that has any gives its upper edge and count."""
-        values = _trees.thresholds(self._handle, _trees.features_of(self._handle, fmap), feature)
+        values = _trees.thresholds(self._model, _trees.features_of(self._model, fmap), feature)
         distinct = len(set(values))
         counts, edges = np.histogram(values, max(min(distinct, bins or distinct), 1))
         table: NDArray[np.float64] = np.column_stack([edges[1:], counts])[counts > 0]
@@ -279,39 +274,38 @@ class Booster(Trainable):
         If that fails, an older file stays as it was, and the error names a copy of the model in a
         temporary folder.
         """
-        self._handle.save(path_bytes(fname))
+        self._model.save(path_bytes(fname))
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
         """The bytes that `save_model` would write, as "json" or "ubj"."""
         if raw_format not in ("json", "ubj"):
             raise InputError(f"raw_format is {raw_format!r}; use json or ubj")
-        return bytearray(self._handle.to_bytes(binary=raw_format == "ubj"))
+        return bytearray(self._model.to_bytes(binary=raw_format == "ubj"))
 
     def load_model(self, fname: ModelSource) -> None:
         """Takes the model from a path or from bytes, in either format, ours or XGBoost's."""
         if isinstance(fname, bytes | bytearray | memoryview):
-            self._handle = _core.Model.from_bytes(bytes(fname))
+            model = _core.Model.from_bytes(bytes(fname))
         elif isinstance(fname, str | os.PathLike):
-            self._handle = _core.Model.from_file(path_bytes(fname))
+            model = _core.Model.from_file(path_bytes(fname))
         else:
             _refuse_xgboosts(fname, "give the bytes from its Booster's save_raw()")
             raise TypeError(f"a model comes from a path or bytes, not {type(fname).__name__}")
-        self._run = None
-        self._warn_of_fallback = True
+        learner = _core.Learner(model, self._learner)
         for name in _parameters.HELD_BY_MODEL:
-            self._params.pop(name, None)
+            learner.erase_param(name)
+        self._learner = learner
+        self._warn_of_fallback = True
 
     def save_config(self) -> str:
         """The parameters, as JSON in XGBoost's layout."""
-        return _booster_config.to_config(self._handle, self._params)
+        return _booster_config.to_config(self._model, self._learner.params)
 
     def load_config(self, config: str) -> None:
         """Replaces the parameters with those from `save_config`, ours or XGBoost's."""
-        params = Booster(_booster_config.from_config(config))._params
-        self._change_model(params)
-        self._params = params
-        self._constraint_columns = {}
-        self._run = None
+        params = _parameters.as_text(_booster_config.from_config(config))
+        self._learner.set_params(params)  # for the model's objective and base score
+        self._learner.params = params
 
     def attr(self, key: str) -> str | None:
         """One of the texts that are saved with the model."""
@@ -319,12 +313,12 @@ class Booster(Trainable):
 
     def attributes(self) -> dict[str, str]:
         """All the texts that are saved with the model."""
-        return self._handle.attributes
+        return self._model.attributes
 
     def set_attr(self, /, **kwargs: Any) -> None:
         """Keeps values with the model, as text. None removes one."""
         for key, value in kwargs.items():
-            self._handle.set_attribute(key, None if value is None else str(value))
+            self._learner.set_attribute(key, None if value is None else str(value))
 
     def _mark_of_stopping(self, key: str) -> str:
         if (value := self.attr(key)) is None:
@@ -352,31 +346,29 @@ class Booster(Trainable):
     @property
     def feature_names(self) -> list[str] | None:
         """The features' names, if they have any."""
-        return self._handle.feature_names or None
+        return self._model.feature_names or None
 
     @feature_names.setter
     def feature_names(self, names: Sequence[str] | None) -> None:
-        self._handle.feature_names = _texts(names, "feature_names")
-        self._run = None
+        self._learner.set_feature_names(_texts(names, "feature_names"))
 
     @property
     def feature_types(self) -> list[str] | None:
         """For each feature, "c" if it is categorical, and else a kind of number such as "float"."""
-        return self._handle.feature_types or None
+        return self._model.feature_types or None
 
     @feature_types.setter
     def feature_types(self, types: Sequence[str] | None) -> None:
-        self._handle.feature_types = _texts(types, "feature_types")
-        self._run = None
+        self._learner.set_feature_types(_texts(types, "feature_types"))
 
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
         """The model's categories. They can always be exported, so the argument changes nothing."""
-        return Categories(self._handle)
+        return Categories(self._model)
 
     def without_category_names(self) -> "Booster":
         """A copy that takes categories as their codes in `get_categories`, as Treelite needs."""
         twin = self.copy()
-        twin._handle.forget_category_names()
+        twin._learner.forget_category_names()
         return twin
 
     def with_one_base_score(self) -> "Booster":
@@ -384,17 +376,15 @@ class Booster(Trainable):
 
         Each output's base score is moved into the leaves of its first tree.
         """
-        twin = self.copy()
-        twin._handle = twin._handle.with_one_base_score()
-        return twin
+        return self._with_model(self._model.with_one_base_score())
 
     def num_boosted_rounds(self) -> int:
         """The rounds trained so far."""
-        return self._handle.rounds
+        return self._model.rounds
 
     def num_features(self) -> int:
         """The columns that the model takes, or 0 before training."""
-        return self._handle.features
+        return self._model.features
 
     def __getitem__(self, rounds: SupportsIndex | slice | EllipsisType) -> "Booster":
         """A Booster with some of the rounds. It has the base score, but no `best_iteration`."""
@@ -419,23 +409,24 @@ class Booster(Trainable):
         if begin >= end or step < 1:
             raise InputError(f"the slice {begin}:{end}:{step} must go forwards and hold a round")
         part = Booster()
-        part._take_after(self, self._handle.slice(begin, end, min(step, count)))
+        part._take_after(self, self._model.slice(begin, end, min(step, count)))
         return part
 
     def __iter__(self) -> Iterator["Booster"]:
         return (self[index] for index in range(self.num_boosted_rounds()))
 
-    def _take_after(self, other: "Booster", handle: _core.Model) -> None:
+    def _take_after(self, other: "Booster", model: _core.Model) -> None:
         self.__dict__.update(other.__dict__)
-        self._handle = handle
-        self._params = deepcopy(other._params)
-        self._run = None
+        self._learner = _core.Learner(model, other._learner)
+
+    def _with_model(self, model: _core.Model) -> "Booster":
+        twin = object.__new__(type(self))
+        twin._take_after(self, model)
+        return twin
 
     def copy(self) -> "Booster":
         """A Booster with the same model and parameters. Changing one leaves the other as it is."""
-        twin = object.__new__(type(self))
-        twin._take_after(self, self._handle.copy())
-        return twin
+        return self._with_model(self._model)
 
     __copy__ = copy
 
@@ -443,24 +434,33 @@ class Booster(Trainable):
         return self.copy()
 
     def reset(self) -> "Booster":
-        """Frees what training holds on to, and returns this Booster."""
-        self._run = None
+        """Frees the training state and the margins kept between calls, and returns this Booster."""
+        self._learner.reset()
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        model = self._handle
+        state = self.__dict__ | {"_warn_of_fallback": True}
+        learner = self._learner
+        del state["_learner"]
+        model = learner.model
         saved: bytes | tuple[Any, ...] = (
             model.to_bytes(binary=True)
             if model.outputs
             else (model.attributes, model.feature_names, model.feature_types)
         )
-        return self.__dict__ | {"_handle": saved, "_run": None, "_warn_of_fallback": True}
+        columns = learner.constraint_columns
+        return state | {"_handle": saved, "_params": self._params, "_constraint_columns": columns}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = {name: value for name, value in state.items() if name != "_run"}  # of older pickles
+        saved, params = state.pop("_handle"), state.pop("_params")
+        columns = state.pop("_constraint_columns", {})
         self.__dict__.update(state)
-        if isinstance(saved := state["_handle"], bytes):
-            self._handle = _core.Model.from_bytes(saved)
-            return
-        self._handle = _core.Model()
-        attributes, self.feature_names, self.feature_types = saved
-        self.set_attr(**attributes)
+        if isinstance(saved, bytes):
+            self._learner = _core.Learner(_core.Model.from_bytes(saved))
+        else:
+            self._learner = _core.Learner()
+            attributes, self.feature_names, self.feature_types = saved
+            self.set_attr(**attributes)
+        self._learner.params = _parameters.as_text(params)
+        self._learner.constraint_columns = columns

@@ -52,10 +52,7 @@ def train(
     if feval is not None and custom_metric is not None:
         raise ValueError("give custom_metric or feval, but not both")
     booster = Booster(model_file=xgb_model)
-    earlier_metrics = booster._params.pop("eval_metric", None)
-    booster._add_params(params)
-    if "eval_metric" not in booster._params:
-        booster.set_param("eval_metric", earlier_metrics)
+    booster._set_training_params(params)
     booster.set_attr(best_iteration=None, best_score=None)
     hooks = list(callbacks or [])
     if verbose_eval:

@@ -118,7 +118,8 @@ void Trainer::make_device() {
   const BinLayout& layout = plan().layout;
   constraints_.emplace(params_, data_.schema, layout);
   if (options_.start) {
-    for (Dataset& set : data_.sets) add_model(*options_.start, data_.schema.features, set, pool_);
+    for (Dataset& set : data_.sets)
+      options_.add_start_model(*options_.start, data_.schema, set, pool_);
   }
   own_budget_ = factory_->histogram_budget(data_, layout, plan().base_score.size());
   device_ = factory_->make_device({data_, layout, params_, plan().base_score.size(),
@@ -194,6 +195,13 @@ void Trainer::rebuild_margins() {
     for (; grown < trees.size(); ++grown)
       replay_tree(trees[place_in_round(grown, base_score.size(), trees.size())], *device_);
   }
+}
+
+std::optional<SharedValues> Trainer::training_margins() {
+  const bool is_current =
+      in_margins_ && in_margins_->rounds == records_.size() && in_margins_->trees == 0;
+  if (!is_current || data_.sets[0].rows() == 0) return std::nullopt;
+  return device_->training_margins();
 }
 
 // A device's sums may be garbage if a peer gave up on the call. Such a peer never joins the sum of

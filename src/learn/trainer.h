@@ -29,6 +29,7 @@ struct TrainerOptions {
   CustomMetric metric;
   Timeline* timeline = nullptr;    // is told of the parts of each round
   std::shared_ptr<KeptBins> bins;  // if any, it may have the cuts from an earlier training
+  std::function<decltype(add_model)> add_start_model = add_model;
 };
 
 // Gives a model all that it keeps of a training, apart from the trees.
@@ -69,6 +70,9 @@ class Trainer {
 
   // Collective. Adds one record.
   void boost(Group& group);
+
+  // The training set's margins, output by output, if the device has exactly the recorded rounds.
+  std::optional<SharedValues> training_margins();
 
   const Params& params() const { return params_; }
   bool has_plan() const { return plan_.has_value(); }

@@ -12,9 +12,8 @@
 namespace treering {
 
 Booster::Booster(std::shared_ptr<const Model> model) : Booster(ServedModel{std::move(model)}) {}
-Booster::Booster(const ServedModel& served) : served_(std::make_shared<ServedModel>(served)) {}
-
-const std::shared_ptr<const Model>& Booster::model() const { return served_->model; }
+Booster::Booster(const ServedModel& served)
+    : model_(served.model), served_(std::make_shared<ServedModel>(served)) {}
 
 Booster Booster::load(const std::string& path) {
   return Booster(std::make_shared<Model>(load_model(path)));
@@ -22,13 +21,13 @@ Booster Booster::load(const std::string& path) {
 Booster Booster::from_bytes(std::string_view bytes) {
   return Booster(std::make_shared<Model>(model_from_bytes(bytes)));
 }
-void Booster::save(const std::string& path) const { save_model(*model(), path); }
-std::string Booster::to_json() const { return treering::to_json(*model()); }
+void Booster::save(const std::string& path) const { save_model(*model_, path); }
+std::string Booster::to_json() const { return treering::to_json(*model_); }
 
-std::size_t Booster::rounds() const { return model()->rounds(); }
-std::size_t Booster::features() const { return model()->schema.features; }
-std::size_t Booster::outputs() const { return model()->outputs(); }
-std::map<std::string, std::string> Booster::attributes() const { return attributes_of(*model()); }
+std::size_t Booster::rounds() const { return model_->rounds(); }
+std::size_t Booster::features() const { return model_->schema.features; }
+std::size_t Booster::outputs() const { return model_->outputs(); }
+std::map<std::string, std::string> Booster::attributes() const { return attributes_of(*model_); }
 
 std::vector<float> Booster::predict(const Matrix& rows, const Predicting& options) const {
   const gpu::DeviceGuard guard;
@@ -54,7 +53,7 @@ std::vector<float> Booster::predict(const Matrix& rows, const Predicting& option
 
 std::vector<float> Booster::importance(std::string_view kind) const {
   std::vector<float> values(features());
-  for (const auto& [feature, value] : feature_importance(model()->trees, importance_named(kind)))
+  for (const auto& [feature, value] : feature_importance(model_->trees, importance_named(kind)))
     values[feature] = value;
   return values;
 }

@@ -8,8 +8,8 @@
 
 namespace treering {
 
-// Keeps one model's last few predictors, so that a stream of batches has the trees laid out, or
-// copied to a GPU, only once. Threads may share it. It is of no use after the model has changed.
+// Keeps one model's last few predictors, so that the trees are flattened or copied to a GPU only
+// once for a stream of batches. Threads may share it. It must be replaced when the model changes.
 class PredictorCache {
  public:
   std::shared_ptr<const ModelPredictor> get(const Model& model, const PredictOptions& options);

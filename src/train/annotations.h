@@ -5,12 +5,12 @@
 
 namespace treering {
 
-// Collective. All workers' rows without their features: labels, bounds, weights, base margins and
-// queries, as one table of them all would have them. `assemble` must have accepted the tables.
+// Collective. Returns a table of all workers' rows that has their labels, bounds, weights, base
+// margins and queries, but no features. `assemble` must have accepted the workers' tables.
 Table gather_annotations(Group& group, const Table& own);
 
-// Collective. A user's function sees a table's own numbers for text labels, so they must be the
-// model's.
+// Collective. Refuses a table that numbers its text labels otherwise than the model does, since a
+// custom objective or metric would see the table's numbers.
 void require_same_classes(Group& group, std::span<const NamedTable> sets, const Schema& schema);
 
 }  // namespace treering

@@ -44,6 +44,12 @@ void Driver::set_params(std::size_t fold, const ParameterList& parameters) {
   }
 }
 
+std::optional<SharedValues> Driver::training_margins(std::size_t fold) {
+  std::optional<Trainer>& trainer = folds_.at(fold).trainer;
+  if (!trainer || trainer->records().size() != finished_) return std::nullopt;
+  return trainer->training_margins();
+}
+
 void Driver::advance(Job& job, std::size_t rounds, Front& front, std::vector<Observer*> observers) {
   begin(job.session(), rounds, front, std::move(observers));
   bool trained = false;

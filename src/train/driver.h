@@ -67,6 +67,10 @@ class Driver {
   void set_params(std::size_t fold, const ParameterList& parameters);
   const Params& params(std::size_t fold) const { return folds_.at(fold).params; }
 
+  // Between calls: the margins of this worker's training rows under the front's model. A worker
+  // that took the last rounds from the job's log has none.
+  std::optional<SharedValues> training_margins(std::size_t fold);
+
  private:
   // Identifies the model that a fold starts from.
   struct StartPoint {

@@ -150,6 +150,7 @@ void Driver::give_rows(std::size_t index) {
     TrainerOptions options;
     options.score_training_set = fold.score_training_set;
     options.start = fold.start;
+    options.add_start_model = [this](auto&... arguments) { front_->add_start_model(arguments...); };
     options.timeline = recorder_ ? &recorder_->timeline() : nullptr;
     options.bins = fold.source->kept_bins(rows.value().schema);
     options.objective = [this, index](const SharedValues& margins, std::size_t outputs) {

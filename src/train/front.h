@@ -26,6 +26,13 @@ class Front {
   // vote on stopping and compare their parameters.
   virtual bool has_callbacks() const { return true; }
 
+  // Adds the trees of the model that training starts from to a set's base margins. The rows are in
+  // the columns and codes of `schema`. A front that has those margins already need not walk them.
+  virtual void add_start_model(const Model& start, const Schema& schema, Dataset& rows,
+                               ThreadPool& pool) {
+    add_model(start, schema, rows, pool);
+  }
+
   // Called only for a fold that has a custom objective or metric: see CustomObjective and
   // CustomMetric. `annotations` is as in Source.
   virtual CustomGradients objective(std::size_t /*fold*/, const SharedValues& /*margins*/,

@@ -54,7 +54,7 @@ X, y = (dask.array.from_array(part.to_numpy(), chunks=100) for part in (frame, p
 # By page: what comes before and after its C++.
 AROUND_CPP = {
     "cpp.md": (
-        "#include <treering/train.h>\nint main() {\n"
+        "#include <treering/learner.h>\nint main() {\n"
         "std::vector<float> values{1, 2, 3, 4}, labels{0, 3}; std::size_t columns = 2;",
         "}",
     ),

@@ -40,7 +40,7 @@ def test_allreduce_has_every_peer():
 @pytest.mark.parametrize(
     "suite",
     [
-        *("phases", "loading", "prediction", "memory", "matrices"),
+        *("loop", "phases", "loading", "prediction", "memory", "matrices"),
         *("recovery", "scaling", "slow_link", "projection"),
     ],
 )

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "support.h"
-#include "treering/train.h"
+#include "treering/learner.h"
 
 namespace treering {
 namespace {
@@ -109,6 +109,61 @@ TEST(Library, WorkersWithTheirOwnObjectiveAndMetricGiveTheBuiltInModel) {
     EXPECT_EQ(train(job, parameters, rows, training).to_json(), expected.to_json());
     job.finalize();
   });
+}
+
+TEST(Library, ALoopOfWorkersGivesTheModelAndScoresOfTrain) {
+  const Data data;
+  const Parameters parameters = {{"base_score", "0.5"}, {"subsample", "0.7"}};
+  std::vector<double> scores;
+  const Booster expected = train(parameters, data.rows(),
+                                 {.rounds = 6,
+                                  .validation = {{"all", data.rows()}},
+                                  .after_round = [&](std::size_t, auto found) {
+                                    scores.push_back(found[0].value);
+                                    return false;
+                                  }});
+  with_tracker({.workers = 3}, [&](const JobConfig& config) {
+    Communicator job(config);
+    const std::size_t begin = std::vector<std::size_t>{0, 0, 100}[job.rank()];
+    const Matrix rows = data.rows(begin, std::vector<std::size_t>{0, 100, 600}[job.rank()]);
+    Learner learner(job, parameters);
+    for (std::size_t round = 0; round < 6; ++round) {
+      std::vector<float> gradients = learner.margins(rows);
+      for (std::size_t i = 0; i < gradients.size(); ++i) gradients[i] -= data.labels[2 * begin + i];
+      if (round % 3 == 2) {
+        learner.update(rows);
+      } else {
+        learner.boost(rows, gradients, std::vector(gradients.size(), 1.0F));
+      }
+      EXPECT_EQ(learner.evaluate({{"all", rows}}).at(0).value, scores[round]);
+      EXPECT_EQ(learner.predict(rows), expected.predict(rows, {.end_round = round + 1}));
+    }
+    EXPECT_EQ(learner.booster().to_json(), expected.to_json());
+    job.finalize();
+  });
+}
+
+TEST(Library, ALearnerFollowsChangesAndLeavesItsBoostersAlone) {
+  const Data data;
+  Matrix rows = data.rows();
+  const Booster start = train({}, rows, {.rounds = 2});
+  Learner learner({}, start);
+  learner.update(rows);
+  const Booster third = learner.booster();
+  learner.update(rows);
+  EXPECT_EQ(learner.predict(rows), train({}, rows, {.rounds = 4}).predict(rows));
+  EXPECT_EQ(third.predict(rows), train({}, rows, {.rounds = 3}).predict(rows));
+  EXPECT_EQ(start.rounds(), 2U);
+
+  rows.set_base_margins(std::vector(1200, 1.0F), 2);
+  learner.set_parameters({{"max_depth", "2"}});
+  const Booster expected =
+      train({{"max_depth", "2"}}, rows, {.rounds = 1, .start = learner.booster()});
+  EXPECT_TRUE(mentions(message_of<InputError>([&] { learner.boost(rows, data.labels, {}); }),
+                       {"0 hessians", "1200"}));
+  learner.update(rows);
+  EXPECT_EQ(learner.booster().to_json(), expected.to_json());
+  EXPECT_EQ(learner.predict(rows), expected.predict(rows));
 }
 
 TEST(Library, StopsEarly) {

@@ -8,8 +8,7 @@ import numpy as np
 
 from .. import _core
 from .._core import InputError
-from . import _parameters
-from ._parameters import OWN_NAMES, TABLE
+from ._parameters import OWN_NAMES, TABLE, Texts
 
 _DEFAULTS = {row.names[0]: row.config_default for row in TABLE if row.config_group}
 # The parameters that have no place in XGBoost's layout.
@@ -21,9 +20,8 @@ def _defaults_of(heading: str) -> dict[str, str]:
     return {row.names[0]: row.config_default for row in TABLE if row.config_group == heading}
 
 
-def to_config(model: _core.Model, params: Mapping[str, Any]) -> str:
+def to_config(model: _core.Model, pairs: Texts) -> str:
     """What the parameters leave open comes from the model, or else from the defaults."""
-    pairs = [(name, text) for name, text in _parameters.as_text(params) if name in params]
     given = {OWN_NAMES.get(name, name): text for name, text in pairs if name != "eval_metric"}
     placed = {"objective"}
 

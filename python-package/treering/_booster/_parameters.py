@@ -10,6 +10,7 @@ from .. import _core
 from ..config import get_config
 
 Parameters: TypeAlias = Mapping[str, Any] | Iterable[tuple[str, Any]]
+Texts: TypeAlias = list[tuple[str, str]]
 
 TABLE = _core.parameters()
 """The one table of parameters, from src/learn/params/parameter_table.cc."""
@@ -46,18 +47,23 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def text_of(value: Any) -> str:
+def _text_of(value: Any) -> str:
     plain = _plain(value)
     return json.dumps(plain) if isinstance(plain, list | dict) else str(plain)
 
 
-def as_text(params: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """This thread's settings come first, so that the parameters override them."""
+def as_text(params: Parameters) -> Texts:
+    """Leaves out those that are None. Each metric gets a pair of its own."""
+    pairs: Texts = []
+    for name, value in params.items() if isinstance(params, Mapping) else params:
+        if value is not None:
+            texts = _metrics(value) if name == "eval_metric" else [_text_of(value)]
+            pairs += [(str(name), text) for text in texts]
+    return pairs
+
+
+def defaults(max_bin: int | None = None) -> Texts:
+    """What counts unless a parameter overrides it: this thread's settings, and a matrix's bins."""
     config = get_config()
     pairs = [(name, str(config[name])) for name in ("verbosity", "nthread")]
-    for name, value in params.items():
-        if name == "eval_metric":
-            pairs += [(name, metric) for metric in _metrics(value)]
-        else:
-            pairs.append((str(name), text_of(value)))
-    return pairs
+    return pairs if max_bin is None else [*pairs, ("max_bin", str(max_bin))]

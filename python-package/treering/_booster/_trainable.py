@@ -1,46 +1,37 @@
-"""The part of a Booster that trains and scores one round at a time."""
+"""The part of a Booster that holds its parameters, and trains and scores one round at a time."""
 
-import weakref
-from collections.abc import Mapping
-from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 from .. import _core, _warnings, collective
 from .._training._run import (
     Evals,
-    Fold,
     Metric,
     Objective,
-    Run,
-    Watcher,
+    check_training_matrix,
     checked_evals,
     native_metric,
+    native_objective,
 )
 from ..matrix import DMatrix
 from . import _parameters
-from ._constraint_columns import ConstraintColumns
-
-
-@dataclass
-class _Resumable:
-    run: Run
-    dtrain: weakref.ref[DMatrix]
-    state: tuple[Any, ...]
 
 
 class Trainable:
-    """The base of Booster."""
+    """The base of Booster. All of its state is in the native Learner."""
 
-    _handle: _core.Model
-    _constraint_columns: ConstraintColumns = MappingProxyType({})  # older pickles have none
+    _learner: _core.Learner
 
-    def __init__(self) -> None:
-        self._params: dict[str, Any] = {}
-        self._run: _Resumable | None = None
+    @property
+    def _model(self) -> _core.Model:
+        """The model as it is now. Holding it through a round would make that round copy it."""
+        return self._learner.model
 
-    def num_boosted_rounds(self) -> int:
-        raise NotImplementedError
+    @property
+    def _params(self) -> dict[str, Any]:
+        """A copy of the parameters that were given, as text."""
+        params: dict[str, Any] = {}
+        _parameters.add(params, self._learner.params)
+        return params
 
     def set_param(self, params: _parameters.Parameters | str, value: Any = None) -> None:
         """Sets parameters from a dictionary or pairs, or one by its name.
@@ -49,62 +40,43 @@ class Trainable:
         The others are checked when they are next used. In a callback, they count from the next
         round.
         """
-        given: dict[str, Any] = {}
-        _parameters.add(given, {params: value} if isinstance(params, str) else params)
-        self._change_model(given)
-        self._add_params(given)
+        given = {params: value} if isinstance(params, str) else params
+        self._learner.set_params(_parameters.as_text(given))
 
-    def _add_params(self, params: _parameters.Parameters) -> None:
-        """Unlike `set_param`, it leaves the model its objective and its base score."""
+    def _set_training_params(self, params: _parameters.Parameters) -> None:
+        """Unlike in `set_param`, the model stays as it is, and metrics replace the earlier ones."""
         given: dict[str, Any] = {}
         _parameters.add(given, params)
-        _parameters.add(self._params, given)
-        self._constraint_columns = {
-            k: v for k, v in self._constraint_columns.items() if k not in given
-        }
-
-    def _change_model(self, params: Mapping[str, Any]) -> None:
-        """Gives a trained model those of the parameters that it holds itself."""
-        setters = {"objective": _core.set_objective, "base_score": _core.set_base_score}
-        for name, setter in setters.items():
-            if name in params and self._handle.outputs:
-                setter(self._handle, _parameters.text_of(params[name]))
+        if "eval_metric" in given:
+            self._learner.erase_param("eval_metric")
+        self._learner.add_params(_parameters.as_text(given))
 
     def _replace_param(self, name: str, value: Any) -> None:
         """Unlike in `set_param`, None restores the default and metrics do not add up."""
-        self._params.pop(name, None)
+        self._learner.erase_param(name)
         self.set_param(name, value)
-
-    def _state(self, dtrain: DMatrix, custom: bool) -> tuple[Any, ...]:
-        """While it stays the same, the last step's bins and margins still hold."""
-        params: Mapping[str, Any] = {
-            name: value
-            for name, value in self._params.items()
-            if _parameters.OWN_NAMES.get(name) != "eta"
-        }
-        return (
-            self.num_boosted_rounds(),
-            dtrain._version,
-            custom,
-            _parameters.as_text(params),
-            collective.is_distributed(),
-        )
 
     def update(self, dtrain: DMatrix, iteration: int, fobj: Objective | None = None) -> None:
         """Adds one round. Inside a job, every rank must call it.
 
         `iteration` is not used: random choices follow from the rounds that the model has.
         """
-        fold = Fold(self, dtrain)
-        custom = fobj is not None
-        last, self._run = self._run, None
-        if last and last.dtrain() is dtrain and last.state == self._state(dtrain, custom):
-            run = last.run
-        else:
-            del last  # first, as it holds much memory
-            run = Run([fold], custom, False)
-        run.advance([fold], 1, Watcher(), fobj)
-        self._run = _Resumable(run, weakref.ref(dtrain), self._state(dtrain, custom))
+        self._add_rounds(dtrain, 1, fobj)
+
+    def _add_rounds(self, dtrain: DMatrix, rounds: int, objective: Objective | None) -> None:
+        check_training_matrix(dtrain)
+        for warning in self._learner.update(
+            collective._communicator(),
+            dtrain._table,
+            rounds,
+            None if objective is None else native_objective(objective, dtrain),
+            _parameters.defaults(dtrain._max_bin),
+        ):
+            _warnings.warn(warning)
+
+    def _settle_base_score(self, dtrain: DMatrix) -> None:
+        """Gives an empty model the outputs and the base score that a custom objective gets."""
+        self._add_rounds(dtrain, 0, lambda margins, _rows: (margins, margins))
 
     def boost(
         self,
@@ -135,14 +107,13 @@ class Trainable:
         if not pairs:
             return f"[{iteration}]"
         for matrix, _ in pairs:
-            matrix._check_doubts(self._handle)
-        scores, warning = _core.evaluate(
+            matrix._check_doubts(self._model)
+        scores, warning = self._learner.evaluate(
             collective._communicator(),
-            self._handle,
-            _parameters.as_text(self._params),
             [(name, matrix._table) for matrix, name in pairs],
             native_metric(feval, [matrix for matrix, _ in pairs]) if feval else None,
-            output_margin,
+            bool(output_margin),
+            _parameters.defaults(),
         )
         _warnings.warn(warning)
         return f"[{iteration}]" + "".join(

@@ -73,7 +73,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
 
     @property
     def _fitted_objective(self) -> str:
-        return self.get_booster()._handle.objective
+        return self.get_booster()._model.objective
 
     def get_xgb_params(self) -> dict[str, Any]:
         """The parameters that `train` and `cv` take, with the objective that `fit` chose."""

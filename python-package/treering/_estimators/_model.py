@@ -406,7 +406,7 @@ class XGBModel(EstimatorParams):
         self.feature_types = booster.feature_types
         self._loaded_types = self.feature_types, booster.feature_names or ()
         if np.isnan(missing_value(self.missing)) or self.missing == self._loaded_missing:
-            markers = booster._handle.missing
+            markers = booster._model.missing
             self.missing = self._loaded_missing = markers[0] if markers else np.nan
         if "c" in (self.feature_types or ()):
             self.enable_categorical = True

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from .. import _core, _warnings, collective
 from .._booster import _parameters
-from .._booster._constraint_columns import note_columns, params_for
 from .._data._info import Numbers
 from ..matrix import DMatrix
 from ._objective import call_objective
@@ -42,6 +41,19 @@ def checked_evals(
     return pairs
 
 
+def check_training_matrix(dtrain: object) -> None:
+    if not isinstance(dtrain, DMatrix):
+        raise TypeError(f"the training data must be a DMatrix, not {type(dtrain).__name__}")
+
+
+def native_objective(
+    objective: Objective, matrix: DMatrix
+) -> Callable[[Numbers], tuple[Numbers, Numbers]]:
+    return lambda margins: call_objective(
+        lambda given: objective(given, matrix), margins, matrix._table, matrix._kind
+    )
+
+
 def _squeezed(values: Floats) -> Floats:
     return values[:, 0] if values.shape[1] == 1 else values
 
@@ -71,12 +83,8 @@ class Fold:
     """A booster, and the rows that it trains and is scored on."""
 
     def __init__(self, booster: Trainable, dtrain: DMatrix, evals: Evals | None = None) -> None:
-        if not isinstance(dtrain, DMatrix):
-            raise TypeError(f"the training data must be a DMatrix, not {type(dtrain).__name__}")
+        check_training_matrix(dtrain)
         self.booster = booster
-        booster._constraint_columns = note_columns(
-            booster._constraint_columns, booster._params, dtrain
-        )
         self.matrices = [dtrain]
         self.names = ["train"]
         self.scored: list[tuple[str, int]] = []
@@ -92,9 +100,9 @@ class Fold:
         return [matrix._version for matrix in self.matrices]
 
     def parameters(self) -> list[tuple[str, str]]:
-        dtrain, max_bin = self.matrices[0], self.matrices[0]._max_bin
-        params = params_for(dtrain, self.booster._params, self.booster._constraint_columns)
-        return _parameters.as_text(params if max_bin is None else {"max_bin": max_bin, **params})
+        dtrain = self.matrices[0]
+        defaults = _parameters.defaults(dtrain._max_bin)
+        return self.booster._learner.training_params(dtrain._table, defaults)
 
     def native(self, custom_objective: bool, custom_metric: bool) -> _core.Fold:
         sets = [
@@ -102,7 +110,7 @@ class Fold:
         ]
         scores_training_set = any(index == 0 for _, index in self.scored)
         return _core.Fold(
-            self.booster._handle,
+            self.booster._learner,
             self.parameters(),
             sets,
             scores_training_set,
@@ -154,7 +162,7 @@ class Run:
         metric: Metric | None = None,
     ) -> None:
         self.set_params(folds)
-        models = [fold.booster._handle for fold in folds]
+        models = [fold.booster._learner for fold in folds]
         observer = _Observer(self, folds, watcher, objective, metric)
         self.native.advance(collective._communicator(), rounds, models, observer)
 
@@ -197,12 +205,9 @@ class _Observer:
             ]
         )
 
-    def objective(self, fold: int, margins: Numbers) -> tuple[Numbers, Numbers]:
-        objective, matrix = self._objective, self._folds[fold].matrices[0]
-        assert objective is not None
-        return call_objective(
-            lambda given: objective(given, matrix), margins, matrix._table, matrix._kind
-        )
+    def objective_of(self, fold: int) -> Callable[..., Any]:
+        assert self._objective is not None
+        return native_objective(self._objective, self._folds[fold].matrices[0])
 
     def metric_of(self, fold: int) -> Callable[..., Any]:
         assert self._metric is not None

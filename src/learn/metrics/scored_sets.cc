@@ -6,7 +6,7 @@
 
 namespace treering {
 
-void add_model(const Model& model, std::size_t features, Dataset& data, ThreadPool& pool) {
+void add_model(const Model& model, const Schema& schema, Dataset& data, ThreadPool& pool) {
   constexpr std::size_t kRowsPerTask = 1024;
   std::vector<float>& values = data.base_margins.edit();
   if (values.empty()) {
@@ -14,7 +14,7 @@ void add_model(const Model& model, std::size_t features, Dataset& data, ThreadPo
       values.insert(values.end(), data.rows(), base_margin(model.objective, score));
   }
   const Scores<float> margins{values.data(), data.rows(), model.outputs(), data.rows()};
-  std::vector predictors(pool.size(), Predictor(features));
+  std::vector predictors(pool.size(), Predictor(schema.features));
   pool.run_ranges(data.rows(), kRowsPerTask, [&](Range range, std::size_t thread) {
     data.for_each_run(range, [&](const Rows& rows, std::size_t first, std::uint64_t /*global*/) {
       predictors[thread].add_trees(model.trees, rows, margins.slice(first, rows.count));

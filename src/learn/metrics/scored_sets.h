@@ -66,7 +66,7 @@ inline Labels labels_of(const Dataset& data) {
 }
 
 // Adds a model's margins to the set's base margins, so that training can continue from that model.
-void add_model(const Model& model, std::size_t features, Dataset& data, ThreadPool& pool);
+void add_model(const Model& model, const Schema& schema, Dataset& data, ThreadPool& pool);
 
 // The base of implementations that keep margins in host memory, and sort `predictions` there.
 class OrderedOnHost : public ScoredSets {

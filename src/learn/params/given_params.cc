@@ -53,6 +53,11 @@ Params read_scopes(const ParameterList& list, std::initializer_list<Scope> scope
   return params;
 }
 
+bool changes_a_model(const ParameterList& list) {
+  return std::ranges::any_of(list,
+                             [](const auto& pair) { return has_scope(pair.first, Scope::kModel); });
+}
+
 bool differ_only_in_eta(ParameterList a, ParameterList b) {
   const Parameter* const eta = find_parameter("eta");
   for (ParameterList* list : {&a, &b})
@@ -74,10 +79,6 @@ void GivenParams::add(const ParameterList& more) {
 void GivenParams::erase(const std::string& name) {
   std::erase_if(list, [&](const auto& pair) { return pair.first == name; });
   constraint_columns.erase(name);
-}
-
-void GivenParams::erase(Scope scope) {
-  std::erase_if(list, [&](const auto& pair) { return has_scope(pair.first, scope); });
 }
 
 ParameterList GivenParams::for_training(const std::vector<std::string>& columns) {

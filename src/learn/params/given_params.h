@@ -24,6 +24,9 @@ Params read_params(const ParameterList& list, const Model* start, bool custom_ob
 // Reads the parameters of some scopes, and ignores all others, even unknown ones.
 Params read_scopes(const ParameterList& list, std::initializer_list<Scope> scopes);
 
+// Whether the list has a parameter that a trained model holds itself.
+bool changes_a_model(const ParameterList& list);
+
 // Whether two lists are the same apart from the learning rate.
 bool differ_only_in_eta(ParameterList a, ParameterList b);
 
@@ -31,7 +34,6 @@ bool differ_only_in_eta(ParameterList a, ParameterList b);
 struct GivenParams {
   void add(const ParameterList& more);
   void erase(const std::string& name);
-  void erase(Scope scope);
 
   // The list for a training on rows with these column names, if they have any. Positions in a
   // constraint count the columns of the first training after it was set. So if the columns now come

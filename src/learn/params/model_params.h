@@ -2,8 +2,7 @@
 
 // Changes to the parameters that a trained model holds itself.
 
-#include <string_view>
-
+#include "learn/params/given_params.h"
 #include "model/model.h"
 
 namespace treering {
@@ -11,8 +10,8 @@ namespace treering {
 // Refuses an objective under which the model's margins would no longer be the same.
 void check_objective_fits(const Model& model, Objective objective);
 
-// Both take a parameter's value, and change what the model predicts. The trees stay as they are.
-void set_objective(Model& model, std::string_view value);
-void set_base_score(Model& model, std::string_view value);
+// Gives a trained model the list's objective and base score, which changes its predictions but not
+// its trees. If either is refused, the model stays as it was.
+void set_model_params(Model& model, const ParameterList& list);
 
 }  // namespace treering

@@ -76,6 +76,9 @@ class Source {
   // Cuts and bins that outlive this training, or null if the Source keeps none.
   virtual std::shared_ptr<KeptBins> kept_bins(const Schema& /*schema*/) const { return nullptr; }
 
+  // The table that now holds this worker's share of a set, or null if the rows are not in tables.
+  virtual const Table* table(std::size_t /*set*/) const { return nullptr; }
+
   // All workers' labels, weights and queries of a set, for a custom metric. Null in a job of one.
   virtual const Table* annotations(std::size_t /*set*/) const { return nullptr; }
 };

@@ -47,6 +47,8 @@ class TableSource final : public Source {
     return BinCache::bins_of(training(), schema);
   }
 
+  const Table* table(std::size_t set) const override { return &sets_[set].table; }
+
   const Table* annotations(std::size_t set) const override {
     const std::optional<Table>& all_rows = annotations_[set];
     return all_rows ? &*all_rows : nullptr;
