@@ -27,8 +27,7 @@ struct BinLayout {
   std::vector<Column> columns;
   std::uint32_t dense_columns = 0;
   std::uint32_t slots = 0;
-  std::vector<float> cuts;            // a value is in the first bin whose cut is above it
-  std::vector<std::uint32_t> unused;  // only holds a place in checkpoints of format 1
+  std::vector<float> cuts;  // a value is in the first bin whose cut is above it
 
   static constexpr std::uint32_t kNoColumn = UINT32_MAX;
 
@@ -52,7 +51,7 @@ struct BinLayout {
   // Divides a range of columns into `parts` ranges with about equal slots, and returns one of them.
   Range part_of_columns(Range range, std::size_t parts, std::size_t index) const;
 
-  auto fields() { return std::tie(columns, dense_columns, slots, cuts, unused); }
+  auto fields() { return std::tie(columns, dense_columns, slots, cuts); }
 };
 
 // Counts and weights over all workers' rows of one set.

@@ -27,8 +27,8 @@ bool is_locked(const Descriptor& folder, off_t start, off_t length) {
 
 // Each owner takes a shared lock on a byte of its own, and then looks for locks on the others. Two
 // that come at once may see each other, so both let go and try again after a random pause.
-std::optional<Descriptor> lock_folder(const std::string& path, std::uint64_t owner,
-                                      double seconds) {
+std::unique_ptr<FolderLock> FolderLock::take(const std::string& path, std::uint64_t owner,
+                                             double seconds) {
   const auto place = static_cast<off_t>((owner % kPlaces) + 1);
   const struct flock own = bytes(F_RDLCK, place, 1);
   const Clock::time_point start = Clock::now();
@@ -36,11 +36,17 @@ std::optional<Descriptor> lock_folder(const std::string& path, std::uint64_t own
     if (Descriptor folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
         ::fcntl(folder.get(), F_OFD_SETLK, &own) != 0 ||
         (!is_locked(folder, 0, place) && !is_locked(folder, place + 1, 0))) {
-      return folder;
+      return std::make_unique<FolderLock>(std::move(folder));
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(random_id() % kLongestPauseMilliseconds));
   }
-  return std::nullopt;
+  return nullptr;
+}
+
+// Closing the descriptor is not enough, since a child that was forked meanwhile has a copy of it.
+FolderLock::~FolderLock() {
+  const struct flock all = bytes(F_UNLCK, 0, 0);
+  if (::getpid() == process_) ::fcntl(folder_.get(), F_OFD_SETLK, &all);
 }
 
 }  // namespace treering

@@ -1,26 +1,48 @@
-// A libFuzzer target; see tests/fuzz/run. Each input is a checkpoint, whose checksum is put right.
-
-#include <cstring>
+// A libFuzzer target; see tests/fuzz/run. Each input is read as a segment and as a file of
+// format 1. Checksums are put right first, since no mutation would get past them.
 
 #include "base/hash.h"
 #include "model_use.h"
-#include "train/checkpoints/checkpoint_file.h"
+#include "train/checkpoints/format_1.h"
+#include "train/checkpoints/round_schema.h"
+#include "train/checkpoints/segment.h"
+#include "train/checkpoints/tagged_fields.h"
 
 namespace treering {
 namespace {
 
-std::string with_right_checksum(std::string file) {
-  if (file.size() < sizeof(std::uint64_t)) return file;
-  const std::size_t end = file.size() - sizeof(std::uint64_t);
-  const std::uint64_t sum = checksum(std::as_bytes(std::span(file).first(end)));
-  std::memcpy(&file[end], &sum, sizeof(sum));
-  return file;
+constexpr std::size_t kWord = sizeof(std::uint64_t);
+constexpr std::size_t kPreambleSize = kCheckpointMagic.size() + sizeof(std::uint32_t) + 3 * kWord;
+
+std::optional<SavedRun> read_as_format_1(std::string_view input) {
+  std::string file(input.substr(0, input.size() - std::min(input.size(), kWord)));
+  put_number(file, checksum(std::as_bytes(std::span(file))));
+  return migrate_format_1(file);
 }
 
-std::string file_of(const SavedRun& saved) {
-  CheckpointEncoder encoder(saved.header.identity, saved.header.plan);
-  for (const RoundRecord& record : saved.records) encoder.add(record);
-  return encoder.file();
+std::optional<SavedRun> read_as_segment(std::string_view input) {
+  RoundLog().read_segment("", input, "");
+  RoundLog mended;
+  input.remove_prefix(std::min(input.size(), kPreambleSize));
+  while (input.size() >= 2 * kWord) {
+    const auto length = take_number<std::uint64_t>(input);
+    const std::string round(input.substr(kWord, length));
+    input.remove_prefix(kWord + round.size());
+    mended.set(mended.size(), round);
+  }
+  const Range all{0, mended.size()};
+  RoundLog log;
+  expect(log.read_segment(mended.segment_name(all), mended.segment(all), "") &&
+             std::ranges::equal(log.rounds(), mended.rounds()),
+         "a segment is read as it was written");
+  return decode_rounds(log.rounds());
+}
+
+std::vector<std::string> encoded(const SavedRun& saved) {
+  std::vector<std::string> rounds(saved.records.size());
+  for (std::size_t i = 0; i < rounds.size(); ++i)
+    rounds[i] = encode_round(saved.header, saved.records, i);
+  return rounds;
 }
 
 // Follows the numbers that a device follows when it replays a tree.
@@ -47,8 +69,9 @@ Model model_of(const SavedRun& saved, std::uint32_t features) {
 }
 
 void use(const SavedRun& saved) {
-  const std::string file = file_of(saved);
-  expect(file_of(parse_checkpoint(file, "").value()) == file, "a checkpoint loads as it was saved");
+  const std::vector<std::string> rounds = encoded(saved);
+  expect(rounds.empty() || encoded(decode_rounds(rounds)) == rounds,
+         "rounds load as they were saved");
   const BinLayout& layout = saved.header.plan.layout;
   for (const RoundRecord& record : saved.records) {
     for (const Tree& tree : record.trees) look_up_splits(tree, layout);
@@ -64,12 +87,14 @@ void use(const SavedRun& saved) {
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  std::optional<treering::SavedRun> saved;
-  try {
-    saved = treering::parse_checkpoint(treering::with_right_checksum({data, data + size}), "");
-  } catch (const treering::InputError&) {
-    return 0;
+  for (const auto read : {treering::read_as_segment, treering::read_as_format_1}) {
+    std::optional<treering::SavedRun> saved;
+    try {
+      saved = read({reinterpret_cast<const char*>(data), size});
+    } catch (const treering::InputError&) {
+      continue;
+    }
+    if (saved) treering::use(*saved);
   }
-  if (saved) treering::use(*saved);
   return 0;
 }

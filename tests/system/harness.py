@@ -185,6 +185,12 @@ def save(table, path="train.csv", **options):
     return path
 
 
+def saved_rounds(folder="saved"):
+    """The first and the end of the rounds in each segment of a checkpoint, by their names."""
+    names = sorted(file.name for file in Path(folder).glob("rounds-*.checkpoint"))
+    return [tuple(map(int, name.split("-")[1:3])) for name in names]
+
+
 def stored_job():
     """The arguments of the run that made the files in STORED."""
     rows = (f"{i * 7 % 23},{'abcdef'[i % 6]},{i % 5 or ''},{i * i % 11}\n" for i in range(60))

@@ -1,6 +1,7 @@
 """Checkpoints on disk."""
 
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from harness import (
     refusal,
     report,
     save,
+    saved_rounds,
     start_by_hand,
     train,
     treering,
@@ -60,7 +62,7 @@ def test_the_whole_job_is_killed_and_rerun_on_fewer_workers(long_job):
     wait_until(lambda: not job.descendants())
     assert train(*args, *SAVED, "--workers", 2).model == reference.model
     assert report()["rounds"] == 1000 > report()["resumed_from"] > 0
-    assert len(files()) == 2
+    assert saved_rounds()[-1][1] == 1000
 
 
 @pytest.mark.parametrize("workers", [[], ["--workers", 2]], ids=len)
@@ -93,21 +95,54 @@ def test_rounds_and_early_stopping_may_change(small_job):
         assert report()["rounds"] < 500
 
 
+def test_a_save_adds_its_rounds_and_touches_no_earlier_file(small_job):
+    train(*small_job, *SAVED, "--rounds", 40)
+    before = {file: (file.stat().st_ino, file.stat().st_mtime_ns) for file in files()}
+    train(*small_job, *SAVED, "--rounds", 41, "--workers", 2)
+    train(*small_job, *SAVED, "--rounds", 7)
+    assert {file: (file.stat().st_ino, file.stat().st_mtime_ns) for file in files()[:-1]} == before
+    assert saved_rounds()[-1] == (40, 41)
+    assert files()[-1].stat().st_size < sum(file.stat().st_size for file in before) / 10
+
+
+def flip_last_byte(content):
+    return content[:-1] + bytes([content[-1] ^ 1])
+
+
 @pytest.mark.parametrize(
-    "tear",
-    [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b[:900] + bytes([b[900] ^ 1]) + b[901:]],
-    ids=["cut", "empty", "flipped"],
+    ("which", "damage", "left"),
+    [
+        ("last", lambda content: content[:-10], 8),
+        ("last", lambda content: content + bytes(4096), 9),
+        ("middle", flip_last_byte, 4),
+        ("first", lambda content: b"", 0),
+    ],
+    ids=["cut", "padded", "flipped", "empty"],
 )
-def test_a_torn_checkpoint_falls_back_to_the_one_before(small_job, tear):
-    for rounds in (3, 6):  # a quick run may save only at its end
+def test_damage_costs_only_the_rounds_from_there_on(small_job, which, damage, left):
+    for rounds in (1, 5, 9):
         train(*small_job, *SAVED, "--rounds", rounds)
-    before, last = files()
-    last.write_bytes(tear(last.read_bytes()))
-    expected = train(*small_job, "--rounds", 8).model
-    run = train(*small_job, *SAVED, "--rounds", 8, "--workers", 3)
-    assert run.model == expected
-    assert run.stderr.count("is torn") == 1
-    assert report()["resumed_from"] == int(re.search(r"\d+", before.name).group())
+    end = {"first": 1, "middle": 5, "last": 9}[which]
+    (file,) = Path("saved").glob(f"rounds-*-{end:06}-*")
+    file.write_bytes(damage(file.read_bytes()))
+    expected = train(*small_job, "--rounds", 12).model
+    run = train(*small_job, *SAVED, "--rounds", 12, "--workers", 3)
+    assert (run.model, report()["resumed_from"]) == (expected, left)
+    assert run.stderr.count(f"{file} is torn") == 1
+    assert "warning" not in train(*small_job, *SAVED, "--rounds", 12).stderr
+    assert report()["resumed_from"] == 12
+
+
+def test_workers_need_not_share_the_folder(small_job):
+    script = '"$0" train "$@" --checkpoint-dir saved-$DMLC_TASK_ID'
+    job = ["run", "-np", 2, "--", "sh", "-c", script, TREERING, *small_job]
+    treering(*job, "--rounds", 4).finish()
+    shutil.rmtree("saved-0")
+    expected = train(*small_job, "--rounds", 6).model
+    treering(*job, "--rounds", 6).finish()
+    assert (Path("model.json").read_bytes(), report()["resumed_from"]) == (expected, 4)
+    train(*small_job, "--checkpoint-dir", "saved-0", "--rounds", 6)
+    assert report()["resumed_from"] == 6
 
 
 def test_a_checkpoint_of_another_run_is_refused_and_kept(small_job):

@@ -17,7 +17,7 @@ import treering
 import xgboost
 from harness import ROOT, STORED, predict, report, save, stored_job, train
 
-FORMATS = sorted(path.stem for path in STORED.glob("*.checkpoint"))
+FORMATS = sorted(path.stem for path in STORED.glob("format-*.json"))
 FIRST_RELEASE = STORED / "first-release"
 
 
@@ -30,18 +30,38 @@ def test_the_public_names_are_the_listed_ones():
 
 
 def test_each_format_has_its_files():
-    source = (ROOT / "src/train/checkpoints/checkpoint_file.cc").read_text()
+    source = (ROOT / "src/train/checkpoints/segment.cc").read_text()
     latest = int(re.search(r"kFormat = (\d+)", source)[1])
     assert set(FORMATS) == {f"format-{number + 1}" for number in range(latest)}
 
 
+def place_checkpoint(name):
+    if name == "format-1":
+        Path("saved").mkdir()
+        shutil.copy(STORED / "format-1.checkpoint", "saved/round-000003.checkpoint")
+    else:
+        shutil.copytree(STORED / name, "saved")
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_stored_checkpoint_gives_its_model_and_is_trained_on(name):
-    Path("saved").mkdir()
-    shutil.copy(STORED / f"{name}.checkpoint", "saved/round-000003.checkpoint")
+    place_checkpoint(name)
     assert train(*stored_job(), "--rounds", 3).model == (STORED / f"{name}.json").read_bytes()
+    assert report()["resumed_from"] == 3
     train(*stored_job(), "--rounds", 5)
     assert report()["resumed_from"] == 3
+
+
+def test_format_1_is_replaced_by_segments_and_a_torn_file_of_it_is_passed_over():
+    place_checkpoint("format-1")
+    Path("saved/round-000009.checkpoint").write_text("treering checkpoint\n" * 9)
+    run = train(*stored_job(), "--rounds", 2, "--workers", 2)
+    assert run.stderr.count("round-000009.checkpoint is torn") == 1
+    assert [file.name for file in Path("saved").glob("round-*")] == ["round-000003.checkpoint"]
+    for resumed in (3, 5):
+        train(*stored_job(), "--rounds", 5)
+        assert report()["resumed_from"] == resumed
+        assert list(Path("saved").glob("round-*")) == []
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -19,6 +19,7 @@ from harness import (
     refusal,
     report,
     save,
+    saved_rounds,
     stored_job,
     train,
     treering,
@@ -200,7 +201,7 @@ def test_names_stay_text_in_every_output():
 
 
 class Checkpoint:
-    """The stored checkpoint, with the place of each number in it, such as `column.0.bins`."""
+    """The checkpoint of format 1, with the place of each number, such as `column.0.bins`."""
 
     def __init__(self):
         self.content = bytearray((STORED / "format-1.checkpoint").read_bytes()[:-8])
@@ -318,4 +319,4 @@ def test_a_checkpoints_name_cannot_keep_later_ones_from_being_saved():
     Checkpoint().save()
     train(*stored_job(), "--rounds", 5)
     assert report()["resumed_from"] == 3
-    assert Path("saved/round-000005.checkpoint").exists()
+    assert saved_rounds()[-1][1] == 5

@@ -13,6 +13,7 @@ from harness import (
     refusal,
     report,
     save,
+    saved_rounds,
     train,
     treering,
 )
@@ -83,14 +84,15 @@ def test_a_file_system_without_rename_or_fsync_takes_every_output(job):
     args, model = job
     outputs = ["--model", "out/m.json", "--report", "run.json", "--checkpoint-dir", "out"]
     treering("train", *args, *outputs, "--rounds", 3, **OBJECT_STORE).finish()
-    Path("out/round-000009.checkpoint").write_text("torn")
+    Path("out/rounds-000003-000009-0123456789abcdef.checkpoint").write_text("torn")
     treering("train", *args, *outputs, **OBJECT_STORE).finish()
     treering(*PREDICT, "--output", "out/p.txt", **OBJECT_STORE).finish()
     assert report()["resumed_from"] == 3
     assert Path("out/m.json").read_bytes() == model
     assert Path("out/p.txt").read_text() == treering(*PREDICT).finish().stdout
-    names = {file.name for file in Path("out").iterdir()}
-    assert names == {"m.json", "p.txt", "round-000003.checkpoint", "round-000005.checkpoint"}
+    assert saved_rounds("out")[-1][1] == 5
+    others = {file.name for file in Path("out").iterdir() if not file.match("rounds-*")}
+    assert others == {"m.json", "p.txt"}
 
 
 @pytest.mark.parametrize(
@@ -150,7 +152,7 @@ def test_reports_and_checkpoints_whose_folder_vanishes_cost_no_model(job):
     assert Path("model.json").read_bytes() == job[1]
     assert "there is no report: cannot write out/run.json" in run.stderr
     assert "there is no trace: cannot write out/t.json" in run.stderr
-    assert Path("saved/round-000005.checkpoint").exists()
+    assert saved_rounds()[-1][1] == 5
 
 
 def test_nor_does_a_fault_after_that(long_job):

@@ -12,6 +12,7 @@ from harness import (
     refusal,
     report,
     save,
+    saved_rounds,
     start_by_hand,
     train,
     treering,
@@ -32,7 +33,7 @@ def test_rank_0_is_never_replaced_and_the_job_still_prints_checkpoints_and_saves
     job.finish()
     assert (Path("model.json").read_bytes(), job.stdout) == (reference.model, reference.stdout)
     assert (report()["workers"], sum(report()["rows_by_rank"])) == (2, 20_000)
-    assert Path("saved/round-001000.checkpoint").exists()
+    assert saved_rounds()[-1][1] == 1000
 
 
 @pytest.mark.parametrize("kind", ["table", "libsvm"])

@@ -5,6 +5,8 @@
 #include <functional>
 #include <unordered_map>
 
+#include "base/error.h"
+
 namespace treering {
 namespace {
 

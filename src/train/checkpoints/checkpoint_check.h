@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/checkpoints/checkpoint_file.h"
+#include "train/checkpoints/round_store.h"
 
 namespace treering {
 

@@ -12,8 +12,8 @@ namespace {
 void require(bool fits, std::string_view parts) {
   if (fits) return;
   refuse(
-      "the latest checkpoint is damaged: its {} do not match this run\n  next: remove it, "
-      "to resume from the one before",
+      "the checkpoint is damaged: its {} do not match this run\n  next: remove it, or give "
+      "another checkpoint folder",
       parts);
 }
 

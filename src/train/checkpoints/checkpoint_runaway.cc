@@ -33,14 +33,15 @@ bool has_leaf_beyond(const RoundRecord& record, float limit) {
 bool drop_runaway_rounds(Group& group, const Params& params, const Trainer& trainer,
                          std::optional<SavedRun>& saved) {
   const Form form = form_of(params.objective);
-  if (needs_near_start(form) && group.allreduce_value(saved ? 1 : 0, max_of<int>()) > 0) {
+  const bool suspect = saved && saved->may_have_run_away;
+  if (needs_near_start(form) && group.allreduce_value(suspect ? 1 : 0, max_of<int>()) > 0) {
     const std::vector<float> scores = trainer.find_base_score(group);
-    if (saved && !std::ranges::equal(saved->header.plan.base_score, scores, differ_by_rounding)) {
+    if (suspect && !std::ranges::equal(saved->header.plan.base_score, scores, differ_by_rounding)) {
       saved.reset();
       return true;
     }
   }
-  if (!saved || recovers_from_long_steps(form)) return false;
+  if (!suspect || recovers_from_long_steps(form)) return false;
   std::vector<RoundRecord>& records = saved->records;
   const auto first = std::ranges::find_if(records, [&](const RoundRecord& record) {
     return has_leaf_beyond(record, step_limit_of(params).longest);

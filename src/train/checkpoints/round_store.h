@@ -13,7 +13,7 @@
 namespace treering {
 
 // The name, in a run's identity, of the digest of the model that the run adds its rounds to.
-inline constexpr std::string_view kStartModelSetting = "--init-model with sha256";
+inline constexpr std::string_view kStartModelSetting = "the start model's sha256";
 
 // What all rounds of a run have in common.
 struct RunHeader {
@@ -25,6 +25,7 @@ struct RunHeader {
 struct SavedRun {
   RunHeader header;
   std::vector<RoundRecord> records;
+  bool may_have_run_away = false;  // see checkpoint_runaway.h
 };
 
 // One worker's use of a place where rounds outlive the job. Every worker holds every round, so any
@@ -32,7 +33,7 @@ struct SavedRun {
 class RoundStore {
  public:
   // Stores report with this what they can go on from, such as a round that could not be written.
-  // They may call it on any thread. Warnings of one topic are alike, so one of them is enough.
+  // They call it within `load`, `append` and `flush`. One warning of each topic is enough.
   using Warn = std::function<void(const std::string& topic, const std::string& text)>;
 
   virtual ~RoundStore() = default;
