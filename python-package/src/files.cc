@@ -1,11 +1,10 @@
-#include "formats/files.h"
-
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "io/file_list.h"
 #include "io/local_path.h"
 #include "train/read_table.h"
 #include "treering/collective.h"

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/cell_hash.h"
 #include "base/device_values.h"
 #include "base/hash.h"
 #include "base/serial.h"
 #include "dataset/device_rows.h"
-#include "formats/cells/cell_hash.h"
 
 namespace treering {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/files.h"
 #include "formats/sniff/dialect.h"
+#include "io/file_list.h"
 
 namespace treering {
 

@@ -1,8 +1,8 @@
 #include "formats/cells/missing_words.h"
 
+#include "base/cell_hash.h"
 #include "base/rows.h"
 #include "formats/cells/category_value.h"
-#include "formats/cells/cell_hash.h"
 #include "formats/cells/cells.h"
 
 namespace treering {

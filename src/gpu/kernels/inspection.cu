@@ -1,6 +1,6 @@
 #include <cub/block/block_reduce.cuh>
 
-#include "formats/cells/cell_hash.h"
+#include "base/cell_hash.h"
 #include "gpu/kernels/common.cuh"
 #include "gpu/kernels/inspection.h"
 

@@ -1,4 +1,4 @@
-#include "formats/files.h"
+#include "io/file_list.h"
 
 #include <fnmatch.h>
 
