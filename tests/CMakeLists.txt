@@ -23,7 +23,7 @@ gtest_discover_tests(treering-engine-tests DISCOVERY_MODE PRE_TEST PROPERTIES TI
 
 file(GLOB simulation_sources CONFIGURE_DEPENDS simulation/*.cc)
 add_executable(treering-simulation ${simulation_sources})
-target_link_libraries(treering-simulation PRIVATE treering_collective treering_tracker GTest::gtest_main)
+target_link_libraries(treering-simulation PRIVATE treering_collective treering_tracker_server GTest::gtest_main)
 target_compile_options(treering-simulation PRIVATE -O1)
 gtest_discover_tests(treering-simulation DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 

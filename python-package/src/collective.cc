@@ -18,6 +18,7 @@
 #include "collective/job.h"
 #include "gpu/device_array.h"
 #include "gpu/job_allreduce.h"
+#include "terms.h"
 
 namespace treering::python {
 namespace {
@@ -169,7 +170,7 @@ nb::object in_python(const std::exception& error) {
   if (const auto* const own = dynamic_cast<const nb::python_error*>(&error)) {
     return nb::borrow(own->value());
   }
-  const Failure failure = describe(error);
+  const Failure failure = describe(error, python_terms);
   const char* const type = failure.status == kExitWrongInput ? "InputError" : "Error";
   return nb::module_::import_("treering._core").attr(type)(printable(failure.message));
 }

@@ -6,6 +6,7 @@
 #include "bindings.h"
 #include "io/file_list.h"
 #include "io/local_path.h"
+#include "terms.h"
 #include "train/read_table.h"
 #include "treering/collective.h"
 
@@ -19,8 +20,7 @@ void bind_options(nb::module_& module) {
       .value("tsv", Format::kTsv)
       .value("libsvm", Format::kLibsvm);
   nb::class_<DataOptions>(module, "DataOptions")
-      .def("__init__",
-           [](DataOptions* self) { new (self) DataOptions{.encoding = {.option = "?encoding="}}; })
+      .def(nb::init<>())
       .def_rw("format", &DataOptions::format)
       .def_rw("header", &DataOptions::header)
       .def_rw("label", &DataOptions::label)
@@ -42,13 +42,7 @@ std::pair<Table, FileDoubts> read(Communicator& communicator, const nb::bytes& p
                                   const DataOptions& options, bool interval,
                                   bool first_index_is_given, bool split) {
   const TableRequest request{
-      {path.c_str(), path.size()},
-      options,
-      interval,
-      first_index_is_given,
-      "split=False",
-      "in Python, give such options after the path, as in "
-      "'train.csv?label_column=price&ignore=id,date&categorical=zip&header=1'"};
+      {path.c_str(), path.size()}, options, interval, first_index_is_given, python_terms};
   const WithoutGil released;
   Job& job = communicator.job();
   FileTable found = split ? read_table(job, communicator.rank(), request)

@@ -8,6 +8,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "bindings.h"
+#include "terms.h"
 
 namespace treering::python {
 namespace {
@@ -54,10 +55,14 @@ void stop_daemon_threads() {
   }
 }
 
-// A message may hold a file's name in any encoding, but Python takes only UTF-8.
+// Words an error's options in Python's terms. It also escapes a file's name that is not in UTF-8,
+// since Python takes no other encoding.
 void mend_message(const std::exception_ptr& thrown, void* /*unused*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const OptionError& error) {
+    const std::string message = python_terms(error.message());
+    throw InputError(is_utf8(message) ? message : printable(message));
   } catch (const Error& error) {
     if (is_utf8(error.what())) throw;
     if (dynamic_cast<const WorkerError*>(&error) != nullptr)

@@ -17,11 +17,11 @@
 #include "base/value_passes.h"
 #include "bindings.h"
 #include "dataset/device_rows.h"
+#include "dataset/marked_values.h"
 #include "dataset/spill.h"
 #include "dataset/tables/holding.h"
 #include "dataset/tables/table_cache.h"
 #include "dataset/views.h"
-#include "formats/markers.h"
 #include "gpu/device_array.h"
 
 namespace treering::python {

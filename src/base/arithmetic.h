@@ -34,7 +34,7 @@ constexpr bool is_nan(T x) {
 
 constexpr bool is_finite(float x) { return magnitude(x) <= 0x1.fffffep127F; }
 
-// How many of some ascending values are at most `limit`.
+// Counts the `values` that are at most `limit`. They must be in ascending order.
 template <class T>
 constexpr std::uint32_t count_up_to(const T* values, std::uint32_t size, T limit) {
   std::uint32_t count = 0;
@@ -55,7 +55,7 @@ constexpr bool is_among(const T* ascending, std::uint32_t size, T value) {
   return count > 0 && ascending[count - 1] == value;
 }
 
-// Within 2 ulp. Arguments are clamped so that the result is a normal float.
+// The error is at most 2 ulp. Arguments are clamped so that the result is a normal float.
 constexpr float exact_exp(float x) {
   constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
   constexpr float kLog2E = std::numbers::log2e_v<float>;
@@ -102,7 +102,7 @@ constexpr double exact_log(double x) {
 
 constexpr float sigmoid(float x) { return 1.0F / (1.0F + exact_exp(-x)); }
 
-// An integer that sorts as the float does.
+// Maps a float to an integer with the same sort order.
 constexpr std::uint32_t order_key(float x) {
   const auto bits = std::bit_cast<std::uint32_t>(x);
   return bits ^ ((0U - (bits >> 31)) | 0x80000000U);

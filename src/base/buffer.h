@@ -11,7 +11,7 @@ inline constexpr std::size_t kCacheLine = 64;
 
 void* allocate_buffer(std::size_t bytes);
 
-// Gives the system the whole pages of a part that will not be read again.
+// Returns to the system the whole pages within a range that will not be read again.
 void release_pages(void* start, std::size_t bytes);
 
 template <class T>
@@ -35,7 +35,8 @@ struct BufferAllocator {
   bool operator==(const BufferAllocator&) const = default;
 };
 
-// A vector of plain values that starts on a cache line and that `resize` leaves unwritten.
+// A vector of plain values that is aligned to a cache line. `resize` leaves new items
+// uninitialised.
 template <class T>
 using Buffer = std::vector<T, BufferAllocator<T>>;
 

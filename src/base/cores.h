@@ -1,6 +1,6 @@
 #pragma once
 
-// The processors that a process may use, and its share of them among others.
+// The processors that a process may use, and its fair share if other workers use them too.
 
 #include <cstdint>
 #include <span>
@@ -11,7 +11,7 @@
 namespace treering {
 
 struct CpuQuota {
-  std::uint64_t device = 0;  // with the inode, names a cgroup alike in all containers of a machine
+  std::uint64_t device = 0;  // with `inode`, identifies a cgroup across containers
   std::uint64_t inode = 0;
   double cores = 0;
 
@@ -19,7 +19,7 @@ struct CpuQuota {
 };
 
 struct CoreLimits {
-  std::string kernel;                   // equal for processes on one machine, whatever its names
+  std::string kernel;                   // identifies the machine, whatever its host names
   std::vector<std::uint64_t> affinity;  // a bit for each processor
   std::vector<CpuQuota> quotas;         // of the process's cgroup and of those above it
 
@@ -32,10 +32,10 @@ CoreLimits own_core_limits();
 // `everyone` that may use it. `everyone` includes `own`.
 double share_of_cores(const CoreLimits& own, std::span<const CoreLimits* const> everyone);
 
-// For the calling thread, whose affinity is afterwards what it was.
+// Migrates the calling thread to another core, and then restores its affinity mask.
 void move_to_another_core();
 
-// For a share: whole cores, and at least one.
+// The number of threads for a share of the cores: its whole cores, and at least one.
 std::size_t threads_within(double cores);
 
 // The default number of threads: the affinity mask, capped by the CPU quota and OMP_NUM_THREADS.

@@ -18,7 +18,7 @@ class DeviceValues {
   virtual const float* values() const = 0;
   virtual std::size_t size() const = 0;
 
-  // A copy, which the first call makes. Many threads may call at once.
+  // The first call copies the values to the host. Many threads may call at once.
   virtual const std::vector<float>& on_host() const = 0;
 
   // The GPU computes these. base/value_passes.h has them for values in either place.

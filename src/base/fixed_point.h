@@ -20,7 +20,7 @@ inline double fixed_point_scale(float largest, std::uint64_t count) {
   return std::bit_cast<double>(static_cast<std::uint64_t>(1023 + bits - above) << 52);
 }
 
-// Adding it leaves the nearest integer in the low bits.
+// Adding this to a double leaves the nearest integer in the low bits of the sum.
 inline constexpr double kFixedRounder = 0x1.8p52;
 
 // Rounds to the nearest integer, for magnitudes up to 2^51. AVX2 has no instruction for this.
@@ -29,7 +29,7 @@ constexpr std::int64_t to_fixed(double scaled) {
          std::bit_cast<std::int64_t>(kFixedRounder);
 }
 
-// For weights and hessians: what is positive never rounds to nothing.
+// For weights and hessians: a positive value never rounds to 0.
 constexpr std::int64_t to_fixed_positive(double scaled) {
   return to_fixed(larger(scaled, scaled > 0 ? 1.0 : 0.0));
 }
@@ -41,7 +41,7 @@ class ExactSum {
   static constexpr unsigned kLimbBits = 32;
   using Limbs = std::array<std::int64_t, 2048 / kLimbBits + 4>;
 
-  // What one value adds to three limbs in a row.
+  // What one value adds to three consecutive limbs.
   struct Term {
     unsigned first_limb;
     std::array<std::int64_t, 3> parts;
@@ -63,7 +63,7 @@ class ExactSum {
   }
 
   ExactSum() = default;
-  // From the sums of up to 2^31 terms.
+  // `limbs` may hold the sums of up to 2^31 terms, without carries.
   explicit ExactSum(const Limbs& limbs) : limbs_(limbs) { carry(); }
 
   // Call `carry` at least every 2^31 values, and before adding two sums up.

@@ -4,7 +4,7 @@
 
 namespace treering {
 
-// Round to nearest and keep subnormals, on this thread, while it lives. Another library in the
+// While it lives, this thread rounds to nearest and keeps subnormals. Another library in the
 // process may have changed either, and that would change the model.
 class StandardFloatMode {
  public:

@@ -8,8 +8,8 @@
 
 namespace treering {
 
-// Numbers a set of indices from 0, in their order. Its memory follows how many they are, and not
-// how high they go.
+// Maps each index of a sparse set to its position in ascending order. Its memory grows with the
+// number of indices, and not with the highest one.
 class IndexSet {
  public:
   static constexpr std::uint32_t kAbsent = UINT32_MAX;

@@ -6,7 +6,7 @@
 
 namespace treering {
 
-// How often a thread's check runs, at most. Waits must wake up about as often.
+// The shortest time between two checks for an interrupt. Waits must wake up about this often.
 inline constexpr double kInterruptSeconds = 0.1;
 
 // While it lives, `check_interrupt` on this thread runs `check`, which throws to stop the work.
@@ -25,8 +25,8 @@ class InterruptScope {
   Clock::time_point last_ = Clock::now();
 };
 
-// For long loops and waits, with no lock held. It may throw anything. It costs a look at the clock
-// within a scope, and less outside one.
+// Long loops and waits call this, with no lock held. It may throw anything. Within an
+// InterruptScope it reads the clock once, and outside one it does nothing.
 void check_interrupt();
 
 // A sleep that Ctrl-C can end.

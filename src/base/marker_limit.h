@@ -4,7 +4,8 @@
 
 namespace treering {
 
-// For one model. Each marker of missing values costs a pass over the rows that it scores.
+// The most markers of missing values that a model may keep. Each costs a pass over the rows that
+// the model scores.
 inline constexpr std::size_t kMaxMarkers = 256;
 
 }  // namespace treering

@@ -1,6 +1,6 @@
 #pragma once
 
-// What /proc says about processes. Of one that is gone or hidden, it says nothing.
+// What /proc says about processes. The results are empty for one that is gone or hidden.
 
 #include <sys/types.h>
 
@@ -22,12 +22,12 @@ struct ProcessStatus {
 ProcessStatus status_of(pid_t process);
 std::vector<pid_t> all_processes();
 
-// The process, its parent, and so on, short of the first process of all.
+// The process, its parent, and so on, up to but not including process 1.
 std::vector<ProcessStatus> ancestry_of(pid_t process);
 
 std::vector<std::string> command_line_of(pid_t process);
 
-// Of the running program.
+// The path of this process's executable.
 std::filesystem::path own_path();
 
 }  // namespace treering

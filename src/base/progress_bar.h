@@ -17,18 +17,19 @@ struct Progress {
   auto fields() { return std::tie(label, fraction, detail); }
 };
 
-// Standard error is a terminal, and no reader of standard output is likely to write to it too.
+// True if standard error is a terminal, and no program that reads our standard output is likely to
+// write to that terminal too.
 bool can_show_progress();
 
 std::string progress_line(const Progress& progress);
 
-// Empty text removes it.
+// Shows `line` at the bottom of the terminal. An empty one removes the bar.
 void set_bottom_line(std::string line);
 
-// For a process that is about to `_exit`, even in a signal handler.
+// Removes the bar before `_exit`. It is safe in a signal handler.
 void erase_bottom_line_now();
 
-// As `write_all`, for standard output and error.
+// Like `write_all` on standard output or error, but keeps the bar below the text.
 bool write_above_bottom_line(int fd, std::string_view text);
 
 }  // namespace treering

@@ -1,7 +1,7 @@
 #pragma once
 
 // How rows were read for training. A model keeps this, so that the rows it scores are read alike.
-// It holds only what would change a value in silence, and nothing else of a file's dialect.
+// It holds only what would otherwise change a value without an error, and not a file's dialect.
 
 #include <algorithm>
 #include <cstdint>

@@ -27,7 +27,7 @@ struct Rows {
   }
 
   // Calls `visit(feature, value)` for a row's values that are not missing, among the features from
-  // `begin` to `end`. It is given -0 as +0.
+  // `begin` to `end`. A value of -0 is passed as +0.
   template <class Visit>
   void for_each(std::size_t row, std::size_t begin, std::size_t end, Visit visit) const {
     if (sparse()) {

@@ -50,7 +50,7 @@ struct Schema {
     return feature < info.size() && info[feature].categorical;
   }
 
-  // As XGBoost numbers those that have none.
+  // Features without names are called f0, f1 and so on, as in XGBoost.
   std::string name_of(std::size_t feature) const {
     return names.empty() ? "f" + std::to_string(feature) : names[feature];
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The byte form of whatever crosses between processes. A struct takes part by listing its members:
+// Serialises the values that processes send to each other. A struct opts in by listing its members:
 //   auto fields() { return std::tie(a, b); }
 
 #include <algorithm>

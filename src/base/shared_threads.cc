@@ -18,7 +18,6 @@
 
 #include "base/interrupt.h"
 #include "base/system.h"
-#include "io/file.h"
 
 namespace treering {
 namespace {
@@ -87,8 +86,10 @@ bool has_room_for(int threads) {
   if (space.rlim_cur == RLIM_INFINITY && data.rlim_cur == RLIM_INFINITY) return true;
   // This allocates nothing, since it must not throw.
   std::array<char, 256> text{};
-  const Descriptor file(::open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
-  read_at(file.get(), 0, std::span(text).first(text.size() - 1));
+  if (const int file = ::open("/proc/self/statm", O_RDONLY | O_CLOEXEC); file >= 0) {
+    if (::read(file, text.data(), text.size() - 1) < 0) text.fill('\0');
+    ::close(file);
+  }
   std::array<std::size_t, 6> used{};  // the first is all address space, and the last is data
   char* at = text.data();
   for (std::size_t& bytes : used)

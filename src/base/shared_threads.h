@@ -12,9 +12,9 @@
 
 namespace treering {
 
-// Calls `work(0)` on this thread, and `work(1)` to `work(threads - 1)` on such others as are free
-// in time. Returns when all calls that began have ended. `work` must not throw, and may return only
-// when nothing is left for a further call to begin.
+// Calls `work(0)` on this thread, and `work(1)` to `work(threads - 1)` on other threads, if any
+// become free in time. Returns when all calls that began have ended. `work` must not throw. Since
+// the other calls may never happen, it must not return while any task is still unclaimed.
 void share_work(std::size_t threads, const std::function<void(std::size_t)>& work) noexcept;
 
 }  // namespace treering

@@ -28,7 +28,7 @@ class SharedValues {
 
   const std::vector<float>& get() const { return values_ ? *values_ : from_device(); }
 
-  // The values are on the host from here on. The result is valid until this is next copied.
+  // Moves the values to the host, if need be. The result is valid until this object is next copied.
   std::vector<float>& edit();
 
   void resize(std::size_t count) {

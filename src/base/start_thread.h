@@ -9,7 +9,7 @@
 
 namespace treering {
 
-// For a thread that the work cannot do without. `purpose` completes "a thread to ...".
+// Starts a thread, or fails with advice. `purpose` completes "cannot start a thread to ...".
 template <class Body>
 std::thread start_thread(std::string_view purpose, Body&& body) {
   try {

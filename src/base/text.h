@@ -34,13 +34,13 @@ bool is_utf8(std::string_view text);
 // Escapes whatever a terminal would act on, except tabs and line ends.
 std::string printable(std::string_view text);
 
-// As `printable`, for a program's own output: carriage returns and other encodings pass too.
+// Like `printable`, but for a program's own output, so carriage returns and other encodings pass.
 std::string without_escapes(std::string_view text);
 
-// A name that can neither start a line or a field of its own, nor steer a terminal.
+// Like `printable`, but also escapes tabs and line ends, so that a name stays within its field.
 std::string on_one_line(std::string_view name);
 
-// What a misspelt word may have meant. Empty if none is within two edits.
+// The known word that is closest to a misspelt one. Empty if none is within two edits.
 std::string_view nearest_word(std::string_view word, std::span<const std::string_view> known);
 
 // A user's text as it appears in a message: quoted, printable and short.

@@ -21,7 +21,7 @@ class ThreadPool {
   // a `thread`, which is below `size()`. If tasks throw, the first task's exception is passed on.
   void run(std::size_t tasks, const std::function<void(std::size_t, std::size_t)>& body);
 
-  // Runs `body(range, thread)` over [0, total) in runs of at most `grain`.
+  // Runs `body(range, thread)` over [0, total), in ranges of at most `grain` items.
   template <class Body>
   void run_ranges(std::size_t total, std::size_t grain, Body body) {
     run(divide_up(total, grain), [&](std::size_t task, std::size_t thread) {

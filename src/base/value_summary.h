@@ -41,7 +41,7 @@ struct ValueSummary {
   constexpr bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
   constexpr bool has_numbers() const { return highest_key != 0; }
 
-  // Of the values that are not NaN. There must be some.
+  // These two ignore NaN, and require `has_numbers()`.
   constexpr float lowest() const { return from_order_key(~lowest_key_inverted); }
   constexpr float highest() const { return from_order_key(highest_key); }
 

@@ -11,18 +11,18 @@
 
 namespace treering {
 
-// The environment, under a program's own settings. A setting wins over the variable of its name,
-// and an empty one hides it.
+// Environment variables, with overrides from the calling program. A setting overrides the variable
+// of the same name, and an empty setting hides it.
 class Variables {
  public:
   using Settings = std::map<std::string, std::string>;
 
   explicit Variables(Settings settings = {}) : settings_(std::move(settings)) {}
 
-  // As another process has them: nothing comes from this one's environment.
+  // The variables of another process. Nothing comes from this process's environment.
   static Variables of_process(pid_t process);
 
-  // That process, or none for this one.
+  // The process given to `of_process`, if any.
   std::optional<pid_t> other_process() const { return other_; }
 
   std::optional<std::string> text(const char* name) const;
@@ -44,7 +44,7 @@ class Variables {
     return *value;
   }
 
-  // Above 0.
+  // A duration, which must be above 0.
   std::optional<double> seconds(const char* name) const;
 
  private:

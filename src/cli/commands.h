@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/variables.h"
+#include "cli/terms.h"
 #include "dataset/files/loader.h"
 #include "learn/params/params.h"
 #include "model/dump.h"
@@ -18,7 +19,7 @@
 namespace treering {
 
 struct TrainCommand {
-  LoadRequest data;
+  LoadRequest data{.terms = command_terms};
   std::vector<std::pair<std::string, std::string>> parameters;  // as the user gave them
   Params params;
   std::uint32_t rounds = 100;

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/overloaded.h"
 #include "cli/arguments.h"
+#include "cli/terms.h"
 #include "train/stop_signals.h"
 
 namespace treering {
@@ -44,7 +45,7 @@ int main(int argc, char** argv) {
   try {
     return treering::run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    const treering::Failure failure = treering::describe(error);
+    const treering::Failure failure = treering::describe(error, treering::command_terms);
     treering::log_error(failure.message);
     return failure.status;
   }

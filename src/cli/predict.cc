@@ -11,8 +11,8 @@
 #include "dataset/files/encoder.h"
 #include "dataset/files/shard.h"
 #include "dataset/files/summary.h"
+#include "dataset/marked_values.h"
 #include "formats/csv/column_types.h"
-#include "formats/markers.h"
 #include "io/file.h"
 #include "model/editing.h"
 #include "model/model_file.h"
@@ -218,7 +218,7 @@ int execute(const PredictCommand& command) {
   if (!source.dialect) refuse("{} has no rows", command.data);
   Roles roles = find_roles(*source.dialect, command.options, model, command.kind);
   roles.form.first_index = command.first_index.value_or(0);
-  check_doubtful_points(model, doubtful_features(source, roles), command.data, "--");
+  check_doubtful_points(model, doubtful_features(source, roles), command.data);
   ThreadPool pool(usable_cores());
   const Shard shard(source, {}, roles, Match::kNeededColumns, pool);
   ParseRules rules{.reading = model.schema.reading};
@@ -252,7 +252,7 @@ int execute(const PredictCommand& command) {
       width = std::max(width, chunk.width);
     }
     if (may_count_from_one && first + batch >= shard.size())
-      check_first_index(model, width, command.data, "--indexing-mode ");
+      check_first_index(model, width, command.data);
     write_lines(writer, writer.tasks_for(chunks), pool, file);
     for (const ParsedChunk& chunk : chunks) swallowing_rows += chunk.swallowing_rows;
   }

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/terms.h"
 #include "cluster/find_job.h"
 #include "io/file.h"
 #include "io/rescue.h"
@@ -117,7 +118,7 @@ int execute(const TrainCommand& command) {
   } catch (const WorkerError&) {
     throw;  // the job goes on without this process
   } catch (const std::exception& error) {
-    const Failure failure = describe(error);
+    const Failure failure = describe(error, command_terms);
     if (!session.fail_job(failure)) log_error(failure.message);
     return failure.status;
   }

@@ -8,7 +8,7 @@ namespace {
 
 struct Verdict {
   bool established = false;
-  std::optional<std::string> error;
+  std::optional<Phrase> error;
 
   auto fields() { return std::tie(established, error); }
 };
@@ -20,7 +20,7 @@ void check_together(Group& group, const std::function<void()>& step) {
   try {
     step();
   } catch (const InputError& refusal) {
-    ours.error = refusal.what();
+    ours.error = phrase_of(refusal);
   }
   const std::vector<Verdict> all = group.allgather_values(ours);
   const auto first =
@@ -29,12 +29,12 @@ void check_together(Group& group, const std::function<void()>& step) {
   const bool only_newcomers =
       std::ranges::any_of(all, &Verdict::established) &&
       std::ranges::none_of(all, [](const Verdict& v) { return v.established && v.error; });
-  if (!only_newcomers) throw InputError(first->error.value());
-  if (ours.error) throw InputError(*ours.error);
+  if (!only_newcomers) throw OptionError(first->error.value());
+  if (ours.error) throw OptionError(*ours.error);
   throw GroupBroken("a replacement was refused");
 }
 
-void require_same(Group& group, const std::vector<Setting>& settings, std::string_view next_step) {
+void require_same(Group& group, const std::vector<Setting>& settings, const Phrase& next_step) {
   std::vector<Setting> reference = settings;
   // Newcomers are measured against those who are already at work.
   const std::size_t source =
@@ -48,8 +48,9 @@ void require_same(Group& group, const std::vector<Setting>& settings, std::strin
     };
     for (std::size_t i = 0; i < std::max(reference.size(), settings.size()); ++i) {
       if (text(reference, i) == text(settings, i)) continue;
-      refuse("workers differ: {} has {}, but {} has {}\n  next: {}", group.name(source),
-             text(reference, i), group.name(group.rank()), text(settings, i), next_step);
+      throw OptionError(phrase("workers differ: {} has {}, but {} has {}\n  next: {}",
+                               group.name(source), text(reference, i), group.name(group.rank()),
+                               text(settings, i), next_step));
     }
   });
 }

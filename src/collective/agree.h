@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
+#include "base/phrase.h"
 #include "base/setting.h"
 #include "collective/group.h"
 
@@ -33,6 +33,6 @@ const T& recall_or_compute(Group& group, std::optional<T>& held, Compute compute
 void check_together(Group& group, const std::function<void()>& step);
 
 // Refuses, on all ranks, settings that differ between them, and shows the difference.
-void require_same(Group& group, const std::vector<Setting>& settings, std::string_view next_step);
+void require_same(Group& group, const std::vector<Setting>& settings, const Phrase& next_step);
 
 }  // namespace treering

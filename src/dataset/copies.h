@@ -17,7 +17,7 @@ inline bool is_sparse(const Dataset& data) {
   return std::ranges::any_of(data.pieces(), &Piece::sparse);
 }
 
-// Calls `visit(run, first_row)` for runs of rows that are short enough for Ctrl-C to act between
+// Calls `visit(rows, first_row)` for blocks of rows that are short enough for Ctrl-C to act between
 // them.
 template <class Visit>
 void for_each_short_run(const Dataset& data, Range rows, std::size_t features, Visit visit) {
@@ -37,7 +37,7 @@ void for_each_short_run(const Dataset& data, Range rows, std::size_t features, V
 // The size of a copy: 4 bytes for each dense value, and 8 for each sparse one.
 std::uint64_t bytes_to_copy(const Dataset& source, std::size_t features);
 
-// The pieces of the copy, in order. They need no reader.
+// Returns the pieces of the copy, in order. They are plain memory, and have no reader.
 std::vector<Piece> copy_to_memory(const Dataset& source, std::size_t features, ThreadPool& pool);
 
 }  // namespace treering

@@ -13,6 +13,7 @@
 #include "base/shared_values.h"
 #include "base/text.h"
 #include "dataset/piece.h"
+#include "formats/label_rule.h"
 
 namespace treering {
 
@@ -23,16 +24,19 @@ inline void check_row_count(std::uint64_t rows) {
   refuse("one worker can hold at most {}; use more workers", count_of(kMaxRowsPerWorker, "row"));
 }
 
-// One worker's share of a set of rows.
+// One worker's rows of a training or validation set. The feature values are in pieces, which need
+// not be adjacent among all workers' rows.
 class Dataset {
  public:
   std::string name;
   std::size_t targets = 1;  // the same on every worker
-  // Target by target. For an interval, the lower and then the upper bounds.
+  // All rows' values of the first target, then of the second. An interval has its lower bounds
+  // first.
   SharedValues labels;
   SharedValues weights;       // for each row; empty if all are 1
-  SharedValues base_margins;  // output by output; if not empty, they replace the base score
-  std::vector<std::uint32_t> query_starts;  // and where the last one ends; empty without queries
+  SharedValues base_margins;  // laid out like `labels`; if given, they replace the base score
+  // The first row of each query, and then the end of the last one. Empty if there are no queries.
+  std::vector<std::uint32_t> query_starts;
 
   void add(Piece piece) {
     starts_.push_back(rows() + piece.rows.count);
@@ -69,7 +73,7 @@ class Dataset {
                     });
   }
 
-  // As `for_each_run`, where only some features are needed.
+  // Like `for_each_run`, but reads only what `features` needs.
   template <class Visit>
   void for_each_window(Range range, Range features, Tile& tile, Visit visit) const {
     for_each_piece(range, [&](const Piece& piece, Range rows, std::size_t first) {
@@ -96,7 +100,7 @@ class Dataset {
                     });
   }
 
-  // Moves all pieces further on among all workers' rows.
+  // Adds `by` to the global position of every piece.
   void shift_rows(std::uint64_t by) {
     for (Piece& piece : pieces_) piece.first_row += by;
   }
@@ -115,25 +119,6 @@ class Dataset {
 struct TrainingData {
   Schema schema;
   std::vector<Dataset> sets;  // the training set, then the validation sets
-};
-
-// Which labels an objective can learn from.
-struct LabelRule {
-  float lowest = std::numeric_limits<float>::lowest();
-  float highest = std::numeric_limits<float>::max();
-  bool whole = false;
-  bool may_be_text = false;
-  std::string description = "a finite number";
-  bool several = false;  // there may be several targets
-  // Two targets, lower <= upper, of which the upper may be infinite. A single label is both.
-  bool interval = false;
-  bool optional = false;  // labels that are absent count as 0
-  bool queries = false;   // the objective or a metric ranks
-  bool binary = false;    // 0 and 1 are two classes
-
-  bool accepts(float label) const {
-    return label >= lowest && label <= highest && (!whole || label == std::floor(label));
-  }
 };
 
 }  // namespace treering

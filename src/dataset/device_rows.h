@@ -15,7 +15,7 @@ struct Recoding;
 // Dense rows in a GPU's memory, laid out as Rows are, with NaN for missing values. They are
 // complete: any stream may read them without waiting. Their piece gives their count and width.
 //
-// gpu::device_piece makes such a piece. The other methods are the passes that src/data makes over
+// gpu::device_piece makes such a piece. The other methods are the passes that this layer makes over
 // values, which run on that GPU.
 class DeviceRows : public RowReader {
  public:

@@ -7,8 +7,8 @@
 
 namespace treering {
 
-// Summed over all workers, it tells sets apart by their rows and the order of those, however they
-// are shared out or stored. Checkpoints hold it, so it must never change.
+// A hash of a worker's rows and their global positions. Its sum over all workers identifies a set,
+// however the rows are divided or stored. Checkpoints hold it, so it must never change.
 std::uint64_t fingerprint(const Dataset& data, ThreadPool& pool);
 
 // Of the names, types, categories and classes. Checkpoints hold it too. How the rows were read is

@@ -13,7 +13,7 @@ namespace treering {
 
 inline constexpr Range kAllFeatures = {0, kMaxFeatures};
 
-// Rows, of which dense ones may start at a later feature than the first.
+// A view of some rows. Dense ones may leave out the features before `first_feature`.
 struct Window {
   Rows rows;
   std::size_t first_feature = 0;
@@ -22,7 +22,7 @@ struct Window {
     return rows.values + row * rows.width + (feature - first_feature);
   }
 
-  // As Rows::for_each.
+  // Like Rows::for_each, with features numbered as in the whole row.
   template <class Visit>
   void for_each(std::size_t row, Range features, Visit visit) const {
     rows.for_each(row, features.begin - first_feature, features.end - first_feature,
@@ -30,31 +30,34 @@ struct Window {
   }
 };
 
-// Room for the few rows that a RowReader makes at a time.
+// Scratch memory for the few rows that a RowReader produces at a time.
 struct Tile {
   Buffer<float> values;
   Buffer<std::uint64_t> offsets;
   Buffer<std::uint32_t> features;
-  std::unique_ptr<Tile> for_source;  // where a reader has another behind it
+  std::unique_ptr<Tile> for_source;  // for a reader that wraps another reader
 };
 
 class DeviceRows;
 
-// Values that do not lie in memory as Rows. Many threads may read at once.
+// Produces Rows from values that are stored in another form or place. Many threads may read at
+// once.
 class RowReader {
  public:
   virtual ~RowReader() = default;
 
   virtual bool sparse() const = 0;
 
-  // The first of `rows`, at least one, with at least `features`. They last until `tile` is reused.
+  // Returns a non-empty prefix of `rows`, with at least the requested `features`. The result is
+  // valid until `tile` is reused.
   virtual Window read(Range rows, Range features, Tile& tile) const = 0;
 
   // Null unless the values are in a GPU's memory. `read` then copies them to the host.
   virtual const DeviceRows* on_device() const { return nullptr; }
 };
 
-// A run of rows, and its place among all workers' rows. For training, values are finite or missing.
+// Consecutive rows that one worker holds, and their position among all workers' rows. For training,
+// values are finite or missing.
 struct Piece {
   std::uint64_t first_row = 0;
   Rows rows;                            // with a reader, only the count and the number of features
@@ -64,7 +67,7 @@ struct Piece {
   bool sparse() const { return reader ? reader->sparse() : rows.sparse(); }
   const DeviceRows* on_device() const { return reader ? reader->on_device() : nullptr; }
 
-  // As RowReader::read.
+  // See RowReader::read.
   Window read(Range some, Range features, Tile& tile) const {
     if (!reader) return {rows.slice(some.begin, some.end)};
     const std::size_t end = std::min(features.end, rows.width);

@@ -11,7 +11,7 @@
 
 namespace treering {
 
-// A worker's next so many rows, and the place of the first among all workers' rows.
+// Consecutive rows of one worker, and the global position of the first.
 struct Stretch {
   std::uint64_t first_row = 0;
   std::uint64_t rows = 0;
@@ -19,7 +19,7 @@ struct Stretch {
   auto fields() { return std::tie(first_row, rows); }
 };
 
-// As few as there can be.
+// Adjacent pieces are merged into one stretch.
 std::vector<Stretch> stretches_of(const Dataset& data);
 
 // Some of one worker's rows or queries, in its own numbering.
@@ -29,7 +29,7 @@ struct Holding {
 };
 using Order = std::vector<Holding>;
 
-// Stretches that claim the same place go by rank. Empty ones are left out.
+// Stretches that start at the same position are ordered by rank. Empty ones are left out.
 Order order_rows(std::span<const std::vector<Stretch>> by_rank);
 
 // `starts` has each rank's `query_starts`. No query may reach beyond its stretch.
@@ -37,8 +37,8 @@ Order order_queries(const Order& rows, std::span<const std::vector<std::uint32_t
 std::vector<std::uint32_t> join_queries(const Order& rows,
                                         std::span<const std::vector<std::uint32_t>> starts);
 
-// Each rank's values, column by column, as one worker would hold them all. A rank that has none
-// counts as having `otherwise` in each.
+// Joins the ranks' values, column by column, as one worker would hold them. If a rank has no
+// values, its rows get `otherwise`.
 std::vector<float> join_values(const Order& order, std::span<const std::vector<float>> by_rank,
                                float otherwise);
 

@@ -25,10 +25,10 @@ class Spill {
   // The user has named a folder, so all values go there, and those on a GPU too.
   Spill(std::string folder, std::size_t threads);
 
-  // If not, tables copy such rows within their GPU.
+  // Whether rows from a GPU are spilled too. If not, a table copies them within that GPU.
   bool takes_gpu_rows() const { return named_; }
 
-  // A copy of `source`, as pieces in order. See copies.h for what it may be made of.
+  // Copies `source`, and returns the copy's pieces in order. copies.h says what a source may hold.
   std::vector<Piece> keep(const Dataset& source, std::size_t features);
 
   class File;
@@ -40,7 +40,7 @@ class Spill {
   bool named_;
   IfFull if_full_;
   std::size_t threads_;
-  std::uint64_t bytes_ = 0;  // that have been kept so far
+  std::uint64_t bytes_ = 0;  // the total that `keep` has copied
   std::vector<std::shared_ptr<File>> files_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the readers of pieces share.
+// Helpers for the implementations of RowReader.
 
 #include <algorithm>
 #include <memory>
@@ -11,11 +11,11 @@
 
 namespace treering {
 
-// A tile stays in a core's second cache.
+// A tile of this many values fits in a core's L2 cache.
 inline constexpr std::size_t kTileValues = 1U << 15;
 
-// The first of `rows` that fit a dense tile. Wide rows overfill it, so that a column still gives
-// whole cache lines.
+// The prefix of `rows` that fits a dense tile. For wide rows the tile grows, so that reading a
+// column-major source still uses whole cache lines.
 inline Range dense_tile(Range rows, std::size_t width) {
   constexpr std::size_t kFewestRows = 32;
   constexpr std::size_t kMostValues = 1U << 22;

@@ -24,7 +24,7 @@ struct StridedColumn {
   std::ptrdiff_t stride = 1;  // in values
 };
 
-// Dense rows in any layout. If they are floats that lie as Rows do, the piece needs no reader.
+// Dense rows in any layout. Row-major floats are used in place, with no reader.
 Piece strided_piece(std::size_t rows, std::vector<StridedColumn> columns,
                     std::shared_ptr<const void> storage);
 
@@ -49,13 +49,13 @@ struct CodeMap {
 struct Recoding {
   std::uint32_t features = 0;
   float missing = kMissing;            // one more value that is missing, in features with no map
-  std::vector<std::uint32_t> sources;  // where each feature is. Empty if in place
+  std::vector<std::uint32_t> sources;  // each feature's source column; empty if none moves
   std::vector<CodeMap> maps;           // by ascending feature
   // The features, in dense rows on the host, in which `missing` is an ordinary value.
   std::vector<std::uint32_t> unmarked;
 };
 
-// The same piece if there is nothing to do.
+// Returns `source` itself if the recoding changes nothing.
 Piece recoded_piece(Piece source, const std::shared_ptr<const Recoding>& recoding);
 
 // The GPU that holds all of the values, if one does.

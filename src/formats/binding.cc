@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "formats/column_names.h"
+#include "formats/sniff/sniff.h"
 
 namespace treering {
 namespace {
@@ -48,7 +49,7 @@ Binding bind_file(const TextFile& file, const FileSet& source, const Roles& role
     refuse("{} is {}, but the training data is not; write both in one format", file.name(),
            dialect.libsvm ? "libsvm" : "a table");
   }
-  const Layout layout = source.layout_of(file);
+  const Layout layout = layout_of(file, dialect, source.options);
   Binding binding{dialect.syntax, dialect.spelling,  roles.names,       roles.targets,
                   roles.form,     layout.data_start, layout.header_line};
   binding.trailing_separators = layout.trailing_separators;

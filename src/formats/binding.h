@@ -17,15 +17,15 @@ struct Binding {
   std::vector<std::int32_t> targets;
   RowForm form;
   std::uint64_t data_start = 0;      // the first byte after the header
-  std::string header_line;           // as it is written, if no row could be the same
-  std::size_t needed_columns = 0;    // any later ones have no name, and may be left off
-  bool trailing_separators = false;  // a row may go on with empty fields
+  std::string header_line;           // see Layout
+  std::size_t needed_columns = 0;    // later columns have no name, and rows may omit them
+  bool trailing_separators = false;  // a row may end with extra empty fields
   bool quoting_is_guess = false;
 };
 
 enum class Match : std::uint8_t {
   kSameColumns,
-  kNeededColumns,  // others may be there, and the weight may not
+  kNeededColumns,  // the file may have extra columns, and may lack the weight
 };
 
 Binding bind_file(const TextFile& file, const FileSet& source, const Roles& roles, Match match);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Names match in any letter case, where none matches exactly.
+// Matches the names of columns. Letter case is ignored if no name matches exactly.
 
 #include <optional>
 #include <span>
@@ -10,10 +10,10 @@
 
 namespace treering {
 
-// In lower case, beyond ASCII too.
+// Converts UTF-8 text to lower case.
 std::string fold_case(std::string_view name);
 
-// Refuses a name that is none of the header's, but two of them in another case.
+// Refuses a name that matches no column exactly, and several when case is ignored.
 std::optional<std::size_t> find_name(std::span<const std::string> header, const std::string& name);
 
 // Gives the names in `header` the case and the padding that they have in `names`.

@@ -4,12 +4,20 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 
-#include "base/error.h"
+#include "base/phrase.h"
 #include "base/text.h"
+#include "io/file_encoding.h"
 
 namespace treering {
 namespace {
+
+[[noreturn]] void refuse_value(std::string_view name, const std::string& value,
+                               const std::string& expected) {
+  throw OptionError(
+      phrase("{} is {}, but must be {}", Option{std::string(name)}, quote(value), expected));
+}
 
 std::optional<char> to_character(const std::string& value) {
   static const std::map<std::string, char> kNamed = {
@@ -25,7 +33,7 @@ char to_one_of(std::string_view allowed, std::string_view name, const std::strin
   if (mark && allowed.find(*mark) != std::string_view::npos) return *mark;
   std::vector<std::string> marks;
   for (const char c : allowed) marks.emplace_back(1, c);
-  refuse("--{} is {}, but must be one of {}", name, quote(value), quote_list(marks));
+  refuse_value(name, value, "one of " + quote_list(marks));
 }
 
 char to_separator(const std::string& value) {
@@ -36,7 +44,7 @@ char to_separator(const std::string& value) {
       "\"\r\n\0.+-"sv.find(*mark) == std::string_view::npos) {
     return *mark;
   }
-  refuse("--delimiter is {}, but must be one plain character, tab or space", quote(value));
+  refuse_value("delimiter", value, "one plain character, tab or space");
 }
 
 Quoting to_quoting(const std::string& value) {
@@ -46,7 +54,7 @@ Quoting to_quoting(const std::string& value) {
       {"backslash", Quoting::kBackslash}, {"none", Quoting::kNone}};
   if (const auto named = kNamed.find(lower_case(value)); named != kNamed.end())
     return named->second;
-  refuse("--quote is {}, but must be double, single, backslash or none", quote(value));
+  refuse_value("quote", value, "double, single, backslash or none");
 }
 
 }  // namespace
@@ -63,42 +71,44 @@ void DataOptions::set(std::string_view name, const std::string& value) {
   } else if (name == "missing") {
     std::ranges::move(split_fields(value), std::back_inserter(missing_words));
   } else if (name == "encoding") {
-    encoding.set(value);
+    check_file_encoding(value);
+    encoding = value;
   } else if (name == "skip-lines") {
     skip_lines = parse_as<std::uint32_t>(value);
-    if (!skip_lines) refuse("--skip-lines is {}, but must be a whole number from 0", quote(value));
+    if (!skip_lines) refuse_value(name, value, "a whole number from 0");
   } else if (name == "header-lines") {
-    constexpr std::uint32_t kMost = 7;  // the start of a file is read to at least one line more
+    constexpr std::uint32_t kMost = 7;  // sniffing reads at least eight lines
     header_lines = parse_as<std::uint32_t>(value).value_or(0);
     if (header_lines == 0 || header_lines > kMost)
-      refuse("--header-lines is {}, but must be from 1 to {}", quote(value), kMost);
+      refuse_value(name, value, fmt::format("from 1 to {}", kMost));
     if (!header) header = true;
   } else {
     refuse("there is no option {}", quote(name));
   }
-  if (point && point == thousands) refuse("--decimal and --thousands must be different marks");
+  if (point && point == thousands)
+    throw OptionError(
+        phrase("{} and {} must be different marks", Option{"decimal"}, Option{"thousands"}));
 }
 
 std::vector<Setting> shared_settings(const DataOptions& options) {
   const auto text = [](const auto& value) { return value ? fmt::format("{}", *value) : "unset"; };
-  return {
-      {"--header", text(options.header)},
-      {"--label", options.default_label == DefaultLabel::kNone ? "none" : text(options.label)},
-      {"--weight", text(options.weight)},
-      {"--group", text(options.group)},
-      {"--base-margin", text(options.base_margin)},
-      {"--ignore", fmt::format("{}", fmt::join(options.ignore, ","))},
-      {"--categorical", fmt::format("{}", fmt::join(options.categorical, ","))},
-      {"--delimiter", text(options.separator)},
-      {"--quote", options.quoting ? std::to_string(static_cast<int>(*options.quoting)) : "unset"},
-      {"--decimal", text(options.point)},
-      {"--thousands", text(options.thousands)},
-      {"--missing", fmt::format("{}", fmt::join(options.missing_words, ","))},
-      {"--encoding", text(options.encoding.name)},
-      {"--skip-lines", text(options.skip_lines)},
-      {"--header-lines", std::to_string(options.header_lines)},
-      {"missing", text(options.missing)},
-      {"indexing_mode", std::to_string(options.first_index)}};
+  return {{"header", text(options.header)},
+          {"label", options.default_label == DefaultLabel::kNone ? "none" : text(options.label)},
+          {"weight", text(options.weight)},
+          {"group", text(options.group)},
+          {"base-margin", text(options.base_margin)},
+          {"ignore", fmt::format("{}", fmt::join(options.ignore, ","))},
+          {"categorical", fmt::format("{}", fmt::join(options.categorical, ","))},
+          {"delimiter", text(options.separator)},
+          {"quote", options.quoting ? std::to_string(static_cast<int>(*options.quoting)) : "unset"},
+          {"decimal", text(options.point)},
+          {"thousands", text(options.thousands)},
+          {"missing", fmt::format("{}", fmt::join(options.missing_words, ","))},
+          {"encoding", text(options.encoding)},
+          {"skip-lines", text(options.skip_lines)},
+          {"header-lines", std::to_string(options.header_lines)},
+          {"missing number", text(options.missing)},
+          {"indexing-mode", std::to_string(options.first_index)}};
 }
 
 }  // namespace treering

@@ -2,15 +2,14 @@
 
 #include <array>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "collective/agree.h"
+#include "base/setting.h"
 #include "formats/csv/fields.h"
-#include "io/file_encoding.h"
+#include "io/file_list.h"
 
 namespace treering {
 
@@ -19,7 +18,7 @@ inline constexpr std::array<std::string_view, 2> kLabelNames = {"label", "target
 
 enum class Format : std::uint8_t { kGuess, kCsv, kTsv, kLibsvm };
 
-// Where the user names no label.
+// Which column is the label if the user names none.
 enum class DefaultLabel : std::uint8_t {
   kRequired,  // one of kLabelNames, or the first column where there is no header
   kNamed,     // one of kLabelNames, if there is one
@@ -43,24 +42,24 @@ struct DataOptions {
   std::optional<char> point;
   std::optional<char> thousands;
   std::vector<std::string> missing_words;
-  FileEncoding encoding;
+  std::optional<std::string> encoding;  // as iconv names it
   std::optional<std::uint32_t> skip_lines;
   std::uint32_t header_lines = 1;
 
-  std::map<std::string, std::string> held_pipes;  // where a launcher keeps its copy of each
+  HeldPipes held_pipes;
 
-  // The rest is for rows whose use is not known when they are read.
+  // The rest is for files that are read before it is known whether they are trained on or scored.
   DefaultLabel default_label = DefaultLabel::kRequired;
-  std::optional<float> missing;   // one more number that is missing
-  bool keep_queries = false;      // libsvm's, if it has any
+  std::optional<float> missing;   // one more number that means a missing value
+  bool keep_queries = false;      // keep libsvm's query ids, if the file has any
   bool weighted_labels = false;   // libsvm lines may start with label:weight
-  std::uint32_t first_index = 0;  // of libsvm's features
+  std::uint32_t first_index = 0;  // the index that libsvm's first feature has
 
-  // One of kTextOptions.
+  // Checks and sets one of kTextOptions.
   void set(std::string_view name, const std::string& value);
 };
 
-// Those that workers must have in common.
+// The options that must be equal on all workers.
 std::vector<Setting> shared_settings(const DataOptions& options);
 
 struct TextOption {

@@ -7,21 +7,21 @@
 
 #include "base/buffer.h"
 #include "base/rows.h"
-#include "dataset/dataset.h"
 #include "formats/cells/large_numbers.h"
+#include "formats/label_rule.h"
 #include "io/text_file.h"
 
 namespace treering {
 
 enum class ColumnType : std::uint8_t {
-  kUnknown,  // take anything, and count what is there
+  kUnknown,  // accepts any cell, and counts the kinds
   kNumber,   // plain numbers, or dates, or true and false
-  kPlain,    // only the first of those
-  kDate,     // only the second
+  kPlain,    // only plain numbers
+  kDate,     // only dates
   kClock,    // only times of day
   kText,
-  kPaddedText,  // keeps the spaces around it, by which some of a model's categories differ
-  kCode,        // of a category that has no name
+  kPaddedText,  // keeps padding, since some of a model's categories differ only by it
+  kCode,        // codes of categories that have no names
 };
 
 constexpr bool is_text(ColumnType type) {
@@ -33,9 +33,9 @@ struct CellCounts {
   std::uint64_t numbers = 0;
   std::uint64_t dates = 0;
   std::uint64_t gaps = 0;
-  std::uint64_t lookalikes = 0;  // other spellings of those two
+  std::uint64_t lookalikes = 0;  // numbers and dates in a spelling that is not read
   std::uint64_t words = 0;
-  std::uint64_t clocks = 0;  // those of the dates that are only a time of day
+  std::uint64_t clocks = 0;  // the `dates` that are only a time of day
 
   std::uint64_t filled() const { return numbers + dates + gaps + lookalikes + words; }
 
@@ -55,7 +55,7 @@ struct ParseRules {
   std::vector<ColumnType> types;     // each feature's, then the label's; libsvm needs none
   std::optional<LabelRule> label;    // nothing if labels are not wanted
   std::vector<std::string> classes;  // if not empty, the only text labels allowed
-  Reading reading;                   // of the training rows, once it is known
+  Reading reading;                   // how the training rows were read, once that is known
   // If it is not null, the parsers give it the features' large numbers.
   SharedLargeNumbers* large_numbers = nullptr;
 };
@@ -71,11 +71,11 @@ struct ParsedChunk {
   struct QueryRun {
     std::string id;
     std::size_t first_row = 0;
-    std::uint64_t offset = 0;  // of that row in `file`
+    std::uint64_t offset = 0;  // where that row starts in `file`
   };
 
   std::size_t count = 0;
-  std::size_t width = 0;  // of a table's rows, or one more than the largest sparse feature
+  std::size_t width = 0;  // a table's features, or the highest sparse feature plus one
   Buffer<float> values;
   Buffer<std::uint64_t> offsets;  // empty for tables
   Buffer<std::uint32_t> features;
@@ -84,10 +84,10 @@ struct ParsedChunk {
   std::vector<float> weights;
   std::vector<QueryRun> queries;
 
-  std::vector<Column> columns;  // as `ParseRules::types`
+  std::vector<Column> columns;  // in the order of `ParseRules::types`
   std::uint64_t checksum = 0;
   std::uint64_t minus_ones = 0;       // labels that were read as 0
-  std::uint64_t swallowing_rows = 0;  // whose quoted line breaks look like the ends of rows
+  std::uint64_t swallowing_rows = 0;  // rows whose quoted line breaks look like row ends
   DataFile file;
 
   Rows rows() const {

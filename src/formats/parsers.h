@@ -1,6 +1,6 @@
 #pragma once
 
-// Both refuse a bad line with its file, line and column.
+// The parsers of tables and of libsvm. Both refuse a bad line with its file, line and column.
 
 #include "formats/binding.h"
 #include "formats/csv/row_finder.h"

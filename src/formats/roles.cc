@@ -3,42 +3,50 @@
 #include <algorithm>
 #include <map>
 
-#include "base/error.h"
+#include "base/phrase.h"
 #include "base/text.h"
 #include "formats/column_names.h"
 
 namespace treering {
 namespace {
 
-std::string list_columns(const Dialect& dialect) {
-  const std::vector<std::string>& header = dialect.layout.header;
-  const bool quoted = header[0].starts_with('\'') && header.back().ends_with('\'');
-  return fmt::format("Its columns are {}{}", quote_list(header),
-                     quoted ? "\n  next: add --quote single" : "");
+// "a, b and c"
+Phrase list_options(const std::vector<std::string>& names) {
+  Phrase list = Option{names.front()};
+  for (std::size_t i = 1; i < names.size(); ++i)
+    list += phrase("{}{}", i + 1 < names.size() ? ", " : " and ", Option{names[i]});
+  return list;
 }
 
-std::size_t find_column(const Dialect& dialect, std::string_view option, const std::string& name) {
+Phrase list_columns(const Dialect& dialect) {
+  const std::vector<std::string>& header = dialect.layout.header;
+  const bool quoted = header[0].starts_with('\'') && header.back().ends_with('\'');
+  return phrase("Its columns are {}{}", quote_list(header),
+                quoted ? phrase("\n  next: add {}", Option{"quote", "single"}) : "");
+}
+
+std::size_t find_column(const Dialect& dialect, const Option& option, const std::string& name) {
   if (const auto named = find_name(dialect.layout.header, name)) return *named;
   const auto index = parse_as<std::size_t>(name);
   if (index && *index < dialect.layout.width) return *index;
   if (dialect.layout.header.empty()) {
-    refuse(
-        "{} {}: {} has no header, so give a column's index from 0 to {} (or --header, if its "
+    throw OptionError(phrase(
+        "{} {}: {} has no header, so give a column's index from 0 to {} (or {}, if its "
         "first line is one)",
-        option, quote(name), dialect.path, dialect.layout.width - 1);
+        option, quote(name), dialect.path, dialect.layout.width - 1, Option{"header", "yes"}));
   }
-  refuse("{} {}: {} has no such column. {}", option, quote(name), dialect.path,
-         list_columns(dialect));
+  throw OptionError(phrase("{} {}: {} has no such column. {}", option, quote(name), dialect.path,
+                           list_columns(dialect)));
 }
 
 using Columns = std::vector<std::size_t>;
 
-// A name with commas in it comes before a list.
-Columns find_columns(const Dialect& dialect, std::string_view option, const std::string& list) {
+// `list` is one name if the header has it, commas and all. Otherwise its commas separate names.
+Columns find_columns(const Dialect& dialect, const Option& option, const std::string& list) {
   if (const auto named = find_name(dialect.layout.header, list)) return {*named};
   const std::vector<std::string> names = split_fields(list);
   if (names.empty() || std::ranges::count(names, "") > 0) {
-    refuse("{} {}: give columns, with commas between them", option, quote(list));
+    throw OptionError(phrase("{} {}: give columns, with commas between them", option, quote(list)));
   }
   Columns columns;
   columns.reserve(names.size());
@@ -47,7 +55,7 @@ Columns find_columns(const Dialect& dialect, std::string_view option, const std:
 }
 
 Columns find_labels(const Dialect& dialect, const DataOptions& options) {
-  if (options.label) return find_columns(dialect, "--label", *options.label);
+  if (options.label) return find_columns(dialect, {"label"}, *options.label);
   if (options.default_label == DefaultLabel::kNone) return {};
   if (dialect.layout.header.empty()) {
     return options.default_label == DefaultLabel::kNamed ? Columns{} : Columns{0};
@@ -56,26 +64,27 @@ Columns find_labels(const Dialect& dialect, const DataOptions& options) {
     if (const auto named = find_name(dialect.layout.header, std::string(name))) return {*named};
   }
   if (options.default_label != DefaultLabel::kRequired) return {};
-  refuse("{} has no column named 'label' or 'target'; say which to predict with --label. {}",
-         dialect.path, list_columns(dialect));
+  throw OptionError(
+      phrase("{} has no column named 'label' or 'target'; say which to predict with {}. {}",
+             dialect.path, Option{"label"}, list_columns(dialect)));
 }
 
 Columns find_margins(const Dialect& dialect, const DataOptions& options) {
   if (!options.base_margin) return {};
-  return find_columns(dialect, "--base-margin", *options.base_margin);
+  return find_columns(dialect, {"base-margin"}, *options.base_margin);
 }
 
-// Numbers as features the columns that the options leave over.
+// Gives each column the role that the options name for it. The other columns become the features.
 Roles assign(const Dialect& dialect, const DataOptions& options, const Columns& labels) {
   Roles roles{.names = dialect.layout.header,
               .targets = std::vector<std::int32_t>(dialect.layout.width)};
   const auto give = [&](std::size_t column, std::int32_t role) {
     if (const std::int32_t before = std::exchange(roles.targets[column], role);
         before != 0 && before != role) {
-      refuse(
-          "column {} has two of the roles --label, --weight, --group, --base-margin and --ignore; "
-          "give it one",
-          roles.names.empty() ? std::to_string(column) : quote(roles.names[column]));
+      throw OptionError(
+          phrase("column {} has two of the roles {}; give it one",
+                 roles.names.empty() ? std::to_string(column) : quote(roles.names[column]),
+                 list_options({"label", "weight", "group", "base-margin", "ignore"})));
     }
   };
   const auto give_each = [&](const Columns& columns, std::int32_t role) {
@@ -84,13 +93,13 @@ Roles assign(const Dialect& dialect, const DataOptions& options, const Columns& 
   };
   roles.form.labels = give_each(labels, Roles::kLabel);
   roles.form.margins = give_each(find_margins(dialect, options), Roles::kMargin);
-  if (options.weight) give(find_column(dialect, "--weight", *options.weight), Roles::kWeight);
+  if (options.weight) give(find_column(dialect, {"weight"}, *options.weight), Roles::kWeight);
   if (options.group) {
-    give(find_column(dialect, "--group", *options.group), Roles::kQuery);
+    give(find_column(dialect, {"group"}, *options.group), Roles::kQuery);
     roles.form.queries = QueryIds::kRequired;
   }
   for (const std::string& name : options.ignore) {
-    give(find_column(dialect, "--ignore", name), Roles::kSkip);
+    give(find_column(dialect, {"ignore"}, name), Roles::kSkip);
   }
   // A column with no name is the row index that pandas and R write, or a trailing separator.
   for (std::size_t column = 0; column < roles.names.size(); ++column) {
@@ -112,10 +121,11 @@ void check_libsvm(const Dialect& dialect, const DataOptions& options,
   if (options.label.value_or("0") != "0" || options.group.value_or("qid") != "qid" ||
       options.weight || options.base_margin || !options.ignore.empty() ||
       !options.categorical.empty() || !options.missing_words.empty()) {
-    refuse(
-        "{} is libsvm, whose label comes first and whose query is its qid; --label, --weight, "
-        "--group, --base-margin, --ignore, --categorical and --missing are for tables",
-        dialect.path);
+    throw OptionError(phrase(
+        "{} is libsvm, whose label comes first and whose query is its qid; {} are for tables",
+        dialect.path,
+        list_options(
+            {"label", "weight", "group", "base-margin", "ignore", "categorical", "missing"})));
   }
 }
 
@@ -134,8 +144,9 @@ Roles libsvm_roles(const Dialect& dialect, const DataOptions& options, const Lab
 
 void check_label_count(std::uint32_t labels, const LabelRule& rule, const std::string& path) {
   if (labels <= (rule.interval ? 2U : 1U) || (rule.several && !rule.interval)) return;
-  refuse("each row of {} has {} labels, but this objective takes {}; check --label and objective",
-         path, labels, rule.interval ? "one, or a lower and an upper bound" : "one");
+  throw OptionError(phrase(
+      "each row of {} has {} labels, but this objective takes {}; check {} and objective", path,
+      labels, rule.interval ? "one, or a lower and an upper bound" : "one", Option{"label"}));
 }
 
 void require_width(Roles& roles, const Schema& schema, const Dialect& dialect) {
@@ -143,11 +154,12 @@ void require_width(Roles& roles, const Schema& schema, const Dialect& dialect) {
   if (roles.features() == schema.features + 1 && roles.may_end_with_separator(dialect))
     roles.targets.pop_back();
   if (roles.features() == schema.features) return;
-  refuse("{} has {}, but the model has {}; name the other columns with --label and --ignore", path,
-         count_of(roles.features(), "feature column"), schema.features);
+  throw OptionError(phrase("{} has {}, but the model has {}; name the other columns with {}", path,
+                           count_of(roles.features(), "feature column"), schema.features,
+                           list_options({"label", "ignore"})));
 }
 
-// Numbers the features as a model does.
+// Renumbers the features so that they have the model's order.
 void follow_model(Roles& roles, const Schema& known, const Dialect& dialect) {
   if (roles.names.empty() || known.names.empty()) return require_width(roles, known, dialect);
   const std::string& path = dialect.path;
@@ -163,8 +175,8 @@ void follow_model(Roles& roles, const Schema& known, const Dialect& dialect) {
     } else if (std::ranges::count(known.names, name) > 0) {
       refuse("{} has two columns named {}; rename one", path, quote(name));
     } else {
-      refuse("{} has a column {} that the model lacks; leave it out with --ignore", path,
-             quote(name));
+      throw OptionError(phrase("{} has a column {} that the model lacks; leave it out with {}",
+                               path, quote(name), Option{"ignore"}));
     }
   }
   if (absent.empty()) return;
@@ -175,20 +187,22 @@ void follow_model(Roles& roles, const Schema& known, const Dialect& dialect) {
 Roles table_roles(const Dialect& dialect, const DataOptions& options,
                   const std::optional<Schema>& known) {
   if (dialect.layout.width == 1 && options.default_label == DefaultLabel::kRequired) {
-    refuse(
-        "{} has only one column; say what separates its columns with --delimiter, or add --format "
-        "libsvm",
-        dialect.path);
+    throw OptionError(
+        phrase("{} has only one column; say what separates its columns with {}, or add {}",
+               dialect.path, Option{"delimiter"}, Option{"format", "libsvm"}));
   }
   Roles roles = assign(dialect, options, find_labels(dialect, options));
   if (roles.features() == 0) refuse("no column of {} is left to learn from", dialect.path);
   if (known) follow_model(roles, *known, dialect);
+  const Option categorical{"categorical"};
   for (const std::string& name : options.categorical) {
-    const std::int32_t target = roles.targets[find_column(dialect, "--categorical", name)];
-    if (target < 0) refuse("--categorical {}: that column is not a feature", quote(name));
+    const std::int32_t target = roles.targets[find_column(dialect, categorical, name)];
+    if (target < 0)
+      throw OptionError(phrase("{} {}: that column is not a feature", categorical, quote(name)));
     roles.categorical.push_back(static_cast<std::uint32_t>(target));
     if (known && !known->categorical(roles.categorical.back())) {
-      refuse("--categorical {}: the model has numbers there; leave the option out", quote(name));
+      throw OptionError(phrase("{} {}: the model has numbers there; leave the option out",
+                               categorical, quote(name)));
     }
   }
   return roles;
@@ -202,8 +216,9 @@ Roles named_as_in(const Schema& schema, const Dialect& dialect, const DataOption
   for (const std::size_t column : find_margins(dialect, options)) {
     const std::string& name = dialect.layout.header[column];
     if (std::ranges::count(roles.names, name) > 0) {
-      refuse("--base-margin {}: that column is one of the model's features, or is given twice",
-             quote(name));
+      throw OptionError(
+          phrase("{} {}: that column is one of the model's features, or is given twice",
+                 Option{"base-margin"}, quote(name)));
     }
     roles.names.push_back(name);
     roles.targets.push_back(Roles::kMargin - static_cast<std::int32_t>(roles.form.margins++));
@@ -238,8 +253,9 @@ Roles roles_for_training(const Dialect& dialect, const DataOptions& options, con
       dialect.libsvm ? libsvm_roles(dialect, options, rule) : table_roles(dialect, options, known);
   check_label_count(roles.form.labels, rule, dialect.path);
   if (rule.queries && roles.form.queries != QueryIds::kRequired) {
-    refuse("ranking needs queries; name the column of {} that has their ids with --group",
-           dialect.path);
+    throw OptionError(
+        phrase("ranking needs queries; name the column of {} that has their ids with {}",
+               dialect.path, Option{"group"}));
   }
   return roles;
 }

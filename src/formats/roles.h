@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "base/schema.h"
-#include "dataset/dataset.h"
+#include "formats/dialect.h"
+#include "formats/label_rule.h"
 #include "formats/options.h"
-#include "formats/sniff/dialect.h"
 
 namespace treering {
 
 enum class QueryIds : std::uint8_t {
   kIgnored,
   kRequired,
-  kRefused,  // they are wanted if all rows have them, but the first has none
+  kRefused,  // the first row has no id, so no other row may have one
 };
 
 // What each row has besides its features.
@@ -24,7 +24,7 @@ struct RowForm {
   std::uint32_t labels = 0;
   std::uint32_t margins = 0;
   QueryIds queries = QueryIds::kIgnored;
-  bool weighted_labels = false;  // these two as in DataOptions
+  bool weighted_labels = false;  // see DataOptions for this and `first_index`
   std::uint32_t first_index = 0;
   bool signed_labels = false;  // libsvm's -1 is the class 0
 
@@ -39,13 +39,14 @@ struct Roles {
   static constexpr std::int32_t kSkip = -1;
   static constexpr std::int32_t kWeight = -2;
   static constexpr std::int32_t kQuery = -3;
-  static constexpr std::int32_t kLabel = -4;           // the first; the others count down from it
-  static constexpr std::int32_t kMargin = -(1 << 30);  // likewise
+  static constexpr std::int32_t kLabel = -4;  // the first label; later ones count down
+  static constexpr std::int32_t kMargin =
+      -(1 << 30);  // the first base margin; later ones count down
 
   bool libsvm = false;
   std::vector<std::string> names;  // empty if columns go by position
   std::vector<std::int32_t> targets;
-  std::vector<std::uint32_t> categorical;  // features that the user declared so
+  std::vector<std::uint32_t> categorical;  // the features that the user declared categorical
   RowForm form;
 
   std::uint32_t features() const;
@@ -64,8 +65,8 @@ Roles roles_for_training(const Dialect& dialect, const DataOptions& options, con
 Roles roles_for_prediction(const Dialect& dialect, const DataOptions& options,
                            const Schema& schema);
 
-// Where the training data had no header, its schema is better evidence than the look of a few
-// lines: drops a guessed header that would do as a row.
+// Drops a guessed header that would also be a valid row under `schema`. If the training data had no
+// header, its schema is better evidence than the first lines of this file.
 void reconsider_header(Dialect& dialect, const Roles& roles, const Schema& schema);
 
 }  // namespace treering

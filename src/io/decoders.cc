@@ -9,6 +9,7 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "io/file.h"
+#include "io/file_encoding.h"
 
 namespace treering {
 namespace {
@@ -104,7 +105,7 @@ class Gunzip final : public Decoder {
 
 class ToUtf8 final : public Decoder {
  public:
-  ToUtf8(std::unique_ptr<Decoder> source, FileEncoding encoding, std::string name)
+  ToUtf8(std::unique_ptr<Decoder> source, std::string encoding, std::string name)
       : source_(std::move(source)), encoding_(std::move(encoding)), name_(std::move(name)) {}
 
   std::string next() override {
@@ -112,7 +113,7 @@ class ToUtf8 final : public Decoder {
       const std::string more = source_->next();
       if (more.empty() && pending_.empty()) return {};
       pending_ += more;
-      Converted block = convert(pending_, encoding_.name.value());
+      Converted block = convert(pending_, encoding_);
       pending_.erase(0, block.used);
       count_line_ends(block.text);
       if (block.invalid || (more.empty() && block.used == 0)) refuse_after(block.text);
@@ -146,15 +147,15 @@ class ToUtf8 final : public Decoder {
   [[noreturn]] void refuse_after(const std::string& text) const {
     // The line is shown as far as it could be read, and then with a replacement character.
     const std::string line = text.substr(text.find_last_of("\r\n") + 1);
-    encoding_.refuse_line(
+    refuse_undecodable_line(
         fmt::format("{}, line {}", name_, std::max(line_feeds_, carriage_returns_) + 1),
-        line + "\uFFFD", line.size(), encoding_.name.value());
+        line + "\uFFFD", line.size(), encoding_);
   }
 
   static constexpr std::size_t kBytesPerCount = 224;
 
   std::unique_ptr<Decoder> source_;
-  FileEncoding encoding_;
+  std::string encoding_;
   std::string name_;
   std::string pending_;  // the start of a character
   std::uint64_t line_feeds_ = 0;
@@ -171,7 +172,7 @@ std::unique_ptr<Decoder> gunzip(std::unique_ptr<Decoder> source, std::string nam
   return std::make_unique<Gunzip>(std::move(source), std::move(name));
 }
 
-std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, FileEncoding encoding,
+std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, std::string encoding,
                                  std::string name) {
   return std::make_unique<ToUtf8>(std::move(source), std::move(encoding), std::move(name));
 }

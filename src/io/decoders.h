@@ -5,8 +5,6 @@
 #include <memory>
 #include <string>
 
-#include "io/file_encoding.h"
-
 namespace treering {
 
 class Decoder {
@@ -16,16 +14,16 @@ class Decoder {
   // The next block, of a bounded size. It is empty only at the end.
   virtual std::string next() = 0;
 
-  // One that goes on from the same place.
+  // An independent decoder that continues from the same place.
   virtual std::unique_ptr<Decoder> copy() const = 0;
 };
 
-// `name` is the file's in messages.
+// `name` is what messages call the file.
 std::unique_ptr<Decoder> file_blocks(std::string path);
 std::unique_ptr<Decoder> gunzip(std::unique_ptr<Decoder> source, std::string name);
 
-// `encoding.name` must be set. A wrong byte is refused with its line.
-std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, FileEncoding encoding,
+// A byte that is not valid in `encoding` is refused with its line.
+std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, std::string encoding,
                                  std::string name);
 
 }  // namespace treering

@@ -35,7 +35,8 @@ std::size_t allow_descriptors(std::size_t wanted);
 // Fills `out`, unless the file ends first. Returns the bytes read, or nothing with errno set.
 std::optional<std::size_t> read_at(int fd, std::uint64_t offset, std::span<char> out);
 
-// A file in `folder` that goes with its descriptor. Empty, with errno set, if none can be made.
+// Creates an unlinked file in `folder`, which lasts until its descriptor is closed. On failure the
+// descriptor is empty, and errno is set.
 Descriptor nameless_file(const std::string& folder);
 
 class InputFile {
@@ -52,12 +53,12 @@ class InputFile {
 
 std::string read_file(const std::string& path, std::uint64_t max_bytes);
 
-// Returns when what was written is stored. False, with errno set, if it could not be.
+// Waits until the written data is on the disk. Returns false, with errno set, on failure.
 bool flush_to_disk(int fd);
 
 // A file that appears under its name whole or not at all. Until `commit`, an older file of that
-// name is untouched. Where nothing can be renamed to it, as with a mounted file, `commit` writes in
-// place. Devices and pipes are written as the text comes.
+// name is untouched. If the path cannot be replaced by a rename, as with a bind mount, `commit`
+// writes in place. Devices and pipes are written as the text comes.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::string& path);

@@ -29,9 +29,9 @@ void collect(const fs::path& path, int depth, std::vector<TextFile::Stored>& fil
   }
 }
 
-std::vector<TextFile::Stored> find_stored(const std::string& pattern, const DataOptions& options) {
+std::vector<TextFile::Stored> find_stored(const std::string& pattern, const HeldPipes& held_pipes) {
   std::vector<TextFile::Stored> files;
-  if (const auto held = options.held_pipes.find(pattern); held != options.held_pipes.end()) {
+  if (const auto held = held_pipes.find(pattern); held != held_pipes.end()) {
     files.push_back({pattern, held->second, fs::file_size(held->second)});
   } else if (is_pipe(pattern)) {
     Descriptor copy = copy_pipe(pattern);
@@ -49,11 +49,13 @@ std::vector<TextFile::Stored> find_stored(const std::string& pattern, const Data
 
 }  // namespace
 
-std::vector<DataFile> list_files(const std::string& pattern, const DataOptions& options) {
+std::vector<DataFile> list_files(const std::string& pattern,
+                                 const std::optional<std::string>& encoding,
+                                 const HeldPipes& held_pipes) {
   std::vector<DataFile> files;
   try {
-    for (TextFile::Stored& stored : find_stored(pattern, options))
-      files.push_back(std::make_shared<const TextFile>(std::move(stored), options.encoding));
+    for (TextFile::Stored& stored : find_stored(pattern, held_pipes))
+      files.push_back(std::make_shared<const TextFile>(std::move(stored), encoding));
   } catch (const fs::filesystem_error& error) {
     refuse("cannot open {}: {}", error.path1().string(), error.code().message());
   }
@@ -63,7 +65,7 @@ std::vector<DataFile> list_files(const std::string& pattern, const DataOptions& 
 std::vector<std::string> list_file_names(const std::string& pattern) {
   std::vector<std::string> names;
   if (is_pipe(pattern)) return names;
-  for (const DataFile& file : list_files(pattern, {})) names.push_back(file->name());
+  for (const DataFile& file : list_files(pattern)) names.push_back(file->name());
   return names;
 }
 

@@ -1,21 +1,28 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "formats/options.h"
 #include "io/text_file.h"
 
 namespace treering {
 
-// The files that a file name, folder, glob or pipe stands for, sorted by name. In folders and
-// globs, names that start with '.' or '_' are left out: they are other tools' markers.
-std::vector<DataFile> list_files(const std::string& pattern, const DataOptions& options);
+// A pipe can be read only once, so a launcher copies it for its workers. This maps the name of each
+// such pipe to the path of its copy.
+using HeldPipes = std::map<std::string, std::string>;
 
-// The same, but none for a pipe, which is left unread.
+// The files that a file name, folder, glob or pipe stands for, sorted by name. In folders and
+// globs, names that start with '.' or '_' are left out: they are other tools' marker files.
+std::vector<DataFile> list_files(const std::string& pattern,
+                                 const std::optional<std::string>& encoding = {},
+                                 const HeldPipes& held_pipes = {});
+
+// The names of those files. A pipe has none, and is left unread.
 std::vector<std::string> list_file_names(const std::string& pattern);
 
-// Whether `list_files(pattern)` would have the file `path`, if that were written.
+// Whether `list_files(pattern)` would include the file `path`, once that has been written.
 bool would_list(const std::string& pattern, const std::string& path);
 
 }  // namespace treering

@@ -6,10 +6,10 @@
 
 namespace treering {
 
-// Whether it can be read only once, or only by this process: "-", /dev/stdin, `<(...)`, a FIFO.
+// Whether a path can be read only once, or only by this process: "-", /dev/stdin, `<(...)`, a FIFO.
 bool is_pipe(const std::string& path);
 
-// Rows are read in parts and more than once, so a pipe goes into a temporary file with no name.
+// Copies a pipe into an unlinked temporary file, since rows are read in parts and more than once.
 Descriptor copy_pipe(const std::string& path);
 
 }  // namespace treering

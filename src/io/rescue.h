@@ -6,9 +6,9 @@
 
 namespace treering {
 
-// For finished work that could not be saved as `path` because of `cause`. Leaves its bytes in
-// `folder`, if one is given, or else in the first of the temporary folders and the home folder that
-// takes them. Then throws `cause` again, with the place of `what` ("the model") in its message.
+// Saves finished work elsewhere, after `cause` has kept it from being saved as `path`. It tries
+// `folder` if one is given, and then the temporary folders and the home folder. It then throws
+// `cause` again, with a message that says where `what` ("the model") is.
 [[noreturn]] void rescue(std::string_view what, std::string_view bytes, const std::string& path,
                          const std::exception& cause, const std::string& folder = "");
 

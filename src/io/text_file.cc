@@ -4,9 +4,10 @@
 #include <array>
 
 #include "base/encoding.h"
-#include "base/error.h"
 #include "base/interrupt.h"
+#include "base/phrase.h"
 #include "base/text.h"
+#include "io/file_encoding.h"
 
 namespace treering {
 namespace {
@@ -24,8 +25,9 @@ void refuse_other_formats(const std::string& name, std::string_view start) {
        {"\x04\x22\x4D\x18"sv, "lz4 -dc"}}};
   for (const auto& [magic, command] : kUnpackers) {
     if (!start.starts_with(magic)) continue;
-    refuse("{} is compressed, but not with gzip\n  next: unpack it, or pipe `{}` into --data -",
-           name, command);
+    throw OptionError(
+        phrase("{} is compressed, but not with gzip\n  next: unpack it, or pipe `{}` into {}", name,
+               command, Option{"data", "-"}));
   }
   if (start.starts_with("PAR1\x15"))
     refuse("{} is Parquet, not a text file; save it as CSV, or read it in Python", name);
@@ -68,12 +70,9 @@ void TextFile::look_at_start() const {
   };
   if (start.starts_with("\x1F\x8B")) add(gunzip(std::move(decoder), name()));
   refuse_other_formats(name(), start);
-  FileEncoding encoding = encoding_;
-  if (const auto marked = marked_encoding(start)) encoding.name = marked;
-  if (const std::string lower = lower_case(encoding.name.value_or("utf-8"));
-      lower != "utf-8" && lower != "utf8") {
-    add(to_utf8(std::move(decoder), std::move(encoding), name()));
-  }
+  const std::string encoding = marked_encoding(start).value_or(encoding_.value_or("utf-8"));
+  if (const std::string lower = lower_case(encoding); lower != "utf-8" && lower != "utf8")
+    add(to_utf8(std::move(decoder), encoding, name()));
   carriage_returns_ = ends_lines_with_carriage_returns(start);
   if (plain) {
     size_ = stored_.size;
@@ -97,7 +96,8 @@ std::uint64_t TextFile::size() const {
   return size_.emplace(size);
 }
 
-// Moves `offset` back to where it stands. Null for plain text.
+// Returns the last saved decoder at or before `offset`, and moves `offset` back to its place.
+// Returns null for plain text.
 std::unique_ptr<Decoder> TextFile::decoder_before(std::uint64_t& offset) const {
   const std::scoped_lock lock(mutex_);
   if (marks_.empty()) return nullptr;
@@ -115,7 +115,7 @@ void TextFile::append_raw(std::uint64_t offset, std::size_t count, Buffer<char>&
       const std::size_t first = std::min(std::max(at, offset) - at, block.size());
       out.insert(out.end(), block.data() + first, block.data() + std::min(end - at, block.size()));
       at += block.size();
-      // Or reading on through a long preamble would start from the top each time.
+      // Without new marks, each read within a long preamble would decode from the top.
       const std::scoped_lock lock(mutex_);
       if (at >= marks_.rbegin()->first + kBytesBetweenMarks) marks_[at] = decoder->copy();
     }
@@ -130,7 +130,7 @@ void TextFile::append_raw(std::uint64_t offset, std::size_t count, Buffer<char>&
 bool TextFile::append(std::uint64_t offset, std::size_t count, Buffer<char>& out) const {
   look_at_start();
   const std::size_t held = out.size();
-  // One more, which tells a CR from a CRLF.
+  // One extra byte tells a bare CR from a CRLF.
   append_raw(offset, count + 1, out);
   for (std::size_t i = held; carriage_returns_ && i < out.size(); ++i) {
     if (out[i] == '\r' && (i + 1 == out.size() || out[i + 1] != '\n')) out[i] = '\n';
@@ -144,8 +144,8 @@ void TextFile::require_text(std::string_view lines, std::uint64_t offset) const 
   if (wrong == lines.size()) return;
   const std::size_t start = lines.rfind('\n', wrong) + 1;
   const std::size_t end = lines.find_first_of("\r\n", wrong);
-  encoding_.refuse_line(place_of(offset + wrong), lines.substr(start, end - start), wrong - start,
-                        kUtf8);
+  refuse_undecodable_line(place_of(offset + wrong), lines.substr(start, end - start), wrong - start,
+                          kUtf8);
 }
 
 std::string TextFile::place_of(std::uint64_t offset) const {

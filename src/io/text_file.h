@@ -14,8 +14,8 @@
 
 namespace treering {
 
-// A file's text, which can be read from any place in it, however it is packed or encoded. Offsets
-// count the bytes of that text. Lines end with LF or CRLF. Threads may share it.
+// A file's text, which can be read from any place in it, however it is compressed or encoded.
+// Offsets count the bytes of that text. Lines end with LF or CRLF. Threads may share it.
 class TextFile {
  public:
   struct Stored {
@@ -25,15 +25,15 @@ class TextFile {
     Descriptor held;  // keeps `path` alive, if that is a copy of a pipe
   };
 
-  // It opens nothing yet.
-  TextFile(Stored stored, FileEncoding encoding)
+  // Opens nothing yet. A byte-order mark overrides `encoding`, and the default is UTF-8.
+  TextFile(Stored stored, std::optional<std::string> encoding)
       : stored_(std::move(stored)), encoding_(std::move(encoding)) {}
 
   const std::string& name() const { return stored_.name; }
   std::uint64_t stored_size() const { return stored_.size; }
 
-  // The first call goes through all of a packed or encoded file, and leaves marks in it from which
-  // `append` can start.
+  // The first call decodes all of a compressed or encoded file. On the way it saves the decoder's
+  // state at intervals (`marks_`), so that `append` need not start from the top.
   std::uint64_t size() const;
 
   // Adds `count` bytes to `out`, unless the text ends first. Returns whether it had that many.
@@ -52,10 +52,10 @@ class TextFile {
   void append_raw(std::uint64_t offset, std::size_t count, Buffer<char>& out) const;
 
   Stored stored_;
-  FileEncoding encoding_;
+  std::optional<std::string> encoding_;
   mutable std::mutex mutex_;
-  mutable bool looked_ = false;
-  mutable bool carriage_returns_ = false;                            // alone, they end its lines
+  mutable bool looked_ = false;            // whether `look_at_start` has run
+  mutable bool carriage_returns_ = false;  // lines end with a bare CR
   mutable std::map<std::uint64_t, std::unique_ptr<Decoder>> marks_;  // none for plain text
   mutable std::optional<std::uint64_t> size_;
 };

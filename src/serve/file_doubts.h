@@ -25,13 +25,11 @@ struct FileDoubts {
 void check_doubts(const FileDoubts& doubts, const Table& table, const Model& model, Naming naming);
 
 // Refuses numbers such as 1.200 for a feature that was trained on whole numbers in the thousands.
-// `prefix` is what comes before an option's name: "--" or "?".
 void check_doubtful_points(const Model& model, const std::vector<std::uint32_t>& features,
-                           std::string_view data, std::string_view prefix);
+                           std::string_view data);
 
 // For libsvm rows that lack the index 0, and whose highest index is `width` - 1. Refuses them if
-// they fit the model only when counted from 1. `option` ends with what comes before its value.
-void check_first_index(const Model& model, std::size_t width, std::string_view data,
-                       std::string_view option);
+// they fit the model only when counted from 1.
+void check_first_index(const Model& model, std::size_t width, std::string_view data);
 
 }  // namespace treering

@@ -11,25 +11,12 @@ LoadRequest to_load(const TableRequest& request) {
   const LabelRule any{
       .may_be_text = !request.interval, .several = true, .interval = request.interval};
   LoadRequest load{{{request.path, request.path}}, request.options, any};
-  load.no_split = request.no_split;
+  load.terms = request.terms;
   load.options.keep_queries = true;
   if (load.options.default_label == DefaultLabel::kRequired) {
     load.options.default_label = DefaultLabel::kNamed;
   }
   return load;
-}
-
-template <class Step>
-void in_callers_words(const TableRequest& request, Step step) {
-  try {
-    step();
-  } catch (const InputError& error) {
-    const std::string_view message = error.what();
-    const bool names_option =
-        message.starts_with("--") || message.find(" --") != std::string_view::npos;
-    if (!names_option || request.option_names.empty()) throw;
-    refuse("{}\n  note: {}", message, request.option_names);
-  }
 }
 
 void load_together(Group& group, Loader& loader, const TableRequest& request) {
@@ -39,8 +26,7 @@ void load_together(Group& group, Loader& loader, const TableRequest& request) {
   loader.regroup(group);
   loader.load(group);
   if (const std::string warning = loader.warning(); group.rank() == 0 && !warning.empty())
-    log_notice(request.option_names.empty() ? warning
-                                            : warning + "\n  note: " + request.option_names);
+    log_notice(warning);
 }
 
 FileTable take_table(Loader& loader, const TableRequest& request) {
@@ -75,7 +61,7 @@ FileTable read_table(Job& job, std::size_t rank, const TableRequest& request) {
   bool loaded = false;
   const Bytes record = job.call(Call::kRead, [&](Group& group) {
     loaded = false;
-    in_callers_words(request, [&] { load_together(group, loader, request); });
+    load_together(group, loader, request);
     loaded = true;
     return loader.record();
   });
@@ -89,7 +75,7 @@ FileTable read_whole_table(const TableRequest& request, std::size_t threads) {
   load.may_be_empty = true;
   Loader loader(std::move(load), pool);
   Group alone;
-  in_callers_words(request, [&] { load_together(alone, loader, request); });
+  load_together(alone, loader, request);
   return take_table(loader, request);
 }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <string>
 
+#include "base/phrase.h"
 #include "collective/job.h"
 #include "dataset/tables/table.h"
 #include "formats/options.h"
@@ -17,9 +18,7 @@ struct TableRequest {
   DataOptions options;
   bool interval = false;  // the labels are a lower and an upper bound
   bool first_index_is_given = false;
-  // The rest words errors for the caller's users.
-  std::string no_split;      // how they ask for `read_whole_table`
-  std::string option_names;  // added where an error names an option of the command line
+  Terms terms = neutral_terms;  // words the options that warnings mention
 };
 
 struct FileTable {

@@ -144,7 +144,7 @@ def test_ranks_must_read_in_the_same_way():
         (CSV, "?format=xml", "must be one of csv"),
         (CSV, "?labelcolumn=0", "is no option"),
         (CSV, "?delimiter=ab", "one plain character"),
-        (CSV, "?label_column=7", "note: in Python"),
+        (CSV, "?label_column=7", r"^\?label_column '7': .*\n  note: such options follow the path"),
         (CSV, ".absent", "no file or folder"),
         (CSV, "\0", "null character"),
         (CSV + "1,2\n", "", "line 4"),

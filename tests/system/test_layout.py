@@ -1,5 +1,6 @@
 """Includes point one way, as docs/architecture.md says, and the build's own files fit together."""
 
+import functools
 import graphlib
 import os
 import re
@@ -9,13 +10,14 @@ from harness import ROOT, Process
 FOLDERS = ["src", "tracker", "python-package", "include"]
 
 
+@functools.cache
 def layers():
     """For each folder, all that it may include."""
     text = (ROOT / "docs/architecture.md").read_text().partition("## Layout")[2].partition("## ")[0]
     direct = {}
     for folders, below in re.findall(r"^\| (`.*?) \|.*\| ?(.*?) ?\|$", text, re.M):
         names = [name.removeprefix("src/") for name in re.findall(r"`(.*?)`", folders)]
-        direct |= dict.fromkeys(names, frozenset(re.findall(r"[\w-]+", below)))
+        direct |= dict.fromkeys(names, frozenset(re.findall(r"[\w/-]+", below)))
     allowed = {}
     for name in graphlib.TopologicalSorter(direct).static_order():
         allowed[name] = {name}.union(*(allowed[below] for below in direct[name]))
@@ -23,10 +25,16 @@ def layers():
 
 
 def layer_of(path):
-    first, second, *_ = path.relative_to(ROOT).parts
-    return second if first == "src" else first
+    """The innermost folder of the table that holds the file."""
+    name = str(path.relative_to(ROOT)).removeprefix("src/")
+    return max((layer for layer in layers() if name.startswith(f"{layer}/")), key=len, default=name)
 
 
+def code_of(file):
+    return re.sub(r"// .*", "", file.read_text())
+
+
+@functools.cache
 def includes():
     suffixes = {".h", ".cc", ".inc", ".cu", ".cuh"}
     files = [file for name in FOLDERS for file in (ROOT / name).rglob("*")]
@@ -52,6 +60,18 @@ def test_a_folder_includes_only_those_below_it():
         if layer_of(header) not in allowed[layer_of(file)]
     ]
     assert upward == []
+
+
+def test_dialects_are_guessed_behind_one_header():
+    folder = ROOT / "src/formats/sniff"
+    used = {h for file, headers in includes().items() if file.parent != folder for h in headers}
+    assert {header.name for header in used if header.parent == folder} == {"sniff.h"}
+
+
+def test_readers_spell_no_flags():
+    readers = [file for file in includes() if layer_of(file) in ("io", "formats", "dataset")]
+    assert ROOT / "src/formats/roles.cc" in readers
+    assert [file.name for file in readers if re.search(r'"[^"\n]*--[a-z]', code_of(file))] == []
 
 
 def test_jenkins_only_calls_what_runs_by_hand():

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/phrase.h"
 #include "base/text.h"
 #include "dataset/categories/categories.h"
 #include "dataset/categories/unknown_categories.h"
@@ -15,15 +16,17 @@ using Words = std::vector<std::string>;
 
 Words checked_classes(Words names) {
   if (names.size() > kMaxClasses) {
-    refuse("the label has more than {}; check --label", count_of(kMaxClasses, "different value"));
+    throw OptionError(phrase("the label has more than {}; check {}",
+                             count_of(kMaxClasses, "different value"), Option{"label"}));
   }
   return names;
 }
 
 void check_categories(std::size_t count, const Schema& schema, std::size_t feature) {
   if (count <= kMaxBins) return;
-  refuse("the column {} has more than {}, like an identifier; leave it out with --ignore",
-         quote(schema.name_of(feature)), count_of(kMaxBins, "different value"));
+  throw OptionError(phrase(
+      "the column {} has more than {}, like an identifier; leave it out with {}",
+      quote(schema.name_of(feature)), count_of(kMaxBins, "different value"), Option{"ignore"}));
 }
 
 // Each column's distinct words over all workers, in byte order. One more than the limit is enough

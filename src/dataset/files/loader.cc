@@ -13,6 +13,7 @@
 #include "dataset/files/queries.h"
 #include "dataset/files/summary.h"
 #include "dataset/fingerprint.h"
+#include "dataset/marked_values.h"
 #include "formats/csv/column_types.h"
 #include "formats/markers.h"
 
@@ -29,9 +30,10 @@ namespace {
 // Adds what the options say to what the rows, or the model that training goes on from, have said.
 Schema with_reading(Schema schema, const Roles& roles, const Markers& markers) {
   if (schema.reading.base_margins && roles.form.margins == 0) {
-    refuse(
+    throw OptionError(phrase(
         "the model was trained with base margins, so these rows need them too\n  next: name their "
-        "columns with --base-margin");
+        "columns with {}",
+        Option{"base-margin"}));
   }
   schema.reading.base_margins = roles.form.margins > 0;
   add_markers(schema.reading.missing, markers);
@@ -158,8 +160,9 @@ void Loader::require_same_files(Group& group) const {
   }
   require_same(
       group, files,
-      "the files differ; give every worker the same ones or, if each has its own part, add " +
-          request_.no_split);
+      phrase(
+          "the files differ; give every worker the same ones or, if each has its own part, add {}",
+          Option{"split", "no"}));
 }
 
 Loader::Agreement Loader::agree(Group& group) {
@@ -241,10 +244,9 @@ Loader::Shares Loader::read_shares(Group& group, const Roles& roles, const Schem
   }
   const auto same_as_ours = [&](const auto& of) { return of[0].checksum == ours[0].checksum; };
   if (!request_.split && group.size() > 1 && std::ranges::all_of(shares, same_as_ours)) {
-    refuse(
-        "all workers have the same data, so --no-split would train on every row {} times; leave it "
-        "out",
-        group.size());
+    throw OptionError(phrase(
+        "all workers have the same data, so {} would train on every row {} times; leave it out",
+        Option{"split", "no"}, group.size()));
   }
   if (roles.form.queries == QueryIds::kRequired) check_queries(group);
   return shares;
@@ -294,10 +296,9 @@ ParseRules Loader::rules_for(const Roles& roles, const Schema& schema) const {
   }
   if (!roles.libsvm && !schema.classes.empty() &&
       (roles.form.labels > 1 || !request_.label.may_be_text)) {
-    refuse(
-        "the model's labels are the classes {}, so it needs one --label and a classifier's "
-        "objective",
-        quote_list(schema.classes));
+    throw OptionError(phrase(
+        "the model's labels are the classes {}, so it needs one {} and a classifier's objective",
+        quote_list(schema.classes), Option{"label"}));
   }
   return rules;
 }
@@ -391,20 +392,23 @@ std::string Loader::summary() const {
 }
 
 std::string Loader::warning() const {
-  std::vector<std::string> warnings = {
+  std::vector<Phrase> warnings = {
       warn_of_identifiers(agreement_.value().identifiers, agreement_.value().schema)};
   for (std::size_t set = 0; set < sets_.size(); ++set) {
     std::uint64_t rows = 0;
     for (const auto& of_rank : division_.shares.value()) rows += of_rank[set].swallowing_rows;
     warnings.push_back(warn_of_stray_quotes(rows, request_.sets[set].path));
-    warnings.push_back(unknown_in(division_.shares.value(), set)
-                           .warning(agreement_.value().schema, request_.sets[set].path));
+    warnings.emplace_back(unknown_in(division_.shares.value(), set)
+                              .warning(agreement_.value().schema, request_.sets[set].path));
   }
   const FileSet& source = sets_[0].source;
   if (source.dialect) warnings.push_back(warn_of_doubtful_header(*source.dialect));
-  warnings.push_back(warn_of_partitions(source.files, agreement_.value().roles));
-  std::erase(warnings, "");
-  return fmt::format("{}", fmt::join(warnings, "\n"));
+  warnings.emplace_back(warn_of_partitions(source.files, agreement_.value().roles));
+  Phrase all;
+  for (const Phrase& warning : warnings) {
+    if (!warning.empty()) all += phrase("{}{}", all.empty() ? "" : "\n", warning);
+  }
+  return request_.terms(all);
 }
 
 }  // namespace treering

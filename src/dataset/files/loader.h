@@ -27,7 +27,7 @@ struct LoadRequest {
   bool split = true;            // if not, each worker's paths are its own shard
   std::optional<Schema> known;  // of the model that training goes on from
   bool may_be_empty = false;
-  std::string no_split = "--no-split";  // how the user would ask for that
+  Terms terms = neutral_terms;  // words the options that warnings mention
   // Is told, on any thread, what fraction of its share of a set the worker has read.
   std::function<void(const std::string& set, double fraction)> on_progress;
 };

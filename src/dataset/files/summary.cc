@@ -56,34 +56,35 @@ std::string describe_guesses(const Dialect& dialect) {
   return text;
 }
 
-std::string warn_of_identifiers(std::span<const std::uint32_t> features, const Schema& schema) {
+Phrase warn_of_identifiers(std::span<const std::uint32_t> features, const Schema& schema) {
   if (features.empty()) return "";
   std::vector<std::string> names;
   for (const std::uint32_t feature : features) names.push_back(schema.name_of(feature));
-  return fmt::format(
+  return phrase(
       "warning: {} {} a different value in almost every row, like an identifier, which trees can "
-      "only memorise\n  next: leave such a column out with --ignore, or keep it with --categorical",
-      quote_list(names), names.size() == 1 ? "has" : "have");
+      "only memorise\n  next: leave such a column out with {}, or keep it with {}",
+      quote_list(names), names.size() == 1 ? "has" : "have", Option{"ignore"},
+      Option{"categorical"});
 }
 
-std::string warn_of_stray_quotes(std::uint64_t swallowing_rows, const std::string& path) {
+Phrase warn_of_stray_quotes(std::uint64_t swallowing_rows, const std::string& path) {
   if (swallowing_rows == 0) return "";
-  return fmt::format(
+  return phrase(
       "warning: in {} of {}, the lines between two quotes look like rows of their own\n  next: if "
-      "its quotes are only characters, add --quote none",
-      count_of(swallowing_rows, "row"), path);
+      "its quotes are only characters, add {}",
+      count_of(swallowing_rows, "row"), path, Option{"quote", "none"});
 }
 
-std::string warn_of_doubtful_header(const Dialect& dialect) {
+Phrase warn_of_doubtful_header(const Dialect& dialect) {
   const std::vector<std::string>& header = dialect.layout.header;
   const auto is_number = [&](const std::string& name) {
     return to_number(name, dialect.spelling.point).has_value();
   };
   if (!dialect.layout.header_is_guess || std::ranges::none_of(header, is_number)) return "";
-  return fmt::format(
+  return phrase(
       "warning: the first line of {} has numbers, but is taken as a header: {}\n  next: add "
-      "--header if it is one, or --no-header if it is a row",
-      dialect.path, quote_list(header));
+      "{} if it is one, or {} if it is a row",
+      dialect.path, quote_list(header), Option{"header", "yes"}, Option{"header", "no"});
 }
 
 std::string warn_of_partitions(std::span<const DataFile> files, const Roles& roles) {

@@ -8,9 +8,9 @@
 #include "dataset/categories/table_categories.h"
 #include "dataset/device_rows.h"
 #include "dataset/fingerprint.h"
+#include "dataset/marked_values.h"
 #include "dataset/spill.h"
 #include "dataset/tables/table_reading.h"
-#include "formats/markers.h"
 
 namespace treering {
 namespace {

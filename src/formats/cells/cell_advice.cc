@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <vector>
 
 #include "base/text.h"
 #include "formats/cells/dates.h"
@@ -11,54 +10,55 @@
 namespace treering {
 namespace {
 
-// Each that would do, such as "--thousands ',' for 1234 or --decimal ',' for 1.234".
-std::string options_that_read(std::string_view cell, const Spelling& spelling) {
-  std::vector<std::string> options;
+// Every option under which the cell would be a number, with the number that it would be.
+Phrase options_that_read(std::string_view cell, const Spelling& spelling) {
+  Phrase options;
   float value = 0;
+  const auto suggest = [&](const char* name, char mark) {
+    options += phrase("{}{} to read it as {}", options.empty() ? "" : ", or ",
+                      Option{name, std::string(1, mark)}, value);
+  };
   for (const char mark : {',', '.', ' ', '\'', '_'}) {
     Spelling other{.point = spelling.point, .thousands = mark};
     if (other.point == mark) other.point = mark == '.' ? ',' : '.';
     if (classify(cell, value, {other.point}) == CellKind::kNumber) continue;
-    if (classify(cell, value, other) != CellKind::kNumber) continue;
-    options.push_back(fmt::format("--thousands \"{}\" to read it as {}", mark, value));
+    if (classify(cell, value, other) == CellKind::kNumber) suggest("thousands", mark);
   }
   const char point = spelling.point == '.' ? ',' : '.';
-  if (classify(cell, value, {point}) == CellKind::kNumber)
-    options.push_back(fmt::format("--decimal \"{}\" to read it as {}", point, value));
-  return fmt::format("{}", fmt::join(options, ", or "));
+  if (classify(cell, value, {point}) == CellKind::kNumber) suggest("decimal", point);
+  return options;
 }
 
 }  // namespace
 
-std::string advice_on(std::string_view cell, const Spelling& spelling) {
+Phrase advice_on(std::string_view cell, const Spelling& spelling) {
   float unused = 0;
-  if (classify(cell, unused, spelling) != CellKind::kOtherNumber) return "";
-  const std::string options = options_that_read(cell, spelling);
-  return options.empty() ? "" : "\n  next: add " + options;
+  if (classify(cell, unused, spelling) != CellKind::kOtherNumber) return {};
+  const Phrase options = options_that_read(cell, spelling);
+  return options.empty() ? options : phrase("\n  next: add {}", options);
 }
 
-std::string wrong_feature(std::string_view cell, bool among_dates, const Spelling& spelling) {
-  constexpr std::string_view kOtherwise = "train with the column in --categorical or --ignore";
+Phrase wrong_feature(std::string_view cell, bool among_dates, const Spelling& spelling) {
+  const Phrase otherwise =
+      phrase("train with the column in {} or {}", Option{"categorical"}, Option{"ignore"});
   float unused = 0;
   const CellKind kind = classify(cell, unused, spelling);
   if (kind == CellKind::kOtherDate || among_dates) {
-    return fmt::format(
+    return phrase(
         "{} is not an ISO date or time of the usual form{}\n  next: write it as in 2024-03-09, "
         "2024-03-09 14:05 or 14:05; or {}",
         quote(cell),
         among_dates ? ", as the rest of the column is" : ", though it looks like a date",
-        kOtherwise);
+        otherwise);
   }
+  const Phrase correct_it = phrase("\n  next: correct it, or name it with {}", Option{"missing"});
   if (kind == CellKind::kOtherNumber) {
-    const std::string advice = advice_on(cell, spelling);
-    return fmt::format(
-        "{} is not a finite number of the form 1234{}5{}; or {}", quote(cell), spelling.point,
-        advice.empty() ? "\n  next: correct it, or name it with --missing" : advice, kOtherwise);
+    const Phrase advice = advice_on(cell, spelling);
+    return phrase("{} is not a finite number of the form 1234{}5{}; or {}", quote(cell),
+                  spelling.point, advice.empty() ? correct_it : advice, otherwise);
   }
-  return fmt::format(
-      "{} is not a finite number\n  next: correct it, or name it with --missing; if the column is "
-      "not numbers, {}",
-      quote(cell), kOtherwise);
+  return phrase("{} is not a finite number{}; if the column is not numbers, {}", quote(cell),
+                correct_it, otherwise);
 }
 
 std::string wrong_time(std::string_view cell, TimeKind given, TimeKind wanted) {

@@ -18,7 +18,7 @@ namespace treering {
 // Reads a number off the front of [at, end). Returns where it stops, or null if there is none.
 const char* scan_any_number(const char* at, const char* end, double& value, char point);
 
-// The same, but quicker.
+// The same, with a fast path for ordinary decimals.
 [[gnu::always_inline]] inline const char* scan_number(const char* at, const char* end,
                                                       double& value, char point = '.') {
   const char* const stop = scan_decimal(at, end, value, point);
@@ -33,14 +33,14 @@ inline std::optional<double> to_number(std::string_view text, char point = '.') 
   return value;
 }
 
-// By way of double, as NumPy does it, and with one zero.
+// Text is parsed as a double and then narrowed, as in NumPy. Adding 0 turns -0 into +0.
 inline float narrow(double value) { return static_cast<float>(value) + 0.0F; }
 
 // How a table writes its values.
 struct Spelling {
   char point = '.';
-  char thousands = '\0';             // none
-  std::vector<std::string> missing;  // beside the usual words
+  char thousands = '\0';             // NUL if there is no thousands separator
+  std::vector<std::string> missing;  // more words for a missing value, besides NA and the like
 
   auto fields() { return std::tie(point, thousands, missing); }
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-// The quick way through the usual number: a sign, digits and a point, with at most 15 digits. Then
+// The fast path for an ordinary number: a sign, digits and a point, with at most 15 digits. Then
 // the digits and the power of ten are exact doubles, so one division rounds as a full parser does.
 // In a loop over normal values of 4 or 9 digits, it is 1.3 or 1.6 times as fast as fast_float.
 
@@ -16,7 +16,8 @@ struct Digits {
   std::size_t count = 0;
 };
 
-// Those at the front of eight bytes. No branch, since their count is not to be predicted.
+// Reads the digits at the front of eight bytes. It has no branch, since their count is
+// unpredictable.
 inline Digits leading_digits(const char* at) {
   constexpr std::uint64_t kEach = 0x0101010101010101;
   std::uint64_t word = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What tables and libsvm have in common in the cells that are not just any number.
+// The checks and messages for labels, weights and category codes, which both parsers share.
 
 #include <cmath>
 #include <limits>
@@ -12,12 +12,12 @@
 #include "base/error.h"
 #include "base/schema.h"
 #include "base/text.h"
-#include "dataset/dataset.h"
 #include "formats/cells/cells.h"
+#include "formats/label_rule.h"
 
 namespace treering {
 
-// Nothing if the rule refuses it. An interval with no end has an infinite one.
+// Returns nothing if the rule refuses the cell. An empty cell is an infinite bound.
 inline std::optional<float> to_upper_bound(std::string_view cell, const LabelRule& rule,
                                            const Spelling& spelling = {}) {
   constexpr float kOpen = std::numeric_limits<float>::infinity();

@@ -45,7 +45,7 @@ class LargeNumbers {
   // A few thousand numbers at most, to compare with other workers'. They show every collision.
   std::vector<LargeNumber> sample() const;
 
-  // For the user. It is empty if no numeric feature has a collision.
+  // The warning is empty if no numeric feature has a collision.
   std::string warning(const Schema& schema) const;
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// How a table's text falls into rows and fields.
+// Splits a table's text into rows and fields.
 
 #include <cmath>
 #include <cstdint>
@@ -43,10 +43,10 @@ struct RowEnd {
   enum Kind : std::uint8_t { kFound, kNeedsMore, kMalformed };
 
   Kind kind = kFound;
-  std::size_t at = 0;  // of the line feed, if it was found
+  std::size_t at = 0;  // the offset of the line feed, if it was found
 };
 
-// The end of the row that starts `text`, or that `text` starts in the middle of a quoted field of.
+// Finds the end of the first row in `text`. With `in_quotes`, `text` starts inside a quoted field.
 RowEnd find_row_end(std::string_view text, const Syntax& syntax, bool in_quotes = false);
 
 // Takes the fields of one row, without quotes and the spaces around them.
@@ -57,7 +57,8 @@ class FieldReader {
 
   bool has_next() const { return at_ != nullptr; }
 
-  // Nothing if its quotes are unbalanced. The text is valid until the next call.
+  // Returns the next field, or nothing if its quotes are unbalanced. The text is valid until the
+  // next call.
   std::optional<std::string_view> next();
 
   // These two are about the field that `next` last returned.
@@ -67,8 +68,8 @@ class FieldReader {
   // The rest of the row, from the next field on. There must be one.
   std::string_view rest() const { return {at_, end_}; }
 
-  // The quick way through the usual field: takes it only if it is a plain number that is finite as
-  // a float32. `point` must not be the separator.
+  // The fast path: consumes the next field only if it is a plain number that is finite as a
+  // float32. `point` must not be the separator.
   bool next_number(double& value, char point) {
     const char* const stop = scan_number(at_, end_, value, point);
     if (stop == nullptr || (stop != end_ && *stop != syntax_.separator)) return false;
@@ -96,7 +97,7 @@ class FieldReader {
   bool was_quoted_ = false;
 };
 
-// As far as the row can be read, and at most one more than kMaxColumns.
+// Stops at a field with unbalanced quotes, or after kMaxColumns + 1 fields.
 std::vector<std::string> split_fields(std::string_view row, const Syntax& syntax = {});
 
 }  // namespace treering

@@ -47,10 +47,10 @@ struct RowScanner {
   std::optional<std::size_t> deduce_start(std::size_t wanted) const;
 };
 
-// A chunk's text.
+// The text of the rows that start within one byte range of a file.
 class ChunkText {
  public:
-  // Those that are not blank, without their line ends. A row whose quotes are wrong is the last,
+  // The rows that are not blank, without line ends. A row whose quotes are wrong is the last,
   // and is cut at its first line's end, so that a FieldReader fails on it.
   std::vector<std::string_view> rows() const;
 
@@ -76,10 +76,10 @@ class ChunkText {
   void take_rows(std::size_t start, std::size_t end, const Syntax& syntax);
 
   DataFile file_;
-  std::uint64_t origin_;  // of the buffer in the file
+  std::uint64_t origin_;  // the buffer's offset in the file
   Buffer<char> buffer_;
   bool at_end_ = false;  // if so, the buffer ends with a line feed
-  Range text_;           // these two in the buffer
+  Range text_;           // this and `rows_` are offsets in the buffer
   std::vector<Range> rows_;
 };
 
@@ -93,7 +93,8 @@ class RowFinder {
         data_start_(data_start),
         known_starts_{data_start} {}
 
-  // If a row has wrong quotes, the chunk in which it starts has it. Later ones may have anything.
+  // A row with unbalanced quotes is returned by the chunk in which it starts, and the parser
+  // refuses it. The rows of later chunks are then unspecified.
   ChunkText read(Range bytes) const;
 
  private:
@@ -104,7 +105,7 @@ class RowFinder {
   Syntax syntax_;
   std::uint64_t data_start_;
   mutable std::mutex mutex_;
-  mutable std::set<std::uint64_t> known_starts_;  // they only save time
+  mutable std::set<std::uint64_t> known_starts_;  // a cache of offsets at which rows start
 };
 
 }  // namespace treering

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "base/error.h"
+#include "base/phrase.h"
 #include "base/text.h"
 #include "formats/cells/category_index.h"
 #include "formats/cells/cell_advice.h"
@@ -117,12 +117,12 @@ class TableParser {
   void doubt_quotes() {
     ++out_.swallowing_rows;
     if (!lines_have_numbers_alike(line_, binding_)) return;
-    refuse(
+    throw OptionError(phrase(
         "{}: a quote opens here, and the {} up to its end look like rows of their own\n  next: if "
-        "quotes are only characters, add --quote none; if the lines are one row, add --quote "
-        "double",
+        "quotes are only characters, add {}; if the lines are one row, add {}",
         chunk_.place_of(start()),
-        count_of(static_cast<std::uint64_t>(std::ranges::count(line_, '\n')) + 1, "line"));
+        count_of(static_cast<std::uint64_t>(std::ranges::count(line_, '\n')) + 1, "line"),
+        Option{"quote", "none"}, Option{"quote", "double"}));
   }
 
   bool has_no_cells() const {
@@ -312,7 +312,7 @@ class TableParser {
     }
     if (kind == CellKind::kNumber && rule.accepts(value)) return value;
     if (column.read_as == ColumnType::kNumber)
-      refuse_cell(wrong_label(cell, rule) + advice_on(cell, spelling_));
+      refuse_cell(phrase("{}{}", wrong_label(cell, rule), advice_on(cell, spelling_)));
     // Kept as a word. If labels prove to be numbers, that has this chunk read again and refused.
     return code_of(cell, out_.width, kind);
   }
@@ -320,7 +320,7 @@ class TableParser {
   float read_weight(std::string_view cell) const {
     float value = 0;
     if (classify(cell, value, spelling_) == CellKind::kNumber && value >= 0) return value;
-    refuse_cell(wrong_weight(cell) + advice_on(cell, spelling_));
+    refuse_cell(phrase("{}{}", wrong_weight(cell), advice_on(cell, spelling_)));
   }
 
   float read_upper_bound(std::string_view cell) const {
@@ -371,23 +371,23 @@ class TableParser {
 
   std::string_view next_cell(FieldReader& fields) const {
     if (const auto cell = fields.next()) return *cell;
-    refuse_cell(fmt::format(
-        "the field's quotes are not balanced, or it has line breaks and more than {}\n"
-        "  next: close the quote, and write a quote inside a field twice; or add --quote backslash "
-        "or --quote none",
-        count_of(kMaxMultilineFieldBytes, "byte")));
+    refuse_cell(
+        phrase("the field's quotes are not balanced, or it has line breaks and more than {}\n"
+               "  next: close the quote, and write a quote inside a field twice; or add {} or {}",
+               count_of(kMaxMultilineFieldBytes, "byte"), Option{"quote", "backslash"},
+               Option{"quote", "none"}));
   }
 
   [[noreturn]] void refuse_width() const {
-    refuse_cell(fmt::format(
+    refuse_cell(phrase(
         "the line has {}, but the table has {}\n  next: add or remove separators, and put fields "
-        "that contain one in quotes; or say how the file is written with --delimiter, --quote or "
-        "--skip-lines",
-        count_of(split_fields(line_, binding_.syntax).size(), "field"), binding_.targets.size()));
+        "that contain one in quotes; or say how the file is written with {}, {} or {}",
+        count_of(split_fields(line_, binding_.syntax).size(), "field"), binding_.targets.size(),
+        Option{"delimiter"}, Option{"quote"}, Option{"skip-lines"}));
   }
 
-  [[noreturn]] void refuse_cell(const std::string& problem) const {
-    // The index is the one that --label and --ignore take.
+  [[noreturn]] void refuse_cell(const Phrase& problem) const {
+    // A column without a name is given by the index that the options take, which counts from 0.
     const std::string name = column_ < binding_.names.size() ? quote(binding_.names[column_])
                                                              : fmt::format("index {}", column_);
     const bool may_be_units =
@@ -395,10 +395,11 @@ class TableParser {
         std::ranges::none_of(split_fields(line_, binding_.syntax), [&](const std::string& cell) {
           return to_number(cell, spelling_.point).has_value();
         });
-    refuse("{}, column {} ({}): {}{}", chunk_.place_of(start()), column_ + 1, name, problem,
-           may_be_units
-               ? "\n  note: if the line is part of the header, count it with --header-lines"
-               : "");
+    throw OptionError(phrase(
+        "{}, column {} ({}): {}{}", chunk_.place_of(start()), column_ + 1, name, problem,
+        may_be_units ? phrase("\n  note: if the line is part of the header, count it with {}",
+                              Option{"header-lines"})
+                     : ""));
   }
 
   const ChunkText& chunk_;

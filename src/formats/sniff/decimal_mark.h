@@ -12,8 +12,8 @@
 
 namespace treering {
 
-// Tells a table's decimal mark from the numbers that can have only one. Columns of text have no
-// say: a list such as "1,2" must not turn another column's 1,200 into 1.2.
+// Finds a table's decimal mark by a vote among the numbers that allow only one reading. Text
+// columns do not vote: a list such as "1,2" must not turn another column's 1,200 into 1.2.
 class DecimalMarkPoll {
  public:
   explicit DecimalMarkPoll(Spelling spelling) : spelling_(std::move(spelling)) {}
@@ -21,13 +21,13 @@ class DecimalMarkPoll {
   void start_file(std::vector<std::size_t> unread_columns);
   void add_row(std::span<const std::string> cells);
 
-  // Nothing while the file's rows leave it open.
+  // Returns nothing while the vote in the current file is tied.
   std::optional<char> result() const;
 
   // Whether a column of numbers, in any file, had a point that may separate thousands.
   bool saw_doubtful_points() const;
 
-  // The columns of the file at hand that had such a point.
+  // The columns of the current file that had such a point.
   std::vector<std::size_t> doubtful_columns() const;
 
  private:

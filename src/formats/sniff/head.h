@@ -19,13 +19,13 @@ class Head {
   struct Row {
     std::string_view text;  // as it is written
     std::vector<std::string> cells;
-    std::uint64_t start = 0;  // these two in the file
+    std::uint64_t start = 0;  // this and `end` are offsets in the file
     std::uint64_t end = 0;
     bool well_formed = true;
     bool after_blank = false;
   };
 
-  // Goes past `skip_lines` or, without it, past comments and a `sep=` line.
+  // Skips `skip_lines` lines or, if that is not given, any comments and a `sep=` line.
   Head(const TextFile& file, std::optional<std::uint32_t> skip_lines);
 
   // Where the rows start in the file, and how many lines with text stand above them.
@@ -34,10 +34,10 @@ class Head {
 
   std::optional<char> declared_separator() const { return declared_separator_; }
 
-  // It may be a header, as NumPy writes them. Empty if there is none.
+  // The last skipped comment, if any. NumPy writes a header as a comment.
   const std::string& last_comment() const { return last_comment_; }
 
-  // The first that are not blank, kRows at most. They refer to this object.
+  // The first kRows lines or rows that are not blank. Their text belongs to this object.
   std::vector<std::string_view> lines() const;
   std::vector<Row> rows(const Syntax& syntax) const;
 
