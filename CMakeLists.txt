@@ -72,7 +72,7 @@ function(keep_to_itself target script)
 endfunction()
 
 treering_layer(base src/base/*.cc
-  PUBLIC fmt::fmt Threads::Threads PRIVATE PkgConfig::sodium PkgConfig::xxhash)
+  PUBLIC fmt::fmt Threads::Threads PRIVATE PkgConfig::sodium PkgConfig::xxhash utfcpp)
 target_include_directories(treering_base PUBLIC include src)
 string(JOIN ", " build_options
   "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" ${CMAKE_BUILD_TYPE} ${TREERING_SANITIZE})

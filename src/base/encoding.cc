@@ -1,6 +1,7 @@
 #include "base/encoding.h"
 
 #include <iconv.h>
+#include <utf8cpp/utf8/core.h>
 
 #include <algorithm>
 #include <array>
@@ -45,50 +46,12 @@ class Converter {
   iconv_t handle_;
 };
 
-constexpr std::size_t kBlockBytes = 2048;
+constexpr std::ptrdiff_t kStepBytes = 16;
 
-bool is_ascii(std::string_view bytes) {
-  unsigned char bits = 0;
-  for (const char c : bytes) bits |= static_cast<unsigned char>(c);
-  return bits < 0x80;
-}
-
-// Copies a block, but only the first eight bytes or so of each run of ASCII. The copy is valid
-// UTF-8 exactly if the block is. For a table with a few accents, it is a tenth of the length.
-std::string_view shorten_ascii_runs(std::string_view block, std::span<char, kBlockBytes> out) {
-  constexpr std::uint64_t kHighBits = 0x8080808080808080;
-  std::size_t size = 0;
-  std::uint64_t previous = 0;
-  for (std::uint64_t word = 0; block.size() >= sizeof(word); previous = word) {
-    std::memcpy(&word, std::to_address(block.begin()), sizeof(word));
-    std::memcpy(&out[size], &word, sizeof(word));
-    size += ((word | previous) & kHighBits) != 0 ? sizeof(word) : 0;
-    block.remove_prefix(sizeof(word));
-  }
-  return {out.data(), size + block.copy(out.data() + size, block.size())};
-}
-
-// Whether all of a block is valid, by decoding it.
-bool decodes(Converter& converter, std::string_view block) {
-  constexpr wchar_t kLastCodePoint = 0x10FFFF;
-  std::array<char, kBlockBytes> shortened;
-  std::array<wchar_t, kBlockBytes> characters;
-  std::string_view rest = shorten_ascii_runs(block, shortened);
-  std::span<char> room(reinterpret_cast<char*>(characters.data()), sizeof(characters));
-  converter.run(rest, room);
-  // The GNU C library also decodes the numbers above Unicode's last character.
-  wchar_t highest = 0;
-  for (const wchar_t one : std::span(characters).first(kBlockBytes - room.size() / sizeof(wchar_t)))
-    highest = std::max(highest, one);
-  return rest.empty() && highest <= kLastCodePoint;
-}
-
-// The first bytes, up to a place that is not within a valid character.
-std::string_view first_block(std::string_view bytes) {
-  const auto continues = [](char c) { return (static_cast<unsigned char>(c) & 0xC0U) == 0x80; };
-  std::size_t end = kBlockBytes - 32;
-  while (end < std::min(bytes.size(), kBlockBytes) && continues(bytes[end])) ++end;
-  return bytes.substr(0, end);
+bool step_is_ascii(const char* at) {
+  std::array<std::uint64_t, 2> words;
+  std::memcpy(words.data(), at, kStepBytes);
+  return ((words[0] | words[1]) & 0x8080808080808080) == 0;
 }
 
 }  // namespace
@@ -119,15 +82,16 @@ Converted convert(std::string_view bytes, const std::string& from, const std::st
 }
 
 std::size_t utf8_prefix(std::string_view bytes) {
-  std::optional<Converter> converter;
-  for (std::size_t valid = 0; valid < bytes.size();) {
-    const std::string_view block = first_block(bytes.substr(valid));
-    // Whole files pass through here. Most of their blocks are ASCII, and need no decoding.
-    if (!is_ascii(block)) {
-      if (!converter) converter.emplace("UTF-8", "WCHAR_T");
-      if (!decodes(*converter, block)) return valid + convert(block, "UTF-8", "UTF-32LE").used;
-    }
-    valid += block.size();
+  const char* const begin = std::to_address(bytes.begin());
+  const char* const end = begin + bytes.size();
+  // Whole files pass through here, and most of their text is ASCII, which needs no validation.
+  for (const char* at = begin; at != end;) {
+    while (end - at >= kStepBytes && step_is_ascii(at)) at += kStepBytes;
+    // The range ends in front of an ASCII byte, so it never cuts a valid character.
+    const char* const stop = std::find_if(at + std::min(end - at, kStepBytes), end,
+                                          [](unsigned char c) { return c < 0x80; });
+    at = utf8::find_invalid(at, stop);
+    if (at != stop) return static_cast<std::size_t>(at - begin);
   }
   return bytes.size();
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns bytes into UTF-8 text. The C library's iconv does all decoding and all validation. An
+// Turns bytes into UTF-8 text. The C library's iconv decodes, and UTF8-CPP validates. An
 // encoding is never guessed: it is a byte-order mark's, or the user's, or else UTF-8.
 
 #include <cstddef>

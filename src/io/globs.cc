@@ -1,7 +1,10 @@
 #include "io/globs.h"
 
-#include <fnmatch.h>
+#include <dirent.h>
+#include <glob.h>
+#include <sys/stat.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "base/error.h"
@@ -12,51 +15,60 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kMostAlternatives = 1U << 16;
-
-// a{b,c} as ab and ac, from the innermost braces outwards.
-std::vector<std::string> without_braces(const std::string& pattern) {
-  std::vector<std::string> done;
-  std::vector<std::string> left = {pattern};
-  while (!left.empty()) {
-    if (done.size() + left.size() > kMostAlternatives)
-      refuse("the braces in {} give more than {}", quote(pattern),
-             count_of(kMostAlternatives, "name"));
-    const std::string text = std::move(left.back());
-    left.pop_back();
-    std::size_t open = std::string::npos;
-    std::size_t at = 0;
-    for (; at < text.size() && (text[at] != '}' || open == std::string::npos); ++at) {
-      if (text[at] == '{') open = at;
-      if (text[at] == '\\') ++at;
-    }
-    if (at >= text.size()) {
-      done.push_back(text);
-      continue;
-    }
-    for (const std::string& one : split(text.substr(open + 1, at - open - 1), ','))
-      left.push_back(text.substr(0, open) + one + text.substr(at + 1));
-  }
-  return done;
+std::vector<std::string> parts_of(std::string_view path) {
+  std::vector<std::string> parts = split(path, '/');
+  std::erase_if(parts, [](const std::string& part) { return part.empty() || part == "."; });
+  return parts;
 }
 
-// Adds what is in `folder` and fits one part of a pattern.
-void match_part(const fs::path& folder, const fs::path& part, std::vector<fs::path>& found) {
-  std::error_code error;
-  if (part.native().find_first_of("*?[\\") == std::string::npos) {
-    if (fs::exists(fs::symlink_status(folder / part, error))) found.push_back(folder / part);
-  } else {
-    for (fs::directory_iterator at(folder.empty() ? "." : folder, error), end; !error && at != end;
-         at.increment(error)) {
-      const fs::path name = at->path().filename();
-      if (is_marker(name) && !is_marker(part)) continue;
-      if (::fnmatch(part.c_str(), name.c_str(), 0) == 0) found.push_back(folder / name);
-    }
+// glob(3) reaches the file system through the functions below, which can be given no context.
+thread_local struct {
+  std::vector<std::string> parts;  // of the pattern
+  bool wants_markers = false;      // in the folder that is open
+  std::string error;
+} search;
+
+void note_error(const fs::path& folder) {
+  const int code = errno;
+  if (code != ENOENT && code != ENOTDIR && search.error.empty())
+    search.error =
+        fmt::format("{}: {}", folder.empty() ? "." : folder.c_str(), system_message(code));
+  errno = code;
+}
+
+void* open_folder(const char* path) {
+  const std::size_t depth = parts_of(path).size();
+  const std::string part = depth < search.parts.size() ? search.parts[depth] : "";
+  search.wants_markers = is_marker(part.substr(part.starts_with('{') ? 1 : 0));
+  DIR* const folder = ::opendir(path);
+  if (folder == nullptr) note_error(path);
+  return folder;
+}
+
+dirent* next_entry(void* folder) {
+  while (dirent* const entry = ::readdir(static_cast<DIR*>(folder))) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != ".." && (search.wants_markers || !is_marker(name))) return entry;
   }
-  if (!error || error == std::errc::no_such_file_or_directory ||
-      error == std::errc::not_a_directory)
-    return;
-  refuse("cannot open {}: {}", folder.empty() ? "." : folder.string(), error.message());
+  return nullptr;
+}
+
+int look_up(const char* path, struct stat* status) {
+  const int result = ::lstat(path, status);
+  if (result != 0) note_error(fs::path(path).parent_path());
+  return result;
+}
+
+// glob(3) has no limit of its own, and each pair of braces multiplies its work.
+void check_braces(const std::string& pattern) {
+  constexpr std::size_t kMostAlternatives = 1U << 16;
+  std::size_t alternatives = 1;
+  for (const std::string& part : split(pattern, '{')) {
+    alternatives *= static_cast<std::size_t>(std::ranges::count(part, ',')) + 1;
+    if (alternatives > kMostAlternatives)
+      refuse("the braces in {} give more than {}", quote(pattern),
+             count_of(kMostAlternatives, "name"));
+  }
 }
 
 }  // namespace
@@ -68,15 +80,19 @@ bool is_marker(const fs::path& path) {
 
 std::set<std::string> expand_glob(const std::string& pattern) {
   if (std::error_code ignored; fs::exists(pattern, ignored)) return {pattern};
-  std::set<std::string> matches;
-  for (const std::string& plain : without_braces(pattern)) {
-    if (plain.empty()) continue;
-    std::vector<fs::path> paths = {""};
-    for (const fs::path& part : fs::path(plain)) {
-      for (const fs::path& folder : std::exchange(paths, {})) match_part(folder, part, paths);
-    }
-    matches.insert(paths.begin(), paths.end());
-  }
+  check_braces(pattern);
+  search = {.parts = parts_of(pattern)};
+  glob_t found{.gl_closedir = [](void* folder) { ::closedir(static_cast<DIR*>(folder)); },
+               .gl_readdir = next_entry,
+               .gl_opendir = open_folder,
+               .gl_lstat = look_up,
+               .gl_stat = ::stat};
+  const int result =
+      ::glob(pattern.c_str(), GLOB_ALTDIRFUNC | GLOB_BRACE | GLOB_NOSORT, nullptr, &found);
+  std::set<std::string> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  ::globfree(&found);
+  if (result == GLOB_NOSPACE) throw std::bad_alloc();
+  if (!search.error.empty()) refuse("cannot open {}", search.error);
   return matches;
 }
 

@@ -69,6 +69,19 @@ def test_a_glob_takes_each_file_once_and_none_behind_a_marker():
     for pattern in [*patterns, "web_logs/*/", "./part/../p?rt/*", f"{Path.cwd()}/pa*/"]:
         assert model_of(pattern, workers=1) == expected, pattern
     assert "no file or folder" in refusal("train", "--data", "part/.*")
+    assert "more than 65,536 names" in refusal("train", "--data", "{a,b}" * 40)
+
+
+def test_a_glob_that_names_one_marker_takes_no_other():
+    for name in ("_wanted/rows.csv", "_wanted/_rows.csv", "_wanted/.rows.csv", "part/_rows.csv"):
+        save(TABLE, name)
+    Path("_shut").mkdir(mode=0)
+    expected = model_of(save(TABLE), workers=1)
+    for pattern in ["_w*/*.csv", "{_wanted,part}/*", "./{_w*,x}/*.csv", "*/_*.csv"]:
+        args = ("train", "--data", pattern, "--rounds", 3, "--model", "taken.json")
+        Process("unshare", "--user", TREERING, *args).finish()
+        assert Path("taken.json").read_bytes() == expected, pattern
+    Path("_shut").chmod(0o700)
 
 
 @pytest.mark.parametrize("pattern", ["*/*.csv", "*/rows.csv", "{open,shut}/rows.csv"])

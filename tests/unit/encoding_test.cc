@@ -7,10 +7,10 @@
 namespace treering {
 namespace {
 
-// The validator works in blocks, and in words within them, so each place is a case of its own.
+// The validator skips ASCII 16 bytes at a time, so each alignment is a case of its own.
 TEST(Encoding, FindsAWrongSequenceAtEveryPlace) {
   for (const std::string filler : {"a", "é", "東", "😀"}) {
-    for (std::string before; before.size() < 2100; before += filler) {
+    for (std::string before; before.size() < 100; before += filler) {
       std::string text = before + "é😀";
       ASSERT_TRUE(is_utf8(text + std::string(20, 'a') + "東"));
       // In the last, only ASCII lies between the two halves of a character.

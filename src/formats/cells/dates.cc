@@ -1,14 +1,21 @@
 #include "formats/cells/dates.h"
 
+#include <langinfo.h>
+#include <strings.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <clocale>
 #include <string>
 
+#include "base/system.h"
 #include "base/text.h"
 
 namespace treering {
 namespace {
+
+namespace chrono = std::chrono;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) {
@@ -28,7 +35,7 @@ bool take(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
-// -1 unless there are that many digits, and they are at most `highest`.
+// Consumes a number of exactly that many digits. Returns -1 if there is none, or it is too high.
 int take_number(std::string_view& text, std::size_t digits, int highest) {
   const std::string_view run = text.substr(0, digits);
   if (run.size() < digits || !std::ranges::all_of(run, is_digit)) return -1;
@@ -45,7 +52,7 @@ std::optional<double> zone_seconds(std::string_view text) {
   const int hours = take_number(text, 2, 23);
   const int minutes = take(text, ":") || !text.empty() ? take_number(text, 2, 59) : 0;
   if (hours < 0 || minutes < 0 || !text.empty()) return std::nullopt;
-  return sign * (3600 * hours + 60 * minutes);
+  return sign * Seconds(chrono::hours(hours) + chrono::minutes(minutes)).count();
 }
 
 std::optional<double> take_time(std::string_view& text) {
@@ -60,13 +67,19 @@ std::optional<double> take_time(std::string_view& text) {
     if (digits.empty()) return std::nullopt;
     for (std::size_t i = digits.size(); i-- > 0;) fraction = (fraction + (digits[i] - '0')) / 10;
   }
-  const double total = 3600 * hours + 60 * minutes + seconds + fraction;
-  return total <= 86400 ? std::optional(total) : std::nullopt;
+  const Seconds total = chrono::hours(hours) + chrono::minutes(minutes) + chrono::seconds(seconds) +
+                        Seconds(fraction);
+  return total <= chrono::days(1) ? std::optional(total.count()) : std::nullopt;
 }
 
-bool abbreviates(const std::string& word, std::span<const std::string_view> names) {
-  return word.size() >= 3 &&
-         std::ranges::any_of(names, [&](std::string_view name) { return name.starts_with(word); });
+// Whether a word is the start of one of the C locale's English names, from `first` to `last`.
+bool abbreviates(const std::string& word, nl_item first, nl_item last) {
+  static locale_t english = ::newlocale(LC_TIME_MASK, "C", nullptr);
+  for (nl_item name = first; word.size() >= 3 && name <= last; ++name) {
+    if (::strncasecmp_l(::nl_langinfo_l(name, english), word.c_str(), word.size(), english) == 0)
+      return true;
+  }
+  return false;
 }
 
 char shape_of_number(std::string_view digits) {
@@ -77,32 +90,20 @@ char shape_of_number(std::string_view digits) {
   return digits.size() <= 2 ? 'n' : '?';
 }
 
-// Nothing for days of the week and the like.
+// The result is empty for words that a date can do without, such as the day of the week.
 std::string_view shape_of_word(const std::string& word) {
-  static constexpr std::array<std::string_view, 12> kMonths = {
-      "january", "february", "march",     "april",   "may",      "june",
-      "july",    "august",   "september", "october", "november", "december"};
-  // How months start in German, French, Spanish, Italian, Portuguese and Dutch.
-  static constexpr std::array<std::string_view, 36> kOtherMonths = {
-      "jan", "ene", "gen", "feb", "fév", "fev", "mar", "mär", "mrz", "maa", "apr", "avr",
-      "abr", "mai", "may", "mag", "mei", "jun", "jui", "giu", "jul", "lug", "aug", "aoû",
-      "ago", "sep", "set", "oct", "okt", "ott", "out", "nov", "dec", "déc", "dez", "dic"};
-  static constexpr std::array<std::string_view, 7> kDays = {
-      "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"};
-  static constexpr std::array<std::string_view, 6> kFillers = {"st", "nd", "rd", "th", "of", "de"};
-  if (abbreviates(word, kDays) || std::ranges::count(kFillers, word) > 0) return "";
+  static constexpr std::array<std::string_view, 5> kFillers = {"st", "nd", "rd", "th", "of"};
+  if (abbreviates(word, DAY_1, DAY_7) || std::ranges::count(kFillers, word) > 0) return "";
   if (word == "am" || word == "pm") return "p";
   if (word == "w" || word == "q") return "q";
   if (word == "t") return "t";
-  if (abbreviates(word, kMonths)) return "m";
-  const auto starts_it = [&](std::string_view start) { return word.starts_with(start); };
-  return std::ranges::any_of(kOtherMonths, starts_it) ? "o" : "w";
+  return abbreviates(word, MON_1, MON_12) ? "m" : "w";
 }
 
-// A letter for each part of the cell, and its punctuation. Numbers: 'n' has one or two digits, 'y'
-// is a likely year, 'x' has four other digits, 'd' is a year and four more, '?' is any other.
-// Words: 'm' is a month in English, 'o' may be one in another language, 'q' marks a week or a
-// quarter, 't' a time, 'p' is am or pm, 'w' is any other.
+// Replaces each number and word of the cell with a letter, and keeps its punctuation. Numbers: 'n'
+// has one or two digits, 'y' is a likely year, 'x' has four other digits, 'd' is a year and four
+// more, '?' is any other. Words: 'm' is a month in English, 'q' marks a week or a quarter, 't' a
+// time, 'p' is am or pm, 'w' is any other.
 std::string shape_of(std::string_view cell) {
   std::string shape;
   while (!cell.empty()) {
@@ -136,7 +137,7 @@ std::optional<double> iso_seconds(std::string_view cell) {
   const year_month_day date{year(years), month(static_cast<unsigned>(months)),
                             day(static_cast<unsigned>(day_of_month))};
   if (!date.ok()) return std::nullopt;
-  const double midnight = 86400.0 * static_cast<double>(sys_days(date).time_since_epoch().count());
+  const double midnight = Seconds(sys_days(date).time_since_epoch()).count();
   if (cell.empty()) return midnight;
   if (!take(cell, "T") && !take(cell, " ") && !take(cell, "t")) return std::nullopt;
   const std::optional<double> time = take_time(cell);
@@ -187,8 +188,8 @@ bool looks_like_date(std::string_view cell) {
   if (shape == "n.n.n" || shape == "n-n-n") return padded;
   std::string parts(shape);
   std::erase_if(parts, [](char c) { return c == '-' || c == '/' || c == '.'; });
-  static constexpr std::array<std::string_view, 13> kNamed = {
-      "nmy", "nmn", "mny", "mnn", "ymn", "my", "ym", "mn", "nm", "noy", "yqn", "yqnn", "qny"};
+  static constexpr std::array<std::string_view, 12> kNamed = {
+      "nmy", "nmn", "mny", "mnn", "ymn", "my", "ym", "mn", "nm", "yqn", "yqnn", "qny"};
   return std::ranges::count(kNamed, parts) > 0;
 }
 

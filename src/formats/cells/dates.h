@@ -7,8 +7,9 @@
 
 namespace treering {
 
-// 2024-03-09, 2024-03, and either "T" or a space before 14:05, 14:05:09.25, 14:05Z or 14:05+01:00:
-// the seconds since 1970 began, in UTC unless it has an offset. A time alone: those since midnight.
+// Parses 2024-03-09 or 2024-03, optionally followed by "T" or a space and a time such as 14:05,
+// 14:05:09.25, 14:05Z or 14:05+01:00. Returns the seconds since 1970, in UTC unless the cell has an
+// offset. For a time alone, returns the seconds since midnight.
 std::optional<double> iso_seconds(std::string_view cell);
 
 // For a cell that `iso_seconds` reads.
