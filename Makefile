@@ -15,7 +15,8 @@ PYTEST = $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 CXX_FILES = $(shell find include src python-package tracker tests benchmarks examples \
   -name '*.h' -o -name '*.cc' -o -name '*.inc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: build configure deps cuda peers kubernetes demo test test-full lint style tidy format bench wheel clean
+.PHONY: build configure deps cuda peers kubernetes demo test fuzzers test-fuzz test-threads test-full \
+  lint style tidy format bench wheel clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -55,14 +56,29 @@ test: python-test cuda peers
 	ctest --preset release -j $(JOBS)
 	$(PYTEST)
 
-# Slurm, Kubernetes, Arm, the wheel, Clang and the fuzzers; more of the fault tests over TCP;
-# the tests again under AddressSanitizer
-# and UndefinedBehaviorSanitizer (of Python's, the bindings'; not the GPU bundle's, as it would be
-# too large, nor those under a memory limit, which the shadow exceeds, nor two that import the
-# package without the sanitizer's runtime); the collective's under
-# ThreadSanitizer (less the huge buffers, whose shadow would not fit); and a long simulation.
+FUZZERS ?= treering-fuzzers
+fuzzers: deps
+	@scripts/install-system-packages clang libclang-rt-dev
+	cmake --preset fuzz
+	cmake --build --preset fuzz -j $(JOBS) --target $(FUZZERS)
+
+test-fuzz: fuzzers
+	for name in $(patsubst tests/fuzz/%_fuzzer.cc,%,$(wildcard tests/fuzz/*_fuzzer.cc)); do \
+	  tests/fuzz/run $$name 10 -seed=1 -verbosity=0 || exit; done
+
+# ThreadSanitizer's shadow memory for the huge buffers would not fit.
+test-threads: deps
+	cmake --preset threads
+	cmake --build --preset threads -j $(JOBS)
+	build/threads/treering-engine-tests --gtest_brief=1 --gtest_filter='-Huge.*'
+
+# What is too slow for CI: Slurm, Kubernetes, Arm, the wheel and Clang; more of the fault tests over
+# TCP; the tests again under AddressSanitizer and UndefinedBehaviorSanitizer; and a long simulation.
+# The sanitizers skip the GPU bundle, which would be too large, the tests under a memory limit, which
+# their shadow memory exceeds, and two that import the package without the sanitizer's runtime. Of
+# Python's tests, they run those of the bindings.
 test-full: kubernetes test wheel
-	@scripts/install-system-packages clang-19 git clang libclang-rt-dev
+	@scripts/install-system-packages clang-19 git
 	@scripts/install-cluster-packages slurm
 	JOBS=$(JOBS) scripts/build-for-arm
 	$(PYTEST) --full -m full
@@ -78,9 +94,6 @@ test-full: kubernetes test wheel
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  $(PYTEST) -m 'not cuda' tests/python/test_training.py tests/python/test_booster.py \
 	  tests/python/test_matrix_*.py
-	cmake --preset threads
-	cmake --build --preset threads -j $(JOBS)
-	build/threads/treering-engine-tests --gtest_filter='-Huge.*'
 	TREERING_SEEDS=100000 build/treering-simulation
 
 lint: style tidy

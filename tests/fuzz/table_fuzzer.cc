@@ -1,6 +1,6 @@
 // Three bytes choose the options and the cuts, and the rest is a table.
 
-#include "dataset/categories/categories.h"
+#include "formats/cells/category_index.h"
 #include "formats/csv/column_types.h"
 #include "text_input.h"
 
@@ -48,7 +48,8 @@ void read_table(std::span<const std::uint8_t> input) {
     for (const std::string_view row : chunk.rows()) query_in_table(row, binding);
     for (const ParsedChunk::Column& column : parse_table(chunk, binding, rules).columns) {
       judge_by_distinct_values(column.words);
-      sort_categories(column.words);
+      const CategoryIndex index(column.words);
+      for (const std::string& word : column.words) index.mismatch(word, CategoryType::kUntyped);
     }
   });
 }
