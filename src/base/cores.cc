@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kMostProcessors = 1 << 14;
 constexpr std::size_t kMostQuotas = 16;
-constexpr double kRounding = 1e-6;  // six sixths are a whole core
+constexpr double kRounding = 1e-6;  // so that six shares of 1/6 add up to a whole core
 
 std::vector<std::uint64_t> affinity() {
   std::vector<std::uint64_t> words(kMostProcessors / 64);
@@ -58,7 +58,7 @@ std::optional<double> cgroup_quota(const std::string& root) {
 
 struct CgroupMount {
   bool unified = false;  // v2
-  fs::path cgroup;       // the one that appears at `folder`
+  fs::path cgroup;       // the cgroup that is mounted at `folder`
   fs::path folder;
 };
 
@@ -114,7 +114,7 @@ std::vector<CpuQuota> quotas() {
   const std::array<fs::path, 2> own = {own_cgroup(false), own_cgroup(true)};
   for (const CgroupMount& mount : mounts) {
     const fs::path below = own.at(mount.unified ? 1 : 0).lexically_relative(mount.cgroup);
-    if (below.empty() || *below.begin() == "..") continue;  // it shows others' cgroups
+    if (below.empty() || *below.begin() == "..") continue;  // this mount lacks our cgroup
     fs::path folder = mount.folder;
     look_in(folder);
     for (const fs::path& name : below) look_in(folder /= name);

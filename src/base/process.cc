@@ -13,7 +13,7 @@ ProcessStatus status_of(pid_t process) {
   std::string text;
   std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), text, '\0');
   ProcessStatus status{process};
-  // The name before these may hold anything, brackets too.
+  // The fields follow the process's name, which may itself contain brackets.
   std::istringstream(text.substr(text.rfind(')') + 1)) >> status.state >> status.parent >>
       status.group >> status.session >> status.terminal;
   return status;

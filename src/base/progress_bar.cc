@@ -25,7 +25,7 @@ constexpr std::size_t kLongestBar = 30;
 std::atomic<bool> drawn = false;
 std::atomic<bool> exiting = false;
 
-// Not after Ctrl-S, or over a connection that hangs. No work should wait for a bar.
+// A terminal blocks after Ctrl-S or when its connection hangs, and no work should wait for a bar.
 bool terminal_takes_output() {
   pollfd terminal{STDERR_FILENO, POLLOUT, 0};
   return ::poll(&terminal, 1, 0) == 1;
@@ -35,7 +35,7 @@ struct BottomLine {
   std::atomic<bool> wanted = false;
   std::mutex mutex;
   std::string text;
-  bool mid_line = false;  // other output is
+  bool mid_line = false;  // other output has left a line unfinished
 
   bool in_use() const { return wanted || drawn; }
 
@@ -47,7 +47,7 @@ struct BottomLine {
     if (exiting || !terminal_takes_output()) return;
     const pid_t foreground = ::tcgetpgrp(STDERR_FILENO);
     if (text.empty() || mid_line || (foreground > 0 && foreground != ::getpgrp())) return erase();
-    // With wrapping off, so that it stays one line.
+    // Wrapping is turned off while the bar is drawn, so that it stays on one line.
     drawn = true;
     write_all(STDERR_FILENO, fmt::format("{}\x1b[?7l{}\x1b[?7h", kErase, text));
   }

@@ -25,13 +25,13 @@ namespace {
 using Counter = std::atomic<int>;
 using Work = std::function<void(std::size_t)>;
 
-constexpr int kMostLoops = 256;  // at one time; further callers work alone
+constexpr int kMostLoops = 256;  // that run at once; further callers get no helpers
 constexpr double kSpinSeconds = 200e-6;
 constexpr int kPausesBetweenYields = 32;
 // On a busy host one yield outlasts kSpinSeconds. A thread that slept then would be woken for every
 // loop, and each time take the core from the caller.
 constexpr int kYieldsBeforeSleep = 50;
-// Each thread that is woken or started recruits as many more, so the caller never pays for all.
+// Each thread that is woken or started wakes this many more, so the caller never wakes them all.
 constexpr int kFanOut = 4;
 constexpr std::size_t kStackBytes = std::size_t{4} << 20;
 // glibc reserves 64 MiB for each thread's malloc arena, and twice that while it aligns them.
@@ -143,7 +143,7 @@ class alignas(kLinePair) Slot {
   }
 
  private:
-  Counter seats_ = 0;  // below zero after threads have asked in vain
+  Counter seats_ = 0;  // negative if more threads asked for a seat than got one
   Counter inside_ = 0;
   std::atomic<bool> caller_sleeps_ = false;
   int offered_ = 0;
@@ -223,7 +223,8 @@ class SharedThreads {
 
   [[noreturn]] void serve() {
     // In a library that was loaded at run time, a thread's first use of thread-local variables
-    // allocates them, and aborts if memory has run out by then. These use ours and the runtime's.
+    // allocates them, and aborts if memory has run out by then. So touch ours and the runtime's
+    // now.
     check_interrupt();
     static_cast<void>(std::current_exception());
     while (true) {
@@ -244,11 +245,11 @@ class SharedThreads {
 
   std::array<Slot, kMostLoops> slots_;
   Counter slots_used_ = 0;
-  alignas(kLinePair) Counter wanted_ = 0;  // by all open loops together
+  alignas(kLinePair) Counter wanted_ = 0;  // the threads that all open loops ask for
   Counter most_threads_ = 0;  // one for each further processor, or what the widest loop asked for
   Counter started_ = 0;
   Counter asleep_ = 0;
-  Counter alarm_ = 0;  // changes before sleepers are woken
+  Counter alarm_ = 0;  // a futex, which changes before sleepers are woken
   std::atomic<Clock::rep> next_attempt_ = 0;
 };
 

@@ -30,7 +30,7 @@ std::string escape_controls(std::string_view text, bool strict) {
   std::string out;
   std::size_t valid_end = utf8_prefix(text);
   for (std::size_t i = 0; i < text.size(); ++i) {
-    // After a wrong byte, it goes on a character or so at a time, since more are likely.
+    // After an invalid byte, validate one character at a time, since more such bytes are likely.
     if (i >= valid_end) valid_end = i + utf8_prefix(text.substr(i, kLongestCharacter));
     const auto byte = static_cast<unsigned char>(text[i]);
     const bool harmless = byte == '\n' || byte == '\t' || (!strict && byte == '\r');

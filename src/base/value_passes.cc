@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t kValuesPerTask = 1U << 17;
 
-// Each task's result of `pass(values)`.
+// Runs `pass` on blocks of the values in parallel, and returns each block's result.
 template <class Pass>
 auto by_task(std::span<const float> values, ThreadPool& pool, Pass pass) {
   std::vector<decltype(pass(values))> results(divide_up(values.size(), kValuesPerTask));

@@ -33,7 +33,7 @@ struct ExtraColumn {
   }
 };
 
-// What a set lacks adds nothing, except for the weights.
+// Absent labels and margins are not hashed. Absent weights are hashed as 1.
 std::vector<ExtraColumn> extra_columns(const Dataset& data) {
   std::vector<ExtraColumn> columns = {{kWeight, data.weights, 0}};
   for (std::uint32_t k = 0; k < data.labels.size() / data.rows(); ++k) {

@@ -8,7 +8,7 @@
 namespace treering {
 namespace {
 
-// A marker as the value that it would be read as.
+// The value that the parser would have given to a marker.
 struct MarkedValue {
   float value = 0;
   TimeKind kind = TimeKind::kNone;
@@ -47,7 +47,7 @@ void apply_markers(ParsedChunk& chunk, const Schema& schema) {
 Recoding recoding_for_marker(const Schema& schema, float marker, TimeKind kind) {
   Recoding recoding{schema.features, marker};
   if (std::isnan(marker)) return recoding;
-  // A named category stays, whatever its code happens to be.
+  // A named category is never made missing, even if its code equals the marker.
   for (std::uint32_t i = 0; i < schema.info.size(); ++i) {
     if (has_names(schema, i))
       recoding.maps.push_back(CodeMap::identity(i, schema.info[i].categories.names.size()));

@@ -28,8 +28,8 @@ class NoRoom final : public Error {
   using Error::Error;
 };
 
-// Whether so many more files and bytes leave the rest of the program some of the disk and half of
-// its descriptors. A write beyond the limit on a file's size would even end it, by SIGXFSZ.
+// Whether there is room for that many more files and bytes. The rest of the program must keep some
+// of the disk and half of its descriptors. A write beyond `ulimit -f` would kill it with SIGXFSZ.
 bool can_spare(const std::string& folder, std::size_t files, std::uint64_t bytes) {
   constexpr std::uint64_t kBytesLeftFree = 256U << 20;
   const Descriptor lowest_free(::open(folder.c_str(), O_PATH | O_CLOEXEC));
@@ -44,7 +44,7 @@ bool can_spare(const std::string& folder, std::size_t files, std::uint64_t bytes
 
 }  // namespace
 
-// Places in it are counted in bytes.
+// An unlinked file. Its offsets are in bytes.
 class Spill::File {
  public:
   explicit File(std::string folder) : folder_(std::move(folder)), fd_(nameless_file(folder_)) {
@@ -108,7 +108,7 @@ class DenseReader final : public FileReader {
   bool sparse() const override { return false; }
 
   Window read(Range rows, Range features, Tile& tile) const override {
-    // Skipping less than this saves less than another call costs.
+    // A shorter gap than this is cheaper to read over than to skip with another system call.
     constexpr std::size_t kWorthSkipping = 1024;
     if (width_ - features.size() < kWorthSkipping) features = {0, width_};
     const std::size_t width = features.size();

@@ -51,7 +51,7 @@ std::string target_of(fs::path path) {
   return path;
 }
 
-// False where it is known beforehand that no other file can be renamed to `path`.
+// Returns false if it is known beforehand that no other file can be renamed to `path`.
 bool can_be_replaced(const std::string& path) {
   struct statx file{};
   if (::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, &file) != 0)
@@ -74,7 +74,7 @@ void copy_access(const std::string& path, const struct stat& old, int fd) {
   if (const ssize_t size = ::getxattr(path.c_str(), kAcl, acl.data(), acl.size()); size > 0) {
     ::fsetxattr(fd, kAcl, acl.data(), static_cast<std::size_t>(size), 0);
   } else {
-    ::fremovexattr(fd, kAcl);  // the folder's default
+    ::fremovexattr(fd, kAcl);  // drop the ACL that the folder passed on
   }
   ::fchmod(fd, old.st_mode & (same_group ? 0777 : 0707));
 }
@@ -105,7 +105,7 @@ void write_in_place(const std::string& path, std::string_view text) {
   fail_to_write(path, error);
 }
 
-// For an output that was written in pieces, of which the caller has no copy.
+// This is needed for an output that was written in pieces, since the caller has no copy of it.
 void copy_in_place(const std::string& path, const Descriptor& from, std::size_t bytes) {
   void* const start = ::mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, from.get(), 0);
   if (start == MAP_FAILED) fail_to_write(path);

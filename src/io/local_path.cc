@@ -13,7 +13,7 @@
 namespace treering {
 namespace {
 
-// These mean a URL even where a local folder has such a name, as one that a tool made by mistake.
+// These schemes always mean a URL, even if a tool has made a local folder of that name by mistake.
 constexpr std::array<std::string_view, 18> kCommonSchemes = {
     "abfs", "abfss", "adl",  "az",    "dbfs", "file", "ftp", "gcs",  "gs",
     "hdfs", "hf",    "http", "https", "oss",  "s3",   "s3a", "wasb", "wasbs"};

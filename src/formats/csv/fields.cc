@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
 
-// The quote that closes a field, in the text after the one that opens it.
+// Finds the quote that closes a field, in the text that follows the opening quote.
 std::size_t find_closing(std::string_view text, const Syntax& syntax) {
   if (syntax.quoting == Quoting::kBackslash) {
     for (std::size_t at = 0; at < text.size(); at += text[at] == '\\' ? 2U : 1U) {
@@ -31,7 +31,7 @@ bool starts_field(std::string_view before, const Syntax& syntax) {
   return before.empty() || syntax.separates(before.back());
 }
 
-// From inside a field's quotes to the separator or line feed after it.
+// Advances from inside a quoted field to the separator or line feed that follows the field.
 RowEnd leave_quotes(std::string_view text, std::size_t at, const Syntax& syntax) {
   const std::string_view rest = text.substr(at);
   const std::size_t closing = find_closing(rest, syntax);
@@ -75,7 +75,7 @@ std::string_view FieldReader::unquote(std::string_view inner) {
   for (std::size_t i = 0; i < inner.size(); ++i) {
     const char next = i + 1 < inner.size() ? inner[i + 1] : '\0';
     if (inner[i] == escape && (next == escape || next == syntax_.quote())) ++i;
-    // A line break is the same one whichever system wrote it.
+    // Line breaks become LF, so that the value does not depend on the system that wrote the file.
     if (inner[i] == '\r' && next == '\n') continue;
     unquoted_ += inner[i] == '\r' ? '\n' : inner[i];
   }

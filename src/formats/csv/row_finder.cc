@@ -10,7 +10,7 @@ namespace treering {
 namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
-constexpr std::size_t kOverhang = 1U << 14;  // is mostly enough for the last row's end
+constexpr std::size_t kOverhang = 1U << 14;  // bytes read past a range, to finish its last row
 
 }  // namespace
 
@@ -92,7 +92,7 @@ std::uint64_t RowFinder::known_start_before(std::uint64_t offset) const {
   return *std::prev(known_starts_.upper_bound(offset));
 }
 
-// Nothing if that many bytes before the range do not show where its first row starts.
+// Returns nothing if the `reach` bytes before the range do not show where its first row starts.
 std::optional<ChunkText> RowFinder::read_looking_back(Range bytes, std::size_t reach) const {
   const std::uint64_t known = known_start_before(bytes.begin);
   const std::size_t wanted = std::min(reach, bytes.begin - known);
@@ -113,12 +113,12 @@ std::optional<ChunkText> RowFinder::read_looking_back(Range bytes, std::size_t r
 ChunkText RowFinder::read(Range bytes) const {
   bytes.begin = std::max(bytes.begin, data_start_);
   bytes.end = std::max(bytes.begin, bytes.end);
-  // Further than a quote can stay open, so that text with no quotes in it settles the matter.
+  // Look back further than a quoted field can be long, so that text without quotes is unambiguous.
   const std::size_t reach = kMaxMultilineFieldBytes + kMaxMultilineFieldBytes / 16 + 1;
   for (const std::size_t times : {1U, 4U, 16U}) {
     if (auto chunk = read_looking_back(bytes, times * reach)) return std::move(*chunk);
   }
-  // As where every quoted field is just a separator. Only the rows before can tell.
+  // It is still ambiguous, as when every quoted field is one separator. Read on from a known row.
   for (std::uint64_t at = 0; (at = known_start_before(bytes.begin)) + reach < bytes.begin;) {
     check_interrupt();
     const ChunkText passed = read_looking_back({at, at + reach}, 0).value();

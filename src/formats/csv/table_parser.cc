@@ -30,14 +30,14 @@ std::string_view to_query_id(std::string_view cell) {
   return whole ? cell.substr(0, point) : cell;
 }
 
-// As where files were joined with cat.
+// The header appears again among the rows if files were joined with cat.
 bool repeats_header(std::string_view row, const Binding& binding) {
   if (row.starts_with(kByteOrderMark)) row.remove_prefix(kByteOrderMark.size());
   return !binding.header_line.empty() && row == binding.header_line;
 }
 
-// Where single spaces separate the first rows' fields, two in a row may be an empty field, or just
-// more room. The row's width tells.
+// If single spaces separate the fields, a double space may be an empty field or just padding. It is
+// padding if that gives the row the table's width.
 Syntax syntax_of(std::string_view row, const Binding& binding) {
   if (binding.syntax.separator != ' ' || binding.syntax.aligned) return binding.syntax;
   const bool doubtful = row.starts_with(' ') || row.ends_with(' ') ||
@@ -49,7 +49,8 @@ Syntax syntax_of(std::string_view row, const Binding& binding) {
                                                                                  : binding.syntax;
 }
 
-// Two stray quotes make one field of the rows between them, and that is legal.
+// Two stray quotes legally turn the rows between them into one field. This detects that case: each
+// line of the row has the table's width by itself.
 bool swallows_rows(std::string_view row, const Binding& binding) {
   if (row.find('\n') == std::string_view::npos) return false;
   Syntax plain = binding.syntax;
@@ -98,7 +99,8 @@ class TableParser {
     if (rules_.large_numbers != nullptr) large_ = rules_.large_numbers->start();
     for (const std::string_view row : rows) {
       line_ = row;
-      if (has_quotes && binding_.quoting_is_guess && swallows_rows(row, binding_)) doubt_quotes();
+      if (has_quotes && binding_.quoting_is_guess && swallows_rows(row, binding_))
+        check_swallowed_rows();
       // Spreadsheets end with rows of empty cells. With no label they cannot be rows to learn from.
       if (!(rules_.label && has_no_cells()) && !repeats_header(row, binding_)) read_row();
     }
@@ -113,8 +115,9 @@ class TableParser {
     bool needs_quotes;  // without them it is a missing value
   };
 
-  // Text with line breaks may have the table's width by chance, but hardly its numbers too.
-  void doubt_quotes() {
+  // Quoted lines may have the table's width by chance, which only earns a warning. If they also
+  // have numbers in the same column, they are almost surely rows, and are refused.
+  void check_swallowed_rows() {
     ++out_.swallowing_rows;
     if (!lines_have_numbers_alike(line_, binding_)) return;
     throw OptionError(phrase(
@@ -135,7 +138,7 @@ class TableParser {
     return skip_empty(fields);
   }
 
-  // Returns whether that is all that was left.
+  // Consumes empty fields. Returns whether the row ends after them.
   static bool skip_empty(FieldReader& fields) {
     while (fields.has_next()) {
       if (fields.next() != std::string_view()) return false;
@@ -171,7 +174,7 @@ class TableParser {
 
   const char* start() const { return std::to_address(line_.begin()); }
 
-  // Those of the row at hand.
+  // The current row's labels and margins.
   std::span<float> labels() { return std::span(out_.labels).last(binding_.form.labels); }
   std::span<float> margins() { return std::span(out_.margins).last(binding_.form.margins); }
 
@@ -226,7 +229,7 @@ class TableParser {
     return read_quantity(cell, feature, kind, value);
   }
 
-  // A cell that is not empty, in a column that is not known to be text. `classify` gave the rest.
+  // Reads a non-empty cell of a column that may be numeric. `kind` and `value` are from `classify`.
   float read_quantity(std::string_view cell, std::size_t feature, CellKind kind, float value) {
     const ParsedChunk::Column& column = out_.columns[feature];
     const TimeKind wanted = time_of(column.read_as);
@@ -279,7 +282,7 @@ class TableParser {
     const CellKind kind = classify(cell, value, spelling_);
     if (kind == CellKind::kDate || kind == CellKind::kOtherDate) return CellKind::kWord;
     const std::optional<Truth> truth = kind == CellKind::kWord ? to_truth(cell) : std::nullopt;
-    // Other such words are the names of classes, where there are classes.
+    // Only true and false become numbers. Words such as yes and no are the names of classes.
     if (!truth || (truth->words != TruthWords::kTrueFalse)) return kind;
     value = truth->value ? 1 : 0;
     return CellKind::kNumber;
@@ -313,7 +316,7 @@ class TableParser {
     if (kind == CellKind::kNumber && rule.accepts(value)) return value;
     if (column.read_as == ColumnType::kNumber)
       refuse_cell(phrase("{}{}", wrong_label(cell, rule), advice_on(cell, spelling_)));
-    // Kept as a word. If labels prove to be numbers, that has this chunk read again and refused.
+    // Keep it as a word. If the labels turn out to be numeric, the chunk is read again and refused.
     return code_of(cell, out_.width, kind);
   }
 

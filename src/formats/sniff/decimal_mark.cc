@@ -33,7 +33,7 @@ void DecimalMarkPoll::add_row(std::span<const std::string> cells) {
   }
 }
 
-bool DecimalMarkPoll::has_a_say(std::size_t column) const {
+bool DecimalMarkPoll::may_vote(std::size_t column) const {
   return judge_by_cells(columns_[column].counts) != ColumnType::kText &&
          !std::ranges::binary_search(unread_, column);
 }
@@ -41,7 +41,7 @@ bool DecimalMarkPoll::has_a_say(std::size_t column) const {
 std::optional<char> DecimalMarkPoll::result() const {
   std::int64_t lead = 0;
   for (std::size_t column = 0; column < columns_.size(); ++column)
-    lead += has_a_say(column) ? columns_[column].commas_over_points : 0;
+    lead += may_vote(column) ? columns_[column].commas_over_points : 0;
   if (lead == 0) return std::nullopt;
   return lead > 0 ? ',' : '.';
 }
@@ -53,7 +53,7 @@ bool DecimalMarkPoll::saw_doubtful_points() const {
 std::vector<std::size_t> DecimalMarkPoll::doubtful_columns() const {
   std::vector<std::size_t> doubtful;
   for (std::size_t column = 0; column < columns_.size(); ++column) {
-    if (has_a_say(column) && columns_[column].doubtful_point) doubtful.push_back(column);
+    if (may_vote(column) && columns_[column].doubtful_point) doubtful.push_back(column);
   }
   return doubtful;
 }

@@ -37,7 +37,7 @@ class DecimalMarkPoll {
     bool doubtful_point = false;
   };
 
-  bool has_a_say(std::size_t column) const;
+  bool may_vote(std::size_t column) const;
 
   Spelling spelling_;
   std::vector<Votes> columns_;

@@ -19,7 +19,7 @@ bool is_label_list(const std::string& word) {
                              [](const std::string& label) { return to_number(label).has_value(); });
 }
 
-// Most lines decide, so that one bad line is reported as a bad line.
+// The majority of lines decides, so that one bad line gets a parse error and not another format.
 bool looks_like_libsvm(const Lines& lines) {
   int votes = 0;
   for (const std::string_view line : lines) {
@@ -59,13 +59,13 @@ void look_at_first_row(const Lines& lines, const DataOptions& options, Dialect& 
   }
 }
 
-// How well the first lines fall into a table under one syntax.
+// How well the first lines form a table under one syntax.
 struct Fit {
   Syntax syntax;
-  bool named = false;        // a row of the usual width is a header by its names
-  std::size_t rows = 0;      // of the usual width, if that is more than 1
-  double share_rows = 0;     // of all rows: a wrong separator finds more, at line breaks in quotes
-  double share_numbers = 0;  // of their cells
+  bool named = false;        // a row of the usual width has known column names
+  std::size_t rows = 0;      // how many have the usual width, if that is more than 1
+  double share_rows = 0;     // their fraction of all rows
+  double share_numbers = 0;  // the fraction of their cells that are numbers
   std::size_t malformed = 0;
 };
 
@@ -98,7 +98,8 @@ Fit fit_of(const Head& head, char separator, const HeaderHints& hints) {
   return other.malformed == 0 ? other : usual;
 }
 
-// Single spaces, if that gives the rows one width: two of them may then be an empty field.
+// Prefers single spaces to runs of them if that gives more rows one width. A double space is then
+// an empty field.
 Fit fit_of_spaces(const Head& head, const HeaderHints& hints) {
   const Fit aligned = fit_of(head, ' ', hints);
   const Fit single = fit_of(head, {' ', aligned.syntax.quoting}, hints);
@@ -121,7 +122,8 @@ Syntax guess_syntax(const Head& head, const HeaderHints& hints) {
 
   const Fit tabs = fit_of(head, '\t', hints);
   Fit best = fit_of(head, ';', hints);
-  // With decimal commas, commas too give every line one width. The cells tell.
+  // With decimal commas, splitting at commas also gives every line one width. The fraction of cells
+  // that are numbers breaks that tie.
   const auto rank = [](const Fit& fit) {
     return std::tuple(fit.named && fit.share_rows > 0.5, fit.share_rows, fit.share_numbers);
   };

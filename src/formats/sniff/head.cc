@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t kUsualBytes = 1U << 17;
 constexpr std::size_t kFewestLines = 8;
-constexpr std::size_t kBytesForFewest = 8U << 20;  // beyond this, one line must do
+constexpr std::size_t kBytesForFewest = 8U << 20;  // beyond this, one line is enough
 
 // Takes the first line, without its end, off the front of whole lines.
 std::string_view take_line(std::string_view& lines) {
@@ -59,12 +59,12 @@ void Head::read_lines(const TextFile& file) {
 }
 
 bool Head::skips(std::string_view line) {
-  // Not every line that starts with '#': that may be a colour, or a column's name.
+  // Not every line that starts with '#' is a comment: it may be a colour, or a column's name.
   if (line == "#" || line.starts_with("# ") || line.starts_with("##")) {
     last_comment_ = line;
     return true;
   }
-  // Excel's, which it may have quoted or padded.
+  // Excel declares the separator in a line such as sep=; which may be quoted or padded.
   if (line.starts_with('"')) line.remove_prefix(1);
   if (line.size() > 4 && lower_case(std::string(line.substr(0, 4))) == "sep=" &&
       line.find_first_not_of(std::string{line[4], '"'}, 4) == std::string_view::npos) {

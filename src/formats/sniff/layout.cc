@@ -78,7 +78,7 @@ std::size_t filled(const Cells& cells) {
   return cells.size() - static_cast<std::size_t>(std::ranges::count(cells, ""));
 }
 
-// Without the empty cells at its end.
+// A row's width without the empty cells at its end.
 std::size_t used_width(const Cells& cells) {
   std::size_t width = cells.size();
   while (width > 0 && cells[width - 1].empty()) --width;
@@ -105,13 +105,13 @@ bool lacks_row_names(const Head::Row& header, Rows below, const Syntax& syntax) 
   return from_one && std::cmp_less(std::ranges::count(first.text, '"'), 2 * filled(first.cells));
 }
 
-// What database shells draw under a header.
+// True for the line of dashes that database shells draw under a header.
 bool is_rule(const Head::Row& row) {
   return row.text.find("---") != std::string_view::npos &&
          row.text.find_first_not_of("-+|,; \t") == std::string_view::npos;
 }
 
-// Whether a header of whole numbers could not be one of these rows.
+// If some column never has an integer, a header of integers cannot be mistaken for a row.
 bool has_column_without_integers(Rows rows, std::size_t width) {
   for (std::size_t column = 0; column < width; ++column) {
     const auto is_integer = [&](const Head::Row& row) {
@@ -199,14 +199,15 @@ class LayoutFinder {
     return cells;
   }
 
-  // As wide as the table, and mostly filled. Spreadsheets pad their titles with empty cells.
+  // True if a row has the full width and is mostly filled. Spreadsheets pad their titles with empty
+  // cells.
   bool is_full(const Cells& cells) const {
     if (cells.size() < used_ || used_width(cells) > width_) return false;
     return 2 * filled(cells) > used_ || (cells[0].empty() && filled(cells) + 1 == used_);
   }
 
-  // Rows are left out only where a header shows that they are none of the table's, or if they are
-  // plain text.
+  // Counts the title lines above the table. A line is a title only if a header follows it, or if it
+  // is plain text.
   std::size_t title_lines() const {
     if (width_ == 1) return 0;
     const std::optional<std::size_t> header = wanted() == false ? std::nullopt : find_header();
@@ -258,7 +259,7 @@ class LayoutFinder {
     return likely ? cells : Cells{};
   }
 
-  // In a few rows only, a field too many is more likely a separator that lacks its quotes.
+  // If only a few rows have an extra field, the likelier cause is an unquoted separator in a value.
   bool has_trailing_separators(std::size_t top, std::size_t named) const {
     const Rows rows = Rows(rows_).subspan(top + (named > 0 ? 1 : 0));
     const auto ending = std::ranges::count_if(rows, [&](const Head::Row& row) {
@@ -273,7 +274,7 @@ class LayoutFinder {
   Spelling spelling_;
   std::vector<Head::Row> rows_;
   std::size_t width_;
-  std::size_t used_ = 0;  // of those columns, up to the last that has anything in it
+  std::size_t used_ = 0;  // the width without the columns at the end that are always empty
 };
 
 }  // namespace
