@@ -132,6 +132,35 @@ def test_shards_made_by_hand_may_be_empty_but_may_not_cut_a_query():
     assert all("the query '1' is cut" in error for error in errors(3, shards(6)))
 
 
+@pytest.mark.parametrize(
+    ("last_row", "in_python", "in_the_command"),
+    [
+        (b'1,"1,234"', "?thousands=, to read it as 1234", '--thousands "," to read it as 1234'),
+        (b"1,2,3", "?delimiter, ?quote or ?skip_lines", "--delimiter, --quote or --skip-lines"),
+        (b"1,caf\xe9", "as in ?encoding=windows-1252", "as in --encoding windows-1252"),
+    ],
+)
+def test_each_front_spells_options_itself_also_for_another_rank(
+    last_row, in_python, in_the_command
+):
+    Path("data").write_bytes(b"label,x\n" + b"0,1.5\n1,2.5\n" * 20_000 + last_row + b"\n")
+    for error in errors(2, lambda rank: xgb.DMatrix("data")):
+        assert in_python in error
+        assert "--" not in error
+    assert in_the_command in harness.refusal("train", "--data", "data", "--workers", 2)
+
+
+def test_a_cell_that_looks_like_a_flag_earns_no_note_about_options():
+    with pytest.raises(xgb.InputError, match="the weight is 'a --b'") as error:
+        xgb.DMatrix(write("label,w,x\n1,1,1\n1,a --b,1\n"), weight="w")
+    assert "note" not in str(error.value)
+
+
+def test_warnings_spell_options_for_python(capfd):
+    xgb.DMatrix(write("label,id\n" + "".join(f"{i % 2},user{i}x\n" for i in range(40))))
+    assert "out with ?ignore, or keep it with ?categorical" in capfd.readouterr().err
+
+
 def test_ranks_must_read_in_the_same_way():
     write(CSV)
     for error in errors(2, lambda rank: xgb.DMatrix(f"data?label_column={rank}")):
