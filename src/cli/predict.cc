@@ -256,7 +256,8 @@ int execute(const PredictCommand& command) {
     write_lines(writer, writer.tasks_for(chunks), pool, file);
     for (const ParsedChunk& chunk : chunks) swallowing_rows += chunk.swallowing_rows;
   }
-  if (swallowing_rows > 0) log_notice(warn_of_stray_quotes(swallowing_rows, command.data));
+  if (swallowing_rows > 0)
+    log_notice(command_terms(warn_of_stray_quotes(swallowing_rows, command.data)));
   if (const std::string text = unknown.warning(model.schema, command.data); !text.empty())
     log_notice(text);
   if (file) file->commit();
