@@ -22,6 +22,7 @@
 #include "dataset/tables/holding.h"
 #include "dataset/tables/table_cache.h"
 #include "dataset/views.h"
+#include "formats/cells/cells.h"
 #include "gpu/device_array.h"
 
 namespace treering::python {

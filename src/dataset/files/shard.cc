@@ -1,5 +1,6 @@
 #include "dataset/files/shard.h"
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "formats/csv/column_types.h"
 #include "formats/parsers.h"
