@@ -33,6 +33,7 @@ struct Fold {
   bool score_training_set = false;
   bool custom_objective = false;
   bool custom_metric = false;
+  std::optional<Setting> start_identity;  // `identify(*start)`, if the caller has it already
 };
 
 // Stores and records are for a driver of one fold.

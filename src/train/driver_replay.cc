@@ -32,8 +32,12 @@ Driver::StartPoint Driver::start_point_of(const Model* start) {
 }
 
 const std::vector<Driver::StartPoint>& Driver::start_points() {
-  for (std::size_t index = start_points_.size(); index < folds_.size(); ++index)
-    start_points_.push_back(start_point_of(folds_[index].start.get()));
+  for (std::size_t index = start_points_.size(); index < folds_.size(); ++index) {
+    const FoldState& fold = folds_[index];
+    start_points_.push_back(fold.start_identity
+                                ? StartPoint{fold.first_round(), *fold.start_identity}
+                                : start_point_of(fold.start.get()));
+  }
   return start_points_;
 }
 
@@ -43,6 +47,7 @@ void Driver::start_anew() {
     FoldState& fold = folds_[index];
     const std::shared_ptr<const Model> now = front_->model(index);
     fold.start = std::make_shared<Model>(slice(*now, 0, now->rounds() - (finished_ - first_)));
+    fold.start_identity.reset();
     fold.read_parameters();
     if (fold.trainer && fold.trainer->records().size() > fold.replayed.size())
       fold.replayed.assign(fold.trainer->records().begin(), fold.trainer->records().end());

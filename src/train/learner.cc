@@ -1,6 +1,7 @@
 #include "train/learner.h"
 
 #include "learn/params/model_params.h"
+#include "model/editing.h"
 #include "train/driver.h"
 #include "train/sources/table_source.h"
 
@@ -33,21 +34,44 @@ bool have_same_annotations(const Table& a, const Table& b) {
          have_same_bits(a.base_margins, b.base_margins);
 }
 
+// A copy of `model` that takes over the trees of `earlier`, an earlier state of it, and so copies
+// only the rounds since.
+Model caught_up(Model earlier, const Model& model) {
+  Model copy = slice(model, 0, 0);
+  copy.trees = std::move(earlier.trees);
+  copy.round_starts = std::move(earlier.round_starts);
+  for (std::size_t round = copy.rounds(); round < model.rounds(); ++round)
+    copy.add_round(model.trees_of_rounds(round, round + 1));
+  return copy;
+}
+
 }  // namespace
+
+struct Learner::Snapshot {
+  ServedModel served;
+  Setting identity;
+  std::uint64_t edits = 0;
+};
 
 // A driver with its binned rows and its margins, and all that they were computed from.
 struct Learner::Training {
-  Training(const Table& its_rows, const ParameterList& its_params, bool is_custom,
-           std::uint64_t its_job, const std::shared_ptr<const Model>& model)
+  // `earlier` is the model that the last training started from, or an empty one.
+  Training(const Table& its_rows, ParameterList its_params, bool is_custom, std::uint64_t its_job,
+           const Snapshot& now, Model earlier)
       : rows(with_borrowed_cache(its_rows)),
-        params(its_params),
+        params(std::move(its_params)),
         custom_objective(is_custom),
         job(its_job),
+        forest(now.served.margins),
+        start(now.served.model->outputs() > 0
+                  ? std::make_shared<Model>(caught_up(std::move(earlier), *now.served.model))
+                  : nullptr),
         source(table_source({{"train", rows}})),
         driver({{.parameters = params,
                  .source = source,
-                 .start = model->outputs() > 0 ? model : nullptr,
-                 .custom_objective = is_custom}}) {}
+                 .start = start,
+                 .custom_objective = is_custom,
+                 .start_identity = start ? std::optional(now.identity) : std::nullopt}}) {}
 
   void note_model(const Model& model) {
     rounds = model.rounds();
@@ -65,6 +89,8 @@ struct Learner::Training {
   ParameterList params;
   bool custom_objective;
   std::uint64_t job;
+  std::weak_ptr<MarginCache> forest;  // It is replaced when the model loses rounds.
+  std::shared_ptr<Model> start;
   std::shared_ptr<Source> source;
   Driver driver;
 
@@ -167,6 +193,11 @@ ParameterList Learner::training_params(const Table& rows, const ParameterList& d
   return joined(defaults, params_.for_training(rows.schema.names));
 }
 
+Learner::Snapshot Learner::snapshot() {
+  const std::scoped_lock lock(mutex_);
+  return {served_, fingerprint_.identify(*served_.model), edits_};
+}
+
 ParameterList Learner::params_over(const ParameterList& defaults) const {
   const std::scoped_lock lock(mutex_);
   return joined(defaults, params_.list);
@@ -178,57 +209,59 @@ std::unique_ptr<Attachment<Learner::Training>> Learner::exchange_training(
   return std::exchange(training_, std::move(next));
 }
 
+// The last training if it can go on, and otherwise a new one.
+std::shared_ptr<Learner::Training> Learner::prepare_training(const Snapshot& now, std::uint64_t job,
+                                                             const Table& rows,
+                                                             const ParameterList& params,
+                                                             bool is_custom) {
+  Model earlier;
+  if (const auto kept = exchange_training(nullptr)) {
+    std::shared_ptr<Training> last = kept->get();
+    if (last && last->forest.lock() == now.served.margins) {
+      if (kept->belongs_to(rows.cache.get()) && last->job == job &&
+          last->custom_objective == is_custom && last->has_left(*now.served.model) &&
+          differ_only_in_eta(last->params, params) && have_same_annotations(last->rows, rows)) {
+        if (std::exchange(last->params, params) != params) last->driver.set_params(0, params);
+        return last;
+      }
+      if (last->start) earlier = std::move(*last->start);
+    }
+  }
+  // The last training has been freed by now, so that two are never in memory at once.
+  return std::make_shared<Training>(rows, params, is_custom, job, now, std::move(earlier));
+}
+
 std::vector<std::string> Learner::update(Job& job, const Table& rows, std::size_t rounds,
                                          const CustomObjective& objective,
                                          const ParameterList& defaults) {
-  const ParameterList params = training_params(rows, defaults);
-  const bool is_custom = objective != nullptr;
-  const auto snapshot = [this] {
-    const std::scoped_lock lock(mutex_);
-    return std::pair(served_, edits_);
-  };
-
-  std::shared_ptr<Training> training;
-  if (const auto last = exchange_training(nullptr); last && last->belongs_to(rows.cache.get()))
-    training = last->get();
-  auto [before, edits_before] = snapshot();
-  if (training && training->job == id_of(job) && training->custom_objective == is_custom &&
-      training->has_left(*before.model) && differ_only_in_eta(training->params, params) &&
-      have_same_annotations(training->rows, rows)) {
-    if (std::exchange(training->params, params) != params) training->driver.set_params(0, params);
-  } else {
-    training.reset();  // first, since it holds much memory
-    training = std::make_shared<Training>(rows, params, is_custom, id_of(job), before.model);
-  }
-  before = {};  // or else adding the round would copy the model
-
+  Snapshot before = snapshot();
+  const std::shared_ptr<Training> training = prepare_training(
+      before, id_of(job), rows, training_params(rows, defaults), objective != nullptr);
+  before.served = {};  // or else adding the round would copy the model
   UpdateFront front(*this, *training->source, objective);
   training->driver.advance(job, rounds, front);
 
   // The driver is kept only if it still matches both the table and the model. The source may have
   // taken another share of the rows, and the objective or another thread may have edited the model.
-  const auto [after, edits_after] = snapshot();
+  const Snapshot after = snapshot();
   if (!rows.cache || training->source->table(0)->cache != rows.cache ||
-      edits_after != edits_before + front.edits)
+      after.edits != before.edits + front.edits)
     return std::move(front.warnings);
-  const Model& model = *after.model;
+  const Model& model = *after.served.model;
   training->note_model(model);
   // Copying the driver's margins is quicker than walking the new trees over the raw values.
-  if (after.margins->take_demand(rows)) {
+  if (after.served.margins->take_demand(rows)) {
     if (std::optional<SharedValues> margins = training->driver.training_margins(0))
-      after.margins->put({model, model.rounds(), rows, model.schema}, std::move(*margins));
+      after.served.margins->put({model, model.rounds(), rows, model.schema}, std::move(*margins));
   }
-  exchange_training(std::make_unique<Attachment<Training>>(*rows.cache, std::move(training)));
+  exchange_training(std::make_unique<Attachment<Training>>(*rows.cache, training));
   return std::move(front.warnings);
 }
 
 Evaluation Learner::evaluate(Job& job, const EvaluationRequest& request,
                              const ParameterList& defaults) {
-  const auto [served, identity] = [this] {
-    const std::scoped_lock lock(mutex_);
-    return std::pair(served_, fingerprint_.identify(*served_.model));
-  }();
-  return treering::evaluate(job, served, identity, params_over(defaults), request);
+  const Snapshot now = snapshot();
+  return treering::evaluate(job, now.served, now.identity, params_over(defaults), request);
 }
 
 PredictionResult Learner::predict(const Table& rows, PredictionRequest request,

@@ -71,10 +71,16 @@ class Learner {
 
  private:
   struct Training;
+  struct Snapshot;
   class UpdateFront;
 
+  Snapshot snapshot();
+  std::shared_ptr<Training> prepare_training(const Snapshot& now, std::uint64_t job,
+                                             const Table& rows, const ParameterList& params,
+                                             bool is_custom);
   ParameterList params_over(const ParameterList& defaults) const;
-  std::unique_ptr<Attachment<Training>> exchange_training(std::unique_ptr<Attachment<Training>>);
+  std::unique_ptr<Attachment<Training>> exchange_training(
+      std::unique_ptr<Attachment<Training>> next);
 
   // It is never held while a user's function runs, or while a table or a training is freed.
   mutable std::mutex mutex_;
