@@ -1,5 +1,5 @@
 add_executable(treering-bench-train train_arrays.cc)
-target_link_libraries(treering-bench-train PRIVATE treering_cluster treering_cpu treering_gpu treering_cudart)
+target_link_libraries(treering-bench-train PRIVATE treering_cluster treering_train treering_cudart)
 
 # The peers of the allreduce, where `make bench` or `make lint` has installed them.
 if(PKG_CONFIG_FOUND)

@@ -8,6 +8,8 @@ import numpy as np
 from timing import Row, Settings, scratch
 from trainers import Run
 
+PHASES = ("gradients", "histograms", "exchange", "search", "partitioning", "margins")
+
 
 def memory_bandwidth(threads: int) -> float:
     """Bytes read in a second by that many threads, from arrays far larger than any cache."""
@@ -32,7 +34,9 @@ def phases(settings: Settings) -> Iterator[Row]:
                 run = Run("treering", workers, max(1, settings.cores // workers))
                 measured = run.profile(workload, folder, settings.build)
                 # Binning reads the values once for the cuts, and once for the bins.
-                work = {"binning": (measured["set_up"], 2 * values / workers)} | measured["phases"]
+                work = {"binning": [measured["set_up"], 2 * values / workers]}
+                work |= {phase: measured["phases"][phase] for phase in PHASES}
+                work["histograms"][0] -= work["exchange"][0] + work["search"][0]
                 for phase, (seconds, moved) in work.items():
                     if phase == "exchange":
                         moved = 2 * measured["bytes_sent"]  # into shared memory, and out of it

@@ -4,17 +4,16 @@
 // worker takes its share of the rows. Rank 0 prints a line of JSON: the seconds in all and before
 // the first round, what it sent during the rounds, and on the CPU each phase's seconds and bytes.
 
+#include <fmt/format.h>
+
 #include <filesystem>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/find_job.h"
-#include "collective/session.h"
-#include "cpu/cpu_device.h"
-#include "gpu/worker_gpus.h"
 #include "io/file.h"
-#include "learn/trainer.h"
 #include "model/model_file.h"
+#include "train/driver.h"
 
 namespace treering {
 namespace {
@@ -66,61 +65,103 @@ Schema read_schema(const std::string& folder, std::uint32_t features) {
   return schema;
 }
 
-std::string phases_json(const Profile& profile) {
-  std::string json;
-  for (const auto& [name, phase] : {std::pair("gradients", profile.gradients),
-                                    {"histograms", profile.histograms},
-                                    {"exchange", profile.exchange},
-                                    {"search", profile.search},
-                                    {"partition", profile.partition},
-                                    {"margins", profile.margins}}) {
-    json += fmt::format(R"({}"{}": [{}, {}])", json.empty() ? "{" : ", ", name, phase.seconds,
-                        phase.bytes);
+// The clock starts when the arrays are in memory.
+class ArraySource final : public Source {
+ public:
+  ArraySource(std::string folder, std::uint32_t features)
+      : folder_(std::move(folder)), schema_(read_schema(folder_, features)) {}
+
+  std::vector<std::string> set_names() const override { return {"train"}; }
+  bool is_in_memory() const override { return true; }
+
+  bool regroup(Group& group, ThreadPool& /*pool*/) override {
+    shard_ = read_share(folder_, schema_.features, group);
+    group.barrier();
+    start = Clock::now();
+    return true;
   }
-  return json + "}";
-}
+
+  Loaded load(Group& /*group*/, const LoadContext& /*context*/) override {
+    TrainingData rows{schema_};
+    rows.sets.push_back(std::move(shard_));
+    return {.rows = std::move(rows), .fingerprints = {0}};
+  }
+
+  Clock::time_point start;
+
+ private:
+  std::string folder_;
+  Schema schema_;
+  Dataset shard_;
+};
+
+class Timer final : public SingleModelFront, public Observer {
+ public:
+  Timer(const ArraySource& source, std::string model_path)
+      : SingleModelFront(nullptr), source_(source), model_path_(std::move(model_path)) {}
+
+  bool has_callbacks() const override { return false; }
+
+  // A worker that fell back to the CPU would be timed as if it had a GPU.
+  void warn(Session& session, const Notice& warning) override {
+    if (warning.topic == "device") throw Error(warning.text);
+    Front::warn(session, warning);
+  }
+
+  void joined(Session& /*session*/, const Group& group) override { group_ = &group; }
+
+  bool before_round() override {
+    if (!set_up_) set_up_ = now();
+    return false;
+  }
+
+  void after_training() override { trained_ = now(); }
+
+  void recorded(const RunRecord& run) override {
+    const Timeline::Record& time = run.ranks[0].time;
+    std::vector<std::string> phases;
+    for (std::size_t i = 0; i < kPhaseNames.size(); ++i)
+      phases.push_back(
+          fmt::format(R"("{}": [{}, {}])", kPhaseNames.at(i), time.seconds[i], time.bytes[i]));
+    const Reading& before = set_up_.value();
+    write_stdout(fmt::format(
+        R"({{"seconds": {}, "set_up": {}, "calls": {}, "bytes_sent": {}, "waited": {}, "phases": {{{}}}}})"
+        "\n",
+        trained_.seconds, before.seconds, trained_.calls - before.calls,
+        trained_.traffic.bytes_sent - before.traffic.bytes_sent,
+        trained_.traffic.seconds_waited - before.traffic.seconds_waited, fmt::join(phases, ", ")));
+    write_file(model_path_, to_json(*model(0)));
+  }
+
+ private:
+  struct Reading {
+    double seconds = 0;
+    std::uint64_t calls = 0;
+    Traffic traffic;
+  };
+
+  Reading now() const {
+    return {seconds_between(source_.start), group_->calls(), group_->traffic()};
+  }
+
+  const ArraySource& source_;
+  std::string model_path_;
+  const Group* group_ = nullptr;
+  std::optional<Reading> set_up_;
+  Reading trained_;
+};
 
 void run(const std::vector<std::string>& words) {
   if (words.size() < 4) refuse("give FOLDER FEATURES ROUNDS MODEL [key=value]...");
-  const Schema schema = read_schema(words[0], parse_as<std::uint32_t>(words[1]).value());
-  const auto rounds = parse_as<std::uint32_t>(words[2]).value();
-  Params params;
-  for (const std::string& word : std::span(words).subspan(4)) {
-    params.set(split(word, '=').at(0), split(word, '=').at(1));
-  }
+  const auto source =
+      std::make_shared<ArraySource>(words[0], parse_as<std::uint32_t>(words[1]).value());
+  Fold fold{.source = source};
+  for (const std::string& word : std::span(words).subspan(4))
+    fold.parameters.emplace_back(split(word, '=').at(0), split(word, '=').at(1));
   Session session(find_job());
-  session.run([&](Group& group) {
-    TrainingData data{schema};
-    data.sets.push_back(read_share(words[0], schema.features, group));
-    group.barrier();
-    const Clock::time_point start = Clock::now();
-    ThreadPool pool(session.threads_for(params.nthread));
-    gpu::WorkerGpus gpus(params.gpus);
-    gpus.place(group);
-    if (!gpus.warning().empty()) throw Error(gpus.warning());
-    Profile profile;
-    Trainer trainer(
-        params, {.score_training_set = false}, std::move(data),
-        gpus.count() > 0 ? gpus.device(pool) : cpu_device(pool, choose_kernels(), &profile), pool);
-    trainer.synchronise(group);
-    const auto connection = gpus.connect(group);
-    const double set_up = seconds_between(start);
-    const Traffic before = group.traffic();
-    const std::uint64_t calls_before = group.calls();
-    while (trainer.records().size() < rounds) trainer.boost(group);
-    const std::string traffic = fmt::format(
-        R"("slots": {}, "calls": {}, "bytes_sent": {}, "waited": {})", trainer.plan().layout.slots,
-        group.calls() - calls_before, group.traffic().bytes_sent - before.bytes_sent,
-        group.traffic().seconds_waited - before.seconds_waited);
-    Model model;
-    describe_training(model, trainer.params(), trainer.schema(), trainer.plan().base_score);
-    for (const RoundRecord& record : trainer.records()) model.add_round(record.trees);
-    const double seconds = group.allreduce_value(seconds_between(start), max_of<double>());
-    if (group.rank() != 0) return;
-    session.print_line(0, fmt::format(R"({{"seconds": {}, "set_up": {}, {}, "phases": {}}})",
-                                      seconds, set_up, traffic, phases_json(profile)));
-    write_file(words[3], to_json(model));
-  });
+  Timer timer(*source, words[3]);
+  Driver({fold}, {.verbose = true})
+      .run(session, parse_as<std::uint32_t>(words[2]).value(), timer, {&timer});
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 
-#include "binning/bin_cache.h"
 #include "binning/host_sorter.h"
 #include "cpu/binned_set.h"
 #include "cpu/histograms.h"
@@ -11,6 +10,7 @@
 #include "cpu/split_search.h"
 #include "learn/objectives/gradient_source.h"
 #include "learn/objectives/queries.h"
+#include "learn/timeline.h"
 #include "learn/tree/exchange.h"
 #include "serve/host/predictor.h"
 
@@ -25,13 +25,12 @@ constexpr std::size_t kTreesBeforeBinning = 4;
 
 class CpuDevice final : public Device, public OrderedOnHost {
  public:
-  CpuDevice(const DeviceSetup& setup, ThreadPool& pool, const Kernels& kernels, Profile* profile,
+  CpuDevice(const DeviceSetup& setup, ThreadPool& pool, const Kernels& kernels,
             std::shared_ptr<const BinnedMatrix> matrix)
       : OrderedOnHost(setup.data.sets, setup.outputs, setup.params, pool),
         setup_(setup),
         pool_(pool),
         kernels_(kernels),
-        profile_(profile != nullptr ? *profile : own_profile_),
         shared_matrix_(std::move(matrix)),
         matrix_(*shared_matrix_),
         partition_(matrix_, setup.layout, kernels_, pool),
@@ -60,7 +59,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
 
   std::vector<GradientPair> compute_gradients(const GradientInputs& inputs, Group& group) override {
     // A margin and a label are read, and a pair is written.
-    const Stopwatch watch(profile_.gradients, bytes_for_rows(16 * setup_.outputs));
+    count_bytes(Phase::kGradients, bytes_for_rows(16 * setup_.outputs));
     std::vector<GradientPair> overall =
         is_ranking(setup_.params.objective) ? query_gradients(inputs) : row_gradients(inputs);
     group.allreduce(overall, max_of<float>());
@@ -85,7 +84,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
   std::vector<GradientSum> sum_gradients(const RowSample& sample,
                                          std::span<const GradientScale> scales,
                                          Group& group) override {
-    const Stopwatch watch(profile_.gradients, bytes_for_rows(sizeof(GradientPair) * scales.size()));
+    count_bytes(Phase::kGradients, bytes_for_rows(sizeof(GradientPair) * scales.size()));
     partition_.draw_sample(sample, setup_.data.sets[0]);
     scales_.assign(scales.begin(), scales.end());
     partition_.reset();
@@ -96,7 +95,6 @@ class CpuDevice final : public Device, public OrderedOnHost {
   }
 
   void start_tree(std::uint32_t output, std::span<const std::uint8_t> columns) override {
-    const Stopwatch watch(profile_.partition);
     output_ = output;
     tree_columns_ = columns;
     partition_.reset();
@@ -112,8 +110,8 @@ class CpuDevice final : public Device, public OrderedOnHost {
       while (histograms_.size() <= index) histograms_.emplace_back(layout.slots);
       nodes.push_back(task.built.node);
       built.push_back(histograms_[index].data());
-      profile_.search.bytes += (task.derived ? 3.0 : 1.0) * layout.slots * sizeof(GradientSum) /
-                               static_cast<double>(group.size());
+      count_bytes(Phase::kSearch, (task.derived ? 3.0 : 1.0) * layout.slots * sizeof(GradientSum) /
+                                      static_cast<double>(group.size()));
     }
     const HistogramBuilder::Batch work{nodes, built, gradients_of(output_), tree_columns_,
                                        group.size() > 1};
@@ -124,24 +122,24 @@ class CpuDevice final : public Device, public OrderedOnHost {
 
     // Only a part that is too large for one thread's cache is left until all are built.
     std::atomic<bool> sparse_left = false;
-    build(work, profile_.search, [&](std::size_t node, Range columns, std::size_t thread) {
+    build(work, Phase::kSearch, [&](std::size_t node, Range columns, std::size_t thread) {
       if (columns.begin < layout.dense_columns || layout.slots_of(columns).size() <= kCachedSlots)
         return search.search(node, columns, thread);
       sparse_left = true;
     });
-    const Stopwatch watch(profile_.search);
-    if (sparse_left) search.search_all({layout.dense_columns, layout.columns.size()});
+    if (sparse_left)
+      timed(Phase::kSearch,
+            [&] { search.search_all({layout.dense_columns, layout.columns.size()}); });
     return search.best();
   }
 
   void split_rows(const Tree& tree, std::span<const std::uint32_t> nodes) override {
-    const Stopwatch watch(profile_.partition);
     // A row's number is read and written, and its bin is read.
-    profile_.partition.bytes += 9 * static_cast<double>(partition_.split(tree, nodes));
+    count_bytes(Phase::kPartitioning, 9 * static_cast<double>(partition_.split(tree, nodes)));
   }
 
   void finish_tree(const Tree& tree) override {
-    const Stopwatch watch(profile_.margins, bytes_for_rows(12));
+    count_bytes(Phase::kMargins, bytes_for_rows(12));
     partition_.add_leaves(tree, margins(0).output(tree.output));
     for (std::size_t set = 1; set < margins_.size(); ++set) {
       const Dataset& data = setup_.data.sets[set];
@@ -210,39 +208,45 @@ class CpuDevice final : public Device, public OrderedOnHost {
     return {largest_magnitudes(gradients_)};
   }
 
-  // The time in `on_built` goes to `other`.
-  void build(const HistogramBuilder::Batch& work, Profile::Phase& other,
+  void count_bytes(Phase phase, double bytes) {
+    if (setup_.timeline != nullptr) setup_.timeline->add(phase, 0, bytes);
+  }
+
+  template <class Work>
+  void timed(Phase part, Work work) {
+    const Clock::time_point start = Clock::now();
+    work();
+    if (setup_.timeline != nullptr) setup_.timeline->add(part, seconds_between(start), 0);
+  }
+
+  // Builds the histograms. The threads' mean time in `on_built` is recorded as `part`.
+  void build(const HistogramBuilder::Batch& work, Phase part,
              const HistogramBuilder::OnBuilt& on_built) {
-    std::atomic<double> aside = 0;
-    const Stopwatch watch(profile_.histograms);
-    profile_.histograms.bytes +=
-        builder_.build(work, [&](std::size_t node, Range columns, std::size_t thread) {
-          const Clock::time_point start = Clock::now();
-          on_built(node, columns, thread);
-          aside += seconds_between(start) / static_cast<double>(pool_.size());
-        });
-    profile_.histograms.seconds -= aside;
-    other.seconds += aside;
+    if (setup_.timeline == nullptr) {
+      builder_.build(work, on_built);
+      return;
+    }
+    std::atomic<double> seconds = 0;
+    count_bytes(Phase::kHistograms,
+                builder_.build(work, [&](std::size_t node, Range columns, std::size_t thread) {
+                  const Clock::time_point start = Clock::now();
+                  on_built(node, columns, thread);
+                  seconds += seconds_between(start);
+                }));
+    setup_.timeline->add(part, seconds / static_cast<double>(pool_.size()), 0);
   }
 
   std::vector<Split> find_together(const HistogramBuilder::Batch& work, SplitSearch& search,
                                    std::size_t max_categories, Group& group) {
     const BinLayout& layout = setup_.layout;
     HistogramExchange exchange(group, layout, work.histograms);
-    build(work, profile_.exchange, [&](std::size_t node, Range columns, std::size_t /*thread*/) {
+    build(work, Phase::kExchange, [&](std::size_t node, Range columns, std::size_t /*thread*/) {
       exchange.built(node, layout.slots_of(columns));
     });
-    {
-      const Stopwatch watch(profile_.exchange);
-      exchange.finish();
-    }
-    {
-      const Stopwatch watch(profile_.search);
-      search.search_all(exchange.own_columns());
-    }
-    const Stopwatch watch(profile_.exchange);
+    timed(Phase::kExchange, [&] { exchange.finish(); });
+    timed(Phase::kSearch, [&] { search.search_all(exchange.own_columns()); });
     std::vector<Split> splits = search.best();
-    keep_best_splits(group, splits, max_categories);
+    timed(Phase::kExchange, [&] { keep_best_splits(group, splits, max_categories); });
     return splits;
   }
 
@@ -279,8 +283,6 @@ class CpuDevice final : public Device, public OrderedOnHost {
   const DeviceSetup setup_;
   ThreadPool& pool_;
   const Kernels kernels_;
-  Profile own_profile_;
-  Profile& profile_;
   std::shared_ptr<const BinnedMatrix> shared_matrix_;
   const BinnedMatrix& matrix_;
   RowPartition partition_;
@@ -302,24 +304,10 @@ class CpuDevice final : public Device, public OrderedOnHost {
   std::vector<Buffer<GradientSum>> histograms_;
 };
 
-// A BinnedMatrix with its own copy of the layout, so that it can outlive the trainer.
-struct CpuBins final : KeptBins::Binned {
-  CpuBins(const BinLayout& its_layout, const Dataset& data, ThreadPool& pool,
-          std::size_t spare_bytes)
-      : Binned(its_layout), matrix(data, layout, pool, spare_bytes) {}
-
-  BinnedMatrix matrix;
-};
-
 class CpuFactory final : public DeviceFactory {
  public:
-  CpuFactory(ThreadPool& pool, const Kernels& kernels, Profile* profile, std::size_t spare_bytes,
-             std::shared_ptr<KeptBins> bins)
-      : pool_(pool),
-        kernels_(kernels),
-        profile_(profile),
-        spare_bytes_(spare_bytes),
-        bins_(std::move(bins)) {}
+  CpuFactory(ThreadPool& pool, const Kernels& kernels, std::shared_ptr<KeptBins> bins)
+      : pool_(pool), kernels_(kernels), bins_(std::move(bins)) {}
 
   std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
                                             double weight_scale) override {
@@ -333,32 +321,23 @@ class CpuFactory final : public DeviceFactory {
 
   std::unique_ptr<Device> make_device(const DeviceSetup& setup) override {
     const Dataset& rows = setup.data.sets[0];
-    const auto binned =
-        bins_ ? bins_->matrix<CpuBins>(setup.layout, rows, pool_, spare_bytes_)
-              : std::make_shared<const CpuBins>(setup.layout, rows, pool_, spare_bytes_);
+    const auto binned = bins_ ? bins_->matrix<CpuBins>(setup.layout, rows, pool_)
+                              : std::make_shared<const CpuBins>(setup.layout, rows, pool_);
     std::shared_ptr<const BinnedMatrix> matrix(binned, &binned->matrix);
-    return std::make_unique<CpuDevice>(setup, pool_, kernels_, profile_, std::move(matrix));
+    return std::make_unique<CpuDevice>(setup, pool_, kernels_, std::move(matrix));
   }
 
  private:
   ThreadPool& pool_;
   Kernels kernels_;
-  Profile* profile_;
-  std::size_t spare_bytes_;
   std::shared_ptr<KeptBins> bins_;  // null if the bins serve only one device
 };
 
 }  // namespace
 
 std::unique_ptr<DeviceFactory> cpu_device(ThreadPool& pool, const Kernels& kernels,
-                                          Profile* profile, std::size_t spare_bytes) {
-  return std::make_unique<CpuFactory>(pool, kernels, profile, spare_bytes, nullptr);
-}
-
-std::unique_ptr<DeviceFactory> cpu_device(ThreadPool& pool, const Kernels& kernels,
                                           std::shared_ptr<KeptBins> bins) {
-  return std::make_unique<CpuFactory>(pool, kernels, nullptr, BinnedMatrix::kSpareBytes,
-                                      std::move(bins));
+  return std::make_unique<CpuFactory>(pool, kernels, std::move(bins));
 }
 
 }  // namespace treering

@@ -1,21 +1,24 @@
 #pragma once
 
 #include "base/threads.h"
+#include "binning/bin_cache.h"
 #include "cpu/kernels.h"
-#include "cpu/profile.h"
 #include "learn/device.h"
 
 namespace treering {
 
-class KeptBins;
+// A BinnedMatrix with its own copy of the layout, so that it can outlive the trainer.
+struct CpuBins final : KeptBins::Binned {
+  template <class... Arguments>
+  CpuBins(const BinLayout& its_layout, const Dataset& data, Arguments&... arguments)
+      : Binned(its_layout), matrix(data, layout, arguments...) {}
 
-// `profile`, if given, must outlive the device. For `spare_bytes`, see BinnedMatrix.
-std::unique_ptr<DeviceFactory> cpu_device(ThreadPool& pool, const Kernels& kernels,
-                                          Profile* profile = nullptr,
-                                          std::size_t spare_bytes = BinnedMatrix::kSpareBytes);
+  BinnedMatrix matrix;
+};
 
-// The device takes the training set's bins from `bins` if they are there, and leaves them there.
+// With `bins`, the device takes the training set's bins from there if it can, and leaves them
+// there.
 std::unique_ptr<DeviceFactory> cpu_device(ThreadPool& pool, const Kernels& kernels,
-                                          std::shared_ptr<KeptBins> bins);
+                                          std::shared_ptr<KeptBins> bins = nullptr);
 
 }  // namespace treering

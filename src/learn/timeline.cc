@@ -10,7 +10,9 @@ constexpr std::size_t kMostStages = 1000;
 }  // namespace
 
 Timeline::Timeline()
-    : record_{.seconds = std::vector<double>(kPhaseNames.size()), .stages = {{}}} {}
+    : record_{.seconds = std::vector<double>(kPhaseNames.size()),
+              .bytes = std::vector<double>(kPhaseNames.size()),
+              .stages = {{}}} {}
 
 void Timeline::enter(Phase phase, double seconds_ago) {
   const double now = std::max(seconds_between(start_) - seconds_ago, step_.begin);
@@ -24,6 +26,11 @@ void Timeline::enter(Phase phase, double seconds_ago) {
   const Phase stage = std::min(phase, Phase::kTraining);
   if (stage != record_.stages.back().phase && record_.stages.size() < kMostStages)
     record_.stages.push_back({stage, now, now});
+}
+
+void Timeline::add(Phase phase, double seconds, double bytes) {
+  record_.seconds[static_cast<std::size_t>(phase)] += seconds;
+  record_.bytes[static_cast<std::size_t>(phase)] += bytes;
 }
 
 void Timeline::begin_round() {

@@ -1,8 +1,14 @@
 // The public C++ API for training.
 
+#include <atomic>
 #include <cmath>
+#include <csignal>
 #include <numeric>
+#include <thread>
+#include <utility>
 
+#include "base/hash.h"
+#include "io/file.h"
 #include "support.h"
 #include "treering/learner.h"
 
@@ -172,6 +178,91 @@ TEST(Library, StopsEarly) {
       train({{"eta", "0"}}, data.rows(), {.validation = {{"v", data.rows()}}, .early_stopping = 3});
   EXPECT_EQ(model.rounds(), 4U);
   EXPECT_EQ(model.attributes().at("best_iteration"), "0");
+}
+
+TEST(Library, ResumesFromAFolderOnOtherWorkers) {
+  const Data data;
+  const Parameters parameters = {{"subsample", "0.5"}, {"eta", "1"}};
+  const TemporaryFolder folder;
+  const auto training_on = [&](std::size_t begin, std::size_t end) {
+    return Training{
+        .rounds = 200, .validation = {{"v", data.rows(begin, end)}}, .early_stopping = 4};
+  };
+  const Booster expected = train(parameters, data.rows(), training_on(0, 600));
+  ASSERT_GT(expected.rounds(), 5U);
+  ASSERT_LT(expected.rounds(), 200U);
+
+  // The first run fails after the best round, but before the training would have stopped.
+  const std::size_t saved = expected.rounds() - 2;
+  Training failing = training_on(0, 600);
+  failing.checkpoint_dir = folder.path("saved");
+  failing.after_round = [&](std::size_t round, auto /*scores*/) {
+    return round + 1 < saved ? false : throw std::domain_error("lost");
+  };
+  EXPECT_THROW(train(parameters, data.rows(), failing), std::domain_error);
+
+  with_tracker({.workers = 2}, [&](const JobConfig& config) {
+    Communicator job(config);
+    const auto [begin, end] = std::pair(job.rank() * 300, job.rank() * 300 + 300);
+    Training resuming = training_on(begin, end);
+    resuming.checkpoint_dir = folder.path("saved");
+    resuming.report = folder.path("run.json");
+    resuming.trace = folder.path("trace.json");
+    std::size_t next = 0;
+    resuming.after_round = [&](std::size_t round, auto /*scores*/) { return round != next++; };
+    EXPECT_EQ(train(job, parameters, data.rows(begin, end), resuming).to_json(),
+              expected.to_json());
+    EXPECT_EQ(next, expected.rounds());
+    job.finalize();
+  });
+  EXPECT_TRUE(mentions(read_file(folder.path("run.json"), 1U << 20),
+                       {"\"resumed_from\": " + std::to_string(saved), "\"workers\": 2",
+                        sha256_hex(expected.to_json())}));
+  EXPECT_TRUE(mentions(read_file(folder.path("trace.json"), 1U << 20), {"\"histograms\""}));
+}
+
+TEST(Library, AStoredRoundCanEndTheTraining) {
+  const Data data;
+  const TemporaryFolder folder;
+  Training training{.rounds = 8, .checkpoint_dir = folder.path()};
+  train({}, data.rows(), training);
+  training.after_round = [](std::size_t round, auto /*scores*/) { return round == 2; };
+  EXPECT_EQ(train({}, data.rows(), training).to_json(),
+            train({}, data.rows(), {.rounds = 3}).to_json());
+}
+
+// In a child process, which the signal ends.
+TEST(LibraryDeathTest, SigtermSavesTheFinishedRounds) {
+  const Data data;
+  const TemporaryFolder folder;
+  Training training{.rounds = 20, .checkpoint_dir = folder.path("saved")};
+  training.after_round = [](std::size_t round, auto /*scores*/) {
+    if (round == 11 && std::raise(SIGTERM) == 0)
+      std::this_thread::sleep_for(std::chrono::minutes(1));
+    return false;
+  };
+  EXPECT_EXIT(train({}, data.rows(), training), testing::ExitedWithCode(128 + SIGTERM), "");
+  training.after_round = nullptr;
+  training.report = folder.path("run.json");
+  train({}, data.rows(), training);
+  EXPECT_TRUE(mentions(read_file(training.report, 1U << 20), {"\"resumed_from\": 12"}));
+}
+
+TEST(Library, AProgramKeepsItsOwnSignalHandler) {
+  static std::atomic<int> signals = 0;
+  const auto count = +[](int /*signal*/) { ++signals; };
+  const auto before = std::signal(SIGTERM, count);
+  const Data data;
+  const TemporaryFolder folder;
+  Training training{.rounds = 3, .checkpoint_dir = folder.path()};
+  training.after_round = [](std::size_t round, auto /*scores*/) {
+    EXPECT_EQ(std::raise(SIGTERM), 0);
+    while (std::cmp_less_equal(signals.load(), round)) std::this_thread::yield();
+    return false;
+  };
+  EXPECT_EQ(train({}, data.rows(), training).rounds(), 3U);
+  EXPECT_EQ(signals, 3);
+  EXPECT_EQ(std::signal(SIGTERM, before), count);
 }
 
 TEST(Library, AModelAsksForItsTimesAndBaseMargins) {

@@ -28,6 +28,40 @@ struct Layout {
   std::size_t spare_bytes = BinnedMatrix::kSpareBytes;
 };
 
+// Bins the rows itself, so that small data can take the paths of data over the budget for copies.
+class CpuWithSpareBytes final : public DeviceFactory {
+ public:
+  CpuWithSpareBytes(ThreadPool& pool, const Layout& layout)
+      : pool_(pool),
+        spare_bytes_(layout.spare_bytes),
+        cpu_(cpu_device(pool, layout.kernels, bins_)) {}
+
+  std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
+                                            double weight_scale) override {
+    return cpu_->make_sorter(data, weight_scale);
+  }
+
+  HistogramBudget histogram_budget(const TrainingData& data, const BinLayout& layout,
+                                   std::size_t outputs) override {
+    return cpu_->histogram_budget(data, layout, outputs);
+  }
+
+  std::unique_ptr<Device> make_device(const DeviceSetup& setup) override {
+    const auto binned =
+        bins_->matrix<CpuBins>(setup.layout, setup.data.sets[0], pool_, spare_bytes_);
+    const auto users = binned.use_count();
+    std::unique_ptr<Device> device = cpu_->make_device(setup);
+    EXPECT_GT(binned.use_count(), users);
+    return device;
+  }
+
+ private:
+  ThreadPool& pool_;
+  std::size_t spare_bytes_;
+  std::shared_ptr<KeptBins> bins_ = std::make_shared<KeptBins>();
+  std::unique_ptr<DeviceFactory> cpu_;
+};
+
 Outcome finish(Trainer& trainer, std::size_t rounds, Group& group) {
   trainer.synchronise(group);
   while (trainer.records().size() < rounds) trainer.boost(group);
@@ -53,7 +87,7 @@ Outcome train(const Problem& problem, const Layout& layout = {}) {
     ThreadPool pool(layout.threads);
     Trainer trainer(problem.params, {},
                     problem.share({edges[group.rank()], edges[group.rank() + 1]}),
-                    cpu_device(pool, layout.kernels, nullptr, layout.spare_bytes), pool);
+                    std::make_unique<CpuWithSpareBytes>(pool, layout), pool);
     outcomes[group.rank()] = finish(trainer, problem.rounds, group);
   });
   EXPECT_EQ(std::ranges::count(outcomes, outcomes[0]), std::ssize(outcomes));

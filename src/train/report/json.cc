@@ -16,9 +16,9 @@ std::string text_of(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-Json by_phase(const std::vector<double>& seconds) {
+Json by_phase(const std::vector<double>& values) {
   Json phases;
-  for (std::size_t i = 0; i < kPhaseNames.size(); ++i) phases[kPhaseNames.at(i)] = seconds.at(i);
+  for (std::size_t i = 0; i < kPhaseNames.size(); ++i) phases[kPhaseNames.at(i)] = values.at(i);
   return phases;
 }
 
@@ -34,7 +34,8 @@ Json rank_json(const RankRecord& rank) {
           {"seconds_per_round", rank.seconds_per_round()},
           {"seconds_waiting", rank.waited},
           {"bytes_sent", rank.bytes_sent},
-          {"phases", by_phase(rank.time.seconds)}};
+          {"phases", by_phase(rank.time.seconds)},
+          {"memory_traffic", by_phase(rank.time.bytes)}};
 }
 
 // Whole microseconds, so that spans which share an edge still nest.

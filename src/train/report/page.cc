@@ -113,7 +113,7 @@ std::string timeline_section(const RunRecord& run) {
 std::string ranks_section(const RunRecord& run) {
   std::vector<Row> phases;
   const std::vector<double> seconds = run.seconds_by_phase();
-  for (std::size_t i = 0; i < seconds.size(); ++i) {
+  for (std::size_t i = 0; i < kStagesAndSteps; ++i) {
     const bool is_part = static_cast<Phase>(i) > Phase::kTraining;
     phases.push_back({fmt::format("{}{}", is_part ? "training: " : "", kPhaseNames.at(i)),
                       in_seconds(seconds[i])});

@@ -30,7 +30,7 @@ std::string phases_text(const std::vector<double>& seconds) {
   constexpr auto kTraining = static_cast<std::size_t>(Phase::kTraining);
   std::vector<std::string> stages;
   std::vector<std::string> steps;
-  for (std::size_t i = 0; i < seconds.size(); ++i) {
+  for (std::size_t i = 0; i < kStagesAndSteps; ++i) {
     if (seconds[i] <= 0) continue;
     if (i <= kTraining) {
       stages.push_back(fmt::format("{} {:.2f} s", kPhaseNames.at(i), seconds[i]));
