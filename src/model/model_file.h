@@ -25,9 +25,7 @@ std::string file_bytes(const Model& model, const std::string& path);
 // Writes the file atomically.
 void save_model(const Model& model, const std::string& path);
 
-// These throw InputError for any model that is unsafe to predict with. The last two accept both
-// JSON and UBJSON.
-Model model_from_json(std::string_view text);
+// These throw InputError for any model that is unsafe to predict with. Both accept JSON and UBJSON.
 Model model_from_bytes(std::string_view bytes);
 Model load_model(const std::string& path);
 

@@ -302,8 +302,6 @@ Model read_either(std::string_view bytes, std::string_view subject) {
 
 }  // namespace
 
-Model model_from_json(std::string_view text) { return parse_model(text, false); }
-
 Model model_from_bytes(std::string_view bytes) { return read_either(bytes, "the model"); }
 
 Model load_model(const std::string& path) {

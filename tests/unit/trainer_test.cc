@@ -369,7 +369,7 @@ TEST(Auc, IsTheShareOfPairsInOrderOverAllWorkers) {
 TEST(ModelFile, ReadsBackWhatItWrote) {
   for (std::uint32_t seed = 0; seed < 30; ++seed) {
     const std::string json = train(Problem(seed, 300)).model;
-    ASSERT_TRUE(to_json(model_from_json(json)) == json) << "seed " << seed;
+    ASSERT_TRUE(to_json(model_from_bytes(json)) == json) << "seed " << seed;
   }
 }
 
