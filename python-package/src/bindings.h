@@ -24,6 +24,7 @@ void bind_files(nb::module_& module);
 void bind_parameters(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_learner(nb::module_& module);
+void bind_outputs(nb::module_& module);
 void bind_training(nb::module_& module);
 
 // A NumPy array that owns the values.

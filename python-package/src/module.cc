@@ -120,5 +120,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_parameters(module);
   bind_model(module);
   bind_learner(module);
+  bind_outputs(module);
   bind_training(module);
 }

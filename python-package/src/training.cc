@@ -42,7 +42,12 @@ class Relay final : public Front, public Observer {
   bool after_round(const FinishedRound& round) override {
     std::vector<ScoreList> scores;
     for (const std::vector<SetScore>& of_fold : round.scores) scores.push_back(as_list(of_fold));
-    return ask("after_round", scores);
+    return ask("after_round", scores, round.origin == FinishedRound::Origin::kStored);
+  }
+
+  void recorded(const RunRecord& run) override {
+    const WithGil gil;
+    target_.attr("recorded")(RunRecord(run));
   }
 
   CustomGradients objective(std::size_t fold, const SharedValues& margins,
@@ -79,20 +84,28 @@ class Relay final : public Front, public Observer {
   std::vector<Learner*> models_;
 };
 
-// `draw(label, fraction, detail)` may be None, for the bar in the job's terminal.
 void advance(Driver& driver, Communicator& job, std::size_t rounds, std::vector<Learner*> models,
-             const nb::object& observer, bool progress, bool may_stop_early,
-             const nb::object& draw) {
+             const nb::object& observer, ProgressDisplay* bar) {
   Relay relay(driver, observer, std::move(models));
-  const ProgressDisplay::Draw call_draw = [&draw](const Progress& bar) {
-    const WithGil gil;
-    draw(bar.label, bar.fraction, bar.detail);
-  };
-  ProgressDisplay bar(may_stop_early, draw.is_none() ? nullptr : call_draw);
   std::vector<Observer*> observers = {&relay};
-  if (progress) observers.push_back(&bar);
+  if (bar != nullptr) observers.push_back(bar);
   const WithoutGil released;
   driver.advance(job.job(), rounds, relay, observers);
+}
+
+// With a supervisor's store, the supervisor also writes the report and the trace.
+void make_driver(Driver* self, std::vector<Fold> folds, const std::shared_ptr<MemoryStore>& store,
+                 const std::optional<nb::bytes>& checkpoint_dir,
+                 const std::optional<nb::bytes>& report, const std::optional<nb::bytes>& trace) {
+  const auto path = [](const std::optional<nb::bytes>& name) {
+    return name ? std::optional(std::string(name->c_str(), name->size())) : std::nullopt;
+  };
+  DriverOptions options{.checkpoint_dir = path(checkpoint_dir),
+                        .report = path(report),
+                        .trace = path(trace),
+                        .writes_records = !store};
+  if (store) options.stores.push_back(store);
+  new (self) Driver(std::move(folds), std::move(options));
 }
 
 }  // namespace
@@ -112,38 +125,11 @@ void bind_training(nb::module_& module) {
           },
           "model"_a, "params"_a, "sets"_a, "score_training_set"_a, "custom_objective"_a,
           "custom_metric"_a);
-  nb::class_<MemoryStore>(module, "MemoryStore")
-      .def("__init__",
-           [](MemoryStore* self, const std::vector<nb::bytes>& earlier, std::size_t done) {
-             std::vector<Bytes> entries;
-             entries.reserve(earlier.size());
-             for (const nb::bytes& entry : earlier) {
-               const auto* const first = static_cast<const std::byte*>(entry.data());
-               entries.emplace_back(first, first + entry.size());
-             }
-             new (self) MemoryStore(std::move(entries), done);
-           })
-      .def("entries_from", [](const MemoryStore& store, std::size_t first) {
-        std::vector<nb::bytes> entries;
-        for (const Bytes& entry : store.entries_from(first))
-          entries.emplace_back(entry.data(), entry.size());
-        return entries;
-      });
   nb::class_<Driver>(module, "Driver")
-      .def(
-          "__init__",
-          [](Driver* self, std::vector<Fold> folds, const std::shared_ptr<MemoryStore>& store,
-             std::optional<std::string> checkpoint_dir, std::optional<std::string> report,
-             std::optional<std::string> trace) {
-            DriverOptions options{
-                std::move(checkpoint_dir), {}, std::move(report), std::move(trace)};
-            if (store) options.stores.push_back(store);
-            new (self) Driver(std::move(folds), std::move(options));
-          },
-          "folds"_a, "store"_a.none() = nb::none(), "checkpoint_dir"_a = nb::none(),
-          "report"_a = nb::none(), "trace"_a = nb::none())
-      .def("advance", advance, "job"_a, "rounds"_a, "models"_a, "observer"_a, "progress"_a = false,
-           "may_stop_early"_a = false, "draw"_a = nb::none())
+      .def("__init__", make_driver, "folds"_a, "store"_a.none() = nb::none(),
+           "checkpoint_dir"_a = nb::none(), "report"_a = nb::none(), "trace"_a = nb::none())
+      .def("advance", advance, "job"_a, "rounds"_a, "models"_a, "observer"_a, "bar"_a.none())
+      .def_prop_ro("is_silent", [](const Driver& driver) { return driver.params(0).silent; })
       .def("set_params", &Driver::set_params);
   nb::class_<EarlyStopping>(module, "EarlyStopping")
       .def(nb::init<std::size_t, bool, double>(), "patience"_a, "maximize"_a, "min_delta"_a)

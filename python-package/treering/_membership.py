@@ -17,7 +17,7 @@ LONGEST_TEXT = 1 << 19  # characters in one message to the tracker
 _FAILED, _WRONG_INPUT = 1, 2
 _SHOWN = "_treering_shown"
 
-LineKind = Literal["round", "text", "warning", "notice"]
+LineKind = Literal["round", "text", "warning", "notice", "bar"]
 Listener = Callable[[LineKind, str], None]
 
 

@@ -7,6 +7,7 @@ over the rounds that it missed. So they must make no collective call.
 import math
 import os
 import pickle
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -28,13 +29,6 @@ __all__ = [
 
 EvalsLog: TypeAlias = dict[str, dict[str, list[Any]]]
 """Set, metric, then a score for each round: a float, or (mean, deviation) in `cv`."""
-
-_RISING_METRICS = ("auc", "pre", "map", "ndcg", "interval-regression-accuracy")
-
-
-def _sounds_rising(metric: str) -> bool:
-    is_loss = metric.startswith(("mape", "pred")) or metric.endswith(("error", "loss"))
-    return metric.startswith(_RISING_METRICS) and not is_loss
 
 
 def _at_least(lowest: int, name: str, value: float) -> None:
@@ -163,23 +157,19 @@ class EarlyStopping(TrainingCallback):
         self.current_rounds = 0  # since the last improvement
         self.stopping_history: EvalsLog = {}  # every watched score
         self.best_scores: EvalsLog = {}  # those that were improvements
-        self._best: tuple[int, float] | None = None
+        self._rule: _core.EarlyStopping | None = None
 
-    def _improves(self, score: float, metric: str) -> bool:
-        if self._best is None:
-            return True
-        best = self._best[1]
-        if math.isnan(best):
-            return not math.isnan(score)
-        rising = self.maximize
-        if rising is None:
-            rising = metric in self._rising_functions or _sounds_rising(metric)
-        return score - self.min_delta > best if rising else best - self.min_delta > score
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rule": None}  # it is native, and each training makes its own
 
-    @staticmethod
-    def _mark(model: Any, iteration: int, score: float) -> None:
-        # The command line's spelling, so that both give the same bytes.
-        model.set_attr(best_iteration=str(iteration), best_score=repr(score).removesuffix(".0"))
+    def _rule_for(self, metric: str) -> _core.EarlyStopping:
+        if self._rule is None:
+            maximize = self.maximize
+            if maximize is None:
+                maximize = metric in self._rising_functions or _core.is_maximised(metric)
+            patience = math.ceil(min(self.rounds, sys.maxsize))
+            self._rule = _core.EarlyStopping(patience, bool(maximize), float(self.min_delta))
+        return self._rule
 
     def before_training(self, model: Any) -> Any:
         if self.save_best and _is_cv(model):
@@ -198,19 +188,18 @@ class EarlyStopping(TrainingCallback):
         entry = evals_log[data][metric][-1]
         score = float(entry[0] if isinstance(entry, tuple) else entry)
         self.stopping_history.setdefault(data, {}).setdefault(metric, []).append(entry)
-        if self._improves(score, metric):
+        rule = self._rule_for(metric)
+        if rule.add(_last_round(model), score):
             self.best_scores.setdefault(data, {}).setdefault(metric, []).append(entry)
-            self._best = (_last_round(model), score)
-            self._mark(model, *self._best)
-            self.current_rounds = 0
-        else:
-            self.current_rounds += 1
-        return self.current_rounds >= self.rounds
+            for booster in [fold.bst for fold in model.cvfolds] if _is_cv(model) else [model]:
+                rule.mark(booster._learner)
+        self.current_rounds = rule.rounds_since_best
+        return rule.should_stop
 
     def after_training(self, model: Any) -> Any:
-        if self._best is None:
+        if self._rule is None or self._rule.best is None:
             return model
-        iteration, score = self._best
+        iteration, score = self._rule.best
         if math.isnan(score) and get_config()["verbosity"] > 0:
             warnings.warn(
                 "early stopping saw only NaN scores, so best_iteration means nothing; check that "
@@ -219,7 +208,7 @@ class EarlyStopping(TrainingCallback):
             )
         if self.save_best:
             model = model[: iteration + 1]
-            self._mark(model, iteration, score)
+            self._rule.mark(model._learner)
         return model
 
 

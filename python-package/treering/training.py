@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ._booster._parameters import Parameters
 from ._training._loop import Callbacks, run_rounds
+from ._training._outputs import OutputPath, Outputs, output_options
 from ._training._run import Evals, Fold, Metric, Objective
 from .booster import Booster
 from .callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
@@ -27,6 +28,11 @@ def train(
     xgb_model: str | os.PathLike[str] | Booster | bytes | bytearray | None = None,
     callbacks: Sequence[TrainingCallback] | None = None,
     custom_metric: Metric | None = None,
+    *,
+    checkpoint_dir: OutputPath = None,
+    report: OutputPath = None,
+    trace: OutputPath = None,
+    progress: bool | None = None,
 ) -> Booster:
     """Trains a model. Inside a job every rank calls it with its own rows, and gets the same model.
 
@@ -48,7 +54,49 @@ def train(
         custom_metric: `custom_metric(predictions, rows)` returns `(name, value)`, or a list of
             those. It gets margins if `obj` is given. Inside a job it gets all workers' predictions,
             and rows that have their labels, weights and groups but no features.
+        checkpoint_dir: A folder that keeps the rounds as they are trained, also on an exception,
+            Ctrl-C or SIGTERM. The same call goes on from them, on any number of workers, and gives
+            the model of an unbroken run. Callbacks first see the stored rounds again.
+        report: A file for the scores, times and faults: a page if its name ends in .html, and
+            otherwise JSON. A notebook also shows the page.
+        trace: A file for each rank's phases and steps, which Perfetto opens.
+        progress: One bar for the job, in a terminal or a notebook, and never in a log. By default
+            there is one unless the training is very short or `verbosity` is 0.
     """
+    return _train(
+        Outputs(output_options(checkpoint_dir, report, trace, progress)),
+        params,
+        dtrain,
+        num_boost_round,
+        evals,
+        obj,
+        feval,
+        maximize,
+        early_stopping_rounds,
+        evals_result,
+        verbose_eval,
+        xgb_model,
+        callbacks,
+        custom_metric,
+    )
+
+
+def _train(
+    outputs: Outputs,
+    params: Parameters,
+    dtrain: DMatrix,
+    num_boost_round: int,
+    evals: Evals | None,
+    obj: Objective | None,
+    feval: Metric | None,
+    maximize: bool | None,
+    early_stopping_rounds: int | None,
+    evals_result: EvalsLog | None,
+    verbose_eval: bool | int | None,
+    xgb_model: str | os.PathLike[str] | Booster | bytes | bytearray | None,
+    callbacks: Sequence[TrainingCallback] | None,
+    custom_metric: Metric | None,
+) -> Booster:
     if feval is not None and custom_metric is not None:
         raise ValueError("give custom_metric or feval, but not both")
     booster = Booster(model_file=xgb_model)
@@ -59,7 +107,7 @@ def train(
         hooks.append(EvaluationMonitor(period=int(verbose_eval)))
     if early_stopping_rounds:
         hooks.append(EarlyStopping(early_stopping_rounds, maximize=maximize))
-    watcher = Callbacks(hooks, booster)
+    watcher = Callbacks(hooks, booster, outputs)
     watcher.call("before_training")
     run_rounds(
         [Fold(watcher.model, dtrain, evals)], num_boost_round, watcher, obj, custom_metric or feval

@@ -70,7 +70,14 @@ void Driver::follow_job_start(Group& group) {
   if (veteran == group.size()) return;
   Outcome job{start_points(), end_};
   group.broadcast_value(job, veteran);
-  if (!folds_[0].trainer) rewind(job.starts, job.asked);
+  const auto rate = [this]() -> std::string& {
+    return std::ranges::find(first_settings_, "eta", &Setting::name)->value;
+  };
+  std::string first_rate = rate();
+  group.broadcast_value(first_rate, veteran);
+  if (folds_[0].trainer || job.starts == start_points()) return;
+  // A pickled model has the rate that a schedule gave it later. The schedule will give it again.
+  if (rewind(job.starts, job.asked)) rate() = first_rate;
 }
 
 // If each fold's start model has the job's as its beginning, this drops the later rounds and asks

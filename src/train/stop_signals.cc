@@ -30,6 +30,7 @@ extern "C" [[noreturn]] void exit_after(int signal) {
 struct Listener {
   std::array<struct sigaction, NSIG> replaced{};  // the program's own handlers, by signal
   std::array<std::atomic<bool>, NSIG> pending{};
+  std::array<std::atomic<bool>, NSIG> passing{};  // its next arrival is for the program's handler
   sem_t wake{};
   const pid_t process = ::getpid();
 
@@ -50,8 +51,10 @@ void pass_on(const Listener& state, int signal) {
 extern "C" void on_stop(int signal) {
   Listener& state = *listener;
   // A forked child has the handler, but neither the thread nor anything to save.
-  if (state.process != ::getpid()) return pass_on(state, signal);
-  state.pending.at(static_cast<std::size_t>(signal)) = true;
+  const auto index = static_cast<std::size_t>(signal);
+  if (state.process != ::getpid() || state.passing.at(index).exchange(false))
+    return pass_on(state, signal);
+  state.pending.at(index) = true;
   ::sem_post(&state.wake);
 }
 
@@ -62,7 +65,12 @@ void act_on(Listener& state, int signal) {
     for (const auto* action : state.actions) (*action)();
   });
   if (acting.wait_for(Seconds(kActionSeconds)) == std::future_status::deferred) acting.wait();
-  pass_on(state, signal);
+  const auto index = static_cast<std::size_t>(signal);
+  const auto handler = state.replaced.at(index).sa_handler;
+  if (handler == SIG_DFL || handler == exit_after) exit_after(signal);
+  // The program's handler gets a real signal, which also wakes a main thread that is blocked.
+  state.passing.at(index) = true;
+  ::kill(state.process, signal);
 }
 
 Listener& listener_of_this_process() {
@@ -108,7 +116,13 @@ BeforeStopping::BeforeStopping(std::function<void()> action) : action_(std::move
     const struct sigaction current = handler_of(signal);
     if (current.sa_handler == SIG_IGN || current.sa_handler == on_stop) continue;
     state.replaced.at(static_cast<std::size_t>(signal)) = current;
-    static_cast<void>(std::signal(signal, on_stop));
+    state.passing.at(static_cast<std::size_t>(signal)) = false;
+    struct sigaction ours{};
+    ours.sa_handler = on_stop;
+    // System calls are interrupted if they were before. Python relies on that to run its handlers.
+    const bool restarts = current.sa_handler == SIG_DFL || (current.sa_flags & SA_RESTART) != 0;
+    ours.sa_flags = restarts ? SA_RESTART : 0;
+    ::sigaction(signal, &ours, nullptr);
   }
 }
 

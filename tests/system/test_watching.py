@@ -1,16 +1,10 @@
 """The progress bar, the closing summary, the reports and the trace."""
 
-import contextlib
-import fcntl
 import hashlib
 import json
-import os
-import pty
 import re
 import signal
-import struct
 import termios
-import threading
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -27,54 +21,16 @@ from harness import (
     treering,
     wait_until,
 )
+from screens import BAR, Terminal
 
 STAGES = ["starting", "reading", "binning", "recovering", "training"]
 STEPS = ["gradients", "histograms", "partitioning", "margins", "metrics", "output"]
-ERASE = "\r\x1b[K"
-BAR = re.compile(r"\x1b\[\?7l(.*?)\x1b\[\?7h")
-
-
-class Terminal:
-    def __init__(self, *args, redirect="", **variables):
-        self._ours, theirs = pty.openpty()
-        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-        name = os.ttyname(theirs)
-        script = f'exec >{name} 2>&1; exec "$@" {redirect}'
-        variables = {"TERM": "xterm", **variables}
-        self.job = Process("sh", "-c", script, "sh", TREERING, "train", *args, **variables)
-        self._theirs, self._bytes = theirs, b""
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
-
-    def _read(self):
-        with contextlib.suppress(OSError):
-            while more := os.read(self._ours, 1 << 16):
-                self._bytes += more
-
-    @property
-    def raw(self):
-        return self._bytes.decode(errors="replace").replace("\r\n", "\n")
-
-    def flow(self, action):
-        termios.tcflow(self._theirs, action)
-
-    def finish(self, status=0):
-        self.job.finish(status)
-        os.close(self._theirs)
-        self._reader.join()
-        os.close(self._ours)
-        return self
-
-    @property
-    def screen(self):
-        """The lines as a user sees them in the end."""
-        return "\n".join(line.rpartition(ERASE)[2] for line in self.raw.split("\n"))
 
 
 @pytest.mark.parametrize("workers", [[], ["--workers", 2]])
 def test_a_terminal_gets_a_bar_that_leaves_nothing_behind(workers):
     args = ["--data", save(make_table(2000)), "--valid", "train.csv", "--rounds", 30]
-    terminal = Terminal(*args, *workers).finish()
+    terminal = Terminal(TREERING, "train", *args, *workers).finish()
     bars = BAR.findall(terminal.raw)
     assert list(dict.fromkeys(bar.split()[0] for bar in bars)) == ["reading", "binning", "training"]
     assert re.fullmatch(r"training \[[#.]{16}\] \d+/30, \d+ s left, valid-rmse \d\.\d{5}", bars[-1])
@@ -87,14 +43,22 @@ def test_a_terminal_gets_a_bar_that_leaves_nothing_behind(workers):
     [([], {"TERM": "dumb"}), ([], {"redirect": "| cat"}), (["verbosity=0"], {})],
 )
 def test_there_is_no_bar_where_it_would_be_in_the_way(args, options):
-    raw = Terminal("--data", save(make_table(100)), "--rounds", 2, *args, **options).finish().raw
+    raw = (
+        Terminal(
+            TREERING, "train", "--data", save(make_table(100)), "--rounds", 2, *args, **options
+        )
+        .finish()
+        .raw
+    )
     assert "[1]\ttrain-rmse" in raw
     assert "\x1b" not in raw
 
 
 @pytest.mark.parametrize("workers", [[], ["--workers", 1]])
 def test_an_error_takes_the_bar_away(workers):
-    terminal = Terminal("--data", save(make_table(100)), "objective=reg:gamma", *workers).finish(2)
+    terminal = Terminal(
+        TREERING, "train", "--data", save(make_table(100)), "objective=reg:gamma", *workers
+    ).finish(2)
     assert BAR.search(terminal.raw)
     assert "\x1b" not in terminal.screen
     assert "treering: error" in terminal.screen
@@ -104,7 +68,7 @@ def test_an_error_takes_the_bar_away(workers):
 def test_so_does_a_signal(workers):
     # Without round lines on the terminal, each of which would erase it.
     args = ["--data", save(make_table(2000)), "--rounds", 10**6, *workers]
-    terminal = Terminal(*args, redirect=">/dev/null")
+    terminal = Terminal(TREERING, "train", *args, redirect=">/dev/null")
     wait_until(lambda: "training [" in terminal.raw)
     terminal.job.process.terminate()
     assert "\x1b" not in terminal.finish(128 + signal.SIGTERM).screen
@@ -113,7 +77,7 @@ def test_so_does_a_signal(workers):
 @pytest.mark.parametrize("workers", [[], ["--workers", 2]])
 def test_a_terminal_that_is_stopped_does_not_stop_the_training(workers):
     args = ["--data", save(make_table(2000)), "--rounds", 1000, *workers]
-    terminal = Terminal(*args, redirect=">log")
+    terminal = Terminal(TREERING, "train", *args, redirect=">log")
     wait_until(lambda: "training [" in terminal.raw)
     terminal.flow(termios.TCOOFF)
     wait_until(lambda: Path("model.json").exists() and "[999]" in Path("log").read_text())

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import InputError
+from .._training._outputs import OutputOptions
 from ..booster import Booster
 from ..callback import TrainingCallback
 from ..matrix import DMatrix
@@ -38,6 +39,7 @@ class Fitting:
     callbacks: list[TrainingCallback]
     feature_weights: Any
     verbose: Any
+    outputs: OutputOptions
     classes: NDArray[Any] | None = None  # only for a classifier
 
 

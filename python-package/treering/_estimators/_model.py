@@ -15,11 +15,12 @@ from .._core import Error
 from .._data._arrays import is_mapped
 from .._data._column_order import is_reordering, names_of_columns, reordered_array, reordered_types
 from .._data._inputs import missing_value
+from .._training._outputs import OutputOptions, OutputPath, Outputs, output_options
 from ..booster import Booster
 from ..callback import EarlyStopping, EvalsLog
 from ..config import config_context
 from ..matrix import BorrowedMatrix, DMatrix, MatrixToPredict
-from ..training import train
+from ..training import _train
 from ._functions import (
     metric_for_train,
     metric_names,
@@ -133,6 +134,10 @@ class XGBModel(EstimatorParams):
         sample_weight_eval_set: Sequence[Any] | None = None,
         base_margin_eval_set: Sequence[Any] | None = None,
         feature_weights: Any = None,
+        checkpoint_dir: OutputPath = None,
+        report: OutputPath = None,
+        trace: OutputPath = None,
+        progress: bool | None = None,
     ) -> Self:
         """Trains a new model. Inside a job, every rank calls it with its own rows.
 
@@ -146,15 +151,23 @@ class XGBModel(EstimatorParams):
             xgb_model: A model, or its file, to add `n_estimators` rounds to. It stays as it is.
             sample_weight_eval_set, base_margin_eval_set: An entry for each pair in `eval_set`.
             feature_weights: As in the constructor.
+            checkpoint_dir, report, trace, progress: As for `train`.
         """
         valid = validation_sets(
             eval_set, weight=sample_weight_eval_set, base_margin=base_margin_eval_set
         )
         rows = FitSet(X, y, sample_weight, base_margin)
-        return self._fit(self._plan(rows, valid, xgb_model, feature_weights, verbose))
+        outputs = output_options(checkpoint_dir, report, trace, progress)
+        return self._fit(self._plan(rows, valid, xgb_model, feature_weights, verbose, outputs))
 
     def _plan(
-        self, rows: FitSet, valid: list[FitSet], start: Any, feature_weights: Any, verbose: Any
+        self,
+        rows: FitSet,
+        valid: list[FitSet],
+        start: Any,
+        feature_weights: Any,
+        verbose: Any,
+        outputs: OutputOptions,
     ) -> Fitting:
         if rows.y is None:
             raise ValueError(
@@ -175,6 +188,7 @@ class XGBModel(EstimatorParams):
             callbacks=list(self.callbacks or []),
             feature_weights=feature_weights,
             verbose=verbose,
+            outputs=outputs,
         )
 
     def _prepare(self, fitting: Fitting) -> None:
@@ -193,7 +207,9 @@ class XGBModel(EstimatorParams):
             ]
             history: EvalsLog = {}
             options = self._training_options(fitting)
-            booster = train(dtrain=data, evals=evals, evals_result=history, **options)
+            booster = _train(
+                Outputs(fitting.outputs), dtrain=data, evals=evals, evals_result=history, **options
+            )
             self._finish(fitting, booster, history)
         return self
 
@@ -207,6 +223,7 @@ class XGBModel(EstimatorParams):
             "num_boost_round": self.get_num_boosting_rounds(),
             "obj": objective_for_train(self.objective) if callable(self.objective) else None,
             "custom_metric": metric_for_train(self.eval_metric, by_query=self._kind == "ranker"),
+            "feval": None,
             "early_stopping_rounds": self.early_stopping_rounds,
             "maximize": next(reversed(rising.values()), False) or None,
             "verbose_eval": fitting.verbose,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from .._training._outputs import OutputPath, output_options
 from ..booster import Booster
 from ._functions import metric_for_train, metric_names
 from ._input import FitSet, Fitting, collected, validation_sets
@@ -65,6 +66,10 @@ class XGBRanker(XGBModel):
         sample_weight_eval_set: Sequence[Any] | None = None,
         base_margin_eval_set: Sequence[Any] | None = None,
         feature_weights: Any = None,
+        checkpoint_dir: OutputPath = None,
+        report: OutputPath = None,
+        trace: OutputPath = None,
+        progress: bool | None = None,
     ) -> Self:
         """Trains a new model on rows that are sorted by query. See also `XGBModel.fit`.
 
@@ -82,7 +87,8 @@ class XGBRanker(XGBModel):
             qid=eval_qid,
         )
         rows = FitSet(X, y, sample_weight, base_margin, group, qid)
-        return self._fit(self._plan(rows, valid, xgb_model, feature_weights, verbose))
+        outputs = output_options(checkpoint_dir, report, trace, progress)
+        return self._fit(self._plan(rows, valid, xgb_model, feature_weights, verbose, outputs))
 
     def _prepare(self, fitting: Fitting) -> None:
         if not isinstance(self.objective, str) or not self.objective.startswith("rank:"):

@@ -6,7 +6,6 @@ an `Order` to every worker that holds rows. `News` flows back the same way.
 
 import pickle
 import traceback
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -16,7 +15,6 @@ from .._core import Error, WorkerError
 from .._membership import LineKind
 from ..collective import Config
 
-NAME = "treering"  # of our handler, on the scheduler and on the workers
 MOST_LINES = 100_000  # that wait to be fetched
 
 Line = tuple[LineKind, str]
@@ -42,6 +40,8 @@ class Request:
     work: bytes  # only workers unpickle it, and afresh for each attempt
     on_gpus: bool | None  # None if the parameters leave that to the workers
     config: Config
+    checkpoint_dir: bytes | None  # the client's, which it alone reads and writes
+    stored_rounds: int  # that the client found there
 
     def name_of(self, part: PartNote) -> str:
         return f"partition {part.number} of the set {self.set_names[part.set]!r}"
@@ -54,7 +54,10 @@ class Order:
     workers: int
     tracker: dict[str, Any] | None  # None for the worker that is to host it
     rounds_done: int
-    rounds: list[bytes]  # all of those, for one of the workers
+    # For one of the workers: all of those, or while there are none, the client's stored rounds.
+    rounds: list[bytes]
+    seconds: float  # since the training began
+    faults: list[tuple[float, str]]  # when and why each earlier attempt ended
 
 
 class WantsGpus:
@@ -90,35 +93,3 @@ class News:
     rounds: list[bytes] = field(default_factory=list)
     outcome: bytes | Failure | None = None  # the pickled result, once there is one
     next_line: int = 0  # a worker repeats its lines until it is asked for later ones
-
-
-class Service:
-    """Lets `ask` call this object's coroutines through Dask's own connections."""
-
-    async def answer(self, question: bytes) -> bytes:
-        method, arguments = pickle.loads(question)
-        return pickle.dumps(await getattr(self, method)(*arguments))
-
-
-def installer(module: str) -> Callable[..., str | None]:
-    """For Dask's `run`: calls the module's `install`, and returns what kept it from that."""
-
-    # It is pickled whole, so that it runs even where treering is missing.
-    def install(dask_worker: Any = None, dask_scheduler: Any = None) -> str | None:
-        from importlib import import_module
-
-        try:
-            import_module(module).install(dask_worker or dask_scheduler)
-        except ImportError as error:
-            return (
-                f"cannot import treering.dask: {error}\n  next: install the same treering for the "
-                "client, the scheduler and all workers"
-            )
-        return None
-
-    return install
-
-
-async def ask(server: Any, method: str, *arguments: Any) -> Any:
-    question = cloudpickle.dumps((method, arguments))
-    return pickle.loads(await getattr(server, NAME)(question=question))

@@ -94,6 +94,8 @@ class Fold:
             if matrix is not dtrain:
                 self.matrices.append(matrix)
                 self.names.append(name)
+            elif not any(index == 0 for _, index in self.scored):
+                self.names[0] = name  # the report and the bar use the caller's name too
             self.scored.append((name, 0 if matrix is dtrain else len(self.names) - 1))
 
     def versions(self) -> list[int]:
@@ -125,9 +127,12 @@ class Watcher:
     def before_round(self) -> bool:
         return False
 
-    def after_round(self, scores: list[list[Score]]) -> bool:
-        """Gets each fold's scores."""
+    def after_round(self, scores: list[list[Score]], is_stored: bool) -> bool:
+        """Gets each fold's scores, and whether an earlier job trained the round."""
         return False
+
+    def recorded(self, run: _core.RunRecord) -> None:
+        """Called on rank 0 at the end, if there is a report or a trace."""
 
 
 class Run:
@@ -138,13 +143,17 @@ class Run:
         folds: Sequence[Fold],
         custom_objective: bool,
         custom_metric: bool,
-        store: _core.MemoryStore | None = None,
+        **options: Any,
     ) -> None:
         self.parameters = [fold.parameters() for fold in folds]
-        self.is_supervised = store is not None
+        self.is_supervised = "store" in options
         self.native = _core.Driver(
-            [fold.native(custom_objective, custom_metric) for fold in folds], store
+            [fold.native(custom_objective, custom_metric) for fold in folds], **options
         )
+
+    def close(self) -> None:
+        """Frees the rows and unlocks the checkpoints, even if a traceback keeps this object."""
+        del self.native
 
     def set_params(self, folds: Sequence[Fold]) -> None:
         for index, fold in enumerate(folds):
@@ -160,11 +169,12 @@ class Run:
         watcher: Watcher,
         objective: Objective | None = None,
         metric: Metric | None = None,
+        bar: _core.ProgressDisplay | None = None,
     ) -> None:
         self.set_params(folds)
         models = [fold.booster._learner for fold in folds]
         observer = _Observer(self, folds, watcher, objective, metric)
-        self.native.advance(collective._communicator(), rounds, models, observer)
+        self.native.advance(collective._communicator(), rounds, models, observer, bar)
 
 
 class _Observer:
@@ -192,7 +202,7 @@ class _Observer:
         self._run.set_params(self._folds)
         return stop
 
-    def after_round(self, scores: list[list[tuple[int, str, float]]]) -> bool:
+    def after_round(self, scores: list[list[tuple[int, str, float]]], is_stored: bool) -> bool:
         return self._watcher.after_round(
             [
                 [
@@ -202,8 +212,12 @@ class _Observer:
                     if own == index
                 ]
                 for fold, of_fold in zip(self._folds, scores, strict=True)
-            ]
+            ],
+            is_stored,
         )
+
+    def recorded(self, run: _core.RunRecord) -> None:
+        self._watcher.recorded(run)
 
     def objective_of(self, fold: int) -> Callable[..., Any]:
         assert self._objective is not None

@@ -2,9 +2,8 @@
 
 import asyncio
 import pickle
-from collections import deque
 from collections.abc import Awaitable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
@@ -13,39 +12,13 @@ from distributed import Scheduler
 from distributed.protocol import Serialize, Serialized, deserialize
 
 from .._core import Error
-from .._supervision._messages import (
-    MOST_LINES,
-    Failure,
-    Line,
-    News,
-    Order,
-    PartNote,
-    Request,
-    WantsGpus,
-    ask,
-    installer,
-)
+from .._supervision._messages import Failure, News, Order, Request, WantsGpus
+from .._supervision._progress import Progress, Team
 from . import _worker
-
-Team = dict[str, list[PartNote]]
-"""Each worker's address and parts, by rank."""
+from ._service import ask, installer
 
 _FIRST_RANK_SECONDS = 0.25  # between its reports: the work that is lost if all workers are
 _OTHER_RANKS_SECONDS = 2
-
-
-@dataclass
-class Progress:
-    """What outlasts the attempts."""
-
-    rounds: list[bytes] = field(default_factory=list)
-    lines: deque[Line] = field(default_factory=lambda: deque(maxlen=MOST_LINES))
-    round_lines: int = 0
-    changed: asyncio.Event = field(default_factory=asyncio.Event)
-
-    def say(self, line: Line) -> None:
-        self.lines.append(line)
-        self.changed.set()
 
 
 class _NoAnswerError(Exception):
@@ -150,14 +123,16 @@ class Attempt:
         installing = worker.run(function=install, args=pickle.dumps(()), kwargs=pickle.dumps({}))
         if problem := _result_of_run(await self._answer(address, installing, self._patience)):
             raise Error(f"the Dask worker {address} {problem}")
-        rounds = self._progress.rounds
+        progress = self._progress
         order = Order(
             replace(self._request, parts=self.team[address]),
             rank,
             len(self.team),
             None if rank == 0 else await asyncio.shield(self._tracker),
-            len(rounds),
-            rounds if rank == 0 else [],
+            len(progress.rounds),
+            (progress.rounds or progress.stored) if rank == 0 else [],
+            progress.seconds(),
+            progress.faults,
         )
         reply = await self._answer(address, ask(worker, "start", self._id, order), self._patience)
         if reply is None:
@@ -202,7 +177,7 @@ class Attempt:
     def _take(self, address: str, news: News, first_round: int) -> None:
         self._next_line[address] = news.next_line
         progress = self._progress
-        progress.rounds += news.rounds[len(progress.rounds) - first_round :]
+        progress.add_rounds(first_round, news.rounds)
         for kind, text in news.lines:
             if kind == "round":
                 # Each attempt gives them all from the first.

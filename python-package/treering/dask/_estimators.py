@@ -20,7 +20,7 @@ from .._estimators._labels import distinct_labels, encode, label_array
 from .._estimators._model import IterationRange, XGBModel
 from .._estimators._params import show_inherited_parameters
 from .._estimators._ranker import with_queries
-from .._training._journal import Journal
+from .._training._outputs import Outputs
 from .._training._run import Metric
 from ..booster import Booster
 from ..collective import Config
@@ -127,7 +127,9 @@ class DaskModel(XGBModel):
         dtrain, *valid = (matrices[id(rows)] for rows in fitting.sets)
         evals = [(matrix, f"validation_{index}") for index, matrix in enumerate(valid)]
         options = self._training_options(fitting)
-        result = await train_with(client, dtrain, evals, options, settings, self.coll_cfg)
+        result = await train_with(
+            client, dtrain, evals, options, fitting.outputs, settings, self.coll_cfg
+        )
         self._finish(fitting, result["booster"], result["history"])
         return self
 
@@ -265,7 +267,7 @@ class DaskXGBClassifier(DaskModel, sklearn.XGBClassifier):
 
 
 def _score_here(
-    booster: Booster, metric: Metric | None, matrices: list[DMatrix], journal: Journal
+    booster: Booster, metric: Metric | None, matrices: list[DMatrix], outputs: Outputs
 ) -> float:
     line = booster.eval_set([(matrices[0], "score")], feval=metric, output_margin=False)
     return float(line.rpartition(":")[2])

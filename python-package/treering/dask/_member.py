@@ -7,7 +7,7 @@ import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import cloudpickle
@@ -17,7 +17,8 @@ from distributed.worker import _worker_cvar, thread_state
 from .. import _core, _membership, collective
 from .._membership import LineKind
 from .._supervision._messages import MOST_LINES, Failure, Line, Order
-from .._training._journal import Journal
+from .._supervision._outputs import WorkerOutputs
+from .._training._outputs import OutputOptions, Outputs
 from ..config import config_context
 from ..matrix import DMatrix
 from ..tracker import RabitTracker
@@ -28,8 +29,9 @@ from ._parts import Part, matrix_of, unchanged
 class Work:
     """What every worker does with its rows of each set."""
 
-    function: Callable[[list[DMatrix], Journal], Any]
+    function: Callable[[list[DMatrix], Outputs], Any]
     settings: dict[str, Any]  # the caller's `get_config()`
+    outputs: OutputOptions = field(default_factory=OutputOptions)
 
 
 class Tracker(RabitTracker):
@@ -47,7 +49,8 @@ def _describe(error: BaseException) -> tuple[int, str]:
 class Member:
     def __init__(self, order: Order, worker: Worker, parts: Sequence[Part], threads: int) -> None:
         self.order = order
-        self.journal = Journal(order.rounds, order.rounds_done)
+        place = order.request.checkpoint_dir or b"the scheduler's memory"
+        self.store = _core.MemoryStore(order.rounds, order.rounds_done, place)
         self._lines: deque[tuple[int, Line]] = deque(maxlen=MOST_LINES)
         self._line_numbers = itertools.count()
         self.outcome: bytes | Failure | None = None
@@ -85,10 +88,11 @@ class Member:
         with _membership.supervised(settings, _describe, self._hear):
             work: Work = pickle.loads(order.request.work)
             threads = work.settings["nthread"] or self._threads
+            outputs = WorkerOutputs(work.outputs, order, self.store)
             with config_context(**{**work.settings, "nthread": threads}):
                 sets = range(len(order.request.set_names))
-                result = work.function([self._matrix(index) for index in sets], self.journal)
-            return bytes(cloudpickle.dumps(result)) if order.rank == 0 else b""
+                result = work.function([self._matrix(index) for index in sets], outputs)
+            return bytes(cloudpickle.dumps((result, outputs.records))) if order.rank == 0 else b""
 
     def _check_parts(self) -> None:
         request = self.order.request

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +10,10 @@ from distributed import Scheduler, SchedulerPlugin
 from distributed.core import Status
 
 from .._core import Error
-from .._supervision._messages import NAME, Failure, News, PartNote, Request, Service
-from ._attempt import Attempt, Progress, Team
+from .._supervision._messages import Failure, News, PartNote, Request
+from .._supervision._progress import Progress, Team, share_out
+from ._attempt import Attempt
+from ._service import NAME, Service
 
 _PATIENCE_SECONDS = 600
 _LOOK_SECONDS = 0.1
@@ -21,9 +22,9 @@ _NOTICE_SECONDS = 20
 
 
 class Training:
-    def __init__(self, supervisor: "Supervisor", request: Request) -> None:
+    def __init__(self, supervisor: "Supervisor", request: Request, stored: list[bytes]) -> None:
         self.request = request
-        self.progress = Progress()
+        self.progress = Progress(stored)
         self.attempt: Attempt | None = None  # the one under way
         self.outcome: bytes | Failure | None = None
         self._supervisor, self._scheduler = supervisor, supervisor.scheduler
@@ -47,8 +48,9 @@ class Training:
             before = len(self.progress.rounds)
             if setback:
                 workers = f"{len(team)} worker{'s' * (len(team) > 1)}"
+                first = before or len(self.progress.stored)
                 self.progress.say(
-                    ("notice", f"{setback}; going on from round {before} on {workers}")
+                    ("notice", f"{setback}; going on from round {first} on {workers}")
                 )
             attempt = Attempt(self._scheduler, self.request, team, self.progress, self._patience)
             self.attempt = attempt
@@ -86,6 +88,7 @@ class Training:
                 setback = "the workers lost touch with each other"
             else:
                 return attempt.failures[0]
+            self.progress.faults.append((self.progress.seconds(), setback))
 
     def _check_patience(self, since: float, what: str) -> None:
         if time.monotonic() - since > self._patience:
@@ -101,7 +104,7 @@ class Training:
             holders = {part: self._holders(part) for part in self.request.parts}
             absent = next((part for part, found in holders.items() if not found), None)
             if absent is None:
-                team = _share_out(holders)
+                team = share_out(holders)
                 if not (self.request.on_gpus and self._supervisor.uses_gpus_of(team)):
                     return team
                 if not told and (told := time.monotonic() - began > _NOTICE_SECONDS):
@@ -150,17 +153,6 @@ class Training:
         return [worker.address for worker in task.who_has or () if worker.status in staying]
 
 
-def _share_out(holders: dict[PartNote, list[str]]) -> Team:
-    """Of the workers that hold a part, the one with the fewest rows so far trains on it."""
-    team: Team = defaultdict(list)
-    rows: dict[str, int] = defaultdict(int)
-    for part, addresses in holders.items():
-        address = min(addresses, key=lambda address: (rows[address], address))
-        team[address].append(part)
-        rows[address] += part.rows
-    return dict(team)
-
-
 class Supervisor(SchedulerPlugin, Service):
     """`begin`, `news` and `end` are for a client's `ask`. Dask calls the hooks after them."""
 
@@ -168,11 +160,12 @@ class Supervisor(SchedulerPlugin, Service):
         self.scheduler = scheduler
         self.trainings: dict[str, Training] = {}
 
-    async def begin(self, name: str, request: Request) -> None:
+    async def begin(self, name: str, request: Request, stored: list[bytes]) -> None:
         if request.client in self.scheduler.clients:
-            self.trainings[name] = Training(self, request)
+            self.trainings[name] = Training(self, request, stored)
 
-    async def news(self, name: str) -> News | None:
+    async def news(self, name: str, first_round: int | None) -> News | None:
+        """With the rounds from `first_round` on, for a client that keeps checkpoints."""
         if (training := self.trainings.get(name)) is None:
             return None
         self.scheduler.idle_since = None  # it sees no tasks, and might shut down
@@ -181,7 +174,8 @@ class Supervisor(SchedulerPlugin, Service):
             await asyncio.wait_for(progress.changed.wait(), _NEWS_SECONDS)
         progress.changed.clear()
         lines = [progress.lines.popleft() for _ in range(len(progress.lines))]
-        return News(lines, outcome=training.outcome)
+        rounds = [] if first_round is None else progress.rounds[first_round:]
+        return News(lines, rounds, training.outcome)
 
     async def end(self, name: str) -> None:
         if training := self.trainings.get(name):

@@ -9,7 +9,7 @@ from distributed import Client
 
 from .. import _core, training
 from .._booster import _parameters
-from .._training._journal import Journal
+from .._training._outputs import OutputOptions, OutputPath, Outputs, output_options
 from .._training._run import Metric, Objective, checked_evals
 from ..booster import Booster
 from ..callback import EvalsLog, TrainingCallback
@@ -36,12 +36,13 @@ def _train_here(
     scored: list[tuple[int, str]],
     max_bin: int | None,
     matrices: list[DMatrix],
-    journal: Journal,
+    outputs: Outputs,
 ) -> TrainReturnT:
     matrices[0]._max_bin = max_bin
     history: EvalsLog = {}
-    booster = training.train(
-        **{**options, "callbacks": [journal, *(options["callbacks"] or [])]},
+    booster = training._train(
+        outputs,
+        **options,
         dtrain=matrices[0],
         evals=[(matrices[index], name) for index, name in scored],
         evals_result=history,
@@ -59,6 +60,7 @@ async def train_with(
     dtrain: DaskDMatrix,
     evals: Evals,
     options: dict[str, Any],
+    outputs: OutputOptions,
     settings: dict[str, Any],
     config: Config | None,
 ) -> TrainReturnT:
@@ -67,7 +69,7 @@ async def train_with(
     for matrix, name in evals:
         sets.setdefault(matrix, name)
     scored = [(list(sets).index(matrix), name) for matrix, name in evals]
-    work = Work(partial(_train_here, options, scored, dtrain._max_bin), settings)
+    work = Work(partial(_train_here, options, scored, dtrain._max_bin), settings, outputs)
     on_gpus = _asks_for_gpus(options["params"], options["xgb_model"])
     if on_gpus is None and any(summary.on_gpu for summary in (await dtrain)._summaries):
         on_gpus = True
@@ -92,6 +94,10 @@ def train(
     callbacks: Sequence[TrainingCallback] | None = None,
     custom_metric: Metric | None = None,
     coll_cfg: Config | None = None,
+    checkpoint_dir: OutputPath = None,
+    report: OutputPath = None,
+    trace: OutputPath = None,
+    progress: bool | None = None,
 ) -> Any:
     """Trains on the workers that hold the rows, and goes on if some of them are lost.
 
@@ -101,6 +107,8 @@ def train(
     Args:
         client: None for the default one.
         coll_cfg: Ports and timeouts, where the defaults do not suit.
+        checkpoint_dir, report, trace: Paths on this machine, which the workers need not see.
+        progress: The bar is drawn here too.
 
     Returns:
         `{"booster": ..., "history": ...}`, or an awaitable of it if the client is asynchronous.
@@ -123,4 +131,7 @@ def train(
         "callbacks": list(callbacks or []),
         "custom_metric": custom_metric,
     }
-    return call(client, partial(train_with, client, dtrain, pairs, options, get_config(), coll_cfg))
+    outputs = output_options(checkpoint_dir, report, trace, progress)
+    return call(
+        client, partial(train_with, client, dtrain, pairs, options, outputs, get_config(), coll_cfg)
+    )

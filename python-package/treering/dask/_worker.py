@@ -10,8 +10,9 @@ from typing import Any
 from distributed import Worker
 from distributed.comm import get_address_host
 
-from .._supervision._messages import NAME, Failure, News, Order, Service, WantsGpus
+from .._supervision._messages import Failure, News, Order, WantsGpus
 from ._member import Member, Tracker
+from ._service import NAME, Service
 
 STOP_SECONDS = 10  # for a thread to come out, which it cannot while the user's code runs
 _LEASE_SECONDS = 300  # after which a member that the scheduler does not ask about is stopped
@@ -31,7 +32,7 @@ class _Running:
         member = self.member
         outcome = member.outcome if self.ended.is_set() else None
         lines = member.lines_from(first_line)
-        rounds = [] if first_round is None else member.journal.rounds_from(first_round)
+        rounds = [] if first_round is None else member.store.entries_from(first_round)
         next_line = lines[-1][0] + 1 if lines else first_line
         return News([line for _, line in lines], rounds, outcome, next_line)
 

@@ -9,6 +9,7 @@ namespace treering {
 // Settings are compared by name, since a later release may know more parameters.
 void require_identity(const std::vector<Setting>& saved, const std::vector<Setting>& ours,
                       const std::string& place) {
+  if (ours.empty()) return;
   const auto shown = [](const Setting& setting) { return setting.name + "=" + setting.value; };
   const auto refuse_because = [&](const std::string& theirs, const std::string& own) {
     refuse(

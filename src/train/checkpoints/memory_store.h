@@ -12,9 +12,10 @@ namespace treering {
 // entry for each round. Entries never outlive the supervisor, so their form is no stored format.
 class MemoryStore final : public RoundStore {
  public:
-  // Earlier jobs have left `done` entries. At least one worker is given them, as `earlier`.
-  MemoryStore(std::vector<Bytes> earlier, std::size_t done)
-      : earlier_(std::move(earlier)), done_(done) {}
+  // Earlier jobs have left `done` entries. At least one worker is given them, as `earlier`. The
+  // first job may be given the entries of a folder instead, with `done` 0 and the folder's name.
+  MemoryStore(std::vector<Bytes> earlier, std::size_t done, std::string name)
+      : earlier_(std::move(earlier)), done_(done), name_(std::move(name)) {}
 
   // The entries from round `first` on, which is at least `done`. Any thread may call it.
   std::vector<Bytes> entries_from(std::size_t first) const;
@@ -24,13 +25,19 @@ class MemoryStore final : public RoundStore {
   void append(const RunHeader& header, std::span<const RoundRecord> rounds,
               bool is_leader) override;
   void flush() override {}
-  std::string name() const override { return "the supervisor's memory"; }
+  std::string name() const override { return name_; }
 
  private:
   std::vector<Bytes> earlier_;
   const std::size_t done_;
+  const std::string name_;
   mutable std::mutex mutex_;
   std::vector<Bytes> added_;
 };
+
+std::vector<Bytes> entries_of(const SavedRun& run);
+
+// Adds the next entry's round. The first entry makes the run.
+void add_entry(std::optional<SavedRun>& run, const Bytes& entry);
 
 }  // namespace treering

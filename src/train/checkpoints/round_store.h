@@ -42,7 +42,8 @@ class RoundStore {
   // workers of a job give the same `job`, and so do their replacements. It may be called again.
   virtual void claim(std::uint64_t job) = 0;
 
-  // The longest run of rounds that is whole. Refuses those of a run with another identity.
+  // The longest run of rounds that is whole. Refuses those of a run with another identity, unless
+  // `identity` is empty, as it is for a supervisor that leaves the check to its workers.
   virtual std::optional<SavedRun> load(const std::vector<Setting>& identity) = 0;
 
   // Takes those of the rounds so far that are new to it, and does not wait for them to be written.

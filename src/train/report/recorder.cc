@@ -18,6 +18,10 @@ bool is_page(const std::string& path) {
 
 }  // namespace
 
+std::string report_for(const std::string& path, const RunRecord& run) {
+  return is_page(path) ? report_html(run) : report_json(run);
+}
+
 void check_output_early(Session& session, const Group& group, const std::function<void()>& check) {
   try {
     check();
@@ -34,7 +38,7 @@ void Recorder::joined(Session& session, const Group& group) {
   if (report_ && report_ == trace_)
     refuse("the report and the trace are both called {}; give each its own file", *report_);
   for (const std::optional<std::string>& path : {report_, trace_}) {
-    if (path && group.rank() == 0)
+    if (path && writes_ && group.rank() == 0)
       check_output_early(session, group, [&] { check_writable(*path); });
   }
 }
@@ -64,6 +68,7 @@ std::vector<RankRecord> Recorder::gather(RankRecord own, Group& group) {
 }
 
 void Recorder::recorded(const RunRecord& run) {
+  if (!writes_) return;
   if (report_) write("report", *report_, is_page(*report_) ? report_html : report_json, run);
   if (!trace_) return;
   write("trace", *trace_, trace_json, run);

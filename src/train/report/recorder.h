@@ -12,8 +12,8 @@ namespace treering {
 // Records one worker's times, traffic and scores, and writes the report and the trace.
 class Recorder final : public Observer {
  public:
-  Recorder(std::optional<std::string> report, std::optional<std::string> trace)
-      : report_(std::move(report)), trace_(std::move(trace)) {}
+  Recorder(std::optional<std::string> report, std::optional<std::string> trace, bool writes)
+      : report_(std::move(report)), trace_(std::move(trace)), writes_(writes) {}
 
   Timeline& timeline() { return timeline_; }
   const std::vector<Curve>& curves() const { return curves_; }
@@ -36,12 +36,16 @@ class Recorder final : public Observer {
 
   std::optional<std::string> report_;
   std::optional<std::string> trace_;
+  bool writes_;
   Session* session_ = nullptr;
   Timeline timeline_;
   std::vector<Curve> curves_;
   Traffic earlier_;                  // in groups that broke
   std::optional<Traffic> gathered_;  // of a group that may yet break in its last barrier
 };
+
+// The page if `path` ends in .html, and otherwise JSON.
+std::string report_for(const std::string& path, const RunRecord& run);
 
 // For a file that a job writes at its end. At the start of the job, `check` refuses a path that
 // cannot be written. After a fault it only warns, since the job has rounds to lose by then.

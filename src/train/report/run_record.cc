@@ -58,6 +58,27 @@ void RunRecord::describe_model(const Model& model) {
     importance.push_back({model.schema.name_of(feature), gain});
 }
 
+void RunRecord::add_earlier_attempts(double before,
+                                     const std::vector<std::pair<double, std::string>>& earlier) {
+  const auto delay = [before](auto& spans) {
+    for (auto& span : spans) {
+      span.begin += before;
+      span.end += before;
+    }
+  };
+  for (RankRecord& rank : ranks) {
+    delay(rank.time.stages);
+    delay(rank.time.steps);
+    delay(rank.time.rounds);
+  }
+  seconds += before;
+  for (message::Fault& fault : faults.first) fault.seconds += before;
+  for (auto at = faults.first.begin(); const auto& [when, cause] : earlier)
+    at = faults.first.insert(at, {when, kAnyTask, cause}) + 1;
+  faults.count += earlier.size();
+  restarts += static_cast<std::uint32_t>(earlier.size());
+}
+
 std::vector<double> RunRecord::seconds_by_phase() const {
   std::vector<double> means(kPhaseNames.size());
   for (std::size_t i = 0; i < means.size(); ++i)

@@ -69,6 +69,11 @@ struct RunRecord {
   // Sets the best round, the features and their importance.
   void describe_model(const Model& model);
 
+  // For a job that a supervisor began `before` seconds into the training, after these faults. Each
+  // has its time and its cause.
+  void add_earlier_attempts(double before,
+                            const std::vector<std::pair<double, std::string>>& earlier);
+
   // Means over the ranks that have been there longest.
   std::vector<double> seconds_by_phase() const;
   double seconds_waited() const;

@@ -1,0 +1,224 @@
+"""Scripts that go on after a stop: with `checkpoint_dir`, or from a `TrainingCheckPoint`."""
+
+import json
+import pickle
+import re
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+import treering as xgb
+from harness import Process, report, wait_until
+from python_jobs import run, script
+
+ROWS = """
+all_rows = np.random.default_rng(0).random((300, 4))
+all_rows[:, 0] += all_rows[:, 1]
+
+def own(rows):
+    rows = np.array_split(rows, collective.get_world_size())[collective.get_rank()]
+    return xgb.DMatrix(rows[:, 1:], rows[:, 0])
+"""
+
+
+def finished_lines(job):
+    return [line for line in job.stdout.splitlines() if line.startswith("[")]
+
+
+# The script's words are the round that it waits in, and the way in which it is run.
+RESUMABLE = (
+    ROWS
+    + """
+import threading
+
+class Wait(xgb.callback.TrainingCallback):
+    def after_iteration(self, model, epoch, evals_log):
+        if str(epoch) == sys.argv[1]:
+            Path(f"waiting{task}").touch()
+            while not Path("go").exists():
+                time.sleep(0.01)
+
+def main():
+    with collective.CommunicatorContext():
+        schedule = xgb.callback.LearningRateScheduler(lambda epoch: 0.9**epoch)
+        model = xgb.train(
+            {"subsample": 0.7}, own(all_rows[:200]), 99, [(own(all_rows[200:]), "valid")],
+            early_stopping_rounds=12, callbacks=[schedule, Wait()],
+            checkpoint_dir=None if "unsaved" in sys.argv else "saved", report="run.json",
+        )
+        if collective.get_rank() == 0:
+            model.save_model("model.json")
+
+if "handler" in sys.argv:
+    signal.signal(signal.SIGTERM, lambda *_: Path("go").touch())
+signal.signal(signal.SIGINT, signal.default_int_handler)  # even if the tests' shell ignores it
+if "thread" in sys.argv:
+    thread = threading.Thread(target=main)
+    thread.start()
+    thread.join()
+else:
+    main()
+"""
+)
+
+
+@pytest.fixture
+def unbroken():
+    job = Process(*script(RESUMABLE), "never", "unsaved").finish()
+    job.model = Path("model.json").read_bytes()
+    Path("model.json").unlink()
+    assert report()["best_iteration"] < 9 < report()["rounds"] < 99
+    return job
+
+
+@pytest.mark.parametrize(
+    ("way", "number", "status"),
+    [
+        ("main", signal.SIGTERM, 143),
+        ("thread", signal.SIGTERM, 143),
+        ("main", signal.SIGINT, -signal.SIGINT),
+    ],
+)
+def test_a_signal_saves_every_round(unbroken, way, number, status):
+    job = Process(*script(RESUMABLE), 9, way)
+    wait_until(Path("waiting0").exists)
+    job.process.send_signal(number)
+    job.finish(status)
+    resumed = Process(*script(RESUMABLE), "never").finish()
+    assert (Path("model.json").read_bytes(), report()["resumed_from"]) == (unbroken.model, 10)
+    assert finished_lines(resumed) == finished_lines(unbroken)[10:]
+    assert "resuming from 10 rounds in saved" in resumed.stderr
+
+
+def test_the_scripts_own_handler_runs_though_its_main_thread_is_blocked(unbroken):
+    job = Process(*script(RESUMABLE), 9, "thread", "handler")
+    wait_until(Path("waiting0").exists)
+    job.process.terminate()
+    job.finish()
+    assert Path("model.json").read_bytes() == unbroken.model
+
+
+def test_a_job_that_is_stopped_past_its_best_round_resumes_on_other_workers(unbroken):
+    job = run([*script(RESUMABLE), 9], 3)
+    wait_until(Path("waiting0").exists)
+    job.process.terminate()
+    job.finish(143)
+    run([*script(RESUMABLE), "never"], 2).finish()
+    assert (Path("model.json").read_bytes(), report()["resumed_from"]) == (unbroken.model, 10)
+
+
+def test_an_exception_saves_and_another_training_is_refused():
+    class Fail(xgb.callback.TrainingCallback):
+        def after_iteration(self, model, epoch, evals_log):
+            return epoch == 4 and 1 / 0
+
+    rows, history = xgb.DMatrix(np.eye(9), np.arange(9)), {}
+    options = {"evals": [(rows, "train")], "checkpoint_dir": "saved"}
+    with pytest.raises(ZeroDivisionError) as held:  # its traceback must not keep the folder locked
+        xgb.train({}, rows, 8, callbacks=[Fail()], **options)
+    with pytest.raises(xgb.InputError, match="another run: it has max_depth=6"):
+        xgb.train({"max_depth": 2}, rows, 8, **options)
+    model = xgb.train({}, rows, 8, evals_result=history, report="run.json", **options)
+    assert held.tb is not None
+    assert model.save_raw() == xgb.train({}, rows, 8).save_raw()
+    assert (report()["resumed_from"], len(history["train"]["rmse"])) == (5, 8)
+
+
+# The script's words are those of `settings`. Each victim dies once, after the round `at`.
+LATEST = (
+    ROWS
+    + """
+import json, pickle
+settings = json.loads(sys.argv[1])
+
+class Die(xgb.callback.TrainingCallback):
+    def after_iteration(self, model, epoch, evals_log):
+        if epoch == settings.get("at"):
+            self.die()
+
+    def die(self):
+        if attempt == 0 and task in settings.get("victims", []):
+            Path(f"dying{task}").touch()
+            while not all(Path(f"dying{each}").exists() for each in settings["victims"]):
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+with collective.CommunicatorContext():
+    files = sorted(Path("models").glob("model_*"), key=lambda file: int(file.stem[6:]))
+    start = None
+    if files:
+        load = pickle.loads if settings.get("pickle") else bytes
+        start = xgb.Booster(model_file=load(files[-1].read_bytes()))
+    done = start.num_boosted_rounds() if start else 0
+    rounds = 20 - done if settings.get("rest") else 20
+    callbacks = [
+        xgb.callback.TrainingCheckPoint(
+            "models", interval=settings.get("interval", 3), as_pickle=settings.get("pickle", False)
+        ),
+        Die(),
+    ]
+    if settings.get("schedule"):
+        callbacks.append(xgb.callback.LearningRateScheduler(lambda epoch: 0.5 * 0.9**epoch))
+    model = xgb.train(
+        {"subsample": 0.7}, own(all_rows[:200]), rounds, [(own(all_rows[200:]), "valid")],
+        xgb_model=start, callbacks=callbacks, early_stopping_rounds=settings.get("patience"),
+    )
+    if settings.get("at") == "end":
+        Die().die()
+    Path(f"rank{task}.ubj").write_bytes(model.save_raw())
+"""
+)
+
+
+def with_latest(workers, **settings):
+    """The job, with each rank's model and the files of the checkpoints."""
+    job = run([*script(LATEST), json.dumps(settings)], workers).finish()
+    job.models = {Path(f"rank{task}.ubj").read_bytes() for task in range(workers)}
+    job.files = {}
+    for file in Path("models").iterdir():
+        content = file.read_bytes()
+        job.files[file.name] = pickle.loads(content).save_raw() if ".pkl" in file.name else content
+    return job
+
+
+def start_with(files):
+    for file in Path("models").iterdir():
+        file.unlink()
+    for name, content in files.items():
+        Path("models", name).write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("settings", "victim", "at", "is_continued"),
+    [
+        ({}, 1, 10, False),
+        ({"rest": True, "patience": 9, "schedule": True}, 0, 7, False),
+        ({"rest": True, "pickle": True, "schedule": True}, 0, 10, False),
+        ({"rest": True, "patience": 9}, 0, 7, True),
+        ({"rest": True}, 1, "end", True),
+    ],
+)
+def test_a_replacement_may_load_a_later_model_than_its_peers(settings, victim, at, is_continued):
+    expected, earlier = with_latest(1, **settings), {}
+    if is_continued:
+        start_with(earlier := {"model_3.ubj": expected.files["model_3.ubj"]})
+        expected = with_latest(1, **settings)
+    start_with(earlier)
+    job = with_latest(2, **settings, victims=[victim], at=at)
+    assert job.stderr.count("was killed") == 1
+    assert (job.models, job.files, job.stdout) == (expected.models, expected.files, expected.stdout)
+    if at != "end":
+        (position,) = re.findall(r"recovered in .* s; going on from round (\d+)", job.stderr)
+        assert int(position) == at + 1 + 4 * is_continued
+
+
+@pytest.mark.parametrize(("interval", "position"), [(12, 13), (99, 0)])
+def test_when_all_workers_die_the_job_names_its_round_and_shows_each_score(interval, position):
+    expected = with_latest(1, rest=True, interval=interval)
+    start_with({})
+    job = with_latest(2, rest=True, interval=interval, victims=[0, 1], at=15)
+    assert job.models == expected.models
+    assert job.scores("valid-rmse") == expected.scores("valid-rmse")
+    assert "no worker survived, so the program starts from the top" in job.stderr
+    assert re.findall(r"going on from (.*)", job.stderr) == [f"round {position}"]
