@@ -20,6 +20,7 @@ from .._estimators._labels import distinct_labels, encode, label_array
 from .._estimators._model import IterationRange, XGBModel
 from .._estimators._params import show_inherited_parameters
 from .._estimators._ranker import with_queries
+from .._supervision._member import Work
 from .._training._outputs import Outputs
 from .._training._run import Metric
 from ..booster import Booster
@@ -31,7 +32,6 @@ from ._calls import call, client_or_default, off_the_loop
 from ._collections import Blocks, check_collection, gather, is_frame, start_blocks
 from ._jobs import run_job
 from ._matrix import DaskDMatrix, checked_fields
-from ._member import Work
 from ._prediction import Predictor, predict_lazily
 from ._training import train_with
 

@@ -17,13 +17,13 @@ from distributed import Client
 
 from .. import _core
 from .._core import Error, InputError
+from .._supervision._member import Work
 from .._supervision._messages import Failure, News, PartNote, Request
 from .._supervision._outputs import check_record_paths, write_records
 from .._training._display import Bar, bar_here
 from ..collective import Config
 from . import _supervisor
 from ._matrix import DaskDMatrix
-from ._member import Work
 from ._service import ask, installer
 
 _END_SECONDS = 30

@@ -9,6 +9,7 @@ from distributed import Client
 
 from .. import _core, training
 from .._booster import _parameters
+from .._supervision._member import Work
 from .._training._outputs import OutputOptions, OutputPath, Outputs, output_options
 from .._training._run import Metric, Objective, checked_evals
 from ..booster import Booster
@@ -19,7 +20,6 @@ from ..matrix import DMatrix
 from ._calls import call, client_or_default
 from ._jobs import run_job
 from ._matrix import DaskDMatrix
-from ._member import Work
 
 Evals = Sequence[tuple[DaskDMatrix, str]]
 

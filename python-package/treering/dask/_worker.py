@@ -9,13 +9,41 @@ from typing import Any
 
 from distributed import Worker
 from distributed.comm import get_address_host
+from distributed.worker import _worker_cvar, thread_state
 
-from .._supervision._messages import Failure, News, Order, WantsGpus
-from ._member import Member, Tracker
+from .._supervision._member import Member, Tracker
+from .._supervision._messages import Failure, News, Order, Request, WantsGpus
+from ..matrix import DMatrix
+from ._parts import Part, matrix_of, unchanged
 from ._service import NAME, Service
 
 STOP_SECONDS = 10  # for a thread to come out, which it cannot while the user's code runs
 _LEASE_SECONDS = 300  # after which a member that the scheduler does not ask about is stopped
+
+
+class _Host:
+    def __init__(self, worker: Worker, request: Request, parts: list[Part]) -> None:
+        self.name = f"the Dask worker {worker.address}"
+        self._worker, self._request, self._parts = worker, request, parts
+
+    def enter_thread(self) -> None:
+        """As in a task, so that callbacks can use get_worker, get_client, events and queues."""
+        thread_state.execution_state = self._worker.execution_state
+        _worker_cvar.set(self._worker)
+
+    def check_parts(self) -> None:
+        for note, part in zip(self._request.parts, self._parts, strict=True):
+            unchanged(part, self._request.name_of(note), note.rows, note.checksum)
+
+    def matrix(self, index: int) -> DMatrix:
+        notes = self._request.parts
+        own = [i for i, note in enumerate(notes) if note.set == index]
+        matrix = matrix_of([self._parts[i] for i in own])
+        matrix._table.set_places([(notes[i].first_row, notes[i].rows) for i in own])
+        return matrix
+
+    def release_parts(self) -> None:
+        self._parts.clear()
 
 
 @dataclass
@@ -67,7 +95,7 @@ class Members(Service):
             except ValueError as error:
                 return Failure.of(error, f"the Dask worker {self._worker.address}")
         threads = max(1, self._worker.state.nthreads // (len(self._running) + 1))
-        running = _Running(Member(order, self._worker, parts, threads))
+        running = _Running(Member(order, _Host(self._worker, order.request, parts), threads))
         self._running[attempt] = running
         self._renew(attempt)
         loop = asyncio.get_running_loop()

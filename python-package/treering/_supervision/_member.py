@@ -6,23 +6,20 @@ import secrets
 import threading
 import traceback
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import cloudpickle
-from distributed import Worker
-from distributed.worker import _worker_cvar, thread_state
 
 from .. import _core, _membership, collective
 from .._membership import LineKind
-from .._supervision._messages import MOST_LINES, Failure, Line, Order
-from .._supervision._outputs import WorkerOutputs
 from .._training._outputs import OutputOptions, Outputs
 from ..config import config_context
 from ..matrix import DMatrix
 from ..tracker import RabitTracker
-from ._parts import Part, matrix_of, unchanged
+from ._messages import MOST_LINES, Failure, Line, Order
+from ._outputs import WorkerOutputs
 
 
 @dataclass
@@ -46,8 +43,25 @@ def _describe(error: BaseException) -> tuple[int, str]:
     return 1, _membership.encodable(words)[: _membership.LONGEST_TEXT]
 
 
+class Host(Protocol):
+    """What a member needs from the scheduler's worker that it runs in."""
+
+    name: str  # for messages
+
+    def enter_thread(self) -> None:
+        """Called first, on the member's thread."""
+
+    def check_parts(self) -> None:
+        """Refuses parts whose rows are not those that the order describes."""
+
+    def matrix(self, index: int) -> DMatrix:
+        """This worker's rows of a set."""
+
+    def release_parts(self) -> None: ...
+
+
 class Member:
-    def __init__(self, order: Order, worker: Worker, parts: Sequence[Part], threads: int) -> None:
+    def __init__(self, order: Order, host: Host, threads: int) -> None:
         self.order = order
         place = order.request.checkpoint_dir or b"the scheduler's memory"
         self.store = _core.MemoryStore(order.rounds, order.rounds_done, place)
@@ -55,22 +69,20 @@ class Member:
         self._line_numbers = itertools.count()
         self.outcome: bytes | Failure | None = None
         self.brake = _core.Brake()
-        self._worker, self._parts, self._threads = worker, list(parts), threads
+        self._host, self._threads = host, threads
 
     def start(
         self, tracker: dict[str, Any], hosted: Tracker | None, on_end: Callable[[], None]
     ) -> None:
         def run() -> None:
             self.brake.fit_to_this_thread()
-            # As in a task, so that callbacks can use get_worker, get_client, events and queues.
-            thread_state.execution_state = self._worker.execution_state
-            _worker_cvar.set(self._worker)
+            self._host.enter_thread()
             try:
                 self.outcome = self._take_part(tracker)
             except BaseException as error:
-                self.outcome = Failure.of(error, f"the Dask worker {self._worker.address}")
+                self.outcome = Failure.of(error, self._host.name)
             finally:
-                self._parts.clear()
+                self._host.release_parts()
                 if hosted:
                     hosted.free()
                 on_end()
@@ -78,7 +90,7 @@ class Member:
         threading.Thread(target=run, name="treering-training", daemon=True).start()
 
     def _take_part(self, tracker: dict[str, Any]) -> bytes:
-        self._check_parts()
+        self._host.check_parts()
         order, config = self.order, self.order.request.config
         arguments = {**tracker, "dmlc_task_id": order.rank, "dmlc_num_worker": order.workers}
         settings = collective._settings(
@@ -91,20 +103,8 @@ class Member:
             outputs = WorkerOutputs(work.outputs, order, self.store)
             with config_context(**{**work.settings, "nthread": threads}):
                 sets = range(len(order.request.set_names))
-                result = work.function([self._matrix(index) for index in sets], outputs)
+                result = work.function([self._host.matrix(index) for index in sets], outputs)
             return bytes(cloudpickle.dumps((result, outputs.records))) if order.rank == 0 else b""
-
-    def _check_parts(self) -> None:
-        request = self.order.request
-        for note, part in zip(request.parts, self._parts, strict=True):
-            unchanged(part, request.name_of(note), note.rows, note.checksum)
-
-    def _matrix(self, index: int) -> DMatrix:
-        notes = self.order.request.parts
-        own = [i for i, note in enumerate(notes) if note.set == index]
-        matrix = matrix_of([self._parts[i] for i in own])
-        matrix._table.set_places([(notes[i].first_row, notes[i].rows) for i in own])
-        return matrix
 
     def _hear(self, kind: LineKind, text: str) -> None:
         self._lines.append((next(self._line_numbers), (kind, text)))
