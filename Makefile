@@ -56,9 +56,10 @@ test: python-test cuda peers
 	ctest --preset release -j $(JOBS)
 	$(PYTEST)
 
+# Debian 12's default Clang, 14, cannot compile the ranges of its standard library.
 FUZZERS ?= treering-fuzzers
 fuzzers: deps
-	@scripts/install-system-packages clang libclang-rt-dev
+	@scripts/install-system-packages clang-19 libclang-rt-19-dev
 	cmake --preset fuzz
 	cmake --build --preset fuzz -j $(JOBS) --target $(FUZZERS)
 
