@@ -19,10 +19,10 @@ std::atomic<int> calls_under_way = 0;
 std::atomic<bool> exiting = false;
 
 // Lets one thread stop the native work of another.
-class Brake {
+class CancelToken {
  public:
-  void fit_to_this_thread() const { of_this_thread = pulled_; }
-  void pull() const { *pulled_ = true; }
+  void bind_to_this_thread() const { of_this_thread = cancelled_; }
+  void cancel() const { *cancelled_ = true; }
 
   static void check() {
     if (of_this_thread && *of_this_thread) fail("the work was stopped");
@@ -31,12 +31,12 @@ class Brake {
  private:
   using Flag = std::shared_ptr<std::atomic<bool>>;
   static inline thread_local Flag of_this_thread;
-  Flag pulled_ = std::make_shared<std::atomic<bool>>(false);
+  Flag cancelled_ = std::make_shared<std::atomic<bool>>(false);
 };
 
 // Python handles signals on its main thread only, so the others need not queue for the GIL.
 void check_for_a_stop() {
-  Brake::check();
+  CancelToken::check();
   const bool is_main = ::gettid() == ::getpid();
   if (!is_main && !exiting) return;
   const WithGil held;
@@ -106,10 +106,10 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
              [] { return nb::str(treering::version().data(), treering::version().size()); });
   module.attr("MAX_BINS") = treering::kMaxBins;
   module.attr("MAX_CLASSES") = treering::kMaxClasses;
-  nb::class_<Brake>(module, "Brake")
+  nb::class_<CancelToken>(module, "CancelToken")
       .def(nb::init<>())
-      .def("fit_to_this_thread", &Brake::fit_to_this_thread)
-      .def("pull", &Brake::pull);
+      .def("bind_to_this_thread", &CancelToken::bind_to_this_thread)
+      .def("cancel", &CancelToken::cancel);
   bind_collective(module);
   bind_tracker(module);
   bind_gpu_array(module);

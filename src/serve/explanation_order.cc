@@ -18,7 +18,7 @@ ExplanationOrder::ExplanationOrder(const Model& model, PredictionKind kind, cons
   if (table.rows() > 0) {
     places_ = match_columns(table, model.schema, "the model", naming).sources;
   } else if (columns_ > model.schema.features && !table.open_ended) {
-    // Without rows the columns are not matched, and only the width counts.
+    // With no rows the columns are not matched by name, so only the width matters.
     places_.resize(model.schema.features);
     std::iota(places_.begin(), places_.end(), 0);
   }
@@ -58,7 +58,7 @@ void ExplanationOrder::rearrange(std::span<float> values) const {
   const auto place = [&](std::size_t i) { return i < places_.size() ? places_[i] : columns_; };
   std::vector<float> computed(block_size(places_.size()));
   const std::size_t size = block_size(columns_);
-  // From the end, since a block may grow over the ones after it.
+  // Work backwards, since a block may grow into the space of the blocks after it.
   for (std::size_t block = values.size() / size; block-- > 0;) {
     std::ranges::copy(values.subspan(block * computed.size(), computed.size()), computed.begin());
     const std::span<float> out = values.subspan(block * size, size);

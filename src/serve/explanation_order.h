@@ -1,7 +1,7 @@
 #pragma once
 
-// Contributions and interactions are computed for a model's features, and returned for the caller's
-// columns, which were matched to those by name.
+// SHAP values are computed in the order of the model's features. This reorders them for the
+// caller's columns, which were matched to those features by name.
 
 #include <cstddef>
 #include <cstdint>
@@ -15,23 +15,23 @@
 
 namespace treering {
 
-// It changes nothing for other kinds of prediction.
+// For other kinds of prediction, this class changes nothing.
 class ExplanationOrder {
  public:
   // A column of the table that the model does not have gets zeros.
   ExplanationOrder(const Model& model, PredictionKind kind, const Table& table, Naming naming);
 
-  // For a file with this header. Its other columns, such as the label, are not features.
+  // Orders for a file with this header. Its other columns, such as the label, are not features.
   ExplanationOrder(const Model& model, PredictionKind kind, std::vector<std::string> header);
 
-  // The values in a row of the result, where the model gives `computed`.
+  // Returns the number of values in a row of the result, if the model computes `computed` of them.
   std::size_t width(std::size_t computed) const;
 
-  // `values` has room for the result, and starts with the model's values for as many rows.
+  // Reorders in place. `values` has the size of the result, and starts with the model's values.
   void rearrange(std::span<float> values) const;
 
  private:
-  // Of one row and output, where there are so many features or columns.
+  // Returns the number of values for one row and one output, given this many features or columns.
   std::size_t block_size(std::size_t features) const;
 
   bool interactions_;

@@ -12,8 +12,8 @@
 namespace treering {
 namespace {
 
-// Whether the thresholds reach the thousands, and none below 1000 needs a decimal mark. Those of
-// other trainers may lie halfway between two whole numbers.
+// Returns true if the feature's thresholds reach the thousands, and those below 1000 are whole
+// numbers. Halves count too, since other trainers put thresholds midway between values.
 bool counts_thousands(const Model& model, std::uint32_t feature) {
   bool large = false;
   for (const Tree& tree : model.trees) {

@@ -1,9 +1,9 @@
 #pragma once
 
-// A model does not keep the dialect of its training files, since equal rows must give equal bytes.
-// Two options change numbers without a trace in the text: a point that separates thousands, and
-// libsvm indices that count from 1. Where a file leaves these open, the reader takes the usual
-// meaning, and the trees show whether the model was trained with the other.
+// A model does not record the dialect of its training files, since equal rows must give equal
+// bytes. But two options change numbers without leaving a trace in the text: a point as the
+// thousands separator, and libsvm indices that start at 1. Where a file is ambiguous, the reader
+// assumes the usual meaning, and these checks use the trees to detect that it guessed wrong.
 
 #include <cstddef>
 #include <cstdint>
@@ -15,13 +15,13 @@
 
 namespace treering {
 
-// What neither the text of a table's file nor its options have settled.
+// The ambiguities that neither a file's text nor its options resolve.
 struct FileDoubts {
   std::vector<std::uint32_t> points;  // the features with numbers such as 1.200, ascending
   bool first_index = false;           // whether libsvm's indices may count from 1
 };
 
-// Refuses a table that was plainly misread for this model.
+// Throws InputError if the trees show that the table was misread.
 void check_doubts(const FileDoubts& doubts, const Table& table, const Model& model, Naming naming);
 
 // Refuses numbers such as 1.200 for a feature that was trained on whole numbers in the thousands.

@@ -8,16 +8,16 @@
 
 namespace treering {
 
-// A table's rows in the columns and codes of a model, for prediction.
+// A table's rows, converted to a model's feature order and category codes for prediction.
 struct MatchedRows {
   Dataset data;
-  std::string warning;  // counts the categories that the model does not know, if there are any
+  std::string warning;  // reports categories that the model does not know, if any
 };
 
-// Refuses a column whose categories are of another type than the model's.
+// Throws InputError if a column's categories have another type than the model's.
 MatchedRows match_rows(const Table& table, const Model& model, Naming naming);
 
-// Tells whether any tree splits on a feature. The model must outlive the result.
+// Returns a predicate for whether any tree splits on a feature. The model must outlive it.
 std::function<bool(std::size_t feature)> splits_on(const Model& model);
 
 }  // namespace treering

@@ -22,7 +22,7 @@ namespace {
 
 // Bounds the memory for margins and leaves, however many classes or trees there are.
 constexpr std::size_t kValuesAtOnce = 1U << 20;
-// On the CPU, a task is short enough to share out evenly and to interrupt.
+// On the CPU, a task is short so that threads get equal work and an interrupt is quick.
 constexpr std::size_t kRowsAtOnce = 512;
 constexpr std::size_t kFewestInBulk = 16;
 
@@ -33,7 +33,7 @@ bool picks_one_class(const Model& model, PredictionKind kind) {
 }
 
 std::size_t width_of(const Model& model, PredictionKind kind, std::size_t trees) {
-  // For one row. A model's counts alone must not be able to ask for all memory.
+  // These limits are for one row, so that a model file's counts alone cannot exhaust memory.
   constexpr std::size_t kMaxContributions = 1U << 25;
   constexpr std::size_t kMaxInteractions = 1U << 28;
   const std::size_t line = model.schema.features + std::size_t{1};

@@ -1,6 +1,7 @@
 #pragma once
 
-// Prediction of every kind. The bits do not depend on threads, the device, or the other rows.
+// The entry point for every kind of prediction, on the CPU or a GPU. A row's result has the same
+// bits for any number of threads, any device, and any batch that the row is in.
 
 #include <atomic>
 #include <cstdint>
@@ -26,42 +27,42 @@ class Predictor;
 
 struct PredictOptions {
   PredictionKind kind = PredictionKind::kValue;
-  Range rounds;              // an end of 0 stands for the model's
+  Range rounds;              // an end of 0 means the model's last round
   bool approximate = false;  // contributions by Saabas's method, not exact SHAP values
   GpuRequest gpus;           // Only the first GPU is used.
 };
 
-// The range with its real end. Refuses an untrained model, and rounds that it does not have.
+// Resolves an end of 0. Throws InputError for an untrained model, or for rounds that it lacks.
 Range checked_rounds(const Model& model, Range rounds);
 
-// Threads may share it. The model must outlive it.
+// Predicts with one model and one set of options. It is thread-safe. The model must outlive it.
 class ModelPredictor {
  public:
   ModelPredictor(const Model& model, const PredictOptions& options);
   ~ModelPredictor();
 
-  // The values that each row gets.
+  // Returns the number of values in each row's result.
   std::size_t width() const { return width_; }
 
   std::size_t trees() const { return trees_.size(); }
 
-  // Why the CPU took over from a GPU. Otherwise empty.
+  // Says why the CPU is used although a GPU was requested. Otherwise it is empty.
   const std::string& warning() const { return warning_; }
 
   bool on_gpu() const { return on_gpu_ != nullptr; }
 
-  // One thread if starting more would take longer than the work. Otherwise `nthread`, or all cores
+  // Returns 1 if starting threads would take longer than the work, and else `nthread`, or all cores
   // if that is 0 or less.
   std::size_t threads_for(const Dataset& data, std::int32_t nthread) const;
 
-  // Fills `out` row by row, on this thread. Rows are in the model's columns and codes, and dense
-  // ones have all its features. `base_margins`, if given, replace the base score.
+  // Fills `out` row by row, on this thread. The rows must use the model's feature order and
+  // category codes, and dense rows must have all features. `base_margins` replaces the base score.
   void predict(const Rows& rows, std::span<float> out, Scores<const float> base_margins = {}) const;
 
-  // The same, on several threads and with the set's base margins.
+  // Does the same on several threads, with the set's own base margins.
   void predict(const Dataset& data, std::span<float> out, std::size_t threads) const;
 
-  // The same, where `out` is in the memory of the predictor's GPU. It is complete on return.
+  // Does the same with `out` in the memory of the predictor's GPU, and waits for the result.
   void predict_on_gpu(const Dataset& data, float* out) const;
 
   // Fills `out` row by row from margins that are complete, which go output by output.

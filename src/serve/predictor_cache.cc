@@ -6,7 +6,7 @@
 namespace treering {
 namespace {
 
-// This is enough to take turns among values, margins and contributions.
+// Three entries let a caller alternate between values, margins and contributions.
 constexpr std::size_t kMostKept = 3;
 
 auto key_of(const PredictOptions& options) {
@@ -18,7 +18,7 @@ auto key_of(const PredictOptions& options) {
 
 std::shared_ptr<const ModelPredictor> PredictorCache::get(const Model& model,
                                                           const PredictOptions& options) {
-  // The CPU's tables for SHAP values are larger than the model, and cost only a few rows' time.
+  // The CPU's SHAP tables are not cached: they are larger than the model, and quick to rebuild.
   if (is_explanation(options.kind) && !options.gpus.wanted)
     return std::make_shared<const ModelPredictor>(model, options);
   const std::scoped_lock lock(mutex_);

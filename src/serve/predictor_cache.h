@@ -21,7 +21,7 @@ class PredictorCache {
   };
 
   std::mutex mutex_;
-  std::list<Entry> entries_;  // The one that was used last comes first.
+  std::list<Entry> entries_;  // most recently used first
 };
 
 }  // namespace treering

@@ -1,4 +1,4 @@
-"""What all estimators do: fit, predict, describe themselves, save and load."""
+"""The base class of the estimators: fitting, prediction, inspection, saving and loading."""
 
 import json
 import os
@@ -42,7 +42,7 @@ from ._params import EstimatorParams
 Self = TypeVar("Self", bound="XGBModel")
 IterationRange = tuple[int, int]
 
-# Where XGBoost's estimators note their kind in a model file.
+# The attribute in which XGBoost's estimators record their kind in a model file.
 _KIND_ATTRIBUTE = "scikit_learn"
 _MISSING_ATTRIBUTE = "treering_missing"
 
@@ -75,7 +75,7 @@ class XGBModel(EstimatorParams):
     """
 
     _kind: ClassVar[str | None] = None
-    # The columns of `fit`, if it went on from a model whose features are in another order.
+    # The columns given to `fit`, if it continued a model whose features are in another order.
     _reordered_columns: Sequence[str] = ()
     # The `feature_types` that `load_model` set, and the features that they are for.
     _loaded_types: tuple[Any, Sequence[str]] = (None, ())
@@ -192,7 +192,7 @@ class XGBModel(EstimatorParams):
         )
 
     def _prepare(self, fitting: Fitting) -> None:
-        """Lets each kind of estimator check and adjust it."""
+        """Lets each kind of estimator check and adjust the arguments of `fit`."""
 
     def _fit(self: Self, fitting: Fitting) -> Self:
         with config_context(verbosity=self.verbosity):
@@ -239,7 +239,7 @@ class XGBModel(EstimatorParams):
                 self._reordered_columns = columns
 
     def _feature_types_of(self, rows: FitSet, training: FitSet) -> Any:
-        """`feature_types` follows the training set, whose columns others may have in any order."""
+        """Reorders `feature_types`, which are in the training set's order, for the given rows."""
         if self.feature_types is None:
             return None
         loaded, features = self._loaded_types
@@ -280,7 +280,7 @@ class XGBModel(EstimatorParams):
                 "X must be an array or a frame; give a DMatrix to get_booster().predict"
             )
         X = checked_features(X)
-        # Where there are names, the booster says which of them is missing.
+        # If X has column names, the booster gives a better error, which names the missing one.
         if not hasattr(X, "columns") and columns_of(X) not in (None, expected):
             raise ValueError(
                 f"X has {columns_of(X)} features, but {type(self).__name__} is expecting "
@@ -295,7 +295,7 @@ class XGBModel(EstimatorParams):
         return bool(self._reordered_columns) and names_of_columns(X) == self._reordered_columns
 
     def _matrix_to_predict(self, rows: FitSet) -> DMatrix:
-        """Without `feature_types`: the model has them, and the columns may be in another order."""
+        """Omits `feature_types`, since the model has them and X's columns may be reordered."""
         return MatrixToPredict(
             without_other_columns(
                 self._features_to_predict(rows.X), self.get_booster().feature_names or []
@@ -329,7 +329,7 @@ class XGBModel(EstimatorParams):
         Args:
             X: The rows. Categories are matched by name, and an unseen one counts as missing.
             output_margin: Give the sums of the leaves, before the objective's link function.
-            validate_features: Hold the columns' names against those of training.
+            validate_features: Check the column names against those of training.
             base_margin: Each row's margin before the first tree.
             iteration_range: The first round to use and the one after the last. By default all, or
                 those up to `best_iteration` after early stopping.
@@ -404,14 +404,14 @@ class XGBModel(EstimatorParams):
         """Writes the model, without the parameters, to a file that XGBoost loads too."""
         marked = self.get_booster().copy()
         marked.set_attr(**{_KIND_ATTRIBUTE: json.dumps({"_estimator_type": self._kind})})
-        # The model lacks the marker if that was set after `fit`, or came with an older pickle.
+        # The model lacks this marker if `missing` was set after `fit`, or by an older pickle.
         markers = json.loads(marked.attr(_MISSING_ATTRIBUTE) or "[]")
         markers.append(str(missing_value(self.missing)))
         marked.set_attr(**{_MISSING_ATTRIBUTE: json.dumps(markers)})
         marked.save_model(fname)
 
     def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> None:
-        """Takes the model from a file or its bytes, be it ours or XGBoost's."""
+        """Loads a model from a file or from its bytes. XGBoost's models load too."""
         booster = Booster(model_file=fname)
         kind = json.loads(booster.attr(_KIND_ATTRIBUTE) or "{}").get("_estimator_type")
         if kind and self._kind and kind != self._kind:

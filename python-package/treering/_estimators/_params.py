@@ -12,7 +12,7 @@ from ..callback import TrainingCallback
 
 Self = TypeVar("Self", bound="EstimatorParams")
 
-# Not parameters of `train`. The last was XGBoost's until 1.7, and lives on in scripts.
+# These are not parameters of `train`. Scripts still pass the last, which XGBoost 1.7 dropped.
 _OWN = frozenset(
     {
         "callbacks",
@@ -29,7 +29,7 @@ _OWN = frozenset(
 
 
 def _constructor_parameters(cls: type) -> dict[str, inspect.Parameter]:
-    """Those of the class and, as far as `**kwargs` lead, of its bases."""
+    """Collects the constructor's parameters, following `**kwargs` up through the base classes."""
     found: dict[str, inspect.Parameter] = {}
     for base in cls.__mro__[:-1]:
         if "__init__" not in vars(base):
@@ -44,7 +44,7 @@ def _constructor_parameters(cls: type) -> dict[str, inspect.Parameter]:
 
 
 def show_inherited_parameters(cls: type[Self]) -> type[Self]:
-    """Lets `help` list them, and `repr` leave out those that have their defaults."""
+    """Adds inherited parameters to the signature, for `help` and for `repr` to omit defaults."""
     constructor = vars(cls)["__init__"]
     own = inspect.signature(constructor)
     this, *_, kwargs = own.parameters.values()
@@ -54,7 +54,7 @@ def show_inherited_parameters(cls: type[Self]) -> type[Self]:
 
 
 class EstimatorParams(BaseEstimator):  # type: ignore[misc]
-    """Holds parameters as they were given. `fit` checks them."""
+    """Stores parameters exactly as they were given, as scikit-learn requires. `fit` checks them."""
 
     def __init__(
         self,
@@ -165,7 +165,7 @@ class EstimatorParams(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _params_set_by(self, attribute: str, value: Any) -> set[str]:
-        """The names of the parameters of `train` that an assignment to an attribute may change."""
+        """Returns the parameters of `train` that assigning to this attribute may change."""
         if attribute == "kwargs":
             old = self._extra_params()
             kept = {name for name in old.keys() & value.keys() if old[name] is value[name]}

@@ -68,14 +68,14 @@ class Member:
         self._lines: deque[tuple[int, Line]] = deque(maxlen=MOST_LINES)
         self._line_numbers = itertools.count()
         self.outcome: bytes | Failure | None = None
-        self.brake = _core.Brake()
+        self.cancel_token = _core.CancelToken()
         self._host, self._threads = host, threads
 
     def start(
         self, tracker: dict[str, Any], hosted: Tracker | None, on_end: Callable[[], None]
     ) -> None:
         def run() -> None:
-            self.brake.fit_to_this_thread()
+            self.cancel_token.bind_to_this_thread()
             self._host.enter_thread()
             try:
                 self.outcome = self._take_part(tracker)

@@ -49,7 +49,7 @@ class Attempt:
         self.failures: list[Failure] = []
         self.departed: list[str] = []
         self.crashed: list[str] = []  # those of them that took their partitions with them
-        self.hitch: str | None = None  # what Dask has yet to settle
+        self.transient_error: str | None = None  # an error that may clear once Dask catches up
         self.wants_gpus = False
         self._scheduler, self._request, self._progress = scheduler, request, progress
         self._patience = patience
@@ -111,7 +111,7 @@ class Attempt:
             else:
                 self.result = outcome
         except _NoAnswerError as error:
-            self.hitch = str(error)
+            self.transient_error = str(error)
         except Exception as error:
             failure = Failure.of(error, f"the Dask worker {address}")
             self.failures.append(replace(failure, indirect=False))
@@ -166,7 +166,7 @@ class Attempt:
         try:
             news: News = await self._answer(address, asking, 2 * _worker.STOP_SECONDS)
         except _NoAnswerError as error:
-            self.hitch = str(error)
+            self.transient_error = str(error)
         except Exception:  # it never got as far as to have our handler
             return
         else:

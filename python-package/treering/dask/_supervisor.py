@@ -41,17 +41,15 @@ class Training:
 
     async def _make_attempts(self) -> bytes | Failure:
         crashes = 0  # since the last new round
-        hitches_since: float | None = None
-        setback = None
+        errors_since: float | None = None
+        fault = None
         while True:
             team = await self._await_team()
             before = len(self.progress.rounds)
-            if setback:
+            if fault:
                 workers = f"{len(team)} worker{'s' * (len(team) > 1)}"
                 first = before or len(self.progress.stored)
-                self.progress.say(
-                    ("notice", f"{setback}; going on from round {first} on {workers}")
-                )
+                self.progress.say(("notice", f"{fault}; going on from round {first} on {workers}"))
             attempt = Attempt(self._scheduler, self.request, team, self.progress, self._patience)
             self.attempt = attempt
             try:
@@ -63,13 +61,13 @@ class Training:
             if causes := [failure for failure in attempt.failures if not failure.indirect]:
                 return causes[0]
             if attempt.wants_gpus:
-                self.request, setback = replace(self.request, on_gpus=True), None
+                self.request, fault = replace(self.request, on_gpus=True), None
                 continue
 
             progressed = len(self.progress.rounds) > before
             crashes = 0 if progressed else crashes + bool(attempt.crashed)
             if progressed or attempt.departed:
-                hitches_since = None
+                errors_since = None
             if crashes > self._scheduler.allowed_failures:
                 raise Error(
                     f"workers were lost {crashes} times with no round trained in between, most "
@@ -78,17 +76,17 @@ class Training:
                 )
             if attempt.departed:
                 verb = "was lost" if attempt.crashed else "has left"
-                setback = f"the Dask worker {(attempt.crashed or attempt.departed)[0]} {verb}"
-            elif attempt.hitch:
-                hitches_since = hitches_since or time.monotonic()
-                self._check_patience(hitches_since, attempt.hitch)
-                setback = attempt.hitch
+                fault = f"the Dask worker {(attempt.crashed or attempt.departed)[0]} {verb}"
+            elif attempt.transient_error:
+                errors_since = errors_since or time.monotonic()
+                self._check_patience(errors_since, attempt.transient_error)
+                fault = attempt.transient_error
                 await asyncio.sleep(_NEWS_SECONDS)
             elif progressed:
-                setback = "the workers lost touch with each other"
+                fault = "the workers lost touch with each other"
             else:
                 return attempt.failures[0]
-            self.progress.faults.append((self.progress.seconds(), setback))
+            self.progress.faults.append((self.progress.seconds(), fault))
 
     def _check_patience(self, since: float, what: str) -> None:
         if time.monotonic() - since > self._patience:

@@ -152,7 +152,7 @@ class Members(Service):
 
     def _drop(self, attempt: str) -> _Running | None:
         if running := self._running.pop(attempt, None):
-            running.member.brake.pull()
+            running.member.cancel_token.cancel()
             if running.lease:
                 running.lease.cancel()
         return running

@@ -17,7 +17,7 @@ constexpr std::size_t kMostPoints = 1000;
 constexpr std::size_t kColours = 6;
 constexpr std::size_t kLongestLabel = 30;
 
-// From values to places in a picture.
+// A linear map from data values in [low, high] to SVG coordinates in [from, to].
 struct Scale {
   double low = 0;
   double high = 1;
@@ -28,7 +28,7 @@ struct Scale {
     return high > low ? from + (value - low) / (high - low) * (to - from) : (from + to) / 2;
   }
 
-  // A handful of round values.
+  // Returns a few tick positions, whose step is 1, 2 or 5 times a power of ten.
   std::vector<double> ticks(double least_step = 0) const {
     const double rough = std::max((high - low) / 7, least_step);
     if (!(high > low) || !std::isnormal(rough)) return {low};
@@ -79,7 +79,7 @@ std::string key(std::string_view kind, std::string_view text) {
   return fmt::format(R"(<span class="key"><i class="{}"></i>{}</span>)", kind, html_text(text));
 }
 
-// The whole name is in the bar's tip.
+// Truncates a label at a UTF-8 character boundary. The bar's tooltip has the full name.
 std::string shortened(const std::string& name) {
   std::size_t characters = 0;
   for (std::size_t i = 0; i < name.size(); ++i) {
@@ -89,7 +89,7 @@ std::string shortened(const std::string& name) {
   return name;
 }
 
-// It has gaps where a score is not finite. A lone point shows as a dot.
+// Returns an SVG path, with gaps where a score is not finite. An isolated point shows as a dot.
 std::string curve_path(const std::vector<double>& scores, const Scale& x, const Scale& y) {
   const std::size_t points = std::min(scores.size(), kMostPoints);
   std::string path;
@@ -133,7 +133,7 @@ std::string learning_curves(std::span<const Curve* const> curves, const RunRecor
     svg += line("grid", x.from, y(tick), x.to, y(tick));
     svg += label(x.from - 8, y(tick), "end", fmt::format("{:.6g}", tick));
   }
-  // The legend has the scores of the round that it names.
+  // The legend shows the scores of the best round, or else of the last.
   const std::uint64_t shown = run.best_round ? *run.best_round - run.first_round : run.rounds - 1;
   std::string keys;
   for (std::size_t i = 0; i < curves.size(); ++i) {

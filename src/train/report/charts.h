@@ -1,6 +1,6 @@
 #pragma once
 
-// The pictures of the report's page, as SVG. Their colours are classes of that page.
+// Draws the report's charts as inline SVG. Their colours come from CSS classes in page.cc.
 
 #include <span>
 #include <string>
@@ -10,10 +10,10 @@
 
 namespace treering {
 
-// Text that stays text, in an element or a quoted attribute.
+// Escapes text for use in an HTML element or a quoted attribute.
 std::string html_text(std::string_view text);
 
-// Of one metric.
+// Draws the curves, which must all be of the same metric, in one chart.
 std::string learning_curves(std::span<const Curve* const> curves, const RunRecord& run);
 
 std::string importance_chart(std::span<const FeatureGain> features);

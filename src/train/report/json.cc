@@ -1,4 +1,4 @@
-// The report and the trace, for programs to read.
+// Writes the JSON report and the trace.
 
 #include <fmt/format.h>
 
@@ -38,7 +38,7 @@ Json rank_json(const RankRecord& rank) {
           {"memory_traffic", by_phase(rank.time.bytes)}};
 }
 
-// Whole microseconds, so that spans which share an edge still nest.
+// Times are rounded to whole microseconds, so that spans which share an edge still nest.
 std::int64_t microseconds(double seconds) { return std::llround(seconds * 1e6); }
 
 std::string trace_event(std::uint32_t task, std::string_view name, double begin, double end,
@@ -89,7 +89,7 @@ std::string report_json(const RunRecord& run) {
   return text_of(report, 2) + "\n";
 }
 
-// Each rank is a process of one thread. Their numbers start at 1, as 0 is the idle task's.
+// Each rank appears as a process with one thread. Ids start at 1, since pid 0 is the idle task.
 std::string trace_json(const RunRecord& run) {
   std::vector<std::string> events;
   for (const RankRecord& rank : run.ranks) {

@@ -1,4 +1,4 @@
-// The report, for people to read.
+// Writes the HTML report.
 
 #include <fmt/format.h>
 

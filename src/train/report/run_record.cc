@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kFaultsShown = 3;
 
 template <class Value>
-double mean_of_veterans(const std::vector<RankRecord>& ranks, Value value) {
+double mean_of_survivors(const std::vector<RankRecord>& ranks, Value value) {
   std::uint64_t most = 0;
   for (const RankRecord& rank : ranks) most = std::max(most, rank.time.round_count);
   double sum = 0;
@@ -82,12 +82,13 @@ void RunRecord::add_earlier_attempts(double before,
 std::vector<double> RunRecord::seconds_by_phase() const {
   std::vector<double> means(kPhaseNames.size());
   for (std::size_t i = 0; i < means.size(); ++i)
-    means[i] = mean_of_veterans(ranks, [i](const RankRecord& of) { return of.time.seconds.at(i); });
+    means[i] =
+        mean_of_survivors(ranks, [i](const RankRecord& of) { return of.time.seconds.at(i); });
   return means;
 }
 
 double RunRecord::seconds_waited() const {
-  return mean_of_veterans(ranks, [](const RankRecord& rank) { return rank.waited; });
+  return mean_of_survivors(ranks, [](const RankRecord& rank) { return rank.waited; });
 }
 
 const RankRecord& RunRecord::slowest() const {

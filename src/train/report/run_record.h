@@ -1,6 +1,6 @@
 #pragma once
 
-// What is known of a finished training, and the forms in which it is shown.
+// The facts about a finished training, and the summary, reports and trace that are made from them.
 
 #include <cstdint>
 #include <optional>
@@ -14,7 +14,7 @@
 
 namespace treering {
 
-// Of a rank's last process: what an earlier one knew was lost with it.
+// One rank's measurements. If it was replaced, they cover only its latest process.
 struct RankRecord {
   std::uint32_t task = 0;
   std::string host;
@@ -28,7 +28,7 @@ struct RankRecord {
   Timeline::Record time;
 
   std::string name() const;
-  // Less the waiting. 0 if it trained none.
+  // Returns the mean time of a round without waiting for peers, or 0 if the rank trained no round.
   double seconds_per_round() const;
 
   auto fields() {
@@ -62,7 +62,7 @@ struct RunRecord {
   std::vector<Setting> parameters;
   std::vector<Setting> fingerprints;  // "columns", and then each set by name
   std::vector<Curve> curves;
-  std::vector<FeatureGain> importance;  // the highest first
+  std::vector<FeatureGain> importance;  // in descending order
   message::Faults faults;
   std::vector<RankRecord> ranks;
 
@@ -74,24 +74,24 @@ struct RunRecord {
   void add_earlier_attempts(double before,
                             const std::vector<std::pair<double, std::string>>& earlier);
 
-  // Means over the ranks that have been there longest.
+  // These two are means over the ranks that trained the most rounds, so replacements are left out.
   std::vector<double> seconds_by_phase() const;
   double seconds_waited() const;
   const RankRecord& slowest() const;
 };
 
-// "rank 2: it was killed by signal 9"
+// Returns a line such as "rank 2: it was killed by signal 9".
 std::string describe(const message::Fault& fault);
 
-// A few lines for the end of the log.
+// Returns a few lines about time and faults, for the end of the log.
 std::string closing_summary(const RunRecord& run);
 
 std::string report_json(const RunRecord& run);
 
-// One page that needs no other file, and has no script.
+// Returns a self-contained page with no scripts.
 std::string report_html(const RunRecord& run);
 
-// In the Trace Event Format, which Perfetto and Chrome open.
+// Returns the trace in the Trace Event Format, which Perfetto and Chrome open.
 std::string trace_json(const RunRecord& run);
 
 }  // namespace treering
