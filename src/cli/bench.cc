@@ -30,8 +30,8 @@ class Bench {
     replay_.load();
   }
 
-  std::size_t rank() const { return replay_.rank(); }
-  std::size_t size() const { return replay_.size(); }
+  std::size_t rank() const { return replay_.seat().rank; }
+  std::size_t size() const { return replay_.seat().size; }
 
   std::string transport() {
     std::string name;

@@ -31,11 +31,13 @@ bool order_matters(const Reducer& reducer) {
 
 }  // namespace
 
-Group::Group(Mesh mesh, std::uint32_t generation, bool established, ActivityBoard* board)
+Group::Group(Mesh mesh, std::uint32_t generation, bool established, ActivityBoard* board,
+             bool may_shrink)
     : mesh_(std::move(mesh)),
       topology_(topology_of(mesh_.peers())),
       generation_(generation),
       established_(established),
+      may_shrink_(may_shrink),
       board_(board) {
   for (const Algorithm algorithm : kAlgorithms)
     routes_[algorithm] = topology_.route(algorithm, rank());

@@ -27,7 +27,8 @@ class Group {
  public:
   // A group of one.
   Group() = default;
-  Group(Mesh mesh, std::uint32_t generation, bool established, ActivityBoard* board);
+  Group(Mesh mesh, std::uint32_t generation, bool established, ActivityBoard* board,
+        bool may_shrink = false);
 
   // The ranks that `rank` needs a link to.
   static std::set<std::size_t> neighbours(std::size_t rank, std::span<const Peer> peers);
@@ -40,6 +41,8 @@ class Group {
   std::vector<std::uint32_t> tasks() const;
   // Whether this worker got through start-up in an earlier generation.
   bool established() const { return established_; }
+  // Whether a later generation of the job may have fewer or more workers.
+  bool may_shrink() const { return may_shrink_; }
   std::uint64_t calls() const { return calls_; }
   const Traffic& traffic() const { return mesh_.traffic(); }
 
@@ -129,6 +132,7 @@ class Group {
   std::map<Algorithm, Route> routes_;
   std::uint32_t generation_ = 0;
   bool established_ = false;
+  bool may_shrink_ = false;
   ActivityBoard* board_ = nullptr;
   std::uint64_t calls_ = 0;
   Buffer<std::byte> scratch_;

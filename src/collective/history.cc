@@ -21,7 +21,7 @@ std::uint64_t cost_of(std::uint64_t bytes) { return bytes + sizeof(LoggedCall); 
 std::vector<LoggedCall> calls_from(const std::vector<LoggedCall>& log, std::uint64_t first) {
   std::vector<LoggedCall> calls;
   for (std::size_t i = first; i < log.size(); ++i) {
-    calls.push_back({log[i].call, log[i].fetch ? log[i].fetch() : log[i].result});
+    calls.push_back({log[i].call, log[i].fetch ? log[i].fetch() : log[i].result, {}, log[i].tasks});
   }
   return calls;
 }

@@ -26,9 +26,10 @@ inline constexpr std::string_view kNoLog =
 struct LoggedCall {
   FrameHeader call;
   Bytes result;
-  std::function<Bytes()> fetch;  // if set, `result` is empty, and this fetches it from a GPU
+  std::function<Bytes()> fetch;      // if set, `result` is empty, and this fetches it from a GPU
+  std::vector<std::uint32_t> tasks;  // that made the call; empty unless the job may shrink
 
-  auto fields() { return std::tie(call, result); }
+  auto fields() { return std::tie(call, result, tasks); }
 };
 
 struct Checkpoint {
@@ -87,6 +88,8 @@ class History {
 
   // The result of the program's next call, if the job has made it already. Valid until a change.
   const Bytes* recall(const FrameHeader& call);
+  // The call whose result `recall` has just returned.
+  const LoggedCall& recalled() const { return (in_set_up_ ? set_up_calls_ : calls_).at(next_ - 1); }
   // Whether the next call, with that many bytes, can be logged. If not, say `give_up_logging`.
   bool has_room(std::uint64_t bytes) const;
   // Returns false if that is no news.
@@ -110,6 +113,7 @@ class History {
   // Recovery's side.
 
   Position position() const;
+  std::span<const LoggedCall> set_up_calls() const { return set_up_calls_; }
   // False if a break at this moment is sure to be the end.
   bool may_recover() const { return !set_up_dropped_ && (!log_dropped_ || staged_); }
   Parcel pack(const RecoveryPlan& plan) const;

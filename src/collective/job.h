@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "collective/seat.h"
 #include "collective/session.h"
 
 namespace treering {
@@ -17,6 +18,9 @@ class Job {
   virtual ~Job() = default;
 
   virtual Session& session() = 0;
+
+  // Under --min-workers, any call may change it.
+  virtual Seat seat() const = 0;
 
   // Many collectives as one entry in the log. `work` must return the same bytes on every rank. It
   // is run again after a break, and not at all if the result is in the log. Inside it, the
@@ -43,7 +47,8 @@ class Job {
   virtual void leave() = 0;
   virtual bool has_left() const = 0;
 
-  // Words the exception that ends the job. If it gives nothing, only this worker is at fault.
+  // Converts the fatal exception to a message and an exit status. It returns nothing if only this
+  // worker is at fault.
   using Describe = std::function<std::optional<Failure>(const std::exception&)>;
   virtual void describe_with(Describe describe) = 0;
 };

@@ -31,7 +31,7 @@ Session::Work Replay::recovering(const Work& work) {
       if (recovered_ != group.generation()) recover(group);
       work(group);
     } catch (const GroupBroken& broken) {
-      if (size_ == 1 || history_.value().may_recover()) throw;
+      if (group.size() == 1 || history_.value().may_recover()) throw;
       session_.give_up(fmt::format("{}, and {}", broken.what(), kNoLog));
     }
   };
@@ -40,31 +40,34 @@ Session::Work Replay::recovering(const Work& work) {
 Replay::Replay(Session& session, std::uint64_t log_limit)
     : session_(session), log_limit_(log_limit) {
   session_.attempt(recovering([](Group& /*group*/) {}));
+  started_ = true;
 }
 
 void Replay::recover(Group& group) {
+  const std::size_t rank = group.rank();
   if (!history_) {
-    rank_ = group.rank();
-    size_ = group.size();
-    // A log is for others to be restarted from.
-    if (size_ == 1 || !session_.restarts_allowed()) log_limit_ = 0;
-    history_.emplace(rank_, size_, log_limit_);
+    // The log serves a restarted worker, and a survivor that missed the end of the last call.
+    if (!group.may_shrink() && (group.size() == 1 || !session_.restarts_allowed())) log_limit_ = 0;
+    history_.emplace(rank, group.size(), log_limit_);
   }
+  // A program that has yet to start takes the workers as they are now.
+  if (!started_) roster_.emplace(session_, group);
   recovered_.reset();
   History& history = *history_;
-  if (size_ > 1) {
+  if (group.size() > 1) {
     const RecoveryPlan plan = plan_recovery(group.allgather_values(history.position()));
     if (!plan.failure.empty()) throw Error(plan.failure);
-    Parcel parcel = rank_ == plan.source ? history.pack(plan) : Parcel{};
+    Parcel parcel = rank == plan.source ? history.pack(plan) : Parcel{};
     if (plan.needs_parcel) group.broadcast_value(parcel, plan.source);
     std::map<std::size_t, Bytes> locals;
     for (const auto& [owner, holder] : plan.local_sources) {
-      Bytes local = rank_ == holder ? history.local_of(plan, owner) : Bytes{};
+      Bytes local = rank == holder ? history.local_of(plan, owner) : Bytes{};
       group.broadcast_bytes(local, holder);
       if (history.keeps_local_of(owner)) locals[owner] = std::move(local);
     }
     history.adopt(plan, std::move(parcel), std::move(locals));
   }
+  roster_.value().require_present(history.set_up_calls());
   recovered_ = group.generation();
   // A new process does not know where the job is, and a training will name its round.
   session_.resumed(group.established() && !is_training_ ? position() : "");
@@ -80,15 +83,16 @@ void Replay::call(const FrameHeader& header, std::span<std::byte> data,
                   const std::function<void()>& prepare, const Collective& collective) {
   History& history = history_.value();
   const auto replayed = [&] {
-    const Bytes* const result = history.recall(header);
+    const Bytes* const result = recall(header);
     if (result != nullptr) std::ranges::copy(*result, data.begin());
     return result != nullptr;
   };
-  count_call();
+  begin_call(header.call);
   if (replayed()) return;
   if (prepare) prepare();
   session_.attempt(recovering([&](Group& group) {
     if (replayed()) return;
+    std::vector<std::uint32_t> tasks = roster_.value().attempt(group);
     if (!history.has_room(data.size())) {
       stop_logging();
       return collective(group, data);
@@ -97,7 +101,7 @@ void Replay::call(const FrameHeader& header, std::span<std::byte> data,
     Bytes result = history.room_for(data.size());
     collective(group, result);
     std::ranges::copy(result, data.begin());
-    history.record({header, std::move(result)});
+    history.record({header, std::move(result), {}, std::move(tasks)});
     session_.note_progress();
   }));
 }
@@ -113,21 +117,22 @@ void Replay::allreduce_on_gpus(std::size_t bytes, const Reducer& reducer, GpuCal
   History& history = history_.value();
   const FrameHeader header = allreduce_header(bytes, reducer);
   const auto replayed = [&] {
-    const Bytes* const result = history.recall(header);
+    const Bytes* const result = recall(header);
     if (result != nullptr) call.replay(*result);
     return result != nullptr;
   };
-  count_call();
+  begin_call(header.call);
   if (replayed()) return;
   session_.attempt(recovering([&](Group& group) {
     if (replayed()) return;
+    std::vector<std::uint32_t> tasks = roster_.value().attempt(group);
     if (!history.has_room(bytes)) {
       stop_logging();
       call.run(group, 0);
       return;
     }
     GpuCall::Result result = call.run(group, log_limit_);
-    history.record({header, std::move(result.bytes), std::move(result.fetch)});
+    history.record({header, std::move(result.bytes), std::move(result.fetch), std::move(tasks)});
     session_.note_progress();
   }));
 }
@@ -137,20 +142,21 @@ Bytes Replay::call(Call what, const std::function<Bytes(Group&)>& work) {
   const FrameHeader header{.call = what};
   Bytes result;
   const auto replayed = [&] {
-    const Bytes* const logged = history.recall(header);
+    const Bytes* const logged = recall(header);
     if (logged != nullptr) result = *logged;
     return logged != nullptr;
   };
-  count_call();
+  begin_call(what);
   if (replayed()) return result;
   is_training_ = what == Call::kTrain;
   session_.attempt(recovering([&](Group& group) {
     if (replayed()) return session_.resumed(position());
+    std::vector<std::uint32_t> tasks = roster_.value().attempt(group);
     if (what >= Call::kTrain)
       group.barrier(what);  // so that a rank in another call is told of this
     result = work(group);
     if (!history.has_room(result.size())) return stop_logging();
-    history.record({header, result});
+    history.record({header, result, {}, std::move(tasks)});
     session_.note_progress();
   }));
   is_training_ = false;
@@ -171,7 +177,17 @@ void Replay::print_once(const std::string& line, std::uint64_t round) {
   session_.flush();  // after the next checkpoint, nobody would give it again
 }
 
-void Replay::count_call() { place_ = {place_.stage, place_.calls + 1}; }
+const Bytes* Replay::recall(const FrameHeader& header) {
+  History& history = history_.value();
+  const Bytes* const result = history.recall(header);
+  if (result != nullptr) roster_.value().replay(history.recalled());
+  return result;
+}
+
+void Replay::begin_call(Call call) {
+  roster_.value().begin(call);
+  place_ = {place_.stage, place_.calls + 1};
+}
 
 void Replay::count_checkpoint() {
   if (place_.stage != version() + 1) place_ = {version() + 1};
@@ -179,6 +195,7 @@ void Replay::count_checkpoint() {
 }
 
 const Checkpoint* Replay::load() {
+  roster_.value().begin(Call::kLoadCheckpoint);
   const Checkpoint* const last = history_.value().load();
   count_checkpoint();
   return last;
@@ -199,6 +216,7 @@ void Replay::stop_logging() {
 void Replay::checkpoint(std::span<const std::byte> global,
                         std::optional<std::span<const std::byte>> local) {
   History& history = history_.value();
+  roster_.value().begin(Call::kCheckpoint);
   if (history.recall_checkpoint()) return count_checkpoint();
   session_.attempt(recovering([&](Group& group) {
     if (history.recall_checkpoint()) return;
@@ -216,8 +234,11 @@ void Replay::checkpoint(std::span<const std::byte> global,
 }
 
 void Replay::finalize() {
-  session_.run(recovering(
-      [this](Group& /*group*/) { history_.value().check_at_end({.call = Call::kFinalize}); }));
+  roster_.value().begin(Call::kFinalize);
+  session_.run(recovering([this](Group& group) {
+    history_.value().check_at_end({.call = Call::kFinalize});
+    roster_.value().attempt(group);
+  }));
 }
 
 }  // namespace treering

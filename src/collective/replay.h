@@ -7,6 +7,7 @@
 
 #include "collective/gpu_call.h"
 #include "collective/history.h"
+#include "collective/roster.h"
 #include "collective/session.h"
 
 namespace treering {
@@ -19,8 +20,7 @@ class Replay {
   // Joins the job.
   Replay(Session& session, std::uint64_t log_limit);
 
-  std::size_t rank() const { return rank_; }
-  std::size_t size() const { return size_; }
+  Seat seat() const { return roster_.value().seat(); }
   std::uint64_t version() const { return history_.value().own_version(); }
 
   // `collective` takes `data` to the buffer that it is given, which may be `data` itself, and must
@@ -50,7 +50,8 @@ class Replay {
   void recover(Group& group);
   std::string position() const;
   void stop_logging();
-  void count_call();
+  const Bytes* recall(const FrameHeader& header);
+  void begin_call(Call call);
   void count_checkpoint();
 
   // Where the program is, in terms that are the same for every start of it.
@@ -62,11 +63,11 @@ class Replay {
 
   Session& session_;
   std::uint64_t log_limit_;
-  std::size_t rank_ = 0;
-  std::size_t size_ = 1;
+  std::optional<Roster> roster_;
   std::optional<History> history_;
   Place place_;
   bool is_training_ = false;
+  bool started_ = false;                    // the constructor has returned to the program
   std::optional<std::uint32_t> recovered_;  // the generation in which all ranks last compared notes
 };
 

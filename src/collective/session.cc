@@ -47,7 +47,8 @@ void Session::attempt(const Work& work) {
         Mesh mesh = tracker_->link_up(assignment_, share(assignment_) >= 1);
         if (const std::string problem = share_memory(mesh); !problem.empty())
           notice("memory", problem + "; they use TCP, which is slower");
-        group_.emplace(std::move(mesh), assignment_.generation, established_, &activity_);
+        group_.emplace(std::move(mesh), assignment_.generation, established_, &activity_,
+                       assignment_.may_shrink);
       }
       return work(*group_);
     } catch (const GroupBroken& broken) {

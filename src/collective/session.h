@@ -71,6 +71,7 @@ class Session {
   void note_progress() { progressed_ = true; }
 
   bool restarts_allowed() const;
+  bool may_shrink() const { return assignment_.may_shrink; }
   std::uint64_t job() const { return assignment_.job; }  // random, and the same for all its workers
   const std::vector<Peer>& peers() const { return assignment_.peers; }
   std::uint32_t restarts() const { return assignment_.restarts; }

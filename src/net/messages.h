@@ -187,9 +187,10 @@ struct Assignment {
   double job_seconds = 0;   // since the first worker joined
   std::vector<Peer> peers;  // by rank
   Faults faults;
+  bool may_shrink = false;  // the job would go on without a worker that stays lost
   auto fields() {
     return std::tie(job, tracker, generation, rank, restarts, lines_shown, job_seconds, peers,
-                    faults);
+                    faults, may_shrink);
   }
 };
 

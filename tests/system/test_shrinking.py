@@ -1,6 +1,5 @@
 """Training on with fewer workers, and with more again."""
 
-import re
 import signal
 from pathlib import Path
 
@@ -129,10 +128,11 @@ def test_data_that_changes_under_the_survivors_is_an_error(long_job):
     assert "train.csv has other rows" in job.finish(status=2).stderr
 
 
-def test_a_program_that_cannot_shrink_does_not():
-    drill = [BUILD / "treering-drill", "mock=1,1,0,0"]
-    stderr = treering("run", "-np", 3, *SHRINKING, "--", *drill).finish(status=1).stderr
-    assert re.search("rank 1.* was lost.*\n.*no restarts left", stderr)
+def test_a_program_that_cannot_shrink_is_refused_unless_the_minimum_is_all_workers():
+    drill = ["--", BUILD / "treering-drill"]
+    stderr = treering("run", "-np", 3, *SHRINKING, *drill).finish(status=2).stderr
+    assert "cannot go on with fewer workers" in stderr
+    treering("run", "-np", 2, *SHRINKING, *drill).finish()
 
 
 def test_a_minimum_that_cannot_hold_is_refused():

@@ -35,8 +35,10 @@ std::optional<Failure> Tracker::reason_to_refuse(const message::Join& request) c
                       members_[request.task].state == State::kGivenUp))) {
     return replaced();
   }
-  if (!request.can_shrink && count(State::kGivenUp) > 0) {
-    return wrong("the job has gone on with fewer workers, which this program cannot do");
+  if (!request.can_shrink && may_shrink()) {
+    return wrong(
+        "this program cannot go on with fewer workers\n  next: leave --min-workers out; it is for "
+        "`treering train` without --no-split, and for Python scripts whose sets come from paths");
   }
   return std::nullopt;
 }
@@ -157,7 +159,6 @@ void Tracker::admit(ConnectionId connection, const message::Join& request) {
             .generation = standing.generation,
             .task_name = request.task_name,
             .movable = request.peer.task == kAnyTask,
-            .can_shrink = request.can_shrink,
             .inherited = known ? member.inherited : request.standing.has_value(),
             .established = standing.established,
             .returning = member.state == State::kGivenUp};

@@ -143,11 +143,7 @@ void Tracker::check_absence(std::uint32_t task) {
 
 bool Tracker::shrink_without(std::uint32_t task, const std::string& what_happened) {
   const std::size_t left = members_.size() - count(State::kGivenUp) - 1;
-  const auto cannot = [](const Member& member) { return member.connected() && !member.can_shrink; };
-  if (options_.min_workers == 0 || left < options_.min_workers ||
-      std::ranges::any_of(members_, cannot)) {
-    return false;
-  }
+  if (options_.min_workers == 0 || left < options_.min_workers) return false;
   members_[task].state = State::kGivenUp;
   membership_changed_ = true;
   notify(

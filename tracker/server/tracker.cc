@@ -205,7 +205,8 @@ void Tracker::start_generation() {
                                  .generation = ++generation_,
                                  .lines_shown = lines_shown_,
                                  .job_seconds = now_ - job_start_,
-                                 .faults = faults_};
+                                 .faults = faults_,
+                                 .may_shrink = may_shrink()};
   for (const Member& member : members_) {
     assignment.restarts += std::max(member.attempt, std::max(member.joins, 1U) - 1);
     if (member.connected()) assignment.peers.push_back(member.peer);
@@ -231,6 +232,12 @@ void Tracker::send_to_all(const TrackerMessage& message) {
   for (const auto& [connection, task] : tasks_) {
     actions_.emplace_back(action::Send{connection, message});
   }
+}
+
+bool Tracker::may_shrink() const {
+  // A restarted tracker may find a job that has shrunk already.
+  return (options_.min_workers > 0 && options_.min_workers < options_.workers) ||
+         count(State::kGivenUp) > 0;
 }
 
 std::size_t Tracker::count(State state) const {

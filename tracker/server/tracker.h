@@ -129,8 +129,7 @@ class Tracker {
     std::uint64_t process = 0;
     std::uint32_t generation = 0;  // the last one that it was assigned to
     std::string task_name;
-    bool movable = false;  // it joined without a task, so the tracker may renumber it
-    bool can_shrink = false;
+    bool movable = false;      // it joined without a task, so the tracker may renumber it
     bool inherited = false;    // it first joined an earlier tracker
     bool established = false;  // it has finished starting up, and holds the job's state
     bool returning = false;    // it was given up and has rejoined, but is not yet established
@@ -200,6 +199,7 @@ class Tracker {
 
   void send_to_all(const TrackerMessage& message);
   void notify(std::string text) { actions_.emplace_back(action::Notify{std::move(text)}); }
+  bool may_shrink() const;
   std::size_t count(State state) const;
   std::string name(std::uint32_t task) const;
   double replacement_seconds() const {

@@ -26,6 +26,7 @@ enum class Naming : std::uint8_t {
 class Spill;
 class TableCache;
 class UnknownCategories;
+struct TableOrigin;
 
 // One worker's rows, with their own columns and categories. Copies share the values and labels.
 //
@@ -57,6 +58,8 @@ class Table {
   bool converted_on_gpu = false;
   // Null unless the values can never change. Copies of the table share it.
   std::shared_ptr<TableCache> cache;
+  // Null unless the job may shrink, and the rows are an unchanged shard of some files.
+  std::shared_ptr<const TableOrigin> origin;
 
   // More rows, as they are. Categorical values are codes in `schema`.
   void add(const Rows& rows, std::shared_ptr<const void> storage);
@@ -89,7 +92,7 @@ class Table {
   Dataset values_;
 };
 
-// Of the columns and the values. How categories are numbered counts only if they were declared.
+// Covers the columns and the values. The order of categories counts only if they were declared.
 std::uint64_t checksum_of_values(const Table& table);
 
 struct NamedTable {
@@ -97,11 +100,11 @@ struct NamedTable {
   Table table;
 };
 
-// Collective, and refuses on all ranks together. The columns of all workers' training rows, which
-// may have different categories. Those of `known`, a model's, keep their codes.
+// Collective, and refuses on all ranks together. Returns the schema of all workers' training rows.
+// If training adds to a model, `known` is that model's schema. See dataset/schema/agreement.h.
 Schema agree_on_schema(Group& group, const Table& training, const Schema* known, ThreadPool& pool);
 
-// Collective. The names of the training rows' columns, in their own order and not a model's.
+// Collective. Returns the training rows' column names, in their own order and not a model's.
 std::vector<std::string> agree_on_column_names(Group& group, const Table& training);
 
 // Collective, and refuses on all ranks together. Checks labels, weights and values, and numbers the

@@ -44,6 +44,7 @@ class Communicator::State final : public Job {
   }
 
   Session& session() override { return session_; }
+  Seat seat() const override { return replay_.value().seat(); }
   Replay& replay() { return replay_.value(); }
 
   // Peers wait for this rank's next call, so one that fails must end the job for them too.
@@ -163,8 +164,8 @@ Communicator::~Communicator() {
 
 Job& Communicator::job() { return *state_; }
 
-std::size_t Communicator::rank() const { return state_->replay().rank(); }
-std::size_t Communicator::size() const { return state_->replay().size(); }
+std::size_t Communicator::rank() const { return state_->seat().rank; }
+std::size_t Communicator::size() const { return state_->seat().size; }
 bool Communicator::distributed() const { return state_->distributed; }
 std::uint32_t Communicator::attempt() const { return state_->attempt; }
 std::uint64_t Communicator::version() const { return state_->replay().version(); }
