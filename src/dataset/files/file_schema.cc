@@ -1,74 +1,43 @@
 #include "dataset/files/file_schema.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
-#include "base/phrase.h"
-#include "base/text.h"
-#include "dataset/categories/categories.h"
-#include "dataset/categories/unknown_categories.h"
+#include "collective/agree.h"
+#include "dataset/schema/agreement.h"
 #include "formats/csv/column_types.h"
+#include "formats/markers.h"
 
 namespace treering {
 namespace {
 
 using Words = std::vector<std::string>;
 
-Words checked_classes(Words names) {
-  if (names.size() > kMaxClasses) {
-    throw OptionError(phrase("the label has more than {}; check {}",
-                             count_of(kMaxClasses, "different value"), Option{"label"}));
-  }
-  return names;
-}
-
-void check_categories(std::size_t count, const Schema& schema, std::size_t feature) {
-  if (count <= kMaxBins) return;
-  throw OptionError(phrase(
-      "the column {} has more than {}, like an identifier; leave it out with {}",
-      quote(schema.name_of(feature)), count_of(kMaxBins, "different value"), Option{"ignore"}));
-}
-
-// Each column's distinct words over all workers, in byte order. One more than the limit is enough
-// to refuse a column, and keeping the first in that order keeps the same ones under any sharding.
-std::vector<Words> gather_words(Group& group, const ParsedChunks& chunks, std::size_t columns,
-                                ThreadPool& pool) {
-  std::vector<std::set<std::string>> distinct(columns);
-  const auto add = [&](std::size_t column, const Words& words) {
-    std::set<std::string>& kept = distinct[column];
+// Only the first words in byte order are kept, so that any sharding keeps the same ones.
+Words distinct_words(const ParsedChunks& chunks, std::size_t column) {
+  std::set<std::string> kept;
+  for (const auto& chunk : chunks) {
+    const Words& words = chunk.value().columns[column].words;
     kept.insert(words.begin(), words.end());
     while (kept.size() > kMaxBins + 1) kept.erase(std::prev(kept.end()));
-  };
-  const auto as_lists = [&] {
-    std::vector<Words> lists;
-    lists.reserve(columns);
-    for (const auto& words : distinct) lists.emplace_back(words.begin(), words.end());
-    return lists;
-  };
-  pool.run(columns, [&](std::size_t column, std::size_t /*thread*/) {
-    for (const auto& chunk : chunks) add(column, chunk.value().columns[column].words);
-  });
-  for (const auto& theirs : group.allgather_values(as_lists())) {
-    for (std::size_t column = 0; column < columns; ++column) add(column, theirs[column]);
   }
-  return as_lists();
+  return {kept.begin(), kept.end()};
 }
 
-// The words that the model lacks, as a new model would name them. Refuses a column of another type.
-Words new_words(const Schema& known, std::size_t feature, const Words& words) {
-  const CategoryIndex index(known.info[feature].categories);
-  UnknownCategories unknown;
-  Words added;
+// Cells keep their padding to match a model's padded categories. New categories never have any.
+void trim_new_words(Words& words, const Categories& known) {
+  const CategoryIndex index(known);
+  Words trimmed;
   for (const std::string& word : words) {
+    const std::string_view name = without_padding(word);
     if (!std::isnan(index.code_of(word))) {
-      unknown.add_match(feature);
-    } else if (const std::string_view name = without_padding(word); !name.empty()) {
-      unknown.add(feature, word, index.mismatch(word, CategoryType::kUntyped), std::nullopt);
-      added.emplace_back(name);
+      trimmed.push_back(word);
+    } else if (!name.empty()) {
+      trimmed.emplace_back(name);
     }
   }
-  unknown.check_types(known, "the training data");
-  return added;
+  words = std::move(trimmed);
 }
 
 // No tree will split a column that is empty, so other sets may have times in it.
@@ -80,62 +49,188 @@ std::vector<TimeFeature> possible_times(std::span<const CellCounts> counts) {
   return features;
 }
 
-}  // namespace
+class SchemaFinder {
+ public:
+  SchemaFinder(Group& group, ShardReader& reader, const LoadRequest& request, ThreadPool& pool)
+      : group_(group), reader_(reader), request_(request), pool_(pool) {}
 
-Findings find_schema(Group& group, const Roles& roles, const std::optional<LabelRule>& label,
-                     const ReadChunks& read, ThreadPool& pool) {
-  Schema schema{.features = roles.features(), .names = roles.feature_names()};
-  ParseRules rules{std::vector(schema.features + 1, ColumnType::kUnknown), label};
-  for (const std::uint32_t feature : roles.categorical) rules.types[feature] = ColumnType::kText;
-  if (!label || !label->may_be_text || roles.form.labels > 1)
-    rules.types.back() = ColumnType::kNumber;
-  const std::vector<ColumnType> declared = rules.types;
-
-  std::vector<CellCounts> counts(declared.size());
-  for (const auto& chunk : read(rules)) {
-    for (std::size_t i = 0; i < counts.size(); ++i) counts[i] += chunk.value().columns[i].counts;
+  FileSchema find() {
+    reader_.forget_rows();  // an interrupted attempt may have parsed them with other roles
+    dialect_ = agree_on_dialect();
+    // With no dialect there are no rows, and nothing for the options to name.
+    roles_ = dialect_.path.empty()
+                 ? Roles{.libsvm = true}
+                 : roles_for_training(dialect_, request_.options, request_.label, request_.known);
+    if (roles_.libsvm && request_.label.binary) agree_on_signs();
+    if (known() != nullptr && known()->reading.base_margins && roles_.form.margins == 0) {
+      throw OptionError(phrase(
+          "the model was trained with base margins, so these rows need them too\n  next: name "
+          "their columns with {}",
+          Option{"base-margin"}));
+    }
+    if (roles_.libsvm) return {roles_, libsvm_schema()};
+    return known() != nullptr ? FileSchema{roles_, extended_schema()} : new_schema();
   }
-  group.allreduce(counts, sum_of<CellCounts>());
-  for (std::size_t i = 0; i < counts.size(); ++i) {
-    if (declared[i] == ColumnType::kUnknown) rules.types[i] = judge_by_cells(counts[i]);
-  }
-  if (rules.types.back() != ColumnType::kText) rules.types.back() = ColumnType::kNumber;
 
-  std::vector<Words> words = gather_words(group, read(rules), declared.size(), pool);
-  for (std::size_t i = 0; i < schema.features; ++i) {
-    if (declared[i] == ColumnType::kUnknown && rules.types[i] == ColumnType::kText) {
-      rules.types[i] = judge_by_distinct_values(words[i]);
+ private:
+  const Schema* known() const { return request_.known ? &*request_.known : nullptr; }
+
+  Dialect agree_on_dialect() const {
+    std::optional<Dialect> dialect = reader_.files(0).dialect;
+    const std::size_t first =
+        group_.allreduce_value(dialect ? group_.rank() : group_.size(), min_of<std::size_t>());
+    if (first == group_.size() && request_.may_be_empty) return {};
+    if (first == group_.size()) refuse("{} has no rows", request_.sets[0].path);
+    group_.broadcast_value(dialect, first);
+    return dialect.value();
+  }
+
+  void parse(std::size_t set, const ParseRules& rules) {
+    check_together(group_, [&] { reader_.parse(set, roles_, rules); });
+  }
+
+  void parse_all() {
+    check_together(group_, [&] { reader_.parse_all(roles_, request_.known.value_or(Schema{})); });
+  }
+
+  // The label -1 is a class only in a set whose other labels are all 1. Elsewhere it is refused.
+  void agree_on_signs() {
+    roles_.form.signed_labels = true;
+    parse_all();
+    for (std::size_t set = 0; set < request_.sets.size(); ++set) {
+      std::array<std::uint64_t, 2> counts{};
+      auto& [minus_ones, not_ones] = counts;
+      for (const auto& chunk : reader_.chunks(set)) {
+        const std::vector<float>& labels = chunk.value().labels;
+        minus_ones += chunk.value().minus_ones;
+        not_ones += labels.size() - static_cast<std::size_t>(std::ranges::count(labels, 1.0F));
+      }
+      group_.allreduce(counts, sum_of<std::uint64_t>());
+      if (minus_ones == 0 || not_ones == minus_ones) continue;
+      roles_.form.signed_labels = false;
+      reader_.forget_rows();
+      parse(set, {.label = request_.label});  // which refuses the label, and names its line
     }
   }
 
-  read(rules);
-  schema.classes = checked_classes(std::move(words.back()));
-  std::vector<std::uint32_t> identifiers;
-  for (std::uint32_t i = 0; i < schema.features; ++i) {
-    const bool text = rules.types[i] == ColumnType::kText;
-    if (!text) words[i].clear();
-    if (const TimeKind time = time_of(rules.types[i]); time != TimeKind::kNone)
-      schema.reading.times.push_back({i, time});
-    check_categories(words[i].size(), schema, i);
-    if (declared[i] == ColumnType::kUnknown && is_identifier(counts[i], words[i].size()))
-      identifiers.push_back(i);
-    schema.info.push_back({text, sort_categories(std::move(words[i]))});
+  Reading reading() const {
+    return {.missing = markers_of(request_.options, dialect_.spelling),
+            .base_margins = roles_.form.margins > 0};
   }
-  schema.reading.possible_times = possible_times(std::span(counts).first(schema.features));
-  const bool last_is_empty = counts[schema.features - 1].filled() == 0;
-  return {std::move(schema), std::move(identifiers), last_is_empty};
-}
 
-Schema extend_schema(Group& group, Schema known, const ParseRules& rules, const ReadChunks& read,
-                     ThreadPool& pool) {
-  const std::vector<Words> words = gather_words(group, read(rules), rules.types.size(), pool);
-  for (std::size_t i = 0; i < known.features; ++i) {
-    if (words[i].empty()) continue;
-    Categories& categories = known.info[i].categories;
-    append_categories(categories, new_words(known, i, words[i]));
-    check_categories(std::max(words[i].size(), categories.names.size()), known, i);
+  SeenRows merge(SeenRows own) const {
+    own.is_blank = false;
+    own.from_files = true;
+    own.reading = reading();
+    return merge_workers(group_, own, known(), [](std::size_t /*column*/) { return false; });
   }
-  return known;
+
+  // Parses the training set, and returns the words that all workers have in each column.
+  SeenRows merge_words(const ParseRules& rules) {
+    parse(0, rules);
+    const auto features = static_cast<std::uint32_t>(rules.types.size() - 1);
+    SeenRows own{.features = features,
+                 .columns = std::vector(features, SeenColumn{.type = CategoryType::kUntyped}),
+                 .classes = distinct_words(reader_.chunks(0), features)};
+    pool_.run(features, [&](std::size_t i, std::size_t /*thread*/) {
+      own.columns[i].used = distinct_words(reader_.chunks(0), i);
+    });
+    SeenRows all = merge(std::move(own));
+    all.names = roles_.feature_names();
+    for (SeenColumn& column : all.columns)
+      column.used.resize(std::min<std::size_t>(column.used.size(), kMaxBins + 1));
+    return all;
+  }
+
+  Schema libsvm_schema() {
+    parse_all();
+    std::size_t width = 1;
+    for (const auto& chunk : reader_.chunks(0)) width = std::max(width, chunk.value().width);
+    SeenRows all = merge({.sparse = true, .features = static_cast<std::uint32_t>(width)});
+    if (known() != nullptr && all.features > known()->features) {
+      refuse("{} has the index {}, but the model has only {}; give it the features that it knows",
+             request_.sets[0].path, all.features - 1, count_of(known()->features, "feature"));
+    }
+    return make_schema(std::move(all), known());
+  }
+
+  Schema extended_schema() {
+    Schema model = *known();
+    add_markers(model.reading.missing, reading().missing);
+    SeenRows all = merge_words(reader_.rules_for(roles_, model));
+    for (std::size_t i = 0; i < model.info.size(); ++i)
+      trim_new_words(all.columns[i].used, model.info[i].categories);
+    return make_schema(std::move(all), known());
+  }
+
+  // The rules with the types that the options state. The others are kUnknown.
+  ParseRules declared_rules() const {
+    ParseRules rules = reader_.open_rules(roles_);
+    rules.types.assign(roles_.features() + 1, ColumnType::kUnknown);
+    for (const std::uint32_t feature : roles_.categorical) rules.types[feature] = ColumnType::kText;
+    if (!rules.label || !rules.label->may_be_text || roles_.form.labels > 1)
+      rules.types.back() = ColumnType::kNumber;
+    return rules;
+  }
+
+  std::vector<CellCounts> count_cells() {
+    parse(0, declared_rules());
+    std::vector<CellCounts> counts(roles_.features() + 1);
+    for (const auto& chunk : reader_.chunks(0)) {
+      for (std::size_t i = 0; i < counts.size(); ++i) counts[i] += chunk.value().columns[i].counts;
+    }
+    group_.allreduce(counts, sum_of<CellCounts>());
+    return counts;
+  }
+
+  FileSchema new_schema() {
+    std::vector<CellCounts> counts = count_cells();
+    // A last column that is always empty comes from a separator at the end of each line.
+    if (counts[roles_.features() - 1].filled() == 0 && roles_.may_end_with_separator(dialect_)) {
+      roles_.targets.pop_back();
+      reader_.forget_rows();
+      counts = count_cells();
+    }
+    ParseRules rules = declared_rules();
+    const std::vector<ColumnType> declared = rules.types;
+    for (std::size_t i = 0; i < counts.size(); ++i) {
+      if (declared[i] == ColumnType::kUnknown) rules.types[i] = judge_by_cells(counts[i]);
+    }
+    if (rules.types.back() != ColumnType::kText) rules.types.back() = ColumnType::kNumber;
+
+    SeenRows all = merge_words(rules);
+    FileSchema found{roles_};
+    for (std::uint32_t i = 0; i < all.features; ++i) {
+      SeenColumn& column = all.columns[i];
+      ColumnType& type = rules.types[i];
+      if (declared[i] == ColumnType::kUnknown && type == ColumnType::kText) {
+        type = judge_by_distinct_values(column.used);
+        if (type == ColumnType::kText && is_identifier(counts[i], column.used.size()))
+          found.identifiers.push_back(i);
+      }
+      if (type == ColumnType::kText) column.kind = ColumnKind::kNames;
+      if (time_of(type) != TimeKind::kNone) all.reading.times.push_back({i, time_of(type)});
+    }
+    parse(0, rules);  // which refuses a stray word in a column of numbers
+    found.schema = make_schema(std::move(all), nullptr);
+    found.schema.reading.possible_times =
+        possible_times(std::span(counts).first(counts.size() - 1));
+    return found;
+  }
+
+  Group& group_;
+  ShardReader& reader_;
+  const LoadRequest& request_;
+  ThreadPool& pool_;
+  Dialect dialect_;
+  Roles roles_;
+};
+
+}  // namespace
+
+FileSchema agree_on_file_schema(Group& group, ShardReader& reader, const LoadRequest& request,
+                                ThreadPool& pool) {
+  return SchemaFinder(group, reader, request, pool).find();
 }
 
 }  // namespace treering

@@ -1,34 +1,23 @@
 #pragma once
 
-// What the columns of a table mean, as all workers' training rows show it.
+// Describes text files to the schema agreement. Text has no types, so the workers first decide
+// together which column is the label, and which are numbers, times or categories.
 
-#include <functional>
-#include <optional>
-
-#include "base/schema.h"
-#include "base/threads.h"
 #include "collective/group.h"
-#include "formats/parsed_chunk.h"
-#include "formats/roles.h"
+#include "dataset/files/shard_reader.h"
 
 namespace treering {
 
-// Collective. This worker's training rows, as the rules would read them.
-using ReadChunks = std::function<const ParsedChunks&(const ParseRules&)>;
-
-struct Findings {
+struct FileSchema {
+  Roles roles;
   Schema schema;
-  std::vector<std::uint32_t> identifiers;  // features that look like them
-  bool last_is_empty = false;              // that feature, in every row
+  std::vector<std::uint32_t> identifiers;  // features with another value in almost every row
+
+  auto fields() { return std::tie(roles, schema, identifiers); }
 };
 
-// Collective.
-Findings find_schema(Group& group, const Roles& roles, const std::optional<LabelRule>& label,
-                     const ReadChunks& read, ThreadPool& pool);
-
-// Collective. A model's schema, with the categories that it lacks after its own. `rules` are those
-// for that schema.
-Schema extend_schema(Group& group, Schema known, const ParseRules& rules, const ReadChunks& read,
-                     ThreadPool& pool);
+// Collective, and refuses on all ranks together. It leaves the training set parsed in `reader`.
+FileSchema agree_on_file_schema(Group& group, ShardReader& reader, const LoadRequest& request,
+                                ThreadPool& pool);
 
 }  // namespace treering

@@ -86,23 +86,8 @@ bool piece_has_values(const Piece& piece, std::size_t feature) {
 
 }  // namespace
 
-ColumnKind kind_of(const Schema& schema, std::size_t feature) {
-  if (!schema.categorical(feature)) return ColumnKind::kNumbers;
-  return schema.info[feature].categories.names.empty() ? ColumnKind::kCodes : ColumnKind::kNames;
-}
-
-std::string_view describe(ColumnKind kind) {
-  if (kind == ColumnKind::kNumbers) return "numbers";
-  return kind == ColumnKind::kCodes ? "category codes without names" : "categories";
-}
-
 bool declared_numeric(const Schema& schema, std::size_t feature) {
   return feature < schema.info.size() && !schema.info[feature].categorical;
-}
-
-std::string column_name(const Schema& schema, std::size_t feature) {
-  return feature < schema.names.size() ? "the column " + quote(schema.names[feature])
-                                       : fmt::format("column {}", feature);
 }
 
 bool has_values(const Table& table, std::size_t feature) {

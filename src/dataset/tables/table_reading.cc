@@ -1,11 +1,8 @@
 #include "dataset/tables/table_reading.h"
 
-#include <map>
-
 #include "base/text.h"
 #include "dataset/tables/table_columns.h"
 #include "formats/cells/dates.h"
-#include "formats/markers.h"
 
 namespace treering {
 namespace {
@@ -18,57 +15,7 @@ std::string_view describe_column(const Schema& schema, std::size_t feature) {
   return schema.categorical(feature) ? "categories" : describe(time_in(schema, feature));
 }
 
-// A column with no values has whatever type its library guessed, so it does not count as times.
-Reading reading_of(const Table& table) {
-  Reading own{table.schema.reading.missing, table.schema.reading.times,
-              !table.base_margins.empty()};
-  std::erase_if(own.times, [&](const TimeFeature& time) {
-    return table.schema.categorical(time.feature) || !has_values(table, time.feature);
-  });
-  return own;
-}
-
-std::string describe_markers(const Markers& markers) {
-  if (markers == Markers{}) return "no marker";
-  std::vector<std::string> all = markers.words;
-  for (const float number : markers.numbers) all.push_back(fmt::format("{}", number));
-  return quote_list(all);
-}
-
 }  // namespace
-
-Reading agree_on_reading(Group& group, const Table& training, const Schema* known) {
-  const auto all = group.allgather_values(training.rows() > 0 ? std::optional(reading_of(training))
-                                                              : std::nullopt);
-  Reading agreed = known != nullptr ? known->reading : Reading{};
-  std::optional<std::size_t> first;
-  Markers markers;
-  bool base_margins = true;
-  // Workers that differ in times or in base margins are refused when the sets are assembled.
-  std::map<std::uint32_t, TimeKind> times;
-  for (std::size_t rank = 0; rank < all.size(); ++rank) {
-    const std::optional<Reading>& theirs = all[rank];
-    if (!theirs) continue;
-    if (!first) {
-      first = rank;
-      markers = theirs->missing;
-    }
-    if (theirs->missing != markers) {
-      refuse(
-          "workers differ: for a missing value, {} has {}, but {} has {}\n  next: give all workers "
-          "the same `missing`",
-          group.name(*first), describe_markers(markers), group.name(rank),
-          describe_markers(theirs->missing));
-    }
-    base_margins = base_margins && theirs->base_margins;
-    for (const auto [feature, kind] : theirs->times) times.emplace(feature, kind);
-  }
-  add_markers(agreed.missing, markers);
-  agreed.base_margins = agreed.base_margins || base_margins;
-  if (known != nullptr) return agreed;
-  for (const auto& [feature, kind] : times) agreed.times.push_back({feature, kind});
-  return agreed;
-}
 
 void require_same_times(const Table& table, const Schema& model, Naming naming) {
   if (table.schema.reading.times.empty() && model.reading.times.empty()) return;

@@ -1,0 +1,110 @@
+#include "dataset/files/shard_reader.h"
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "dataset/files/encoder.h"
+#include "dataset/marked_values.h"
+#include "formats/csv/column_types.h"
+#include "formats/markers.h"
+
+namespace treering {
+namespace {
+
+std::uint64_t missing_cells(const ParsedChunk& chunk) {
+  if (!chunk.offsets.empty()) return 0;
+  std::uint64_t missing = 0;
+  for (const auto& [read_as, counts, words] : std::span(chunk.columns).first(chunk.width)) {
+    if (read_as == ColumnType::kCode) continue;
+    missing += chunk.count - counts.filled() + (is_text(read_as) ? 0 : counts.gaps);
+  }
+  return missing;
+}
+
+}  // namespace
+
+void ShardReader::open() {
+  for (std::size_t i = sets_.size(); i < request_.sets.size(); ++i) {
+    std::vector<std::string> known;
+    if (i > 0) known = files(0).dialect.value_or(Dialect{}).layout.header;
+    if (known.empty() && request_.known) known = request_.known->names;
+    sets_.push_back({FileSet(request_.sets[i].path, request_.options, known)});
+    // A set whose own rows do not show the decimal mark takes the training set's.
+    const std::optional<Dialect>& training = files(0).dialect;
+    std::optional<Dialect>& own = sets_[i].files.dialect;
+    if (training && own && own->point_is_doubtful &&
+        own->syntax.separator == training->syntax.separator)
+      own->spelling.point = training->spelling.point;
+  }
+}
+
+void ShardReader::forget_rows() {
+  large_numbers_.emplace();
+  for (Set& set : sets_) {
+    set.shard.reset();
+    set.chunks.clear();
+  }
+}
+
+ParseRules ShardReader::open_rules(const Roles& roles) const {
+  return {.label = roles.form.labels > 0 ? std::optional(request_.label) : std::nullopt};
+}
+
+ParseRules ShardReader::rules_for(const Roles& roles, const Schema& schema) const {
+  ParseRules rules = open_rules(roles);
+  rules.classes = schema.classes;
+  rules.reading = schema.reading;
+  if (!roles.libsvm || schema.has_categories())
+    rules.types = request_.known ? types_for_model(schema) : column_types(schema);
+  if (!roles.libsvm && !schema.classes.empty() &&
+      (roles.form.labels > 1 || !request_.label.may_be_text)) {
+    throw OptionError(phrase(
+        "the model's labels are the classes {}, so it needs one {} and a classifier's objective",
+        quote_list(schema.classes), Option{"label"}));
+  }
+  return rules;
+}
+
+void ShardReader::parse(std::size_t set, const Roles& roles, const ParseRules& rules) {
+  auto& [source, shard, parsed] = sets_[set];
+  if (!shard)
+    shard.emplace(source, portion_, roles, set == 0 ? Match::kSameColumns : Match::kNeededColumns,
+                  pool_);
+  ParseRules watched = rules;
+  if (set == 0) watched.large_numbers = &large_numbers_.value();
+  shard->bring_up_to(watched, parsed, pool_, [&](double fraction) {
+    if (request_.on_progress) request_.on_progress(request_.sets[set].name, fraction);
+  });
+}
+
+std::vector<ShardSummary> ShardReader::parse_all(const Roles& roles, const Schema& schema) {
+  const ParseRules rules = rules_for(roles, schema);
+  std::vector<ShardSummary> summaries(sets_.size());
+  for (std::size_t set = 0; set < sets_.size(); ++set) {
+    auto& dialect = sets_[set].files.dialect;
+    if (dialect && roles.names.empty()) reconsider_header(*dialect, roles, schema);
+    parse(set, roles, rules);
+    ShardSummary& summary = summaries[set];
+    for (const auto& chunk : chunks(set)) {
+      summary.rows += chunk.value().count;
+      summary.swallowing_rows += chunk.value().swallowing_rows;
+      summary.missing += missing_cells(chunk.value());
+      summary.checksum =
+          checksum(std::as_bytes(std::span(&chunk.value().checksum, 1)), summary.checksum);
+    }
+    check_row_count(summary.rows);
+    if (set == 0) summary.large_numbers = large_numbers_.value().sample();
+  }
+  return summaries;
+}
+
+ParsedChunks ShardReader::take_chunks(std::size_t set, const Schema& schema) {
+  const Encoder encoder(schema);
+  ParsedChunks parsed = std::exchange(sets_[set].chunks, {});
+  pool_.run(parsed.size(), [&](std::size_t i, std::size_t /*thread*/) {
+    encoder.encode(parsed[i].value());
+    apply_markers(parsed[i].value(), schema);
+  });
+  return parsed;
+}
+
+}  // namespace treering

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/phrase.h"
+#include "dataset/categories/unknown_categories.h"
+#include "dataset/dataset.h"
+#include "dataset/files/shard.h"
+
+namespace treering {
+
+struct NamedPath {
+  std::string name;
+  std::string path;
+};
+
+struct LoadRequest {
+  std::vector<NamedPath> sets;  // the training set first
+  DataOptions options;
+  LabelRule label;
+  bool split = true;            // if not, each worker's paths are its own shard
+  std::optional<Schema> known;  // of the model that training adds to
+  bool may_be_empty = false;
+  Terms terms = neutral_terms;  // words the options that warnings mention
+  // Receives, on any thread, the fraction of its shard of a set that the worker has read.
+  std::function<void(const std::string& set, double fraction)> on_progress;
+};
+
+// What one worker found in its shard of one set.
+struct ShardSummary {
+  std::uint64_t rows = 0;
+  std::uint64_t checksum = 0;  // of the text, which a replacement must find unchanged
+  std::uint64_t missing = 0;   // cells
+  std::uint64_t swallowing_rows = 0;
+  std::vector<LargeNumber> large_numbers;
+  UnknownCategories unknown;
+
+  auto fields() {
+    return std::tie(rows, checksum, missing, swallowing_rows, large_numbers, unknown);
+  }
+};
+
+// Parses this worker's shard of each set. It keeps the parsed chunks, so that stricter rules cost
+// only the chunks that they would change. It makes no collective calls.
+class ShardReader {
+ public:
+  ShardReader(const LoadRequest& request, ThreadPool& pool) : request_(request), pool_(pool) {}
+
+  // Opens the sets that are not open yet.
+  void open();
+
+  // Chooses the shard for the chunks that are parsed after the next `forget_rows`, or first.
+  void set_portion(Portion portion) { portion_ = portion; }
+  void forget_rows();
+
+  const FileSet& files(std::size_t set) const { return sets_[set].files; }
+  const ParsedChunks& chunks(std::size_t set) const { return sets_[set].chunks; }
+
+  // Returns the rules that leave the types of the columns open.
+  ParseRules open_rules(const Roles& roles) const;
+  ParseRules rules_for(const Roles& roles, const Schema& schema) const;
+
+  void parse(std::size_t set, const Roles& roles, const ParseRules& rules);
+  std::vector<ShardSummary> parse_all(const Roles& roles, const Schema& schema);
+
+  // After `parse_all`. Moves a set's chunks out, with the codes and markers of `schema` applied.
+  ParsedChunks take_chunks(std::size_t set, const Schema& schema);
+
+ private:
+  struct Set {
+    FileSet files;
+    std::optional<Shard> shard;
+    ParsedChunks chunks;
+  };
+
+  const LoadRequest& request_;
+  ThreadPool& pool_;
+  Portion portion_;
+  std::vector<Set> sets_;
+  std::optional<SharedLargeNumbers> large_numbers_{std::in_place};  // of the training set
+};
+
+}  // namespace treering
