@@ -182,6 +182,7 @@ Communicator* join(const Variables::Settings& settings, const nb::object& words)
   {
     const WithoutGil released;
     config = find_job_for_any_task(Variables(settings));
+    if (config) config->can_shrink = true;  // or else it is refused at a call that cannot
     joined =
         config ? std::make_unique<Communicator>(*config) : std::make_unique<Communicator>(Alone{});
   }
@@ -229,6 +230,8 @@ void bind_collective(nb::module_& module) {
       .def_prop_ro("rank", &Communicator::rank)
       .def_prop_ro("size", &Communicator::size)
       .def_prop_ro("distributed", &Communicator::distributed)
+      .def_prop_ro("may_shrink",
+                   [](Communicator& self) { return self.job().session().may_shrink(); })
       .def_prop_ro("attempt", &Communicator::attempt)
       .def_prop_ro("version", &Communicator::version)
       .def("allreduce", &allreduce, "data"_a.noconvert(), "op"_a, "kind"_a, "size"_a,

@@ -1,9 +1,10 @@
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "collective/agree.h"
 #include "io/file_list.h"
 #include "io/local_path.h"
 #include "terms.h"
@@ -37,17 +38,31 @@ void bind_options(nb::module_& module) {
       .def("want_no_label", [](DataOptions& self) { self.default_label = DefaultLabel::kNone; });
 }
 
+struct ShardSource {
+  std::function<Table(Seat)> read;
+};
+
 // The path is bytes, since a file's name need not be UTF-8.
-std::pair<Table, FileDoubts> read(Communicator& communicator, const nb::bytes& path,
-                                  const DataOptions& options, bool interval,
-                                  bool first_index_is_given, bool split) {
+std::tuple<Table, FileDoubts, std::optional<ShardSource>> read(
+    Communicator& communicator, const nb::bytes& path, const DataOptions& options, bool interval,
+    bool first_index_is_given, bool split) {
   const TableRequest request{
       {path.c_str(), path.size()}, options, interval, first_index_is_given, python_terms};
   const WithoutGil released;
   Job& job = communicator.job();
-  FileTable found = split ? read_table(job, communicator.rank(), request)
-                          : read_whole_table(request, job.session().threads_for(0));
-  return {std::move(found.table), std::move(found.doubts)};
+  FileTable found =
+      split ? read_table(job, request) : read_whole_table(request, job.session().threads_for(0));
+  return {std::move(found.table), std::move(found.doubts),
+          found.read_shard ? std::optional(ShardSource{found.read_shard}) : std::nullopt};
+}
+
+// Returns the fingerprint that the job's workers had when they first made this call.
+std::string agree_on_parquet_files(Communicator& communicator, const std::string& fingerprint) {
+  return decode<std::string>(communicator.job().call(Call::kRead, [&](Group& group) {
+    require_same(group, {{"Parquet files with fingerprint", fingerprint}},
+                 "give every worker the same files or, if each has its own part, pass split=False");
+    return encode(fingerprint);
+  }));
 }
 
 std::vector<nb::bytes> file_names(const nb::bytes& pattern) {
@@ -69,6 +84,12 @@ void bind_files(nb::module_& module) {
   });
   module.def("label_names",
              [] { return std::vector<std::string>(kLabelNames.begin(), kLabelNames.end()); });
+  nb::class_<ShardSource>(module, "ShardSource")
+      .def("read", [](const ShardSource& self, std::size_t rank, std::size_t size) {
+        const WithoutGil released;
+        return self.read({rank, size});
+      });
+  module.def("agree_on_parquet_files", &agree_on_parquet_files, nb::call_guard<WithoutGil>());
   module.def("read_table", &read, "communicator"_a, "path"_a, "options"_a, "interval"_a,
              "first_index_is_given"_a, "split"_a);
   nb::class_<FileDoubts>(module, "FileDoubts")

@@ -20,6 +20,7 @@
 #include "dataset/marked_values.h"
 #include "dataset/spill.h"
 #include "dataset/tables/holding.h"
+#include "dataset/tables/origin.h"
 #include "dataset/tables/table_cache.h"
 #include "dataset/views.h"
 #include "formats/cells/cells.h"
@@ -233,6 +234,27 @@ void set_places(Table& table, const std::vector<std::pair<std::uint64_t, std::ui
   for (const auto& [first_row, rows] : places) table.places.push_back({first_row, rows});
 }
 
+// `read(rank, size)` returns another shard. Any thread may be the last to hold the origin.
+void set_origin(Table& table, std::size_t rank, std::size_t size, const nb::object& read) {
+  const std::shared_ptr<nb::object> held(new nb::object(read), [](const nb::object* function) {
+    const nb::gil_scoped_acquire gil;
+    delete function;
+  });
+  table.origin = std::make_shared<TableOrigin>(TableOrigin{{rank, size}, [held](Seat seat) {
+                                                             const WithGil gil;
+                                                             return nb::cast<Table>(
+                                                                 (*held)(seat.rank, seat.size));
+                                                           }});
+}
+
+// Nothing if the table holds that shard already. Other threads may be reading `table`.
+std::optional<Table> other_shard(const Table& table, std::size_t rank, std::size_t size) {
+  if (!table.origin || table.origin->seat == Seat{rank, size}) return std::nullopt;
+  Table copy = table;
+  take_shard(copy, {rank, size});
+  return copy;
+}
+
 // Calls `visit(row, feature, value)` without the GIL, and so on a copy of the table's pieces.
 template <class Visit>
 void for_each_value(const Table& table, Visit visit) {
@@ -323,6 +345,9 @@ void bind_table(nb::module_& module) {
            "one_list"_a)
       .def("mark_times", &mark_times, "feature"_a, "kind"_a)
       .def("note_missing", &note_missing, "marker"_a)
+      .def("set_origin", &set_origin, "rank"_a, "size"_a, "read"_a)
+      .def("forget_origin", [](Table& self) { self.origin.reset(); })
+      .def("other_shard", &other_shard, "rank"_a, "size"_a)
       .def("set_places", &set_places, "places"_a)
       .def("add_dense", &add_dense, "rows"_a, "blocks"_a.noconvert(), "missing"_a,
            nb::sig("def add_dense(self, rows: int, blocks: list[numpy.typing.NDArray[typing.Any]], "

@@ -27,6 +27,7 @@ class _Place(threading.local):
     listener: Listener | None = None
     chosen = False  # whether the script has said which job this thread is in
     joined_for_process: _core.Communicator | None = None
+    told_rank = 0  # what `get_rank` last returned to the script
 
 
 class Seat(NamedTuple):
@@ -49,6 +50,23 @@ def bystander() -> Seat | None:
 def seat() -> Seat:
     """This thread's seat, or else that of its process."""
     return bystander() or Seat(current().rank, current().size)
+
+
+def tell_rank() -> int:
+    """This thread's rank, for the script itself."""
+    _place.told_rank = seat().rank
+    return _place.told_rank
+
+
+def _check_new_first_rank(communicator: _core.Communicator) -> None:
+    """Fails the job if this worker has become rank 0, but its script still holds another rank."""
+    if communicator.may_shrink and communicator.rank == 0 and _place.told_rank != 0:
+        communicator.end(
+            _FAILED,
+            f"rank {_place.told_rank} became rank 0 when the job shrank, but the script did not "
+            "ask for its rank again, so rank 0's results may not have been written\n  next: call "
+            "get_rank() after training, where the script saves the model",
+        )
 
 
 def refuse_bystander() -> None:
@@ -92,7 +110,7 @@ def join(settings: dict[str, str]) -> None:
     if distributed():
         raise _core.Error("this thread is in a job already; call finalize() before joining another")
     _place.communicator = _core.Communicator.join(settings, _describe)
-    _place.chosen = True
+    _place.chosen, _place.told_rank = True, 0
     _place.earlier_error = getattr(sys, "last_value", None)
     if not (communicator := distributed()):
         return
@@ -137,6 +155,7 @@ def finalize() -> None:
     _flush()
     try:
         if communicator.distributed:
+            _check_new_first_rank(communicator)
             communicator.finalize()
     except BaseException as error:
         leave_after(error)
@@ -232,6 +251,7 @@ def _on_exit() -> None:
     if error is not None and error is not _place.earlier_error:  # the script replaced our hook
         leave_after(error)
     else:
+        _check_new_first_rank(communicator)
         communicator.finalize_at_exit()
 
 

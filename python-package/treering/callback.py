@@ -248,7 +248,7 @@ class EvaluationMonitor(TrainingCallback):
         (line, round_number), self._unprinted = self._unprinted, None
         if self._logger is None:
             collective._print_once(line, round_number)
-        elif collective.get_rank() == self.printer_rank:
+        elif _membership.seat().rank == self.printer_rank:
             self._logger(line + "\n")
 
     def before_training(self, model: Any) -> Any:
@@ -303,7 +303,7 @@ class TrainingCheckPoint(TrainingCallback):
     def before_training(self, model: Any) -> Any:
         if _is_cv(model):
             raise ValueError("TrainingCheckPoint saves one model, and cv has several; leave it out")
-        if collective.get_rank() == 0:
+        if _membership.seat().rank == 0:
             self._directory.mkdir(parents=True, exist_ok=True)
             if not os.access(self._directory, os.W_OK | os.X_OK):
                 raise _core.InputError(
@@ -312,7 +312,7 @@ class TrainingCheckPoint(TrainingCallback):
         return model
 
     def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
-        if epoch == 0 or epoch % self._interval != 0 or collective.get_rank() != 0:
+        if epoch == 0 or epoch % self._interval != 0 or _membership.seat().rank != 0:
             return False
         stem = f"{self._name}_{_last_round(model)}"
         suffix = "pkl" if self._as_pickle else self.default_format

@@ -179,8 +179,11 @@ def signal_error() -> None:
 
 
 def get_rank() -> int:
-    """This worker's number, from 0."""
-    return _membership.seat().rank
+    """This worker's number, from 0.
+
+    Under `--min-workers`, reading, training and scoring may change it. Ask for it again after them.
+    """
+    return _membership.tell_rank()
 
 
 def get_world_size() -> int:
@@ -217,7 +220,9 @@ def _print_at_tracker(line: str) -> None:
 def _print_once(line: str, round_number: int = 0) -> None:
     """Shows rank 0's line about a round once for the job, however often restarts give it."""
     communicator = _membership.distributed()
-    if (communicator and communicator.rank != 0) or _membership.tell_supervisor("round", line):
+    # If rank 0 may be lost for good, all ranks send the line, so that none goes missing with it.
+    is_silent = communicator and communicator.rank != 0 and not communicator.may_shrink
+    if is_silent or _membership.tell_supervisor("round", line):
         return
     if communicator and len(line) <= _membership.LONGEST_TEXT:
         communicator.print_once(_membership.encodable(line), round_number)

@@ -1,14 +1,15 @@
 """The rows that a model is trained on, scored on or applied to."""
 
+import functools
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
+from . import _core, collective
 from ._data import _info, _large_numbers
 from ._data._arrays import Floats
 from ._data._batches import DataIter, from_iterator, refuse_feature_weights
@@ -62,12 +63,14 @@ class DMatrix:
         label_lower_bound: With `label_upper_bound`, the interval for `survival:aft`.
         enable_categorical: If false, a data frame's categorical columns are refused.
         split: In a job, whether each worker reads only its part of a path, which makes the call
-            collective. If false, it reads all of it.
+            collective. If false, it reads all of it. When the job shrinks or grows under
+            `--min-workers`, the matrix takes this worker's new part.
         nthread: The most threads that copy the values.
         silent: Has no effect.
     """
 
     _max_bin: int | None = None
+    _job: _core.Communicator | None = None  # if it may shrink, and the rows come from a path
     _may_be_trained_on = True
     _spills_paths = False  # or else a file's values stay in the memory that they were read to
 
@@ -115,9 +118,7 @@ class DMatrix:
         elif isinstance(data, str | os.PathLike):
             columns = {name: info.pop(name) for name in given if isinstance(info.get(name), str)}
             source = from_path(os.fsdecode(data), columns, value, split)
-            if self._spills_paths:
-                source.table.hold_values(self._spill(threads))
-            source.table.keep_bins()
+            self._hold_from_path(source.table, threads)
         else:
             data = in_memory(data)
             source = from_memory(data, value, enable_categorical, feature_names, feature_types)
@@ -130,6 +131,8 @@ class DMatrix:
         self.nthread = threads
         self.silent = silent
         self.set_info(**source.info)
+        if source.read_shard is not None:
+            self._follow_job(source.read_shard)
         self.set_info(**info, feature_names=feature_names, feature_types=feature_types)
 
     def _spill(self, nthread: int) -> _core.Spill:
@@ -139,8 +142,38 @@ class DMatrix:
         table.hold_values(self._spill(nthread))
         table.keep_bins()
 
+    def _hold_from_path(self, table: _core.Table, nthread: int) -> None:
+        if self._spills_paths:
+            table.hold_values(self._spill(nthread))
+        table.keep_bins()
+
+    def _follow_job(self, read_shard: Callable[[int, int], Input]) -> None:
+        """Lets this matrix, and a training on it, read another shard when the workers change."""
+        kind, nthread = type(self), self.nthread  # the table must not refer back to `self`
+
+        @functools.lru_cache(maxsize=1)
+        def read(rank: int, size: int) -> _core.Table:
+            source = read_shard(rank, size)
+            matrix = kind._from_table(source.table)
+            matrix._hold_from_path(source.table, nthread)
+            matrix.set_info(**source.info)
+            return source.table
+
+        self._job = job = collective._communicator()
+        self._shard.set_origin(job.rank, job.size, read)
+
+    @property
+    def _table(self) -> _core.Table:
+        if self._job is not None:
+            self._shard = self._shard.other_shard(self._job.rank, self._job.size) or self._shard
+        return self._shard
+
+    def _note_changed_rows(self) -> None:
+        self._shard.forget_origin()
+        self._version += 1
+
     def _adopt(self, source: Input) -> None:
-        self._table = source.table
+        self._shard = source.table
         self._types = source.types
         self._kind = source.kind
         self._doubts = source.doubts
@@ -161,7 +194,7 @@ class DMatrix:
     def __copy__(self: _Matrix) -> _Matrix:
         """A matrix with its own labels and the like, which shares the feature values."""
         copy = type(self).__new__(type(self))
-        copy.__dict__.update(self.__dict__, _table=self._table.copy())
+        copy.__dict__.update(self.__dict__, _shard=self._table.copy())
         return copy
 
     def __deepcopy__(self: _Matrix, memo: object) -> _Matrix:
@@ -283,7 +316,7 @@ class DMatrix:
         if field == "label":
             self._table.targets = values.shape[1]
             self._table.classes = []
-        self._version += 1
+        self._note_changed_rows()
 
     set_float_info_npy2d = set_float_info
 
@@ -304,7 +337,7 @@ class DMatrix:
             self._table.outer_queries = []
         else:
             raise _no_such_field(field, ["group", "qid", "group_ptr"])
-        self._version += 1
+        self._note_changed_rows()
 
     def get_label(self) -> Floats:
         """The labels, with a column for each target if there are several."""

@@ -4,7 +4,7 @@
 
 namespace treering {
 
-// A worker's rank and the number of workers, which together decide its share of a file.
+// A worker's rank and the number of workers, which together decide its shard of a file.
 struct Seat {
   std::size_t rank = 0;
   std::size_t size = 1;

@@ -14,7 +14,6 @@ namespace treering {
 Evaluation evaluate(Job& job, const ServedModel& served, const Setting& identity,
                     const ParameterList& parameters, const EvaluationRequest& request) {
   const Model& model = *served.model;
-  const std::vector<NamedTable>& sets = request.sets;
   const TableMetric& metric = request.metric;
   if (model.outputs() == 0) refuse("the model cannot be scored, as it has not been trained");
   // Only a custom objective gives classes to a model whose own objective has none.
@@ -24,6 +23,8 @@ Evaluation evaluate(Job& job, const ServedModel& served, const Setting& identity
     params.num_class = static_cast<std::uint32_t>(model.outputs());
   Evaluation result;
   result.scores = decode<std::vector<SetScore>>(job.call(Call::kEvaluate, [&](Group& group) {
+    std::vector<NamedTable> sets = request.sets;
+    take_shards(group, sets);
     const StandardFloatMode mode;
     std::vector<Setting> settings = {identity};
     add_settings(settings, params, names_of(sets), metric != nullptr);

@@ -53,10 +53,18 @@ FileTable take_table(Loader& loader, const TableRequest& request) {
   return {std::move(table), std::move(doubts)};
 }
 
+Table read_shard(const TableRequest& request, const Bytes& record, std::size_t threads, Seat seat) {
+  ThreadPool pool(threads);
+  Loader loader(to_load(request), pool);
+  loader.load_alone(record, seat);
+  return take_table(loader, request).table;
+}
+
 }  // namespace
 
-FileTable read_table(Job& job, std::size_t rank, const TableRequest& request) {
-  ThreadPool pool(job.session().threads_for(0));
+FileTable read_table(Job& job, const TableRequest& request) {
+  const std::size_t threads = job.session().threads_for(0);
+  ThreadPool pool(threads);
   Loader loader(to_load(request), pool);
   bool loaded = false;
   const Bytes record = job.call(Call::kRead, [&](Group& group) {
@@ -65,8 +73,11 @@ FileTable read_table(Job& job, std::size_t rank, const TableRequest& request) {
     loaded = true;
     return loader.record();
   });
-  if (!loaded) loader.load_alone(record, rank);
-  return take_table(loader, request);
+  if (!loaded) loader.load_alone(record, job.seat());
+  FileTable found = take_table(loader, request);
+  if (job.session().may_shrink())
+    found.read_shard = std::bind_front(read_shard, request, record, threads);
+  return found;
 }
 
 FileTable read_whole_table(const TableRequest& request, std::size_t threads) {

@@ -1,8 +1,9 @@
 #pragma once
 
-// Text files as Tables.
+// Reads text files into Tables.
 
 #include <cstddef>
+#include <functional>
 #include <string>
 
 #include "base/phrase.h"
@@ -24,13 +25,15 @@ struct TableRequest {
 struct FileTable {
   Table table;
   FileDoubts doubts;
+  // Reads the shard of any seat, with no collective calls. It is set only if the job may shrink.
+  std::function<Table(Seat)> read_shard;
 };
 
-// Collective, and one entry in the job's log. The part of `rank`, which is this worker's. A
-// restarted worker reads it again alone, and is refused if its rows are not those that it had.
-FileTable read_table(Job& job, std::size_t rank, const TableRequest& request);
+// Collective, and one entry in the job's log. Returns this worker's shard. A restarted worker reads
+// it again alone, and is refused if its rows are not those that it had.
+FileTable read_table(Job& job, const TableRequest& request);
 
-// Local. There may be no rows, as in one worker's own shard.
+// Reads all rows, with no collective calls. The files may be empty, as one worker's shard may be.
 FileTable read_whole_table(const TableRequest& request, std::size_t threads);
 
 }  // namespace treering

@@ -90,6 +90,11 @@ class Trainable:
         """As `update`, with a gradient and a hessian for each row and output."""
         if (fobj is None) == (grad is None or hess is None):
             raise TypeError("boost needs either grad and hess, or fobj")
+        if fobj is None and collective._communicator().may_shrink:
+            raise _core.InputError(
+                "this program cannot go on with fewer workers, since grad and hess cover only the "
+                "rows that a worker has now\n  next: leave --min-workers out, or pass fobj"
+            )
         self.update(dtrain, iteration, fobj or (lambda _margins, _rows: (grad, hess)))
 
     def eval_set(

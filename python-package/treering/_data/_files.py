@@ -7,6 +7,7 @@ from typing import TypeVar
 from urllib.parse import unquote
 
 from .. import _core, _membership, collective
+from ._inputs import Input
 
 _T = TypeVar("_T")
 
@@ -111,9 +112,7 @@ def _bounds_as_label(columns: dict[str, str]) -> bool:
     return True
 
 
-def read_table(
-    uri: str, split: bool = True, missing: float = math.nan, **columns: str
-) -> tuple[_core.Table, _core.FileDoubts]:
+def read_table(uri: str, split: bool = True, missing: float = math.nan, **columns: str) -> Input:
     """Reads a text file. With `split`, the call is collective and returns this worker's shard.
 
     `columns` names the columns that are not features, by their keywords in `DMatrix`.
@@ -128,7 +127,7 @@ def read_table(
         options.missing = missing
     first_index_is_given = "indexing_mode" in given
     is_local = not split and _membership.bystander()
-    return _core.read_table(
+    table, doubts, shards = _core.read_table(
         _core.Communicator() if is_local else collective._communicator(),
         os.fsencode(path),
         options,
@@ -136,3 +135,12 @@ def read_table(
         first_index_is_given,
         split,
     )
+
+    def as_input(rows: _core.Table) -> Input:
+        rows.open_ended = rows.sparse
+        return Input(rows, doubts=doubts)
+
+    result = as_input(table)
+    if shards is not None:
+        result.read_shard = lambda rank, size: as_input(shards.read(rank, size))
+    return result

@@ -1,7 +1,7 @@
 """Converts any kind of data in memory to a table."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,8 @@ class Input:
     info: dict[str, Any] = field(default_factory=dict)  # for `set_info`
     kind: Kind = field(default_factory=lambda: kind_of(None))  # converts results on a GPU
     doubts: _core.FileDoubts | None = None  # ambiguities in a text file, for a model to check
+    # Reads the shard of any rank and number of workers. It is set only if the job may shrink.
+    read_shard: "Callable[[int, int], Input] | None" = None
 
     def set_types(self, feature_types: Iterable[str]) -> None:
         if isinstance(feature_types, Categories):

@@ -67,8 +67,8 @@ class _Files:
                 yield table.slice(first - group.begin, last - first)
 
     def next_query_start(self, row: int, qid: str) -> int:
-        if row == 0:
-            return 0
+        if row in (0, self.rows):
+            return row
         row -= 1
         query = None
         for table in self.read(row, self.rows, [qid]):
@@ -93,22 +93,15 @@ class _Files:
         return table
 
 
-def _require_same_files(files: list[Path]) -> None:
-    """Compares the workers' files by size and by footer, which has each column's min and max."""
+def _fingerprint(files: list[Path]) -> str:
+    """Covers the files' sizes and their footers, which have each column's min and max."""
     digest = hashlib.sha256()
     for file in files:
         size = file.stat().st_size
         with file.open("rb") as stream:
             stream.seek(max(0, size - _FOOTER_BYTES))
             digest.update(f"{size} ".encode() + stream.read())
-    ours = int.from_bytes(digest.digest()[:7], "little")
-    highest, lowest = collective.allreduce(np.array([ours, -ours]), collective.Op.MAX)
-    if highest != -lowest:
-        raise _core.InputError(
-            "workers differ: they were given different Parquet files\n"
-            "  next: give every worker the same files or, if each has its own part, "
-            "pass split=False"
-        )
+    return digest.hexdigest()[:16]
 
 
 def _roles(source: _Files, columns: dict[str, str]) -> dict[str, str]:
@@ -136,15 +129,12 @@ def _set_text_labels(table: _core.Table, parts: Iterator[Any]) -> None:
     table.classes = classes.to_pylist()
 
 
-def _read(source: _Files, columns: dict[str, str], missing: float, split: bool) -> Input:
+def _read(source: _Files, columns: dict[str, str], missing: float, rank: int, size: int) -> Input:
     roles = _roles(source, columns)
     features = [n for n in source.schema.names if n not in {*source.index, *roles.values()}]
-    edges = [0, source.rows]
-    if split:
-        rank, size = collective.get_rank(), collective.get_world_size()
-        edges = [source.rows * (rank + i) // size for i in (0, 1)]
-        if "qid" in roles:
-            edges = [source.next_query_start(edge, roles["qid"]) for edge in edges]
+    edges = [source.rows * (rank + i) // size for i in (0, 1)]
+    if "qid" in roles:
+        edges = [source.next_query_start(edge, roles["qid"]) for edge in edges]
     text_label = "label" in roles and _is_text(source.schema.field(roles["label"]).type)
     label = roles.pop("label") if text_label else None
     batches = Batches(missing, enable_categorical=True, spill=None, path=source.path)
@@ -167,10 +157,23 @@ def read_parquet(
     except ImportError as error:
         raise ImportError(f"{path} is Parquet; to read it, pip install pyarrow") from error
 
-    split = split and collective.is_distributed()
-    if split:
-        _require_same_files(files)
-    try:
-        return _read(_Files(path, files), columns, missing, split)
-    except (pa.ArrowException, OSError) as error:
-        raise _core.InputError(f"cannot read {path} as Parquet: {error}") from None
+    agreed = None
+
+    def read_shard(rank: int, size: int) -> Input:
+        try:
+            if agreed is not None and _fingerprint(files) != agreed:
+                raise _core.InputError(
+                    f"{path} has other rows than the job started with\n"
+                    "  next: leave the data unchanged while a job runs"
+                )
+            return _read(_Files(path, files), columns, missing, rank, size)
+        except (pa.ArrowException, OSError) as error:
+            raise _core.InputError(f"cannot read {path} as Parquet: {error}") from None
+
+    if not (split and collective.is_distributed()):
+        return read_shard(0, 1)
+    job = collective._communicator()
+    agreed = _core.agree_on_parquet_files(job, _fingerprint(files))
+    result = read_shard(job.rank, job.size)
+    result.read_shard = read_shard if job.may_shrink else None
+    return result

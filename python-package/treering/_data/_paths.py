@@ -36,6 +36,4 @@ def from_path(path: str, columns: dict[str, str], missing: float, split: bool) -
         from ._parquet import read_parquet
 
         return read_parquet(bare, files, columns, missing, split)
-    table, doubts = read_table(path, split, missing, **columns)
-    table.open_ended = table.sparse
-    return Input(table, doubts=doubts)
+    return read_table(path, split, missing, **columns)

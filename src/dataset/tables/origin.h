@@ -3,7 +3,6 @@
 // Lets a table that was read from a path follow its job to another number of workers.
 
 #include <functional>
-#include <span>
 
 #include "collective/seat.h"
 #include "dataset/tables/table.h"
@@ -11,17 +10,13 @@
 namespace treering {
 
 struct TableOrigin {
-  Seat seat;  // whose share the table holds
-  // Reads the share of another seat. It makes no collective calls.
+  Seat seat;  // whose shard the table holds
+  // Reads the shard of another seat. It makes no collective calls.
   std::function<Table(Seat)> read;
 };
 
-// Replaces the table's rows by the share of `seat`, unless it holds that share or has no origin.
-// The names and types that the program gave to its columns stay. Returns whether the rows changed.
-bool take_share(Table& table, Seat seat);
-
-// Collective, and refuses on all ranks together. Gives each set this worker's share in `group`. If
-// the job may shrink, it refuses a set without an origin. Returns whether any rows changed here.
-bool take_shares(Group& group, std::span<NamedTable> sets);
+// Replaces the table's rows by the shard of `seat`, unless it holds that shard or has no origin.
+// The names and types that the program gave to its columns stay.
+void take_shard(Table& table, Seat seat);
 
 }  // namespace treering

@@ -1,9 +1,11 @@
 #include "train/sources/table_source.h"
 
+#include "base/text.h"
 #include "binning/bin_cache.h"
 #include "collective/agree.h"
 #include "dataset/categories/table_categories.h"
 #include "dataset/fingerprint.h"
+#include "dataset/tables/origin.h"
 #include "dataset/views.h"
 #include "learn/objectives/labels.h"
 #include "serve/matched_rows.h"
@@ -20,9 +22,14 @@ class TableSource final : public Source {
   std::vector<std::string> set_names() const override { return names_of(sets_); }
   bool is_in_memory() const override { return true; }
   std::optional<int> gpu() const override { return gpu_holding(training().values()); }
-  bool regroup(Group& /*group*/, ThreadPool& /*pool*/) override { return false; }
+
+  bool regroup(Group& group, ThreadPool& /*pool*/) override {
+    const Seat seat{group.rank(), group.size()};
+    return std::exchange(seat_, seat) != seat;
+  }
 
   Loaded load(Group& group, const LoadContext& context) override {
+    take_shards(group, sets_);
     const Model* const start = context.start;
     const Schema schema = agree_on_schema(
         group, training(), start != nullptr ? &start->schema : nullptr, context.pool);
@@ -37,13 +44,14 @@ class TableSource final : public Source {
         annotations_[set] = gather_annotations(group, sets_[set].table);
     }
     if (context.is_first) fingerprints_.reset();
-    if (context.needs_fingerprints || group.size() > 1)
+    if (context.needs_fingerprints || group.size() > 1 || group.may_shrink())
       loaded.fingerprints = require_same_rows(group, rows, context.pool);
     loaded.rows = std::move(rows);
     return loaded;
   }
 
   std::shared_ptr<KeptBins> kept_bins(const Schema& schema) const override {
+    if (training().origin) return nullptr;  // they would outlive this shard
     return BinCache::bins_of(training(), schema);
   }
 
@@ -95,17 +103,28 @@ class TableSource final : public Source {
     const auto& first =
         recall_or_compute(group, fingerprints_, [&] { return group.allgather_values(own); });
     check_together(group, [&] {
-      if (first[group.rank()] == own) return;
+      if (first.size() != group.size() || first[group.rank()] == own) return;
       refuse(
           "{} has other rows than it had before\n  next: have every start of the program make the "
           "same rows, and leave them unchanged during training",
           group.name(group.rank()));
     });
     group.allreduce(own, sum_of<std::uint64_t>());
+    // With another number of workers, only the sums can be compared.
+    for (std::size_t set = 0; set < own.size(); ++set) {
+      std::uint64_t sum = 0;
+      for (const auto& of_rank : first) sum += of_rank[set];
+      if (sum == own[set]) continue;
+      refuse(
+          "the set {} has other rows than the job started with\n  next: leave the data unchanged "
+          "while a job runs",
+          quote(sets_[set].name));
+    }
     return own;
   }
 
   std::vector<NamedTable> sets_;
+  Seat seat_;
   std::vector<std::optional<Table>> annotations_;                        // by set
   std::optional<std::vector<std::vector<std::uint64_t>>> fingerprints_;  // by rank and set
 };
@@ -117,6 +136,23 @@ std::vector<std::string> names_of(std::span<const NamedTable> sets) {
   names.reserve(sets.size());
   for (const NamedTable& set : sets) names.push_back(set.name);
   return names;
+}
+
+void take_shards(Group& group, std::span<NamedTable> sets) {
+  if (!group.may_shrink()) return;
+  check_together(group, [&] {
+    for (auto& [name, table] : sets) {
+      if (!table.origin) {
+        refuse(
+            "this program cannot go on with fewer workers, since no other worker could read a lost "
+            "one's rows of the set {}\n  next: leave --min-workers out, or make each set as "
+            "DMatrix(path), with the label and weight given as column names, without split=False, "
+            "and do not slice or change it",
+            quote(name));
+      }
+      take_shard(table, {group.rank(), group.size()});
+    }
+  });
 }
 
 std::shared_ptr<Source> table_source(std::vector<NamedTable> sets) {
