@@ -1,6 +1,6 @@
 #pragma once
 
-// Which code each category gets. Only the names count, and never the rows that they came from.
+// Gives categories their codes. A code depends only on the names, and never on the rows.
 
 #include <string>
 #include <vector>

@@ -16,7 +16,8 @@
 namespace treering {
 namespace {
 
-// A column's own categories. It keeps them if `feature_types` calls it numeric by mistake.
+// Returns a column's own categories. It keeps them even if `feature_types` calls it numeric by
+// mistake.
 std::span<const std::string> names_in(const Table& table, std::size_t source) {
   if (source >= table.schema.info.size()) return {};
   return table.schema.info[source].categories.names;
@@ -39,7 +40,7 @@ CodeMap map_of(const std::map<float, float>& codes) {
   return map;
 }
 
-// For a column of numbers. It has no codes unless float32 tells all of the categories apart.
+// Maps a column of numbers. The map is empty unless float32 tells all of the categories apart.
 //
 // A text file's column is numeric if its own cells happen to be, or if they are yes and no. A
 // frame's is numeric by its type, and may well hold codes by mistake if the categories are not all
@@ -62,10 +63,10 @@ CodeMap map_numbers(const Categories& to, bool from_text_file) {
 }
 
 // A float32 holds a date to about a minute, so only dates on a quarter of an hour are told apart.
-// Midnight is one in every time zone.
+// Midnight is on a quarter of an hour in every time zone.
 constexpr double kQuarterHour = 900;
 
-// For a column of dates. It has no codes unless all of the categories are such dates.
+// Maps a column of dates. The map is empty unless all of the categories are such dates.
 CodeMap map_dates(const Categories& to) {
   std::map<float, float> codes;
   for (std::size_t code = 0; code < to.names.size(); ++code) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// How the categories of a table's columns meet those of a model.
+// Matches the categories in a table's columns with those of a model.
 
 #include <functional>
 #include <optional>
@@ -12,8 +12,8 @@
 
 namespace treering {
 
-// The map from a column's values to the codes of a feature with named categories. Nothing if the
-// codes are the same already. It has no codes if the column holds numbers that cannot be matched.
+// Returns the map from a column's values to the codes of a feature with named categories, or
+// nothing if the codes already agree. The map is empty if the column's numbers cannot be matched.
 std::optional<CodeMap> map_to_categories(const Table& table, std::size_t source,
                                          const Categories& categories);
 

@@ -4,11 +4,11 @@
 
 namespace treering {
 
-Place place_of_share(std::span<const DataFile> files, std::size_t part, std::size_t parts) {
+Place start_of_slice(std::span<const DataFile> files, std::size_t slice, std::size_t slices) {
   __extension__ using Wide = unsigned __int128;
   std::size_t total = 0;
   for (const DataFile& file : files) total += file->stored_size();
-  std::size_t edge = part_of(total, parts, part).begin;
+  std::size_t edge = part_of(total, slices, slice).begin;
   for (std::size_t file = 0; file < files.size(); ++file) {
     const std::uint64_t stored = files[file]->stored_size();
     if (edge == 0) return {file};

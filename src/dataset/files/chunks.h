@@ -1,6 +1,6 @@
 #pragma once
 
-// Cutting files into workers' shares, and those into work for threads.
+// Cuts files into a shard for each worker, and a shard into chunks for its threads.
 
 #include <cstdint>
 #include <span>
@@ -11,7 +11,7 @@
 
 namespace treering {
 
-// In the text of several files.
+// A position in the text of several files.
 struct Place {
   std::size_t file = 0;
   std::uint64_t offset = 0;
@@ -25,11 +25,11 @@ struct Chunk {
   Range bytes;
 };
 
-// Where one of some equal parts starts. They are equal in stored bytes, so that a worker need not
-// unpack the files of the others.
-Place place_of_share(std::span<const DataFile> files, std::size_t part, std::size_t parts);
+// Returns where one of `slices` equal slices of the files starts. They are equal in stored bytes,
+// so that a worker need not decompress the other workers' files.
+Place start_of_slice(std::span<const DataFile> files, std::size_t slice, std::size_t slices);
 
-// Chunks that threads can take one by one.
+// Cuts the text from `begin` to `end` into chunks, none of which spans two files.
 std::vector<Chunk> plan_chunks(std::span<const DataFile> files, Place begin, Place end,
                                std::size_t chunk_bytes);
 

@@ -20,7 +20,7 @@ class Encoder {
   // Unknown words become missing.
   void encode(ParsedChunk& chunk) const;
 
-  // For a chunk that has not been encoded yet.
+  // Counts the words that match no category. The chunk must not have been encoded yet.
   UnknownCategories find_unknown(const ParsedChunk& chunk) const;
 
  private:

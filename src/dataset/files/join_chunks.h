@@ -8,7 +8,7 @@
 
 namespace treering {
 
-// One worker's encoded chunks as a set, whose first row is `first_row` among all workers'.
+// Joins one worker's encoded chunks into a Dataset, whose first global row is `first_row`.
 Dataset join_chunks(ParsedChunks chunks, std::uint64_t first_row, const RowForm& form,
                     const LabelRule& rule);
 

@@ -10,10 +10,11 @@
 namespace treering {
 namespace {
 
-// Of all workers. It bounds the memory for their ids.
+// This limit counts over all workers, and bounds the memory for the queries' ids.
 constexpr std::size_t kQueriesAtOnce = 1U << 20;
 
-// The first of `some` whose id is on a lower rank or earlier among them, or else `queries.size()`.
+// Returns the first query in `some` whose id occurs on a lower rank or earlier in `some`. If there
+// is none, it returns `queries.size()`.
 std::size_t first_repeat(Group& group, std::span<const Query> queries,
                          std::span<const std::size_t> some) {
   std::size_t first = queries.size();

@@ -13,13 +13,13 @@
 
 namespace treering {
 
-// It points into the chunk in which it starts.
+// A Query points into the chunk that holds its first row.
 struct Query {
   const ParsedChunk* chunk = nullptr;
   const ParsedChunk::QueryRun* run = nullptr;
   std::uint32_t first_row = 0;  // among this worker's
 
-  // "train.csv, line 12: the query '7'", for errors.
+  // Returns text such as "train.csv, line 12: the query '7'", for errors.
   std::string describe() const;
 };
 

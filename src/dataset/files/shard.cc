@@ -8,9 +8,9 @@
 namespace treering {
 namespace {
 
-// Fixed, so that a replacement with other threads cuts the same chunks.
+// The size is fixed, so that a replacement with another number of threads cuts the same chunks.
 constexpr std::size_t kChunkBytes = 2U << 20;
-// A chunk keeps about a third of this for each column, so those of wide tables must be longer.
+// A parsed chunk has about 80 bytes of overhead for each column, so wide tables get longer chunks.
 constexpr std::size_t kChunkBytesPerColumn = 256;
 constexpr std::size_t kLongestChunk = 256U << 20;
 
@@ -46,8 +46,8 @@ Shard::Shard(const FileSet& source, Portion portion, const Roles& roles, Match m
     }
     return *open_[file];
   };
-  Place begin = place_of_share(files_, portion.parts.begin, portion.of);
-  Place end = place_of_share(files_, portion.parts.end, portion.of);
+  Place begin = start_of_slice(files_, portion.slices.begin, portion.of);
+  Place end = start_of_slice(files_, portion.slices.end, portion.of);
   if (roles.form.queries == QueryIds::kRequired) {
     begin = end_of_query(begin, open);
     end = end_of_query(end, open);
@@ -61,8 +61,8 @@ Shard::Shard(const FileSet& source, Portion portion, const Roles& roles, Match m
       std::clamp(kChunkBytesPerColumn * roles.targets.size(), kChunkBytes, kLongestChunk));
 }
 
-// Where the query ends that has the first row from `edge` on. The workers on both sides of an edge
-// find the same place without a word between them, and a later edge never gives an earlier one.
+// Returns the end of the query that holds the first row at or after `edge`. The workers on both
+// sides of an edge find the same place without communicating, and the edges keep their order.
 Place Shard::end_of_query(Place edge, const Open& open) const {
   if (edge == Place{}) return edge;
   std::string query;

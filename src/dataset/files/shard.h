@@ -14,14 +14,14 @@
 
 namespace treering {
 
-// Some of a number of equal parts.
+// A worker's fraction of the files: a range of slices, out of `of` equal ones.
 struct Portion {
-  Range parts{0, 1};
+  Range slices{0, 1};
   std::size_t of = 1;
 };
 
-// One worker's share of a source, as chunks that can be parsed in any order, and more than once.
-// Where the rows have queries, it holds whole ones.
+// One worker's shard of some files, as chunks that can be parsed in any order, and more than once.
+// A query is never divided between shards.
 class Shard {
  public:
   Shard(const FileSet& source, Portion portion, const Roles& roles, Match match, ThreadPool& pool);
@@ -52,7 +52,7 @@ class Shard {
   bool libsvm_;
   std::vector<DataFile> files_;
   std::vector<Chunk> chunks_;
-  std::vector<std::unique_ptr<OpenFile>> open_;  // by file; null outside the share
+  std::vector<std::unique_ptr<OpenFile>> open_;  // by file; null outside the shard
 };
 
 }  // namespace treering

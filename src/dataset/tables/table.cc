@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::string_view kEarlierBatch = "an earlier batch";
 
-// By exact name and in any order: the canonical one is settled in training, over all workers.
+// Adds a batch's categories by exact name, in any order. The schema agreement orders them later.
 void add_names(Categories& categories, CategorySource& source, const Categories& more,
                const CategorySource& its_source) {
   constexpr std::size_t kExactCodes = 1U << 24;
@@ -66,7 +66,7 @@ void widen(Table& table, const Table& batch) {
     if (now == ColumnKind::kNumbers) continue;
     schema.info[feature].categorical = true;
     const CategorySource& from = batch.category_source(source);
-    // A dictionary that only encodes says nothing where no row uses it.
+    // A dictionary that is only an encoding adds no categories if no row uses it.
     if (now == ColumnKind::kCodes || (from.declared.empty() && !has_values(batch, source)))
       continue;
     add_names(schema.info[feature].categories, table.category_sources[feature],

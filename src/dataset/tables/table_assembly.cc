@@ -1,4 +1,4 @@
-// From each worker's tables to the sets that the trainer takes.
+// Checks each worker's tables, and turns them into the sets that the trainer takes.
 
 #include <algorithm>
 #include <cmath>
@@ -18,8 +18,8 @@
 namespace treering {
 namespace {
 
-// What the others need to know of one worker's part of a set. All 0 if it has no rows.
-struct Part {
+// What the other workers need to know of one shard of a set. It is all 0 if the shard has no rows.
+struct ShardShape {
   std::uint64_t rows = 0;
   std::uint64_t targets = 0;  // 0 without labels
   std::uint64_t margins = 0;  // for each row
@@ -48,8 +48,8 @@ void drop_signs_of_zeros(std::vector<float>& values) {
   for (float& value : values) value += 0.0F;
 }
 
-// The values with no negative zero. `refuse_wrong` looks for one that breaks the rule. It reads
-// them on the host, and so runs only if their summary shows that there is one.
+// Returns the values with -0 made 0. `refuse_wrong` finds the value that breaks the rule. It reads
+// the values on the host, and so runs only if their summary shows that one is wrong.
 template <class Refuse>
 SharedValues checked_values(SharedValues values, const LabelRule& rule, ThreadPool& pool,
                             Refuse refuse_wrong) {
@@ -264,7 +264,7 @@ Dataset checked_set(const Table& table, const Schema& schema, const LabelRule& r
   return data;
 }
 
-Part describe_part(const Dataset& data, const Table& table) {
+ShardShape shape_of(const Dataset& data, const Table& table) {
   const std::size_t rows = data.rows();
   if (rows == 0) return {};
   return {rows,
@@ -275,20 +275,20 @@ Part describe_part(const Dataset& data, const Table& table) {
           table.places};
 }
 
-// Of two workers with rows and only empty ones between them.
-void require_fit(const std::string& set, const Part& a, const std::string& a_name, const Part& b,
-                 const std::string& b_name) {
+// Compares two shards with rows, which have only empty shards between them.
+void require_fit(const std::string& set, const ShardShape& a, const std::string& a_name,
+                 const ShardShape& b, const std::string& b_name) {
   const auto require = [&](bool same, const auto& text) {
     if (same) return;
     refuse("workers differ: in the set {}, {} has {}, but {} has {}\n  next: make them alike",
            quote(set), a_name, text(a), b_name, text(b));
   };
   require(a.targets == b.targets,
-          [](const Part& of) { return count_of(of.targets, "label column"); });
+          [](const ShardShape& of) { return count_of(of.targets, "label column"); });
   require(a.margins == b.margins,
-          [](const Part& of) { return count_of(of.margins, "base_margin column"); });
+          [](const ShardShape& of) { return count_of(of.margins, "base_margin column"); });
   require(a.has_queries == b.has_queries,
-          [](const Part& of) { return of.has_queries ? "queries" : "no queries"; });
+          [](const ShardShape& of) { return of.has_queries ? "queries" : "no queries"; });
   if (a.outer_queries.empty() || b.outer_queries.empty()) return;
   if (a.outer_queries.back() != b.outer_queries.front()) return;
   refuse(
@@ -297,25 +297,27 @@ void require_fit(const std::string& set, const Part& a, const std::string& a_nam
       quote(set), quote(b.outer_queries.front()), a_name, b_name);
 }
 
-// A part with rows, which the others have been found to match.
-Part typical_part(const Group& group, const std::string& set, std::span<const Part> parts) {
-  std::size_t last = parts.size();
-  for (std::size_t rank = 0; rank < parts.size(); ++rank) {
-    if (parts[rank].rows == 0) continue;
-    if (last < rank) require_fit(set, parts[last], group.name(last), parts[rank], group.name(rank));
+// Checks that all shards with rows have the same shape, and returns the last one's.
+ShardShape common_shape(const Group& group, const std::string& set,
+                        std::span<const ShardShape> shapes) {
+  std::size_t last = shapes.size();
+  for (std::size_t rank = 0; rank < shapes.size(); ++rank) {
+    if (shapes[rank].rows == 0) continue;
+    if (last < rank)
+      require_fit(set, shapes[last], group.name(last), shapes[rank], group.name(rank));
     last = rank;
   }
-  if (last == parts.size()) refuse("the set {} has no rows", quote(set));
-  return parts[last];
+  if (last == shapes.size()) refuse("the set {} has no rows", quote(set));
+  return shapes[last];
 }
 
-// Whether the rows have places of their own, which must then leave no gap and claim no row twice.
-bool has_places(const std::string& set, std::span<const Part> parts) {
+// Returns whether the shards state their global rows. Those must then cover each row exactly once.
+bool has_places(const std::string& set, std::span<const ShardShape> shapes) {
   std::vector<Stretch> all;
   std::uint64_t rows = 0;
-  for (const Part& part : parts) {
-    all.insert(all.end(), part.places.begin(), part.places.end());
-    rows += part.rows;
+  for (const ShardShape& shape : shapes) {
+    all.insert(all.end(), shape.places.begin(), shape.places.end());
+    rows += shape.rows;
   }
   if (all.empty()) return false;
   std::ranges::sort(all, {}, &Stretch::first_row);
@@ -353,8 +355,8 @@ TrainingData assemble(Group& group, std::span<const NamedTable> sets, const Sche
   for (std::size_t i = 0; i < sets.size(); ++i) {
     Dataset& set = data.sets[i];
     set.name = sets[i].name;
-    const std::vector<Part> parts = group.allgather_values(describe_part(set, sets[i].table));
-    const Part typical = typical_part(group, set.name, parts);
+    const std::vector<ShardShape> shapes = group.allgather_values(shape_of(set, sets[i].table));
+    const ShardShape typical = common_shape(group, set.name, shapes);
     if (targets == 0) targets = typical.targets;
     if (typical.targets != 0 && typical.targets != targets) {
       refuse("the set {} has {}, but an earlier set has {}", quote(set.name),
@@ -364,9 +366,9 @@ TrainingData assemble(Group& group, std::span<const NamedTable> sets, const Sche
     set.labels.resize(set.rows() * set.targets);
 
     if (typical.has_queries && set.rows() == 0) set.query_starts = {0};
-    if (has_places(set.name, parts)) continue;
+    if (has_places(set.name, shapes)) continue;
     std::uint64_t before = 0;
-    for (std::size_t rank = 0; rank < group.rank(); ++rank) before += parts[rank].rows;
+    for (std::size_t rank = 0; rank < group.rank(); ++rank) before += shapes[rank].rows;
     set.shift_rows(before);
   }
   return data;
