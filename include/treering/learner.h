@@ -2,6 +2,7 @@
 
 // Training one round at a time, in a loop of your own. See docs/cpp.md.
 
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -22,6 +23,9 @@ class Learner {
  public:
   // In this process alone. Rounds are added to a copy of `start`, if it is given.
   explicit Learner(const Parameters& parameters = {}, const std::optional<Booster>& start = {});
+  // Without this, `Learner({{"eta", "1"}})` would be ambiguous.
+  Learner(std::initializer_list<Parameters::value_type> parameters)
+      : Learner(Parameters(parameters)) {}
   // As one worker of a job, which must outlive it. Every rank must make the same calls of `update`,
   // `boost`, `margins` and `evaluate`, each with its own rows.
   explicit Learner(Communicator& job, const Parameters& parameters = {},
