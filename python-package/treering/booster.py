@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _warnings, collective
+from ._arrays._gpu import is_on_gpu
 from ._booster import _booster_config, _parameters, _prediction, _trees
 from ._booster._trainable import Trainable
 from ._core import InputError, PredictionKind
-from ._data._gpu_arrays import is_on_gpu
 from ._data._local_path import path_bytes
 from ._data._model_categories import Categories
 from .config import get_config

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _membership
-from ._data._tensors import on_gpu, to_host
+from ._arrays._tensors import on_gpu, to_host
 
 __all__ = [
     "CommunicatorContext",

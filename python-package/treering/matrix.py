@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, collective
+from ._arrays._host import Floats
 from ._data import _info, _large_numbers
-from ._data._arrays import Floats
 from ._data._batches import DataIter, from_iterator, refuse_feature_weights
 from ._data._frames import in_memory
 from ._data._info import FLOAT_FIELDS
 from ._data._inputs import Input, from_memory, missing_value
+from ._data._objective import field_for_objective
 from ._data._paths import from_path
 from ._data._slices import take_rows
-from ._training._objective import field_for_objective
 from .config import get_config
 
 __all__ = ["DMatrix", "DataIter", "ExtMemQuantileDMatrix", "QuantileDMatrix"]

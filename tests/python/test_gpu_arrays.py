@@ -11,7 +11,7 @@ import pytest
 import treering as xgb
 from gpu_arrays import DlpackArray, InterfaceArray, on_simulator
 from harness import TREERING, Process
-from treering._data._gpu_arrays import as_kind_of, gpu_array, is_on_gpu, to_numpy
+from treering._arrays._gpu import as_kind_of, gpu_array, is_on_gpu, to_numpy
 
 PARAMS = {"max_depth": 2, "max_bin": 16}
 PROTOCOLS = (InterfaceArray, DlpackArray)

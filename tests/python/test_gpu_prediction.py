@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import treering as xgb
 from gpu_arrays import on_simulator
-from treering._data._gpu_arrays import gpu_array, to_numpy
+from treering._arrays._gpu import gpu_array, to_numpy
 
 
 def trained(**params):

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._arrays._gpu import as_kind_of
 from .._core import GpuArray, InputError, PredictionKind
-from .._data._gpu_arrays import as_kind_of
 
 
 def without_other_columns(data: Any, names: Sequence[str]) -> Any:

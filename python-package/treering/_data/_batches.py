@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._arrays._gpu import kind_of
 from .._core import GpuArray
 from . import _info, _large_numbers
 from ._frames import in_memory
-from ._gpu_arrays import kind_of
 from ._inputs import Input, from_memory
 from ._local_path import local_path
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
-from ._arrays import is_a, is_sparse
+from .._arrays._host import is_a, is_sparse
 from ._frames import column_names
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from .._arrays._gpu import gpu_array, holds_numbers, is_cudf
 from .._core import GpuArray
 from ._frames import TYPE_OF_KIND, Column, Frame, category_names, column_names, wrong_type
-from ._gpu_arrays import gpu_array, holds_numbers, is_cudf
 
 
 def _column(series: Any, name: str) -> tuple[Column, GpuArray]:

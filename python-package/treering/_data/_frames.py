@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from ._arrays import Floats, Readable, is_a, to_float32, to_readable
+from .._arrays._host import Floats, Readable, is_a, to_float32, to_readable
 from ._times import Times, arrow_times, pandas_times, polars_times
 
 # Chunks that are shorter on average are concatenated, since each adds overhead to every pass.

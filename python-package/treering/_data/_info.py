@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._arrays._gpu import copied_to_host, gpu_array, is_on_gpu, reshaped, to_numpy
+from .._arrays._host import Floats, as_array, is_a, is_sparse, to_float32
 from .._core import GpuArray
-from ._arrays import Floats, as_array, is_a, is_sparse, to_float32
 from ._cudf import cudf_frame
 from ._frames import Column, Frame, as_frame
-from ._gpu_arrays import copied_to_host, gpu_array, is_on_gpu, reshaped, to_numpy
 
 FEATURE_TYPES = ("float", "q", "int", "i", "c")
 

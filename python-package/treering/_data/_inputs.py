@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._arrays._gpu import Kind, gpu_array, is_on_gpu, kind_of
+from .._arrays._host import check_two_dimensions, dense_table, is_sparse, sparse_table
 from . import _info
-from ._arrays import check_two_dimensions, dense_table, is_sparse, sparse_table
 from ._cudf import cudf_frame
 from ._frames import as_frame, frame_table
-from ._gpu_arrays import Kind, gpu_array, is_on_gpu, kind_of
 from ._model_categories import Categories
 
 

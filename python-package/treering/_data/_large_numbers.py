@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from ._arrays import as_array, is_a, is_sparse, with_own_indices
+from .._arrays._gpu import copied_to_host, gpu_array, is_cudf, is_on_gpu
+from .._arrays._host import as_array, is_a, is_sparse, with_own_indices
 from ._frames import pandas_notes
-from ._gpu_arrays import copied_to_host, gpu_array, is_cudf, is_on_gpu
 
 # For data on a GPU, only this many rows are copied to the host and checked.
 _ROWS_FROM_GPU = 1 << 16

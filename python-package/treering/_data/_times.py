@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arrays._host import Floats
 from .._core import TimeKind
-from ._arrays import Floats
 
 Times = tuple[Floats, TimeKind]
 

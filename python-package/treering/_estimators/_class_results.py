@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._data._gpu_arrays import as_kind_of, gpu_array, is_on_gpu, to_numpy
+from .._arrays._gpu import as_kind_of, gpu_array, is_on_gpu, to_numpy
 
 _LINKS_OF_MARGINS = {"multi:softmax": _core.Link.SOFTMAX, "binary:logitraw": _core.Link.SIGMOID}
 

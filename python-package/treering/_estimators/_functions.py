@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data._gpu_arrays import copied_to_host
+from .._arrays._gpu import copied_to_host
 from ..matrix import DMatrix
 
 Function = Callable[..., Any]

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._arrays._gpu import copied_to_host, gpu_array, holds_numbers, is_cudf, is_on_gpu
 from .._core import GpuArray
 from .._data._frames import category_type
 from .._data._gathering import gather_objects
-from .._data._gpu_arrays import copied_to_host, gpu_array, holds_numbers, is_cudf, is_on_gpu
 from ..booster import Booster
 from ._input import collected
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import collective
+from .._arrays._host import is_mapped
 from .._booster._parameters import HELD_BY_MODEL
 from .._booster._prediction import without_other_columns
 from .._core import Error
-from .._data._arrays import is_mapped
 from .._data._column_order import is_reordering, names_of_columns, reordered_array, reordered_types
 from .._data._inputs import missing_value
 from .._training._outputs import OutputOptions, OutputPath, Outputs, output_options

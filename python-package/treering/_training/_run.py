@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from .. import _core, _warnings, collective
 from .._booster import _parameters
 from .._data._info import Numbers
+from .._data._objective import call_objective
 from ..matrix import DMatrix
-from ._objective import call_objective
 
 if TYPE_CHECKING:
     from .._booster._trainable import Trainable

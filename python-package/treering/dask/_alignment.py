@@ -14,7 +14,7 @@ from dask.core import flatten
 from dask.delayed import Delayed
 from distributed import Client
 
-from .._data._arrays import is_a
+from .._arrays._host import is_a
 
 # Dask's name for the tasks that append one input partition to a disk shuffle's files.
 _DISK_WRITE = "shuffle-partition-"

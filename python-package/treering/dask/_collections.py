@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from distributed import Client, Future, futures_of
 
+from .._arrays._gpu import is_cudf
+from .._arrays._host import is_a, is_sparse
 from .._core import Error, InputError
-from .._data._arrays import is_a, is_sparse
-from .._data._gpu_arrays import is_cudf
 from ._alignment import is_array, persist_together
 from ._calls import off_the_loop
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
 from .. import sklearn
+from .._arrays._gpu import as_kind_of
 from .._core import GpuArray
 from .._data._batches import refuse_feature_weights
-from .._data._gpu_arrays import as_kind_of
 from .._estimators._functions import metric_for_train, score_on_host
 from .._estimators._input import FitSet, Fitting
 from .._estimators._labels import distinct_labels, encode, label_array

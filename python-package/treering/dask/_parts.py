@@ -9,9 +9,9 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed import get_worker
 
+from .._arrays._host import is_a, is_mapped, is_sparse
 from .._core import GpuArray, InputError
 from .._data import _info
-from .._data._arrays import is_a, is_mapped, is_sparse
 from .._data._batches import Batches
 from .._data._inputs import Input, gpu_table
 from ..matrix import DMatrix

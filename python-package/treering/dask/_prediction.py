@@ -12,8 +12,8 @@ from dask.delayed import delayed
 from distributed import Client, Future
 from numpy.typing import NDArray
 
+from .._arrays._gpu import is_cudf, is_on_gpu
 from .._core import InputError
-from .._data._gpu_arrays import is_cudf, is_on_gpu
 from ..booster import Booster
 from ..config import config_context, get_config
 from ..matrix import MatrixToPredict

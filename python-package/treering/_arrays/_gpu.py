@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import GpuArray, InputError
-from ._arrays import is_a
+from ._host import is_a
 
 _DLPACK_CUDA = (2, 13)  # device memory, and managed memory
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import GpuArray, InputError
-from ._arrays import is_a
-from ._gpu_arrays import as_kind_of, gpu_array, is_cudf, is_on_gpu, to_numpy
+from ._gpu import as_kind_of, gpu_array, is_cudf, is_on_gpu, to_numpy
+from ._host import is_a
 
 Restore = Callable[[NDArray[Any]], Any]
 _DLPACK_CPU = 1

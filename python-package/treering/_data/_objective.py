@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._arrays._gpu import Kind, gpu_array, is_on_gpu, reshaped
 from .._core import GpuArray
-from .._data import _info
-from .._data._gpu_arrays import Kind, gpu_array, is_on_gpu, reshaped
+from . import _info
 
 # The table whose objective this thread is in, if its rows are on a GPU, and that GPU.
 _in_objective: ContextVar[tuple[_core.Table, int] | None] = ContextVar("objective", default=None)

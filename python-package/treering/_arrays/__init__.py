@@ -1,0 +1,1 @@
+"""Arrays and tensors of any library, in host or GPU memory."""
