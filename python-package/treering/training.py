@@ -3,10 +3,11 @@
 import os
 from collections.abc import Sequence
 
+from ._booster._arguments import Evals, Metric, Objective
 from ._booster._parameters import Parameters
 from ._training._loop import Callbacks, run_rounds
 from ._training._outputs import OutputPath, Outputs, output_options
-from ._training._run import Evals, Fold, Metric, Objective
+from ._training._run import Fold
 from .booster import Booster
 from .callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from .matrix import DMatrix

@@ -3,7 +3,9 @@
 from typing import Any
 
 from .. import _core, _warnings, collective
-from .._training._run import (
+from ..matrix import DMatrix
+from . import _parameters
+from ._arguments import (
     Evals,
     Metric,
     Objective,
@@ -12,8 +14,6 @@ from .._training._run import (
     native_metric,
     native_objective,
 )
-from ..matrix import DMatrix
-from . import _parameters
 
 
 class Trainable:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._booster._arguments import Metric, Objective
 from ..booster import Booster
 from ..callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from ._outputs import OutputOptions, Outputs
 from ._packed_model import PackedModel
-from ._run import Fold, Metric, Objective, Run, Score, Watcher
+from ._run import Fold, Run, Score, Watcher
 
 
 class Callbacks(Watcher):

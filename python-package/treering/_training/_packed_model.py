@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from .._booster._arguments import Evals
 from .._booster._parameters import Parameters
 from ..booster import Booster
 from ..matrix import DMatrix
-from ._run import Evals
 
 
 @dataclass

@@ -1,88 +1,30 @@
 """Drives the native training, and stands between it and the user's functions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, TypeAlias
 
 from .. import _core, _warnings, collective
 from .._booster import _parameters
-from .._data._info import Numbers
-from .._data._objective import call_objective
+from .._booster._arguments import (
+    Evals,
+    Metric,
+    Objective,
+    check_training_matrix,
+    checked_evals,
+    native_metric,
+    native_objective,
+)
+from ..booster import Booster
 from ..matrix import DMatrix
 
-if TYPE_CHECKING:
-    from .._booster._trainable import Trainable
-
-Floats: TypeAlias = NDArray[np.float32]
-Evals: TypeAlias = Sequence[tuple[DMatrix, str]]
-Objective: TypeAlias = Callable[[Any, DMatrix], tuple[Any, Any]]
-Metric: TypeAlias = Callable[[Any, DMatrix], Any]
 Score: TypeAlias = tuple[str, str, float]
 """A set's name, a metric's name, and the value."""
-_Matrix = TypeVar("_Matrix")
-
-
-def checked_evals(
-    evals: Sequence[tuple[_Matrix, str]] | None, kind: type[_Matrix]
-) -> list[tuple[_Matrix, str]]:
-    pairs = [] if evals is None else list(evals)
-    for pair in pairs:
-        if not (
-            isinstance(pair, Sequence)
-            and len(pair) == 2
-            and isinstance(pair[0], kind)
-            and isinstance(pair[1], str)
-        ):
-            raise TypeError(f"evals must be a list of ({kind.__name__}, name) pairs")
-    return pairs
-
-
-def check_training_matrix(dtrain: object) -> None:
-    if not isinstance(dtrain, DMatrix):
-        raise TypeError(f"the training data must be a DMatrix, not {type(dtrain).__name__}")
-
-
-def native_objective(
-    objective: Objective, matrix: DMatrix
-) -> Callable[[Numbers], tuple[Numbers, Numbers]]:
-    return lambda margins: call_objective(
-        lambda given: objective(given, matrix), margins, matrix._table, matrix._kind
-    )
-
-
-def _squeezed(values: Floats) -> Floats:
-    return values[:, 0] if values.shape[1] == 1 else values
-
-
-def native_metric(
-    metric: Metric, matrices: Sequence[DMatrix]
-) -> Callable[[int, Floats, _core.Table | None], list[tuple[str, float]]]:
-    def call(
-        index: int, predictions: Floats, all_rows: _core.Table | None
-    ) -> list[tuple[str, float]]:
-        rows = matrices[index] if all_rows is None else DMatrix._from_table(all_rows)
-        result = metric(_squeezed(predictions), rows)
-        try:
-            return [
-                (str(name), float(value))
-                for name, value in (result if isinstance(result, list) else [result])
-            ]
-        except (TypeError, ValueError) as error:
-            raise TypeError(
-                f"a custom metric must return (name, number) or a list of those, not {result!r}"
-            ) from error
-
-    return call
 
 
 class Fold:
     """A booster, and the rows that it trains and is scored on."""
 
-    def __init__(self, booster: Trainable, dtrain: DMatrix, evals: Evals | None = None) -> None:
+    def __init__(self, booster: Booster, dtrain: DMatrix, evals: Evals | None = None) -> None:
         check_training_matrix(dtrain)
         self.booster = booster
         self.matrices = [dtrain]

@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 
 from .. import sklearn
 from .._arrays._gpu import as_kind_of
+from .._booster._arguments import Metric
 from .._core import GpuArray
 from .._data._batches import refuse_feature_weights
 from .._estimators._functions import metric_for_train, score_on_host
@@ -22,7 +23,6 @@ from .._estimators._params import show_inherited_parameters
 from .._estimators._ranker import with_queries
 from .._supervision._member import Work
 from .._training._outputs import Outputs
-from .._training._run import Metric
 from ..booster import Booster
 from ..collective import Config
 from ..config import get_config

@@ -9,9 +9,9 @@ from distributed import Client
 
 from .. import _core, training
 from .._booster import _parameters
+from .._booster._arguments import Metric, Objective, checked_evals
 from .._supervision._member import Work
 from .._training._outputs import OutputOptions, OutputPath, Outputs, output_options
-from .._training._run import Metric, Objective, checked_evals
 from ..booster import Booster
 from ..callback import EvalsLog, TrainingCallback
 from ..collective import Config
