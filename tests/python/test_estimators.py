@@ -110,7 +110,9 @@ def test_parameters_and_arguments_are_those_of_xgboost(name):
     assert ours.get_xgb_params() == theirs.get_xgb_params()
     for method in ("fit", "predict", "apply"):
         a, b = (inspect.signature(getattr(model, method)).parameters for model in (ours, theirs))
-        assert {k: p.default for k, p in a.items()} == {k: p.default for k, p in b.items()}
+        own = ["checkpoint_dir", "report", "trace", "progress"] if method == "fit" else []
+        expected = {k: p.default for k, p in b.items()} | dict.fromkeys(own)
+        assert {k: p.default for k, p in a.items()} == expected
     assert repr(ours.set_params(max_depth=3)) == f"{name}(max_depth=3)"
 
 
