@@ -9,6 +9,7 @@ import struct
 import termios
 import textwrap
 import threading
+from pathlib import Path
 
 from harness import PATIENCE, Process
 
@@ -58,7 +59,7 @@ def notebook():
     """Gives a function that runs a cell. It returns the cell's displays, as (kind, id, html)."""
     from jupyter_client.manager import start_new_kernel
 
-    variables = {**os.environ, "IPYTHONDIR": "ipython"}
+    variables = {**os.environ, "IPYTHONDIR": str(Path("ipython").resolve())}
     manager, client = start_new_kernel(startup_timeout=PATIENCE, env=variables)
 
     def run(code):
