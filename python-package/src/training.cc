@@ -93,7 +93,6 @@ void advance(Driver& driver, Communicator& job, std::size_t rounds, std::vector<
   driver.advance(job.job(), rounds, relay, observers);
 }
 
-// With a supervisor's store, the supervisor also writes the report and the trace.
 void make_driver(Driver* self, std::vector<Fold> folds, const std::shared_ptr<MemoryStore>& store,
                  const std::optional<nb::bytes>& checkpoint_dir,
                  const std::optional<nb::bytes>& report, const std::optional<nb::bytes>& trace) {
@@ -103,7 +102,7 @@ void make_driver(Driver* self, std::vector<Fold> folds, const std::shared_ptr<Me
   DriverOptions options{.checkpoint_dir = path(checkpoint_dir),
                         .report = path(report),
                         .trace = path(trace),
-                        .writes_records = !store};
+                        .is_supervised = store != nullptr};
   if (store) options.stores.push_back(store);
   new (self) Driver(std::move(folds), std::move(options));
 }

@@ -30,7 +30,7 @@ Driver::Driver(std::vector<Fold> folds, DriverOptions options) : options_(std::m
   }
   gpus_.emplace(folds_.at(0).params.gpus, folds_[0].source->gpu());
   if (options_.verbose || options_.report || options_.trace)
-    recorder_.emplace(options_.report, options_.trace, options_.writes_records);
+    recorder_.emplace(options_.report, options_.trace, !options_.is_supervised);
 }
 
 void Driver::set_params(std::size_t fold, const ParameterList& parameters) {

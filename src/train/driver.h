@@ -42,7 +42,8 @@ struct DriverOptions {
   std::vector<std::shared_ptr<RoundStore>> stores;  // besides that folder
   std::optional<std::string> report;
   std::optional<std::string> trace;
-  bool writes_records = true;  // false if an observer takes the report and the trace elsewhere
+  // A supervisor, such as Dask's, writes the report and the trace, and says where a job resumes.
+  bool is_supervised = false;
   // Records the training even without a report, and names the devices even in a job of one.
   bool verbose = false;
 

@@ -216,7 +216,7 @@ std::uint64_t Driver::resume_from_stores(Group& group) {
                [this](const std::string& topic, const std::string& text) { warn({topic, text}); });
     if (rounds > std::exchange(found, rounds)) place = store->name();
   }
-  if (found > 0) {
+  if (found > 0 && !options_.is_supervised) {
     inform(group, {"resumed in " + place,
                    fmt::format("resuming from {} in {}",
                                count_of(std::min<std::uint64_t>(found, end_), "round"), place)});
