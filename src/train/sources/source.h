@@ -19,7 +19,7 @@
 namespace treering {
 
 class KeptBins;
-struct Table;
+class Table;
 
 // A message for the user. A job shows one message for each topic.
 struct Notice {
