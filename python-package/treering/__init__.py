@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core, callback, collective, core, rabit, tracker
 from ._core import Error, InputError, WorkerError
+from ._data import _model_categories
 from .booster import Booster
 from .config import config_context, get_config, set_config
 from .cross_validation import cv
@@ -62,7 +63,8 @@ _ESTIMATORS = (
     "XGBRFRegressor",
 )
 
-# Pickles of the first release name the modules that held its classes. This module has them all.
+# Pickles of the first release name the modules that held its classes.
+sys.modules[f"{__name__}._model_categories"] = _model_categories
 for _old_name in ("_batches", "_classifier", "_estimator", "_ranker"):
     sys.modules[f"{__name__}.{_old_name}"] = sys.modules[__name__]
 

@@ -96,6 +96,14 @@ def test_a_stored_pickle_predicts_the_same_and_is_trained_on(name):
     assert model.fit(x, y, xgb_model=model, **queries).get_booster().num_boosted_rounds() == 6
 
 
+def test_categories_that_the_first_release_pickled_still_open():
+    booster = pickle.loads((FIRST_RELEASE / "booster.pickle").read_bytes())
+    pickled = pickle.dumps(booster.get_categories(), protocol=0)
+    old = pickled.replace(b"treering._data._model_categories", b"treering._model_categories")
+    assert old != pickled
+    assert list(pickle.loads(old)) == ["float", "c"]
+
+
 def test_a_model_that_does_not_mark_its_times_still_reads_them():
     shutil.copy(FIRST_RELEASE / "start.json", "model.json")
     expected = stored_predictions("start")
