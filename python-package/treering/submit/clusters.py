@@ -11,18 +11,11 @@ from argparse import Namespace
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .options import flag, megabytes
+from .options import flag, job_variables, megabytes
 from .output import SubmitError, notice
 
 _JOB_OPTIONS = "max_restarts min_workers timeout rejoin_timeout gpus_per_worker interface ports"
 _SSH_OPTIONS = {"host_file": "--hostfile", "ssh": "--ssh"}
-_AS_VARIABLES = {
-    "timeout": "TREERING_TIMEOUT",
-    "rejoin_timeout": "TREERING_REJOIN_TIMEOUT",
-    "gpus_per_worker": "TREERING_GPUS",
-    "interface": "TREERING_INTERFACE",
-    "ports": "TREERING_PORTS",
-}
 # mpirun must forward the variables that `treering run` would, and the tracker's address.
 _FORWARDED = re.compile(
     r"(?!TREERING_ADVERTISE$)(TREERING|NCCL|OMP|DMLC_TRACKER)_\w+"
@@ -148,8 +141,7 @@ def _mpi(args: Namespace, variables: dict[str, str], workers_only: list[str]) ->
         )
     if args.gpus_per_worker is not None:
         _one_count_of_gpus(args)
-    settings = {variable: getattr(args, name) for name, variable in _AS_VARIABLES.items()}
-    variables = variables | {name: value for name, value in settings.items() if value is not None}
+    variables = variables | job_variables(args, TREERING_GPUS=args.gpus_per_worker)
     # By default mpirun binds each worker, which may leave one core for all its threads.
     words = ["mpirun", "-n", str(args.num_workers), "--bind-to", "none"]
     if args.host_file:

@@ -139,6 +139,13 @@ def variables(args: argparse.Namespace) -> dict[str, str]:
     return found
 
 
+def job_variables(args: argparse.Namespace, **more: str | None) -> dict[str, str]:
+    """Returns the job's options as variables, for clusters where `treering run` is not used."""
+    names = ("timeout", "rejoin_timeout", "interface", "ports")
+    values = {f"TREERING_{name.upper()}": getattr(args, name) for name in names} | more
+    return {name: value for name, value in values.items() if value is not None}
+
+
 def megabytes(size: str) -> float:
     """Converts the value of --worker-memory."""
     match = re.fullmatch(r"([0-9]{0,9}\.?[0-9]{1,9})([mgt])i?b?", size.lower())

@@ -7,7 +7,7 @@ import secrets
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from ..options import megabytes
+from ..options import job_variables, megabytes
 from ..output import SubmitError
 
 MAX_WORKERS = 10_000
@@ -133,14 +133,7 @@ def _variables(args: argparse.Namespace, given: dict[str, str]) -> dict[str, str
             raise SubmitError(f"--env cannot set {name}: the pods find each other by it")
         if not re.fullmatch(r"[-._a-zA-Z][-._a-zA-Z0-9]*", name):
             raise SubmitError(f"--env: {name!r} cannot be the name of a pod's variable")
-    options = {
-        "TREERING_TIMEOUT": args.timeout,
-        "TREERING_REJOIN_TIMEOUT": args.rejoin_timeout,
-        "TREERING_MIN_WORKERS": args.min_workers,
-        "TREERING_INTERFACE": args.interface,
-        "TREERING_PORTS": args.ports,
-    }
-    return given | {name: value for name, value in options.items() if value is not None}
+    return given | job_variables(args, TREERING_MIN_WORKERS=args.min_workers)
 
 
 def make_plan(args: argparse.Namespace, command: list[str], given: dict[str, str]) -> Plan:
