@@ -81,7 +81,7 @@ def refuse_bystander() -> None:
 
 @contextlib.contextmanager
 def alone() -> Iterator[None]:
-    """Makes this thread a job of one for a block."""
+    """Makes this thread a job of one for a `with` block, as for a model of this worker's own."""
     before = _place.communicator, _place.chosen
     _place.communicator, _place.chosen = None, True
     try:
@@ -149,7 +149,7 @@ def tell_supervisor(kind: LineKind, text: str) -> bool:
 
 
 def finalize() -> None:
-    """Waits for all ranks, and leaves the job."""
+    """Waits for all ranks and leaves the job. Write results first: nobody is restarted after it."""
     communicator = current()
     communicator.check_outside_work()
     _flush()

@@ -11,17 +11,16 @@ import pickle
 import socket
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
 from types import TracebackType
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _core, _membership
 from ._arrays._tensors import on_gpu, to_host
+from ._membership import alone, finalize
 
 __all__ = [
     "CommunicatorContext",
@@ -139,11 +138,6 @@ def init(**args: _Argument) -> None:
     _membership.join(_settings(args))
 
 
-def finalize() -> None:
-    """Waits for all ranks and leaves the job. Write results first: nobody is restarted after it."""
-    _membership.finalize()
-
-
 class CommunicatorContext:
     """Calls `init(**args)` and `finalize()` around a block. An exception out of it ends the job."""
 
@@ -164,11 +158,6 @@ class CommunicatorContext:
             finalize()
         else:
             _membership.leave_after(error)
-
-
-def alone() -> AbstractContextManager[None]:
-    """Makes this thread a job of one for a `with` block, as for a model of this worker's own."""
-    return _membership.alone()
 
 
 def signal_error() -> None:
@@ -301,14 +290,20 @@ def _allreduce(data: _T, op: Op, prepare: Callable[[_T], object] | None) -> _T:
     return restored
 
 
+def _gather_objects(mine: _T) -> list[_T]:
+    """Returns every rank's value, in rank order. Collective."""
+    if not is_distributed():
+        return [mine]
+    return [pickle.loads(part) for part in _communicator().allgather(_pickled(mine))]
+
+
 def allgather(data: _T) -> _T:
     """All ranks' arrays or tensors, joined along the first dimension in rank order.
 
     That dimension may differ between ranks. The type and shape of an empty one do not count.
     """
     values, restore = to_host(data)
-    gathered = _communicator().allgather(_pickled(np.atleast_1d(values)))
-    parts: list[NDArray[Any]] = [pickle.loads(part) for part in gathered]
+    parts = _gather_objects(np.atleast_1d(values))
     filled = {rank: part for rank, part in enumerate(parts) if len(part)} or {0: parts[0]}
     if len({part.shape[1:] for part in filled.values()}) > 1:
         shapes = ", ".join(f"rank {rank} has {part.shape}" for rank, part in filled.items())

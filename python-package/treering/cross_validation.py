@@ -5,26 +5,15 @@ from typing import Any
 
 from ._booster import _parameters
 from ._training._folds import make_folds
-from ._training._loop import Callbacks, run_rounds
+from ._training._loop import Fold, Loop
+from ._training._outputs import OutputOptions, Outputs
 from ._training._packed_model import CVPack, PackedModel
-from ._training._run import Fold
+from ._training._plan import all_callbacks
 from .booster import Booster
-from .callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
+from .callback import EarlyStopping, EvalsLog, TrainingCallback
 from .matrix import DMatrix
 
 __all__ = ["cv"]
-
-
-def _split_off_metrics(params: _parameters.Parameters) -> tuple[dict[str, Any], list[str]]:
-    others: dict[str, Any] = {}
-    _parameters.add(others, params)
-    metrics = others.pop("eval_metric", [])
-    return others, metrics
-
-
-def _with_metrics(params: _parameters.Parameters, metrics: Sequence[str]) -> dict[str, Any]:
-    others, own = _split_off_metrics(params)
-    return {**others, "eval_metric": [*own, *metrics]} if own or metrics else others
 
 
 def _table(
@@ -93,32 +82,28 @@ def cv(
     """
     if not isinstance(dtrain, DMatrix):
         raise TypeError(f"dtrain must be a DMatrix, not {type(dtrain).__name__}")
-    shared, default_metrics = _split_off_metrics(params)
+    shared = _parameters.merged(params)
+    default_metrics = shared.pop("eval_metric", [])
     metrics = ([metrics] if isinstance(metrics, str) else list(metrics or ())) or default_metrics
     fold_params, packs = [], []
     for train, test in make_folds(dtrain, nfold, folds, stratified, shuffle, seed):
         own = dict(shared)
         if fpreproc is not None:
             train, test, own = fpreproc(train, test, own)
-        fold_params.append(_with_metrics(own, metrics))
+        fold_params.append(_parameters.merged(own, {"eval_metric": metrics or None}))
         packs.append(
             CVPack(Booster(fold_params[-1]), train, test, [(train, "train"), (test, "test")])
         )
 
-    hooks = list(callbacks or [])
-    if verbose_eval:
-        hooks.append(EvaluationMonitor(period=int(verbose_eval), show_stdv=show_stdv))
-    if early_stopping_rounds:
-        hooks.append(EarlyStopping(early_stopping_rounds, maximize=maximize))
+    hooks = all_callbacks(callbacks, verbose_eval, early_stopping_rounds, maximize, show_stdv)
     model = PackedModel(packs)
-    watcher = Callbacks(hooks, model)
-    watcher.call("before_training")
+    loop = Loop(model, hooks, Outputs(OutputOptions()))
     in_step = [Fold(pack.bst, pack.dtrain, pack.watchlist) for pack in packs]
-    run_rounds(in_step, num_boost_round, watcher, obj, custom_metric)
+    loop.run(in_step, num_boost_round, obj, custom_metric)
 
     best = model.attr("best_iteration")
     stopped = model.num_boosted_rounds() < num_boost_round or any(
         isinstance(hook, EarlyStopping) and hook.current_rounds >= hook.rounds for hook in hooks
     )
     rounds = int(best) + 1 if stopped and best is not None else None
-    return _table(watcher.history, fold_params[0], rounds, as_pandas)
+    return _table(loop.history, fold_params[0], rounds, as_pandas)

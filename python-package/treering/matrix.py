@@ -35,9 +35,15 @@ def _threads(nthread: int) -> int:
     return operator.index(nthread) if nthread > 0 else max(int(get_config()["nthread"]), 0)
 
 
-def check_max_bin(max_bin: int | None) -> None:
-    if max_bin is not None and not 2 <= operator.index(max_bin) <= _core.MAX_BINS:
+def chosen_max_bin(max_bin: int | None, ref: Any, kind: type) -> int | None:
+    """Checks the arguments of a quantile matrix. Without `max_bin`, it has that of `ref`."""
+    if ref is not None and not isinstance(ref, kind):
+        raise TypeError(f"ref is a {type(ref).__name__}; give the training {kind.__name__}")
+    if max_bin is None:
+        return getattr(ref, "_max_bin", None)
+    if not 2 <= operator.index(max_bin) <= _core.MAX_BINS:
         raise _core.InputError(f"max_bin is {max_bin}; it must be from 2 to {_core.MAX_BINS}")
+    return int(max_bin)
 
 
 class DMatrix:
@@ -131,7 +137,6 @@ class DMatrix:
         self.missing = float("nan") if missing is None else missing
         self.nthread = threads
         self.silent = silent
-        self.set_info(**source.info)
         if source.read_shard is not None:
             self._follow_job(source.read_shard)
         self.set_info(**info, feature_names=feature_names, feature_types=feature_types)
@@ -155,9 +160,7 @@ class DMatrix:
         @functools.lru_cache(maxsize=1)
         def read(rank: int, size: int) -> _core.Table:
             source = read_shard(rank, size)
-            matrix = kind._from_table(source.table)
-            matrix._hold_from_path(source.table, nthread)
-            matrix.set_info(**source.info)
+            kind._from_input(source)._hold_from_path(source.table, nthread)
             return source.table
 
         self._job = job = collective._communicator()
@@ -180,6 +183,7 @@ class DMatrix:
         self._doubts = source.doubts
         self._version = 0
         self.missing, self.nthread, self.silent = float("nan"), -1, False
+        self.set_info(**source.info)
 
     def _check_doubts(self, model: _core.Model, by_name: bool = True) -> None:
         """Refuses a text file that needed an option to be read as the model's training rows."""
@@ -187,9 +191,9 @@ class DMatrix:
             self._doubts.check(self._table, model, by_name)
 
     @classmethod
-    def _from_table(cls: type[_Matrix], table: _core.Table) -> _Matrix:
+    def _from_input(cls: type[_Matrix], source: Input) -> _Matrix:
         matrix = cls.__new__(cls)
-        matrix._adopt(Input(table))
+        matrix._adopt(source)
         return matrix
 
     def __copy__(self: _Matrix) -> _Matrix:
@@ -382,9 +386,8 @@ class DMatrix:
         """
         table = take_rows(self._table, rindex, allow_groups, self._spill(self.nthread))
         table.keep_bins()
-        part = DMatrix._from_table(table)
-        part._types, part._max_bin, part._kind = self._types, self._max_bin, self._kind
-        part._doubts = self._doubts
+        part = DMatrix._from_input(Input(table, self._types, kind=self._kind, doubts=self._doubts))
+        part._max_bin = self._max_bin
         return part
 
 
@@ -422,15 +425,8 @@ class QuantileDMatrix(DMatrix):
         max_quantile_batches: int | None = None,
         **arguments: Any,
     ) -> None:
-        if ref is not None and not isinstance(ref, DMatrix):
-            raise TypeError(f"ref is a {type(ref).__name__}; give the training DMatrix")
-        check_max_bin(max_bin)
+        self.max_bin, self._max_bin = max_bin, chosen_max_bin(max_bin, ref, DMatrix)
         super().__init__(data, label, **arguments)
-        self.max_bin = max_bin
-        if max_bin is not None:
-            self._max_bin = int(max_bin)
-        elif ref is not None:
-            self._max_bin = ref._max_bin
 
 
 class ExtMemQuantileDMatrix(QuantileDMatrix):

@@ -51,6 +51,23 @@ class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
 class _Forest(XGBModel):
     """Grows all `n_estimators` trees in one round, each on its own sample."""
 
+    def __init__(
+        self,
+        *,
+        learning_rate: float = 1.0,
+        subsample: float = 0.8,
+        colsample_bynode: float = 0.8,
+        reg_lambda: float = 1e-5,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            learning_rate=learning_rate,
+            subsample=subsample,
+            colsample_bynode=colsample_bynode,
+            reg_lambda=reg_lambda,
+            **kwargs,
+        )
+
     def get_xgb_params(self) -> dict[str, Any]:
         return {**super().get_xgb_params(), "num_parallel_tree": super().get_num_boosting_rounds()}
 
@@ -70,41 +87,7 @@ class _Forest(XGBModel):
 class XGBRFClassifier(_Forest, XGBClassifier):
     """A random forest of `n_estimators` trees for each output. See `XGBClassifier`."""
 
-    def __init__(
-        self,
-        *,
-        learning_rate: float = 1.0,
-        subsample: float = 0.8,
-        colsample_bynode: float = 0.8,
-        reg_lambda: float = 1e-5,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(
-            learning_rate=learning_rate,
-            subsample=subsample,
-            colsample_bynode=colsample_bynode,
-            reg_lambda=reg_lambda,
-            **kwargs,
-        )
-
 
 @show_inherited_parameters
 class XGBRFRegressor(_Forest, XGBRegressor):
     """A random forest of `n_estimators` trees for each target. See `XGBRegressor`."""
-
-    def __init__(
-        self,
-        *,
-        learning_rate: float = 1.0,
-        subsample: float = 0.8,
-        colsample_bynode: float = 0.8,
-        reg_lambda: float = 1e-5,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(
-            learning_rate=learning_rate,
-            subsample=subsample,
-            colsample_bynode=colsample_bynode,
-            reg_lambda=reg_lambda,
-            **kwargs,
-        )

@@ -1,15 +1,13 @@
-"""`train`."""
+"""Trains a model, with the arguments of XGBoost's `train`."""
 
-import os
 from collections.abc import Sequence
 
 from ._booster._arguments import Evals, Metric, Objective
 from ._booster._parameters import Parameters
-from ._training._loop import Callbacks, run_rounds
 from ._training._outputs import OutputPath, Outputs, output_options
-from ._training._run import Fold
+from ._training._plan import Plan, StartModel, all_callbacks, one_metric
 from .booster import Booster
-from .callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
+from .callback import EvalsLog, TrainingCallback
 from .matrix import DMatrix
 
 __all__ = ["train"]
@@ -26,7 +24,7 @@ def train(
     early_stopping_rounds: int | None = None,
     evals_result: EvalsLog | None = None,
     verbose_eval: bool | int | None = True,
-    xgb_model: str | os.PathLike[str] | Booster | bytes | bytearray | None = None,
+    xgb_model: StartModel = None,
     callbacks: Sequence[TrainingCallback] | None = None,
     custom_metric: Metric | None = None,
     *,
@@ -64,56 +62,10 @@ def train(
         progress: One bar for the job, in a terminal or a notebook, and never in a log. By default
             there is one unless the training is very short or `verbosity` is 0.
     """
-    return _train(
-        Outputs(output_options(checkpoint_dir, report, trace, progress)),
-        params,
-        dtrain,
-        num_boost_round,
-        evals,
-        obj,
-        feval,
-        maximize,
-        early_stopping_rounds,
-        evals_result,
-        verbose_eval,
-        xgb_model,
-        callbacks,
-        custom_metric,
-    )
-
-
-def _train(
-    outputs: Outputs,
-    params: Parameters,
-    dtrain: DMatrix,
-    num_boost_round: int,
-    evals: Evals | None,
-    obj: Objective | None,
-    feval: Metric | None,
-    maximize: bool | None,
-    early_stopping_rounds: int | None,
-    evals_result: EvalsLog | None,
-    verbose_eval: bool | int | None,
-    xgb_model: str | os.PathLike[str] | Booster | bytes | bytearray | None,
-    callbacks: Sequence[TrainingCallback] | None,
-    custom_metric: Metric | None,
-) -> Booster:
-    if feval is not None and custom_metric is not None:
-        raise ValueError("give custom_metric or feval, but not both")
-    booster = Booster(model_file=xgb_model)
-    booster._set_training_params(params)
-    booster.set_attr(best_iteration=None, best_score=None)
-    hooks = list(callbacks or [])
-    if verbose_eval:
-        hooks.append(EvaluationMonitor(period=int(verbose_eval)))
-    if early_stopping_rounds:
-        hooks.append(EarlyStopping(early_stopping_rounds, maximize=maximize))
-    watcher = Callbacks(hooks, booster, outputs)
-    watcher.call("before_training")
-    run_rounds(
-        [Fold(watcher.model, dtrain, evals)], num_boost_round, watcher, obj, custom_metric or feval
-    )
+    outputs = Outputs(output_options(checkpoint_dir, report, trace, progress))
+    hooks = all_callbacks(callbacks, verbose_eval, early_stopping_rounds, maximize)
+    plan = Plan(params, num_boost_round, xgb_model, obj, one_metric(feval, custom_metric), hooks)
+    booster, history = plan.train(dtrain, evals, outputs)
     if evals_result is not None:
-        evals_result.update(watcher.history)
-    trained: Booster = watcher.model
-    return trained
+        evals_result.update(history)
+    return booster

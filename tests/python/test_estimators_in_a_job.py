@@ -28,6 +28,9 @@ def digest(estimator):
 def worst(y_true, y_pred):
     return float(1 - y_pred[np.arange(len(y_true)), y_true.astype(int)].min())
 
+def first_label(y_true, y_pred):
+    return float(y_true[0])
+
 rng = np.random.default_rng(0)
 x = rng.standard_normal((600, 3))
 signal_ = x[:, 0] + rng.standard_normal(600)
@@ -51,6 +54,8 @@ with xgb.collective.CommunicatorContext():
 
     ranker = xgb.XGBRanker(n_estimators=3).fit(x[rows], rows % 3, qid=rows // 20)
     out["ranker"] = [digest(ranker), ranker.score(x[rows], rows % 3, qid=rows // 20)]
+    ranker.set_params(eval_metric=first_label)
+    out["ranker by a function"] = ranker.score(x[rows], rows // 20, qid=rows // 20)
 
     params = {"objective": "multi:softprob", "num_class": 3, "max_depth": 2, "subsample": 0.7}
     data = xgb.DMatrix(x[rows], grade[rows])
@@ -85,3 +90,4 @@ def test_uneven_and_empty_shards_and_a_kill_change_nothing(victim):
     assert job.stdout == alone.stdout
     assert "saved0/model_2.ubj" in expected
     assert json.loads(expected["rank0.json"])["classifier"][1] == ["low", "middle", "very high"]
+    assert json.loads(expected["rank0.json"])["ranker by a function"] == 14.5

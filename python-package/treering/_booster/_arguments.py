@@ -3,15 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
 from .. import _core
+from .._arrays._host import Floats
 from .._data._info import Numbers
+from .._data._inputs import Input
 from .._data._objective import call_objective
 from ..matrix import DMatrix
 
-Floats: TypeAlias = NDArray[np.float32]
 Evals: TypeAlias = Sequence[tuple[DMatrix, str]]
 Objective: TypeAlias = Callable[[Any, DMatrix], tuple[Any, Any]]
 Metric: TypeAlias = Callable[[Any, DMatrix], Any]
@@ -46,18 +44,14 @@ def native_objective(
     )
 
 
-def _squeezed(values: Floats) -> Floats:
-    return values[:, 0] if values.shape[1] == 1 else values
-
-
 def native_metric(
     metric: Metric, matrices: Sequence[DMatrix]
 ) -> Callable[[int, Floats, _core.Table | None], list[tuple[str, float]]]:
     def call(
         index: int, predictions: Floats, all_rows: _core.Table | None
     ) -> list[tuple[str, float]]:
-        rows = matrices[index] if all_rows is None else DMatrix._from_table(all_rows)
-        result = metric(_squeezed(predictions), rows)
+        rows = matrices[index] if all_rows is None else DMatrix._from_input(Input(all_rows))
+        result = metric(predictions[:, 0] if predictions.shape[1] == 1 else predictions, rows)
         try:
             return [
                 (str(name), float(value))

@@ -1,7 +1,8 @@
 """Parameters as Python has them, and as the text that the native code reads."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,13 +20,18 @@ OWN_NAMES = {name: row.names[0] for row in TABLE for name in row.names}
 HELD_BY_MODEL = frozenset(name for row in TABLE if row.is_held_by_model for name in row.names)
 
 
-def add(into: dict[str, Any], params: Parameters) -> None:
-    """Later values replace earlier ones, but metrics add up."""
-    for name, value in params.items() if isinstance(params, Mapping) else params:
-        if value is None:
-            continue
-        earlier = into.pop(name, [])  # the last of two aliases must count
-        into[name] = _metrics(earlier) + _metrics(value) if name == "eval_metric" else value
+def _given(params: Parameters) -> Iterator[tuple[str, Any]]:
+    pairs = params.items() if isinstance(params, Mapping) else params
+    return ((name, value) for name, value in pairs if value is not None)
+
+
+def merged(*sources: Parameters) -> dict[str, Any]:
+    """Returns one dictionary, in which later values replace earlier ones, but metrics add up."""
+    result: dict[str, Any] = {}
+    for name, value in chain.from_iterable(map(_given, sources)):
+        earlier = result.pop(name, [])  # the last of two aliases must count
+        result[name] = _metrics(earlier) + _metrics(value) if name == "eval_metric" else value
+    return result
 
 
 def _metrics(value: Any) -> list[str]:
@@ -53,13 +59,12 @@ def _text_of(value: Any) -> str:
 
 
 def as_text(params: Parameters) -> Texts:
-    """Leaves out those that are None. Each metric gets a pair of its own."""
-    pairs: Texts = []
-    for name, value in params.items() if isinstance(params, Mapping) else params:
-        if value is not None:
-            texts = _metrics(value) if name == "eval_metric" else [_text_of(value)]
-            pairs += [(str(name), text) for text in texts]
-    return pairs
+    """Converts all values but None to text. Each metric gets a pair of its own."""
+    return [
+        (str(name), text)
+        for name, value in _given(params)
+        for text in (_metrics(value) if name == "eval_metric" else [_text_of(value)])
+    ]
 
 
 def defaults(max_bin: int | None = None) -> Texts:

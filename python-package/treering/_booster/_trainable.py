@@ -29,9 +29,7 @@ class Trainable:
     @property
     def _params(self) -> dict[str, Any]:
         """A copy of the parameters that were given, as text."""
-        params: dict[str, Any] = {}
-        _parameters.add(params, self._learner.params)
-        return params
+        return _parameters.merged(self._learner.params)
 
     def set_param(self, params: _parameters.Parameters | str, value: Any = None) -> None:
         """Sets parameters from a dictionary or pairs, or one by its name.
@@ -45,8 +43,7 @@ class Trainable:
 
     def _set_training_params(self, params: _parameters.Parameters) -> None:
         """Unlike in `set_param`, the model stays as it is, and metrics replace the earlier ones."""
-        given: dict[str, Any] = {}
-        _parameters.add(given, params)
+        given = _parameters.merged(params)
         if "eval_metric" in given:
             self._learner.erase_param("eval_metric")
         self._learner.add_params(_parameters.as_text(given))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def _frame_numbers(frame: Frame, what: str) -> Numbers:
     return np.empty(0, np.float32)
 
 
-def _reshaped(array: Numbers, *shape: int) -> Numbers:
+def with_shape(array: Numbers, *shape: int) -> Numbers:
     return reshaped(array, shape) if isinstance(array, GpuArray) else array.reshape(shape)
 
 
@@ -88,19 +89,19 @@ def vector(values: Any, what: str) -> Numbers:
     array, shape = _numbers(values, what)
     if len(shape) == 2 and shape[0] > 1:
         raise _core.InputError(f"{what} has the shape {shape}; give one dimension")
-    return _reshaped(array, array.size)
+    return with_shape(array, array.size)
 
 
 def by_row(values: Any, rows: int, what: str) -> Numbers:
     """Reshapes to one row for each row of the data, unless empty. Flat values are row-major."""
     array, shape = _numbers(values, what)
     if array.size == 0:
-        return _reshaped(array, 0, 1)
+        return with_shape(array, 0, 1)
     if shape == (1, rows):
         shape = (rows,)
     if rows == 0 or (shape[0] != rows if len(shape) == 2 else array.size % rows != 0):
         raise _core.InputError(f"{what} has the shape {shape}, but there are {rows} rows")
-    return _reshaped(array, rows, array.size // rows)
+    return with_shape(array, rows, array.size // rows)
 
 
 def on_host(values: Numbers) -> Floats:
@@ -163,17 +164,23 @@ def starts_of_runs(ids: NDArray[Any]) -> NDArray[np.uint32]:
     return np.concatenate([[0], changes, [len(ids)]]).astype(np.uint32)
 
 
+def require_distinct_queries(*parts: list[Any]) -> None:
+    """Takes the id of each run of rows, in any number of lists, and refuses one that recurs."""
+    queries = list(chain.from_iterable(parts))
+    if len(set(queries)) < len(queries):
+        scattered = Counter(queries).most_common(1)[0][0]
+        raise _core.InputError(
+            f"the rows of the query {scattered!r} are not together; sort the rows by qid"
+        )
+
+
 def set_queries(table: _core.Table, qid: Any) -> None:
     ids = identifiers(qid, "qid")
     if len(ids) not in (0, table.rows):
         raise _core.InputError(f"qid has {len(ids)} values, but there are {table.rows} rows")
     starts = starts_of_runs(ids)
     queries = ids[starts[:-1]].tolist()
-    if len(set(queries)) < len(queries):
-        scattered = Counter(queries).most_common(1)[0][0]
-        raise _core.InputError(
-            f"the rows of the query {scattered!r} are not together; sort the rows by qid"
-        )
+    require_distinct_queries(queries)
     table.query_starts = starts
     table.outer_queries = [repr(query) for query in queries[:1] + queries[-1:]]
 

@@ -68,4 +68,4 @@ def _shaped(values: Any, shape: tuple[int, int], name: str) -> _info.Numbers:
             f"{what} have the shape {array.shape}, but must have {shape}: "
             "one for each row and output"
         )
-    return reshaped(array, shape) if isinstance(array, GpuArray) else array.reshape(shape)
+    return _info.with_shape(array, *shape)

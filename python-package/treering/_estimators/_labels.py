@@ -13,8 +13,8 @@ from .. import _core
 from .._arrays._gpu import copied_to_host, gpu_array, holds_numbers, is_cudf, is_on_gpu
 from .._core import GpuArray
 from .._data._frames import category_type
-from .._data._gathering import gather_objects
 from ..booster import Booster
+from ..collective import _gather_objects
 from ._input import collected
 
 # The command reads and writes these names too. They are text unless the type attribute is set.
@@ -158,7 +158,7 @@ def agree_on_classes(
     Collective, and raises on all ranks together.
     """
     mine = [_summarise(y) for y in sets]
-    workers = gather_objects(mine)
+    workers = _gather_objects(mine)
     if any(len(worker) != len(mine) for worker in workers):
         raise ValueError("every worker must give eval_set as many pairs, even if they have no rows")
     found = [_merge(parts) for parts in zip(*workers, strict=True)]

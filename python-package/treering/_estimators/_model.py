@@ -16,17 +16,12 @@ from .._core import Error
 from .._data._column_order import is_reordering, names_of_columns, reordered_array, reordered_types
 from .._data._inputs import missing_value
 from .._training._outputs import OutputOptions, OutputPath, Outputs, output_options
+from .._training._plan import Plan, all_callbacks
 from ..booster import Booster
 from ..callback import EarlyStopping, EvalsLog
 from ..config import config_context
 from ..matrix import BorrowedMatrix, DMatrix, MatrixToPredict
-from ..training import _train
-from ._functions import (
-    metric_for_train,
-    metric_names,
-    objective_for_train,
-    rising_functions,
-)
+from ._functions import metric_for_train, metric_names, objective_for_train, rising_functions
 from ._input import (
     FitSet,
     Fitting,
@@ -158,9 +153,9 @@ class XGBModel(EstimatorParams):
         )
         rows = FitSet(X, y, sample_weight, base_margin)
         outputs = output_options(checkpoint_dir, report, trace, progress)
-        return self._fit(self._plan(rows, valid, xgb_model, feature_weights, verbose, outputs))
+        return self._fit(self._fitting(rows, valid, xgb_model, feature_weights, verbose, outputs))
 
-    def _plan(
+    def _fitting(
         self,
         rows: FitSet,
         valid: list[FitSet],
@@ -205,31 +200,24 @@ class XGBModel(EstimatorParams):
                 (data if other is rows else self._matrix(other, rows), f"validation_{index}")
                 for index, other in enumerate(valid)
             ]
-            history: EvalsLog = {}
-            options = self._training_options(fitting)
-            booster = _train(
-                Outputs(fitting.outputs), dtrain=data, evals=evals, evals_result=history, **options
-            )
-            self._finish(fitting, booster, history)
+            plan = self._training_plan(fitting)
+            self._finish(fitting, *plan.train(data, evals, Outputs(fitting.outputs)))
         return self
 
-    def _training_options(self, fitting: Fitting) -> dict[str, Any]:
+    def _training_plan(self, fitting: Fitting) -> Plan:
         rising = rising_functions(self.eval_metric)
         for callback in fitting.callbacks:
             if isinstance(callback, EarlyStopping):
                 callback._rising_functions = frozenset(name for name in rising if rising[name])
-        return {
-            "params": fitting.params,
-            "num_boost_round": self.get_num_boosting_rounds(),
-            "obj": objective_for_train(self.objective) if callable(self.objective) else None,
-            "custom_metric": metric_for_train(self.eval_metric, by_query=self._kind == "ranker"),
-            "feval": None,
-            "early_stopping_rounds": self.early_stopping_rounds,
-            "maximize": next(reversed(rising.values()), False) or None,
-            "verbose_eval": fitting.verbose,
-            "xgb_model": fitting.start,
-            "callbacks": fitting.callbacks,
-        }
+        maximize = next(reversed(rising.values()), False) or None
+        return Plan(
+            fitting.params,
+            self.get_num_boosting_rounds(),
+            fitting.start,
+            objective_for_train(self.objective) if callable(self.objective) else None,
+            metric_for_train(self.eval_metric, by_query=self._kind == "ranker"),
+            all_callbacks(fitting.callbacks, fitting.verbose, self.early_stopping_rounds, maximize),
+        )
 
     def _finish(self, fitting: Fitting, booster: Booster, history: EvalsLog) -> None:
         self._adopt(booster, history)

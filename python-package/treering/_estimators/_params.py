@@ -45,6 +45,12 @@ def _constructor_parameters(cls: type) -> dict[str, inspect.Parameter]:
 
 def show_inherited_parameters(cls: type[Self]) -> type[Self]:
     """Adds inherited parameters to the signature, for `help` and for `repr` to omit defaults."""
+
+    def __init__(self: Self, **kwargs: Any) -> None:
+        super(cls, self).__init__(**kwargs)
+
+    if "__init__" not in vars(cls):  # each class needs a function of its own to hold the signature
+        cls.__init__ = __init__  # type: ignore[method-assign]
     constructor = vars(cls)["__init__"]
     own = inspect.signature(constructor)
     this, *_, kwargs = own.parameters.values()

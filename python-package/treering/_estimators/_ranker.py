@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from .. import collective
+from .._booster._arguments import Metric
 from .._training._outputs import OutputPath, output_options
 from ..booster import Booster
+from ..matrix import DMatrix
 from ._functions import metric_for_train, metric_names
 from ._input import FitSet, Fitting, collected, validation_sets
 from ._model import XGBModel
@@ -32,6 +35,12 @@ def with_queries(rows: FitSet, name: str) -> FitSet:
             "a column of X named qid"
         )
     return rows if column is None else replace(rows, X=X, qid=column)
+
+
+def last_score(booster: Booster, metric: Metric | None, data: DMatrix) -> float:
+    """Returns the value of `metric`, or else of the booster's last, over all workers' rows."""
+    line = booster.eval_set([(data, "score")], feval=metric, output_margin=False)
+    return float(line.rpartition(":")[2])
 
 
 @show_inherited_parameters
@@ -88,7 +97,7 @@ class XGBRanker(XGBModel):
         )
         rows = FitSet(X, y, sample_weight, base_margin, group, qid)
         outputs = output_options(checkpoint_dir, report, trace, progress)
-        return self._fit(self._plan(rows, valid, xgb_model, feature_weights, verbose, outputs))
+        return self._fit(self._fitting(rows, valid, xgb_model, feature_weights, verbose, outputs))
 
     def _prepare(self, fitting: Fitting) -> None:
         if not isinstance(self.objective, str) or not self.objective.startswith("rank:"):
@@ -119,9 +128,10 @@ class XGBRanker(XGBModel):
         The queries come from `qid`, from `group`, or from X's column named qid.
         """
         data = self._matrix_to_predict(with_queries(FitSet(X, y, group=group, qid=qid), "score"))
+        metric = metric_for_train(self.eval_metric, by_query=True)
         booster = self._booster_to_score()
-        custom = metric_for_train(self.eval_metric, by_query=True)
-        if custom is not None:
-            predictions = booster.predict(data, validate_features=data.feature_names is not None)
-            return float(custom(predictions, data)[-1][1])
-        return float(booster.eval(data).rpartition(":")[2])
+        if metric is None or collective.is_distributed():
+            return last_score(booster, metric, data)
+        # Unlike `eval_set`, this takes any labels that the function takes.
+        predictions = booster.predict(data, validate_features=data.feature_names is not None)
+        return float(metric(predictions, data)[-1][1])

@@ -26,7 +26,9 @@ class Records:
 
 
 class WorkerOutputs(Outputs):
-    """One worker's end of them, in one attempt."""
+    """Hands the outputs of one worker's attempt to the supervisor, and writes no files."""
+
+    is_supervised = True
 
     def __init__(self, options: OutputOptions, order: Order, store: _core.MemoryStore) -> None:
         super().__init__(options)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import collective
-from .._data._gathering import gather_objects
+from .. import _membership, collective
+from ..collective import _gather_objects
 from ..matrix import DMatrix
 
 Indices = NDArray[np.integer[Any]]
@@ -23,9 +23,9 @@ class AllRows:
 
     def __init__(self, data: DMatrix) -> None:
         self._data = data
-        counts, groups = zip(*gather_objects((data.num_row(), data.get_group())), strict=True)
+        counts, groups = zip(*_gather_objects((data.num_row(), data.get_group())), strict=True)
         self.count: int = sum(counts)
-        self._first: int = sum(counts[: collective.get_rank()])
+        self._first: int = sum(counts[: _membership.seat().rank])
         self.query_sizes: Indices = np.concatenate(groups).astype(np.int64)
         self.has_queries = len(self.query_sizes) > 0
         if self.has_queries and self.query_sizes.sum() != self.count:
@@ -34,7 +34,7 @@ class AllRows:
 
     @staticmethod
     def _refuse_cut_queries(data: DMatrix) -> None:
-        ends = [ids for ids in gather_objects(data._table.outer_queries) if ids]
+        ends = [ids for ids in _gather_objects(data._table.outer_queries) if ids]
         for before, after in pairwise(ends):
             if before[-1] == after[0]:
                 raise ValueError(
@@ -45,7 +45,7 @@ class AllRows:
         """Collective. Zeros where there are none, as in survival data."""
         rows, mine = self._data.num_row(), self._data.get_label()
         mine = mine.reshape(rows, -1) if mine.size else np.zeros((rows, 1), np.float32)
-        labels = np.concatenate([part for part in gather_objects(mine) if len(part)])
+        labels = np.concatenate([part for part in _gather_objects(mine) if len(part)])
         return labels[:, 0] if labels.shape[1] == 1 else labels
 
     def queries(self) -> Indices:
@@ -88,7 +88,8 @@ def _split_with(splitter: Any, rows: AllRows) -> Iterable[tuple[Any, Any]]:
     if not collective.is_distributed():
         return list(splitter.split(labels, labels, **groups))
     # A splitter without a seed would choose differently on each worker.
-    chosen = list(splitter.split(labels, labels, **groups)) if collective.get_rank() == 0 else []
+    is_first = _membership.seat().rank == 0
+    chosen = list(splitter.split(labels, labels, **groups)) if is_first else []
     return collective.broadcast(chosen, 0)
 
 

@@ -47,7 +47,9 @@ def output_options(
 
 
 class Outputs:
-    """Those of one training, whose workers write the files and show the bar themselves."""
+    """The outputs of a training whose workers write the files and show the bar themselves."""
+
+    is_supervised = False
 
     def __init__(self, options: OutputOptions) -> None:
         self.options = options

@@ -12,7 +12,6 @@ from sklearn.metrics import r2_score
 
 from .. import sklearn
 from .._arrays._gpu import as_kind_of
-from .._booster._arguments import Metric
 from .._core import GpuArray
 from .._data._batches import refuse_feature_weights
 from .._estimators._functions import metric_for_train, score_on_host
@@ -20,13 +19,10 @@ from .._estimators._input import FitSet, Fitting
 from .._estimators._labels import distinct_labels, encode, label_array
 from .._estimators._model import IterationRange, XGBModel
 from .._estimators._params import show_inherited_parameters
-from .._estimators._ranker import with_queries
+from .._estimators._ranker import last_score, with_queries
 from .._supervision._member import Work
-from .._training._outputs import Outputs
-from ..booster import Booster
 from ..collective import Config
 from ..config import get_config
-from ..matrix import DMatrix
 from ._alignment import is_array, persist_together
 from ._calls import call, client_or_default, off_the_loop
 from ._collections import Blocks, check_collection, gather, is_frame, start_blocks
@@ -126,9 +122,9 @@ class DaskModel(XGBModel):
                 )
         dtrain, *valid = (matrices[id(rows)] for rows in fitting.sets)
         evals = [(matrix, f"validation_{index}") for index, matrix in enumerate(valid)]
-        options = self._training_options(fitting)
+        plan = self._training_plan(fitting)
         result = await train_with(
-            client, dtrain, evals, options, fitting.outputs, settings, self.coll_cfg
+            client, dtrain, evals, plan, fitting.outputs, settings, self.coll_cfg
         )
         self._finish(fitting, result["booster"], result["history"])
         return self
@@ -215,9 +211,6 @@ class DaskXGBRegressor(DaskModel, sklearn.XGBRegressor):
 
     _local = sklearn.XGBRegressor
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """The coefficient of determination."""
         return self._score_by(r2_score, X, y, sample_weight)
@@ -228,9 +221,6 @@ class DaskXGBClassifier(DaskModel, sklearn.XGBClassifier):
     """`XGBClassifier` on a Dask cluster. See `DaskModel`."""
 
     _local = sklearn.XGBClassifier
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
 
     async def _start_sets(self, client: Client, fitting: Fitting) -> dict[int, Blocks]:
         """The classes follow from each partition's distinct labels, as they would from all."""
@@ -266,13 +256,6 @@ class DaskXGBClassifier(DaskModel, sklearn.XGBClassifier):
         )
 
 
-def _score_here(
-    booster: Booster, metric: Metric | None, matrices: list[DMatrix], outputs: Outputs
-) -> float:
-    line = booster.eval_set([(matrices[0], "score")], feval=metric, output_margin=False)
-    return float(line.rpartition(":")[2])
-
-
 @show_inherited_parameters
 class DaskXGBRanker(DaskModel, sklearn.XGBRanker):
     """`XGBRanker` on a Dask cluster. See `DaskModel`.
@@ -292,7 +275,8 @@ class DaskXGBRanker(DaskModel, sklearn.XGBRanker):
         client = self.client
         rows = with_queries(FitSet(X, y, group=group, qid=qid), "score")
         metric = metric_for_train(self.eval_metric, by_query=True)
-        work = Work(partial(_score_here, self._booster_to_score(), metric), self._settings())
+        score_here = partial(last_score, self._booster_to_score(), metric)
+        work = Work(lambda matrices, _outputs: score_here(matrices[0]), self._settings())
 
         async def score() -> Any:
             blocks = await _start_each(client, [rows])
@@ -308,15 +292,9 @@ class DaskXGBRFRegressor(DaskXGBRegressor, sklearn.XGBRFRegressor):
 
     _local = sklearn.XGBRFRegressor
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-
 
 @show_inherited_parameters
 class DaskXGBRFClassifier(DaskXGBClassifier, sklearn.XGBRFClassifier):
     """`XGBRFClassifier` on a Dask cluster. See `DaskModel`."""
 
     _local = sklearn.XGBRFClassifier
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)

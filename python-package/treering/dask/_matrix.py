@@ -14,7 +14,7 @@ from .._data._batches import refuse_feature_weights
 from .._data._column_order import names_of_columns
 from .._data._inputs import missing_value
 from .._data._model_categories import Categories
-from ..matrix import check_max_bin
+from ..matrix import chosen_max_bin
 from ._calls import call, client_or_default
 from ._collections import Blocks, check_collection, columns_of, gather, start_blocks
 from ._parts import Reading, Summary, make_part, summary_of
@@ -164,12 +164,5 @@ class DaskQuantileDMatrix(DaskDMatrix):
         max_quantile_batches: int | None = None,
         **arguments: Any,
     ) -> None:
-        if ref is not None and not isinstance(ref, DaskDMatrix):
-            raise TypeError(f"ref is a {type(ref).__name__}; give the training DaskDMatrix")
-        check_max_bin(max_bin)
-        self.max_bin = max_bin
-        if max_bin is not None:
-            self._max_bin = int(max_bin)
-        elif ref is not None:
-            self._max_bin = ref._max_bin
+        self.max_bin, self._max_bin = max_bin, chosen_max_bin(max_bin, ref, DaskDMatrix)
         super().__init__(client, data, label, **arguments)

@@ -142,8 +142,4 @@ def matrix_of(parts: Sequence[Part]) -> DMatrix:
     if not parts:
         return DMatrix([])
     batches = [batch for part in parts for batch in part.batches]
-    source = _join(batches, parts[0].reading, "a partition")
-    matrix = DMatrix._from_table(source.table)
-    matrix._types = source.types
-    matrix.set_info(**source.info)
-    return matrix
+    return DMatrix._from_input(_join(batches, parts[0].reading, "a partition"))

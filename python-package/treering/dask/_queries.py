@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from distributed import Client, Future
 
-from .._core import InputError
 from .._data import _info
 from ._collections import gather, rows_between
 from ._parts import Batch, Part, Summary, part_from, summary_of
@@ -27,14 +26,6 @@ def _mend(part: Part, given_away: int, *gained: Batch) -> Part:
 def _query_ids(part: Part) -> list[Any]:
     ids = np.concatenate([_info.identifiers(batch["qid"], "qid") for batch in part.batches])
     return list(ids[_info.starts_of_runs(ids)[:-1]].tolist())
-
-
-def _require_distinct(*ids: list[Any]) -> None:
-    for query, count in Counter(query for own in ids for query in own).most_common(1):
-        if count > 1:
-            raise InputError(
-                f"the rows of the query {query!r} are not together; sort the rows by qid"
-            )
 
 
 async def with_whole_queries(
@@ -58,6 +49,7 @@ async def with_whole_queries(
         mended[number] = client.submit(
             _mend, parts[number], given_away.get(number, 0), *gained[number], pure=False
         )
-    check = client.submit(_require_distinct, *client.map(_query_ids, mended), pure=False)
+    ids = client.map(_query_ids, mended)
+    check = client.submit(_info.require_distinct_queries, *ids, pure=False)
     *found, _ = await gather(client, [*client.map(summary_of, mended), check])
     return mended, found

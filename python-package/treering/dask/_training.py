@@ -1,17 +1,17 @@
 """`train`, over the partitions of a `DaskDMatrix`."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypedDict
 
 from distributed import Client
 
-from .. import _core, training
+from .. import _core
 from .._booster import _parameters
 from .._booster._arguments import Metric, Objective, checked_evals
 from .._supervision._member import Work
 from .._training._outputs import OutputOptions, OutputPath, Outputs, output_options
+from .._training._plan import Plan, StartModel, all_callbacks, one_metric
 from ..booster import Booster
 from ..callback import EvalsLog, TrainingCallback
 from ..collective import Config
@@ -32,50 +32,38 @@ class TrainReturnT(TypedDict):
 
 
 def _train_here(
-    options: dict[str, Any],
+    plan: Plan,
     scored: list[tuple[int, str]],
     max_bin: int | None,
     matrices: list[DMatrix],
     outputs: Outputs,
-) -> TrainReturnT:
+) -> tuple[Booster, EvalsLog]:
     matrices[0]._max_bin = max_bin
-    history: EvalsLog = {}
-    booster = training._train(
-        outputs,
-        **options,
-        dtrain=matrices[0],
-        evals=[(matrices[index], name) for index, name in scored],
-        evals_result=history,
-    )
-    return {"booster": booster, "history": history}
-
-
-def _asks_for_gpus(params: dict[str, Any], start: Booster | None) -> bool | None:
-    given = {**(start._params if start is not None else {}), **params}
-    return _core.asks_for_gpus(_parameters.as_text(given))
+    return plan.train(matrices[0], [(matrices[index], name) for index, name in scored], outputs)
 
 
 async def train_with(
     client: Client,
     dtrain: DaskDMatrix,
     evals: Evals,
-    options: dict[str, Any],
+    plan: Plan,
     outputs: OutputOptions,
     settings: dict[str, Any],
     config: Config | None,
 ) -> TrainReturnT:
-    """`options` are the other arguments of `treering.train`."""
+    """The plan's start model must be loaded already, since the workers may not see its file."""
     sets = {dtrain: "train"}
     for matrix, name in evals:
         sets.setdefault(matrix, name)
     scored = [(list(sets).index(matrix), name) for matrix, name in evals]
-    work = Work(partial(_train_here, options, scored, dtrain._max_bin), settings, outputs)
-    on_gpus = _asks_for_gpus(options["params"], options["xgb_model"])
+    work = Work(partial(_train_here, plan, scored, dtrain._max_bin), settings, outputs)
+    earlier = plan.start._params if isinstance(plan.start, Booster) else {}
+    on_gpus = _core.asks_for_gpus(_parameters.as_text(earlier | dict(plan.params)))
     if on_gpus is None and any(summary.on_gpu for summary in (await dtrain)._summaries):
         on_gpus = True
-    result: TrainReturnT = await run_job(client, list(sets.items()), work, config, on_gpus)
-    result["booster"]._warn_of_fallback = False  # training has warned
-    return result
+    booster, history = await run_job(client, list(sets.items()), work, config, on_gpus)
+    booster._warn_of_fallback = False  # the training has given that warning
+    return {"booster": booster, "history": history}
 
 
 def train(
@@ -89,7 +77,7 @@ def train(
     feval: Metric | None = None,
     maximize: bool | None = None,
     early_stopping_rounds: int | None = None,
-    xgb_model: str | os.PathLike[str] | Booster | bytes | bytearray | None = None,
+    xgb_model: StartModel = None,
     verbose_eval: bool | int | None = True,
     callbacks: Sequence[TrainingCallback] | None = None,
     custom_metric: Metric | None = None,
@@ -117,21 +105,11 @@ def train(
     if not isinstance(dtrain, DaskDMatrix):
         raise TypeError(f"the training data must be a DaskDMatrix, not {type(dtrain).__name__}")
     pairs = checked_evals(evals, DaskDMatrix)
-    merged: dict[str, Any] = {}
-    _parameters.add(merged, params)
-    options = {
-        "params": merged,
-        "num_boost_round": num_boost_round,
-        "obj": obj,
-        "feval": feval,
-        "maximize": maximize,
-        "early_stopping_rounds": early_stopping_rounds,
-        "xgb_model": None if xgb_model is None else Booster(model_file=xgb_model),
-        "verbose_eval": verbose_eval,
-        "callbacks": list(callbacks or []),
-        "custom_metric": custom_metric,
-    }
+    start = None if xgb_model is None else Booster(model_file=xgb_model)
+    metric = one_metric(feval, custom_metric)
+    hooks = all_callbacks(callbacks, verbose_eval, early_stopping_rounds, maximize)
+    plan = Plan(_parameters.merged(params), num_boost_round, start, obj, metric, hooks)
     outputs = output_options(checkpoint_dir, report, trace, progress)
     return call(
-        client, partial(train_with, client, dtrain, pairs, options, outputs, get_config(), coll_cfg)
+        client, partial(train_with, client, dtrain, pairs, plan, outputs, get_config(), coll_cfg)
     )
