@@ -1,4 +1,4 @@
-"""Each thread's place in a job, and what becomes of it when the script fails, forks or exits."""
+"""Tracks each thread's membership of a job, and ends it when the script fails, forks or exits."""
 
 import atexit
 import contextlib
@@ -43,17 +43,17 @@ _seat_of_process: Seat | None = None
 
 
 def bystander() -> Seat | None:
-    """The seat of this process, if another of its threads has joined the job for it."""
+    """Returns the process's rank and size if another thread joined the job, and else None."""
     return None if _place.chosen else _seat_of_process
 
 
 def seat() -> Seat:
-    """This thread's seat, or else that of its process."""
+    """Returns this thread's rank and size, or those of the thread that joined for the process."""
     return bystander() or Seat(current().rank, current().size)
 
 
 def tell_rank() -> int:
-    """This thread's rank, for the script itself."""
+    """Returns this thread's rank, and records that the script has seen it."""
     _place.told_rank = seat().rank
     return _place.told_rank
 
@@ -70,7 +70,7 @@ def _check_new_first_rank(communicator: _core.Communicator) -> None:
 
 
 def refuse_bystander() -> None:
-    """Such a thread would otherwise take one worker's rows, or its sums, for the whole job's."""
+    """Refuses a thread outside its process's job, which would mistake one shard for all rows."""
     if found := bystander():
         raise _core.InputError(
             f"this process is rank {found.rank} of {found.size} workers, but another thread joined "
@@ -91,7 +91,7 @@ def alone() -> Iterator[None]:
 
 
 def current() -> _core.Communicator:
-    """This thread's communicator. Outside a job it is one of its own, which keeps checkpoints."""
+    """Returns this thread's communicator. Outside a job it is local, and keeps checkpoints."""
     refuse_bystander()
     if _place.communicator is None:
         _place.communicator = _core.Communicator()
@@ -127,7 +127,7 @@ def supervised(
     describe: Callable[[BaseException], tuple[int, str]],
     listener: Listener,
 ) -> Iterator[None]:
-    """A job inside another program, whose hooks stay as they are. Output goes to `listener`."""
+    """Joins a job without installing exception or exit hooks. Output goes to `listener`."""
     communicator = _core.Communicator.join(settings, describe)
     _place.communicator, _place.listener, _place.chosen = communicator, listener, True
     try:
@@ -142,7 +142,7 @@ def supervised(
 
 
 def tell_supervisor(kind: LineKind, text: str) -> bool:
-    """False if this thread has none."""
+    """Sends a line to this thread's supervisor. Returns False if it has no supervisor."""
     if _place.listener is not None:
         _place.listener(kind, text)
     return _place.listener is not None
@@ -164,7 +164,7 @@ def finalize() -> None:
 
 
 def end_job(error: BaseException) -> None:
-    """Ends the job for all ranks, unless a new process could do better."""
+    """Ends the job for all ranks, unless the error is one that a restart could cure."""
     if (communicator := distributed()) and (failure := _describe(error)):
         shown = communicator.end(*failure) or ""
         # The job may have ended over an earlier error, which the script caught.
@@ -190,7 +190,7 @@ def _leave() -> None:
 
 
 def encodable(text: str) -> str:
-    """The text without lone surrogates, as a file's name may have."""
+    """Escapes lone surrogates, which a file's name may contain and UTF-8 cannot encode."""
     return text.encode(errors="backslashreplace").decode()
 
 
@@ -206,7 +206,7 @@ def _last_words(error: BaseException) -> str:
 
 
 def _describe(error: BaseException) -> tuple[int, str] | None:
-    """The job's exit status and last message, or None if only this worker should go."""
+    """Converts an error to the job's exit status and message, or None if only this worker ends."""
     _flush()  # a launcher is about to end this process
     if isinstance(error, _core.WorkerError | SystemExit):
         return None

@@ -36,7 +36,7 @@ def _texts(values: Sequence[str] | None, name: str) -> list[str]:
 
 
 def _refuse_xgboosts(value: object, advice: str) -> None:
-    """XGBoost's classes have the names of ours, so the name alone would explain nothing."""
+    """Refuses an object of XGBoost's clearly, since its class has the same name as ours."""
     if type(value).__module__.startswith("xgboost."):
         raise TypeError(f"this {type(value).__name__} is XGBoost's; {advice}")
 
@@ -114,7 +114,7 @@ class Booster(Trainable):
         kind = _prediction.kind_of(output_margin, pred_leaf, pred_contribs, pred_interactions)
         booster = self
         if not self._model.outputs and (training or self._has_cache):
-            # On a copy it binds nothing: `update` may yet fit the base score to the labels.
+            # A copy is used, so that a later `update` can still fit the base score to the labels.
             booster = self if training else self._copy_to_start()
             booster._settle_base_score(data)
         if validate_features and self.feature_names and not data.feature_names:
@@ -452,7 +452,7 @@ class Booster(Trainable):
         return state | {"_handle": saved, "_params": self._params, "_constraint_columns": columns}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = {name: value for name, value in state.items() if name != "_run"}  # of older pickles
+        state = {name: value for name, value in state.items() if name != "_run"}  # first release
         saved, params = state.pop("_handle"), state.pop("_params")
         columns = state.pop("_constraint_columns", {})
         self.__dict__.update(state)

@@ -220,7 +220,7 @@ def _print_once(line: str, round_number: int = 0) -> None:
 
 
 def _communicator() -> _core.Communicator:
-    """For training and reading. Outside a job it is fresh, so that no error outlasts a call."""
+    """Returns the job's communicator, or outside a job a new one, so that no error persists."""
     _membership.refuse_bystander()
     return _membership.distributed() or _core.Communicator()
 

@@ -21,7 +21,7 @@ def _defaults_of(heading: str) -> dict[str, str]:
 
 
 def to_config(model: _core.Model, pairs: Texts) -> str:
-    """What the parameters leave open comes from the model, or else from the defaults."""
+    """Returns the JSON text. A value that is not given comes from the model, or is the default."""
     given = {OWN_NAMES.get(name, name): text for name, text in pairs if name != "eval_metric"}
     placed = {"objective"}
 
@@ -93,7 +93,7 @@ def _settings(learner: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def from_config(config: str) -> dict[str, Any]:
-    """The parameters that differ from their defaults, in our text or in XGBoost's."""
+    """Returns the parameters that differ from their defaults. The text may be XGBoost's."""
     try:
         return dict(_settings(json.loads(config)["learner"]))
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -1,4 +1,4 @@
-"""Parameters as Python has them, and as the text that the native code reads."""
+"""Converts parameters from Python's values to the text that the native code reads."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -68,7 +68,7 @@ def as_text(params: Parameters) -> Texts:
 
 
 def defaults(max_bin: int | None = None) -> Texts:
-    """What counts unless a parameter overrides it: this thread's settings, and a matrix's bins."""
+    """Returns this thread's settings and a matrix's `max_bin`, which parameters may override."""
     config = get_config()
     pairs = [(name, str(config[name])) for name in ("verbosity", "nthread")]
     return pairs if max_bin is None else [*pairs, ("max_bin", str(max_bin))]

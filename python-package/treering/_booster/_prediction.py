@@ -14,7 +14,7 @@ from .._core import GpuArray, InputError, PredictionKind
 
 
 def without_other_columns(data: Any, names: Sequence[str]) -> Any:
-    """A frame's other columns may be of any type, so they must go before it is read."""
+    """Drops a frame's columns that are not in `names`, since their types may be unreadable."""
     is_arrow = hasattr(data, "column_names") and hasattr(data, "select")
     columns = data.column_names if is_arrow else getattr(data, "columns", ())
     if not names or not all(isinstance(name, str) for name in columns):
@@ -27,7 +27,7 @@ def without_other_columns(data: Any, names: Sequence[str]) -> Any:
 
 
 def kind_of(margin: bool, leaf: bool, contributions: bool, interactions: bool) -> PredictionKind:
-    """The one kind that is asked for."""
+    """Returns the kind of prediction that the flags ask for, and refuses more than one."""
     asked = {
         PredictionKind.MARGIN: margin,
         PredictionKind.LEAF: leaf,
@@ -60,7 +60,7 @@ def shaped(
     rounds: int,
     strict: bool,
 ) -> NDArray[np.float32] | GpuArray:
-    """Gives a table with a line for each row its axes. Unless `strict`, a lone output has none."""
+    """Reshapes a 2-D result as XGBoost does. A single output has an axis only if `strict`."""
     rows, width = values.shape
     shape = (rows, *_axes(width, model, kind, rounds, strict))
     return values.reshaped(shape) if isinstance(values, GpuArray) else values.reshape(shape)

@@ -42,14 +42,14 @@ class Trainable:
         self._learner.set_params(_parameters.as_text(given))
 
     def _set_training_params(self, params: _parameters.Parameters) -> None:
-        """Unlike in `set_param`, the model stays as it is, and metrics replace the earlier ones."""
+        """Sets parameters without changing the model. Metrics replace the earlier ones."""
         given = _parameters.merged(params)
         if "eval_metric" in given:
             self._learner.erase_param("eval_metric")
         self._learner.add_params(_parameters.as_text(given))
 
     def _replace_param(self, name: str, value: Any) -> None:
-        """Unlike in `set_param`, None restores the default and metrics do not add up."""
+        """Sets one parameter. None restores its default, and metrics replace the earlier ones."""
         self._learner.erase_param(name)
         self.set_param(name, value)
 

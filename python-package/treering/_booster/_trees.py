@@ -34,7 +34,7 @@ _COLUMNS = {
 
 
 class Features(NamedTuple):
-    """What to call the features. Either list may be empty."""
+    """The features' names and types, for dumps. Either list may be empty."""
 
     names: list[str]
     types: list[str]
@@ -53,7 +53,7 @@ class Features(NamedTuple):
 
 
 def features_of(model: _core.Model, fmap: str | os.PathLike[str]) -> Features:
-    """The model's own, or those of a file with a line `index name type` for each."""
+    """Returns the model's features, or those in `fmap`, whose lines are `index name type`."""
     if not model.outputs:
         raise InputError("the model is empty; train it or load one first")
     if not os.fspath(fmap):
@@ -169,7 +169,7 @@ def node_frame(model: _core.Model, features: Features) -> "pd.DataFrame":
 
 
 def thresholds(model: _core.Model, features: Features, feature: str) -> list[float]:
-    """Those of all splits on one feature."""
+    """Returns the thresholds of all splits on one feature."""
     index = features.index_of(feature)
     if index is None or index >= model.features:
         raise InputError(f"the model has no feature named {feature!r}")

@@ -1,4 +1,4 @@
-"""One worker's share of one attempt. It has a thread of its own, and so needs no task slot."""
+"""Runs one worker's side of an attempt, on a thread of its own so that it needs no task slot."""
 
 import itertools
 import pickle
@@ -34,11 +34,11 @@ class Work:
 class Tracker(RabitTracker):
     @staticmethod
     def _new_token() -> str:
-        return secrets.token_hex(32)  # or the last attempt's workers could join this one
+        return secrets.token_hex(32)  # a new token keeps out the last attempt's workers
 
 
 def _describe(error: BaseException) -> tuple[int, str]:
-    """With status 1, the peers raise a plain `Error`, which tells theirs from the cause."""
+    """Always gives status 1, so that peers raise a plain `Error`, which counts as indirect."""
     words = "".join(traceback.format_exception_only(error)).strip()
     return 1, _membership.encodable(words)[: _membership.LONGEST_TEXT]
 
@@ -110,7 +110,7 @@ class Member:
         self._lines.append((next(self._line_numbers), (kind, text)))
 
     def lines_from(self, first: int) -> list[tuple[int, Line]]:
-        """With their numbers. Earlier ones are forgotten."""
+        """Returns the numbered lines of output from `first` on, and drops the earlier ones."""
         while self._lines and self._lines[0][0] < first:
             self._lines.popleft()
         return list(self._lines.copy())

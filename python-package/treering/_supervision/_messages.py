@@ -15,14 +15,14 @@ from .._core import Error, WorkerError
 from .._membership import LineKind
 from ..collective import Config
 
-MOST_LINES = 100_000  # that wait to be fetched
+MOST_LINES = 100_000  # the limit on lines of output that wait to be fetched
 
 Line = tuple[LineKind, str]
 
 
 @dataclass(frozen=True)
 class PartNote:
-    """A part that has rows."""
+    """Identifies a non-empty partition, and gives its place in its set."""
 
     key: Any
     set: int
@@ -41,7 +41,7 @@ class Request:
     on_gpus: bool | None  # None if the parameters leave that to the workers
     config: Config
     checkpoint_dir: bytes | None  # the client's, which it alone reads and writes
-    stored_rounds: int  # that the client found there
+    stored_rounds: int  # how many rounds the client found there
 
     def name_of(self, part: PartNote) -> str:
         return f"partition {part.number} of the set {self.set_names[part.set]!r}"
@@ -54,21 +54,21 @@ class Order:
     workers: int
     tracker: dict[str, Any] | None  # None for the worker that is to host it
     rounds_done: int
-    # For one of the workers: all of those, or while there are none, the client's stored rounds.
+    # Rank 0 gets the records of the rounds done, or else those from the client's checkpoints.
     rounds: list[bytes]
     seconds: float  # since the training began
     faults: list[tuple[float, str]]  # when and why each earlier attempt ended
 
 
 class WantsGpus:
-    """The answer to an order that has not waited for its turn, from a worker with TREERING_GPUS."""
+    """A worker with TREERING_GPUS replies with this if the attempt has not queued for the GPUs."""
 
 
 @dataclass(frozen=True)
 class Failure:
     error: bytes
     where: str
-    # Of the links, or the echo of another worker's failure. Any other would only happen again.
+    # True for a broken link or the effect of a peer's failure. Only those are worth a new attempt.
     indirect: bool = False
 
     @classmethod

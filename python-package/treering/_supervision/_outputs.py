@@ -71,7 +71,7 @@ def check_record_paths(options: OutputOptions) -> None:
 
 
 def write_records(records: Records) -> None:
-    """A failure only warns, since the model is finished and worth more than its report."""
+    """Writes the report and the trace. A failure only warns, so that the model is not lost."""
     for kind, path, content in records.files:
         try:
             _core.write_atomically(path, content)

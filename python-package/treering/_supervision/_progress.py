@@ -29,7 +29,7 @@ class Progress:
         self.changed.set()
 
     def add_rounds(self, first: int, rounds: list[bytes]) -> None:
-        """Several workers may give the same ones."""
+        """Appends the round records that are new, since several workers may send the same ones."""
         if new := rounds[len(self.rounds) - first :]:
             self.rounds += new
             self.stored = []
@@ -37,7 +37,7 @@ class Progress:
 
 
 def share_out(holders: dict[PartNote, list[str]]) -> Team:
-    """Of the workers that hold a part, the one with the fewest rows so far trains on it."""
+    """Assigns each partition to the worker with the fewest rows so far, of those that hold it."""
     team: Team = defaultdict(list)
     rows: dict[str, int] = defaultdict(int)
     for part, addresses in holders.items():

@@ -34,7 +34,7 @@ def show_page(page: str) -> None:
 
 
 class Bar:
-    """Any thread may draw it. `wanted` is the `progress` argument of `train`."""
+    """A progress bar that any thread may draw. `wanted` is the `progress` argument of `train`."""
 
     def __init__(self, wanted: bool | None) -> None:
         self._began = time.monotonic()

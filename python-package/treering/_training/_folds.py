@@ -42,7 +42,7 @@ class AllRows:
                 )
 
     def labels(self) -> NDArray[Any]:
-        """Collective. Zeros where there are none, as in survival data."""
+        """Collective. Returns all workers' labels, or zeros if none are set (survival data)."""
         rows, mine = self._data.num_row(), self._data.get_label()
         mine = mine.reshape(rows, -1) if mine.size else np.zeros((rows, 1), np.float32)
         labels = np.concatenate([part for part in _gather_objects(mine) if len(part)])

@@ -68,7 +68,7 @@ class Outputs:
 
     @contextlib.contextmanager
     def showing(self, has_bar: bool) -> Iterator[Draw | None]:
-        """Lasts as long as the training. None leaves the bar to the job's launcher or tracker."""
+        """Yields a function that draws the bar, or None to leave it to the launcher or tracker."""
         wanted = self.options.progress if has_bar else False
         with bar_here(wanted, in_terminal=not collective.is_distributed()) as bar:
             yield bar.draw if bar else None
@@ -76,7 +76,7 @@ class Outputs:
             show_page(self._page)
 
     def is_from_earlier_run(self, epoch: int, is_stored: bool) -> bool:
-        """The scores of such a round are not printed again."""
+        """Returns True for a round from a checkpoint, whose scores are not printed again."""
         return is_stored
 
     def recorded(self, run: _core.RunRecord) -> None:

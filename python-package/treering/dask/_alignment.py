@@ -70,7 +70,7 @@ def persist_together(client: Client, collections: Sequence[Any]) -> list[Any]:
 
 
 def aligned_blocks(collection: Any) -> list[Delayed]:
-    """Its lazy blocks, for use beside those of another collection.
+    """Returns a collection's lazy blocks, in a form that lines up with another collection's.
 
     They are not optimised, since two frames could then end up with different partitions.
     """

@@ -1,4 +1,4 @@
-"""On the scheduler: one job over some workers, from its start to whatever ends it."""
+"""Runs one attempt from the scheduler: a job over a fixed set of workers."""
 
 import asyncio
 import pickle
@@ -17,7 +17,7 @@ from .._supervision._progress import Progress, Team
 from . import _worker
 from ._service import ask, installer
 
-_FIRST_RANK_SECONDS = 0.25  # between its reports: the work that is lost if all workers are
+_FIRST_RANK_SECONDS = 0.25  # between its reports, which bounds the work that can be lost
 _OTHER_RANKS_SECONDS = 2
 
 
@@ -26,7 +26,7 @@ class _NoAnswerError(Exception):
 
 
 def _result_of_run(reply: dict[str, Any]) -> Any:
-    """A scheduler leaves results in their wrapping, which depends on the kind of connection."""
+    """Deserialises a reply, which the scheduler's connections leave wrapped in one of two ways."""
     result = reply["result"]
     if isinstance(result, Serialized):
         return deserialize(result.header, result.frames)
@@ -34,7 +34,7 @@ def _result_of_run(reply: dict[str, Any]) -> Any:
 
 
 class Attempt:
-    """After `run`, its public fields say how it ended."""
+    """One attempt at a training. After `run`, the public fields say how it ended."""
 
     def __init__(
         self,
@@ -83,7 +83,7 @@ class Attempt:
             await asyncio.gather(*(self._stop(address) for address in self.team))
 
     async def _answer(self, address: str, question: Awaitable[Any], seconds: float) -> Any:
-        """Calls to a dead worker hang or are retried, so its departure ends them."""
+        """Awaits a call to a worker until it departs or `seconds` pass, since the call may hang."""
         asking = asyncio.ensure_future(question)
         gone = asyncio.ensure_future(self._gone[address].wait())
         try:
@@ -156,7 +156,7 @@ class Attempt:
         return news.outcome
 
     async def _stop(self, address: str) -> None:
-        """A worker that has left stops by itself."""
+        """Stops a worker and takes its last news. One that has left the cluster stops by itself."""
         if self._gone[address].is_set():
             return
         known = len(self._progress.rounds)
@@ -180,7 +180,7 @@ class Attempt:
         progress.add_rounds(first_round, news.rounds)
         for kind, text in news.lines:
             if kind == "round":
-                # Each attempt gives them all from the first.
+                # Each attempt repeats the round lines from the start, so skip those shown.
                 self._round_lines += 1
                 if self._round_lines <= progress.round_lines:
                     continue

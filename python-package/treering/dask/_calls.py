@@ -47,7 +47,7 @@ def _interruptible(client: Client, work: Callable[[], Awaitable[T]]) -> T:
 
 
 async def _while_wanted(work: Callable[[], Awaitable[T]], worker: Worker, key: Any) -> T:
-    """Dask lets a cancelled task run on, so it has to notice by itself."""
+    """Runs `work` until the calling task is cancelled. Dask does not interrupt such a task."""
     running = asyncio.ensure_future(work())
     try:
         while not running.done():
@@ -61,7 +61,7 @@ async def _while_wanted(work: Callable[[], Awaitable[T]], worker: Worker, key: A
 
 
 async def off_the_loop(client: Client, build: Callable[[], T]) -> T:
-    """For building graphs, which may be slow, and may itself compute something."""
+    """Calls `build` on another thread, since building a graph may block the event loop."""
 
     def with_client() -> T:
         with client.as_current():

@@ -50,7 +50,7 @@ def _has_known_rows(value: Any) -> bool:
 
 
 def by_rows(value: Any, name: str, data: Any) -> Any:
-    """With one block across, and cut where `data` is if both know their lengths."""
+    """Rechunks an array to whole rows, with the chunks of `data` if both lengths are known."""
     check_collection(value, name)
     if is_frame(value):
         return value
@@ -105,7 +105,7 @@ def _persist(client: Client, fields: Mapping[str, Any]) -> Blocks:
 
 
 async def start_blocks(client: Client, fields: Mapping[str, Any]) -> Blocks:
-    """Computes the collections. Each one's blocks, in order, and cut where those of "data" are."""
+    """Starts computing the collections, and returns their blocks, repartitioned like "data"."""
     blocks = await off_the_loop(client, lambda: _persist(client, fields))
     # Dask joins Parquet files by the columns that are read, so even one frame's may be cut apart.
     asked = {name: client.map(_length, own, pure=False) for name, own in blocks.items()}

@@ -35,7 +35,7 @@ Self = TypeVar("Self", bound="DaskModel")
 
 
 async def _start_each(client: Client, sets: Sequence[FitSet]) -> dict[int, Blocks]:
-    """By the `id` of each set, since one may be there twice."""
+    """Starts computing the sets. The result is keyed by `id`, since a set may occur twice."""
     blocks = {}
     for key, rows in {id(rows): rows for rows in sets}.items():
         check_collection(rows.y, "y")
@@ -52,7 +52,7 @@ async def _start_each(client: Client, sets: Sequence[FitSet]) -> dict[int, Block
 
 
 def _numbered(classes: NDArray[Any], y: Any) -> Any:
-    """Labels on a GPU keep their library, since Dask may have to move them."""
+    """Encodes labels as class indices. GPU labels keep their library, so Dask can move them."""
     codes = encode(label_array(y), classes)
     return as_kind_of(codes, y) if isinstance(codes, GpuArray) else codes
 
@@ -223,7 +223,7 @@ class DaskXGBClassifier(DaskModel, sklearn.XGBClassifier):
     _local = sklearn.XGBClassifier
 
     async def _start_sets(self, client: Client, fitting: Fitting) -> dict[int, Blocks]:
-        """The classes follow from each partition's distinct labels, as they would from all."""
+        """Finds the classes from each partition's distinct labels, without fetching the others."""
         sets = fitting.sets
         blocks = await _start_each(client, sets)
         fitting.sets = []
@@ -236,7 +236,7 @@ class DaskXGBClassifier(DaskModel, sklearn.XGBClassifier):
         return blocks
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        """The share of rows whose class is predicted."""
+        """The accuracy: the fraction of rows whose class is predicted correctly."""
         return self._score_by(self._accuracy, X, y, sample_weight)
 
     def predict_proba(

@@ -1,4 +1,4 @@
-"""On the client: has the scheduler run some work over matrices, and shows what it prints."""
+"""The client's side of a job: it submits work to the scheduler, and shows the job's output."""
 
 import asyncio
 import contextlib
@@ -89,7 +89,7 @@ async def run_job(
 
 @contextlib.asynccontextmanager
 async def _opened(path: bytes | None) -> AsyncIterator[_core.SupervisedFolder | None]:
-    """Opening and closing wait for the disk, so they are kept off the client's event loop."""
+    """Opens and closes a checkpoint folder on another thread, so the event loop never blocks."""
     folder = None if path is None else await asyncio.to_thread(_core.SupervisedFolder, path)
     try:
         yield folder

@@ -24,7 +24,7 @@ Self = TypeVar("Self", bound="DaskDMatrix")
 
 
 def checked_fields(**given: Any) -> dict[str, Any]:
-    """Those that are not None."""
+    """Returns the fields that are not None, and checks that they are Dask collections."""
     if given.pop("group") is not None:
         raise InputError("group is not supported on Dask; give each row's query as qid")
     fields = {name: values for name, values in given.items() if values is not None}

@@ -1,4 +1,4 @@
-"""A partition with all that goes with its rows, as it lies on a worker."""
+"""Builds parts: a part is one partition's features, labels and other fields, on a worker."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -55,7 +55,7 @@ class Part:
     summary: Summary
 
     def __sizeof__(self) -> int:
-        """By this, Dask keeps tasks where the rows are, and knows when to spill."""
+        """Dask uses the size to schedule tasks near their rows, and to decide when to spill."""
         return sum(sizeof(values) for batch in self.batches for values in batch.values())
 
 
@@ -69,7 +69,7 @@ def _join(batches: Sequence[Batch], reading: Reading, place: str) -> Input:
 
 
 def _bytes_to_digest(values: Any) -> bytes:
-    """Values on a GPU are hashed there."""
+    """Returns the bytes to checksum. Values on a GPU are hashed there, and not copied."""
     if isinstance(values, GpuArray):
         return str(gpu_table(values, float("nan")).checksum()).encode()
     return bytes(values.tobytes())
@@ -127,7 +127,7 @@ def summary_of(part: Part) -> Summary:
 
 
 def unchanged(part: Part, name: str, rows: int, checksum: str) -> Part:
-    """`part`, if it still has the rows that it was first made with."""
+    """Returns `part`, or refuses it if Dask has computed it again with other rows."""
     if part.summary.checksum == checksum:
         return part
     now = part.summary.rows
@@ -138,7 +138,7 @@ def unchanged(part: Part, name: str, rows: int, checksum: str) -> Part:
 
 
 def matrix_of(parts: Sequence[Part]) -> DMatrix:
-    """The values are not copied, since nobody else can change a part."""
+    """Joins parts into a zero-copy matrix, which is safe because a part never changes."""
     if not parts:
         return DMatrix([])
     batches = [batch for part in parts for batch in part.batches]

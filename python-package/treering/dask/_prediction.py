@@ -27,7 +27,7 @@ Model: TypeAlias = "Booster | Mapping[str, Any] | Future[Any]"
 
 
 class Predictor:
-    """`function(rows, base_margin)` under the caller's settings, on the one thread of a task."""
+    """Calls `function(rows, base_margin)` with the caller's settings, by default on one thread."""
 
     def __init__(self, function: Callable[[Any, Any], NDArray[Any]], settings: dict[str, Any]):
         self._function = function
@@ -38,7 +38,7 @@ class Predictor:
             return self._function(rows, base_margin)
 
     def in_graph(self) -> Any:
-        """Once for all partitions. Unlike a scattered model, it outlasts any worker."""
+        """Returns one graph node for all partitions. Unlike scattered data, it survives losses."""
         return delayed(self, name=f"treering-model-{uuid4().hex}", traverse=False)
 
 
@@ -54,7 +54,7 @@ def _indexed_like(rows: Any, values: NDArray[Any]) -> Any:
 
 
 def _no_rows(data: Any, columns: int) -> Any:
-    """Like a partition, so that its prediction is of the type that theirs will be."""
+    """Returns an empty partition, whose prediction shows the type and shape of the others'."""
     if is_frame(data):
         return data._meta
     if is_on_gpu(data._meta):
@@ -69,7 +69,7 @@ def _as_frame(rows: Any, predictor: Predictor, base_margin: Any = None) -> Any:
 def _stacked(
     predictor: Predictor, sample: NDArray[Any], rows: Sequence[float], *blocks: Sequence[Any]
 ) -> Any:
-    """`blocks` are those of the data, and those of the base margins if there are any."""
+    """Returns a lazy array of predictions. `blocks` are the data's, and any base margins'."""
     model, name = predictor.in_graph(), uuid4().hex
     arrays = [
         da.from_delayed(

@@ -31,7 +31,7 @@ def _query_ids(part: Part) -> list[Any]:
 async def with_whole_queries(
     client: Client, parts: Sequence[Future[Any]], summaries: Sequence[Summary]
 ) -> tuple[list[Future[Any]], list[Summary]]:
-    """As many parts, with the same rows in the same order."""
+    """Moves rows between neighbouring parts so that no query is divided. The order is kept."""
     given_away: dict[int, int] = {}
     gained: dict[int, list[Future[Any]]] = defaultdict(list)
     owner = None  # the part in which the latest query starts

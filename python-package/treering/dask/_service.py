@@ -18,7 +18,7 @@ class Service:
 
 
 def installer(module: str) -> Callable[..., str | None]:
-    """For Dask's `run`: calls the module's `install`, and returns what kept it from that."""
+    """Returns a function for Dask's `run`. It calls the module's `install`, or returns an error."""
 
     # It is pickled whole, so that it runs even where treering is missing.
     def install(dask_worker: Any = None, dask_scheduler: Any = None) -> str | None:

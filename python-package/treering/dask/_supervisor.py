@@ -1,4 +1,4 @@
-"""On the scheduler: sees each training through, over whichever workers hold its rows."""
+"""Supervises each training from the scheduler, and starts a new attempt after each loss."""
 
 import asyncio
 import contextlib
@@ -119,7 +119,7 @@ class Training:
             await asyncio.sleep(_LOOK_SECONDS)
 
     def _unpin(self, parts: list[PartNote]) -> None:
-        """Dask would wait for ever with a task that is pinned to workers that are gone."""
+        """Lifts tasks' restrictions to workers that are gone, which Dask would wait for forever."""
         scheduler = self._scheduler
         if not scheduler.unrunnable or not scheduler.running:
             return
@@ -152,7 +152,7 @@ class Training:
 
 
 class Supervisor(SchedulerPlugin, Service):
-    """`begin`, `news` and `end` are for a client's `ask`. Dask calls the hooks after them."""
+    """Clients call `begin`, `news` and `end` through `ask`, and Dask calls the plugin's hooks."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
@@ -163,10 +163,10 @@ class Supervisor(SchedulerPlugin, Service):
             self.trainings[name] = Training(self, request, stored)
 
     async def news(self, name: str, first_round: int | None) -> News | None:
-        """With the rounds from `first_round` on, for a client that keeps checkpoints."""
+        """Returns the new output and, for a client's checkpoints, the rounds from `first_round`."""
         if (training := self.trainings.get(name)) is None:
             return None
-        self.scheduler.idle_since = None  # it sees no tasks, and might shut down
+        self.scheduler.idle_since = None  # with no tasks to run, the scheduler might shut down
         progress = training.progress
         with contextlib.suppress(asyncio.TimeoutError):
             await asyncio.wait_for(progress.changed.wait(), _NEWS_SECONDS)
@@ -187,7 +187,7 @@ class Supervisor(SchedulerPlugin, Service):
         return training.task
 
     def uses_gpus_of(self, team: Team) -> bool:
-        """Jobs that share GPUs can deadlock in NCCL, and so take turns."""
+        """Returns whether another job has these hosts' GPUs. Sharing them can deadlock NCCL."""
         workers = self.scheduler.workers
         busy = {
             workers[address].host
@@ -211,7 +211,7 @@ class Supervisor(SchedulerPlugin, Service):
                 self._cancel(name, training)
 
     def valid_workers_downscaling(self, scheduler: Scheduler, workers: list[Any]) -> list[Any]:
-        """An adaptive cluster would take those that train for idle."""
+        """Protects training workers, which run no tasks and so look idle to an adaptive cluster."""
         busy = {address for attempt in self._attempts() for address in attempt.team}
         return [worker for worker in workers if worker.address not in busy]
 

@@ -1,4 +1,4 @@
-"""Starts, watches and stops this worker's members for the scheduler."""
+"""Starts, watches and stops a Dask worker's training threads, as the scheduler asks."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from ..matrix import DMatrix
 from ._parts import Part, matrix_of, unchanged
 from ._service import NAME, Service
 
-STOP_SECONDS = 10  # for a thread to come out, which it cannot while the user's code runs
+STOP_SECONDS = 10  # to wait for a thread, which cannot stop while the user's code runs
 _LEASE_SECONDS = 300  # after which a member that the scheduler does not ask about is stopped
 
 
@@ -27,7 +27,7 @@ class _Host:
         self._worker, self._request, self._parts = worker, request, parts
 
     def enter_thread(self) -> None:
-        """As in a task, so that callbacks can use get_worker, get_client, events and queues."""
+        """Sets the thread up as a task's, so that callbacks can use get_worker and get_client."""
         thread_state.execution_state = self._worker.execution_state
         _worker_cvar.set(self._worker)
 
@@ -66,7 +66,7 @@ class _Running:
 
 
 class Members(Service):
-    """An extension of the worker, which closes it. Its coroutines are for `ask`."""
+    """A worker extension, whose coroutines the scheduler calls through `ask`."""
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
@@ -108,7 +108,7 @@ class Members(Service):
         return tracker
 
     def _host_tracker(self, order: Order) -> tuple[Tracker, dict[str, Any]]:
-        """It listens where this worker does, since its peers must be able to reach that."""
+        """Starts a tracker on this worker's own interface, which its peers are known to reach."""
         worker, config = self._worker, order.request.config
         if worker.address.startswith("inproc:"):
             host = listens_on = "127.0.0.1"
@@ -126,7 +126,7 @@ class Members(Service):
     async def news(
         self, attempt: str, first_round: int | None, first_line: int, seconds: float
     ) -> News | None:
-        """After so many seconds, or at the end. None if there is no such member."""
+        """Waits up to `seconds` for the attempt to end, and reports. None means it is unknown."""
         if (running := self._running.get(attempt)) is None:
             return None
         self._renew(attempt)
