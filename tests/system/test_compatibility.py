@@ -57,7 +57,8 @@ def test_format_1_is_replaced_by_segments_and_a_torn_file_of_it_is_passed_over()
     Path("saved/round-000009.checkpoint").write_text("treering checkpoint\n" * 9)
     run = train(*stored_job(), "--rounds", 2, "--workers", 2)
     assert run.stderr.count("round-000009.checkpoint is torn") == 1
-    assert [file.name for file in Path("saved").glob("round-*")] == ["round-000003.checkpoint"]
+    # The round beyond those that were asked for is kept too.
+    assert [file.name[:20] for file in Path("saved").iterdir()] == ["rounds-000000-000003"]
     for resumed in (3, 5):
         train(*stored_job(), "--rounds", 5)
         assert report()["resumed_from"] == resumed
