@@ -76,7 +76,6 @@ class DMatrix:
     """
 
     _max_bin: int | None = None
-    _shard: _core.Table
     _job: _core.Communicator | None = None  # if it may shrink, and the rows come from a path
     _may_be_trained_on = True
     _spills_paths = False  # or else a file's values stay in the memory that they were read to
