@@ -8,6 +8,7 @@
 #include "gpu_support.h"
 #include "learn/trainer.h"
 #include "model/model_file.h"
+#include "problem.h"
 #include "ranked_rows.h"
 
 namespace treering {
