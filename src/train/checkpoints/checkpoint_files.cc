@@ -119,10 +119,6 @@ void CheckpointFiles::save() {
     storage_.write(written, log_.segment(lacking));
   }
   std::set<std::string> replaced = std::exchange(loaded_, {});
-  // A file of the older format stays until the segments have as many rounds.
-  for (const std::string& name : replaced) {
-    if (rounds_in_format_1_name(name) > log_.size() && !torn_.contains(name)) loaded_.insert(name);
-  }
   for (const Segment& segment : before) {
     if (!is_in_log(segment)) continue;
     if (segment.rounds.begin >= lacking.begin) {
@@ -133,9 +129,7 @@ void CheckpointFiles::save() {
   }
   replaced.erase(written);
   torn_.clear();
-  for (const std::string& name : replaced) {
-    if (!loaded_.contains(name)) storage_.remove(name);
-  }
+  for (const std::string& name : replaced) storage_.remove(name);
 }
 
 }  // namespace treering

@@ -16,6 +16,7 @@ class CheckpointFiles {
   explicit CheckpointFiles(Storage& storage) : storage_(storage) {}
 
   // As `RoundStore::load`, before any `add`. It changes no file, so all workers find the same.
+  // The first save removes a file of the older format, so add all of its rounds that are wanted.
   std::optional<SavedRun> load(const std::vector<Setting>& identity, const RoundStore::Warn& warn);
 
   // Takes the run's next round, as `encode_round` gives it.
@@ -40,7 +41,7 @@ class CheckpointFiles {
   Storage& storage_;
   RoundLog log_;  // with the loaded rounds, which may be more than this run was asked for
   std::size_t added_ = 0;
-  std::set<std::string> loaded_;  // the files that `load` found, until a save has dealt with them
+  std::set<std::string> loaded_;  // the files that `load` found, until the first save
   std::set<std::string> torn_;    // some of those
   std::size_t saves_ = 0;
   std::size_t unmerged_from_ = SIZE_MAX;  // the first round written since the last merge

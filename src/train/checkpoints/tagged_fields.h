@@ -7,7 +7,6 @@
 // FieldWriter and the FieldReader.
 
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <map>
 #include <span>
@@ -35,7 +34,7 @@ template <class Number>
 Number take_number(std::string_view& bytes) {
   Number number{};
   if (bytes.size() < sizeof(number)) refuse("a field is cut short");
-  std::memcpy(&number, bytes.data(), sizeof(number));
+  bytes.copy(reinterpret_cast<char*>(&number), sizeof(number));
   bytes.remove_prefix(sizeof(number));
   return number;
 }
