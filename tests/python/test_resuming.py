@@ -108,6 +108,47 @@ def test_a_job_that_is_stopped_past_its_best_round_resumes_on_other_workers(unbr
     assert (Path("model.json").read_bytes(), report()["resumed_from"]) == (unbroken.model, 10)
 
 
+def test_a_scripts_job_keeps_its_folder_from_a_training_that_is_alone(unbroken):
+    job = run([*script(RESUMABLE), 9], 2)
+    wait_until(Path("waiting0").exists)
+    with pytest.raises(xgb.InputError, match="another run is keeping its checkpoints in 'saved'"):
+        xgb.train({}, xgb.DMatrix(np.eye(9), np.arange(9)), checkpoint_dir="saved")
+    Path("go").touch()
+    job.finish()
+    assert Path("model.json").read_bytes() == unbroken.model
+
+
+def test_two_trainings_in_one_process_do_not_share_a_folder():
+    rows = xgb.DMatrix(np.eye(9), np.arange(9))
+
+    class Intrude(xgb.callback.TrainingCallback):
+        def after_iteration(self, model, epoch, evals_log):
+            xgb.train({}, rows, 1, checkpoint_dir="saved")
+
+    with pytest.raises(xgb.InputError, match="another run is keeping its checkpoints"):
+        xgb.train({}, rows, 1, callbacks=[Intrude()], checkpoint_dir="saved")
+
+
+def test_rounds_with_changed_parameters_and_a_custom_metric_are_resumed():
+    values = np.random.default_rng(0).random((200, 4))
+    rows = xgb.DMatrix(values[:, 1:], values[:, 0])
+
+    class Grow(xgb.callback.TrainingCallback):
+        def before_iteration(self, model, epoch, evals_log):
+            model.set_param({"max_depth": 1 + epoch, "num_parallel_tree": 1 + epoch % 2})
+
+    def train(rounds, **options):
+        history = {}
+        options |= {"callbacks": [Grow()], "evals_result": history}
+        options["custom_metric"] = lambda predictions, _: ("top", predictions.max())
+        model = xgb.train({"max_depth": 1}, rows, rounds, [(rows, "train")], **options)
+        return model.save_raw(), history
+
+    train(4, checkpoint_dir="saved")
+    assert train(6, checkpoint_dir="saved", report="run.json") == train(6)
+    assert report()["resumed_from"] == 4
+
+
 def test_an_exception_saves_and_another_training_is_refused():
     class Fail(xgb.callback.TrainingCallback):
         def after_iteration(self, model, epoch, evals_log):
