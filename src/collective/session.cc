@@ -123,6 +123,10 @@ void Session::resumed(const std::string& position) {
   if (tracker_) tracker_->send(message::Resumed{assignment_.generation, position});
 }
 
+void Session::ask_for_time_to_save() {
+  if (tracker_) tracker_->send(message::SavesOnStop{});
+}
+
 std::size_t Session::threads_for(int asked) const {
   if (asked > 0) return static_cast<std::size_t>(asked);
   return assignment_.generation > 0 ? std::min(usable_cores(), threads_within(share(assignment_)))

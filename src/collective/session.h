@@ -67,6 +67,9 @@ class Session {
   // Ends start-up, on every rank. After a break, tells the user that the job is back at `position`.
   void resumed(const std::string& position);
 
+  // Asks the launcher for time to write checkpoints, should it stop the job.
+  void ask_for_time_to_save();
+
   // After work that no break can undo.
   void note_progress() { progressed_ = true; }
 

@@ -27,7 +27,7 @@ struct TrainerOptions {
   std::shared_ptr<const Model> start;  // if any, the rounds are added to this
   CustomObjective objective;           // if the parameters say so
   CustomMetric metric;
-  Timeline* timeline = nullptr;    // is told of the parts of each round
+  Timeline* timeline = nullptr;    // if any, it records the steps of each round
   std::shared_ptr<KeptBins> bins;  // if any, it may have the cuts from an earlier training
   std::function<decltype(add_model)> add_start_model = add_model;
 };

@@ -160,6 +160,9 @@ struct Finished {
   auto fields() { return std::tie(generation); }
 };
 
+// The sender has checkpoints to write if it is stopped, so a launcher should give it time.
+struct SavesOnStop {};
+
 // Any client with the token may send this instead of a Join. The reply is a Status.
 struct Ask {};
 
@@ -237,7 +240,7 @@ struct Failed {
 using WorkerMessage =
     std::variant<message::Join, message::Heartbeat, message::Broken, message::Resumed,
                  message::Line, message::Notice, message::Finished, message::Failed, message::Text,
-                 message::Ask, Progress>;
+                 message::Ask, Progress, message::SavesOnStop>;
 using TrackerMessage =
     std::variant<message::Welcome, message::Assignment, message::GenerationOver, message::Done,
                  message::Dismissed, message::Failed, message::Heartbeat, message::Status>;

@@ -58,6 +58,7 @@ void Driver::agree_on_settings(Group& group) {
 
 void Driver::join(Group& group) {
   if (group.size() > 1) agree_on_settings(group);
+  if (!options_.stores.empty()) session_->ask_for_time_to_save();
   if (options_.stores.empty() && observers_.empty()) return;
   check_together(group, [&] {
     for (const auto& store : options_.stores)

@@ -19,7 +19,7 @@ struct TableRequest {
   DataOptions options;
   bool interval = false;  // the labels are a lower and an upper bound
   bool first_index_is_given = false;
-  Terms terms = neutral_terms;  // words the options that warnings mention
+  Terms terms = neutral_terms;  // how warnings spell the names of options
 };
 
 struct FileTable {

@@ -263,3 +263,26 @@ def test_when_all_workers_die_the_job_names_its_round_and_shows_each_score(inter
     assert job.scores("valid-rmse") == expected.scores("valid-rmse")
     assert "no worker survived, so the program starts from the top" in job.stderr
     assert re.findall(r"going on from (.*)", job.stderr) == [f"round {position}"]
+
+
+def test_the_launcher_gives_a_script_with_checkpoints_time_to_stop():
+    text = """
+class Linger(xgb.callback.TrainingCallback):
+    def after_iteration(self, model, epoch, evals_log):
+        collective.communicator_print("ready")
+        time.sleep(1000)
+
+def leave_slowly(*_):
+    time.sleep(4)
+    Path("left").touch()
+    os._exit(0)
+
+signal.signal(signal.SIGTERM, leave_slowly)
+with collective.CommunicatorContext():
+    xgb.train({}, own(all_rows), callbacks=[Linger()], checkpoint_dir="saved")
+"""
+    job = run(script(ROWS + text), 1)
+    job.wait_for("ready")
+    job.process.terminate()
+    job.finish(status=143)
+    assert Path("left").exists()

@@ -211,7 +211,9 @@ class Launcher {
     const auto saves = [](const std::string& word) {
       return word.find("--checkpoint-dir") != std::string::npos;
     };
-    return std::ranges::any_of(program_.words, saves) ? kCheckpointGraceSeconds : kGraceSeconds;
+    return server_.workers_save_on_stop() || std::ranges::any_of(program_.words, saves)
+               ? kCheckpointGraceSeconds
+               : kGraceSeconds;
   }
 
   void notify(const std::string& text) {

@@ -49,6 +49,7 @@ void TrackerServer::accept(Descriptor socket) {
     if (std::holds_alternative<message::Heartbeat>(message))
       perform(action::Send{id, message::Heartbeat{}});
     if (const auto* const progress = std::get_if<Progress>(&message)) show(*progress);
+    if (std::holds_alternative<message::SavesOnStop>(message)) workers_save_on_stop_ = true;
     handle(event::Received{id, std::move(message)});
   };
   const auto on_end = [this, id](const std::string& why) {

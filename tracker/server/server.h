@@ -29,6 +29,7 @@ class TrackerServer {
 
   const Address& address() const { return address_; }
   bool has_connections() const { return !channels_.empty(); }
+  bool workers_save_on_stop() const { return workers_save_on_stop_; }
 
   // A launcher calls this when a worker's process has exited.
   void note_exit(const event::Exited& exit);
@@ -52,6 +53,7 @@ class TrackerServer {
   ConnectionId next_connection_ = 1;
   bool ended_ = false;
   bool has_bar_ = false;
+  bool workers_save_on_stop_ = false;
 };
 
 }  // namespace treering

@@ -83,6 +83,7 @@ void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
       [](const message::Join& /*repeated*/) {},
       [](const message::Ask& /*not for members*/) {},
       [](const Progress& /*shown by TrackerServer*/) {},
+      [](const message::SavesOnStop& /*noted by TrackerServer*/) {},
       [&](const message::Heartbeat& heartbeat) { record_activity(member, heartbeat); },
       [&](const message::Broken& broken) {
         if (broken.generation != member.generation || work_done_) return;
