@@ -8,8 +8,8 @@
 #include "gpu_support.h"
 #include "learn/trainer.h"
 #include "model/model_file.h"
-#include "problem.h"
 #include "ranked_rows.h"
+#include "unit/problem.h"
 
 namespace treering {
 namespace {
