@@ -2,8 +2,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/transpose.h"
 #include "gpu/device_guard.h"
-#include "library/transpose.h"
 #include "train/learner.h"
 
 namespace treering {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/transpose.h"
 #include "dataset/tables/holding.h"
 #include "dataset/tables/table.h"
 #include "dataset/tables/table_cache.h"
-#include "library/transpose.h"
 
 namespace treering {
 namespace {

@@ -1,8 +1,8 @@
 #include "treering/train.h"
 
+#include "base/transpose.h"
 #include "gpu/device_guard.h"
 #include "io/local_path.h"
-#include "library/transpose.h"
 #include "train/driver.h"
 #include "train/observers/early_stopping.h"
 #include "train/observers/progress_display.h"
