@@ -34,6 +34,14 @@ bool have_same_annotations(const Table& a, const Table& b) {
          have_same_bits(a.base_margins, b.base_margins);
 }
 
+// All of a model that a driver depends on, besides the trees.
+using Outline = std::tuple<std::size_t, Objective, std::vector<float>, Schema>;
+
+auto outline_of(const Model& model) {
+  return std::tuple_cat(std::tuple(model.rounds()),
+                        std::tie(model.objective, model.base_score, model.schema));
+}
+
 // A copy of `model` that takes over the trees of `earlier`, an earlier state of it, and so copies
 // only the rounds since.
 Model caught_up(Model earlier, const Model& model) {
@@ -73,18 +81,6 @@ struct Learner::Training {
                  .custom_objective = is_custom,
                  .start_identity = start ? std::optional(now.identity) : std::nullopt}}) {}
 
-  void note_model(const Model& model) {
-    rounds = model.rounds();
-    objective = model.objective;
-    base_score = model.base_score;
-    schema = model.schema;
-  }
-
-  bool has_left(const Model& model) const {
-    return rounds == model.rounds() && objective == model.objective &&
-           base_score == model.base_score && schema == model.schema;
-  }
-
   Table rows;
   ParameterList params;
   bool custom_objective;
@@ -93,12 +89,7 @@ struct Learner::Training {
   std::shared_ptr<Model> start;
   std::shared_ptr<Source> source;
   Driver driver;
-
-  // The model after the last `update`, without its trees.
-  std::size_t rounds = 0;
-  Objective objective = Objective::kSquaredError;
-  std::vector<float> base_score;
-  Schema schema;
+  Outline left;  // the model after the last `update`
 };
 
 class Learner::UpdateFront final : public Front {
@@ -219,7 +210,7 @@ std::shared_ptr<Learner::Training> Learner::prepare_training(const Snapshot& now
     std::shared_ptr<Training> last = kept->get();
     if (last && last->forest.lock() == now.served.margins) {
       if (kept->belongs_to(rows.cache.get()) && last->job == job &&
-          last->custom_objective == is_custom && last->has_left(*now.served.model) &&
+          last->custom_objective == is_custom && last->left == outline_of(*now.served.model) &&
           differ_only_in_eta(last->params, params) && have_same_annotations(last->rows, rows)) {
         if (std::exchange(last->params, params) != params) last->driver.set_params(0, params);
         return last;
@@ -234,6 +225,14 @@ std::shared_ptr<Learner::Training> Learner::prepare_training(const Snapshot& now
 std::vector<std::string> Learner::update(Job& job, const Table& rows, std::size_t rounds,
                                          const CustomObjective& objective,
                                          const ParameterList& defaults) {
+  // Both calls would fit their trees to the same margins, and the model would get both.
+  if (is_updating_.exchange(true)) {
+    refuse(
+        "this booster is already adding a round\n  next: have one thread train it, and do not "
+        "train it inside its own objective");
+  }
+  const auto finish = [](Learner* self) { self->is_updating_ = false; };
+  const std::unique_ptr<Learner, decltype(finish)> until_return(this, finish);
   Snapshot before = snapshot();
   const std::shared_ptr<Training> training = prepare_training(
       before, id_of(job), rows, training_params(rows, defaults), objective != nullptr);
@@ -248,7 +247,7 @@ std::vector<std::string> Learner::update(Job& job, const Table& rows, std::size_
       after.edits != before.edits + front.edits)
     return std::move(front.warnings);
   const Model& model = *after.served.model;
-  training->note_model(model);
+  training->left = outline_of(model);
   // Copying the driver's margins is quicker than walking the new trees over the raw values.
   if (after.served.margins->take_demand(rows)) {
     if (std::optional<SharedValues> margins = training->driver.training_margins(0))

@@ -7,8 +7,9 @@
 //
 // Whatever is kept is checked against the model, the parameters and the table on each use, so no
 // result depends on it. It is freed with the table. Threads may share a Learner: each call works on
-// the model as it was when the call began.
+// the model as it was when the call began, and only one may be an `update`.
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -82,6 +83,7 @@ class Learner {
   std::unique_ptr<Attachment<Training>> exchange_training(
       std::unique_ptr<Attachment<Training>> next);
 
+  std::atomic<bool> is_updating_ = false;
   // It is never held while a user's function runs, or while a table or a training is freed.
   mutable std::mutex mutex_;
   ServedModel served_;
