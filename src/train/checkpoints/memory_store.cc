@@ -5,22 +5,10 @@
 namespace treering {
 namespace {
 
-struct Entry {
-  RoundRecord record;
-  // Only the first entry has these.
-  std::vector<Setting> identity;
-  TrainingPlan plan;
-  std::vector<std::string> custom_names;
-  bool may_have_run_away = false;
-
-  auto fields() { return std::tie(record, identity, plan, custom_names, may_have_run_away); }
-};
-
+// An entry is a run of one round. Only the first has the header.
 Bytes entry_of(const RunHeader& header, std::span<const RoundRecord> rounds, std::size_t round,
                bool may_have_run_away) {
-  if (round > 0) return encode(Entry{rounds[round]});
-  return encode(
-      Entry{rounds[0], header.identity, header.plan, header.custom_names, may_have_run_away});
+  return encode(SavedRun{round == 0 ? header : RunHeader{}, {rounds[round]}, may_have_run_away});
 }
 
 }  // namespace
@@ -34,12 +22,9 @@ std::vector<Bytes> entries_of(const SavedRun& run) {
 }
 
 void add_entry(std::optional<SavedRun>& run, const Bytes& entry) {
-  auto [record, identity, plan, custom_names, may_have_run_away] = decode<Entry>(entry);
-  if (!run) {
-    run = {.header = {std::move(identity), std::move(plan), std::move(custom_names)},
-           .may_have_run_away = may_have_run_away};
-  }
-  run->records.push_back(std::move(record));
+  auto next = decode<SavedRun>(entry);
+  if (run) return run->records.push_back(std::move(next.records.at(0)));
+  run = std::move(next);
 }
 
 std::vector<Bytes> MemoryStore::entries_from(std::size_t first) const {

@@ -20,12 +20,16 @@ struct RunHeader {
   std::vector<Setting> identity;  // what another run must share with this one to resume from it
   TrainingPlan plan;
   std::vector<std::string> custom_names;  // of a custom metric's scores; known after round one
+
+  auto fields() { return std::tie(identity, plan, custom_names); }
 };
 
 struct SavedRun {
   RunHeader header;
   std::vector<RoundRecord> records;
   bool may_have_run_away = false;  // see checkpoint_runaway.h
+
+  auto fields() { return std::tie(header, records, may_have_run_away); }
 };
 
 // One worker's use of a place where rounds outlive the job. Every worker holds every round, so any
