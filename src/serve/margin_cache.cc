@@ -1,7 +1,9 @@
 #include "serve/margin_cache.h"
 
 #include <algorithm>
+#include <list>
 
+#include "base/transpose.h"
 #include "serve/predict.h"
 
 namespace treering {
@@ -9,20 +11,6 @@ namespace {
 
 bool goes_by_name(const MarginCache::Query& query) {
   return query.naming != Naming::kByPosition && query.table.schema.names != query.schema.names;
-}
-
-std::vector<float> by_output(std::vector<float> by_row, std::size_t outputs, std::size_t threads) {
-  constexpr std::size_t kRowsPerTask = 4096;
-  if (outputs == 1) return by_row;
-  const std::size_t rows = by_row.size() / outputs;
-  std::vector<float> values(by_row.size());
-  ThreadPool(threads).run_ranges(rows, kRowsPerTask, [&](Range range, std::size_t /*thread*/) {
-    for (std::size_t k = 0; k < outputs; ++k) {
-      for (std::size_t row = range.begin; row < range.end; ++row)
-        values[k * rows + row] = by_row[row * outputs + k];
-    }
-  });
-  return values;
 }
 
 }  // namespace
@@ -76,16 +64,14 @@ struct MarginCache::OfTable {
 // The caller holds the lock. The result is null for a table whose values may change.
 std::shared_ptr<MarginCache::OfTable> MarginCache::entries_of(const Table& table) {
   if (!table.cache) return nullptr;
-  tables_.remove_if([](const auto& known) { return !known.get(); });
-  const auto found = std::ranges::find_if(
-      tables_, [&](const auto& known) { return known.belongs_to(table.cache.get()); });
-  if (found != tables_.end()) {
-    tables_.splice(tables_.begin(), tables_, found);
-  } else {
-    if (tables_.size() == kMaxTables) tables_.pop_back();
-    tables_.emplace_front(*table.cache, std::make_shared<OfTable>());
+  const std::weak_ptr<TableCache> key = table.cache->weak_from_this();
+  if (const auto found = tables_.find(key); found != tables_.end()) return found->second.get();
+  // A sweep waits until the map has doubled, so that it costs each new table a constant time.
+  if (tables_.size() > 2 * size_after_sweep_) {
+    std::erase_if(tables_, [](const auto& known) { return known.first.expired(); });
+    size_after_sweep_ = tables_.size();
   }
-  return tables_.front().get();
+  return tables_.try_emplace(key, *table.cache, std::make_shared<OfTable>()).first->second.get();
 }
 
 SharedValues MarginCache::margins(const Query& query, Dataset data, const GpuRequest& gpus,
@@ -106,7 +92,8 @@ SharedValues MarginCache::margins(const Query& query, Dataset data, const GpuReq
   std::vector<float> by_row(data.rows() * predictor.width());
   predictor.predict(data, by_row, threads);
   count_walks(predictor.trees());
-  SharedValues margins = by_output(std::move(by_row), predictor.width(), threads);
+  SharedValues margins =
+      predictor.width() == 1 ? std::move(by_row) : transposed(by_row, predictor.width(), threads);
   put(query, margins);
   return margins;
 }

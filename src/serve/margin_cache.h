@@ -10,7 +10,7 @@
 
 #include <atomic>
 #include <cstdint>
-#include <list>
+#include <map>
 #include <mutex>
 
 #include "dataset/tables/table.h"
@@ -22,9 +22,9 @@ namespace treering {
 
 class MarginCache {
  public:
-  // Beyond these, the margins that were used longest ago are dropped. One table can have several,
-  // as when its copies have other base margins, or when two ranges of rounds are used in turn.
-  static constexpr std::size_t kMaxTables = 64;
+  // One table can have several margins, as when its copies have other base margins, or when two
+  // ranges of rounds are used in turn. Beyond so many, those that were used longest ago are
+  // dropped.
   static constexpr std::size_t kMaxPerTable = 4;
 
   // Which margins are meant: those of the model's first `rounds` rounds, on the table's values
@@ -67,7 +67,8 @@ class MarginCache {
   std::shared_ptr<OfTable> entries_of(const Table& table);
 
   std::mutex mutex_;
-  std::list<Attachment<OfTable>> tables_;  // The one that was used last comes first.
+  std::map<std::weak_ptr<TableCache>, Attachment<OfTable>, std::owner_less<>> tables_;
+  std::size_t size_after_sweep_ = 0;  // A sweep removes the keys of tables that are gone.
   std::atomic<std::uint64_t> trees_walked_ = 0;
 };
 

@@ -5,6 +5,7 @@ import gc
 import pickle
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import model_kinds as kinds
@@ -261,6 +262,24 @@ def test_threads_predict_while_one_trains():
     assert seen <= stages
 
 
+@pytest.mark.parametrize("on_another_thread", [False, True])
+def test_a_second_update_is_refused_while_one_runs(on_another_thread):
+    train, booster = DMatrix(X, Y), Booster(PARAMS)
+
+    def second_update():
+        with pytest.raises(treering.InputError, match="already adding a round"):
+            booster.update(train, 0)
+
+    def objective(margins, _rows):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(second_update).result() if on_another_thread else second_update()
+        return margins - Y, np.ones_like(Y)
+
+    booster.update(train, 0, objective)
+    assert booster.num_boosted_rounds() == 1
+    step(booster, train)
+
+
 def test_a_booster_keeps_no_dropped_matrix_alive():
     """A large matrix's values are in a temporary file, which is open for as long as they live."""
 
@@ -281,14 +300,13 @@ def test_a_booster_keeps_no_dropped_matrix_alive():
     assert open_files() == before
 
 
-def test_the_margins_of_only_so_many_matrices_are_kept():
+def test_the_margins_of_every_living_matrix_are_kept():
     booster = treering.train(PARAMS, DMatrix(X, Y), 3)
-    sets = [DMatrix(X[:5], Y[:5]) for _ in range(65)]
-    for data in sets + sets[1:]:
+    sets = [DMatrix(X[:5], Y[:5]) for _ in range(200)]
+    for data in sets + sets:
         booster.eval(data)
-    assert walks(booster) == 3 * 65
-    booster.eval(sets[0])
-    assert walks(booster) == 3 * 66
+        booster.eval(DMatrix(X[:5], Y[:5]))
+    assert walks(booster) == 3 * (200 + 400)
 
 
 IN_A_JOB = """
