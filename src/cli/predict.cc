@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "base/transpose.h"
 #include "cli/commands.h"
 #include "cli/result_text.h"
 #include "dataset/files/encoder.h"
@@ -62,11 +63,15 @@ class LineWriter {
   std::string lines_for(const Task& task) const {
     const std::size_t count = task.rows.size();
     const std::size_t width = predictor_.width();
-    const std::vector<float> margins = margins_of(task);
+    Dataset data;
+    data.add({0, task.chunk->rows().slice(task.rows.begin, task.rows.end)});
+    if (const std::span<const float> margins = task.chunk->margins; !margins.empty()) {
+      const std::size_t outputs = model_.outputs();
+      data.base_margins =
+          transposed(margins.subspan(task.rows.begin * outputs, count * outputs), outputs);
+    }
     std::vector<float> values(count * width);
-    predictor_.predict(
-        task.chunk->rows().slice(task.rows.begin, task.rows.end), values,
-        {margins.empty() ? nullptr : margins.data(), count, model_.outputs(), count});
+    predictor_.predict(data, values);
     order_.rearrange(values);
     std::string lines;
     for (std::size_t row = 0; row < count; ++row) {
@@ -90,19 +95,6 @@ class LineWriter {
     if (changed.empty()) return;
     log_notice("classes that a terminal or a spreadsheet would act on are written as " +
                quote_list(changed));
-  }
-
-  // Output by output.
-  std::vector<float> margins_of(const Task& task) const {
-    const std::vector<float>& by_row = task.chunk->margins;
-    const std::size_t outputs = by_row.empty() ? 0 : model_.outputs();
-    std::vector<float> margins;
-    margins.reserve(outputs * task.rows.size());
-    for (std::size_t k = 0; k < outputs; ++k) {
-      for (std::size_t row = task.rows.begin; row < task.rows.end; ++row)
-        margins.push_back(by_row[row * outputs + k]);
-    }
-    return margins;
   }
 
   void add_value(float value, std::string& lines) const {

@@ -69,12 +69,6 @@ shap::Plan plan_of(const Model& model, std::span<const Tree> trees, const Predic
           {options.kind == PredictionKind::kInteractions, options.approximate}};
 }
 
-void check_width(const Model& model, std::size_t width) {
-  if (width >= model.schema.features) return;
-  refuse("the rows have {}, but the model has {}", count_of(width, "feature"),
-         model.schema.features);
-}
-
 }  // namespace
 
 Range checked_rounds(const Model& model, Range rounds) {
@@ -142,27 +136,6 @@ std::size_t ModelPredictor::threads_for(const Dataset& data, std::int32_t nthrea
   return nthread > 0 ? static_cast<std::size_t>(nthread) : usable_cores();
 }
 
-void ModelPredictor::predict(const Rows& rows, std::span<float> out,
-                             Scores<const float> base_margins) const {
-  if (rows.count == 0 || width_ == 0) return;
-  if (!rows.sparse()) check_width(model_, rows.width);
-  if (on_gpu_) {
-    Dataset data;
-    data.add({0, rows});
-    if (kind_ == PredictionKind::kLeaf) base_margins = {};
-    return on_gpu_->predict({.data = data, .base_margins = base_margins, .out = out.data()});
-  }
-  const StandardFloatMode mode;
-  Scratch scratch = make_scratch(rows.count, 1);
-  const std::size_t at_once = rows_at_once();
-  for (std::size_t first = 0; first < rows.count; first += at_once) {
-    const std::size_t count = std::min(at_once, rows.count - first);
-    predict_some(rows.slice(first, first + count), out.subspan(first * width_, count * width_),
-                 base_margins.data == nullptr ? base_margins : base_margins.slice(first, count),
-                 scratch);
-  }
-}
-
 void ModelPredictor::check_fit(const Dataset& data) const {
   if (kind_ != PredictionKind::kLeaf) require_base_margins(data, model_.schema);
   if (!data.base_margins.empty() && data.base_margins.size() != data.rows() * model_.outputs()) {
@@ -171,7 +144,10 @@ void ModelPredictor::check_fit(const Dataset& data) const {
            count_of(model_.outputs(), "output"));
   }
   for (const Piece& piece : data.pieces()) {
-    if (piece.rows.count > 0 && !piece.sparse()) check_width(model_, piece.rows.width);
+    if (piece.rows.count == 0 || piece.sparse() || piece.rows.width >= model_.schema.features)
+      continue;
+    refuse("the rows have {}, but the model has {}", count_of(piece.rows.width, "feature"),
+           model_.schema.features);
   }
 }
 

@@ -55,12 +55,9 @@ class ModelPredictor {
   // if that is 0 or less.
   std::size_t threads_for(const Dataset& data, std::int32_t nthread) const;
 
-  // Fills `out` row by row, on this thread. The rows must use the model's feature order and
-  // category codes, and dense rows must have all features. `base_margins` replaces the base score.
-  void predict(const Rows& rows, std::span<float> out, Scores<const float> base_margins = {}) const;
-
-  // Does the same on several threads, with the set's own base margins.
-  void predict(const Dataset& data, std::span<float> out, std::size_t threads) const;
+  // Fills `out` row by row. The rows must use the model's feature order and category codes, and
+  // dense rows must have all features. The set's base margins, if any, replace the base score.
+  void predict(const Dataset& data, std::span<float> out, std::size_t threads = 1) const;
 
   // Does the same with `out` in the memory of the predictor's GPU, and waits for the result.
   void predict_on_gpu(const Dataset& data, float* out) const;

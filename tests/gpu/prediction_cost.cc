@@ -34,7 +34,7 @@ KernelCounts counts_of(std::string_view kernel, const Model& model, PredictionKi
   const ModelPredictor predictor(model, on_gpu({kind}));
   std::vector<float> out(rows.count * predictor.width());
   gpu_simulator::count_kernels(true);
-  predictor.predict(rows, out);
+  predictor.predict(dataset_of(rows), out);
   const KernelCounts counts = gpu_simulator::kernel_counts(kernel);
   gpu_simulator::count_kernels(false);
   return counts;
@@ -114,7 +114,8 @@ TEST_F(PredictionCost, MemoryThatIsKeptIsBoundedAndGoesWithTheCache) {
     std::vector<float> out(1);
     std::vector<std::uint64_t> used;
     for (std::size_t end = model_.rounds(); end > 0; --end) {
-      cache.get(model_, on_gpu({.rounds = {0, end}}))->predict(rows_.rows.slice(0, 1), out);
+      cache.get(model_, on_gpu({.rounds = {0, end}}))
+          ->predict(dataset_of(rows_.rows.slice(0, 1)), out);
       used.push_back(gpu_simulator::counters().bytes_in_use);
     }
     EXPECT_GT(used.front(), before);

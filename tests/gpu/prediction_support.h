@@ -48,12 +48,6 @@ inline Model made_up_forest(std::mt19937& random, const ForestShape& shape) {
   return model;
 }
 
-inline Dataset dataset_of(const Rows& rows) {
-  Dataset data;
-  data.add({0, rows});
-  return data;
-}
-
 inline gpu::DeviceArray copy_to_gpu(const float* values, std::size_t rows, std::size_t width) {
   gpu::DeviceArray array = gpu::allocate_results(0, rows, width);
   gpu::copy_bytes(0, array.data, values, array.size() * sizeof(float));

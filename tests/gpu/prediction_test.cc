@@ -194,15 +194,11 @@ TEST(GpuPrediction, ServesThreadsAtOnceAndRefusesNarrowRows) {
   const TrickyRows rows(random, 30, 7, false);
   const ModelPredictor cpu(model, {});
   const ModelPredictor gpu(model, on_gpu({}));
-  std::vector<float> out(1);
-  EXPECT_THROW(gpu.predict({1, rows.values.data(), 6}, out), InputError);
   EXPECT_THROW(predict(gpu, dataset_of({1, rows.values.data(), 6})), InputError);
   std::array<std::jthread, 3> threads;
   for (std::size_t i = 0; i < threads.size(); ++i) {
     threads.at(i) = std::jthread([&, own = rows.rows.slice(i, 10 * i + 1)] {
-      std::vector<float> found(own.count);
-      gpu.predict(own, found);
-      EXPECT_EQ(bits_of(found), predict(cpu, dataset_of(own)));
+      EXPECT_EQ(predict(gpu, dataset_of(own)), predict(cpu, dataset_of(own)));
     });
   }
 }

@@ -7,10 +7,16 @@
 #include <random>
 #include <vector>
 
-#include "base/rows.h"
+#include "dataset/dataset.h"
 #include "model/model.h"
 
 namespace treering {
+
+inline Dataset dataset_of(const Rows& rows) {
+  Dataset data;
+  data.add({0, rows});
+  return data;
+}
 
 inline std::uint32_t below(std::mt19937& random, std::uint32_t count) {
   return static_cast<std::uint32_t>(random() % count);

@@ -51,7 +51,7 @@ Model random_model(std::mt19937& random) {
 std::vector<float> predict(const Model& model, PredictionKind kind, const std::vector<float>& row) {
   const ModelPredictor predictor(model, {kind});
   std::vector<float> out(predictor.width());
-  predictor.predict({1, row.data(), row.size()}, out);
+  predictor.predict(dataset_of({1, row.data(), row.size()}), out);
   return out;
 }
 
@@ -143,7 +143,7 @@ TEST(FlatForest, LeavesHugeTreesToThePlainWalk) {
     std::vector<float> out(200'000);
     const std::vector<std::uint64_t> offsets(out.size() + 1);
     ModelPredictor(model, {PredictionKind::kMargin})
-        .predict({out.size(), nullptr, 0, offsets.data()}, out);
+        .predict(dataset_of({out.size(), nullptr, 0, offsets.data()}), out);
     EXPECT_EQ(std::ranges::count(out, 1.25F), std::ssize(out));
   }
 }
