@@ -194,7 +194,7 @@ const SetScores::Task& SetScores::finished(std::size_t set, Matches matches) {
   } else {
     queue();
   }
-  links_.value().wait();
+  wait();
   return *task;
 }
 
@@ -230,12 +230,17 @@ std::optional<double> SetScores::score_all_rows(std::size_t set, const MetricSpe
   return mean_area(metric.kind, params_.has_classes(), {first.fetched_for<Area>(task), outputs_});
 }
 
+void SetScores::wait() {
+  if (links_) return links_->wait();
+  for (const Shard& shard : shards_) shard.stream.synchronise();
+}
+
 std::vector<float> SetScores::predictions(std::size_t set, Link link) {
   for (Shard& shard : shards_) {
     const Scores<const float> own = shard.sets.predict(set, link);
     shard.per_row.fetch(own.data, own.rows * outputs_ * sizeof(float));
   }
-  links_.value().wait();
+  wait();
   const std::size_t rows = sets_[set].rows();
   std::vector<float> values(rows * outputs_);
   for (const Shard& shard : shards_) {
@@ -257,7 +262,7 @@ void SetScores::rank(std::size_t set, double weight_scale, const VisitCurve& vis
       fetch_curve(shard.stream, trace_curve(shard.stream.use(), rows, shard.sets.ordered().space()),
                   shard.sets.range(set).size(), shard.per_row);
     }
-    links_.value().wait();
+    wait();
     std::vector<CurveStep> curve;
     curve.reserve(sets_[set].rows());
     for (const Shard& shard : shards_)

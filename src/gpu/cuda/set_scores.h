@@ -41,6 +41,9 @@ class SetScores final : public ScoredSets {
   std::vector<float> predictions(std::size_t set, Link link) override;
   void rank(std::size_t set, double weight_scale, const VisitCurve& visit) override;
 
+  // Waits for all GPUs. Between trainings there are no links, and margins can still be fetched.
+  void wait();
+
  private:
   // One metric of one set. Its results are a range of each GPU's result buffer.
   struct Task {

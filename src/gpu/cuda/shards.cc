@@ -61,7 +61,7 @@ void Shards::start_round(const Group& group) {
 
 void Shards::wait() {
   marks_.before_wait();
-  links().wait();
+  scores_.wait();
   marks_.after_wait();
   for (Shard& shard : all_) {
     shard.step_mailbox.clear();

@@ -36,7 +36,7 @@ struct Shard {
 // All of a worker's GPUs, which one thread drives.
 class Shards {
  public:
-  // `links` must hold the current generation whenever the GPUs sum or wait.
+  // `links` must hold the current generation whenever the GPUs sum.
   Shards(const DeviceSetup& setup, const Stream& first, std::optional<GpuGroup>& links)
       : links_(links), scores_(setup, links), marks_(setup.timeline, first) {}
 
