@@ -6,7 +6,6 @@
 
 #include "base/progress_bar.h"
 #include "bindings.h"
-#include "io/file.h"
 #include "train/checkpoints/memory_store.h"
 #include "train/checkpoints/supervised_folder.h"
 #include "train/observers/progress_display.h"
@@ -98,7 +97,6 @@ void bind_record(nb::module_& module) {
                         const nb::bytes& path) { return bytes_of(report_for(text_of(path), run)); })
       .def("page", report_html)
       .def("trace", [](const RunRecord& run) { return bytes_of(trace_json(run)); });
-  module.def("check_writable", [](const nb::bytes& path) { check_writable(text_of(path)); });
 }
 
 }  // namespace

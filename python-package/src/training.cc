@@ -93,15 +93,18 @@ void advance(Driver& driver, Communicator& job, std::size_t rounds, std::vector<
   driver.advance(job.job(), rounds, relay, observers);
 }
 
+// A file's name need not be UTF-8.
+using Path = std::optional<nb::bytes>;
+
+std::optional<std::string> text_of(const Path& path) {
+  return path ? std::optional(std::string(path->c_str(), path->size())) : std::nullopt;
+}
+
 void make_driver(Driver* self, std::vector<Fold> folds, const std::shared_ptr<MemoryStore>& store,
-                 const std::optional<nb::bytes>& checkpoint_dir,
-                 const std::optional<nb::bytes>& report, const std::optional<nb::bytes>& trace) {
-  const auto path = [](const std::optional<nb::bytes>& name) {
-    return name ? std::optional(std::string(name->c_str(), name->size())) : std::nullopt;
-  };
-  DriverOptions options{.checkpoint_dir = path(checkpoint_dir),
-                        .report = path(report),
-                        .trace = path(trace),
+                 const Path& checkpoint_dir, const Path& report, const Path& trace) {
+  DriverOptions options{.checkpoint_dir = text_of(checkpoint_dir),
+                        .report = text_of(report),
+                        .trace = text_of(trace),
                         .is_supervised = store != nullptr};
   if (store) options.stores.push_back(store);
   new (self) Driver(std::move(folds), std::move(options));
@@ -130,6 +133,12 @@ void bind_training(nb::module_& module) {
       .def("advance", advance, "job"_a, "rounds"_a, "models"_a, "observer"_a, "bar"_a.none())
       .def_prop_ro("is_silent", [](const Driver& driver) { return driver.params(0).silent; })
       .def("set_params", &Driver::set_params);
+  module.def(
+      "check_record_paths",
+      [](const Path& report, const Path& trace) {
+        check_record_paths(text_of(report), text_of(trace));
+      },
+      "report"_a.none(), "trace"_a.none());
   nb::class_<EarlyStopping>(module, "EarlyStopping")
       .def(nb::init<std::size_t, bool, double>(), "patience"_a, "maximize"_a, "min_delta"_a)
       .def("add", &EarlyStopping::add, "round"_a, "score"_a)

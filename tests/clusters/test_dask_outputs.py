@@ -21,7 +21,7 @@ def schedule():
     return xgb.callback.LearningRateScheduler([0.9**epoch for epoch in range(12)])
 
 
-def test_a_stopped_client_resumes_on_other_workers_who_never_see_its_folder(capsys):
+def test_a_stopped_client_resumes_on_other_workers_who_never_see_its_folder(capfd):
     command = script(
         PATHS
         + """
@@ -41,11 +41,12 @@ with local_client(workers=2) as client:
     with local_client(processes=True) as client:
         client.run(os.chdir, Path("elsewhere").resolve())
         found = on_dask(client, matrix(client), callbacks=[schedule(), Crash(8, 0)], **outputs)
-    out, err = capsys.readouterr()
+    out, err = capfd.readouterr()
     assert found == alone(callbacks=[schedule()])
     run = report()
     assert run["resumed_from"] in (5, 6)
     assert f"resuming from {run['resumed_from']} rounds in saved" in err
+    assert err.count("resuming from") == 1
     assert [int(line[1:].partition("]")[0]) for line in out.splitlines()] == [
         *range(run["resumed_from"], 12)
     ]

@@ -108,7 +108,7 @@ def test_every_estimator_resumes_and_reports(name):
         ({"report": True}, TypeError, "report is True; give a path"),
         ({"checkpoint_dir": ""}, xgb.InputError, "checkpoint_dir is empty"),
         ({"trace": "missing/trace.json"}, xgb.InputError, "missing/trace.json"),
-        ({"report": "same", "trace": "same"}, xgb.InputError, "its own file"),
+        ({"report": "same", "trace": "./same"}, xgb.InputError, "its own file"),
     ],
 )
 def test_a_wrong_path_is_refused_before_any_round(options, error, words):

@@ -5,7 +5,6 @@ The workers may share no disk with it, and may be gone by the time that a checkp
 
 import contextlib
 import json
-import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -56,18 +55,6 @@ class WorkerOutputs(Outputs):
             self.records = Records([("report", report, run.report(report))], run.page())
         if (trace := self.options.trace) is not None:
             self.records.files.append(("trace", trace, run.trace()))
-
-
-def check_record_paths(options: OutputOptions) -> None:
-    """Refuses at the start what `write_records` could not write at the end."""
-    if options.report is not None and options.report == options.trace:
-        name = os.fsdecode(options.report)
-        raise _core.InputError(
-            f"the report and the trace are both called {name}; give each its own file"
-        )
-    for path in (options.report, options.trace):
-        if path is not None:
-            _core.check_writable(path)
 
 
 def write_records(records: Records) -> None:

@@ -19,7 +19,7 @@ from .. import _core
 from .._core import Error, InputError
 from .._supervision._member import Work
 from .._supervision._messages import Failure, News, PartNote, Request
-from .._supervision._outputs import check_record_paths, write_records
+from .._supervision._outputs import write_records
 from .._training._display import Bar, bar_here
 from ..collective import Config
 from . import _supervisor
@@ -56,7 +56,7 @@ async def run_job(
     for index, (matrix, set_name) in enumerate(sets):
         parts += _notes(index, await matrix, set_name)
     names = [set_name for _, set_name in sets]
-    check_record_paths(work.outputs)
+    _core.check_record_paths(work.outputs.report, work.outputs.trace)
     if problem := await client.run_on_scheduler(installer(_supervisor.__name__)):
         raise Error(f"the Dask scheduler {problem}")
     scheduler, name, quiet = client.scheduler, uuid4().hex, work.settings["verbosity"] == 0

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "io/file.h"
+#include "io/file_list.h"
 
 namespace treering {
 namespace {
@@ -11,15 +12,19 @@ namespace {
 // Every rank receives the steps of all ranks, at about 50 bytes each.
 constexpr std::size_t kStepsInTrace = 250'000;
 
-bool is_page(const std::string& path) {
-  const std::string name = lower_case(path);
-  return name.ends_with(".html") || name.ends_with(".htm");
-}
-
 }  // namespace
 
 std::string report_for(const std::string& path, const RunRecord& run) {
-  return is_page(path) ? report_html(run) : report_json(run);
+  const std::string name = lower_case(path);
+  return name.ends_with(".html") || name.ends_with(".htm") ? report_html(run) : report_json(run);
+}
+
+void check_record_paths(const std::optional<std::string>& report,
+                        const std::optional<std::string>& trace) {
+  if (report) check_writable(*report);
+  if (trace) check_writable(*trace);
+  if (report && trace && would_list(*report, *trace))
+    refuse("the trace {} would overwrite the report; give each its own file", *trace);
 }
 
 void check_output_early(Session& session, const Group& group, const std::function<void()>& check) {
@@ -35,12 +40,8 @@ void Recorder::joined(Session& session, const Group& group) {
   session_ = &session;
   if (const auto last = std::exchange(gathered_, std::nullopt)) start_recovery(*last);
   if (trace_) timeline_.keep_steps(kStepsInTrace / group.size());
-  if (report_ && report_ == trace_)
-    refuse("the report and the trace are both called {}; give each its own file", *report_);
-  for (const std::optional<std::string>& path : {report_, trace_}) {
-    if (path && writes_ && group.rank() == 0)
-      check_output_early(session, group, [&] { check_writable(*path); });
-  }
+  if (writes_ && group.rank() == 0)
+    check_output_early(session, group, [&] { check_record_paths(report_, trace_); });
 }
 
 void Recorder::start_recovery(const Traffic& traffic) {
@@ -69,9 +70,9 @@ std::vector<RankRecord> Recorder::gather(RankRecord own, Group& group) {
 
 void Recorder::recorded(const RunRecord& run) {
   if (!writes_) return;
-  if (report_) write("report", *report_, is_page(*report_) ? report_html : report_json, run);
+  if (report_) write("report", *report_, [&] { return report_for(*report_, run); });
   if (!trace_) return;
-  write("trace", *trace_, trace_json, run);
+  write("trace", *trace_, [&] { return trace_json(run); });
   if (std::ranges::any_of(run.ranks, [](const RankRecord& rank) { return rank.time.cut_short; }))
     session_->notice("trace",
                      "the trace has the steps of the first rounds only, as there are too many");
@@ -79,9 +80,9 @@ void Recorder::recorded(const RunRecord& run) {
 
 // A failure only warns, since the model is finished and worth more than its report.
 void Recorder::write(const std::string& kind, const std::string& path,
-                     std::string (*format)(const RunRecord&), const RunRecord& run) {
+                     const std::function<std::string()>& text) {
   try {
-    write_file(path, format(run));
+    write_file(path, text());
   } catch (const std::exception& error) {
     session_->notice(kind,
                      fmt::format("warning: there is no {}: {}", kind, describe(error).message));

@@ -32,7 +32,7 @@ class Recorder final : public Observer {
  private:
   void start_recovery(const Traffic& traffic);
   void write(const std::string& kind, const std::string& path,
-             std::string (*format)(const RunRecord&), const RunRecord& run);
+             const std::function<std::string()>& text);
 
   std::optional<std::string> report_;
   std::optional<std::string> trace_;
@@ -46,6 +46,10 @@ class Recorder final : public Observer {
 
 // The page if `path` ends in .html, and otherwise JSON.
 std::string report_for(const std::string& path, const RunRecord& run);
+
+// Refuses a report or a trace that could not be written, or that would overwrite the other.
+void check_record_paths(const std::optional<std::string>& report,
+                        const std::optional<std::string>& trace);
 
 // For a file that a job writes at its end. At the start of the job, `check` refuses a path that
 // cannot be written. After a fault it only warns, since the job has rounds to lose by then.
