@@ -82,6 +82,8 @@ class LearningRateScheduler(TrainingCallback):
     in round `i + 1`.
     """
 
+    _loaded_rounds = 0
+
     def __init__(self, learning_rates: Callable[[int], float] | Sequence[float]) -> None:
         if not callable(learning_rates) and np.ndim(learning_rates) != 1:
             raise TypeError(
@@ -101,8 +103,18 @@ class LearningRateScheduler(TrainingCallback):
             )
         return self._rates[epoch]
 
+    def before_training(self, model: Any) -> Any:
+        self._loaded_rounds = model.num_boosted_rounds()
+        return model
+
     def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
-        model.set_param("learning_rate", self.learning_rates(epoch))
+        try:
+            model.set_param("learning_rate", self.learning_rates(epoch))
+        except IndexError:
+            # A replacement that was taken back to the job's start may have rates only for the
+            # rounds after the model that it loaded. It then gets its peers' rates.
+            if _last_round(model) - epoch >= self._loaded_rounds:
+                raise
         return False
 
 

@@ -146,14 +146,18 @@ bool Driver::boost_rounds(Group& group) {
 // Collective if there are callbacks. Without them, all ranks come to the same result alone.
 Driver::Vote Driver::vote(Group& group) {
   const bool is_done = finished_ >= end_;
-  if (group.size() == 1 || !front_->has_callbacks()) return {stop_ || is_done, !set_up_in_};
+  if ((group.size() == 1 && !has_borrowed_params_) || !front_->has_callbacks())
+    return {stop_ || is_done, !set_up_in_};
   const std::uint64_t settings = checksum(encode(current_settings()));
-  std::array<std::uint64_t, 4> votes = {stop_ ? 1U : 0U, set_up_in_ ? 0U : 1U, settings, ~settings};
+  std::array<std::uint64_t, 5> votes = {stop_ ? 1U : 0U, set_up_in_ ? 0U : 1U,
+                                        has_borrowed_params_ ? 1U : 0U, settings, ~settings};
   group.allreduce(votes, max_of<std::uint64_t>());
-  const auto [stop, needs_set_up, highest, inverse_of_lowest] = votes;
+  const auto [stop, needs_set_up, has_borrowed, highest, inverse_of_lowest] = votes;
   if (stop != 0 || is_done) return {.stop = true};
-  if (highest != ~inverse_of_lowest) require_same(group, current_settings(), options_.how_to_agree);
-  return {.needs_set_up = needs_set_up != 0};
+  if (highest == ~inverse_of_lowest && has_borrowed == 0)
+    return {.needs_set_up = needs_set_up != 0};
+  agree_on_params(group, has_borrowed != 0);
+  return {.needs_set_up = group.allreduce_value(set_up_in_ ? 0 : 1, max_of<int>()) > 0};
 }
 
 void Driver::announce_position() {
@@ -220,6 +224,14 @@ void Driver::finish_round(Origin origin, double seconds) {
                             .set_names = folds_[0].set_names};
   ++finished_;
   for (Observer* observer : observers_) stop_ = observer->after_round(round) || stop_;
+}
+
+// The job has already chosen to go on after these rounds, whatever the observers say here.
+void Driver::catch_up(std::size_t rounds, std::size_t stored) {
+  while (finished_ < rounds) {
+    begin_round();
+    finish_round(finished_ < stored ? Origin::kStored : Origin::kMissed);
+  }
 }
 
 void Driver::describe_models() {

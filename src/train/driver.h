@@ -115,6 +115,7 @@ class Driver {
   void store_rounds(const Group& group);
   void begin_round();
   void finish_round(FinishedRound::Origin origin, double seconds = 0);
+  void catch_up(std::size_t rounds, std::size_t stored);
   void describe_models();
   void record(Group& group);
   void inform(const Group& group, const Notice& notice);
@@ -140,6 +141,7 @@ class Driver {
   const std::vector<StartPoint>& start_points();
   void follow_job_start(Group& group);
   bool rewind(const std::vector<StartPoint>& starts, std::size_t asked);
+  void agree_on_params(Group& group, bool any_has_borrowed);
   Bytes outcome();
   void replay(const Bytes& logged);
 
@@ -154,7 +156,10 @@ class Driver {
   std::optional<std::uint64_t> stored_rounds_;  // that the job found in the stores
   std::optional<std::uint32_t> set_up_in_;      // the generation that the trainers are set up for
   bool margins_are_built_ = false;
-  std::set<std::string> topics_;  // of the notices so far
+  bool knows_job_start_ = false;      // all ranks have agreed on the start models
+  bool is_rewound_ = false;           // its program loaded a later model than the job started from
+  bool has_borrowed_params_ = false;  // and its callbacks then set other parameters than the job's
+  std::set<std::string> topics_;      // of the notices so far
 
   // The present call.
   Session* session_ = nullptr;

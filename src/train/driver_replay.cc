@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collective/agree.h"
 #include "model/editing.h"
 #include "train/driver.h"
 #include "train/observers/early_stopping.h"
@@ -59,6 +60,7 @@ void Driver::start_anew() {
   first_ = 0;
   set_up_in_.reset();
   start_points_.clear();
+  knows_job_start_ = false;
   first_settings_ = current_settings();
 }
 
@@ -66,18 +68,41 @@ void Driver::start_anew() {
 // rounds in that model's place. It then goes back to where the job started.
 void Driver::follow_job_start(Group& group) {
   const std::size_t veteran =
-      group.allreduce_value(folds_[0].trainer ? group.rank() : group.size(), min_of<std::size_t>());
+      group.allreduce_value(knows_job_start_ ? group.rank() : group.size(), min_of<std::size_t>());
   if (veteran == group.size()) return;
   Outcome job{start_points(), end_};
   group.broadcast_value(job, veteran);
-  const auto rate = [this]() -> std::string& {
-    return std::ranges::find(first_settings_, "eta", &Setting::name)->value;
-  };
-  std::string first_rate = rate();
-  group.broadcast_value(first_rate, veteran);
-  if (folds_[0].trainer || job.starts == start_points()) return;
-  // A pickled model has the rate that a schedule gave it later. The schedule will give it again.
-  if (rewind(job.starts, job.asked)) rate() = first_rate;
+  std::vector<Setting> job_settings = first_settings_;
+  group.broadcast_value(job_settings, veteran);
+  if (knows_job_start_ || job.starts == start_points() || !rewind(job.starts, job.asked)) return;
+  is_rewound_ = true;
+  // Its parameters may be those of the later round. The vote before each round puts them right.
+  if (front_->has_callbacks()) first_settings_ = job_settings;
+}
+
+// A script that resumes by hand may count its schedule from the model that it loaded, and so set
+// other parameters on a rewound worker. That worker borrows those of one that was never rewound.
+void Driver::agree_on_params(Group& group, bool any_has_borrowed) {
+  const std::size_t lender =
+      group.allreduce_value(is_rewound_ ? group.size() : group.rank(), min_of<std::size_t>());
+  if (lender == group.size() && any_has_borrowed) {
+    refuse(
+        "the parameters depend on the model that the script loaded, and all workers that loaded "
+        "the job's first model are lost\n  next: run the job again, and it goes on from its latest "
+        "model; or use checkpoint_dir, which needs no start model");
+  }
+  const std::vector<Setting> own = current_settings();
+  for (std::size_t index = 0; index < folds_.size() && lender < group.size(); ++index) {
+    std::vector<Setting> lent;
+    for (const auto& [name, value] : folds_[index].parameters) lent.push_back({name, value});
+    group.broadcast_value(lent, lender);
+    if (!is_rewound_) continue;
+    ParameterList parameters;
+    for (const auto& [name, value] : lent) parameters.emplace_back(name, value);
+    set_params(index, parameters);
+  }
+  has_borrowed_params_ = has_borrowed_params_ || current_settings() != own;
+  require_same(group, current_settings(), options_.how_to_agree);
 }
 
 // If each fold's start model has the job's as its beginning, this drops the later rounds and asks
@@ -150,11 +175,7 @@ void Driver::replay(const Bytes& logged) {
     }
   };
   describe();
-  while (finished_ < folds_[0].replayed.size()) {
-    begin_round();
-    finish_round(finished_ < job.stored ? FinishedRound::Origin::kStored
-                                        : FinishedRound::Origin::kMissed);
-  }
+  catch_up(folds_[0].replayed.size(), job.stored);
   // The job's callbacks were asked about one more round, and some may have printed or stopped it.
   if (!stop_ && finished_ < end_) begin_round();
   describe();

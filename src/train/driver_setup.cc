@@ -59,10 +59,16 @@ void Driver::agree_on_settings(Group& group) {
 void Driver::join(Group& group) {
   if (group.size() > 1) agree_on_settings(group);
   if (!options_.stores.empty()) session_->ask_for_time_to_save();
+  knows_job_start_ = true;
   if (options_.stores.empty() && observers_.empty()) return;
+  // A fault before the first round must not let this job into a store that another job is using.
+  const bool has_rounds =
+      !options_.stores.empty() && group.allreduce_value(finished_, max_of<std::size_t>()) > 0;
   check_together(group, [&] {
-    for (const auto& store : options_.stores)
-      check_output_early(*session_, group, [&] { store->claim(session_->job()); });
+    for (const auto& store : options_.stores) {
+      const auto claim = [&] { store->claim(session_->job()); };
+      has_rounds ? check_output_early(*session_, group, claim) : claim();
+    }
     for (Observer* observer : observers_) observer->joined(*session_, group);
   });
 }
@@ -99,12 +105,7 @@ void Driver::set_up(Group& group) {
   margins_are_built_ = false;
   store_rounds(group);
   if (finished_ == first_) describe_models();
-  // The job has already chosen to go on after these rounds, whatever the observers say here.
-  while (finished_ < reached) {
-    begin_round();
-    finish_round(finished_ < stored_rounds_.value_or(0) ? FinishedRound::Origin::kStored
-                                                        : FinishedRound::Origin::kMissed);
-  }
+  catch_up(reached, stored_rounds_.value_or(0));
 }
 
 // Reading and binning are part of a recovery, once one has begun.

@@ -166,6 +166,26 @@ def test_an_exception_saves_and_another_training_is_refused():
     assert (report()["resumed_from"], len(history["train"]["rmse"])) == (5, 8)
 
 
+def test_a_fault_before_the_first_round_lets_no_job_into_anothers_folder():
+    text = (
+        ROWS
+        + """
+with collective.CommunicatorContext():
+    if task == 1 and attempt == 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+    xgb.train({}, own(all_rows), checkpoint_dir="saved")
+"""
+    )
+
+    class SecondJob(xgb.callback.TrainingCallback):
+        def before_iteration(self, model, epoch, evals_log):
+            self.job = run(script(text)).finish(status=2)
+
+    second = SecondJob()
+    xgb.train({}, xgb.DMatrix(np.eye(2), [0, 1]), 1, callbacks=[second], checkpoint_dir="saved")
+    assert "another run is keeping its checkpoints in 'saved'" in second.job.stderr
+
+
 # The script's words are those of `settings`. Each victim dies once, after the round `at`.
 LATEST = (
     ROWS
@@ -177,6 +197,8 @@ class Die(xgb.callback.TrainingCallback):
     def after_iteration(self, model, epoch, evals_log):
         if epoch == settings.get("at"):
             self.die()
+        if [task, attempt, epoch] == settings.get("then"):
+            os.kill(os.getpid(), signal.SIGKILL)
 
     def die(self):
         if attempt == 0 and task in settings.get("victims", []):
@@ -184,6 +206,19 @@ class Die(xgb.callback.TrainingCallback):
             while not all(Path(f"dying{each}").exists() for each in settings["victims"]):
                 time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGKILL)
+
+# A notebook's bar is drawn once the workers have agreed on their start, and before rows are binned.
+Path(f"pid{task}-{attempt}").write_text(str(os.getpid()))
+if has_bar := settings.get("kill_peer_in_set_up", False) and (task, attempt) == (0, 1):
+    from unittest.mock import Mock
+
+    def display(*_, **__):
+        if peers:
+            os.kill(peers.pop(), signal.SIGKILL)
+
+    peers = [int(Path("pid1-0").read_text())]
+    notebook = sys.modules["IPython"] = sys.modules["IPython.display"] = Mock(display=display)
+    notebook.get_ipython().display_formatter.active_types = ["text/html"]
 
 with collective.CommunicatorContext():
     files = sorted(Path("models").glob("model_*"), key=lambda file: int(file.stem[6:]))
@@ -201,9 +236,16 @@ with collective.CommunicatorContext():
     ]
     if settings.get("schedule"):
         callbacks.append(xgb.callback.LearningRateScheduler(lambda epoch: 0.5 * 0.9**epoch))
+    params = {"subsample": 0.7}
+    if form := settings.get("offset"):
+        rates = [0.5 * 0.9**number for number in range(21)]
+        params["eta"], later = rates[done], rates[done + 1 :]
+        by_epoch = later if form == "list" else lambda epoch: 0.5 * 0.9 ** (done + 1 + epoch)
+        callbacks.append(xgb.callback.LearningRateScheduler(by_epoch))
     model = xgb.train(
-        {"subsample": 0.7}, own(all_rows[:200]), rounds, [(own(all_rows[200:]), "valid")],
+        params, own(all_rows[:200]), rounds, [(own(all_rows[200:]), "valid")],
         xgb_model=start, callbacks=callbacks, early_stopping_rounds=settings.get("patience"),
+        progress=has_bar,
     )
     if settings.get("at") == "end":
         Die().die()
@@ -238,6 +280,8 @@ def start_with(files):
         ({"rest": True, "pickle": True, "schedule": True}, 0, 10, False),
         ({"rest": True, "patience": 9}, 0, 7, True),
         ({"rest": True}, 1, "end", True),
+        ({"rest": True, "offset": "function"}, 0, 7, False),
+        ({"rest": True, "offset": "list"}, 1, 10, True),
     ],
 )
 def test_a_replacement_may_load_a_later_model_than_its_peers(settings, victim, at, is_continued):
@@ -252,6 +296,25 @@ def test_a_replacement_may_load_a_later_model_than_its_peers(settings, victim, a
     if at != "end":
         (position,) = re.findall(r"recovered in .* s; going on from round (\d+)", job.stderr)
         assert int(position) == at + 1 + 4 * is_continued
+
+
+def test_the_last_veteran_may_be_lost_while_a_replacement_sets_up():
+    expected = with_latest(1, rest=True)
+    start_with({})
+    job = with_latest(2, rest=True, victims=[0], at=7, kill_peer_in_set_up=True)
+    assert job.stderr.count("was killed") == 2
+    assert job.models == expected.models
+
+
+def test_a_job_stops_once_no_worker_knows_its_schedule_and_the_next_run_finishes():
+    settings = {"rest": True, "offset": "function"}
+    expected = with_latest(1, **settings)
+    start_with({})
+    # Both replacements load model_6.ubj, so they would agree on the wrong rates.
+    faults = {**settings, "victims": [0], "at": 7, "then": [1, 0, 8]}
+    job = run([*script(LATEST), json.dumps(faults)]).finish(status=2)
+    assert "the parameters depend on the model that the script loaded" in job.stderr
+    assert with_latest(2, **settings).models == expected.models
 
 
 @pytest.mark.parametrize(("interval", "position"), [(12, 13), (99, 0)])
