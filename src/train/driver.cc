@@ -28,9 +28,10 @@ Driver::Driver(std::vector<Fold> folds, DriverOptions options) : options_(std::m
     fold.set_names = fold.source->set_names();
     fold.read_parameters();
   }
-  gpus_.emplace(folds_.at(0).params.gpus, folds_[0].source->gpu());
+  gpus_ = std::make_unique<gpu::WorkerGpus>(folds_.at(0).params.gpus, folds_[0].source->gpu());
   if (options_.verbose || options_.report || options_.trace)
-    recorder_.emplace(options_.report, options_.trace, !options_.is_supervised);
+    recorder_ =
+        std::make_unique<Recorder>(options_.report, options_.trace, !options_.is_supervised);
 }
 
 void Driver::set_params(std::size_t fold, const ParameterList& parameters) {
@@ -77,7 +78,7 @@ void Driver::begin(Session& session, std::size_t rounds, Front& front,
   session_ = &session;
   front_ = &front;
   observers_ = std::move(observers);
-  if (recorder_) observers_.insert(observers_.begin(), &*recorder_);
+  if (recorder_) observers_.insert(observers_.begin(), recorder_.get());
   if (const auto folder = std::exchange(options_.checkpoint_dir, std::nullopt)) {
     options_.stores.push_back(
         std::make_shared<CheckpointFolder>(*folder, std::bind_front(&Session::notice, &session)));
@@ -247,6 +248,7 @@ void Driver::describe_models() {
 // has shown that all ranks have come this far.
 void Driver::record(Group& group) {
   const FoldState& fold = folds_[0];
+  const Trainer& trainer = fold.trainer.value();
   const std::size_t threads = pool_.value().size();
   std::vector<RankRecord> ranks = recorder_->gather({.task = session_->peers()[group.rank()].task,
                                                      .host = host_name(),
@@ -254,7 +256,7 @@ void Driver::record(Group& group) {
                                                      .threads = threads,
                                                      .simd = std::string(choose_kernels().name),
                                                      .gpus = gpus_->count(),
-                                                     .rows = fold.trainer->data().sets[0].rows()},
+                                                     .rows = trainer.data().sets[0].rows()},
                                                     group);
   if (group.rank() > 0) return;
   const std::shared_ptr<const Model> model = front_->model(0);
@@ -266,11 +268,11 @@ void Driver::record(Group& group) {
                 .rounds = finished_,
                 .first_round = fold.first_round(),
                 .resumed_from = std::min<std::uint64_t>(stored_rounds_.value_or(0), finished_),
-                .rows = fold.trainer->training_rows(),
+                .rows = trainer.training_rows(),
                 .restarts = session_->restarts(),
                 .transport = std::string(gpus_->transport_name()),
                 .seconds = session_->job_seconds(),
-                .parameters = fold.trainer->first_params(),
+                .parameters = trainer.first_params(),
                 .fingerprints = fingerprints(),
                 .curves = recorder_->curves(),
                 .faults = session_->faults(),

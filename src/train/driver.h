@@ -147,8 +147,8 @@ class Driver {
 
   DriverOptions options_;
   std::optional<ThreadPool> pool_;
-  std::optional<Recorder> recorder_;
-  std::optional<gpu::WorkerGpus> gpus_;
+  std::unique_ptr<Recorder> recorder_;
+  std::unique_ptr<gpu::WorkerGpus> gpus_;
   std::deque<FoldState> folds_;                   // after what the trainers refer to
   std::vector<StartPoint> start_points_;          // by fold; see `start_points`
   std::optional<std::vector<Setting>> identity_;  // of the training, for the stores

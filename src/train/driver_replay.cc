@@ -77,7 +77,7 @@ void Driver::follow_job_start(Group& group) {
   if (knows_job_start_ || job.starts == start_points() || !rewind(job.starts, job.asked)) return;
   is_rewound_ = true;
   // Its parameters may be those of the later round. The vote before each round puts them right.
-  if (front_->has_callbacks()) first_settings_ = job_settings;
+  if (front_->has_callbacks()) first_settings_ = std::move(job_settings);
 }
 
 // A script that resumes by hand may count its schedule from the model that it loaded, and so set

@@ -16,7 +16,7 @@
 namespace treering {
 namespace {
 
-std::string yes_or_no(bool value) { return value ? "yes" : "no"; }
+const char* yes_or_no(bool value) { return value ? "yes" : "no"; }
 
 std::string listed(const std::vector<Setting>& settings) {
   std::vector<std::string> words;
@@ -32,7 +32,7 @@ std::vector<Setting> Driver::current_settings() const {
   settings.insert(settings.end(),
                   {{"folds", std::to_string(folds_.size())},
                    {"places for checkpoints", std::to_string(options_.stores.size())},
-                   {"a report or trace", yes_or_no(recorder_.has_value())}});
+                   {"a report or trace", yes_or_no(recorder_ != nullptr)}});
   for (const FoldState& fold : folds_) {
     add_settings(settings, fold.params, fold.set_names, fold.custom_metric);
     settings.push_back({"scores for the training set", yes_or_no(fold.score_training_set)});
@@ -139,7 +139,7 @@ void Driver::load(Group& group, FoldState& fold, std::size_t gpus) {
   if (!fold.loaded.summary.empty()) {
     inform(group, {"data", fmt::format("training on {}; {} with {}", fold.loaded.summary,
                                        count_of(group.size(), "worker"),
-                                       count_of(pool_->size(), "thread"))});
+                                       count_of(pool_.value().size(), "thread"))});
   }
   for (const Notice& warning : fold.loaded.warnings) warn(warning);
 }
