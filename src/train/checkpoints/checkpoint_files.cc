@@ -4,8 +4,8 @@
 #include <map>
 
 #include "base/text.h"
+#include "train/checkpoints/checkpoint_fit.h"
 #include "train/checkpoints/format_1.h"
-#include "train/checkpoints/identity.h"
 #include "train/checkpoints/round_schema.h"
 
 namespace treering {

@@ -1,6 +1,6 @@
 #include "train/checkpoints/memory_store.h"
 
-#include "train/checkpoints/identity.h"
+#include "train/checkpoints/checkpoint_fit.h"
 
 namespace treering {
 namespace {

@@ -27,7 +27,7 @@ struct RunHeader {
 struct SavedRun {
   RunHeader header;
   std::vector<RoundRecord> records;
-  bool may_have_run_away = false;  // see checkpoint_runaway.h
+  bool may_have_run_away = false;  // see resume.cc
 
   auto fields() { return std::tie(header, records, may_have_run_away); }
 };
