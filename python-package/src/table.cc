@@ -341,6 +341,7 @@ void bind_table(nb::module_& module) {
       .def_rw("targets", &Table::targets)
       .def_rw("outer_queries", &Table::outer_queries)
       .def_rw("open_ended", &Table::open_ended)
+      .def("set_path", [](Table& self, const nb::bytes& path) { self.path = path.c_str(); })
       .def("set_categories", &set_categories, "feature"_a, "names"_a, "type"_a, "declared"_a,
            "one_list"_a)
       .def("mark_times", &mark_times, "feature"_a, "kind"_a)

@@ -136,7 +136,7 @@ void bind_training(nb::module_& module) {
   module.def(
       "check_record_paths",
       [](const Path& report, const Path& trace) {
-        check_record_paths(text_of(report), text_of(trace));
+        RecordPaths{text_of(report), text_of(trace)}.check();
       },
       "report"_a.none(), "trace"_a.none());
   nb::class_<EarlyStopping>(module, "EarlyStopping")

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "io/file.h"
+#include "io/file_list.h"
 #include "net/addresses.h"
 #include "tracker/launch/agent.h"
 #include "tracker/launch/launcher.h"
@@ -15,13 +16,6 @@ namespace treering {
 void check_output(const std::string& output, const std::vector<std::string>& paths) {
   check_writable(output);
   check_apart(output, paths);
-}
-
-void check_apart(const std::string& output, const std::vector<std::string>& paths) {
-  for (const std::string& pattern : paths) {
-    if (!would_list(pattern, output)) continue;
-    refuse("{} would overwrite or become part of {}; choose another place for it", output, pattern);
-  }
 }
 
 void write_result(std::string_view text) {

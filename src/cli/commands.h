@@ -111,9 +111,6 @@ int launch_workers(const TrainCommand& command);
 // Refuses an output that cannot be written, or that is among what `paths` stand for.
 void check_output(const std::string& output, const std::vector<std::string>& paths);
 
-// Refuses only an output that is among what `paths` stand for.
-void check_apart(const std::string& output, const std::vector<std::string>& paths);
-
 // For results, which unlike the log must not be lost in silence.
 void write_result(std::string_view text);
 

@@ -9,9 +9,9 @@
 #include "cli/terms.h"
 #include "cluster/find_job.h"
 #include "io/file.h"
+#include "io/file_list.h"
 #include "io/rescue.h"
 #include "model/model_file.h"
-#include "train/checkpoints/checkpoint_folder.h"
 #include "train/driver.h"
 #include "train/observers/early_stopping.h"
 #include "train/observers/progress_display.h"
@@ -20,18 +20,6 @@
 
 namespace treering {
 namespace {
-
-void check_outputs_apart(const TrainCommand& command) {
-  std::vector<std::string> paths = command.data_paths();
-  check_apart(command.model, paths);
-  paths.push_back(command.model);
-  if (command.init_model) paths.push_back(*command.init_model);
-  for (const auto& record : {command.report, command.trace}) {
-    if (!record) continue;
-    check_apart(*record, paths);
-    paths.push_back(*record);
-  }
-}
 
 class CommandFront final : public SingleModelFront, public Observer {
  public:
@@ -43,11 +31,9 @@ class CommandFront final : public SingleModelFront, public Observer {
   bool has_callbacks() const override { return false; }
 
   void joined(Session& session, const Group& group) override {
-    if (const auto& folder = command_.checkpoint_dir)
-      check_apart(CheckpointFolder::file_in(*folder, 0), command_.data_paths());
     if (group.rank() > 0) return;
     check_output_early(session, group, [&] { check_writable(command_.model); });
-    check_outputs_apart(command_);
+    check_apart(command_.model, command_.data_paths());
   }
 
   std::optional<SavedModel> save_model() override {
@@ -85,6 +71,7 @@ void train(const TrainCommand& command, Session& session) {
                 {.checkpoint_dir = command.checkpoint_dir,
                  .report = command.report,
                  .trace = command.trace,
+                 .other_files = {command.model, command.init_model.value_or(command.model)},
                  .verbose = true,
                  .settings = {{"--rounds", std::to_string(command.rounds)},
                               {"--early-stopping", std::to_string(command.early_stopping)},

@@ -86,4 +86,11 @@ bool would_list(const std::string& pattern, const std::string& path) {
   });
 }
 
+void check_apart(const std::string& output, const std::vector<std::string>& paths) {
+  for (const std::string& pattern : paths) {
+    if (!would_list(pattern, output)) continue;
+    refuse("{} would overwrite or become part of {}; choose another place for it", output, pattern);
+  }
+}
+
 }  // namespace treering

@@ -25,4 +25,7 @@ std::vector<std::string> list_file_names(const std::string& pattern);
 // Whether `list_files(pattern)` would include the file `path`, once that has been written.
 bool would_list(const std::string& pattern, const std::string& path);
 
+// Refuses an output that is, or would be read as part of, one of these files, folders or globs.
+void check_apart(const std::string& output, const std::vector<std::string>& paths);
+
 }  // namespace treering

@@ -29,9 +29,11 @@ Driver::Driver(std::vector<Fold> folds, DriverOptions options) : options_(std::m
     fold.read_parameters();
   }
   gpus_ = std::make_unique<gpu::WorkerGpus>(folds_.at(0).params.gpus, folds_[0].source->gpu());
-  if (options_.verbose || options_.report || options_.trace)
-    recorder_ =
-        std::make_unique<Recorder>(options_.report, options_.trace, !options_.is_supervised);
+  if (!options_.verbose && !options_.report && !options_.trace) return;
+  std::vector<std::string> kept = folds_[0].source->paths();
+  kept.insert(kept.end(), options_.other_files.begin(), options_.other_files.end());
+  recorder_ = std::make_unique<Recorder>(RecordPaths{options_.report, options_.trace, kept},
+                                         !options_.is_supervised);
 }
 
 void Driver::set_params(std::size_t fold, const ParameterList& parameters) {
@@ -80,8 +82,8 @@ void Driver::begin(Session& session, std::size_t rounds, Front& front,
   observers_ = std::move(observers);
   if (recorder_) observers_.insert(observers_.begin(), recorder_.get());
   if (const auto folder = std::exchange(options_.checkpoint_dir, std::nullopt)) {
-    options_.stores.push_back(
-        std::make_shared<CheckpointFolder>(*folder, std::bind_front(&Session::notice, &session)));
+    options_.stores.push_back(std::make_shared<CheckpointFolder>(
+        *folder, std::bind_front(&Session::notice, &session), folds_[0].source->paths()));
   }
   first_ = begun_ = finished_;
   end_ = first_ + rounds;

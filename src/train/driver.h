@@ -42,6 +42,7 @@ struct DriverOptions {
   std::vector<std::shared_ptr<RoundStore>> stores;  // besides that folder
   std::optional<std::string> report;
   std::optional<std::string> trace;
+  std::vector<std::string> other_files;  // that those two must not overwrite, besides the data
   // A supervisor, such as Dask's, writes the report and the trace, and says where a job resumes.
   bool is_supervised = false;
   // Records the training even without a report, and names the devices even in a job of one.

@@ -1,5 +1,7 @@
 #include "train/read_table.h"
 
+#include <filesystem>
+
 #include "base/log.h"
 #include "dataset/files/loader.h"
 
@@ -35,6 +37,8 @@ FileTable take_table(Loader& loader, const TableRequest& request) {
   Table table;
   table.schema = std::move(data.schema);
   table.from_text_file = true;
+  std::error_code ignored;
+  table.path = std::filesystem::absolute(request.path, ignored);
   if (request.interval) {
     const float* const middle = set.labels.begin() + set.labels.size() / 2;
     table.lower_bounds.assign(set.labels.begin(), middle);

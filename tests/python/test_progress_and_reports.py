@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import treering as xgb
 from harness import TREERING, report
@@ -114,3 +115,19 @@ def test_every_estimator_resumes_and_reports(name):
 def test_a_wrong_path_is_refused_before_any_round(options, error, words):
     with pytest.raises(error, match=words):
         xgb.train({}, xgb.DMatrix(X, X[:, 0]), obj=pytest.fail, **options)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+@pytest.mark.parametrize("output", ["report", "trace", "checkpoint_dir"])
+def test_no_output_overwrites_the_data_or_becomes_part_of_it(name, output):
+    path = Path("data", name)
+    path.parent.mkdir()
+    frame = pd.DataFrame(X, columns=["label", "a", "b"])
+    frame.to_csv(path, index=False) if name == "rows.csv" else frame.to_parquet(path)
+    before = path.read_bytes()
+    valid = xgb.DMatrix("data", label="label")
+    train = xgb.DMatrix(frame[["a", "b"]], frame["label"])
+    place = "data" if output == "checkpoint_dir" else path
+    with pytest.raises(xgb.InputError, match="would overwrite or become part of"):
+        xgb.train({}, train, 2, [(valid, "valid")], **{output: place})
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [before]

@@ -35,5 +35,7 @@ def from_path(path: str, columns: dict[str, str], missing: float, split: bool) -
     if files and (bare != path or _is_parquet(files[0])):
         from ._parquet import read_parquet
 
-        return read_parquet(bare, files, columns, missing, split)
+        source = read_parquet(bare, files, columns, missing, split)
+        source.table.set_path(os.fsencode(Path(bare).absolute()))
+        return source
     return read_table(path, split, missing, **columns)

@@ -136,6 +136,7 @@ Table Table::take_values(std::vector<std::uint32_t> chosen) const {
   taken.open_ended = open_ended;
   taken.large_numbers = large_numbers;
   taken.from_text_file = from_text_file;
+  taken.path = path;
   taken.category_sources = category_sources;
   taken.add(chosen_piece(values_, schema.features, std::move(chosen)));
   return taken;

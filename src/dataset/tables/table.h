@@ -48,6 +48,7 @@ class Table {
   bool open_ended = false;
   // Its cells have lost their padding, and its missing values may stand for words such as NA.
   bool from_text_file = false;
+  std::string path;  // the file, folder or glob that the rows were read from, if any
   std::vector<CategorySource> category_sources;  // by feature; it may end early
   // Where the rows lie among all workers'; if empty, they go by rank. Each stretch is made of whole
   // pieces and whole queries.

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "io/file.h"
+#include "io/file_list.h"
 #include "io/folder_lock.h"
 #include "io/local_path.h"
 
@@ -20,13 +21,15 @@ constexpr std::uint64_t kMaxFileBytes = std::uint64_t{1} << 36;
 class FolderStorage final : public Storage {
  public:
   // The path is made absolute, since a program may change its directory while it trains.
-  explicit FolderStorage(const std::string& path) : name_(local_path(path)) {
+  FolderStorage(const std::string& path, std::vector<std::string> data_paths)
+      : name_(local_path(path)), data_paths_(std::move(data_paths)) {
     std::error_code error;
     folder_ = fs::absolute(name_, error);
   }
 
   void claim(std::uint64_t job) override {
     job_ = job;
+    check_apart(path_of("rounds-000000.checkpoint"), data_paths_);
     make_and_lock();
     const auto is_checkpoint = [](const StoredFile& file) {
       return file.name.ends_with(".checkpoint");
@@ -81,6 +84,7 @@ class FolderStorage final : public Storage {
   }
 
   std::string name_;
+  std::vector<std::string> data_paths_;
   fs::path folder_;
   std::uint64_t job_ = 0;
   std::unique_ptr<FolderLock> lock_;
@@ -88,11 +92,9 @@ class FolderStorage final : public Storage {
 
 }  // namespace
 
-CheckpointFolder::CheckpointFolder(const std::string& path, Warn warn)
-    : CheckpointStore(std::make_unique<FolderStorage>(path), kLongestSave, std::move(warn)) {}
-
-std::string CheckpointFolder::file_in(const std::string& folder, std::uint64_t rounds) {
-  return fs::path(folder) / fmt::format("rounds-{:06}.checkpoint", rounds);
-}
+CheckpointFolder::CheckpointFolder(const std::string& path, Warn warn,
+                                   std::vector<std::string> data_paths)
+    : CheckpointStore(std::make_unique<FolderStorage>(path, std::move(data_paths)), kLongestSave,
+                      std::move(warn)) {}
 
 }  // namespace treering

@@ -7,10 +7,8 @@ namespace treering {
 // The store behind `--checkpoint-dir` and `checkpoint_dir=`.
 class CheckpointFolder final : public CheckpointStore {
  public:
-  CheckpointFolder(const std::string& path, Warn warn);
-
-  // A path like those of its files, for checking that they will not be taken for data.
-  static std::string file_in(const std::string& folder, std::uint64_t rounds);
+  // It refuses a folder whose files would be read as part of `data_paths`.
+  CheckpointFolder(const std::string& path, Warn warn, std::vector<std::string> data_paths = {});
 };
 
 }  // namespace treering

@@ -19,10 +19,12 @@ std::string report_for(const std::string& path, const RunRecord& run) {
   return name.ends_with(".html") || name.ends_with(".htm") ? report_html(run) : report_json(run);
 }
 
-void check_record_paths(const std::optional<std::string>& report,
-                        const std::optional<std::string>& trace) {
-  if (report) check_writable(*report);
-  if (trace) check_writable(*trace);
+void RecordPaths::check() const {
+  for (const auto& path : {report, trace}) {
+    if (!path) continue;
+    check_writable(*path);
+    check_apart(*path, kept);
+  }
   if (report && trace && would_list(*report, *trace))
     refuse("the trace {} would overwrite the report; give each its own file", *trace);
 }
@@ -39,9 +41,8 @@ void check_output_early(Session& session, const Group& group, const std::functio
 void Recorder::joined(Session& session, const Group& group) {
   session_ = &session;
   if (const auto last = std::exchange(gathered_, std::nullopt)) start_recovery(*last);
-  if (trace_) timeline_.keep_steps(kStepsInTrace / group.size());
-  if (writes_ && group.rank() == 0)
-    check_output_early(session, group, [&] { check_record_paths(report_, trace_); });
+  if (paths_.trace) timeline_.keep_steps(kStepsInTrace / group.size());
+  if (writes_ && group.rank() == 0) check_output_early(session, group, [&] { paths_.check(); });
 }
 
 void Recorder::start_recovery(const Traffic& traffic) {
@@ -70,9 +71,10 @@ std::vector<RankRecord> Recorder::gather(RankRecord own, Group& group) {
 
 void Recorder::recorded(const RunRecord& run) {
   if (!writes_) return;
-  if (report_) write("report", *report_, [&] { return report_for(*report_, run); });
-  if (!trace_) return;
-  write("trace", *trace_, [&] { return trace_json(run); });
+  if (const auto& path = paths_.report)
+    write("report", *path, [&] { return report_for(*path, run); });
+  if (!paths_.trace) return;
+  write("trace", *paths_.trace, [&] { return trace_json(run); });
   if (std::ranges::any_of(run.ranks, [](const RankRecord& rank) { return rank.time.cut_short; }))
     session_->notice("trace",
                      "the trace has the steps of the first rounds only, as there are too many");

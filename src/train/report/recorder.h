@@ -9,11 +9,19 @@
 
 namespace treering {
 
+struct RecordPaths {
+  std::optional<std::string> report;
+  std::optional<std::string> trace;
+  std::vector<std::string> kept;  // files, folders and globs that neither may overwrite
+
+  // Refuses a report or a trace that could not be written, or that would overwrite another file.
+  void check() const;
+};
+
 // Records one worker's times, traffic and scores, and writes the report and the trace.
 class Recorder final : public Observer {
  public:
-  Recorder(std::optional<std::string> report, std::optional<std::string> trace, bool writes)
-      : report_(std::move(report)), trace_(std::move(trace)), writes_(writes) {}
+  Recorder(RecordPaths paths, bool writes) : paths_(std::move(paths)), writes_(writes) {}
 
   Timeline& timeline() { return timeline_; }
   const std::vector<Curve>& curves() const { return curves_; }
@@ -34,8 +42,7 @@ class Recorder final : public Observer {
   void write(const std::string& kind, const std::string& path,
              const std::function<std::string()>& text);
 
-  std::optional<std::string> report_;
-  std::optional<std::string> trace_;
+  RecordPaths paths_;
   bool writes_;
   Session* session_ = nullptr;
   Timeline timeline_;
@@ -46,10 +53,6 @@ class Recorder final : public Observer {
 
 // The page if `path` ends in .html, and otherwise JSON.
 std::string report_for(const std::string& path, const RunRecord& run);
-
-// Refuses a report or a trace that could not be written, or that would overwrite the other.
-void check_record_paths(const std::optional<std::string>& report,
-                        const std::optional<std::string>& trace);
 
 // For a file that a job writes at its end. At the start of the job, `check` refuses a path that
 // cannot be written. After a fault it only warns, since the job has rounds to lose by then.

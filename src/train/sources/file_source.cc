@@ -1,5 +1,7 @@
 #include "train/sources/file_source.h"
 
+#include <algorithm>
+
 namespace treering {
 namespace {
 
@@ -11,12 +13,8 @@ class FileSource final : public Source {
     };
   }
 
-  std::vector<std::string> set_names() const override {
-    std::vector<std::string> names;
-    names.reserve(request_.sets.size());
-    for (const NamedPath& set : request_.sets) names.push_back(set.name);
-    return names;
-  }
+  std::vector<std::string> set_names() const override { return of_sets(&NamedPath::name); }
+  std::vector<std::string> paths() const override { return of_sets(&NamedPath::path); }
 
   std::vector<Setting> settings() const override {
     std::vector<Setting> settings = shared_settings(request_.options);
@@ -46,6 +44,12 @@ class FileSource final : public Source {
   }
 
  private:
+  std::vector<std::string> of_sets(std::string NamedPath::* member) const {
+    std::vector<std::string> values(request_.sets.size());
+    std::ranges::transform(request_.sets, values.begin(), member);
+    return values;
+  }
+
   LoadRequest request_;
   decltype(LoadContext::on_progress) on_progress_;
   std::optional<Loader> loader_;

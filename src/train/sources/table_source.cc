@@ -23,6 +23,14 @@ class TableSource final : public Source {
   bool is_in_memory() const override { return true; }
   std::optional<int> gpu() const override { return gpu_holding(training().values()); }
 
+  std::vector<std::string> paths() const override {
+    std::vector<std::string> paths;
+    for (const NamedTable& set : sets_) {
+      if (!set.table.path.empty()) paths.push_back(set.table.path);
+    }
+    return paths;
+  }
+
   bool regroup(Group& group, ThreadPool& /*pool*/) override {
     const Seat seat{group.rank(), group.size()};
     return std::exchange(seat_, seat) != seat;
