@@ -7,12 +7,12 @@
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "cluster/address_file.h"
-#include "cluster/contact.h"
 #include "cluster/hosted_tracker.h"
 #include "cluster/old_tracker.h"
 #include "cluster/scheduler.h"
 #include "collective/tracker_client.h"
 #include "net/addresses.h"
+#include "net/connect.h"
 
 namespace treering {
 namespace {

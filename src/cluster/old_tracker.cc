@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/interrupt.h"
-#include "cluster/contact.h"
 #include "net/addresses.h"
+#include "net/connect.h"
 
 namespace treering {
 namespace {

@@ -8,9 +8,9 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cluster/address_file.h"
-#include "cluster/contact.h"
 #include "cluster/scheduler.h"
 #include "net/channel.h"
+#include "net/connect.h"
 
 namespace treering {
 namespace {

@@ -24,6 +24,16 @@ bool all_entries(const std::string& hosts, const Test& test) {
 
 }  // namespace
 
+std::string Address::text() const {
+  std::string all;
+  for (const std::string& entry : split_hosts(host)) {
+    const bool ipv6 = entry.find(':') != std::string::npos;
+    all += fmt::format("{}{}:{}", all.empty() ? "" : " or ",
+                       printable(ipv6 ? "[" + entry + "]" : entry), port);
+  }
+  return all.empty() ? fmt::format("port {}", port) : all;
+}
+
 std::vector<std::string> own_addresses() {
   std::vector<InterfaceAddress> found = named_addresses();
   if (found.empty()) {

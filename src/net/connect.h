@@ -49,4 +49,7 @@ void dial(Reactor& reactor, const Address& address, const Token& token, Caller c
 // As `callee`, this accepts our tracker or Rabit's. With Rabit's, only its greeting is exchanged.
 inline constexpr std::uint64_t kAnyTracker = 2;
 
+// Connects to the tracker at `address`, which may be ours or Rabit's, and waits for the outcome.
+Dialled contact(const Address& address, const Token& token, double timeout);
+
 }  // namespace treering

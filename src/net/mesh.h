@@ -12,8 +12,8 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "io/file.h"
-#include "net/link.h"
 #include "net/messages.h"
+#include "net/shared_pipe.h"
 
 namespace treering {
 
@@ -22,6 +22,13 @@ namespace treering {
 class GroupBroken : public Error {
  public:
   using Error::Error;
+};
+
+// A link to one peer. If it has a shared-memory pipe, the socket is a Unix socket that carries no
+// data: a byte on it wakes the other end, and it closes when the other process dies.
+struct PeerLink {
+  Descriptor socket;
+  std::optional<SharedPipe> pipe;
 };
 
 // Records a long wait for a peer. Each heartbeat reads and resets it.
