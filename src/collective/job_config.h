@@ -7,6 +7,7 @@
 #include <string>
 
 #include "net/messages.h"
+#include "net/share_memory.h"
 #include "net/token.h"
 
 namespace treering {

@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "collective/agree.h"
 #include "gpu/backend.h"
+#include "net/share_memory.h"
 
 namespace treering::gpu {
 namespace {

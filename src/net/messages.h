@@ -13,7 +13,6 @@
 #include "base/error.h"
 #include "base/progress_bar.h"
 #include "base/system.h"
-#include "net/machine.h"
 
 namespace treering {
 
@@ -27,6 +26,8 @@ struct Address {
   std::string text() const;
   auto fields() { return std::tie(host, port); }
 };
+
+enum class LinkWish : std::uint8_t { kAuto, kTcp, kSharedMemory };
 
 // What the other workers know of a worker.
 struct Peer {

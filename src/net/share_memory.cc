@@ -1,13 +1,16 @@
 #include "net/share_memory.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
+#include "base/cores.h"
 #include "base/hash.h"
+#include "base/text.h"
 
 // The higher rank of a link opens a local socket, and sends its random name and a secret over TCP,
 // where both have proved the token. The lower rank makes the memory and hands it to that socket,
@@ -146,6 +149,21 @@ struct Move {
 }
 
 }  // namespace
+
+LinkWish own_link_wish() {
+  const std::string wish = environment_variable("TREERING_TRANSPORT").value_or("auto");
+  if (wish == "tcp") return LinkWish::kTcp;
+  if (wish == "shm") return LinkWish::kSharedMemory;
+  if (wish == "auto" || wish == "nccl") return LinkWish::kAuto;
+  refuse("TREERING_TRANSPORT is {}, but the transports are auto, tcp, shm and nccl", quote(wish));
+}
+
+std::uint64_t own_machine() {
+  struct stat network{};
+  ::stat("/proc/self/ns/net", &network);
+  const std::string kernel = own_core_limits().kernel;
+  return checksum(std::as_bytes(std::span(kernel)), network.st_ino);
+}
 
 std::string share_memory(Mesh& mesh) {
   const std::vector<Peer>& peers = mesh.peers();
