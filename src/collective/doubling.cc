@@ -1,9 +1,9 @@
-#include "collective/doubling.h"
-
 #include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstring>
+
+#include "collective/algorithms.h"
 
 namespace treering {
 namespace {

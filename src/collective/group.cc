@@ -4,9 +4,7 @@
 #include <numeric>
 
 #include "base/hash.h"
-#include "collective/doubling.h"
-#include "collective/ring.h"
-#include "collective/stepwise.h"
+#include "collective/algorithms.h"
 
 namespace treering {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <span>
 
-#include "collective/gpu_call.h"
 #include "collective/history.h"
+#include "collective/job.h"
 #include "collective/roster.h"
 #include "collective/session.h"
 

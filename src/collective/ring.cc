@@ -1,10 +1,9 @@
-#include "collective/ring.h"
-
 #include <algorithm>
 #include <optional>
 #include <vector>
 
 #include "base/range.h"
+#include "collective/algorithms.h"
 #include "collective/receiver.h"
 
 namespace treering {

@@ -1,7 +1,6 @@
-#include "collective/stepwise.h"
-
 #include <algorithm>
 
+#include "collective/algorithms.h"
 #include "collective/receiver.h"
 
 namespace treering {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "base/system.h"
-#include "collective/gpu_call.h"
+#include "collective/job.h"
 #include "gpu/backend.h"
 #include "gpu/cuda/gpu_group.h"
 #include "gpu/cuda/memory.h"
