@@ -7,7 +7,6 @@
 #include "io/file.h"
 #include "io/file_list.h"
 #include "net/addresses.h"
-#include "tracker/launch/agent.h"
 #include "tracker/launch/launcher.h"
 #include "tracker/server/standalone.h"
 

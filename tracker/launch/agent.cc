@@ -1,4 +1,4 @@
-#include "tracker/launch/agent.h"
+// The agent, which runs a launcher's workers on another host.
 
 #include <unistd.h>
 
@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "tracker/launch/agent_protocol.h"
+#include "tracker/launch/launcher.h"
 #include "tracker/launch/local_workers.h"
 
 namespace treering {

@@ -21,4 +21,9 @@ struct LaunchOptions {
 // leaves no process behind that SIGKILL can end.
 int launch_job(const Program& program, const LaunchOptions& options);
 
+// Runs the agent, which starts a launcher's workers on this host, and returns its exit status.
+// Requests arrive on standard input, so the job's token appears in no shell or process list. The
+// agent kills its workers when that stream ends or falls silent, so none outlives the launcher.
+int serve_launcher();
+
 }  // namespace treering

@@ -158,7 +158,7 @@ class Tracker {
   void start_generation();
   void fail_job(Failure failure);
 
-  // arrivals.cc admits or refuses workers.
+  // arrivals.cc admits or refuses workers, and assigns tasks to those that join without one.
   void on_join_request(ConnectionId connection, message::Join request);
   void join(ConnectionId connection, const message::Join& request);
   void rejoin(ConnectionId connection, const message::Join& request);
@@ -166,8 +166,6 @@ class Tracker {
   void displace(std::uint32_t task);
   void take_over(const message::Standing& standing);
   void admit(ConnectionId connection, const message::Join& request);
-
-  // vacancies.cc assigns tasks to workers that join without one.
   std::optional<std::uint32_t> task_for(const message::Join& request) const;
   void make_room_for(std::uint32_t task);
   void sort_movable_workers();
