@@ -39,14 +39,12 @@ void extend(std::vector<LoggedCall>& log, std::uint64_t& bytes, std::vector<Logg
 }  // namespace
 
 const Bytes* History::recall(const FrameHeader& call) {
-  check_not_stale();
-  const std::vector<LoggedCall>& log = in_set_up_ ? set_up_calls_ : calls_;
-  if (next_ >= log.size()) {
-    if (in_set_up_ && (version_ > 0 || !calls_.empty())) strayed(describe(call), describe(kLoad));
-    return nullptr;
+  if (next_ < current_log().size() && current_log()[next_].call == call) {
+    check_not_stale();
+    return &current_log()[next_++].result;
   }
-  if (log[next_].call != call) strayed(describe(call), describe(log[next_].call));
-  return &log[next_++].result;
+  check_at_end(call);
+  return nullptr;
 }
 
 bool History::has_room(std::uint64_t bytes) const {
@@ -81,9 +79,7 @@ void History::record(LoggedCall done) {
 const Checkpoint* History::load() {
   if (in_set_up_) {
     if (next_ < set_up_calls_.size()) strayed(describe(kLoad), describe(set_up_calls_[next_].call));
-    in_set_up_ = false;
-    own_version_ = version_;
-    next_ = 0;
+    go_to_checkpoint();
   }
   check_not_stale();
   return version_ == 0 ? nullptr : &checkpoint_;
@@ -92,9 +88,7 @@ const Checkpoint* History::load() {
 bool History::recall_checkpoint() {
   if (in_set_up_ && version_ > 1) strayed("checkpoint", describe(kLoad));
   if (version_ == own_version_ + 1) {
-    in_set_up_ = false;
-    own_version_ = version_;
-    next_ = 0;
+    go_to_checkpoint();
     return true;
   }
   check_at_end({.call = Call::kCheckpoint});
@@ -103,6 +97,10 @@ bool History::recall_checkpoint() {
 
 void History::commit() {
   move_to(version_ + 1, std::move(staged_.value()));
+  go_to_checkpoint();
+}
+
+void History::go_to_checkpoint() {
   in_set_up_ = false;
   own_version_ = version_;
   next_ = 0;
@@ -110,8 +108,7 @@ void History::commit() {
 
 void History::check_at_end(const FrameHeader& call) const {
   check_not_stale();
-  const std::vector<LoggedCall>& log = in_set_up_ ? set_up_calls_ : calls_;
-  if (next_ < log.size()) strayed(describe(call), describe(log[next_].call));
+  if (next_ < current_log().size()) strayed(describe(call), describe(current_log()[next_].call));
   if (in_set_up_ && (version_ > 0 || !calls_.empty())) strayed(describe(call), describe(kLoad));
 }
 

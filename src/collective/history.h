@@ -89,7 +89,7 @@ class History {
   // The result of the program's next call, if the job has made it already. Valid until a change.
   const Bytes* recall(const FrameHeader& call);
   // The call whose result `recall` has just returned.
-  const LoggedCall& recalled() const { return (in_set_up_ ? set_up_calls_ : calls_).at(next_ - 1); }
+  const LoggedCall& recalled() const { return current_log().at(next_ - 1); }
   // Whether the next call, with that many bytes, can be logged. If not, say `give_up_logging`.
   bool has_room(std::uint64_t bytes) const;
   // Returns false if that is no news.
@@ -104,7 +104,7 @@ class History {
   bool recall_checkpoint();
   void stage(Checkpoint next) { staged_ = std::move(next); }
   void commit();
-  // Before the program's last call, which is never replayed.
+  // Throws if the job has made calls that the program has yet to replay.
   void check_at_end(const FrameHeader& call) const;
 
   std::uint64_t own_version() const { return own_version_; }
@@ -124,7 +124,9 @@ class History {
 
  private:
   std::size_t distance_to(std::size_t owner) const { return (rank_ + size_ - owner) % size_; }
+  const std::vector<LoggedCall>& current_log() const { return in_set_up_ ? set_up_calls_ : calls_; }
   void check_not_stale() const;
+  void go_to_checkpoint();
   void move_to(std::uint64_t version, Checkpoint checkpoint);
 
   std::size_t rank_;

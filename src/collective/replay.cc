@@ -82,16 +82,12 @@ std::string Replay::position() const {
 void Replay::call(const FrameHeader& header, std::span<std::byte> data,
                   const std::function<void()>& prepare, const Collective& collective) {
   History& history = history_.value();
-  const auto replayed = [&] {
-    const Bytes* const result = recall(header);
-    if (result != nullptr) std::ranges::copy(*result, data.begin());
-    return result != nullptr;
-  };
+  const auto take = [&](const Bytes& logged) { std::ranges::copy(logged, data.begin()); };
   begin_call(header.call);
-  if (replayed()) return;
+  if (const Bytes* const logged = recall(header)) return take(*logged);
   if (prepare) prepare();
   session_.attempt(recovering([&](Group& group) {
-    if (replayed()) return;
+    if (const Bytes* const logged = recall(header)) return take(*logged);
     std::vector<std::uint32_t> tasks = roster_.value().attempt(group);
     if (!history.has_room(data.size())) {
       stop_logging();
@@ -116,15 +112,10 @@ void Replay::allreduce(std::span<std::byte> data, const Reducer& reducer,
 void Replay::allreduce_on_gpus(std::size_t bytes, const Reducer& reducer, GpuCall& call) {
   History& history = history_.value();
   const FrameHeader header = allreduce_header(bytes, reducer);
-  const auto replayed = [&] {
-    const Bytes* const result = recall(header);
-    if (result != nullptr) call.replay(*result);
-    return result != nullptr;
-  };
   begin_call(header.call);
-  if (replayed()) return;
+  if (const Bytes* const logged = recall(header)) return call.replay(*logged);
   session_.attempt(recovering([&](Group& group) {
-    if (replayed()) return;
+    if (const Bytes* const logged = recall(header)) return call.replay(*logged);
     std::vector<std::uint32_t> tasks = roster_.value().attempt(group);
     if (!history.has_room(bytes)) {
       stop_logging();
@@ -140,17 +131,15 @@ void Replay::allreduce_on_gpus(std::size_t bytes, const Reducer& reducer, GpuCal
 Bytes Replay::call(Call what, const std::function<Bytes(Group&)>& work) {
   History& history = history_.value();
   const FrameHeader header{.call = what};
-  Bytes result;
-  const auto replayed = [&] {
-    const Bytes* const logged = recall(header);
-    if (logged != nullptr) result = *logged;
-    return logged != nullptr;
-  };
   begin_call(what);
-  if (replayed()) return result;
+  if (const Bytes* const logged = recall(header)) return *logged;
+  Bytes result;
   is_training_ = what == Call::kTrain;
   session_.attempt(recovering([&](Group& group) {
-    if (replayed()) return session_.resumed(position());
+    if (const Bytes* const logged = recall(header)) {
+      result = *logged;
+      return session_.resumed(position());
+    }
     std::vector<std::uint32_t> tasks = roster_.value().attempt(group);
     if (what >= Call::kTrain)
       group.barrier(what);  // so that a rank in another call is told of this
