@@ -181,7 +181,7 @@ Communicator* join(const Variables::Settings& settings, const nb::object& words)
   std::unique_ptr<Communicator> joined;
   {
     const WithoutGil released;
-    config = find_job_for_any_task(Variables(settings));
+    config = find_job(Variables(settings), /*needs_task=*/false);
     if (config) config->can_shrink = true;  // or else it is refused at a call that cannot
     joined =
         config ? std::make_unique<Communicator>(*config) : std::make_unique<Communicator>(Alone{});

@@ -92,7 +92,7 @@ class Search {
     if (config_.task == 0) {
       host_at_known_address();
     } else {
-      await_tracker("check that task 0 has started, on the host MASTER_ADDR", [] { return false; });
+      await_tracker("check that task 0 has started, on the host MASTER_ADDR");
     }
     return config_;
   }
@@ -117,7 +117,7 @@ class Search {
                     "TREERING_TOKEN to a secret, DMLC_TRACKER_URI to task 0's host and "
                     "DMLC_TRACKER_PORT to a free port",
                     file.path()),
-        [] { return false; }, [&] { return file.read(); });
+        {}, [&] { return file.read(); });
     return config_;
   }
 
@@ -135,7 +135,7 @@ class Search {
   bool one_host() const { return placement_ && placement_->one_host; }
 
   // Retries until a tracker answers or `instead` returns true. `locate` may update the address.
-  Dialled await_tracker(const std::string& advice, const std::function<bool()>& instead,
+  Dialled await_tracker(const std::string& advice, const std::function<bool()>& instead = {},
                         const std::function<std::optional<Address>()>& locate = {}) {
     const double limit = config_.connect_timeout;
     bool told = false;
@@ -150,7 +150,7 @@ class Search {
         if (found.wrong_token && !address_may_be_stale_) refuse_token(*address);
         problem = fmt::format("cannot reach the tracker at {}: {}", address->text(), found.error);
       }
-      if (instead()) return {};
+      if (instead && instead()) return {};
       const double waited = seconds_between(began_);
       if (waited >= limit)
         fail("{}\n  It was tried for {:g} s ({}).\n  next: {}", problem, limit,
@@ -227,9 +227,8 @@ class Search {
         host_for(old);
       } else {
         began_ = Clock::now();
-        await_tracker(
-            "check that rank 0 still runs, and that its host can be reached", [] { return false; },
-            [&] { return old.look_up(); });
+        await_tracker("check that rank 0 still runs, and that its host can be reached", {},
+                      [&] { return old.look_up(); });
       }
     } catch (const Error&) {
       config_.on_tracker_gone();
@@ -266,7 +265,9 @@ class Search {
   Clock::time_point began_ = Clock::now();
 };
 
-std::optional<JobConfig> find(const Variables& variables, bool needs_task) {
+}  // namespace
+
+std::optional<JobConfig> find_job(const Variables& variables, bool needs_task) {
   const auto uri = variables.text("DMLC_TRACKER_URI");
   // An explicit task or tracker overrides the variables of an enclosing scheduler.
   const bool is_explicit =
@@ -277,14 +278,6 @@ std::optional<JobConfig> find(const Variables& variables, bool needs_task) {
   Search search(variables, placement, placement->job);
   if (const auto master = master_of(variables, *placement)) return search.at_master(*master);
   return search.by_file(AddressFile(placement->job));
-}
-
-}  // namespace
-
-std::optional<JobConfig> find_job(const Variables& variables) { return find(variables, true); }
-
-std::optional<JobConfig> find_job_for_any_task(const Variables& variables) {
-  return find(variables, false);
 }
 
 std::optional<std::string> enclosing_job() {

@@ -11,10 +11,8 @@ namespace treering {
 
 // Returns nothing if the variables describe no job. Otherwise it waits until the job's tracker can
 // be reached. Task 0 hosts a tracker if there is none, for as long as the result or a copy lives.
-std::optional<JobConfig> find_job(const Variables& variables = Variables());
-
-// The same, but DMLC_TASK_ID may be missing or be a name. The tracker then chooses the task.
-std::optional<JobConfig> find_job_for_any_task(const Variables& variables);
+// Without `needs_task`, DMLC_TASK_ID may be missing or be a name, and the tracker chooses the task.
+std::optional<JobConfig> find_job(const Variables& variables = Variables(), bool needs_task = true);
 
 // If this process is one of a job's several workers, returns the name of what started it.
 std::optional<std::string> enclosing_job();

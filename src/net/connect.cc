@@ -30,7 +30,7 @@ class Attempt : public Handshake {
   enum class Stage : std::uint8_t { kConnecting, kChallenged, kResponding, kProved, kFailed };
 
   Attempt(asio::io_context& context, const Token& token, std::function<void()> on_stage)
-      : Handshake(context, token), on_stage_(std::move(on_stage)) {}
+      : Handshake(asio::ip::tcp::socket(context), token), on_stage_(std::move(on_stage)) {}
 
   void start(const asio::ip::tcp::endpoint& to, std::uint64_t callee) {
     const auto connected = then([=, this] {

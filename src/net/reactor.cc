@@ -11,19 +11,11 @@
 namespace treering {
 namespace {
 
-struct SignalWatch {
-  asio::signal_set signals;
-  std::function<void(int)> action;
-
-  SignalWatch(asio::io_context& context, std::function<void(int)> on_signal)
-      : signals(context), action(std::move(on_signal)) {}
-};
-
-void watch(const std::shared_ptr<SignalWatch>& self) {
-  self->signals.async_wait([self](std::error_code error, int signal) {
+void watch(const std::shared_ptr<asio::signal_set>& set, const std::function<void(int)>& action) {
+  set->async_wait([set, action](std::error_code error, int signal) {
     if (error) return;
-    self->action(signal);
-    watch(self);
+    action(signal);
+    watch(set, action);
   });
 }
 
@@ -36,7 +28,7 @@ struct PipeWatch {
 };
 
 void watch(const std::shared_ptr<PipeWatch>& self) {
-  if (self->paused()) return self->reactor.after(0.005, [self] { watch(self); });
+  if (self->paused && self->paused()) return self->reactor.after(0.005, [self] { watch(self); });
   self->pipe.async_read_some(asio::buffer(self->buffer),
                              [self](std::error_code error, std::size_t size) {
                                self->on_text({self->buffer.data(), size});
@@ -72,10 +64,10 @@ void Reactor::every(double seconds, const std::function<void()>& action) {
   });
 }
 
-void Reactor::on_signals(const std::vector<int>& signals, std::function<void(int)> action) {
-  const auto self = std::make_shared<SignalWatch>(*context_, std::move(action));
-  for (const int signal : signals) self->signals.add(signal);
-  watch(self);
+void Reactor::on_signals(const std::vector<int>& signals, const std::function<void(int)>& action) {
+  const auto set = std::make_shared<asio::signal_set>(*context_);
+  for (const int signal : signals) set->add(signal);
+  watch(set, action);
 }
 
 void Reactor::read_pipe(Descriptor pipe, std::function<void(std::string_view)> on_text,

@@ -28,12 +28,12 @@ class Reactor {
   void post(std::function<void()> action);
   void after(double seconds, std::function<void()> action);
   void every(double seconds, const std::function<void()>& action);
-  void on_signals(const std::vector<int>& signals, std::function<void(int)> action);
+  void on_signals(const std::vector<int>& signals, const std::function<void(int)>& action);
 
   // Calls `on_text` with the data from a pipe, and with empty text at its end. It does not read
   // while `paused` returns true.
   void read_pipe(Descriptor pipe, std::function<void(std::string_view)> on_text,
-                 std::function<bool()> paused);
+                 std::function<bool()> paused = {});
 
   asio::io_context& context() { return *context_; }
 

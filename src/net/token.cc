@@ -56,8 +56,6 @@ Token::Token(std::string_view secret) {
   crypto_hash_sha256(key_.data(), as_chars(secret.data()), secret.size());
 }
 
-Token Token::of_user() { return Token(private_secret()); }
-
 Token Token::for_job(std::string_view job) const {
   return Token(std::string(key_.begin(), key_.end()) + std::string(job));
 }
@@ -75,7 +73,8 @@ bool Token::accepts(const Proof& proof, std::span<const std::byte> challenge) co
 
 Token token_for(const Variables& variables, const std::string& job) {
   if (const auto given = variables.text("TREERING_TOKEN")) return Token(*given);
-  return job.empty() ? Token::of_user() : Token::of_user().for_job(job);
+  const Token of_user(private_secret());
+  return job.empty() ? of_user : of_user.for_job(job);
 }
 
 }  // namespace treering

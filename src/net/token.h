@@ -21,9 +21,6 @@ class Token {
 
   explicit Token(std::string_view secret);
 
-  // Reads the secret from a private file in the configuration folder, which is made on first use.
-  static Token of_user();
-
   // Derives a token for one job, so that one user's jobs cannot take each other's workers.
   Token for_job(std::string_view job) const;
 
@@ -34,8 +31,8 @@ class Token {
   std::array<unsigned char, 32> key_{};
 };
 
-// Returns TREERING_TOKEN, or else the user's token. `job` is a scheduler's name for the job, or
-// empty.
+// Returns TREERING_TOKEN, or else the secret in a private file in the configuration folder, which
+// is made on first use. `job` is a scheduler's name for the job, or empty.
 Token token_for(const Variables& variables = Variables(), const std::string& job = "");
 
 }  // namespace treering

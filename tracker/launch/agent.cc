@@ -23,9 +23,7 @@ class Agent {
     reactor_.every(kPollSeconds, [this] {
       if (stopping_ && (!workers_ || workers_->is_idle()) && console_.is_idle()) reactor_.stop();
     });
-    reactor_.read_pipe(
-        Descriptor(STDIN_FILENO), [this](std::string_view text) { read(text); },
-        [] { return false; });
+    reactor_.read_pipe(Descriptor(STDIN_FILENO), [this](std::string_view text) { read(text); });
     reactor_.run();
     return status_;
   }

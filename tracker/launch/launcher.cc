@@ -84,14 +84,6 @@ Environment job_variables(const LaunchOptions& options, const Address& tracker,
   return variables;
 }
 
-Environment task_variables(Environment variables, const LaunchOptions& options, std::uint32_t task,
-                           std::uint32_t attempt) {
-  variables["DMLC_TASK_ID"] = std::to_string(task);
-  variables["DMLC_NUM_ATTEMPT"] = std::to_string(attempt);
-  if (!options.gpus.empty()) variables["TREERING_GPUS"] = std::to_string(options.gpus[task]);
-  return variables;
-}
-
 class Launcher {
  public:
   Launcher(Program program, const LaunchOptions& options)
@@ -180,8 +172,11 @@ class Launcher {
   void start(std::uint32_t task) {
     if (!status_ && hosts_[host_of_task_[task]].gone) move_to_another_host(task);
     if (status_) return;
-    workers_on(host_of_task_[task])
-        .start(task, task_variables(variables_, options_, task, attempts_[task]));
+    Environment variables = variables_;
+    variables["DMLC_TASK_ID"] = std::to_string(task);
+    variables["DMLC_NUM_ATTEMPT"] = std::to_string(attempts_[task]);
+    if (!options_.gpus.empty()) variables["TREERING_GPUS"] = std::to_string(options_.gpus[task]);
+    workers_on(host_of_task_[task]).start(task, variables);
   }
 
   void restart_task(std::uint32_t task, std::uint32_t attempt) {

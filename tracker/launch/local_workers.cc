@@ -75,8 +75,9 @@ void LocalWorkers::kill_process(pid_t pid) {
 void LocalWorkers::stop(std::optional<double> grace) {
   stopping_ = true;
   if (!grace) return;
-  signal_all(SIGTERM);
-  signal_all(SIGCONT);
+  for (const int signal : {SIGTERM, SIGCONT}) {
+    for (const auto& [pid, worker] : workers_) children_.signal(pid, signal);
+  }
   may_save_ = true;
   reactor_.after(*grace, [this] {
     may_save_ = false;
@@ -133,10 +134,6 @@ void LocalWorkers::collect_finished() {
     children_.collect(pid);
     return true;
   });
-}
-
-void LocalWorkers::signal_all(int number) const {
-  for (const auto& [pid, worker] : workers_) children_.signal(pid, number);
 }
 
 }  // namespace treering

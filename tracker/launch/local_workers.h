@@ -35,7 +35,6 @@ class LocalWorkers final : public Workers {
   void kill_process(pid_t pid);
   void abandon_unkillable();
   void collect_finished();
-  void signal_all(int number) const;
 
   Reactor& reactor_;
   ChildProcesses& children_;

@@ -64,14 +64,13 @@ RemoteWorkers::RemoteWorkers(Reactor& reactor, ChildProcesses& children, Host ho
   ::fcntl(input_.get(), F_SETFL, O_NONBLOCK);
   flush();
   // This pipe is never paused, because it also reports exits. The agent pauses the output instead.
-  const auto never = [] { return false; };
-  reactor.read_pipe(std::move(child.output), [this](std::string_view text) { read(text); }, never);
+  reactor.read_pipe(std::move(child.output), [this](std::string_view text) { read(text); });
   const auto note = [this](std::string_view text) {
     if (text.empty()) --open_pipes_;
     stderr_tail_ += text;
     stderr_tail_.erase(0, stderr_tail_.size() - std::min(stderr_tail_.size(), kMaxErrorBytes));
   };
-  reactor.read_pipe(std::move(child.errors), note, never);
+  reactor.read_pipe(std::move(child.errors), note);
   reactor.every(kTickSeconds, [this] { tick(); });
 }
 
