@@ -45,9 +45,8 @@ std::optional<Failure> Tracker::reason_to_refuse(const message::Join& request) c
 
 void Tracker::on_join_request(ConnectionId connection, message::Join request) {
   // This worker belongs to the next job, whose tracker is not up yet. It will connect again.
-  if (work_done_ && options_.in_task_0 && !request.standing)
-    return static_cast<void>(actions_.emplace_back(action::Close{connection}));
-  // as requested, so that `admit` can tell whether the tracker chose it
+  if (work_done_ && options_.in_task_0 && !request.standing) return disconnect(connection);
+  // The peer keeps the task as requested, so that `admit` can tell whether the tracker chose it.
   request.peer.task = request.task;
   if (request.task == kAnyTask) {
     if (launched()) {
@@ -78,12 +77,12 @@ void Tracker::rejoin(ConnectionId connection, const message::Join& request) {
   // The worker belongs to another job, whose tracker used this port before. It can finish without a
   // tracker, so it is disconnected but not dismissed.
   if (standing.job != 0 && generation_ > 0 && standing.job != job_) {
-    return static_cast<void>(actions_.emplace_back(action::Close{connection}));
+    return disconnect(connection);
   }
   if (auto refusal = reason_to_refuse(request)) return dismiss(connection, std::move(*refusal));
   if (work_done_) {
     actions_.emplace_back(action::Send{connection, message::Done{}});
-    return static_cast<void>(actions_.emplace_back(action::Close{connection}));
+    return disconnect(connection);
   }
   const Member& member = members_[request.task];
   if (member.connected() && member.process != request.process) {
@@ -94,7 +93,7 @@ void Tracker::rejoin(ConnectionId connection, const message::Join& request) {
     displace(request.task);
   } else if (member.connected()) {
     tasks_.erase(member.connection);
-    actions_.emplace_back(action::Close{member.connection});
+    disconnect(member.connection);
   } else if (member.process == request.process) {
     notify(name(request.task) + " is back");
   }

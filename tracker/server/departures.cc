@@ -169,7 +169,7 @@ void Tracker::lose(std::uint32_t task, const std::string& why) {
 void Tracker::remove(std::uint32_t task) {
   Member& member = members_[task];
   if (member.connected() && tasks_.erase(member.connection) > 0) {
-    actions_.emplace_back(action::Close{member.connection});
+    disconnect(member.connection);
   }
   member.state = State::kAbsent;
   member.established = false;
@@ -180,7 +180,7 @@ void Tracker::remove(std::uint32_t task) {
 void Tracker::dismiss(ConnectionId connection, Failure why) {
   actions_.emplace_back(action::Send{connection, message::Dismissed{std::move(why)}});
   tasks_.erase(connection);
-  actions_.emplace_back(action::Close{connection});
+  disconnect(connection);
 }
 
 void Tracker::fence(std::uint64_t process) {

@@ -44,7 +44,7 @@ void Tracker::answer_after_failure(const event::Received& late, const Failure& f
   // connect again.
   if (options_.in_task_0 && request != nullptr && !request->standing &&
       request->task < members_.size() && members_[request->task].joins++ > 0) {
-    return static_cast<void>(actions_.emplace_back(action::Close{late.from}));
+    return disconnect(late.from);
   }
   actions_.emplace_back(action::Send{late.from, message::Failed{failure}});
 }
@@ -58,7 +58,7 @@ void Tracker::on(const event::Received& received) {
   } else {
     if (std::holds_alternative<message::Ask>(received.message))
       actions_.emplace_back(action::Send{received.from, status()});
-    actions_.emplace_back(action::Close{received.from});
+    disconnect(received.from);
   }
 }
 

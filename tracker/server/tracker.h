@@ -196,6 +196,7 @@ class Tracker {
   void report_late_workers();
 
   void send_to_all(const TrackerMessage& message);
+  void disconnect(ConnectionId connection) { actions_.emplace_back(action::Close{connection}); }
   void notify(std::string text) { actions_.emplace_back(action::Notify{std::move(text)}); }
   bool may_shrink() const;
   std::size_t count(State state) const;
