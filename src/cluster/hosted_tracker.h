@@ -19,8 +19,6 @@ class HostedTracker {
 
   HostedTracker(const Address& address, const Token& token, const TrackerOptions& options,
                 Hooks hooks);
-  HostedTracker(const HostedTracker&) = delete;
-  HostedTracker& operator=(const HostedTracker&) = delete;
   // Waits briefly, so that the other workers learn how the job ended.
   ~HostedTracker();
 

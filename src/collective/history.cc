@@ -1,6 +1,5 @@
 #include "collective/history.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace treering {

@@ -27,8 +27,6 @@ class TrackerClient {
  public:
   // `board` must outlive it.
   TrackerClient(JobConfig config, ActivityBoard& board);
-  TrackerClient(const TrackerClient&) = delete;
-  TrackerClient& operator=(const TrackerClient&) = delete;
   ~TrackerClient();
 
   // False if the tracker is gone.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/system.h"
 #include "base/text.h"
 #include "net/interfaces.h"
 #include "net/lookup.h"

@@ -46,8 +46,6 @@ class ChildProcesses {
   };
 
   ChildProcesses();
-  ChildProcesses(const ChildProcesses&) = delete;
-  ChildProcesses& operator=(const ChildProcesses&) = delete;
   // Kills the children that are still running.
   ~ChildProcesses();
 
