@@ -24,7 +24,7 @@ OnGpus recursive_doubling(Mesh& mesh, const FrameHeader& header, std::span<std::
 
 std::vector<std::size_t> doubling_partners(std::size_t rank, std::size_t size);
 
-// Allreduce along a route and back, one step at a time.
+// Allreduce as a reduce-scatter along a route and an allgather back along it, one step at a time.
 void stepwise_allreduce(Mesh& mesh, const Route& route, std::span<std::byte> data,
                         const Reducer& reducer, Buffer<std::byte>& scratch);
 

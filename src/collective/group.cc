@@ -9,10 +9,10 @@
 namespace treering {
 namespace {
 
-// Up to here data rides on the exchange of headers.
+// Data of up to this size is sent along with the exchange of headers.
 constexpr std::size_t kSmallBytes = 32U << 10;
 
-// Of each chunk, where steps cost little. Two fit the room that a shared pipe always has.
+// On one machine, the ring moves each chunk in slices of this size. Two always fit a shared pipe.
 constexpr std::size_t kSliceBytes = 112U << 10;
 
 Topology topology_of(std::span<const Peer> peers) {
@@ -85,7 +85,8 @@ bool Group::begin(Call call, std::span<std::byte> data, const Reducer& reducer,
   if (data.size() % reducer.element_size != 0) fail("a collective's buffer ends inside a value");
   const FrameHeader header = next_header(call, data.size(), reducer, detail);
   if (size() == 1) {
-    if (generation_ > 0) mesh_.check(0);  // it never waits, which is when others hear the tracker
+    // Others notice a generation's end while they wait for a peer, which a lone worker never does.
+    if (generation_ > 0) mesh_.check(0);
     return true;
   }
   const bool small = data.size() <= kSmallBytes;

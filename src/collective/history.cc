@@ -63,12 +63,13 @@ bool History::give_up_logging() {
 Bytes History::room_for(std::size_t bytes) {
   if (next_ < spare_.size() && spare_[next_].result.size() == bytes)
     return std::move(spare_[next_].result);
-  spare_.clear();  // these calls are not like the last, and must not hold memory twice
+  spare_.clear();  // the sizes have changed, so the old buffers would only waste memory
   return Bytes(bytes);
 }
 
 void History::record(LoggedCall done) {
-  if (next_ >= spare_.size() || !spare_[next_].result.empty()) spare_.clear();  // it took none
+  // The spare buffers are kept only while each call reuses one.
+  if (next_ >= spare_.size() || !spare_[next_].result.empty()) spare_.clear();
   (in_set_up_ ? set_up_bytes_ : call_bytes_) +=
       cost_of(done.fetch ? done.call.bytes : done.result.size());
   (in_set_up_ ? set_up_calls_ : calls_).push_back(std::move(done));

@@ -1,7 +1,7 @@
 #pragma once
 
 // What a worker keeps so that others can be restarted, and the rules by which a new generation
-// shares it out. It does no I/O: Replay drives it over a Group, and the tests in a simulation.
+// distributes it. It does no I/O: Replay drives it over a Group, and the tests in a simulation.
 
 #include <cstdint>
 #include <functional>
@@ -34,7 +34,7 @@ struct LoggedCall {
 
 struct Checkpoint {
   Bytes global;
-  // This rank's own, and then those of the ranks before it. Empty without local state.
+  // The local state of this rank, and then of the ranks before it. Empty without local state.
   std::vector<Bytes> locals;
 };
 
@@ -65,10 +65,10 @@ struct RecoveryPlan {
   std::map<std::size_t, std::size_t> local_sources;  // a rank that holds it, by the state's owner
 };
 
-// The same on every rank, from the positions of all.
+// Every rank computes the same plan from the positions of all ranks.
 RecoveryPlan plan_recovery(std::span<const Position> positions);
 
-// What the source sends to all.
+// What the plan's source broadcasts to all ranks.
 struct Parcel {
   Bytes global;
   std::vector<LoggedCall> set_up_calls;
@@ -90,11 +90,11 @@ class History {
   const Bytes* recall(const FrameHeader& call);
   // The call whose result `recall` has just returned.
   const LoggedCall& recalled() const { return current_log().at(next_ - 1); }
-  // Whether the next call, with that many bytes, can be logged. If not, say `give_up_logging`.
+  // Whether the next call, with that many bytes, can be logged. If not, call `give_up_logging`.
   bool has_room(std::uint64_t bytes) const;
-  // Returns false if that is no news.
+  // Returns false if logging had been given up already.
   bool give_up_logging();
-  // A buffer for the next call's result, with anything in it.
+  // Returns a buffer for the next call's result. Its contents are arbitrary.
   Bytes room_for(std::size_t bytes);
   void record(LoggedCall done);
 
@@ -114,12 +114,12 @@ class History {
 
   Position position() const;
   std::span<const LoggedCall> set_up_calls() const { return set_up_calls_; }
-  // False if a break at this moment is sure to be the end.
+  // False if a failure at this moment is sure to end the job.
   bool may_recover() const { return !set_up_dropped_ && (!log_dropped_ || staged_); }
   Parcel pack(const RecoveryPlan& plan) const;
   const Bytes& local_of(const RecoveryPlan& plan, std::size_t owner) const;
   bool keeps_local_of(std::size_t owner) const { return distance_to(owner) <= kReplicas; }
-  // All at once, so that another break cannot leave it half done. `locals` is by owner.
+  // Applies the plan in one step, which another failure cannot interrupt. `locals` is by owner.
   void adopt(const RecoveryPlan& plan, Parcel parcel, std::map<std::size_t, Bytes> locals);
 
  private:
@@ -138,7 +138,7 @@ class History {
   std::optional<Checkpoint> staged_;
   std::vector<LoggedCall> set_up_calls_;
   std::vector<LoggedCall> calls_;
-  // Those before the checkpoint, for their buffers: new memory costs more than the call itself.
+  // Calls from before the checkpoint. Their buffers are reused, as new ones cost more than a call.
   std::vector<LoggedCall> spare_;
   std::uint64_t set_up_bytes_ = 0;
   std::uint64_t call_bytes_ = 0;

@@ -41,12 +41,12 @@ class Job {
   // Under --min-workers, any call may change it.
   virtual Seat seat() const = 0;
 
-  // Many collectives as one entry in the log. `work` must return the same bytes on every rank. It
-  // is run again after a break, and not at all if the result is in the log. Inside it, the
+  // Runs many collectives as one entry in the log. `work` must return the same bytes on every rank.
+  // It is run again after a break, and not at all if the result is in the log. Inside it, the
   // Communicator's own collectives are errors. Any other exception ends the job, and is passed on.
   virtual Bytes call(Call what, const std::function<Bytes(Group&)>& work) = 0;
 
-  // One entry in the log too. It matches an allreduce of that many bytes on the host.
+  // This is one entry in the log too. It matches an allreduce of that many bytes on the host.
   virtual void allreduce_on_gpus(std::size_t bytes, const Reducer& reducer, GpuCall& call) = 0;
 
   // A line that the job shows once, however often restarts make rank 0 give it. Every start of the

@@ -32,7 +32,7 @@ struct JobConfig {
 
   // Seconds to wait for a lost tracker when one is needed, if not the job's timeout.
   std::optional<double> tracker_patience;
-  std::function<void()> on_tracker_gone;  // after that wait
+  std::function<void()> on_tracker_gone;  // runs when that wait has ended in vain
   std::shared_ptr<void> hosted;           // the tracker, if it runs in this process
 };
 

@@ -93,7 +93,7 @@ void Replay::call(const FrameHeader& header, std::span<std::byte> data,
       stop_logging();
       return collective(group, data);
     }
-    // The input stays as it is, for another try.
+    // The input is left unchanged, in case the call must be repeated.
     Bytes result = history.room_for(data.size());
     collective(group, result);
     std::ranges::copy(result, data.begin());
@@ -163,7 +163,7 @@ void Replay::print_once(const std::string& line, std::uint64_t round) {
   const std::uint64_t number = (stage << kCallBits | calls) << kLineBits | lines;
   if (number < session_.next_line()) return;
   session_.print_line(number, line);
-  session_.flush();  // after the next checkpoint, nobody would give it again
+  session_.flush();  // after the next checkpoint, no worker would print it again
 }
 
 const Bytes* Replay::recall(const FrameHeader& header) {

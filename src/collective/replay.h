@@ -68,7 +68,7 @@ class Replay {
   Place place_;
   bool is_training_ = false;
   bool started_ = false;                    // the constructor has returned to the program
-  std::optional<std::uint32_t> recovered_;  // the generation in which all ranks last compared notes
+  std::optional<std::uint32_t> recovered_;  // the last generation in which `recover` completed
 };
 
 }  // namespace treering

@@ -44,14 +44,14 @@ class TrackerClient {
   // Links up with this rank's neighbours. Throws GroupBroken if that fails.
   Mesh link_up(const message::Assignment& assignment, bool spin);
 
-  // As many of those links as can be made, and why this rank could not dial the others.
+  // Holds the wanted links that could be made, and why this rank could not dial the others.
   struct Links {
     std::map<std::uint32_t, Descriptor> made;
     std::map<std::uint32_t, std::string> errors;
   };
   Links try_links(const message::Assignment& assignment, const std::set<std::size_t>& wanted);
 
-  // Says that this worker is through, and waits for the rest. Throws GroupBroken if one is lost.
+  // Reports that this worker is done, and waits for the rest. Throws GroupBroken if one is lost.
   void finish(std::uint32_t generation);
 
   // Throws the job's failure, if the tracker announces one within a moment.
@@ -78,7 +78,7 @@ class TrackerClient {
   template <class Ready>
   bool wait(Lock& lock, double seconds, Ready ready);
   void dial_peer(const message::Assignment& assignment, std::uint32_t peer, double timeout);
-  // Until each is made or has failed, or with `all_or_none` until one has failed.
+  // Waits until each link is made or has failed, or with `all_or_none` until one has failed.
   std::map<std::uint32_t, Descriptor>& make_links(Lock& lock, const message::Assignment& assignment,
                                                   const std::set<std::size_t>& wanted,
                                                   bool all_or_none);
@@ -97,12 +97,12 @@ class TrackerClient {
   std::optional<std::string> tracker_lost_;
   std::uint32_t generation_in_use_ = 0;
   std::map<LinkKey, std::map<std::uint32_t, Descriptor>> links_;  // then by rank
-  std::map<std::uint32_t, std::string> link_errors_;              // of that in use, by rank
+  std::map<std::uint32_t, std::string> link_errors_;              // of this generation, by rank
   std::optional<Failure> own_failure_;
   std::uint64_t flushes_ = 0;
 
   Reactor reactor_;
-  std::optional<std::string> tracker_ip_;  // where it last answered
+  std::optional<std::string> tracker_ip_;  // the address at which the tracker last answered
   std::unique_ptr<Channel> channel_;
   double unanswered_ = 0;  // seconds of heartbeats
   std::thread thread_;
