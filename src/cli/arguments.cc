@@ -1,7 +1,8 @@
-#include "cli/arguments.h"
+// Parses the options of train, predict and dump, and chooses the subcommand.
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <filesystem>
 #include <set>
 
@@ -11,9 +12,9 @@
 #include "cli/options.h"
 #include "cluster/find_job.h"
 #include "cluster/scheduler.h"
-#include "io/pipes.h"
 #include "learn/objectives/labels.h"
 #include "model/model_file.h"
+#include "tracker/launch/agent.h"
 
 namespace treering {
 namespace {
@@ -46,7 +47,7 @@ void add_data_options(Options& options, DataOptions& data) {
   }
 }
 
-// The last one counts, as of most options, so that a script's own arguments can be overridden.
+// As with most options, the last one wins, so that a script's own arguments can be overridden.
 void warn_of_repeated_data(const Options& options) {
   if (options.count("--data") < 2) return;
   log_notice(
@@ -104,26 +105,7 @@ void take_without_launcher(std::span<CLI::Option* const> options, const LaunchOp
   }
 }
 
-// The launcher holds the old model open for its workers, which only those beside it can use.
-void check_own_model(const TrainCommand& command, const LaunchOptions& launch) {
-  std::error_code ignored;
-  if (!command.init_model || std::ranges::all_of(launch.hosts, &Host::is_local) ||
-      !std::filesystem::equivalent(*command.init_model, command.model, ignored)) {
-    return;
-  }
-  refuse("on several hosts, --model must be another file than --init-model");
-}
-
-// The same goes for its copy of a pipe.
-void check_pipes(const TrainCommand& command, const LaunchOptions& launch) {
-  if (std::ranges::all_of(launch.hosts, &Host::is_local)) return;
-  for (const NamedPath& set : command.data.sets) {
-    if (is_pipe(set.path))
-      refuse("workers on other hosts cannot read the pipe {}; save it to a shared file", set.path);
-  }
-}
-
-Command parse_train(const Words& words) {
+int train_command(const Words& words) {
   TrainCommand command;
   LaunchArguments launch;
   std::vector<NamedPath>& sets = command.data.sets;
@@ -186,7 +168,7 @@ Command parse_train(const Words& words) {
   if (command.init_model) start_from(held_model.value_or(*command.init_model), command);
   command.params.check();
   command.data.label = label_rule(command.params);
-  // Where there are queries, these are means over them.
+  // Such metrics are means over queries, if the data has any.
   command.data.options.keep_queries =
       std::ranges::any_of(command.params.metrics,
                           [](const MetricSpec& metric) { return !is_sum_over_rows(metric.kind); });
@@ -207,16 +189,19 @@ Command parse_train(const Words& words) {
   } else if (!is_worker) {
     if (options.count("--workers") == 0) launch.job.workers = 0;
     settle(launch);
-    check_own_model(command, launch);
-    check_pipes(command, launch);
-    command.launch = launch.options();
-    command.worker_command = {"treering", "train", "--as-worker"};
-    command.worker_command.insert(command.worker_command.end(), words.begin(), words.end());
+    return launch_workers(command, launch, words);
   }
-  return command;
+  return execute(command);
 }
 
-Command parse_predict(const Words& words) {
+// A filter should end when its reader has gone, so these commands do not ignore SIGPIPE.
+template <class Command>
+int execute_filter(const Command& command) {
+  static_cast<void>(std::signal(SIGPIPE, SIG_DFL));
+  return execute(command);
+}
+
+int predict_command(const Words& words) {
   PredictCommand command;
   Options options("predict", "Prints a line of predictions for each row.",
                   "treering predict --model model.json --data test.csv --output predictions.csv");
@@ -257,10 +242,10 @@ Command parse_predict(const Words& words) {
     set_device(word.substr(word.find('=') + 1));
   }
   command.gpu = device.gpus;
-  return command;
+  return execute_filter(command);
 }
 
-Command parse_dump(const Words& words) {
+int dump_command(const Words& words) {
   DumpCommand command;
   Options options("dump", "Prints a model's trees.", "treering dump --model model.json --stats");
   options.path("--model", "FILE", "A saved model", command.model)->required();
@@ -276,7 +261,7 @@ Command parse_dump(const Words& words) {
   if (command.importance && (command.stats || command.format == DumpFormat::kDot)) {
     options.wrong("--importance prints no trees, so leave out --stats and --format dot");
   }
-  return command;
+  return execute_filter(command);
 }
 
 constexpr std::string_view kOverview =
@@ -299,27 +284,32 @@ Example:
   treering train --data train.csv --label price --workers 4
 )";
 
+int show(std::string_view text) {
+  write_result(text);
+  return 0;
+}
+
 }  // namespace
 
-Command parse_arguments(std::vector<std::string> words) {
+int run_command(Words words) {
   if (words.empty()) refuse("give a command\n{}", kOverview);
   const std::string name = words[0];
   words.erase(words.begin());
-  if (name == "--help" || name == "-h" || name == "help") return ShowText{std::string(kOverview)};
-  if (name == "--version") return ShowText{fmt::format("treering {}\n", version())};
+  if (name == "--help" || name == "-h" || name == "help") return show(kOverview);
+  if (name == "--version") return show(fmt::format("treering {}\n", version()));
   try {
-    if (name == "train") return parse_train(words);
-    if (name == "predict") return parse_predict(words);
-    if (name == "dump") return parse_dump(words);
-    if (name == "run") return parse_run(words);
-    if (name == "tracker") return parse_tracker(words);
-    if (name == "bench") return parse_bench(words);
-    if (name == "status") return parse_status(words);
-    if (name == "doctor") return parse_doctor(words);
-    if (name == "hosts") return parse_hosts_query(words);
-    if (name == "agent" && words.empty()) return AgentCommand{};
+    if (name == "train") return train_command(words);
+    if (name == "predict") return predict_command(words);
+    if (name == "dump") return dump_command(words);
+    if (name == "run") return launch_command(words);
+    if (name == "tracker") return tracker_command(words);
+    if (name == "bench") return bench_command(words);
+    if (name == "status") return status_command(words);
+    if (name == "doctor") return doctor_command(words);
+    if (name == "hosts") return hosts_command(words);
+    if (name == "agent" && words.empty()) return serve_launcher();  // only launchers start this
   } catch (const Options::HelpWanted& help) {
-    return ShowText{help.what()};
+    return show(help.what());
   }
   refuse("unknown command {}\n  next: see `treering --help`", quote(name));
 }

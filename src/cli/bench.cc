@@ -9,7 +9,7 @@
 namespace treering {
 namespace {
 
-// As in benchmarks/allreduce_peer.h, so that the figures compare.
+// These match benchmarks/allreduce_peer.h, so that the figures are comparable.
 constexpr std::size_t kBatchBytes = 256U << 10;
 constexpr std::size_t kMostCallsInBatch = 50;
 constexpr std::size_t kWarmUpBatches = 2;
@@ -21,7 +21,7 @@ struct Figure {
   std::string algorithm;
 };
 
-// The calls are those that a program's are, so they pay for all that notices and mends faults.
+// It calls Replay as a user's program does, so the times include the cost of fault tolerance.
 template <class Value>
 class Bench {
  public:
@@ -118,8 +118,6 @@ void measure_all(const BenchCommand& command, Session& session) {
 }  // namespace
 
 int execute(const BenchCommand& command) {
-  if (command.launch)
-    return launch_job({"/proc/self/exe", command.worker_command}, *command.launch);
   Session session(find_job());
   try {
     command.integers ? measure_all<std::int32_t>(command, session)

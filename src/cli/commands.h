@@ -1,6 +1,7 @@
 #pragma once
 
-// What each subcommand was asked to do, and the function that does it and returns the exit status.
+// The subcommands. arguments.cc and job_arguments.cc parse their options and call these functions,
+// so that only those two files compile CLI11. Each `int` that is returned is an exit status.
 
 #include <cstdint>
 #include <optional>
@@ -9,6 +10,7 @@
 
 #include "base/variables.h"
 #include "cli/terms.h"
+#include "cluster/running_job.h"
 #include "dataset/files/loader.h"
 #include "learn/params/params.h"
 #include "model/dump.h"
@@ -17,6 +19,8 @@
 #include "tracker/launch/launcher.h"
 
 namespace treering {
+
+using Words = std::vector<std::string>;
 
 struct TrainCommand {
   LoadRequest data{.terms = command_terms};
@@ -30,10 +34,8 @@ struct TrainCommand {
   std::optional<std::string> report;
   std::optional<std::string> trace;
   std::optional<std::string> checkpoint_dir;
-  std::uint32_t min_workers = 0;        // 0 if not given
-  Variables::Settings job_settings;     // that win over the environment
-  std::optional<LaunchOptions> launch;  // start workers, instead of being one
-  std::vector<std::string> worker_command;
+  std::uint32_t min_workers = 0;     // 0 if not given
+  Variables::Settings job_settings;  // these override environment variables
 
   std::vector<std::string> data_paths() const {
     std::vector<std::string> paths;
@@ -63,55 +65,30 @@ struct DumpCommand {
   std::optional<Importance> importance;  // instead of the trees
 };
 
-struct RunCommand {
-  LaunchOptions launch;
-  std::vector<std::string> command;
-};
-
-struct TrackerCommand {
-  TrackerOptions job;
-  Address address{"127.0.0.1", 0};
-};
-
 struct BenchCommand {
   std::vector<std::size_t> sizes = {8, 4U << 10, 256U << 10, 4U << 20, 64U << 20};
   bool integers = false;
   bool keep_log = false;
   bool json = false;
-  std::optional<LaunchOptions> launch;  // start workers, instead of being one
-  std::vector<std::string> worker_command;
 };
 
-// One of the first three names the job.
-struct StatusCommand {
-  std::optional<Address> address;
-  std::optional<int> pid;
-  std::optional<std::string> job;
-  bool json = false;
-};
-
-struct DoctorCommand {};
-
-// Not for users: it is what a launcher starts on another host.
-struct AgentCommand {};
+// `words` are those after the program's name.
+int run_command(Words words);
 
 int execute(const TrainCommand& command);
 int execute(const PredictCommand& command);
 int execute(const DumpCommand& command);
-int execute(const RunCommand& command);
-int execute(const TrackerCommand& command);
 int execute(const BenchCommand& command);
-int execute(const StatusCommand& command);
-int execute(const DoctorCommand& command);
-int execute(const AgentCommand& command);
 
-// For a command that has `launch`.
-int launch_workers(const TrainCommand& command);
+// Starts workers that each run `treering train` with `arguments`, which `command` was parsed from.
+int launch_workers(const TrainCommand& command, const LaunchOptions& launch,
+                   const Words& arguments);
 
-// Refuses an output that cannot be written, or that is among what `paths` stand for.
-void check_output(const std::string& output, const std::vector<std::string>& paths);
+int track_job(const Address& address, const TrackerOptions& job);
+int show_status(const RunningJob& job, bool json);
+int run_doctor();
 
-// For results, which unlike the log must not be lost in silence.
+// Writes to standard output, and throws if that fails. Unlike a log, a result must not be lost.
 void write_result(std::string_view text);
 
 }  // namespace treering

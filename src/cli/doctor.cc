@@ -159,7 +159,7 @@ int examine_job(TrackerClient& tracker, const message::Assignment& assignment,
 
 }  // namespace
 
-int execute(const DoctorCommand& /*command*/) {
+int run_doctor() {
   // This runs before joining, so that no peer waits for a slow GPU driver.
   const std::string machine = describe_machine();
   ActivityBoard board;

@@ -149,8 +149,7 @@ void settle(LaunchArguments& launch) {
          launch.gpus.size(), count_of(launch.job.workers, "worker"));
 }
 
-Command parse_run(const Words& words) {
-  RunCommand command;
+int launch_command(const Words& words) {
   LaunchArguments launch;
   launch.job.workers = 0;
   Options options(
@@ -170,7 +169,7 @@ Command parse_run(const Words& words) {
     word += has_value ? 2 : 1;
   }
   if (word != words.end() && *word == "--") ++word;
-  command.command.assign(word, words.end());
+  const Words command(word, words.end());
   options.parse(own);
   if (!launch.names_hosts()) {
     if (std::vector<Host> nodes = slurm_allocation(); !nodes.empty()) {
@@ -180,12 +179,11 @@ Command parse_run(const Words& words) {
     }
   }
   settle(launch);
-  command.launch = launch.options();
-  if (command.command.empty()) options.wrong("give the workers' command after --");
-  return command;
+  if (command.empty()) options.wrong("give the workers' command after --");
+  return launch_job({command[0], command}, launch);
 }
 
-Command parse_hosts_query(const Words& words) {
+int hosts_command(const Words& words) {
   LaunchArguments launch;
   Options options("hosts",
                   "For dmlc-submit: prints how `treering run` would reach each host. A record has "
@@ -198,11 +196,13 @@ Command parse_hosts_query(const Words& words) {
   std::string records;
   for (const Host& host : launch.hosts)
     records += host.name + '\t' + (host.is_local() ? "" : ssh_command(host, launch.ssh)) + '\0';
-  return ShowText{records};
+  write_result(records);
+  return 0;
 }
 
-Command parse_bench(const Words& words) {
+int bench_command(const Words& words) {
   BenchCommand command;
+  bool is_worker = false;
   LaunchArguments launch;
   launch.job.workers = 0;
   Options options(
@@ -220,67 +220,67 @@ Command parse_bench(const Words& words) {
   options.flag("--keep-log", "Log the results, as a program that can be restarted does", true,
                command.keep_log);
   options.flag("--json", "Print a JSON object for each size", true, command.json);
+  options.flag("--as-worker", "", true, is_worker)->group("");
   if (options.parse(words, true) != Words{"allreduce"})
     options.wrong("say what to measure: treering bench allreduce");
   if (options.count("--sizes") > 0) {
     command.sizes.clear();
     for (const std::string& size : split(sizes, ',')) command.sizes.push_back(parse_size(size));
-    command.worker_command = {"--sizes", sizes};
   }
-  if (launch.job.workers == 0) return command;
+  if (launch.job.workers == 0 || is_worker) return execute(command);
   settle(launch);
-  command.launch = launch.options();
-  command.worker_command.insert(command.worker_command.begin(), {"treering", "bench", "allreduce"});
-  if (command.integers) command.worker_command.emplace_back("--integers");
-  if (command.keep_log) command.worker_command.emplace_back("--keep-log");
-  if (command.json) command.worker_command.emplace_back("--json");
-  return command;
+  Words worker = {"treering", "bench", "--as-worker"};
+  worker.insert(worker.end(), words.begin(), words.end());
+  return launch_job({"/proc/self/exe", worker}, launch);
 }
 
-Command parse_status(const Words& words) {
-  StatusCommand command;
+int status_command(const Words& words) {
+  std::optional<int> pid;
+  std::optional<std::string> job;
+  bool json = false;
   Options options("status",
                   "Shows what each rank of a running job is doing. Give its tracker's HOST:PORT, "
                   "with the\njob's secret in TREERING_TOKEN; or --pid or --job, which find both.",
                   "TREERING_TOKEN=$(cat secret) treering status node-a:9091");
   options.number("--pid", "PID", "A worker or launcher of yours on this machine", 1, INT32_MAX,
-                 command.pid);
-  options.text("--job", "NAME", "A scheduler's job, such as slurm-1234.0", command.job);
-  options.flag("--json", "Print a JSON object", true, command.json);
+                 pid);
+  options.text("--job", "NAME", "A scheduler's job, such as slurm-1234.0", job);
+  options.flag("--json", "Print a JSON object", true, json);
   const Words rest = options.parse(words, true);
-  if (rest.size() + (command.pid ? 1 : 0) + (command.job ? 1 : 0) != 1)
+  if (rest.size() + (pid ? 1 : 0) + (job ? 1 : 0) != 1)
     options.wrong("name the job in one way: HOST:PORT, --pid or --job");
-  if (rest.empty()) return command;
-  command.address = parse_address(rest[0], "the tracker's address");
-  if (command.address->port == 0) options.wrong("give the tracker's port too, as in node-a:9091");
-  return command;
+  if (pid) return show_status(job_of_process(*pid), json);
+  if (job) return show_status(job_named(*job), json);
+  const Address address = parse_address(rest[0], "the tracker's address");
+  if (address.port == 0) options.wrong("give the tracker's port too, as in node-a:9091");
+  return show_status({address, token_for()}, json);
 }
 
-Command parse_doctor(const Words& words) {
+int doctor_command(const Words& words) {
   Options("doctor",
           "Reports what treering finds on this machine. As the workers of a job, it reports on\n"
           "each machine, and tests the links between the workers.",
           "treering run -H a,b,c -- treering doctor")
       .parse(words);
-  return DoctorCommand{};
+  return run_doctor();
 }
 
-Command parse_tracker(const Words& words) {
-  TrackerCommand command;
+int tracker_command(const Words& words) {
+  TrackerOptions job;
+  Address address{"127.0.0.1", 0};
   Options options(
       "tracker",
       "Tracks a job whose workers something else starts, and prints the variables they need.",
       "TREERING_TOKEN=$(cat secret) treering tracker --workers 8 --host node-a --port 9091");
-  add_job_options(options, command.job, "The number of workers")[0]->required();
-  const CLI::Option* const host =
-      options.text("--host", "ADDRESS", "Where to listen (default: --interface, or 127.0.0.1)",
-                   command.address.host);
+  add_job_options(options, job, "The number of workers")[0]->required();
+  const CLI::Option* const host = options.text(
+      "--host", "ADDRESS", "Where to listen (default: --interface, or 127.0.0.1)", address.host);
   options.number<std::uint16_t>("--port", "P", "The port (default: any free one)", 0, UINT16_MAX,
-                                command.address.port);
+                                address.port);
   options.parse(words);
-  if (host->count() == 0 && environment_variable("TREERING_INTERFACE")) command.address.host = "";
-  check_min_workers(command.job);
-  return command;
+  if (host->count() == 0 && environment_variable("TREERING_INTERFACE")) address.host = "";
+  check_min_workers(job);
+  return track_job(address, job);
 }
 
 }  // namespace treering

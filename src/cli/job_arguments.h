@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "cli/arguments.h"
+#include "cli/commands.h"
 #include "cli/options.h"
 
 namespace treering {
@@ -18,7 +18,6 @@ struct LaunchArguments : LaunchOptions {
   std::vector<std::string> variables_to_copy;
 
   bool names_hosts() const { return host_list || hostfile; }
-  const LaunchOptions& options() const { return *this; }
 };
 
 // Returns the options that it adds.
@@ -27,11 +26,12 @@ std::vector<CLI::Option*> add_launch_options(Options& options, LaunchArguments& 
 // Resolves hosts and variables after parsing. If the number of workers is 0, each slot gets one.
 void settle(LaunchArguments& launch);
 
-Command parse_run(const Words& words);
-Command parse_hosts_query(const Words& words);
-Command parse_tracker(const Words& words);
-Command parse_bench(const Words& words);
-Command parse_status(const Words& words);
-Command parse_doctor(const Words& words);
+// Each parses the words after the subcommand's name, runs it, and returns the exit status.
+int launch_command(const Words& words);  // `treering run`
+int hosts_command(const Words& words);
+int tracker_command(const Words& words);
+int bench_command(const Words& words);
+int status_command(const Words& words);
+int doctor_command(const Words& words);
 
 }  // namespace treering

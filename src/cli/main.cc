@@ -5,9 +5,7 @@
 #include <csignal>
 
 #include "base/log.h"
-#include "base/overloaded.h"
-#include "cli/arguments.h"
-#include "cli/terms.h"
+#include "cli/commands.h"
 #include "train/stop_signals.h"
 
 namespace treering {
@@ -20,22 +18,13 @@ void fill_standard_streams() {
   }
 }
 
-int run(std::vector<std::string> words) {
+int run(Words words) {
   fill_standard_streams();
   ::prctl(PR_SET_NAME, "treering");  // a worker that was started as /proc/self/exe would be "exe"
   exit_on_stop_signals();
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // a quota is a failed write, as a full disk is
-  const Command command = parse_arguments(std::move(words));
-  // A job must not die because whoever read its log has gone. A filter should.
-  const bool filters = std::holds_alternative<PredictCommand>(command) ||
-                       std::holds_alternative<DumpCommand>(command);
-  static_cast<void>(std::signal(SIGPIPE, filters ? SIG_DFL : SIG_IGN));
-  return std::visit(Overloaded{[](const ShowText& show) {
-                                 write_result(show.text);
-                                 return 0;
-                               },
-                               [](const auto& other) { return execute(other); }},
-                    command);
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));  // a job must outlive the reader of its log
+  return run_command(std::move(words));
 }
 
 }  // namespace

@@ -10,11 +10,10 @@
 #include "base/error.h"
 #include "base/number_in_range.h"
 #include "base/text.h"
+#include "cli/commands.h"
 #include "io/local_path.h"
 
 namespace treering {
-
-using Words = std::vector<std::string>;
 
 inline constexpr std::uint32_t kMaxCount = 100'000'000;
 

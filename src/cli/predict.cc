@@ -15,6 +15,7 @@
 #include "dataset/marked_values.h"
 #include "formats/csv/column_types.h"
 #include "io/file.h"
+#include "io/file_list.h"
 #include "model/editing.h"
 #include "model/model_file.h"
 #include "serve/explanation_order.h"
@@ -217,7 +218,10 @@ int execute(const PredictCommand& command) {
   if (!roles.libsvm || model.schema.has_categories()) rules.types = types_to_read(model);
   const Encoder encoder(model.schema);
   std::optional<AtomicFile> file;
-  if (command.output) check_output(*command.output, {command.data, command.model});
+  if (command.output) {
+    check_writable(*command.output);
+    check_apart(*command.output, {command.data, command.model});
+  }
   const char separator = separator_for(command.output);
   if (command.output) file.emplace(*command.output);
 

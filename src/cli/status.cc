@@ -61,17 +61,11 @@ std::string as_json(const message::Status& status) {
   return all.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-RunningJob locate(const StatusCommand& command) {
-  if (command.pid) return job_of_process(*command.pid);
-  if (command.job) return job_named(*command.job);
-  return {command.address.value(), token_for()};
-}
-
 }  // namespace
 
-int execute(const StatusCommand& command) {
-  const message::Status status = ask_for_status(locate(command));
-  write_result(command.json ? as_json(status) : as_text(status));
+int show_status(const RunningJob& job, bool json) {
+  const message::Status status = ask_for_status(job);
+  write_result(json ? as_json(status) : as_text(status));
   return 0;
 }
 

@@ -92,7 +92,6 @@ void train(const TrainCommand& command, Session& session) {
 }  // namespace
 
 int execute(const TrainCommand& command) {
-  if (command.launch) return launch_workers(command);
   std::optional<JobConfig> job = find_job(Variables(command.job_settings));
   if (job) {
     job->can_shrink = command.data.split;
