@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "base/phrase.h"
 #include "base/variables.h"
-#include "cli/terms.h"
 #include "cluster/running_job.h"
 #include "dataset/files/loader.h"
 #include "learn/params/params.h"
@@ -21,6 +21,9 @@
 namespace treering {
 
 using Words = std::vector<std::string>;
+
+// Words a message's options as the command's flags: --ignore, --quote none, --no-header.
+std::string command_terms(const Phrase& phrase);
 
 struct TrainCommand {
   LoadRequest data{.terms = command_terms};

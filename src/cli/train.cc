@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/terms.h"
 #include "cluster/find_job.h"
 #include "io/file.h"
 #include "io/file_list.h"
