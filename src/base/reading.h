@@ -34,6 +34,9 @@ inline std::optional<TimeKind> find_time(const std::vector<TimeFeature>& feature
   return found->kind;
 }
 
+// The most markers that a model may keep. Each costs a pass over the rows that the model scores.
+inline constexpr std::size_t kMaxMarkers = 256;
+
 // The markers that stand for a missing value. Both lists are sorted.
 struct Markers {
   std::vector<float> numbers;      // They apply neither to times nor to named categories.

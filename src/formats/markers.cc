@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/marker_limit.h"
+#include "base/reading.h"
 
 namespace treering {
 namespace {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "base/marker_limit.h"
+#include "base/reading.h"
 #include "base/text.h"
 #include "model/json.h"
 
