@@ -1,5 +1,12 @@
 #pragma once
 
+// All parallel loops of a process share its threads. They start when they are first needed, and
+// then wait for more work: they spin for a moment, and then sleep.
+//
+// The caller of a loop always works on it too, and never waits for a thread that has not joined. So
+// a loop is not held up by a thread that the system has not scheduled, or that could not start. A
+// forked child starts threads of its own.
+
 #include <algorithm>
 #include <cstddef>
 #include <functional>
@@ -9,8 +16,8 @@
 
 namespace treering {
 
-// Runs parallel loops on up to `size()` threads: the caller's, and those that the process shares
-// (base/shared_threads.h). It costs nothing to make one.
+// Runs parallel loops on up to `size()` threads: the caller's, and those that the process shares.
+// It costs nothing to make one.
 class ThreadPool {
  public:
   explicit ThreadPool(std::size_t threads) : size_(std::max<std::size_t>(threads, 1)) {}
