@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numbers>
 #include <utility>
 
 #include "base/error.h"
@@ -10,7 +11,6 @@
 #include "base/range.h"
 #include "model/tree_walk.h"
 #include "model/used_features.h"
-#include "serve/host/gauss_rule.h"
 
 namespace treering::shap {
 namespace {
@@ -22,6 +22,39 @@ constexpr std::size_t kMaxPoints = 128;
 constexpr std::size_t kMaxSamples = 1U << 21;
 constexpr std::size_t kMaxDepthForPairs = 4096;
 constexpr std::size_t kMaxBlends = 1U << 28;
+
+// Returns the value and the derivative of a Legendre polynomial.
+std::pair<double, double> legendre(std::size_t degree, double x) {
+  double lower = 1;
+  double value = x;
+  for (std::size_t i = 1; i < degree; ++i) {
+    const auto k = static_cast<double>(i);
+    lower = std::exchange(value, ((2 * k + 1) * x * value - k * lower) / (k + 1));
+  }
+  return {value, static_cast<double>(degree) * (x * value - lower) / (x * x - 1)};
+}
+
+// Gauss-Legendre quadrature on [0, 1]. With n points it is exact for degrees below 2n.
+struct GaussRule {
+  explicit GaussRule(std::size_t count) : points(count), weights(count) {
+    constexpr int kNewtonSteps = 8;
+    for (std::size_t i = 0; i < count; ++i) {
+      const double turn = (static_cast<double>(i) + 0.75) / (static_cast<double>(count) + 0.5);
+      // The initial guess is rounded, so that the last bits of the platform's cos do not matter.
+      double x = std::round(std::cos(std::numbers::pi * turn) * 0x1p24) * 0x1p-24;
+      for (int step = 0; step < kNewtonSteps; ++step) {
+        const auto [value, slope] = legendre(count, x);
+        x -= value / slope;
+      }
+      const double slope = legendre(count, x).second;
+      points[i] = (1 - x) / 2;
+      weights[i] = 1 / ((1 - x * x) * slope * slope);
+    }
+  }
+
+  std::vector<double> points;
+  std::vector<double> weights;
+};
 
 double left_share(const Tree& tree, const Node& split) {
   const double left = std::max(tree.nodes[split.left].cover, 0.0F);
