@@ -3,14 +3,16 @@
 // Prediction for tables, as Python and the C++ library offer it.
 
 #include <functional>
+#include <list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
 
 #include "gpu/device_array.h"
 #include "serve/margin_cache.h"
-#include "serve/predictor_cache.h"
+#include "serve/predict.h"
 
 namespace treering {
 
@@ -26,6 +28,22 @@ struct PredictionResult {
   std::optional<gpu::DeviceArray> on_gpu;
   std::string device_warning;  // why the CPU took over from a GPU, if it did
   std::string rows_warning;    // counts the categories that the model does not know, if any
+};
+
+// Keeps one model's last few predictors, so that the trees are flattened or copied to a GPU only
+// once for a stream of batches. Threads may share it. It must be replaced when the model changes.
+class PredictorCache {
+ public:
+  std::shared_ptr<const ModelPredictor> get(const Model& model, const PredictOptions& options);
+
+ private:
+  struct Entry {
+    PredictOptions options;
+    std::shared_ptr<const ModelPredictor> predictor;
+  };
+
+  std::mutex mutex_;
+  std::list<Entry> entries_;  // most recently used first
 };
 
 // A model that does not change, and the caches that make its predictions fast. Copies share all

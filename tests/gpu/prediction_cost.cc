@@ -2,7 +2,7 @@
 
 #include "gpu_simulator/control.h"
 #include "prediction_support.h"
-#include "serve/predictor_cache.h"
+#include "serve/served_model.h"
 
 namespace treering {
 namespace {
