@@ -1,6 +1,11 @@
 #pragma once
 
+// Ways to visit the nodes of trees, and to find the features that they split on.
+
+#include <algorithm>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "model/model.h"
@@ -44,6 +49,33 @@ void walk_tree(const Tree& tree, Enter enter, Leave leave) {
 template <class Enter>
 void walk_tree(const Tree& tree, Enter enter) {
   walk_tree(tree, enter, [](std::uint32_t /*id*/, std::size_t /*depth*/) {});
+}
+
+// Returns the features that the trees split on, in ascending order. An index into this list is
+// called an input. Storing rows by input makes memory depend on the trees, not on the data's width.
+inline std::vector<std::uint32_t> used_features(std::span<const Tree> trees) {
+  std::vector<std::uint32_t> features;
+  std::vector<bool> seen;
+  for (const Tree& tree : trees) {
+    for (const Node& node : tree.nodes) {
+      if (node.is_leaf()) continue;
+      if (node.feature >= seen.size()) seen.resize(node.feature + std::size_t{1});
+      if (!seen[node.feature]) features.push_back(node.feature);
+      seen[node.feature] = true;
+    }
+  }
+  std::ranges::sort(features);
+  return features;
+}
+
+// Returns a predicate for whether any tree splits on a feature. The model must outlive it.
+inline std::function<bool(std::size_t feature)> splits_on(const Model& model) {
+  return [&model](std::size_t feature) {
+    return std::ranges::any_of(model.trees, [&](const Tree& tree) {
+      return std::ranges::any_of(
+          tree.nodes, [&](const Node& node) { return !node.is_leaf() && node.feature == feature; });
+    });
+  };
 }
 
 }  // namespace treering

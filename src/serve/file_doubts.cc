@@ -7,7 +7,7 @@
 #include "base/phrase.h"
 #include "base/text.h"
 #include "dataset/tables/table_columns.h"
-#include "serve/matched_rows.h"
+#include "model/tree_walk.h"
 
 namespace treering {
 namespace {

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <tuple>
 
+#include "dataset/categories/table_categories.h"
 #include "dataset/views.h"
 #include "gpu/predictor.h"
+#include "model/tree_walk.h"
 #include "serve/explanation_order.h"
-#include "serve/matched_rows.h"
 
 namespace treering {
 namespace {
@@ -48,9 +49,13 @@ PredictionResult ServedModel::predict(const Table& table, PredictionRequest requ
   PredictOptions& options = request.options;
   options.rounds = checked_rounds(*model, options.rounds);
   options.gpus = gpus_for(table, options.gpus);
-  const MatchedRows matched = match_rows(table, *model, request.naming);
-  const Dataset& data = matched.data;
-  PredictionResult result{.rows_warning = matched.warning};
+
+  constexpr std::string_view kData = "the data";
+  UnknownCategories unknown;
+  const Dataset data = table.values_for(model->schema, request.naming, &unknown);
+  unknown.check_types(model->schema, kData);
+  require_declared_codes(table, model->schema, request.naming, splits_on(*model));
+  PredictionResult result{.rows_warning = unknown.warning(model->schema, kData)};
 
   const MarginCache::Query query{*model, options.rounds.end, table, model->schema, request.naming};
   const bool from_margins = options.kind != PredictionKind::kLeaf && !is_explanation(options.kind);

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "dataset/categories/table_categories.h"
 #include "learn/objectives/labels.h"
-#include "serve/matched_rows.h"
+#include "model/tree_walk.h"
 #include "train/annotations.h"
 #include "train/sources/table_source.h"
 

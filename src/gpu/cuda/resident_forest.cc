@@ -9,7 +9,7 @@
 #include "base/index_set.h"
 #include "gpu/cuda/batch_pipeline.h"
 #include "gpu/kernels/forest.h"
-#include "model/used_features.h"
+#include "model/tree_walk.h"
 
 namespace treering::gpu {
 namespace {

@@ -10,7 +10,6 @@
 #include "base/index_set.h"
 #include "base/range.h"
 #include "model/tree_walk.h"
-#include "model/used_features.h"
 
 namespace treering::shap {
 namespace {

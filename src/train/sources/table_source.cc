@@ -8,7 +8,7 @@
 #include "dataset/tables/origin.h"
 #include "dataset/views.h"
 #include "learn/objectives/labels.h"
-#include "serve/matched_rows.h"
+#include "model/tree_walk.h"
 #include "train/annotations.h"
 
 namespace treering {
