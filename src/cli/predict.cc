@@ -18,6 +18,7 @@
 #include "io/file_list.h"
 #include "model/editing.h"
 #include "model/model_file.h"
+#include "model/tree_walk.h"
 #include "serve/explanation_order.h"
 #include "serve/file_doubts.h"
 
@@ -177,11 +178,8 @@ Roles find_roles(Dialect& dialect, const DataOptions& options, const Model& mode
 std::vector<ColumnType> types_to_read(const Model& model) {
   std::vector<ColumnType> types = column_types(model.schema);
   const std::vector<ColumnType> where_used = types_for_model(model.schema);
-  for (const Tree& tree : model.trees) {
-    for (const Node& node : tree.nodes) {
-      if (!node.is_leaf()) types[node.feature] = where_used[node.feature];
-    }
-  }
+  for (const std::uint32_t feature : used_features(model.trees))
+    types[feature] = where_used[feature];
   return types;
 }
 

@@ -9,6 +9,7 @@
 #include "model/json.h"
 #include "model/model_file.h"
 #include "model/reading_attributes.h"
+#include "model/tree_walk.h"
 
 namespace treering {
 namespace {
@@ -23,13 +24,11 @@ void check_count(const Model& model, std::size_t count, std::string_view noun) {
 }
 
 void check_splits(const Model& model, const std::vector<std::string>& types) {
-  for (const Tree& tree : model.trees) {
-    for (const Node& node : tree.nodes) {
-      if (node.is_leaf() || node.categorical == (types[node.feature] == "c")) continue;
-      refuse("feature {} cannot have the type {}, since the trees split it by {}", node.feature,
-             quote(types[node.feature]), node.categorical ? "category" : "value");
-    }
-  }
+  for_each_split(model.trees, [&](const Node& node) {
+    if (node.categorical == (types[node.feature] == "c")) return;
+    refuse("feature {} cannot have the type {}, since the trees split it by {}", node.feature,
+           quote(types[node.feature]), node.categorical ? "category" : "value");
+  });
 }
 
 }  // namespace

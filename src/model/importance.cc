@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "model/tree_walk.h"
 
 namespace treering {
 
@@ -27,14 +28,11 @@ std::map<std::uint32_t, float> feature_importance(std::span<const Tree> trees, I
   };
   const bool of_gain = kind == Importance::kGain || kind == Importance::kTotalGain;
   std::map<std::uint32_t, Sums> sums;
-  for (const Tree& tree : trees) {
-    for (const Node& node : tree.nodes) {
-      if (node.is_leaf()) continue;
-      Sums& sum = sums[node.feature];
-      sum.splits += 1;
-      sum.total += of_gain ? node.gain : node.cover;
-    }
-  }
+  for_each_split(trees, [&](const Node& node) {
+    Sums& sum = sums[node.feature];
+    sum.splits += 1;
+    sum.total += of_gain ? node.gain : node.cover;
+  });
   const bool mean = kind == Importance::kGain || kind == Importance::kCover;
   std::map<std::uint32_t, float> scores;
   for (const auto& [feature, sum] : sums) {

@@ -10,6 +10,7 @@
 #include "model/objective_settings.h"
 #include "model/reading_attributes.h"
 #include "model/tree_reader.h"
+#include "model/tree_walk.h"
 #include "model/ubjson.h"
 
 namespace treering {
@@ -106,21 +107,17 @@ void read_features(const Json& learner, const Json& forest, Model& model) {
   set_feature_types(model, list_at<std::string>(learner, "feature_types"));
   read_encodings(forest, schema);
   const bool listed = !schema.names.empty() || !schema.info.empty();
-  for (const Tree& tree : model.trees) {
-    for (const Node& node : tree.nodes) {
-      if (!node.categorical) continue;
-      require(listed || schema.features <= kMaxUnlistedFeatures,
-              "its num_feature is too large for categorical splits without feature_types");
-      schema.info.resize(schema.features);
-      schema.info[node.feature].categorical = true;
-    }
-  }
-  for (const Tree& tree : model.trees) {
-    for (const Node& node : tree.nodes) {
-      require(node.is_leaf() || node.categorical == schema.categorical(node.feature),
-              "a categorical feature is split by value");
-    }
-  }
+  for_each_split(model.trees, [&](const Node& node) {
+    if (!node.categorical) return;
+    require(listed || schema.features <= kMaxUnlistedFeatures,
+            "its num_feature is too large for categorical splits without feature_types");
+    schema.info.resize(schema.features);
+    schema.info[node.feature].categorical = true;
+  });
+  for_each_split(model.trees, [&](const Node& node) {
+    require(node.categorical == schema.categorical(node.feature),
+            "a categorical feature is split by value");
+  });
 }
 
 void read_objective(const Json& json, Model& model) {
@@ -234,21 +231,19 @@ void check_category_names(const Json& document, const Model& model) {
     return std::ranges::all_of(name, [](unsigned char c) { return c < 0x80; });
   };
   std::vector<bool> checked(model.schema.info.size());
-  for (const Tree& tree : model.trees) {
-    for (const Node& node : tree.nodes) {
-      if (!node.categorical || checked[node.feature]) continue;
-      checked[node.feature] = true;
-      const std::vector<std::string>& names = model.schema.info[node.feature].categories.names;
-      // A later release keeps broken names when it saves such a model again.
-      if (has_fault ? std::ranges::all_of(names, is_ascii) : std::ranges::all_of(names, is_utf8))
-        continue;
-      fail<GarbledNames>(
-          "the categories of {} are not all ASCII, and XGBoost 3.1 to 3.3 garble such names from "
-          "pandas\n  next: train the model again, here or in XGBoost 3.4 or later; or, only if it "
-          "was trained on Polars or Arrow tables, load it in XGBoost 3.4 and save it again",
-          quote(model.schema.name_of(node.feature)));
-    }
-  }
+  for_each_split(model.trees, [&](const Node& node) {
+    if (!node.categorical || checked[node.feature]) return;
+    checked[node.feature] = true;
+    const std::vector<std::string>& names = model.schema.info[node.feature].categories.names;
+    // A later release keeps broken names when it saves such a model again.
+    if (has_fault ? std::ranges::all_of(names, is_ascii) : std::ranges::all_of(names, is_utf8))
+      return;
+    fail<GarbledNames>(
+        "the categories of {} are not all ASCII, and XGBoost 3.1 to 3.3 garble such names from "
+        "pandas\n  next: train the model again, here or in XGBoost 3.4 or later; or, only if it "
+        "was trained on Polars or Arrow tables, load it in XGBoost 3.4 and save it again",
+        quote(model.schema.name_of(node.feature)));
+  });
 }
 
 Model read_model(const Json& document, std::size_t file_size) {

@@ -8,6 +8,7 @@
 #include "base/reading.h"
 #include "base/text.h"
 #include "model/json.h"
+#include "model/tree_walk.h"
 
 namespace treering {
 namespace {
@@ -123,15 +124,13 @@ bool set_reading_attribute(Model& model, const std::string& name,
 
 void find_possible_times(Model& model) {
   std::unordered_map<std::uint32_t, float> largest;
-  for (const Tree& tree : model.trees) {
-    for (const Node& node : tree.nodes) {
-      if (node.is_leaf() || node.categorical) continue;
-      // A threshold of +-FLT_MAX only separates missing values, and says nothing about the scale.
-      if (!(std::abs(node.value) < std::numeric_limits<float>::max())) continue;
-      float& so_far = largest[node.feature];
-      so_far = std::max(so_far, std::abs(node.value));
-    }
-  }
+  for_each_split(model.trees, [&](const Node& node) {
+    if (node.categorical) return;
+    // A threshold of +-FLT_MAX only separates missing values, and says nothing about the scale.
+    if (!(std::abs(node.value) < std::numeric_limits<float>::max())) return;
+    float& so_far = largest[node.feature];
+    so_far = std::max(so_far, std::abs(node.value));
+  });
   std::vector<TimeFeature>& possible = model.schema.reading.possible_times.emplace();
   possible.reserve(largest.size());
   for (const auto& [feature, threshold] : largest)

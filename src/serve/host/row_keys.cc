@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/tree_walk.h"
+
 namespace treering {
 
 RowKeys::Input RowKeys::input_for(const Node& node) {
@@ -18,14 +20,11 @@ RowKeys::Input RowKeys::input_for(const Node& node) {
 }
 
 RowKeys::RowKeys(std::span<const Tree> trees) {
-  for (const Tree& tree : trees) {
-    for (const Node& node : tree.nodes) {
-      if (node.is_leaf() || inputs_.size() > kMostInputs) continue;
-      const auto place = std::ranges::lower_bound(inputs_, input_for(node));
-      if (place == inputs_.end() || *place != input_for(node))
-        inputs_.insert(place, input_for(node));
-    }
-  }
+  for_each_split(trees, [&](const Node& node) {
+    if (inputs_.size() > kMostInputs) return;
+    const auto place = std::ranges::lower_bound(inputs_, input_for(node));
+    if (place == inputs_.end() || *place != input_for(node)) inputs_.insert(place, input_for(node));
+  });
   std::vector<std::uint32_t> features;
   for (std::uint32_t i = 0; i < inputs_.size(); ++i) {
     if (!features.empty() && features.back() == inputs_[i].feature) continue;
