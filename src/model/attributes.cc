@@ -1,5 +1,3 @@
-#include "model/reading_attributes.h"
-
 #include <array>
 #include <set>
 #include <unordered_map>
@@ -8,6 +6,7 @@
 #include "base/reading.h"
 #include "base/text.h"
 #include "model/json.h"
+#include "model/reading_attributes.h"
 #include "model/tree_walk.h"
 
 namespace treering {
