@@ -5,13 +5,16 @@
 #include "base/error.h"
 #include "base/reading.h"
 #include "base/text.h"
+#include "model/editing.h"
 #include "model/json.h"
-#include "model/reading_attributes.h"
+// Stores a model's class names and its Reading (missing markers, time features, base margins) as
+// attributes of its file. XGBoost preserves these attributes but ignores them.
 #include "model/tree_walk.h"
 
 namespace treering {
 namespace {
 
+constexpr const char* kClassesAttribute = "treering_classes";
 constexpr const char* kMissingAttribute = "treering_missing";
 constexpr const char* kTimesAttribute = "treering_times";
 constexpr const char* kMarginAttribute = "treering_base_margin";
@@ -97,15 +100,18 @@ TimeKind time_suited_to(float largest_threshold) {
 
 }  // namespace
 
-void add_reading_attributes(const Reading& reading,
-                            std::map<std::string, std::string>& attributes) {
+std::map<std::string, std::string> attributes_of(const Model& model) {
+  std::map<std::string, std::string> attributes = model.attributes;
+  if (!model.schema.classes.empty())
+    attributes[kClassesAttribute] = Json(model.schema.classes).dump();
+  const Reading& reading = model.schema.reading;
   if (reading.missing != Markers{}) attributes[kMissingAttribute] = markers_text(reading.missing);
   if (!reading.times.empty()) attributes[kTimesAttribute] = times_text(reading.times);
   if (reading.base_margins) attributes[kMarginAttribute] = "required";
+  return attributes;
 }
 
-bool set_reading_attribute(Model& model, const std::string& name,
-                           const std::optional<std::string>& value) {
+void set_attribute(Model& model, const std::string& name, const std::optional<std::string>& value) {
   Reading& reading = model.schema.reading;
   if (name == kMissingAttribute) {
     reading.missing = parse_markers(value.value_or("[]"));
@@ -115,10 +121,16 @@ bool set_reading_attribute(Model& model, const std::string& name,
   } else if (name == kMarginAttribute) {
     if (value && *value != "required") refuse("the attribute {} can only be 'required'", name);
     reading.base_margins = value.has_value();
+  } else if (name == kClassesAttribute) {
+    const Json names = Json::parse(value.value_or("[]"), nullptr, false);
+    if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
+      refuse("the attribute {} must be a JSON list of text", name);
+    model.schema.classes = names.get<std::vector<std::string>>();
+  } else if (value) {
+    model.attributes[name] = *value;
   } else {
-    return false;
+    model.attributes.erase(name);
   }
-  return true;
 }
 
 void find_possible_times(Model& model) {

@@ -6,9 +6,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "model/json.h"
-#include "model/model_file.h"
-#include "model/reading_attributes.h"
 #include "model/tree_walk.h"
 
 namespace treering {
@@ -124,28 +121,6 @@ void set_feature_types(Model& model, std::vector<std::string> types) {
     }
   }
   model.feature_types = std::move(types);
-}
-
-std::map<std::string, std::string> attributes_of(const Model& model) {
-  std::map<std::string, std::string> attributes = model.attributes;
-  if (!model.schema.classes.empty())
-    attributes[kClassesAttribute] = Json(model.schema.classes).dump();
-  add_reading_attributes(model.schema.reading, attributes);
-  return attributes;
-}
-
-void set_attribute(Model& model, const std::string& name, const std::optional<std::string>& value) {
-  if (set_reading_attribute(model, name, value)) return;
-  if (name == kClassesAttribute) {
-    const Json names = Json::parse(value.value_or("[]"), nullptr, false);
-    if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
-      refuse("the attribute {} must be a JSON list of text", name);
-    model.schema.classes = names.get<std::vector<std::string>>();
-  } else if (value) {
-    model.attributes[name] = *value;
-  } else {
-    model.attributes.erase(name);
-  }
 }
 
 }  // namespace treering

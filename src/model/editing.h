@@ -35,4 +35,7 @@ void set_feature_types(Model& model, std::vector<std::string> types);
 std::map<std::string, std::string> attributes_of(const Model& model);
 void set_attribute(Model& model, const std::string& name, const std::optional<std::string>& value);
 
+// Fills `Reading::possible_times` from the trees.
+void find_possible_times(Model& model);
+
 }  // namespace treering

@@ -10,9 +10,6 @@
 
 namespace treering {
 
-// The attribute that holds the names of text labels, as a JSON list.
-inline constexpr const char* kClassesAttribute = "treering_classes";
-
 std::string to_json(const Model& model);
 std::string to_ubjson(const Model& model);
 

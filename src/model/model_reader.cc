@@ -8,7 +8,6 @@
 #include "model/json_fields.h"
 #include "model/model_file.h"
 #include "model/objective_settings.h"
-#include "model/reading_attributes.h"
 #include "model/tree_reader.h"
 #include "model/tree_walk.h"
 #include "model/ubjson.h"
