@@ -269,10 +269,10 @@ Model read_model(const Json& document, std::size_t file_size) {
   return model;
 }
 
-Model parse_model(std::string_view bytes, bool binary) {
+Model parse_model(std::string_view bytes) {
   const StandardFloatMode mode;
   try {
-    return read_model(binary ? read_ubjson(bytes) : parse_json(bytes), bytes.size());
+    return read_model(is_ubjson(bytes) ? read_ubjson(bytes) : parse_json(bytes), bytes.size());
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
     refuse("{}", printable(what.substr(what.find("] ") + 2, 200)));
@@ -286,7 +286,7 @@ Model read_either(std::string_view bytes, std::string_view subject) {
     require(bytes.substr(0, 64).find('\0') == std::string_view::npos || is_ubjson(bytes),
             "it is neither JSON nor UBJSON; if it is in XGBoost's old binary format, load it in "
             "XGBoost 3.0 or older and save it as .json");
-    return parse_model(bytes, is_ubjson(bytes));
+    return parse_model(bytes);
   } catch (const GarbledNames& error) {
     refuse("cannot use {}: {}", subject, error.what());
   } catch (const InputError& error) {

@@ -198,30 +198,6 @@ Json document_of(const Model& model) {
   return document;
 }
 
-// XGBoost requires exactly these element types in UBJSON.
-char element_type(const Json& object, std::string_view key) {
-  static const std::map<std::string_view, char> types = {{"base_weights", 'd'},
-                                                         {"loss_changes", 'd'},
-                                                         {"split_conditions", 'd'},
-                                                         {"sum_hessian", 'd'},
-                                                         {"default_left", 'U'},
-                                                         {"split_type", 'U'},
-                                                         {"categories", 'l'},
-                                                         {"categories_nodes", 'l'},
-                                                         {"left_children", 'l'},
-                                                         {"right_children", 'l'},
-                                                         {"parents", 'l'},
-                                                         {"split_indices", 'l'},
-                                                         {"offsets", 'l'},
-                                                         {"feature_segments", 'l'},
-                                                         {"sorted_idx", 'l'},
-                                                         {"categories_sizes", 'L'},
-                                                         {"categories_segments", 'L'}};
-  if (key == "values") return object.contains("offsets") ? 'i' : 'L';
-  const auto found = types.find(key);
-  return found == types.end() ? kAnyType : found->second;
-}
-
 }  // namespace
 
 std::string to_json(const Model& model) {
@@ -231,7 +207,7 @@ std::string to_json(const Model& model) {
 
 std::string to_ubjson(const Model& model) {
   const StandardFloatMode mode;
-  return write_ubjson(document_of(model), element_type);
+  return write_ubjson(document_of(model));
 }
 
 std::string model_digest(const Model& model) {

@@ -1,12 +1,15 @@
 #include "model/ubjson.h"
 
 #include <bit>
+#include <map>
 
 #include "base/error.h"
 #include "base/text.h"
 
 namespace treering {
 namespace {
+
+constexpr char kAnyType = 0;  // each element carries its own type marker
 
 class UbjsonReader {
  public:
@@ -98,17 +101,40 @@ class UbjsonReader {
   std::string_view rest_;
 };
 
+// Returns the type marker that XGBoost requires for the elements of `object[key]`.
+char element_type(const Json& object, std::string_view key) {
+  static const std::map<std::string_view, char> types = {{"base_weights", 'd'},
+                                                         {"loss_changes", 'd'},
+                                                         {"split_conditions", 'd'},
+                                                         {"sum_hessian", 'd'},
+                                                         {"default_left", 'U'},
+                                                         {"split_type", 'U'},
+                                                         {"categories", 'l'},
+                                                         {"categories_nodes", 'l'},
+                                                         {"left_children", 'l'},
+                                                         {"right_children", 'l'},
+                                                         {"parents", 'l'},
+                                                         {"split_indices", 'l'},
+                                                         {"offsets", 'l'},
+                                                         {"feature_segments", 'l'},
+                                                         {"sorted_idx", 'l'},
+                                                         {"categories_sizes", 'L'},
+                                                         {"categories_segments", 'L'}};
+  if (key == "values") return object.contains("offsets") ? 'i' : 'L';
+  const auto found = types.find(key);
+  return found == types.end() ? kAnyType : found->second;
+}
+
 class UbjsonWriter {
  public:
-  UbjsonWriter(ElementType element_type, std::string& out)
-      : element_type_(element_type), out_(out) {}
+  explicit UbjsonWriter(std::string& out) : out_(out) {}
 
   void value(const Json& json, char elements = kAnyType) {
     if (json.is_object()) {
       out_ += '{';
       for (const auto& [key, member] : json.get_ref<const Json::object_t&>()) {
         text(key);
-        value(member, element_type_(json, key));
+        value(member, element_type(json, key));
       }
       out_ += '}';
     } else if (json.is_array()) {
@@ -161,7 +187,6 @@ class UbjsonWriter {
     for (std::size_t i = size; i-- > 0;) out_ += static_cast<char>(bits >> (8 * i));
   }
 
-  ElementType element_type_;
   std::string& out_;
 };
 
@@ -173,9 +198,9 @@ bool is_ubjson(std::string_view bytes) {
 
 Json read_ubjson(std::string_view bytes) { return UbjsonReader(bytes).document(); }
 
-std::string write_ubjson(const Json& document, ElementType element_type) {
+std::string write_ubjson(const Json& document) {
   std::string out;
-  UbjsonWriter(element_type, out).value(document);
+  UbjsonWriter(out).value(document);
   return out;
 }
 

@@ -19,11 +19,7 @@ bool is_ubjson(std::string_view bytes);
 // Every value takes at least one byte of input, so the input's size bounds the memory.
 Json read_ubjson(std::string_view bytes);
 
-// An ElementType returns the type marker for the elements of `object[key]`, or kAnyType if each
-// element carries its own.
-inline constexpr char kAnyType = 0;
-using ElementType = char (*)(const Json& object, std::string_view key);
-
-std::string write_ubjson(const Json& document, ElementType element_type);
+// Gives the lists of a model the element types that XGBoost requires.
+std::string write_ubjson(const Json& document);
 
 }  // namespace treering
