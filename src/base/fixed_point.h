@@ -25,8 +25,8 @@ inline constexpr double kFixedRounder = 0x1.8p52;
 
 // Rounds to the nearest integer, for magnitudes up to 2^51. AVX2 has no instruction for this.
 constexpr std::int64_t to_fixed(double scaled) {
-  return std::bit_cast<std::int64_t>(scaled + kFixedRounder) -
-         std::bit_cast<std::int64_t>(kFixedRounder);
+  return static_cast<std::int64_t>(std::bit_cast<std::uint64_t>(scaled + kFixedRounder) -
+                                   std::bit_cast<std::uint64_t>(kFixedRounder));
 }
 
 // For weights and hessians: a positive value never rounds to 0.

@@ -22,10 +22,10 @@
 // trees, and a GPU can share trees among threads and still give the CPU's bits.
 
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 
+#include "base/fixed_point.h"
 #include "model/model.h"
 
 namespace treering::shap {
@@ -96,13 +96,6 @@ struct Level {
 // contribution.
 constexpr std::size_t pair_slot(std::size_t a, std::size_t b) {
   return larger(a, b) * (larger(a, b) + 1) / 2 + smaller(a, b);
-}
-
-// Rounds to the nearest integer, by adding a constant that leaves it in the low mantissa bits.
-constexpr std::int64_t to_fixed(double term) {
-  constexpr double kRounder = 0x1.8p52;
-  return static_cast<std::int64_t>(std::bit_cast<std::uint64_t>(term + kRounder) -
-                                   std::bit_cast<std::uint64_t>(kRounder));
 }
 
 // Takes one row through the steps of one walk. `Row` has `value(input)` and `add(slot, term)`.
