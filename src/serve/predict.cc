@@ -209,11 +209,6 @@ ModelPredictor::Scratch ModelPredictor::make_scratch(std::size_t rows, std::size
           nodes > 0 && seen * trees_.size() >= kWalksPerNode * nodes * threads};
 }
 
-const FlatForest* ModelPredictor::flat_forest() const {
-  std::call_once(flattened_, [&] { flat_ = FlatForest::make(trees_); });
-  return flat_.get();
-}
-
 std::size_t ModelPredictor::rows_at_once() const {
   if (explainer_) return Explainer::kRowsTogether;
   return std::min(kRowsAtOnce, divide_up(kValuesAtOnce, std::max(width_, model_.outputs())));
@@ -233,14 +228,9 @@ void ModelPredictor::predict_some(const Rows& rows, std::span<float> out,
     }
   }
   if (explainer_) return explainer_->explain(rows, margins.view(), out);
-  write_scores(rows, out, margins, scratch);
-}
-
-void ModelPredictor::write_scores(const Rows& rows, std::span<float> out, Scores<float> margins,
-                                  Scratch& scratch) const {
-  if (const FlatForest* flat = scratch.in_bulk ? flat_forest() : nullptr;
-      flat != nullptr && flat->suits(rows)) {
-    flat->add_trees(rows, margins, scratch.block);
+  if (scratch.in_bulk) std::call_once(flattened_, [&] { flat_ = FlatForest::make(trees_); });
+  if (scratch.in_bulk && flat_ && flat_->suits(rows)) {
+    flat_->add_trees(rows, margins, scratch.block);
   } else {
     scratch.predictor.add_trees(trees_, rows, margins);
   }

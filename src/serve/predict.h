@@ -73,11 +73,8 @@ class ModelPredictor {
   void check_fit(const Dataset& data) const;
   void run_on_gpu(const Dataset& data, float* out, bool out_on_gpu, std::size_t threads) const;
   Scratch make_scratch(std::size_t rows, std::size_t threads) const;
-  const FlatForest* flat_forest() const;
   std::size_t rows_at_once() const;
   void predict_some(const Rows& rows, std::span<float> out, Scores<const float> base_margins,
-                    Scratch& scratch) const;
-  void write_scores(const Rows& rows, std::span<float> out, Scores<float> margins,
                     Scratch& scratch) const;
   void write_leaves(const Rows& rows, std::span<float> out, Scratch& scratch) const;
 
