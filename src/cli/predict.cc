@@ -4,7 +4,6 @@
 
 #include "base/cores.h"
 #include "base/log.h"
-#include "base/system.h"
 #include "base/text.h"
 #include "base/transpose.h"
 #include "cli/commands.h"

@@ -1,6 +1,5 @@
 #include <algorithm>
-#include <array>
-#include <cmath>
+#include <limits>
 
 #include "base/float_mode.h"
 #include "io/file.h"

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "base/phrase.h"
-#include "base/text.h"
 #include "dataset/tables/table_columns.h"
 #include "model/tree_walk.h"
 
