@@ -22,7 +22,7 @@ namespace treering {
 
 using Words = std::vector<std::string>;
 
-// Words a message's options as the command's flags: --ignore, --quote none, --no-header.
+// Spells a message's options as the command's flags: --ignore, --quote none, --no-header.
 std::string command_terms(const Phrase& phrase);
 
 struct TrainCommand {

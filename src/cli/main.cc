@@ -22,7 +22,7 @@ int run(Words words) {
   fill_standard_streams();
   ::prctl(PR_SET_NAME, "treering");  // a worker that was started as /proc/self/exe would be "exe"
   exit_on_stop_signals();
-  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // a quota is a failed write, as a full disk is
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // exceeding `ulimit -f` only fails the write
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));  // a job must outlive the reader of its log
   return run_command(std::move(words));
 }

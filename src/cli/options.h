@@ -17,7 +17,7 @@ namespace treering {
 
 inline constexpr std::uint32_t kMaxCount = 100'000'000;
 
-// One subcommand's options. Values are taken as text, so that none is mangled on the way.
+// One subcommand's options. Values are taken as text, so that CLI11 converts none of them.
 class Options {
  public:
   Options(const std::string& name, const std::string& purpose, const std::string& example)
@@ -26,7 +26,7 @@ class Options {
     app_.allow_extras();
   }
 
-  // `take` gets each value in turn, so of a repeated option the last counts.
+  // `take` receives each value in turn, so the last value of a repeated option wins.
   CLI::Option* add(const std::string& name, const std::string& value, const std::string& help,
                    const std::function<void(const std::string&)>& take) {
     const auto take_all = [take](const CLI::results_t& values) {

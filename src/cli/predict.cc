@@ -26,7 +26,7 @@ namespace {
 
 // Bounds the memory for one thread's results, however many classes, trees or features there are.
 constexpr std::size_t kValuesAtOnce = 1U << 20;
-// On the CPU, these are slow enough to be worth sharing out in a small file too.
+// On the CPU, SHAP values are slow enough that even a small file is worth dividing among threads.
 constexpr std::size_t kExplainedAtOnce = 64;
 
 // Some rows of a chunk.
@@ -182,7 +182,7 @@ std::vector<ColumnType> types_to_read(const Model& model) {
   return types;
 }
 
-// A few at a time, so that the results need not fit in memory.
+// Runs a few tasks at a time, so that the results need not fit in memory.
 void write_lines(const LineWriter& writer, std::span<const Task> tasks, ThreadPool& pool,
                  std::optional<AtomicFile>& file) {
   while (!tasks.empty()) {
@@ -222,7 +222,7 @@ int execute(const PredictCommand& command) {
   const char separator = separator_for(command.output);
   if (command.output) file.emplace(*command.output);
 
-  // A few chunks at a time, so that the data need not fit in memory.
+  // Chunks are parsed a few at a time, so that the data need not fit in memory.
   const LineWriter writer(model, command, *source.dialect, separator);
   const std::size_t batch = 2 * pool.size();
   std::uint64_t swallowing_rows = 0;
