@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "io/file.h"
+#include "io/file_list.h"
 #include "net/addresses.h"
 #include "tracker/server/standalone.h"
 
