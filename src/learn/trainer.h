@@ -16,7 +16,6 @@
 #include "learn/round_record.h"
 #include "learn/timeline.h"
 #include "learn/tree/constraints.h"
-#include "learn/tree/round_grower.h"
 
 namespace treering {
 

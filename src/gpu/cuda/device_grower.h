@@ -6,7 +6,7 @@
 
 #include "gpu/cuda/shards.h"
 #include "gpu/kernels/growth.h"
-#include "learn/tree/round_grower.h"
+#include "learn/device.h"
 
 namespace treering::gpu {
 

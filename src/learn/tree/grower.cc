@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "learn/tree/growing_tree.h"
 #include "learn/tree/lossguide.h"
 
 namespace treering {

@@ -4,7 +4,7 @@
 #include "learn/device.h"
 #include "learn/params/params.h"
 #include "learn/tree/constraints.h"
-#include "learn/tree/tree_request.h"
+#include "learn/tree/growing_tree.h"
 
 namespace treering {
 
