@@ -87,6 +87,18 @@ void add_cuts(Refinement& refinement, const NumericColumns& numeric, Range range
   }
 }
 
+// Collective. Subdivides buckets until `must_cut` holds for none.
+void refine_buckets(Group& group, Refinement& refinement) {
+  const Reducer joining =
+      make_reducer<Bucket>([](const Bucket& a, const Bucket& b) { return join(a, b); });
+  // Each step after the first divides a bucket's 32-bit range by 8, so there are at most twelve.
+  while (refinement.propose()) {
+    // A single worker has nothing to merge, so the parts stay on its device.
+    if (group.size() > 1) group.allreduce(std::as_writable_bytes(refinement.parts()), joining);
+    refinement.adopt();
+  }
+}
+
 // Columns are sorted in batches that every worker has room for, and refined in batches that bound
 // the size of a message. Neither changes the result.
 std::vector<float> find_cuts(Group& group, ColumnSorter& sorter, const NumericColumns& numeric,

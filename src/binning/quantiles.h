@@ -13,7 +13,6 @@
 #include <span>
 
 #include "binning/buckets.h"
-#include "collective/group.h"
 
 namespace treering {
 
@@ -38,8 +37,5 @@ class Refinement {
   virtual void choose_cuts(std::int64_t total_weight, std::span<Column> columns,
                            std::span<float> cuts) = 0;
 };
-
-// Collective. Subdivides buckets until `must_cut` holds for none.
-void refine_buckets(Group& group, Refinement& refinement);
 
 }  // namespace treering

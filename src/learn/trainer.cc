@@ -10,7 +10,7 @@
 #include "learn/objectives/base_score.h"
 #include "learn/objectives/labels.h"
 #include "learn/objectives/spreads.h"
-#include "learn/params/model_params.h"
+#include "learn/params/given_params.h"
 #include "learn/tree/grower.h"
 #include "learn/tree/node_rule.h"
 #include "learn/tree/random_draws.h"

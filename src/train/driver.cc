@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "collective/agree.h"
 #include "cpu/kernels.h"
-#include "learn/params/constraint_positions.h"
+#include "learn/tree/constraints.h"
 #include "model/model_file.h"
 #include "train/checkpoints/checkpoint_folder.h"
 #include "train/stop_signals.h"

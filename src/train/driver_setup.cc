@@ -8,7 +8,7 @@
 #include "collective/agree.h"
 #include "cpu/cpu_device.h"
 #include "dataset/fingerprint.h"
-#include "learn/params/constraint_positions.h"
+#include "learn/tree/constraints.h"
 #include "model/model_file.h"
 #include "train/checkpoints/resume.h"
 #include "train/driver.h"

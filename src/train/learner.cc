@@ -1,6 +1,6 @@
 #include "train/learner.h"
 
-#include "learn/params/model_params.h"
+#include "learn/params/given_params.h"
 #include "model/editing.h"
 #include "train/driver.h"
 #include "train/sources/table_source.h"

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "learn/params/parameter.h"
+#include "model/model.h"
 
 namespace treering {
 
@@ -26,6 +27,13 @@ Params read_scopes(const ParameterList& list, std::initializer_list<Scope> scope
 
 // Whether the list has a parameter that a trained model holds itself.
 bool changes_a_model(const ParameterList& list);
+
+// Refuses an objective under which the model's margins would no longer be the same.
+void check_objective_fits(const Model& model, Objective objective);
+
+// Gives a trained model the list's objective and base score, which changes its predictions but not
+// its trees. If either is refused, the model stays as it was.
+void set_model_params(Model& model, const ParameterList& list);
 
 // Whether two lists are the same apart from the learning rate.
 bool differ_only_in_eta(ParameterList a, ParameterList b);

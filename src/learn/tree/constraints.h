@@ -16,6 +16,11 @@ namespace treering {
 // constrains nothing, and throws InputError if it is malformed.
 std::string canonical_constraints(std::string_view name, std::string_view value);
 
+// Replaces the positions in the constraints with the names of those `columns`, if there are any.
+// Positions count the caller's columns, and when training continues from a model, those may be in
+// another order than its features. A position beyond the columns stays, for Constraints to refuse.
+Params with_named_constraints(Params params, std::span<const std::string> columns);
+
 // The monotone and interaction constraints, translated from features to columns.
 class Constraints {
  public:
