@@ -277,10 +277,11 @@ std::vector<Tree> Trainer::grow_trees(std::span<const GradientPair> largest, Gro
         {key_of_rows(params_.seed, round, parallel), params_.subsample}, scales, group);
     for (std::uint32_t output = 0; output < scales.size(); ++output, ++grown) {
       trees[place_in_round(grown, scales.size(), trees.size())] =
-          grow_tree({round, output, grown, scales[output], totals[output], options_.timeline,
+          grow_tree({params_, constraints_.value(), plan().layout, round, output, grown,
+                     scales[output], totals[output], options_.timeline,
                      histogram_limits(params_, plan().layout, training_rows(), agreed_budget_),
                      smallest_gain_},
-                    params_, constraints_.value(), plan().layout, *device_, group);
+                    *device_, group);
     }
   }
   return trees;

@@ -6,16 +6,14 @@
 
 namespace treering {
 
-Tree grow_tree(const TreeRequest& request, const Params& params, const Constraints& constraints,
-               const BinLayout& layout, Device& device, Group& group) {
-  GrowingTree growing(request, params, constraints, layout, device, group);
-  if (params.grow_policy == GrowPolicy::kDepthwise) {
+Tree grow_tree(const TreeRequest& request, Device& device, Group& group) {
+  GrowingTree growing(request, device, group);
+  if (request.params.grow_policy == GrowPolicy::kDepthwise) {
     growing.grow_by_levels();
     refuse_overflow(growing.tree(), request.round);
     return growing.finish();
   }
-  Tree tree =
-      grow_lossguide(growing, choose_speculation(request.limits, params, layout, group.size()));
+  Tree tree = grow_lossguide(growing, request, group.size());
   refuse_overflow(tree, request.round);
   growing.finish();
   return tree;

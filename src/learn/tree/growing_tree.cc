@@ -10,25 +10,20 @@ constexpr std::size_t kMostReservedNodes = 1024;
 
 }  // namespace
 
-GrowingTree::GrowingTree(const TreeRequest& request, const Params& params,
-                         const Constraints& constraints, const BinLayout& layout, Device& device,
-                         Group& group)
+GrowingTree::GrowingTree(const TreeRequest& request, Device& device, Group& group)
     : request_(request),
-      params_(params),
-      constraints_(constraints),
-      layout_(layout),
       device_(device),
       group_(group),
-      rule_(make_node_rule(params, request.scale, request.smallest_gain)),
+      rule_(make_node_rule(request.params, request.scale, request.smallest_gain)),
       tree_{.output = request.output},
-      keys_(params.seed, request.round, request.draw),
-      sampler_(layout),
-      tree_columns_(sampler_.sample({}, params.colsample_bytree, keys_.of_tree())) {
+      keys_(request.params.seed, request.round, request.draw),
+      sampler_(request.layout),
+      tree_columns_(sampler_.sample({}, request.params.colsample_bytree, keys_.of_tree())) {
   info_.reserve(std::min(request.limits.nodes, kMostReservedNodes));
   const NodeState root{request.total};
   add_leaf(root, 0);
   device_.start_tree(request.output, tree_columns_.mask);
-  if (!layout.columns.empty() && rule_.may_be_split(root) && !rule_.is_full(1))
+  if (!request.layout.columns.empty() && rule_.may_be_split(root) && !rule_.is_full(1))
     level_.push_back({0});
 }
 
@@ -74,8 +69,8 @@ void GrowingTree::split(std::uint32_t node) {
   add_leaf(children.right, node);
   const NodeInfo& info = info_[node];
   Node& made = tree_.nodes[node];
-  rule_.make_split(made, info.state, info.best.candidate, left, layout_.columns[info.column],
-                   layout_.cuts.data());
+  rule_.make_split(made, info.state, info.best.candidate, left,
+                   request_.layout.columns[info.column], request_.layout.cuts.data());
   if (made.categorical) {
     const std::vector<std::uint16_t>& listed = info.best.categories;
     made.first_category = static_cast<std::uint32_t>(tree_.categories.size());
@@ -148,7 +143,7 @@ std::uint32_t GrowingTree::add_leaf(const NodeState& state, std::uint32_t parent
 ChildStates GrowingTree::children_of(std::uint32_t node) const {
   const NodeInfo& info = info_[node];
   const std::int8_t direction =
-      rule_.split.monotone ? constraints_.directions()[info.column] : std::int8_t{0};
+      rule_.split.monotone ? request_.constraints.directions()[info.column] : std::int8_t{0};
   return rule_.children(info.state, info.best.candidate, direction);
 }
 
@@ -205,7 +200,7 @@ void GrowingTree::record(const NodeSearch& searched, Split& best) {
   const double gain = rule_.gain(info.state, best.candidate);
   if (rule_.is_worth_making(best.candidate, gain)) {
     info.gain = gain;
-    info.column = layout_.column_of(best.candidate.feature);
+    info.column = request_.layout.column_of(best.candidate.feature);
     info.best = std::move(best);
     worth_splitting_.push_back(searched.node);
     if (kept_histograms_ < request_.limits.kept) {
@@ -217,10 +212,10 @@ void GrowingTree::record(const NodeSearch& searched, Split& best) {
 }
 
 const ColumnSet& GrowingTree::columns_of_level(std::uint32_t depth) {
-  if (params_.colsample_bylevel == 1) return tree_columns_;
+  if (request_.params.colsample_bylevel == 1) return tree_columns_;
   for (auto next = static_cast<std::uint32_t>(level_columns_.size()); next <= depth; ++next) {
     level_columns_.push_back(
-        sampler_.sample(tree_columns_, params_.colsample_bylevel, keys_.of_level(next)));
+        sampler_.sample(tree_columns_, request_.params.colsample_bylevel, keys_.of_level(next)));
   }
   return level_columns_[depth];
 }
@@ -230,16 +225,16 @@ std::span<const std::uint8_t> GrowingTree::allowed_columns(std::uint32_t node) {
   std::span<const std::uint8_t> sampled = of_level.mask;
   if (samples_by_node()) {
     ColumnMask& own = new_mask();
-    sampler_.sample_mask(of_level, params_.colsample_bynode, keys_.of_node(info_[node].number),
-                         own);
+    sampler_.sample_mask(of_level, request_.params.colsample_bynode,
+                         keys_.of_node(info_[node].number), own);
     sampled = own;
   }
-  if (node == 0 || !constraints_.limits_interactions()) return sampled;
+  if (node == 0 || !request_.constraints.limits_interactions()) return sampled;
   path_.clear();
   for (std::uint32_t at = node; at != 0; at = info_[at].parent)
     path_.push_back(info_[info_[at].parent].column);
   ColumnMask& allowed = new_mask();
-  constraints_.allow_after(path_, sampled, allowed);
+  request_.constraints.allow_after(path_, sampled, allowed);
   return allowed;
 }
 

@@ -23,6 +23,9 @@
 namespace treering {
 
 struct TreeRequest {
+  const Params& params;
+  const Constraints& constraints;
+  const BinLayout& layout;
   std::size_t round = 0;
   std::uint32_t output = 0;
   std::size_t draw = 0;  // distinguishes the trees of a round, for sampling columns
@@ -36,8 +39,7 @@ struct TreeRequest {
 class GrowingTree {
  public:
   // Starts a tree of one leaf on the device. All arguments must outlive this object.
-  GrowingTree(const TreeRequest& request, const Params& params, const Constraints& constraints,
-              const BinLayout& layout, Device& device, Group& group);
+  GrowingTree(const TreeRequest& request, Device& device, Group& group);
 
   // Nodes are numbered in the order in which their parents were split.
   const Tree& tree() const { return tree_; }
@@ -60,7 +62,7 @@ class GrowingTree {
 
   // Returns true under colsample_bynode. A node's columns, and so its best split, then depend on
   // its number in the finished tree.
-  bool samples_by_node() const { return params_.colsample_bynode < 1; }
+  bool samples_by_node() const { return request_.params.colsample_bynode < 1; }
 
   // Makes the best split of a node that has a gain, if that is not done yet, and gives the children
   // their numbers in the finished tree. Under colsample_bynode, children that were searched with
@@ -113,9 +115,6 @@ class GrowingTree {
   ColumnMask& new_mask();
 
   const TreeRequest& request_;
-  const Params& params_;
-  const Constraints& constraints_;
-  const BinLayout& layout_;
   Device& device_;
   Group& group_;
   const NodeRule rule_;

@@ -33,6 +33,25 @@ constexpr std::size_t kLargeHistogramBytes = std::size_t{2} << 20;
 constexpr std::size_t kMostSplitsWithGuesses = 4;
 constexpr float kMaxCoverFractionToGuess = 1.0F / 16;
 
+// How far to speculate.
+struct Speculation {
+  // A leaf is split speculatively if, by the gains known so far, its turn comes within this
+  // fraction of the splits that max_leaves still allows. A leaf beyond 1 could never be committed.
+  double reach = 0;
+  std::size_t most_splits = 1;  // in one batch, including the best leaf's
+};
+
+Speculation choose_speculation(const TreeRequest& request, std::size_t workers) {
+  const HistogramLimits& limits = request.limits;
+  const bool guesses = request.params.colsample_bynode < 1;
+  // A single CPU process has no latency to hide, and CPU workers save less than wrong guesses cost.
+  if (!limits.gains_from_speculation && (workers == 1 || guesses)) return {};
+  const Reach reach = limits.gains_from_speculation ? kReachOfGpus : kReachOfCpuWorkers;
+  const bool large = request.layout.slots * sizeof(GradientSum) >= kLargeHistogramBytes;
+  return {large ? reach.with_large_histograms : reach.usual,
+          guesses ? std::min(limits.batch, kMostSplitsWithGuesses) : limits.batch};
+}
+
 // A priority queue that gives the best-first order of splits, as far as the gains are known.
 class SplitOrder {
  public:
@@ -170,21 +189,10 @@ Tree keep_committed(GrowingTree& growing, std::span<const std::uint32_t> committ
 
 }  // namespace
 
-Speculation choose_speculation(const HistogramLimits& limits, const Params& params,
-                               const BinLayout& layout, std::size_t workers) {
-  const bool guesses = params.colsample_bynode < 1;
-  // A single CPU process has no latency to hide, and CPU workers save less than wrong guesses cost.
-  if (!limits.gains_from_speculation && (workers == 1 || guesses)) return {};
-  const Reach reach = limits.gains_from_speculation ? kReachOfGpus : kReachOfCpuWorkers;
-  const bool large = layout.slots * sizeof(GradientSum) >= kLargeHistogramBytes;
-  return {large ? reach.with_large_histograms : reach.usual,
-          guesses ? std::min(limits.batch, kMostSplitsWithGuesses) : limits.batch};
-}
-
-Tree grow_lossguide(GrowingTree& growing, const Speculation& speculation) {
+Tree grow_lossguide(GrowingTree& growing, const TreeRequest& request, std::size_t workers) {
   // In this case every worthwhile split is committed in the end, so only their order is unknown.
   if (!max_leaves_can_bind(growing.rule()) && !growing.samples_by_node()) growing.grow_by_levels();
-  return keep_committed(growing, grow_best_first(growing, speculation));
+  return keep_committed(growing, grow_best_first(growing, choose_speculation(request, workers)));
 }
 
 }  // namespace treering

@@ -19,20 +19,9 @@
 
 namespace treering {
 
-// How far to speculate.
-struct Speculation {
-  // A leaf is split speculatively if, by the gains known so far, its turn comes within this
-  // fraction of the splits that max_leaves still allows. A leaf beyond 1 could never be committed.
-  double reach = 0;
-  std::size_t most_splits = 1;  // in one batch, including the best leaf's
-};
-
-// The arguments must be the same on all ranks, since all must form the same batches.
-Speculation choose_speculation(const HistogramLimits& limits, const Params& params,
-                               const BinLayout& layout, std::size_t workers);
-
 // Collective. Returns the tree of the committed splits. `growing` may have more nodes than that,
-// but adds the same values to the margins.
-Tree grow_lossguide(GrowingTree& growing, const Speculation& speculation);
+// but adds the same values to the margins. All ranks must form the same batches, so all must give
+// the same arguments.
+Tree grow_lossguide(GrowingTree& growing, const TreeRequest& request, std::size_t workers);
 
 }  // namespace treering
