@@ -105,10 +105,9 @@ void Trainer::synchronise(Group& group) {
   if (rows != training_rows())
     fail("the workers hold {} of the job's {} rows", rows, training_rows());
   query_scale_ = scale_of_queries(params_, data_.sets[0], group);
-  label_spreads_ =
-      spreads_of_labels(group, params_, plan().base_score, data_.sets[0], plan().totals[0], pool_);
-  smallest_gain_ =
-      find_smallest_gain(group, params_, plan().base_score, data_.sets[0], plan().totals[0], pool_);
+  const DistributedSet set{group, data_.sets[0], plan().totals[0], pool_};
+  label_spreads_ = spreads_of_labels(set, params_, plan().base_score);
+  smallest_gain_ = find_smallest_gain(set, params_, plan().base_score);
   if (!device_) make_device();
   agreed_budget_ = agree_on_budget(group, own_budget_);
   scoring().locate_rows(group, device_->scored_sets());

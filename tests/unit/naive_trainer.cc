@@ -287,7 +287,7 @@ Model train_naively(const Problem& problem) {
   describe_training(model, params, data.schema, fit_base_score(alone, params, data, totals, pool));
 
   const std::vector<Spread> label_spreads =
-      spreads_of_labels(alone, params, model.base_score, data.sets[0], totals, pool);
+      spreads_of_labels({alone, data.sets[0], totals, pool}, params, model.base_score);
   std::vector<float> margins;
   for (const float score : model.base_score)
     margins.insert(margins.end(), rows, base_margin(params.objective, score));

@@ -85,14 +85,8 @@ class LabelWeights {
 
 class Fitter {
  public:
-  Fitter(Group& group, const Params& params, const Dataset& data, const SetTotals& totals,
-         std::size_t outputs, ThreadPool& pool)
-      : group_(group),
-        params_(params),
-        data_(data),
-        totals_(totals),
-        outputs_(outputs),
-        pool_(pool) {}
+  Fitter(const DistributedSet& set, const Params& params, std::size_t outputs)
+      : set_(set), params_(params), outputs_(outputs) {}
 
   std::vector<float> fit() const {
     std::vector<float> scores = scores_of_xgboost();
@@ -174,23 +168,19 @@ class Fitter {
       if (std::abs(signs[2 * k]) > 0.5) medians[k] = quantiles(k, {0.5F})[0];
     }
     if (medians == scores) return;
-    const std::vector<float> typical = typical_distances(group_, medians, data_, totals_, pool_);
+    const std::vector<float> typical = typical_distances(set_, medians);
     for (std::size_t k = 0; k < outputs_; ++k) {
       if (std::abs(scores[k] - medians[k]) > typical[k]) scores[k] = medians[k];
     }
   }
 
-  std::vector<double> means(const LabelTerms& terms) const {
-    return mean_terms(group_, terms, data_, totals_, pool_);
-  }
-
   std::vector<float> label_means() const {
-    const std::vector<double> found = means({Kind::kLabel, outputs_});
+    const std::vector<double> found = mean_terms(set_, {Kind::kLabel, outputs_});
     return {found.begin(), found.end()};
   }
 
   std::vector<float> class_margins() const {
-    std::vector<double> logs = means({Kind::kClass, outputs_});
+    std::vector<double> logs = mean_terms(set_, {Kind::kClass, outputs_});
     double centre = 0;
     for (double& log : logs) {
       log = exact_log(log + kSmallestProbability);
@@ -209,18 +199,17 @@ class Fitter {
     std::vector<float> values(outputs_);
     transform(gradient_link(form_of(params_.objective)), {margins.data(), outputs_},
               {values.data(), outputs_});
-    return means({Kind::kGradient, outputs_, values.data(), loss});
+    return mean_terms(set_, {Kind::kGradient, outputs_, values.data(), loss});
   }
 
   // Returns the margins after one step of Newton's method.
   std::vector<float> newton_step(std::vector<float> margins) const {
     const std::vector<double> sums =
-        gradients_at(margins, needs_spreads(params_.objective)
-                                  ? spreads_around(group_, margins, data_, totals_, pool_)
-                                  : std::vector<Spread>());
+        gradients_at(margins, needs_spreads(params_.objective) ? spreads_around(set_, margins)
+                                                               : std::vector<Spread>());
     for (std::size_t k = 0; k < outputs_; ++k) {
       margins[k] -=
-          static_cast<float>(sums[2 * k] / std::max(sums[2 * k + 1], 1e-6 / totals_.weight));
+          static_cast<float>(sums[2 * k] / std::max(sums[2 * k + 1], 1e-6 / set_.totals.weight));
     }
     return margins;
   }
@@ -233,7 +222,7 @@ class Fitter {
       std::vector<std::uint32_t> tried = keys;
       for (std::uint32_t& key : tried) key |= bit;
       std::vector<std::int64_t> below = weights.below(tried);
-      group_.allreduce(below, sum_of<std::int64_t>());
+      set_.group.allreduce(below, sum_of<std::int64_t>());
       for (std::size_t i = 0; i < keys.size(); ++i) keys[i] |= below[i] < wanted[i] ? bit : 0;
     }
     std::vector<float> found(keys.size());
@@ -243,12 +232,12 @@ class Fitter {
 
   // Returns quantiles of the labels. They are interpolated unless a weight is neither 0 nor 1.
   std::vector<float> quantiles(std::size_t target, const std::vector<float>& levels) const {
-    const bool own = !summarise(data_.weights, pool_).all_codes(2);
-    const bool weighted = group_.allreduce_value(own ? 1 : 0, max_of<int>()) > 0;
-    const double scale = weighted ? totals_.weight_scale : 1;
-    const LabelWeights weights(data_, target, scale);
+    const bool own = !summarise(set_.data.weights, set_.pool).all_codes(2);
+    const bool weighted = set_.group.allreduce_value(own ? 1 : 0, max_of<int>()) > 0;
+    const double scale = weighted ? set_.totals.weight_scale : 1;
+    const LabelWeights weights(set_.data, target, scale);
     const std::int64_t total =
-        group_.allreduce_value(weights.below({UINT32_MAX})[0], sum_of<std::int64_t>());
+        set_.group.allreduce_value(weights.below({UINT32_MAX})[0], sum_of<std::int64_t>());
     std::vector<double> places;
     std::vector<std::int64_t> wanted;
     for (const double level : levels) {
@@ -269,12 +258,9 @@ class Fitter {
     return scores;
   }
 
-  Group& group_;
+  DistributedSet set_;
   const Params& params_;
-  const Dataset& data_;
-  const SetTotals& totals_;
   std::size_t outputs_;
-  ThreadPool& pool_;
 };
 
 }  // namespace
@@ -285,7 +271,7 @@ std::vector<float> fit_base_score(Group& group, const Params& params, const Trai
   if (!params.base_score.empty()) return params.base_scores(outputs);
   std::vector<float> scores(outputs, 0.5F);
   if (params.boost_from_average && !params.custom_objective)
-    scores = Fitter(group, params, data.sets[0], totals, outputs, pool).fit();
+    scores = Fitter({group, data.sets[0], totals, pool}, params, outputs).fit();
   if (!std::ranges::all_of(scores, [&](float score) { return suits(params.objective, score); })) {
     refuse("the base score overflowed\n  next: scale the labels down, or set base_score");
   }

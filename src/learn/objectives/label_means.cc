@@ -42,8 +42,8 @@ Labels labels_on_device(const Dataset& data) {
           data.weights.empty() ? nullptr : data.weights.on_device()->values()};
 }
 
-std::vector<double> mean_terms(Group& group, const LabelTerms& terms, const Dataset& data,
-                               const SetTotals& totals, ThreadPool& pool) {
+std::vector<double> mean_terms(const DistributedSet& set, const LabelTerms& terms) {
+  const auto& [group, data, totals, pool] = set;
   const DeviceLabels* const device = device_that_sums(data);
   std::vector<ExactSum> sums = device != nullptr ? device->sum_terms(terms, labels_on_device(data))
                                                  : sum_on_host(terms, data, pool);

@@ -12,8 +12,16 @@ namespace treering {
 const DeviceLabels* device_that_sums(const Dataset& data);
 Labels labels_on_device(const Dataset& data);
 
-// Collective. Returns each sum of `terms` over all workers' rows, divided by the total weight.
-std::vector<double> mean_terms(Group& group, const LabelTerms& terms, const Dataset& data,
-                               const SetTotals& totals, ThreadPool& pool);
+// One worker's part of a set, for statistics of the labels of all workers. Every function that
+// takes one is collective.
+struct DistributedSet {
+  Group& group;
+  const Dataset& data;
+  const SetTotals& totals;
+  ThreadPool& pool;
+};
+
+// Returns each sum of `terms` over all workers' rows, divided by the total weight.
+std::vector<double> mean_terms(const DistributedSet& set, const LabelTerms& terms);
 
 }  // namespace treering

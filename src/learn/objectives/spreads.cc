@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "learn/objectives/label_means.h"
-
 namespace treering {
 namespace {
 
@@ -24,22 +22,19 @@ bool gains_follow_labels(const Params& params) {
 
 }  // namespace
 
-std::vector<Spread> spreads_around(Group& group, std::span<const float> centres,
-                                   const Dataset& data, const SetTotals& totals, ThreadPool& pool) {
+std::vector<Spread> spreads_around(const DistributedSet& set, std::span<const float> centres) {
   const LabelTerms terms{LabelTerms::Kind::kRootResidual, centres.size(), centres.data()};
   std::vector<Spread> spreads;
-  for (const double root : mean_terms(group, terms, data, totals, pool)) {
+  for (const double root : mean_terms(set, terms)) {
     const auto size = static_cast<float>(root * root);
     spreads.push_back({size, size});
   }
   return spreads;
 }
 
-std::vector<float> typical_distances(Group& group, std::span<const float> centres,
-                                     const Dataset& data, const SetTotals& totals,
-                                     ThreadPool& pool) {
+std::vector<float> typical_distances(const DistributedSet& set, std::span<const float> centres) {
   const LabelTerms terms{LabelTerms::Kind::kLogResidual, centres.size(), centres.data()};
-  const std::vector<double> means = mean_terms(group, terms, data, totals, pool);
+  const std::vector<double> means = mean_terms(set, terms);
   std::vector distances(centres.size(), std::numeric_limits<float>::infinity());
   for (std::size_t k = 0; k < distances.size(); ++k) {
     if (const double share = means[2 * k + 1]; share > 0)
@@ -48,15 +43,13 @@ std::vector<float> typical_distances(Group& group, std::span<const float> centre
   return distances;
 }
 
-std::vector<Spread> spreads_of_labels(Group& group, const Params& params,
-                                      std::span<const float> base_score, const Dataset& data,
-                                      const SetTotals& totals, ThreadPool& pool) {
+std::vector<Spread> spreads_of_labels(const DistributedSet& set, const Params& params,
+                                      std::span<const float> base_score) {
   if (params.custom_objective) return {};
-  if (params.objective == Objective::kPseudoHuber)
-    return spreads_around(group, base_score, data, totals, pool);
+  if (params.objective == Objective::kPseudoHuber) return spreads_around(set, base_score);
   std::vector<Spread> spreads;
   if (needs_spreads(params.objective)) {
-    for (const float distance : typical_distances(group, base_score, data, totals, pool))
+    for (const float distance : typical_distances(set, base_score))
       spreads.push_back({.kink = kWidestKink * distance});
   } else if (params.objective == Objective::kSquaredLog) {
     // This loss measures relative errors, so the residuals scale with the labels.
@@ -65,12 +58,12 @@ std::vector<Spread> spreads_of_labels(Group& group, const Params& params,
   return spreads;
 }
 
-double find_smallest_gain(Group& group, const Params& params, std::span<const float> base_score,
-                          const Dataset& data, const SetTotals& totals, ThreadPool& pool) {
+double find_smallest_gain(const DistributedSet& set, const Params& params,
+                          std::span<const float> base_score) {
   double smallest = kSmallestGainOfXgboost;
   if (!gains_follow_labels(params)) return smallest;
   const LabelTerms terms{LabelTerms::Kind::kSquaredResidual, base_score.size(), base_score.data()};
-  for (const double variance : mean_terms(group, terms, data, totals, pool)) {
+  for (const double variance : mean_terms(set, terms)) {
     if (variance > 0 && variance < kSmallestGainOfXgboost)
       smallest = std::min(smallest, kSmallestGainOfXgboost * variance);
   }
