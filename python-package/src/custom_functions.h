@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "bindings.h"
-#include "learn/objectives/gradient_source.h"
+#include "learn/device.h"
 #include "train/evaluate.h"
 
 namespace treering::python {

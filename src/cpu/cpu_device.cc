@@ -8,7 +8,6 @@
 #include "cpu/histograms.h"
 #include "cpu/partition.h"
 #include "cpu/split_search.h"
-#include "learn/objectives/gradient_source.h"
 #include "learn/objectives/queries.h"
 #include "learn/timeline.h"
 #include "learn/tree/exchange.h"
@@ -22,6 +21,17 @@ constexpr std::size_t kTilesPerTask = 4;
 constexpr std::size_t kPredictionsPerTile = 8192;
 // Binning a validation set costs about as much as reading its raw values for so many trees.
 constexpr std::size_t kTreesBeforeBinning = 4;
+
+// Returns the largest |gradient| and |hessian|, which are infinite if any value is not finite.
+GradientPair largest_magnitudes(std::span<const GradientPair> pairs) {
+  std::int32_t gradient = 0;
+  std::int32_t hessian = 0;
+  for (const GradientPair pair : pairs) {
+    gradient = larger(gradient, magnitude_bits(pair.gradient));
+    hessian = larger(hessian, magnitude_bits(pair.hessian));
+  }
+  return {from_magnitude_bits(gradient), from_magnitude_bits(hessian)};
+}
 
 class CpuDevice final : public Device, public OrderedOnHost {
  public:

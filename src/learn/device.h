@@ -56,6 +56,11 @@ struct CustomGradients {
   SharedValues hessians;
 };
 
+// A user's objective. It receives `Device::training_margins` and returns this worker's gradients,
+// each of which may depend only on its own row. It is not called on a worker with no rows.
+using CustomObjective =
+    std::function<CustomGradients(const SharedValues& margins, std::size_t outputs)>;
+
 struct RoundRequest {
   std::size_t round = 0;
   const Constraints& constraints;

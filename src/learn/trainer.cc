@@ -9,6 +9,7 @@
 #include "collective/agree.h"
 #include "learn/objectives/base_score.h"
 #include "learn/objectives/labels.h"
+#include "learn/objectives/queries.h"
 #include "learn/objectives/spreads.h"
 #include "learn/params/given_params.h"
 #include "learn/tree/grower.h"
@@ -120,8 +121,8 @@ void Trainer::make_device() {
     for (Dataset& set : data_.sets)
       options_.add_start_model(*options_.start, data_.schema, set, pool_);
   }
-  own_budget_ = factory_->histogram_budget(data_, layout, plan().base_score.size());
-  device_ = factory_->make_device({data_, layout, params_, plan().base_score.size(),
+  own_budget_ = factory_->histogram_budget(data_, layout, outputs());
+  device_ = factory_->make_device({data_, layout, params_, outputs(),
                                    histogram_limits(params_, layout, training_rows(), own_budget_),
                                    constraints_->directions(), plan().totals, first_scored_set(),
                                    own_budget_, options_.timeline});
@@ -180,11 +181,9 @@ void Trainer::catch_up(Group& group) {
 
 void Trainer::rebuild_margins() {
   const StandardFloatMode mode;
-  const std::vector<float>& base_score = plan_.value().base_score;
-
   // Subtracting the trees of a dropped round would not give the old bits back.
   if (!in_margins_ || (in_margins_->rounds == records_.size() && in_margins_->trees > 0)) {
-    std::vector<float> margins = base_score;
+    std::vector<float> margins = plan().base_score;
     for (float& margin : margins) margin = base_margin(params_.objective, margin);
     device_->reset_margins(margins);
     in_margins_.emplace(Progress{});
@@ -192,7 +191,7 @@ void Trainer::rebuild_margins() {
   for (auto& [round, grown] = *in_margins_; round < records_.size(); ++round, grown = 0) {
     const std::vector<Tree>& trees = records_[round].trees;
     for (; grown < trees.size(); ++grown)
-      replay_tree(trees[place_in_round(grown, base_score.size(), trees.size())], *device_);
+      replay_tree(trees[place_in_round(grown, outputs(), trees.size())], *device_);
   }
 }
 
@@ -208,21 +207,13 @@ std::optional<SharedValues> Trainer::training_margins() {
 void Trainer::boost(Group& group) {
   const StandardFloatMode mode;
   rebuild_margins();
-  const GradientRequest gradients{params_,
-                                  options_.objective,
-                                  data_.sets[0],
-                                  plan().totals[0],
-                                  plan().base_score.size(),
-                                  first_round() + records_.size(),
-                                  query_scale_,
-                                  label_spreads_};
-  RoundRequest request{gradients.round,           constraints_.value(), {}, {},
-                       in_margins_.value().trees, smallest_gain_};
+  RoundRequest request{next_round(), constraints_.value(),      {},
+                       {},           in_margins_.value().trees, smallest_gain_};
   RoundGrower* const grower = device_->round_grower(agreed_budget_, group);
   if (grower != nullptr && !params_.custom_objective) {
-    request.inputs = gradient_inputs(gradients, *device_, group);
+    request.inputs = gradient_inputs(group);
   } else {
-    request.largest = start_round(gradients, *device_, group);
+    request.largest = start_round(group);
   }
   RoundRecord record{.changed_params = changed_params_};
   try {
@@ -241,10 +232,31 @@ void Trainer::boost(Group& group) {
   in_margins_ = Progress{records_.size()};
 }
 
+// Collective. Computes what the device needs for one round of a built-in objective.
+GradientInputs Trainer::gradient_inputs(Group& group) const {
+  if (query_scale_ == 0) {
+    refuse("{} needs queries\n  next: give --group, or qid: in libsvm; in a program, group or qid",
+           name_of(params_.objective));
+  }
+  return {spreads_of_round(group, params_, label_spreads_, *device_, plan().totals[0]),
+          query_scale_, random_key(params_.seed, next_round(), Purpose::kPairs)};
+}
+
+// Collective. Has the device compute a round's gradients, or hands it those of a custom objective.
+// Returns the same maxima as `Device::compute_gradients`.
+std::vector<GradientPair> Trainer::start_round(Group& group) {
+  if (!params_.custom_objective) return device_->compute_gradients(gradient_inputs(group), group);
+  std::vector<GradientPair> largest(outputs());
+  if (data_.sets[0].rows() > 0)
+    largest = device_->take_gradients(options_.objective(device_->training_margins(), outputs()));
+  group.allreduce(largest, max_of<float>());
+  return largest;
+}
+
 void Trainer::require_finite(std::span<const GradientPair> largest) const {
   for (const auto [gradient, hessian] : largest) {
     if (std::isfinite(gradient) && std::isfinite(hessian)) continue;
-    refuse("a gradient is not finite in round {}\n  next: {}", first_round() + records_.size(),
+    refuse("a gradient is not finite in round {}\n  next: {}", next_round(),
            params_.custom_objective ? "have the objective return finite numbers"
                                     : "scale the labels and weights down, or lower eta");
   }
@@ -254,7 +266,7 @@ std::vector<Tree> Trainer::accept(GrownRound round) const {
   require_finite(round.largest);
   std::vector<Tree> trees(round.trees.size());
   for (std::size_t grown = 0; grown < trees.size(); ++grown) {
-    refuse_overflow(round.trees[grown], first_round() + records_.size());
+    refuse_overflow(round.trees[grown], next_round());
     trees[place_in_round(grown, round.largest.size(), trees.size())] =
         std::move(round.trees[grown]);
   }
@@ -263,7 +275,7 @@ std::vector<Tree> Trainer::accept(GrownRound round) const {
 
 std::vector<Tree> Trainer::grow_trees(std::span<const GradientPair> largest, Group& group) {
   require_finite(largest);
-  const std::size_t round = first_round() + records_.size();
+  const std::size_t round = next_round();
   std::vector<GradientScale> scales;
   for (const auto [gradient, hessian] : largest) {
     scales.push_back({fixed_point_scale(gradient, training_rows()),
@@ -287,7 +299,7 @@ std::vector<Tree> Trainer::grow_trees(std::span<const GradientPair> largest, Gro
 }
 
 Scoring Trainer::scoring() const {
-  return {params_, data_.sets, plan().totals, first_scored_set(), plan().base_score.size(), pool_};
+  return {params_, data_.sets, plan().totals, first_scored_set(), outputs(), pool_};
 }
 
 }  // namespace treering

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -11,7 +12,6 @@
 #include "collective/group.h"
 #include "learn/device.h"
 #include "learn/metrics/scoring.h"
-#include "learn/objectives/gradient_source.h"
 #include "learn/params/params.h"
 #include "learn/round_record.h"
 #include "learn/timeline.h"
@@ -96,11 +96,15 @@ class Trainer {
   void catch_up(Group& group);
   void check_start(std::size_t outputs) const;
   void make_device();
+  GradientInputs gradient_inputs(Group& group) const;
+  std::vector<GradientPair> start_round(Group& group);
   void require_finite(std::span<const GradientPair> largest) const;
   std::vector<Tree> accept(GrownRound round) const;
   std::vector<Tree> grow_trees(std::span<const GradientPair> largest, Group& group);
   Scoring scoring() const;
 
+  std::size_t outputs() const { return plan().base_score.size(); }
+  std::size_t next_round() const { return first_round() + records_.size(); }
   std::size_t first_scored_set() const { return options_.score_training_set ? 0 : 1; }
 
   Params params_;

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "collective/session.h"
+#include "learn/device.h"
 #include "learn/metrics/scoring.h"
-#include "learn/objectives/gradient_source.h"
 #include "model/model.h"
 #include "train/sources/source.h"
 

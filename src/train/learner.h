@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "collective/job.h"
-#include "learn/objectives/gradient_source.h"
+#include "learn/device.h"
 #include "learn/params/given_params.h"
 #include "serve/served_model.h"
 #include "train/evaluate.h"

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/threads.h"
+#include "collective/group.h"
 #include "dataset/dataset.h"
 #include "learn/metrics/metric_spec.h"
 #include "learn/objectives/query_pairs.h"
@@ -43,6 +44,10 @@ std::vector<float> place_discounts(Objective objective, const Dataset& data);
 
 // Returns a local row's global number. The number of a query's first row seeds its random pairs.
 std::uint64_t global_row(const Dataset& data, std::size_t row);
+
+// Collective. For a ranking objective, returns the factor that scales the positive query weights of
+// all workers to a mean of 1, or 0 if there are no queries. It is the same in every round.
+double scale_of_queries(const Params& params, const Dataset& data, Group& group);
 
 // Computes LambdaMART's gradients. `scale` is from `scale_of_queries`.
 void ranking_gradients(const Params& params, const Dataset& data, std::span<const float> margins,

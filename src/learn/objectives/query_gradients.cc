@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "learn/objectives/queries.h"
 
@@ -109,6 +110,20 @@ std::uint64_t global_row(const Dataset& data, std::size_t row) {
     if (own.size() > 0) found = piece.first_row + own.begin;
   });
   return found;
+}
+
+double scale_of_queries(const Params& params, const Dataset& data, Group& group) {
+  if (!is_ranking(params.objective)) return 1;
+  std::array<ExactSum, 2> sums;
+  for (std::size_t query = 0; query < query_count(data); ++query) {
+    if (rows_of_query(data, query).size() == 0) continue;
+    const float weight = data.weight(data.query_starts[query]);
+    sums[0].add(weight > 0 ? 1 : 0);
+    sums[1].add(weight);
+  }
+  for (ExactSum& sum : sums) sum.carry();
+  group.allreduce(sums, sum_of<ExactSum>());
+  return sums[0].value() == 0 ? 0 : sums[0].value() / sums[1].value();
 }
 
 void ranking_gradients(const Params& params, const Dataset& data, std::span<const float> margins,

@@ -33,7 +33,7 @@ double find_smallest_gain(const DistributedSet& set, const Params& params,
 // Returns a spread of `size` whose kink is at most `widest`, as far as precision allows.
 Spread narrowed(float size, float widest);
 
-// Returns `Loss::spreads` for the next round. `of_labels` is from `spreads_of_labels`.
+// Collective. Returns `Loss::spreads` for the next round. `of_labels` is from `spreads_of_labels`.
 std::vector<Spread> spreads_of_round(Group& group, const Params& params,
                                      std::span<const Spread> of_labels, Device& device,
                                      const SetTotals& totals);
