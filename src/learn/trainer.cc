@@ -299,7 +299,7 @@ std::vector<Tree> Trainer::grow_trees(std::span<const GradientPair> largest, Gro
 }
 
 Scoring Trainer::scoring() const {
-  return {params_, data_.sets, plan().totals, first_scored_set(), outputs(), pool_};
+  return {params_, data_.sets, plan().totals, first_scored_set(), outputs()};
 }
 
 }  // namespace treering

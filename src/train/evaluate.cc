@@ -61,7 +61,7 @@ Evaluation evaluate(Job& job, const ServedModel& served, const Setting& identity
                                   static_cast<std::int32_t>(pool.size()));
     }
     SetsOnHost margins(data.sets, model.outputs(), params, pool);
-    const Scoring scoring{params, data.sets, totals, 0, model.outputs(), pool};
+    const Scoring scoring{params, data.sets, totals, 0, model.outputs()};
     std::vector<double> values = scoring.built_in(group, margins);
     std::vector<std::string> names;
     for (const double value : scoring.custom(group, margins, custom, names))

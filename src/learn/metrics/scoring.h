@@ -37,7 +37,6 @@ struct Scoring {
   std::span<const SetTotals> totals;
   std::size_t first_set;  // earlier sets are not scored
   std::size_t outputs;
-  ThreadPool& pool;
 
   // Collective. Tells the device where its rows lie. Call it before each generation's first round.
   void locate_rows(Group& group, ScoredSets& margins) const;

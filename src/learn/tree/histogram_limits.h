@@ -48,6 +48,6 @@ std::size_t histograms_within(std::size_t bytes, const Params& params, const Bin
 
 // `rows` counts the rows of all workers. A smaller budget never gives a larger limit.
 HistogramLimits histogram_limits(const Params& params, const BinLayout& layout, std::uint64_t rows,
-                                 const HistogramBudget& budget = {});
+                                 const HistogramBudget& budget);
 
 }  // namespace treering

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "base/arithmetic.h"
 #include "binning/column.h"
 #include "learn/tree/split_rule.h"
 #include "model/model.h"
@@ -110,8 +111,6 @@ struct NodeRule {
 
  private:
   static constexpr float kLargest = std::numeric_limits<float>::max();
-
-  static constexpr bool is_finite(float value) { return value >= -kLargest && value <= kLargest; }
 
   // Clamps gain and cover, which are only reported, since JSON cannot hold infinity.
   static constexpr float to_statistic(double value) {
