@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "base/value_passes.h"
 #include "binning/column_sorter.h"
-#include "binning/quantiles.h"
 
 namespace treering {
 namespace {

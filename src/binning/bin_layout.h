@@ -1,8 +1,8 @@
 #pragma once
 
 // The cuts of every column, and the position of each bin in a histogram. The layout is computed
-// once, before the first round, and is the same on every worker and device. quantiles.h describes
-// how the cuts are found.
+// once, before the first round, and is the same on every worker and device. column_sorter.h
+// describes how the cuts are found.
 
 #include <cstdint>
 #include <span>

@@ -1,7 +1,8 @@
 #pragma once
 
 // The rules that turn sorted values into buckets, and buckets into cuts. The host and the GPU
-// kernels both call them, so that they find the same cuts. quantiles.h describes the whole method.
+// kernels both call them, so that they find the same cuts. column_sorter.h describes the whole
+// method.
 
 #include <cstdint>
 #include <limits>

@@ -1,5 +1,6 @@
 #include "binning/host_sorter.h"
 
+#include <algorithm>
 #include <atomic>
 #include <numeric>
 
@@ -7,7 +8,6 @@
 #include "base/fixed_point.h"
 #include "base/radix_sort.h"
 #include "binning/entries.h"
-#include "binning/host_refinement.h"
 #include "dataset/changed_values.h"
 
 namespace treering {
@@ -16,6 +16,121 @@ namespace {
 // Long columns are sorted in several runs, which keeps all threads busy and each run in cache.
 constexpr std::size_t kLongestRun = 1U << 20;
 constexpr std::size_t kRowsPerTask = 4096;
+constexpr std::size_t kFeaturesPerTask = 4;
+constexpr std::size_t kBucketsPerTask = 32;
+
+// All of one worker's values of one feature. How they are divided into runs does not affect the
+// cuts.
+using SortedValues = std::vector<SortedRun>;
+
+// Merges a run's values into the parts of a bucket.
+void cut_bucket(SortedRun run, const Bucket& bucket, std::span<Bucket> parts) {
+  run.take_below(bucket.lowest);
+  SortedRun inside = run.take_below(bucket.edge(kPartsOfBucket));
+  for (std::uint32_t i = 0; i < kPartsOfBucket; ++i)
+    parts[i] = join(parts[i], inside.take_below(bucket.edge(i + 1)).summary());
+}
+
+class HostRefinement final : public Refinement {
+ public:
+  HostRefinement(std::span<const SortedValues> values, std::uint32_t max_bin, ThreadPool& pool)
+      : values_(values), max_bin_(max_bin), pool_(pool) {}
+
+  bool propose() override {
+    if (features_.empty()) {
+      propose_wholes();
+    } else {
+      propose_parts();
+    }
+    return !parts_.empty();
+  }
+
+  std::span<Bucket> parts() override { return parts_; }
+
+  void adopt() override {
+    if (!features_.empty()) return for_each_feature([&](std::size_t i) { refine(features_[i]); });
+    features_.reserve(parts_.size());
+    for (const Bucket& whole : parts_)
+      features_.push_back({{whole}, weight_limit(whole.weight, max_bin_)});
+  }
+
+  void choose_cuts(std::int64_t total_weight, std::span<Column> columns,
+                   std::span<float> cuts) override {
+    for_each_feature([&](std::size_t i) {
+      const std::vector<Bucket>& buckets = features_[i].buckets;
+      const CutChooser chooser(buckets.data(), static_cast<std::uint32_t>(buckets.size()), max_bin_,
+                               total_weight);
+      const Tally all = chooser.tally_above(0);
+      chooser.write(all, chooser.tally_above(chooser.weight_of_bin(all)), columns[i], cuts.data());
+    });
+  }
+
+ private:
+  struct Feature {
+    std::vector<Bucket> buckets;
+    std::int64_t weight_limit = 0;
+    Range parts;  // its range in `parts_` during this step
+  };
+
+  template <class Visit>
+  void for_each_feature(Visit visit) {
+    pool_.run_ranges(features_.size(), kFeaturesPerTask, [&](Range range, std::size_t /*thread*/) {
+      for (std::size_t i = range.begin; i < range.end; ++i) visit(i);
+    });
+  }
+
+  bool is_cut(const Feature& feature, const Bucket& bucket) const {
+    return must_cut(bucket, feature.buckets.size(), max_bin_, feature.weight_limit);
+  }
+
+  void propose_wholes() {
+    for (const SortedValues& values : values_) {
+      Bucket& whole = parts_.emplace_back();
+      for (const SortedRun& run : values) whole = join(whole, run.summary());
+    }
+  }
+
+  void propose_parts() {
+    std::vector<std::pair<const SortedValues*, const Bucket*>> to_cut;
+    for (std::size_t i = 0; i < features_.size(); ++i) {
+      Feature& feature = features_[i];
+      feature.parts.begin = to_cut.size() * kPartsOfBucket;
+      for (const Bucket& bucket : feature.buckets) {
+        if (is_cut(feature, bucket)) to_cut.emplace_back(&values_[i], &bucket);
+      }
+      feature.parts.end = to_cut.size() * kPartsOfBucket;
+    }
+    parts_.assign(to_cut.size() * kPartsOfBucket, {});
+    pool_.run_ranges(to_cut.size(), kBucketsPerTask, [&](Range range, std::size_t /*thread*/) {
+      for (std::size_t i = range.begin; i < range.end; ++i) {
+        for (const SortedRun& run : *to_cut[i].first)
+          cut_bucket(run, *to_cut[i].second, parts().subspan(i * kPartsOfBucket, kPartsOfBucket));
+      }
+    });
+  }
+
+  void refine(Feature& feature) const {
+    if (feature.parts.size() == 0) return;
+    std::vector<Bucket> finer;
+    std::size_t at = feature.parts.begin;
+    for (const Bucket& bucket : feature.buckets) {
+      if (!is_cut(feature, bucket)) {
+        finer.push_back(bucket);
+        continue;
+      }
+      std::ranges::remove_copy_if(std::span(parts_).subspan(at, kPartsOfBucket),
+                                  std::back_inserter(finer), &Bucket::empty);
+      at += kPartsOfBucket;
+    }
+    feature.buckets = std::move(finer);
+  }
+
+  std::span<const SortedValues> values_;
+  std::uint32_t max_bin_;
+  ThreadPool& pool_;
+  std::vector<Feature> features_;  // empty until the first parts are adopted
+  std::vector<Bucket> parts_;
+};
 
 // Returns how many parts to divide the rows into. More parts let an interrupt stop a pass sooner,
 // but each needs a counter for every feature.
@@ -45,7 +160,8 @@ class HostSorter final : public ColumnSorter {
   void sort(std::span<const std::uint32_t> places) override;
 
   std::unique_ptr<Refinement> refinement(Range sorted, std::uint32_t max_bin) override {
-    return host_refinement(std::span(sorted_).subspan(sorted.begin, sorted.size()), max_bin, pool_);
+    return std::make_unique<HostRefinement>(std::span(sorted_).subspan(sorted.begin, sorted.size()),
+                                            max_bin, pool_);
   }
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// The steps of a Refinement (binning/quantiles.h), for all columns of a batch at once.
+// The steps of a Refinement (binning/column_sorter.h), for all columns of a batch at once.
 
 #include <cstddef>
 
