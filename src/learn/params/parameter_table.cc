@@ -6,7 +6,6 @@ namespace parameter {
 namespace {
 
 using Limits = std::numeric_limits<float>;
-using Table = std::vector<Parameter>;
 
 // The groups of XGBoost's `save_config`.
 constexpr Text kGeneric = "generic_param";
@@ -82,8 +81,9 @@ Parameter constraint(Text own_name, std::string Params::* member, std::string he
           Scope::kConstraint};
 }
 
-Table task_parameters() {
+std::vector<Parameter> make_table() {
   return {
+      // The objective and the metrics.
       Parameter{{"objective"},
                 fmt::format("`{}`; `reg:linear` is the first's old name. `survival:cox` and "
                             "`reg:expectileerror` are refused",
@@ -141,11 +141,8 @@ Table task_parameters() {
       flag("lambdarank_score_normalization", &Params::lambdarank_score_normalization, ""),
       flag("ndcg_exp_gain", &Params::ndcg_exp_gain,
            "With 1, labels must be whole numbers up to 31"),
-  };
-}
 
-Table tree_parameters() {
-  return {
+      // The trees.
       ranged({"eta", "learning_rate"}, &Params::eta, "").in_config(kTree),
       ranged({"gamma", "min_split_loss"}, &Params::gamma, "").in_config(kTree),
       ranged({"lambda", "reg_lambda"}, &Params::lambda, "").in_config(kTree),
@@ -193,12 +190,8 @@ Table tree_parameters() {
       ranged({"seed", "random_state"}, &Params::seed, "",
              std::numeric_limits<std::int64_t>::lowest())
           .in_config(kGeneric),
-  };
-}
 
-// These parameters do not change the model or its predictions.
-Table machine_parameters() {
-  return {
+      // These parameters do not change the model or its predictions.
       Parameter{{"nthread", "n_jobs"},
                 "By default, the worker's share of its host's cores, and at most `OMP_NUM_THREADS`",
                 [](Params& p, Text name, Text value) {
@@ -227,11 +220,8 @@ Table machine_parameters() {
       {{"silent"},
        "1 is `verbosity=0`",
        [](Params& p, Text name, Text value) { p.silent = boolean(name, value); }},
-  };
-}
 
-Table other_parameters() {
-  return {
+      // These have no effect, or are refused.
       no_effect({"validate_parameters"}, "Parameters are always checked"),
       no_effect({"seed_per_iteration"}, "Random choices always follow from the seed and the round"),
       no_effect({"single_precision_histogram", "deterministic_histogram", "debug_synchronize"},
@@ -277,15 +267,7 @@ Parameter Parameter::in_config(std::string_view group,
 }
 
 std::span<const Parameter> parameters() {
-  static const std::vector<Parameter> all = [] {
-    using namespace parameter;
-    Table table;
-    for (const Table& part :
-         {task_parameters(), tree_parameters(), machine_parameters(), other_parameters()}) {
-      table.insert(table.end(), part.begin(), part.end());
-    }
-    return table;
-  }();
+  static const std::vector<Parameter> all = parameter::make_table();
   return all;
 }
 

@@ -13,7 +13,8 @@ namespace {
 
 using Text = std::string_view;
 
-[[noreturn]] void refuse_name(Text name) {
+const Parameter& parameter_named(Text name) {
+  if (const Parameter* const parameter = find_parameter(name)) return *parameter;
   if (name == "n_estimators" || name == "num_round" || name == "num_boost_round") {
     refuse("{} is not a parameter; use --rounds, or train's own argument for the rounds", name);
   }
@@ -25,11 +26,6 @@ using Text = std::string_view;
   if (const Text near = nearest_word(name, known); !near.empty())
     refuse("unknown parameter {}; did you mean {}?", quote(name), near);
   refuse("the parameter {} is unknown; docs/parameters.md lists them all", quote(name));
-}
-
-const Parameter& parameter_named(Text name) {
-  if (const Parameter* const parameter = find_parameter(name)) return *parameter;
-  refuse_name(name);
 }
 
 // The parameters whose values a model file keeps for an objective.
