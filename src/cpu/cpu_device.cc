@@ -36,13 +36,13 @@ GradientPair largest_magnitudes(std::span<const GradientPair> pairs) {
 class CpuDevice final : public Device, public OrderedOnHost {
  public:
   CpuDevice(const DeviceSetup& setup, ThreadPool& pool, const Kernels& kernels,
-            std::shared_ptr<const BinnedMatrix> matrix)
+            std::shared_ptr<const CpuBins> bins)
       : OrderedOnHost(setup.data.sets, setup.outputs, setup.params, pool),
         setup_(setup),
         pool_(pool),
         kernels_(kernels),
-        shared_matrix_(std::move(matrix)),
-        matrix_(*shared_matrix_),
+        bins_(std::move(bins)),
+        matrix_(bins_->matrix),
         partition_(matrix_, setup.layout, kernels_, pool),
         builder_(matrix_, setup.layout, partition_, kernels_, pool),
         tile_rows_(std::clamp<std::size_t>(kPredictionsPerTile / setup.outputs, 16, kTileRows)),
@@ -293,7 +293,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
   const DeviceSetup setup_;
   ThreadPool& pool_;
   const Kernels kernels_;
-  std::shared_ptr<const BinnedMatrix> shared_matrix_;
+  std::shared_ptr<const CpuBins> bins_;
   const BinnedMatrix& matrix_;
   RowPartition partition_;
   HistogramBuilder builder_;
@@ -333,8 +333,7 @@ class CpuFactory final : public DeviceFactory {
     const Dataset& rows = setup.data.sets[0];
     const auto binned = bins_ ? bins_->matrix<CpuBins>(setup.layout, rows, pool_)
                               : std::make_shared<const CpuBins>(setup.layout, rows, pool_);
-    std::shared_ptr<const BinnedMatrix> matrix(binned, &binned->matrix);
-    return std::make_unique<CpuDevice>(setup, pool_, kernels_, std::move(matrix));
+    return std::make_unique<CpuDevice>(setup, pool_, kernels_, binned);
   }
 
  private:

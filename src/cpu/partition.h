@@ -33,7 +33,7 @@ class RowPartition {
   // A node's sampled rows in one block, ascending. `kPrefetchRows` more may be read.
   std::span<const std::uint32_t> sampled_rows(std::size_t block, std::uint32_t node) const {
     const Run run = blocks_[block].sampled[node];
-    return std::span(order_).subspan(run.begin, run.end - run.begin);
+    return std::span(order_).subspan(run.begin, run.size());
   }
 
  private:
