@@ -29,6 +29,8 @@ bool follows_path(const Option& option) {
 
 std::string as_argument(const Option& option) {
   if (option.name == "data") return fmt::format("the path '{}'", option.value.value_or(""));
+  if (option.name == "rounds") return "num_boost_round";
+  if (option.name == "early-stopping") return "early_stopping_rounds";
   const auto renamed = path_options().find(option.name);
   std::string name = renamed == path_options().end() ? option.name : renamed->second;
   std::ranges::replace(name, '-', '_');

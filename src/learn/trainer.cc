@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/float_mode.h"
+#include "base/phrase.h"
 #include "base/text.h"
 #include "binning/bin_cache.h"
 #include "binning/column_sorter.h"
@@ -235,8 +236,9 @@ void Trainer::boost(Group& group) {
 // Collective. Computes what the device needs for one round of a built-in objective.
 GradientInputs Trainer::gradient_inputs(Group& group) const {
   if (query_scale_ == 0) {
-    refuse("{} needs queries\n  next: give --group, or qid: in libsvm; in a program, group or qid",
-           name_of(params_.objective));
+    throw OptionError(
+        phrase("{} needs queries\n  next: give {}, or qid: in libsvm; in a program, group or qid",
+               name_of(params_.objective), Option{"group"}));
   }
   return {spreads_of_round(group, params_, label_spreads_, *device_, plan().totals[0]),
           query_scale_, random_key(params_.seed, next_round(), Purpose::kPairs)};

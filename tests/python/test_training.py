@@ -146,6 +146,8 @@ def test_evals_keep_their_order_and_are_printed(rows, capsys):
     ("params", "options", "named"),
     [
         ({"max_dept": 3}, {}, "did you mean max_depth"),
+        ({"n_estimators": 3}, {}, "pass num_boost_round to train"),
+        ({"early_stopping_rounds": 3}, {}, "pass early_stopping_rounds to train"),
         ({"booster": "dart"}, {}, "booster=dart is not supported"),
         ({"rate_drop": 0.1}, {}, "rate_drop is not supported"),
         ({"objective": "survival:cox"}, {}, "survival:cox is not supported"),

@@ -96,6 +96,7 @@ def test_names_stay_text_in_dumps():
         (["max_dept=3"], "did you mean max_depth"),
         (["objective=binary:logistc"], "did you mean binary:logistic"),
         (["eval_metric=rsme"], "did you mean rmse"),
+        (["n_estimators=3"], "pass --rounds to train"),
         (["eta=fast"], "eta is 'fast'"),
         (["eta=nan"], "eta is 'nan'"),
         (["subsample=0"], "subsample"),

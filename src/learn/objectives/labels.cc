@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/phrase.h"
 #include "base/text.h"
 #include "base/value_passes.h"
 #include "learn/objectives/queries.h"
@@ -128,10 +129,10 @@ LabelRule label_rule(const Params& params) {
 std::size_t count_outputs(Group& group, const Params& params, const TrainingData& data) {
   if (params.has_classes()) return count_classes(group, params, data);
   if (const auto& classes = data.schema.classes; !classes.empty() && classes.size() != 2) {
-    refuse(
-        "{} needs two labels, but the data has {}: {}\n  next: check --label, or use "
-        "objective=multi:softprob",
-        name_of(params.objective), classes.size(), quote_list(classes));
+    throw OptionError(
+        phrase("{} needs two labels, but the data has {}: {}\n  next: check {}, or use "
+               "objective=multi:softprob",
+               name_of(params.objective), classes.size(), quote_list(classes), Option{"label"}));
   }
   std::size_t outputs = params.objective == Objective::kAft ? 1 : data.sets[0].targets;
   if (params.objective == Objective::kQuantile) outputs = params.quantile_alpha.size();

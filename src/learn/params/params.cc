@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/phrase.h"
 #include "base/text.h"
 #include "learn/params/parameter.h"
 #include "model/objective_settings.h"
@@ -15,11 +16,11 @@ using Text = std::string_view;
 
 const Parameter& parameter_named(Text name) {
   if (const Parameter* const parameter = find_parameter(name)) return *parameter;
-  if (name == "n_estimators" || name == "num_round" || name == "num_boost_round") {
-    refuse("{} is not a parameter; use --rounds, or train's own argument for the rounds", name);
+  const bool rounds = name == "n_estimators" || name == "num_round" || name == "num_boost_round";
+  if (rounds || name == "early_stopping_rounds") {
+    throw OptionError(phrase("{} is not a parameter; pass {} to train instead", name,
+                             Option{rounds ? "rounds" : "early-stopping"}));
   }
-  if (name == "early_stopping_rounds")
-    refuse("{} is not a parameter; use --early-stopping, or train's own argument for it", name);
   std::vector<Text> known;
   for (const Parameter& parameter : parameters())
     known.insert(known.end(), parameter.names.begin(), parameter.names.end());
