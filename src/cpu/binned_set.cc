@@ -30,7 +30,7 @@ std::uint16_t code_of(const BinLayout& layout, const Column& column, float value
 struct CodedNode {
   std::uint32_t column = 0;
   std::array<std::uint32_t, 2> children{};
-  std::uint16_t first_right = 0;  // of the codes of numbers
+  std::uint16_t first_right = 0;  // for a numeric split, the lowest code that goes right
   bool missing_left = false;
   bool categorical = false;
 };

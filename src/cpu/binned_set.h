@@ -10,18 +10,19 @@
 
 namespace treering {
 
-// A validation set in two bytes a value, for one whose raw values would have to be read from a
-// file or converted for each tree. A number becomes the count of its column's cuts that are not
-// above it. Every threshold of a new tree is a cut, so each row reaches exactly the same leaf.
+// A validation set, binned into two bytes for each value. It is used for sets whose raw values
+// would have to be read from a file or converted for each tree. A number becomes the count of its
+// column's cuts that are not above it. Every threshold of a new tree is a cut, so each row reaches
+// exactly the same leaf.
 class BinnedSet {
  public:
-  // False also for a set that would take much more memory than the training set's bins.
+  // Returns true for such a set, unless its bins would be far larger than the training set's.
   static bool suits(const Dataset& data, const BinLayout& layout, std::size_t training_rows);
 
-  // The layout must outlive it.
+  // The layout must outlive this object.
   BinnedSet(const Dataset& data, const BinLayout& layout, ThreadPool& pool);
 
-  // For a tree that was grown with the same layout.
+  // Adds a tree's leaves to the margins. The tree must have been grown with the same layout.
   void add_tree(const Tree& tree, float* margins, ThreadPool& pool) const;
 
  private:

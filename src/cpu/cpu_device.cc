@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t kCachedSlots = 16'384;
 constexpr std::size_t kTilesPerTask = 4;
 constexpr std::size_t kPredictionsPerTile = 8192;
-// Binning a validation set costs about as much as reading its raw values for so many trees.
+// Binning a validation set costs about as much as reading its raw values for this many trees.
 constexpr std::size_t kTreesBeforeBinning = 4;
 
 // Returns the largest |gradient| and |hessian|, which are infinite if any value is not finite.
@@ -130,7 +130,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
     if (group.size() > 1)
       return find_together(work, search, max_listed_categories(layout, rule), group);
 
-    // Only a part that is too large for one thread's cache is left until all are built.
+    // Search each part as soon as it is built, unless the sparse part exceeds one thread's cache.
     std::atomic<bool> sparse_left = false;
     build(work, Phase::kSearch, [&](std::size_t node, Range columns, std::size_t thread) {
       if (columns.begin < layout.dense_columns || layout.slots_of(columns).size() <= kCachedSlots)
@@ -193,7 +193,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
   }
 
  private:
-  // Both return this worker's largest magnitudes.
+  // Both functions compute the gradients, and return this worker's largest magnitudes.
   std::vector<GradientPair> row_gradients(const GradientInputs& inputs) {
     const Scores<GradientPair> out{gradients_.data(), matrix_.rows(), setup_.outputs,
                                    matrix_.rows()};
@@ -303,14 +303,14 @@ class CpuDevice final : public Device, public OrderedOnHost {
   std::vector<Buffer<float>> predictions_;  // by thread
   std::vector<Predictor> predictors_;       // by thread
   std::vector<std::optional<BinnedSet>> binned_sets_;
-  std::size_t trees_ = 0;  // that have been finished
+  std::size_t trees_ = 0;  // how many trees have been finished
 
   std::vector<Buffer<float>> margins_;  // by set
   Buffer<GradientPair> gradients_;
   std::vector<GradientScale> scales_;
   std::uint32_t output_ = 0;
   std::span<const std::uint8_t> tree_columns_;
-  std::vector<std::uint32_t> categorical_;  // those columns
+  std::vector<std::uint32_t> categorical_;  // the categorical columns
   std::vector<Buffer<GradientSum>> histograms_;
 };
 

@@ -16,8 +16,7 @@ struct CpuBins final : KeptBins::Binned {
   BinnedMatrix matrix;
 };
 
-// With `bins`, the device takes the training set's bins from there if it can, and leaves them
-// there.
+// If `bins` is given, the device reuses the training set's bins from it, or else stores them there.
 std::unique_ptr<DeviceFactory> cpu_device(ThreadPool& pool, const Kernels& kernels,
                                           std::shared_ptr<KeptBins> bins = nullptr);
 

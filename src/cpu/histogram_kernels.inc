@@ -8,7 +8,7 @@ struct alignas(kCacheLine) TileGradients {
   std::array<std::int64_t, 2 * kTileRows> fixed;
   std::array<GradientPair, kTileRows> pairs;
 
-  // As `GradientScale::to_fixed_point`, with gradients and hessians in alternate lanes.
+  // Computes `GradientScale::to_fixed_point`, with gradients and hessians in alternate SIMD lanes.
   void convert(const GradientPair* from, std::size_t count, GradientScale scale) {
     std::size_t done = 0;
 #if HWY_TARGET != HWY_SCALAR
@@ -92,11 +92,11 @@ void add_word(const std::uint64_t* words, const Packed* gradients, std::size_t c
 }
 
 struct LooseLane {
-  const std::uint8_t* codes;  // one in each word
+  const std::uint8_t* codes;  // the lane's byte in the first row's word
   Packed* sums;
 };
 
-// For lanes that lie anywhere. More would not fit the registers.
+// Adds lanes from words in which others are skipped, four at a time; more would spill registers.
 template <std::size_t kLanes = 4>
 void add_loose(std::span<const LooseLane> lanes, const Packed* gradients, std::size_t count) {
   if constexpr (kLanes > 1) {
@@ -140,8 +140,8 @@ void add_dense(const HistogramTile& tile, const Panel& panel, std::span<Gradient
   if (loose_count > 0) add_loose(std::span(loose).first(loose_count), gradients.packed(), count);
 }
 
-// A row's entries are taken in whole groups, with all slots loaded before any is stored to. Those
-// that belong to the next row get nothing added.
+// A row's entries are taken in whole groups, with all slots loaded before any is stored to. A mask
+// adds 0 for the entries that belong to the next row.
 template <std::size_t kGroup, class Slot>
 void add_entries(const HistogramTile& tile, const std::uint64_t* starts, const Slot* slots,
                  Packed* sums) {

@@ -10,16 +10,17 @@
 namespace treering {
 namespace {
 
-// More tasks than threads, so that all finish at about the same time.
+// There are more tasks than threads, so that all threads finish at about the same time.
 constexpr double kTasksPerThread = 6;
-// In units of one update of a dense column.
+// These costs are in units of one histogram update of a dense column.
 constexpr double kGatherCost = 6;
 constexpr double kSparseEntryCost = 2;
 
-// Slots that several tasks add to. These are integers, so it does not matter who comes first.
+// A range of slots that several tasks add to. The sums are integers, so their order is irrelevant.
 class Target {
  public:
-  // Threads start at different stripes, so that they need not queue. Returns how many have added.
+  // Returns how many tasks have added so far. Each stripe of the slots has its own lock, and
+  // threads start at different stripes to avoid contention.
   std::size_t add(std::span<const GradientSum> sums, GradientSum* out, std::size_t thread) {
     std::call_once(made_, [&] { stripes_ = std::vector<Stripe>(kStripes); });
     for (std::size_t turn = 0; turn < kStripes; ++turn) {
@@ -43,7 +44,7 @@ class Target {
     bool written = false;
   };
 
-  std::once_flag made_;  // most are never shared
+  std::once_flag made_;  // the stripes are made on first use, since most targets are never shared
   std::vector<Stripe> stripes_;
   std::atomic<std::size_t> added_ = 0;
 };
@@ -88,7 +89,7 @@ std::vector<HistogramBuilder::Task> HistogramBuilder::plan(const Batch& batch) c
       pool_.size() == 1 ? total : total / (static_cast<double>(pool_.size()) * kTasksPerThread);
   std::vector<Task> tasks;
   const auto add_tasks = [&](std::size_t node, std::size_t part) {
-    // Sharing costs a pass over the slots, which must stay small beside the rows.
+    // Each further task costs a pass over the slots, which must stay cheap compared with its rows.
     const double limit = std::max(fair, 16 * static_cast<double>(parts_[part].slots.size()));
     const double cost = parts_[part].cost_per_row * static_cast<double>(sizes[node]);
     const double shares = std::max(1.0, std::ceil(cost / limit));
@@ -96,8 +97,8 @@ std::vector<HistogramBuilder::Task> HistogramBuilder::plan(const Batch& batch) c
     for (std::size_t share = 0; share < count; ++share)
       tasks.push_back({node, part, part_of(sizes[node], count, share), count, cost / shares});
   };
-  // Workers build in one order, so that sums arrive about when their place is ready, and in both
-  // halves of the columns by turns, so that links are busy in both directions.
+  // All workers build in the same order, so a peer's sums arrive about when ours are ready. The two
+  // halves of the columns alternate, which keeps the links busy in both directions.
   const std::size_t half = divide_up(parts_.size(), 2);
   for (std::size_t part = 0; part < half; ++part) {
     for (std::size_t node = 0; node < sizes.size(); ++node) {
@@ -139,7 +140,7 @@ void HistogramBuilder::for_each_tile(const Batch& batch, const Task& task, Visit
   const auto take = [&](std::span<const std::uint32_t> rows) {
     visit(HistogramTile{rows, batch.gradients.pairs, batch.gradients.scale});
   };
-  // Short runs of rows are put together.
+  // Short runs of rows from several blocks are joined into one tile.
   std::array<std::uint32_t, kTileRows + kPrefetchRows> tile;
   std::size_t held = 0;
   const auto flush = [&] {
@@ -191,13 +192,13 @@ void HistogramBuilder::add_rows(const Batch& batch, const Task& task, GradientSu
   });
   for (std::size_t i = 0; i < bundles.size(); ++i) {
     if (lanes[i] != nullptr && !bundles[i].is_plain())
-      spread(bundles[i], lanes[i], sums, part.slots.begin);
+      unbundle(bundles[i], lanes[i], sums, part.slots.begin);
   }
 }
 
-// A column's usual slot gets what its others do not.
-void HistogramBuilder::spread(const Bundle& bundle, const GradientSum* by_code, GradientSum* sums,
-                              std::size_t first_slot) const {
+// Decodes a bundle's histogram into its columns'. A usual slot gets the total minus the others.
+void HistogramBuilder::unbundle(const Bundle& bundle, const GradientSum* by_code, GradientSum* sums,
+                                std::size_t first_slot) const {
   GradientSum total;
   for (std::size_t code = 0; code < bundle.other_slots.size(); ++code) {
     const GradientSum sum = by_code[code];

@@ -36,11 +36,11 @@ class HistogramBuilder {
   using OnBuilt = std::function<void(std::size_t, Range, std::size_t)>;
   double build(const Batch& batch, const OnBuilt& on_built);
 
-  // The sum over the root's sampled rows.
+  // Returns the sum of the gradients of the root's sampled rows.
   GradientSum sum_root(const Gradients& gradients) const;
 
  private:
-  // A panel, or all sparse columns.
+  // Columns whose histograms are built together: one panel, or all sparse columns.
   struct Part {
     const Panel* panel = nullptr;
     Range columns;
@@ -49,18 +49,18 @@ class HistogramBuilder {
     double bytes_per_row = 0;
   };
 
-  // Some of one node's rows, for one part.
+  // One thread's work: a range of one node's rows, for one part.
   struct Task {
-    std::size_t node = 0;  // in the batch
+    std::size_t node = 0;  // the node's index in the batch
     std::size_t part = 0;
-    Range rows;              // among the node's, block after block
-    std::size_t shares = 1;  // the tasks that add to the same slots
+    Range rows;              // indices into the node's rows, counted across all blocks
+    std::size_t shares = 1;  // how many tasks add to the same slots
     double cost = 0;
   };
 
   struct Scratch {
-    Buffer<GradientSum> shared;   // a share of a part
-    Buffer<GradientSum> bundles;  // by lane and code
+    Buffer<GradientSum> shared;   // this task's sums, if other tasks add to the same slots
+    Buffer<GradientSum> bundles;  // the bundles' histograms, by lane and code
   };
 
   std::vector<Task> plan(const Batch& batch) const;
@@ -68,8 +68,8 @@ class HistogramBuilder {
   void for_each_tile(const Batch& batch, const Task& task, Visit visit) const;
   // `sums` starts at the part's first slot.
   void add_rows(const Batch& batch, const Task& task, GradientSum* sums, Scratch& scratch) const;
-  void spread(const Bundle& bundle, const GradientSum* by_code, GradientSum* sums,
-              std::size_t first_slot) const;
+  void unbundle(const Bundle& bundle, const GradientSum* by_code, GradientSum* sums,
+                std::size_t first_slot) const;
 
   const BinnedMatrix& matrix_;
   const BinLayout& layout_;

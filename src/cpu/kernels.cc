@@ -46,8 +46,8 @@ HWY_AFTER_NAMESPACE();
 namespace treering {
 namespace {
 
-// Which of Highway's targets this processor has. hwy::SupportedTargets would tell, but it is in a
-// shared library, which would take the place of another package's copy in the same process.
+// Returns the Highway targets that this processor supports. We avoid hwy::SupportedTargets, since
+// its shared library would replace another package's copy in the same process.
 std::int64_t supported_targets() {
 #if HWY_ARCH_X86
   const bool sse4 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul") &&

@@ -13,35 +13,35 @@
 
 namespace treering {
 
-// Rows are worked on this many at a time, which fits a core's second cache.
+// Kernels process a tile of at most this many rows at a time, which fits in L2.
 inline constexpr std::size_t kTileRows = 2048;
 // Histogram kernels may read this many row numbers beyond their last, to prefetch.
 inline constexpr std::size_t kPrefetchRows = 24;
 
-// The room that `partition` needs beyond the rows that go right.
+// `partition` may write this many items of its scratch space beyond the rows that go right.
 inline constexpr std::size_t kPartitionSlack = 8;
 
-// A few rows of a set, with room for their predictions.
+// A tile of a set's rows, with scratch space for their predictions.
 struct RowTile {
   Loss loss;
   Scores<const float> margins;
-  Labels labels;  // with weights
+  Labels labels;  // the weights are never null
   Scores<float> predictions;
 };
 
-// A few rows of a node.
+// A tile of a node's rows.
 struct HistogramTile {
   std::span<const std::uint32_t> rows;  // ascending, and at least one
-  const GradientPair* gradients;        // of all rows
+  const GradientPair* gradients;        // indexed by row number
   GradientScale scale;
 };
 
-// Some columns of a node. The pointers are to those of all columns.
+// A range of columns to search in one node. The arrays cover all columns, not just the range.
 struct NumberColumns {
   const Column* all;
   Range range;
-  const std::uint8_t* allowed;    // null if all are
-  const std::int8_t* directions;  // under monotone constraints
+  const std::uint8_t* allowed;    // null if all columns are allowed
+  const std::int8_t* directions;  // read only under monotone constraints
   const GradientSum* histogram;
 };
 
@@ -49,32 +49,31 @@ struct NumberColumns {
 struct Kernels {
   std::string_view name;
 
-  // Also raises each output's `largest` magnitudes.
+  // Computes a tile's gradients, and updates each output's running maxima in `largest`.
   void (*gradients)(const RowTile& tile, Scores<GradientPair> out, GradientPair* largest);
   GradientSum (*sum_gradients)(const HistogramTile& tile);
   void (*add_losses)(const RowTile& tile, RowMetric metric, ExactSum* sums);
 
-  // `lanes` has where the sums of each of the panel's lanes start, or null for one that is not
-  // wanted.
+  // `lanes` points to the histogram of each of the panel's lanes, or is null for a skipped lane.
   void (*add_dense)(const HistogramTile& tile, const Panel& panel,
                     std::span<GradientSum* const> lanes);
   // `histogram` starts at the first sparse column's slot.
   void (*add_sparse)(const HistogramTile& tile, const SparseRows& rows, GradientSum* histogram);
   void (*subtract)(std::span<const GradientSum> part, GradientSum* whole);
 
-  // Raises `best` to the best split of those columns that hold numbers.
+  // Replaces `best` if one of the numeric columns has a better split.
   void (*search_numbers)(const NumberColumns& columns, GradientSum total, const SplitRule& rule,
                          Candidate& best);
 
-  // Moves the rows that go left to the front, keeping the order on both sides. Returns how many.
+  // Moves the rows that go left to the front by a stable partition, and returns their count.
   std::size_t (*partition)(std::span<std::uint32_t> rows, const std::uint8_t* goes_left,
                            std::uint32_t* scratch);
 };
 
-// The targets that this processor can run, best first.
+// Returns the kernels of each SIMD target that this processor can run, fastest first.
 std::vector<Kernels> available_kernels();
 
-// The best, or the one that TREERING_SIMD names.
+// Returns the fastest kernels, or those that TREERING_SIMD names.
 Kernels choose_kernels();
 
 }  // namespace treering

@@ -5,10 +5,11 @@
 namespace treering {
 namespace {
 
-// A copy costs about one pass, and must be well ahead of the one that it replaces.
-constexpr double kUseForFreeRoom = 2;
-constexpr double kLeadToReplace = 6;
-constexpr double kKeptByEachTree = 0.97;
+// Copying costs about one pass over the rows, so a lane needs more use than that to get a copy, and
+// far more use than a lane whose copy it evicts.
+constexpr double kLeastUseToCopy = 2;
+constexpr double kLeadToEvict = 6;
+constexpr double kDecayPerTree = 0.97;
 constexpr std::size_t kRowsPerTask = 1U << 16;
 
 }  // namespace
@@ -17,18 +18,18 @@ LaneCopies::LaneCopies(const BinnedMatrix& matrix, ThreadPool& pool)
     : matrix_(matrix), pool_(pool), lanes_(matrix.lanes()) {}
 
 void LaneCopies::start_tree() {
-  for (Lane& lane : lanes_) lane.use *= kKeptByEachTree;
+  for (Lane& lane : lanes_) lane.use *= kDecayPerTree;
 }
 
 void LaneCopies::note_use(std::size_t lane, std::size_t rows) {
   Lane& used = lanes_[lane];
   used.use += static_cast<double>(rows) / static_cast<double>(matrix_.rows());
-  if (!used.copy.empty() || used.use < kUseForFreeRoom) return;
-  Buffer<std::uint8_t> copy;  // it counts only once it is full, as filling may be interrupted
+  if (!used.copy.empty() || used.use < kLeastUseToCopy) return;
+  Buffer<std::uint8_t> copy;  // stored only when it is complete, since filling may be interrupted
   if (copied_.size() >= matrix_.affordable_columns()) {
     const auto least =
         std::ranges::min_element(copied_, {}, [&](std::size_t i) { return lanes_[i].use; });
-    if (used.use < lanes_[*least].use + kLeadToReplace) return;
+    if (used.use < lanes_[*least].use + kLeadToEvict) return;
     copy.swap(lanes_[*least].copy);
     copied_.erase(least);
   }

@@ -9,16 +9,16 @@
 
 namespace treering {
 
-// Partitioning is several times as fast on a lane whose codes lie together as on the rows of its
-// panel. Where the matrix could not afford that for all, the lanes that split most rows get a copy.
+// A cache of column-major copies of the lanes that split the most rows, for a matrix too large to
+// keep them all. Partitioning reads such a copy several times as fast as a row-major panel.
 class LaneCopies {
  public:
   LaneCopies(const BinnedMatrix& matrix, ThreadPool& pool);
 
-  // So that recent trees count most.
+  // Decays the counts of use, so that recent trees count most.
   void start_tree();
 
-  // For a split of that many rows. It may make `codes` of any lane invalid.
+  // Counts a split of this many rows on the lane. It may invalidate any earlier result of `codes`.
   void note_use(std::size_t lane, std::size_t rows);
 
   BinnedMatrix::Codes codes(std::size_t lane) const;

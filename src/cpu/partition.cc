@@ -84,7 +84,7 @@ RowPartition::Route RowPartition::make_route(const Tree& tree, std::uint32_t id)
   for (const std::uint32_t code : tree.categories_of(node)) route.goes_left[code] = 0;
   std::fill_n(route.goes_left.begin(), layout_.bins_below(column, node.value), 1);
   route.goes_left.back() = node.default_left ? 1 : 0;
-  // As `Scratch::bins` numbers them.
+  // For a sparse column, missing comes first, as in `Scratch::bins`.
   if (route.column >= layout_.dense_columns)
     std::ranges::rotate(route.goes_left, route.goes_left.end() - 1);
   return route;
@@ -126,7 +126,7 @@ std::size_t RowPartition::split(const Tree& tree, std::span<const std::uint32_t>
       copies_.note_use(matrix_.lane_of(column), rows);
   }
   for (Route& route : routes) find_codes(route);
-  // Nodes that share a column then share the work of fetching it.
+  // Sort by column, so that nodes that split on the same column fetch it only once.
   std::ranges::sort(routes, {}, &Route::column);
   pool_.run(blocks_.size(), [&](std::size_t index, std::size_t thread) {
     split_block(blocks_[index], tree, routes, scratch_[thread]);
@@ -169,7 +169,7 @@ void RowPartition::split_node(Block& block, const Tree& tree, std::uint32_t id, 
   for (std::vector<Run>* runs : {&block.sampled, &block.others}) {
     const auto [begin, end] = (*runs)[id];
     std::uint32_t* const rows = order_.data() + begin;
-    // All sides are looked up first. Loads that depend on nothing overlap their cache misses.
+    // Look up every row's side first, since independent loads overlap their cache misses.
     std::uint8_t* const sides = scratch.goes_left.data();
     for (std::size_t i = 0, count = end - begin; i < count; ++i) sides[i] = goes_left(rows[i]);
     const std::size_t left =

@@ -13,24 +13,24 @@
 
 namespace treering {
 
-// Which rows are in which node. Rows stay within fixed blocks, each partitioned by one thread on
-// its own, so a block's bins and margins stay in that core's cache.
+// Tracks which rows are in which node. Rows stay within fixed blocks, and one thread partitions
+// each block, so a block's bins and margins stay in that core's cache.
 class RowPartition {
  public:
   RowPartition(const BinnedMatrix& matrix, const BinLayout& layout, const Kernels& kernels,
                ThreadPool& pool);
 
-  // Rows outside the sample go down the tree too, but are in no histogram.
+  // Rows outside the sample are partitioned too, but are added to no histogram.
   void draw_sample(const RowSample& sample, const Dataset& data);
 
   void reset();
-  // Returns how many rows the nodes have.
+  // Partitions the nodes' rows between their children, and returns how many rows that is.
   std::size_t split(const Tree& tree, std::span<const std::uint32_t> nodes);
   void add_leaves(const Tree& tree, float* margins) const;
 
   std::size_t blocks() const { return blocks_.size(); }
 
-  // A node's sampled rows in one block, ascending. `kPrefetchRows` more may be read.
+  // Returns a node's sampled rows in a block, ascending. It is safe to read `kPrefetchRows` more.
   std::span<const std::uint32_t> sampled_rows(std::size_t block, std::uint32_t node) const {
     const Run run = blocks_[block].sampled[node];
     return std::span(order_).subspan(run.begin, run.size());
@@ -55,7 +55,7 @@ class RowPartition {
   struct Route {
     std::uint32_t node = 0;
     std::uint32_t column = 0;
-    std::vector<std::uint8_t> goes_left;  // for each bin and last for missing, or for each code
+    std::vector<std::uint8_t> goes_left;  // by bin and then missing, or by a bundle's code
     BinnedMatrix::Codes codes;            // of a dense column
   };
 

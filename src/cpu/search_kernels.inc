@@ -14,8 +14,8 @@ class ScoreBounds {
 
   std::int32_t threshold(double score) const { return bound_.threshold(score); }
 
-  // For splits that send each of `lefts`, and `extra`, to the left. Returns the largest bound. Both
-  // arrays must have room for whole vectors.
+  // Writes the bound of each split that sends `lefts[i] + extra` left, and returns the largest.
+  // Both arrays must be padded to whole vectors.
   std::int32_t fill(const GradientSum* lefts, std::size_t count, GradientSum extra,
                     std::int32_t* bounds) const {
     const hn::ScalableTag<float> d;
@@ -38,7 +38,7 @@ class ScoreBounds {
       const auto hr = hn::ConvertTo(d, hn::Max(hn::Sub(right_hessian, hessian), hn::Zero(di)));
       const auto dl = hn::Add(hl, lambda);
       const auto dr = hn::Add(hr, lambda);
-      // gl^2 / dl + gr^2 / dr, and never 0 / 0
+      // This is gl^2 / dl + gr^2 / dr, arranged so that it is never 0 / 0.
       const auto above = hn::MulAdd(hn::Mul(gl, gl), dr, hn::MulAdd(hn::Mul(gr, gr), dl, error));
       const auto too_light = hn::VecFromMask(d, hn::Lt(hn::Min(hl, hr), min_hessian));
       const auto bound = hn::BitCast(di, hn::Or(hn::Div(above, hn::Mul(dl, dr)), too_light));
@@ -113,7 +113,7 @@ class NumberSearch {
     list(sum);
     if (column.bins == 1) return count;
     for (std::uint32_t bin = 1; bin < column.bins; ++bin) list(sum += bins[bin]);
-    // With the missing values on the left, what is right is the bins from some bin on.
+    // If the missing values go left, the right child's sum is a suffix sum of the bins.
     for (std::uint32_t bin = 1; column.has_missing && bin < column.bins; ++bin)
       list(sum = sum - bins[bin - 1]);
     return count;
@@ -161,7 +161,7 @@ class NumberSearch {
                            follow ? Missing::kLeft : Missing::kRight);
       threshold = bounds_.threshold(best_.score);
     };
-    // The likeliest first, so that few others are left to try.
+    // Try the highest bound first, which raises the threshold and rules out most others.
     try_at(next_reaching(largest, 0, count));
     for (std::size_t i = 0; (i = next_reaching(threshold, i, count)) < count; ++i) {
       // Across an empty bin scores are equal, and the neighbour wins the tie.
@@ -170,7 +170,7 @@ class NumberSearch {
     }
   }
 
-  // Pads `lefts` with copies of the last.
+  // Pads `lefts` with copies of its last sum, computes the bounds, and returns the largest.
   std::int32_t fill(GradientSum* lefts, std::size_t count, GradientSum extra) {
     for (std::size_t i = count; i % hn::Lanes(hn::ScalableTag<float>()) != 0; ++i)
       lefts[i] = lefts[count - 1];
@@ -186,7 +186,7 @@ class NumberSearch {
     return i;
   }
 
-  // Left unwritten: a search of a few columns must not pay for clearing them.
+  // Uninitialised storage, so that a search of a few columns does not pay for clearing it.
   template <class T>
   struct Room {
     alignas(kCacheLine) std::array<std::byte, kRoom * sizeof(T)> bytes;
@@ -199,7 +199,7 @@ class NumberSearch {
   SplitRule rule_;
   Candidate& best_;
   const ScoreBounds bounds_;
-  alignas(kCacheLine) std::array<std::int32_t, kRoom> values_;  // of the bounds
+  alignas(kCacheLine) std::array<std::int32_t, kRoom> values_;  // the latest bounds
   std::array<std::uint32_t, kRoom> short_columns_;
   Room<GradientSum> short_lefts_;
   Room<GradientSum> prefixes_;

@@ -7,7 +7,7 @@
 namespace treering {
 namespace {
 
-// So that a slice of two histograms is still in cache when it is searched after subtraction.
+// This many slots of two histograms are still in cache when they are searched after subtraction.
 constexpr std::size_t kSlotsPerTask = 8192;
 
 void search_category_runs(const ColumnSearch& search, std::vector<std::uint16_t>& categories) {
@@ -44,7 +44,7 @@ SplitSearch::SplitSearch(const Setup& setup, std::span<const HistogramTask> batc
 void SplitSearch::search_node(const NodeSearch& node, Range columns, Split& best) const {
   if (!node.wanted) return;
   SplitRule rule = setup_.rule.within(node.limits);
-  // Whatever scores below the unsplit node is of no use.
+  // A split that scores below the unsplit node has a negative gain, so start from that score.
   if (!best.candidate.found()) best.candidate.score = rule.score(node.total);
   const GradientSum* const histogram = setup_.histograms[node.histogram].data();
   const std::uint8_t* const allowed = node.allowed.empty() ? nullptr : node.allowed.data();

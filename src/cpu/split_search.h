@@ -10,7 +10,7 @@
 
 namespace treering {
 
-// Finds the best splits of one batch, some columns at a time and in any order.
+// Finds the best splits of one batch, a range of columns at a time and in any order.
 class SplitSearch {
  public:
   struct Setup {
@@ -18,18 +18,18 @@ class SplitSearch {
     const SplitRule& rule;
     const Kernels& kernels;
     std::span<const std::int8_t> directions;
-    std::span<const std::uint32_t> categorical;  // those columns, ascending
+    std::span<const std::uint32_t> categorical;  // the categorical columns, ascending
     std::span<Buffer<GradientSum>> histograms;
   };
 
   SplitSearch(const Setup& setup, std::span<const HistogramTask> batch, ThreadPool& pool);
 
-  // Within `columns`: derives the sibling's histogram, and searches both.
+  // Derives the sibling's histogram by subtraction within `columns`, and searches both nodes there.
   void search(std::size_t task, Range columns, std::size_t thread);
-  // The same for all tasks, on the pool's threads.
+  // Calls `search` for all tasks, in parallel.
   void search_all(Range columns);
 
-  // Laid out as `Device::find_splits` returns them.
+  // Returns the best splits, in the order of `Device::find_splits`.
   std::vector<Split> best();
 
  private:

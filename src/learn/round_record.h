@@ -1,6 +1,6 @@
 #pragma once
 
-// All that a training has to remember. Margins, scores and the model follow from it and the rows.
+// The state that a training must keep. Margins, scores and the model follow from it and the rows.
 
 #include <tuple>
 #include <vector>

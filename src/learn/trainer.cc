@@ -101,7 +101,7 @@ void Trainer::synchronise(Group& group) {
   const StandardFloatMode mode;
   recall_or_compute(group, plan_, [&] { return make_plan(group); });
   catch_up(group);
-  // Whatever went wrong before, rows must never go missing in silence.
+  // This check ensures that no earlier failure can silently lose rows.
   const auto rows =
       group.allreduce_value<std::uint64_t>(data_.sets[0].rows(), sum_of<std::uint64_t>());
   if (rows != training_rows())
@@ -204,7 +204,7 @@ std::optional<SharedValues> Trainer::training_margins() {
 }
 
 // A device's sums may be garbage if a peer gave up on the call. Such a peer never joins the sum of
-// scores, so nothing that comes of a round, not even an error, is believed before that.
+// scores, so no result of a round, not even an error, is trusted until that sum completes.
 void Trainer::boost(Group& group) {
   const StandardFloatMode mode;
   rebuild_margins();

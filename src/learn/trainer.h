@@ -23,20 +23,20 @@ class KeptBins;
 
 struct TrainerOptions {
   bool score_training_set = true;
-  std::shared_ptr<const Model> start;  // if any, the rounds are added to this
-  CustomObjective objective;           // if the parameters say so
+  std::shared_ptr<const Model> start;  // if set, training continues from this model
+  CustomObjective objective;           // used if `Params::custom_objective` is set
   CustomMetric metric;
   Timeline* timeline = nullptr;    // if any, it records the steps of each round
   std::shared_ptr<KeptBins> bins;  // if any, it may have the cuts from an earlier training
   std::function<decltype(add_model)> add_start_model = add_model;
 };
 
-// Gives a model all that it keeps of a training, apart from the trees.
+// Sets every field that a model keeps of its training, apart from the trees.
 void describe_training(Model& model, const Params& params, Schema schema,
                        std::vector<float> base_score);
 
 // Grows the trees of one round at a time, on any device and any number of workers. It outlives
-// Groups: after a break, call `synchronise` with the next one, and go on.
+// Groups: after a failure, call `synchronise` with the next generation's, and continue.
 class Trainer {
  public:
   Trainer(Params params, TrainerOptions options, TrainingData data,
@@ -44,19 +44,19 @@ class Trainer {
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
-  // Before `synchronise`, on any ranks: the progress of an earlier run on the same data. A trainer
-  // keeps a plan that it has, and the plan is made again if no rank has one.
+  // Restores the progress of an earlier run on the same data. Any rank may call these, before
+  // `synchronise`. A trainer keeps a plan that it has, and a new one is made if no rank has any.
   void restore(TrainingPlan plan);
   void restore(std::vector<RoundRecord> records, std::vector<std::string> custom_names);
 
-  // Collective. The base score that a plan would get now, whichever has been restored.
+  // Collective. Returns the base score that a new plan would get, ignoring any restored plan.
   std::vector<float> find_base_score(Group& group) const;
 
-  // Between rounds, on all ranks. Refuses a change to what the plan rests on. Returns whether the
-  // device no longer suits, so that `take_rows` and `synchronise` must follow.
+  // All ranks call this between rounds. It refuses a change that would invalidate the plan. Returns
+  // true if the device must be made again, so that `take_rows` and `synchronise` must follow.
   bool set_params(Params params);
 
-  // For when the rows are shared out anew. The first frees the old share; `synchronise` follows.
+  // When the rows are resharded, these free the old shard and take the new. `synchronise` follows.
   void drop_rows();
   void take_rows(TrainingData data);
 
