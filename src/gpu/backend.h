@@ -3,7 +3,6 @@
 // All that the rest of the program needs of CUDA, in plain types. cuda/ implements it, and absent/
 // stands in where there is no nvcc.
 
-#include <cstddef>
 #include <memory>
 #include <string>
 #include <vector>

@@ -78,7 +78,7 @@ INSTANTIATE_TEST_SUITE_P(Gpu, DeviceBuffers, each_transport(), transport_name);
 TEST_P(DeviceBuffers, AreReducedOverAllGpusOfAllWorkers) {
   run_job(2, [](Group& group) {
     Worker worker(group);
-    GpuGroup links(group, worker.streams);
+    GpuGroup links(group, worker.streams, agree_on_transport(group, worker.streams.size()));
     EXPECT_EQ(links.transport().nccl, nccl()) << links.transport().why_not_nccl;
     worker.expect_sum_min_max<std::uint8_t>(links);
     worker.expect_sum_min_max<std::int32_t>(links);

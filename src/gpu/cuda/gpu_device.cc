@@ -1,7 +1,5 @@
 #include "gpu/cuda/gpu_device.h"
 
-#include <algorithm>
-
 #include "base/device_values.h"
 #include "dataset/views.h"
 #include "gpu/cuda/device_grower.h"

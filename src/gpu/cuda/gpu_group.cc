@@ -25,9 +25,6 @@ struct Progress {
 
 }  // namespace
 
-GpuGroup::GpuGroup(Group& group, const std::vector<Stream>& streams)
-    : GpuGroup(group, streams, agree_on_transport(group, streams.size())) {}
-
 GpuGroup::GpuGroup(Group& group, const std::vector<Stream>& streams, Transport agreed)
     : group_(group),
       streams_(streams),

@@ -24,8 +24,7 @@ namespace treering::gpu {
 // before destroying this. Every function changes the thread's current device.
 class GpuGroup {
  public:
-  // Collective. A stream for each of this worker's GPUs.
-  GpuGroup(Group& group, const std::vector<Stream>& streams);
+  // Collective. It takes a stream for each of this worker's GPUs.
   GpuGroup(Group& group, const std::vector<Stream>& streams, Transport agreed);
 
   const Transport& transport() const { return transport_; }

@@ -37,8 +37,10 @@ void GradientRows::compute(const GradientInputs& inputs, const Spread* spreads) 
   Loss loss = sets_.loss();
   has_early_totals_ = std::exchange(early_loss_, std::nullopt) == loss;
   if (has_early_totals_) return;
-  if (is_ranking(loss.objective))
-    return sets_.queue_ranking_gradients(inputs, gradients_, largest_);
+  if (is_ranking(loss.objective)) {
+    return sets_.ordered().queue_gradients(inputs, sets_.margins(0).view(), sets_.labels(0),
+                                           gradients_.data, largest_);
+  }
   loss.spreads = spreads;
   const bool softmax = form_of(loss.objective) == Form::kSoftmax;
   const Scores<const float> given = sets_.predict(0, softmax ? Link::kSoftmax : Link::kIdentity);

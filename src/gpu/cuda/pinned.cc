@@ -4,7 +4,6 @@
 #include <bit>
 #include <mutex>
 #include <new>
-#include <utility>
 #include <vector>
 
 namespace treering::gpu {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "dataset/changed_values.h"
 #include "dataset/device_rows.h"
@@ -35,7 +36,19 @@ RowPacker::RowPacker(const Dataset& data, Range rows, std::uint32_t features, Th
   for_each_piece(all(), [&](const Piece& piece, Range /*its*/, Range /*ours*/) {
     dense = dense && !piece.sparse() && piece.rows.width == features;
   });
-  if (!dense) starts_ = count_entries(data, rows, features, pool, [](std::size_t) { return true; });
+  if (dense) return;
+  starts_.resize(rows.size() + 1);
+  const auto count_entries = [&](const Rows& run, std::size_t first, std::uint64_t /*global*/) {
+    for (std::size_t i = 0; i < run.count; ++i) {
+      std::uint64_t count = 0;
+      run.for_each(i, 0, features, [&](std::size_t /*feature*/, float /*value*/) { ++count; });
+      starts_[first - rows.begin + i + 1] = count;
+    }
+  };
+  pool.run_ranges(rows.size(), 4096, [&](Range some, std::size_t /*thread*/) {
+    data.for_each_run({rows.begin + some.begin, rows.begin + some.end}, count_entries);
+  });
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
 }
 
 std::size_t RowPacker::bytes(Range some) const {

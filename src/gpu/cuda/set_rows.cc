@@ -104,9 +104,4 @@ Scores<const float> SetRows::predict(std::size_t set, Link link) const {
   return predictions.view();
 }
 
-void SetRows::queue_ranking_gradients(const GradientInputs& inputs, Scores<GradientPair> out,
-                                      GradientPair* largest) {
-  ordered_.queue_gradients(inputs, margins(0).view(), labels(0), out.data, largest);
-}
-
 }  // namespace treering::gpu

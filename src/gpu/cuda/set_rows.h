@@ -32,7 +32,6 @@ class SetRows {
   DeviceMemory& memory() const { return memory_; }
   OrderedRows& ordered() { return ordered_; }
   Range range(std::size_t set) const { return sets_[set].range; }
-  const RawRows& raw(std::size_t set) const { return sets_[set].raw; }
   Scores<float> margins(std::size_t set) const { return sets_[set].margins; }
   Labels labels(std::size_t set) const;
 
@@ -43,11 +42,6 @@ class SetRows {
 
   // The margins themselves for the identity. Otherwise the result is valid until the next call.
   Scores<const float> predict(std::size_t set, Link link) const;
-
-  // For a ranking objective. Also writes the gradients' largest magnitudes, which are infinite if
-  // any value is not finite.
-  void queue_ranking_gradients(const GradientInputs& inputs, Scores<GradientPair> out,
-                               GradientPair* largest);
 
  private:
   struct Set {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 #include "gpu/kernels/check.h"
 #include "model/objective.h"

@@ -13,11 +13,6 @@ __global__ void fill_outputs(Scores<float> margins, const float* base_margins) {
   if (row < margins.rows) margins.output(blockIdx.y)[row] = base_margins[blockIdx.y];
 }
 
-__global__ void transform_rows(Link link, Scores<const float> margins, Scores<float> out) {
-  const std::uint32_t row = thread_index();
-  if (row < margins.rows) transform(link, margins.slice(row, 1), out.slice(row, 1));
-}
-
 template <Form kForm>
 __global__ void row_gradients(Loss loss, Scores<const float> predictions, Labels labels,
                               Scores<GradientPair> out, GradientPair* largest) {
@@ -106,12 +101,6 @@ dim3 by_output(std::uint32_t blocks, std::size_t outputs) {
 void fill_margins(cudaStream_t stream, Scores<float> margins, const float* base_margins) {
   Launch{"set margins", stream, by_output(blocks_for(margins.rows), margins.outputs)}(
       fill_outputs, margins, base_margins);
-}
-
-void predict(cudaStream_t stream, Link link, Scores<const float> margins,
-             Scores<float> predictions) {
-  Launch{"transform margins", stream, blocks_for(margins.rows)}(transform_rows, link, margins,
-                                                                predictions);
 }
 
 void compute_gradients(cudaStream_t stream, const Loss& loss, Scores<const float> predictions,

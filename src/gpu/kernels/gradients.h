@@ -1,6 +1,6 @@
 #pragma once
 
-// What is worked out row by row: predictions and gradients.
+// Kernels that set the rows' margins, and compute and sum their gradients.
 
 #include "gpu/kernels/check.h"
 #include "gpu/kernels/growing_trees.h"
@@ -10,9 +10,6 @@
 namespace treering::gpu {
 
 void fill_margins(cudaStream_t stream, Scores<float> margins, const float* base_margins);
-
-void predict(cudaStream_t stream, Link link, Scores<const float> margins,
-             Scores<float> predictions);
 
 // The gradient from a row's margin, or from its prediction if the link is softmax.
 template <Form kForm>

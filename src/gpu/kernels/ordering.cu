@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "gpu/kernels/common.cuh"
 #include "gpu/kernels/ordering.h"
 
@@ -42,9 +44,7 @@ OrderSpace order_queries(cudaStream_t stream, const Queries& queries, Prediction
   sort_pairs(stream, space.sort, queries.rows);
   if (queries.count <= 1) return space;
   launch(key_by_query, queries, space.sort);
-  int bits = 1;
-  while ((queries.count - 1) >> bits != 0) ++bits;
-  sort_pairs(stream, space.sort, queries.rows, bits);
+  sort_pairs(stream, space.sort, queries.rows, static_cast<int>(std::bit_width(queries.count - 1)));
   return space;
 }
 

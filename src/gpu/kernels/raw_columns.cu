@@ -7,7 +7,6 @@ namespace {
 
 constexpr std::uint32_t kMostBlocks = 2048;  // enough to fill any GPU
 constexpr std::uint32_t kTileRows = 128;
-constexpr std::uint32_t kWarps = kThreads / kWarp;
 
 // -0 counts as +0.
 __device__ std::uint32_t key_of(float value) { return order_key(value + 0.0F); }
