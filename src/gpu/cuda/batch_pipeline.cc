@@ -120,27 +120,19 @@ class Workspace {
   std::size_t chunks_ = 0;  // of this batch so far
 };
 
-std::size_t attribute_of(int device, cudaDeviceAttr attribute) {
-  int value = 0;
-  check(cudaDeviceGetAttribute(&value, attribute, device), "describe the device");
-  return static_cast<std::size_t>(value);
-}
-
 class Pipeline final : public Predictor {
  public:
   Pipeline(const PredictorSetup& setup, const ModelLoader& load)
       : features_(setup.features),
         chunk_bytes_(std::min(setup.tuning.upload_bytes, kLargestChunk)),
-        stream_(setup.device) {
-    const std::size_t shared = attribute_of(setup.device, cudaDevAttrMaxSharedMemoryPerBlockOptin);
-    size_ = {static_cast<std::uint32_t>(attribute_of(setup.device, cudaDevAttrMultiProcessorCount)),
-             std::min(shared, setup.tuning.shared_bytes)};
+        stream_(setup.device),
+        size_(gpu_size(setup.device, setup.tuning.shared_bytes)) {
     ThreadPool alone(1);
     Uploader uploader(stream_, kModelStagingBytes, alone);
     memory_.plan_copy(base_.data, setup.base_margins);
     memory_.allocate(uploader);
     stream_.use();
-    model_ = load(memory_, uploader, shared);
+    model_ = load(memory_, uploader);
     stream_.synchronise();
   }
 
@@ -193,8 +185,8 @@ class Pipeline final : public Predictor {
 
   std::uint32_t features_;
   std::size_t chunk_bytes_;
-  DeviceSize size_;
   OwnedStream stream_;
+  GpuSize size_;
   DeviceMemory memory_{stream_};
   std::unique_ptr<ResidentModel> model_;
   BaseMargins base_;

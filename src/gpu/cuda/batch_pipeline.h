@@ -8,7 +8,6 @@
 #include <memory>
 
 #include "gpu/cuda/memory.h"
-#include "gpu/kernels/prediction_views.h"
 #include "gpu/kernels/views.h"
 #include "gpu/predictor.h"
 
@@ -22,17 +21,16 @@ class ResidentModel {
   // The number of results for each row.
   virtual std::size_t width() const = 0;
   virtual std::size_t scratch_per_row() const = 0;
-  virtual std::size_t scratch_bytes(const DeviceSize& /*size*/, std::size_t rows) const {
+  virtual std::size_t scratch_bytes(const GpuSize& /*size*/, std::size_t rows) const {
     return rows * scratch_per_row();
   }
 
-  virtual void predict(cudaStream_t stream, const DeviceSize& size, const RawRows& rows,
+  virtual void predict(cudaStream_t stream, const GpuSize& size, const RawRows& rows,
                        const BaseMargins& base, std::byte* scratch, float* out) const = 0;
 };
 
-// Runs on the model's device. It gets the most shared memory that a block can have there.
-using ModelLoader = std::function<std::unique_ptr<ResidentModel>(DeviceMemory&, Uploader&,
-                                                                 std::size_t shared_bytes)>;
+// Uploads a model. It is called with the model's device current.
+using ModelLoader = std::function<std::unique_ptr<ResidentModel>(DeviceMemory&, Uploader&)>;
 
 std::unique_ptr<Predictor> make_pipeline(const PredictorSetup& setup, const ModelLoader& load);
 

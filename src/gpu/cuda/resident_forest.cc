@@ -148,7 +148,7 @@ class ResidentForest final : public ResidentModel {
     return rule_.picks_class ? forest_.outputs * sizeof(float) : 0;
   }
 
-  void predict(cudaStream_t stream, const DeviceSize& size, const RawRows& rows,
+  void predict(cudaStream_t stream, const GpuSize& size, const RawRows& rows,
                const BaseMargins& base, std::byte* scratch, float* out) const override {
     float* const margins = rule_.picks_class ? reinterpret_cast<float*>(scratch) : out;
     walk_forest(stream, size, forest_, rows, base, margins);
@@ -165,8 +165,8 @@ std::unique_ptr<Predictor> forest_predictor(const PredictorSetup& setup,
                                             std::span<const Tree> trees, const OutputRule& rule,
                                             Leaves leaves) {
   const ForestPacker packer(trees, setup.base_margins.size(), leaves);
-  return make_pipeline(setup, [&](DeviceMemory& memory, Uploader& uploader, std::size_t shared) {
-    prepare_forest_kernels(shared);
+  return make_pipeline(setup, [&](DeviceMemory& memory, Uploader& uploader) {
+    prepare_forest_kernels();
     return std::make_unique<ResidentForest>(packer.upload(memory, uploader), rule);
   });
 }

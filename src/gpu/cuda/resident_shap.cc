@@ -22,11 +22,11 @@ class ResidentShap final : public ResidentModel {
 
   std::size_t width() const override { return tables_.layout.outputs * tables_.layout.results(); }
   std::size_t scratch_per_row() const override { return shap_bytes_per_row(tables_); }
-  std::size_t scratch_bytes(const DeviceSize& size, std::size_t rows) const override {
+  std::size_t scratch_bytes(const GpuSize& size, std::size_t rows) const override {
     return shap_scratch_bytes(size, tables_, rows);
   }
 
-  void predict(cudaStream_t stream, const DeviceSize& size, const RawRows& rows,
+  void predict(cudaStream_t stream, const GpuSize& size, const RawRows& rows,
                const BaseMargins& base, std::byte* scratch, float* out) const override {
     explain_rows(stream, size, tables_, rows, base, scratch, out);
   }
@@ -38,8 +38,8 @@ class ResidentShap final : public ResidentModel {
 }  // namespace
 
 std::unique_ptr<Predictor> shap_predictor(const PredictorSetup& setup, const shap::Plan& plan) {
-  return make_pipeline(setup, [&](DeviceMemory& memory, Uploader& uploader, std::size_t shared) {
-    prepare_shap_kernels(shared);
+  return make_pipeline(setup, [&](DeviceMemory& memory, Uploader& uploader) {
+    prepare_shap_kernels();
     return std::make_unique<ResidentShap>(plan, memory, uploader);
   });
 }

@@ -5,22 +5,13 @@
 namespace treering::gpu {
 namespace {
 
-std::uint32_t attribute(cudaDeviceAttr name, int device) {
-  int value = 0;
-  check(cudaDeviceGetAttribute(&value, name, device), "describe the device");
-  return static_cast<std::uint32_t>(value);
-}
-
 BinnedShard::Sizes sizes_of_bins(const DeviceSetup& setup, const RoundShape& shape, Range rows,
                                  const Stream& stream, const Tuning& tuning) {
-  const std::size_t shared_bytes = std::min<std::size_t>(
-      tuning.shared_bytes, attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, stream.device));
   return {.rows = static_cast<std::uint32_t>(rows.size()),
           .trees = std::max(shape.trees, 1U),
           // The budget is a small share of what the rows leave free, so this much more is there.
           .spare_bytes = 4 * setup.budget.kept_bytes,
-          .gpu = {attribute(cudaDevAttrMultiProcessorCount, stream.device),
-                  static_cast<std::uint32_t>(shared_bytes)}};
+          .gpu = gpu_size(stream.device, tuning.shared_bytes)};
 }
 
 std::size_t most_tasks(const DeviceSetup& setup, const RoundShape& shape) {

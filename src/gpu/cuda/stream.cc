@@ -2,6 +2,8 @@
 
 #include <cuda.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/system.h"
 
@@ -63,6 +65,16 @@ void fail_cuda(cudaError_t error, const char* action) {
       "CUDA failed to {} on cuda:{} of {}: {} ({})\n  next: if it happens again, check the GPU "
       "with nvidia-smi, or train with device=cpu",
       action, device, host_name(), cudaGetErrorString(error), cudaGetErrorName(error));
+}
+
+GpuSize gpu_size(int device, std::size_t shared_limit) {
+  const auto attribute = [&](cudaDeviceAttr name) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, name, device), "describe the device");
+    return static_cast<std::uint32_t>(value);
+  };
+  return {attribute(cudaDevAttrMultiProcessorCount),
+          std::min<std::size_t>(shared_limit, attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin))};
 }
 
 cudaStream_t Stream::use() const {

@@ -10,6 +10,9 @@ namespace treering::gpu {
 // Use this in place of cudaSetDevice, so that a DeviceGuard can put the caller's device back.
 cudaError_t set_device(int number) noexcept;
 
+// The result has at most `shared_limit` bytes of shared memory.
+GpuSize gpu_size(int device, std::size_t shared_limit);
+
 // A stream, and the device that it belongs to.
 struct Stream {
   int device = 0;

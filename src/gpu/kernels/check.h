@@ -2,7 +2,16 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstddef>
+#include <cstdint>
+
 namespace treering::gpu {
+
+// The limits of a GPU that launches are shaped to fit.
+struct GpuSize {
+  std::uint32_t multiprocessors = 0;
+  std::size_t shared_bytes = 0;  // for one block
+};
 
 // Throws WorkerError: most CUDA errors stick to the process, and only a new one is rid of them.
 // Lack of memory, or of kernels for this GPU, is a plain Error: a new process would meet it again.

@@ -40,6 +40,19 @@ struct Launch {
   }
 };
 
+// Raises a kernel's limit on shared memory to all that the current device has. The limit belongs to
+// the kernel, so a lower one would also bind other trainings in this process.
+template <class Kernel>
+void allow_all_shared_memory(Kernel kernel) {
+  int device = 0;
+  int bytes = 0;
+  check(cudaGetDevice(&device), "name the device");
+  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
+        "read the size of shared memory");
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+        "reserve shared memory");
+}
+
 __device__ inline std::uint32_t thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ inline std::uint32_t thread_count() { return gridDim.x * blockDim.x; }
 

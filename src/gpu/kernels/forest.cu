@@ -207,7 +207,7 @@ __global__ void apply_rule(OutputRule rule, std::uint32_t rows, std::uint32_t ou
 }
 
 // Blocks are made small enough, where there is little work, that each multiprocessor gets two.
-Tile shape_tile(const DeviceSize& size, const PackedForest& forest, std::uint32_t rows) {
+Tile shape_tile(const GpuSize& size, const PackedForest& forest, std::uint32_t rows) {
   const std::size_t room = std::max(std::min(kBlockBytes, size.shared_bytes), kLeafBytes);
   const std::size_t capacity = (room - kLeafBytes) / sizeof(float);
   const std::uint32_t blocks = 2 * size.multiprocessors;
@@ -232,15 +232,12 @@ Tile shape_tile(const DeviceSize& size, const PackedForest& forest, std::uint32_
 
 }  // namespace
 
-void prepare_forest_kernels(std::size_t shared_bytes) {
-  for (const auto kernel : {walk_tiles<Variant::kThresholds>, walk_tiles<Variant::kAnySplit>}) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(shared_bytes)),
-          "reserve shared memory");
-  }
+void prepare_forest_kernels() {
+  allow_all_shared_memory(walk_tiles<Variant::kThresholds>);
+  allow_all_shared_memory(walk_tiles<Variant::kAnySplit>);
 }
 
-void walk_forest(cudaStream_t stream, const DeviceSize& size, const PackedForest& forest,
+void walk_forest(cudaStream_t stream, const GpuSize& size, const PackedForest& forest,
                  const RawRows& rows, const BaseMargins& base, float* margins) {
   const Tile tile = shape_tile(size, forest, rows.count);
   const std::size_t floats = std::max(std::size_t{tile.rows} * tile.row_stride,

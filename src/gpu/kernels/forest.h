@@ -4,7 +4,6 @@
 // margins have the CPU's bits, whatever the batch and the GPU.
 
 #include "gpu/kernels/check.h"
-#include "gpu/kernels/prediction_views.h"
 #include "gpu/kernels/views.h"
 #include "model/model.h"
 #include "serve/host/prediction.h"
@@ -54,11 +53,11 @@ struct PackedForest {
   const std::uint32_t* categories = nullptr;  // of the unpacked splits
 };
 
-// Lets the kernel use this much shared memory on the current device.
-void prepare_forest_kernels(std::size_t shared_bytes);
+// Lets the kernels use all the shared memory of the current device.
+void prepare_forest_kernels();
 
 // Writes margins as [row][output].
-void walk_forest(cudaStream_t stream, const DeviceSize& size, const PackedForest& forest,
+void walk_forest(cudaStream_t stream, const GpuSize& size, const PackedForest& forest,
                  const RawRows& rows, const BaseMargins& base, float* margins);
 
 // Overwrites `margins`. Unless the rule picks a class, `out` may be the same memory.

@@ -380,18 +380,6 @@ dim3 grid_for(std::uint32_t groups, GpuSize gpu, const NodeRows& rows) {
                           blocks_for(std::size_t{rows.rows} * rows.trees, kSmallestShare))};
 }
 
-// The limit belongs to the kernel, which other trainings in this process use too.
-template <class Kernel>
-void allow_all_shared_memory(Kernel kernel) {
-  int device = 0;
-  int bytes = 0;
-  check(cudaGetDevice(&device), "name the device");
-  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
-        "read the size of shared memory");
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
-        "reserve shared memory");
-}
-
 }  // namespace
 
 void prepare_histograms(const Panels& panels) { allow_all_shared_memory(kernel_for(panels)); }

@@ -24,12 +24,6 @@ struct HistogramBatch {
   std::uint32_t* job_count = nullptr;
 };
 
-// What one GPU offers to a kernel.
-struct GpuSize {
-  std::uint32_t multiprocessors = 0;
-  std::uint32_t shared_bytes = 0;  // for a block
-};
-
 // The shared memory that a block needs for one panel.
 constexpr std::size_t shared_bytes_for(const Panels& panels) {
   return std::size_t{panels.codes} * panels.width * sizeof(GradientSum);

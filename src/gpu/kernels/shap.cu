@@ -139,7 +139,7 @@ struct WalkShape {
   std::size_t global_bytes = 0;
 };
 
-WalkShape shape_walks(const DeviceSize& size, const ShapTables& tables, std::size_t rows) {
+WalkShape shape_walks(const GpuSize& size, const ShapTables& tables, std::size_t rows) {
   const std::size_t stack_bytes =
       tables.levels *
       (tables.layout.pairs ? sizeof(shap::Level<kWarp, true>) : sizeof(shap::Level<kWarp, false>));
@@ -167,12 +167,9 @@ void add_trees(cudaStream_t stream, const ShapTables& tables, const Columns& col
 
 }  // namespace
 
-void prepare_shap_kernels(std::size_t shared_bytes) {
-  for (const auto kernel : {walk_exactly<false, true>, walk_exactly<true, true>}) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(shared_bytes)),
-          "reserve shared memory");
-  }
+void prepare_shap_kernels() {
+  allow_all_shared_memory(walk_exactly<false, true>);
+  allow_all_shared_memory(walk_exactly<true, true>);
 }
 
 std::size_t shap_bytes_per_row(const ShapTables& tables) {
@@ -182,11 +179,11 @@ std::size_t shap_bytes_per_row(const ShapTables& tables) {
          layout.inputs * sizeof(float);
 }
 
-std::size_t shap_scratch_bytes(const DeviceSize& size, const ShapTables& tables, std::size_t rows) {
+std::size_t shap_scratch_bytes(const GpuSize& size, const ShapTables& tables, std::size_t rows) {
   return shape_walks(size, tables, rows).global_bytes + rows * shap_bytes_per_row(tables);
 }
 
-void explain_rows(cudaStream_t stream, const DeviceSize& size, const ShapTables& tables,
+void explain_rows(cudaStream_t stream, const GpuSize& size, const ShapTables& tables,
                   const RawRows& rows, const BaseMargins& base, std::byte* scratch, float* out) {
   const shap::Layout& layout = tables.layout;
   const WalkShape shape = shape_walks(size, tables, rows.count);

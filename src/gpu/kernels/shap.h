@@ -4,7 +4,6 @@
 // batch and the GPU.
 
 #include "gpu/kernels/check.h"
-#include "gpu/kernels/prediction_views.h"
 #include "gpu/kernels/views.h"
 #include "serve/host/shap_walk.h"
 
@@ -25,15 +24,15 @@ struct ShapTables {
   const shap::MeanNode* nodes = nullptr;
 };
 
-// Lets the kernels use this much shared memory on the current device.
-void prepare_shap_kernels(std::size_t shared_bytes);
+// Lets the kernels use all the shared memory of the current device.
+void prepare_shap_kernels();
 
 // The part of the scratch space that grows with the rows. Rows times this must be below 2^32.
 std::size_t shap_bytes_per_row(const ShapTables& tables);
-std::size_t shap_scratch_bytes(const DeviceSize& size, const ShapTables& tables, std::size_t rows);
+std::size_t shap_scratch_bytes(const GpuSize& size, const ShapTables& tables, std::size_t rows);
 
 // Writes what Explainer::explain writes.
-void explain_rows(cudaStream_t stream, const DeviceSize& size, const ShapTables& tables,
+void explain_rows(cudaStream_t stream, const GpuSize& size, const ShapTables& tables,
                   const RawRows& rows, const BaseMargins& base, std::byte* scratch, float* out);
 
 }  // namespace treering::gpu

@@ -1,6 +1,6 @@
 #pragma once
 
-// Feature values in device memory, before they are binned.
+// Rows in device memory: their feature values before binning, and their base margins.
 
 #include <cstddef>
 #include <cstdint>
@@ -37,6 +37,17 @@ struct RawRows {
       }
     }
     return kMissing;
+  }
+};
+
+// The margins that rows start from. With a row stride of 0, all rows share the same ones.
+struct BaseMargins {
+  const float* data = nullptr;
+  std::size_t output_stride = 1;
+  std::size_t row_stride = 0;
+
+  constexpr float at(std::size_t row, std::size_t output) const {
+    return data[output * output_stride + row * row_stride];
   }
 };
 
