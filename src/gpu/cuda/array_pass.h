@@ -38,10 +38,7 @@ class ArrayPass {
 
   template <class T>
   std::vector<T> fetch(const T* values, std::size_t count) const {
-    std::vector<T> fetched(count);
-    stream_.copy(fetched.data(), values, count * sizeof(T));
-    finish();
-    return fetched;
+    return stream_.fetch(values, count);
   }
 
  private:

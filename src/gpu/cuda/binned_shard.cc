@@ -129,9 +129,7 @@ void BinnedShard::load_sparse(RawShard& raw, Uploader& uploader) {
   cudaStream_t stream = stream_.use();
   total_in_place(stream, sparse_.row_starts, sizes_.rows + 1, scan_scratch_,
                  scratch_to_total(sizes_.rows + 1));
-  std::vector<std::uint32_t> counts(layout_.slots);
-  stream_.copy(counts.data(), slot_counts_, counts.size() * sizeof(counts[0]));
-  stream_.synchronise();
+  const std::vector<std::uint32_t> counts = stream_.fetch(slot_counts_, layout_.slots);
 
   std::vector<std::uint64_t> slot_starts(counts.size() + 1);
   std::inclusive_scan(counts.begin(), counts.end(), slot_starts.begin() + 1, std::plus{},

@@ -1,6 +1,5 @@
 #include "gpu/cuda/gpu_device.h"
 
-#include "base/device_values.h"
 #include "dataset/views.h"
 #include "gpu/cuda/device_grower.h"
 #include "gpu/cuda/guided_tree.h"
@@ -99,10 +98,8 @@ class GpuDevice final : public Device {
       shard.gradients.take_given();
     }
     std::vector<GradientPair> largest(setup_.outputs);
-    std::vector<GradientPair> own(setup_.outputs);
     for (const Shard& shard : shards_) {
-      shard.stream.copy(own.data(), shard.gradients.largest(), own.size() * sizeof(own[0]));
-      shard.stream.synchronise();
+      const auto own = shard.stream.fetch(shard.gradients.largest(), setup_.outputs);
       for (std::size_t k = 0; k < own.size(); ++k)
         largest[k] = {larger(largest[k].gradient, own[k].gradient),
                       larger(largest[k].hessian, own[k].hessian)};
@@ -143,19 +140,14 @@ class GpuDevice final : public Device {
     return fit_round(setup_.params, setup_.layout, setup_.outputs, setup_.totals[0].rows, budget);
   }
 
-  // Gives a shard its rows of a set's values, which are all the worker's. If they are on a GPU,
+  // Copies a shard's rows out of `values`, which has all the worker's. If those are on a GPU,
   // they must last until the shard's stream has been waited for. No collective may be under way.
   void give(const Shard& shard, std::size_t set, const SharedValues& values,
             Scores<float> to) const {
     Uploader uploader(shard.stream, tuning_.upload_bytes, pool_);
-    const std::size_t bytes = to.rows * sizeof(float);
     for (std::size_t k = 0; k < to.outputs; ++k) {
       const std::size_t first = k * setup_.data.sets[set].rows() + shard.sets.range(set).begin;
-      if (const DeviceValues* const held = values.on_device()) {
-        copy_from_gpu(shard.stream, to.output(k), held->values() + first, held->device(), bytes);
-      } else {
-        uploader.copy(to.output(k), values.data() + first, bytes);
-      }
+      uploader.copy_values(to.output(k), values, first, to.rows);
     }
   }
 

@@ -16,13 +16,6 @@ namespace {
 // Logged results stay on the GPU up to this share of the log's limit. Later ones go to the host.
 constexpr std::uint64_t kLogShareOnGpu = 4;
 
-Bytes download(const Stream& stream, const void* from, std::size_t size) {
-  Bytes bytes(size);
-  stream.copy(bytes.data(), from, size);
-  stream.synchronise();
-  return bytes;
-}
-
 // One GPU's memory for results. It has its own stream, since the log may outlive the caller's.
 struct ResultMemory {
   explicit ResultMemory(int device) : stream(device) {}
@@ -61,7 +54,7 @@ class ResultBlock {
 
   Bytes fetch() const {
     const DeviceGuard guard;
-    return download(home_->stream, data_, size_);
+    return home_->stream.fetch(data_, size_);
   }
 
  private:
@@ -186,9 +179,12 @@ class CudaJobAllreduce final : public JobAllreduce, GpuCall {
   }
 
   Result through_host(Group& group) {
-    Bytes result = download(streams_[0], call_.buffers[0], call_.bytes);
+    const auto download = [&](std::size_t i) {
+      return streams_[i].fetch(static_cast<const std::byte*>(call_.buffers[i]), call_.bytes);
+    };
+    Bytes result = download(0);
     for (std::size_t i = 1; i < streams_.size(); ++i) {
-      const Bytes more = download(streams_[i], call_.buffers[i], call_.bytes);
+      const Bytes more = download(i);
       call_.reducer.apply(result.data(), more.data(), more.size(), call_.reducer.element_size);
     }
     group.allreduce(result, call_.reducer);

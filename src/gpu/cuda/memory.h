@@ -103,11 +103,4 @@ class Scratch {
   std::size_t size_ = 0;
 };
 
-// Copies to ordinary host memory, and waits. For a few values that is quicker than pinning.
-template <class T>
-void copy_to_host(const Stream& stream, const T* from, std::span<T> to) {
-  stream.copy(to.data(), from, to.size_bytes());
-  stream.synchronise();
-}
-
 }  // namespace treering::gpu

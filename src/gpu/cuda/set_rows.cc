@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/device_values.h"
-
 namespace treering::gpu {
 
 Range rows_of_shard(const Dataset& set, std::size_t shards, std::size_t index) {
@@ -11,13 +9,6 @@ Range rows_of_shard(const Dataset& set, std::size_t shards, std::size_t index) {
   if (set.query_starts.empty()) return even;
   return {*std::ranges::lower_bound(set.query_starts, even.begin),
           *std::ranges::lower_bound(set.query_starts, even.end)};
-}
-
-void copy_from_gpu(const Stream& stream, void* to, const void* from, int device,
-                   std::size_t bytes) {
-  if (device == stream.device || bytes == 0) return stream.copy(to, from, bytes);
-  check(cudaMemcpyPeerAsync(to, stream.device, from, device, bytes, stream.use()),
-        "copy between GPUs");
 }
 
 SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const Stream& stream,
@@ -56,22 +47,12 @@ void SetRows::load(Uploader& uploader) {
     const Dataset& data = data_[i];
     const Set& set = sets_[i];
     for (std::size_t target = 0; target < data.targets; ++target) {
-      const std::size_t first = target * data.rows();
-      load_values(set.labels + target * set.range.size(), data.labels,
-                  {first + set.range.begin, first + set.range.end}, uploader);
+      uploader.copy_values(set.labels + target * set.range.size(), data.labels,
+                           target * data.rows() + set.range.begin, set.range.size());
     }
-    if (!data.weights.empty()) load_values(set.weights, data.weights, set.range, uploader);
+    if (!data.weights.empty())
+      uploader.copy_values(set.weights, data.weights, set.range.begin, set.range.size());
     ordered_.load(i, set.labels);
-  }
-}
-
-void SetRows::load_values(float* to, const SharedValues& from, Range range,
-                          Uploader& uploader) const {
-  const std::size_t bytes = range.size() * sizeof(float);
-  if (const DeviceValues* const values = from.on_device()) {
-    copy_from_gpu(stream_, to, values->values() + range.begin, values->device(), bytes);
-  } else if (bytes > 0) {
-    uploader.copy(to, from.data() + range.begin, bytes);
   }
 }
 

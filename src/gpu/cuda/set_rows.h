@@ -17,9 +17,6 @@ namespace treering::gpu {
 // The rows of a set that one of a worker's GPUs holds. No query is divided.
 Range rows_of_shard(const Dataset& set, std::size_t shards, std::size_t index);
 
-// Queues a copy to the stream's GPU from the GPU with that number, which may be the same one.
-void copy_from_gpu(const Stream& stream, void* to, const void* from, int device, std::size_t bytes);
-
 // One GPU's share of all sets: their labels and margins, and what follows from those row by row.
 // Validation sets keep their raw values. Functions only queue work.
 class SetRows {
@@ -52,9 +49,6 @@ class SetRows {
     std::byte* packed = nullptr;
     RawRows raw;
   };
-
-  // Copies some of a set's values, from the host or from the GPU that they are on.
-  void load_values(float* to, const SharedValues& from, Range range, Uploader& uploader) const;
 
   const std::vector<Dataset>& data_;
   Stream stream_;

@@ -24,8 +24,7 @@ void ShardBuckets::plan_step() {
 }
 
 ShardBuckets::Step ShardBuckets::fetch_step() const {
-  std::array<std::uint64_t, 2> last{};
-  copy_to_host<std::uint64_t>(stream_, cut_before_.data() + bound_, last);
+  const std::vector<std::uint64_t> last = stream_.fetch(cut_before_.data() + bound_, 2);
   return {last[0], last[1]};
 }
 
@@ -63,8 +62,8 @@ void ShardBuckets::choose_cuts(std::int64_t total_weight, std::span<Column> colu
                                std::span<float> cuts) {
   columns_.assign(columns);
   gpu::choose_cuts(stream_.use(), list_, total_weight, columns_.data(), cuts_.reserve(cuts.size()));
-  copy_to_host(stream_, columns_.data(), columns);
-  copy_to_host(stream_, cuts_.data(), cuts);
+  stream_.fetch_into(columns, columns_.data());
+  stream_.fetch_into(cuts, cuts_.data());
 }
 
 }  // namespace treering::gpu

@@ -30,12 +30,12 @@ class ShardBuckets {
   void propose_parts(const Step& step);
 
   std::size_t part_count() const { return part_count_; }
-  void fetch_parts(std::span<Bucket> parts) const { copy_to_host(stream_, parts_.data(), parts); }
+  void fetch_parts(std::span<Bucket> parts) const { stream_.fetch_into(parts, parts_.data()); }
   void replace_parts(std::span<const Bucket> parts) { parts_.assign(parts); }
 
   void adopt();
 
-  // It waits.
+  // Waits for the GPU, and fetches the columns and their cuts.
   void choose_cuts(std::int64_t total_weight, std::span<Column> columns, std::span<float> cuts);
 
  private:

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/device_values.h"
 #include "base/fixed_point.h"
 #include "gpu/kernels/running_totals.h"
 
@@ -28,15 +27,9 @@ ShardColumns::ShardColumns(RawShard& raw, const SharedValues& weights, double we
       memory_(stream_) {
   const Range rows = raw.rows();
   if (weights.empty() || rows.size() == 0) return;
-  float* copy = nullptr;
-  memory_.resize(copy, rows.size());
-  row_weights_ = copy;
-  const std::size_t bytes = rows.size() * sizeof(float);
-  if (const DeviceValues* const there = weights.on_device()) {
-    stream_.copy(copy, there->values() + rows.begin, bytes);
-  } else {
-    Uploader(stream_, tuning.upload_bytes, pool).copy(copy, weights.data() + rows.begin, bytes);
-  }
+  memory_.resize(row_weights_, rows.size());
+  Uploader uploader(stream_, tuning.upload_bytes, pool);
+  uploader.copy_values(row_weights_, weights, rows.begin, rows.size());
 }
 
 void ShardColumns::mark_features(std::size_t words) {
@@ -47,9 +40,7 @@ void ShardColumns::mark_features(std::size_t words) {
 }
 
 std::vector<std::uint64_t> ShardColumns::fetch_marks(std::size_t words) const {
-  std::vector<std::uint64_t> marks(words);
-  copy_to_host(stream_, reinterpret_cast<const std::uint64_t*>(counters_.data()), std::span(marks));
-  return marks;
+  return stream_.fetch(reinterpret_cast<const std::uint64_t*>(counters_.data()), words);
 }
 
 void ShardColumns::count_values(std::span<const std::uint32_t> features, bool find_highest) {
@@ -68,23 +59,19 @@ void ShardColumns::count_values(std::span<const std::uint32_t> features, bool fi
 }
 
 const std::vector<std::uint32_t>& ShardColumns::fetch_counts() {
-  copy_to_host(stream_, counters_.data(), std::span(counts_));
+  stream_.fetch_into(std::span(counts_), counters_.data());
   return counts_;
 }
 
 std::vector<std::uint32_t> ShardColumns::fetch_highest() const {
-  std::vector<std::uint32_t> highest(counts_.size());
-  copy_to_host(stream_, counters_.data() + counts_.size(), std::span(highest));
-  return highest;
+  return stream_.fetch(counters_.data() + counts_.size(), counts_.size());
 }
 
 std::int64_t ShardColumns::fetch_total_weight() {
   const auto rows = static_cast<std::uint32_t>(raw_.rows().size());
   if (!weighted()) return rows * to_fixed_positive(weight_scale_);
   total_weights(reinterpret_cast<const std::uint32_t*>(row_weights_), rows);
-  std::uint64_t total = 0;
-  copy_to_host<std::uint64_t>(stream_, weight_before_.data() + rows, {&total, 1});
-  return static_cast<std::int64_t>(total);
+  return static_cast<std::int64_t>(stream_.fetch(weight_before_.data() + rows, 1)[0]);
 }
 
 std::size_t ShardColumns::places_that_fit(std::span<const std::uint32_t> places) const {

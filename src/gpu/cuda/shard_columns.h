@@ -47,7 +47,7 @@ class ShardColumns {
   double weight_scale_;
   const Tuning& tuning_;
   DeviceMemory memory_;
-  const float* row_weights_ = nullptr;
+  float* row_weights_ = nullptr;
 
   Scratch<std::uint32_t> features_{memory_};
   Scratch<std::uint32_t> counters_{memory_};  // marks, then counts and highest keys, then positions

@@ -86,6 +86,11 @@ void Stream::copy(void* to, const void* from, std::size_t bytes) const {
   if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, use()), "copy");
 }
 
+void Stream::copy_from_gpu(void* to, const void* from, int source, std::size_t bytes) const {
+  if (source == device || bytes == 0) return copy(to, from, bytes);
+  check(cudaMemcpyPeerAsync(to, device, from, source, bytes, use()), "copy between GPUs");
+}
+
 void Stream::clear(void* memory, std::size_t bytes) const {
   if (bytes > 0) check(cudaMemsetAsync(memory, 0, bytes, use()), "clear memory");
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/buffer.h"
+#include "base/device_values.h"
 
 namespace treering::gpu {
 namespace {
@@ -38,6 +39,15 @@ void Uploader::copy(void* to, const void* from, std::size_t bytes) {
         std::memcpy(staged + range.begin, source + range.begin, range.size());
       });
     });
+  }
+}
+
+void Uploader::copy_values(float* to, const SharedValues& from, std::size_t first,
+                           std::size_t count) {
+  if (const DeviceValues* const held = from.on_device()) {
+    stream_.copy_from_gpu(to, held->values() + first, held->device(), count * sizeof(float));
+  } else if (count > 0) {
+    copy(to, from.data() + first, count * sizeof(float));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 
+#include "base/shared_values.h"
 #include "base/threads.h"
 #include "gpu/cuda/pinned.h"
 #include "gpu/cuda/stream.h"
@@ -27,6 +28,9 @@ class Uploader {
 
   // `from` is host memory, and is free when it returns.
   void copy(void* to, const void* from, std::size_t bytes);
+
+  // Values that are on a GPU are copied from there, and must last until the stream is waited for.
+  void copy_values(float* to, const SharedValues& from, std::size_t first, std::size_t count);
 
   // For bytes that are not in memory yet. `fill` writes them straight into the pinned buffer, at an
   // address that is aligned for any type.

@@ -52,8 +52,8 @@ void WholeSets::copy_rows(std::size_t set, const Shard& from, const float* value
     const std::size_t begin = std::max(first, range.begin);
     const std::size_t end = std::min(first + rows, range.end);
     if (begin < end) {
-      copy_from_gpu(to.stream, to.all + first_row + (begin - first), values + (begin - range.begin),
-                    from.stream.device, (end - begin) * sizeof(float));
+      to.stream.copy_from_gpu(to.all + first_row + (begin - first), values + (begin - range.begin),
+                              from.stream.device, (end - begin) * sizeof(float));
     }
     first += rows;
   }
