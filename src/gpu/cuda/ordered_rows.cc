@@ -27,7 +27,7 @@ void OrderedRows::size_space(std::uint32_t rows, Take take) {
   room_ = rows;
   SortBuffers& sort = space_.sort;
   stream_.use();
-  sort.scratch_bytes = scratch_to_sort_pairs(rows);
+  sort.scratch_bytes = scratch_to_sort(rows, true);
   take(sort.scratch, sort.scratch_bytes);
   for (std::uint32_t** buffer : {&sort.keys, &sort.values, &sort.spare_keys, &sort.spare_values})
     take(*buffer, rows);

@@ -133,8 +133,7 @@ void ShardColumns::gather(std::span<const std::uint32_t> features) {
 
 SortBuffers ShardColumns::with_scratch(SortBuffers buffers, std::uint32_t count) {
   stream_.use();
-  buffers.scratch_bytes =
-      buffers.values == nullptr ? scratch_to_sort_keys(count) : scratch_to_sort_pairs(count);
+  buffers.scratch_bytes = scratch_to_sort(count, buffers.values != nullptr);
   buffers.scratch = cub_space_.reserve(buffers.scratch_bytes);
   return buffers;
 }
@@ -145,11 +144,7 @@ void ShardColumns::sort_alone(std::size_t column) {
   std::uint32_t* const weights = weighted() ? weights_.data() + starts_[column] : nullptr;
   std::uint32_t* const spare = spare_.reserve((weighted() ? 2 : 1) * padded(count));
   SortBuffers sort = with_scratch({keys, weights, spare, spare + padded(count)}, count);
-  if (weighted()) {
-    sort_pairs(stream_.use(), sort, count);
-  } else {
-    sort_keys(stream_.use(), sort, count);
-  }
+  radix_sort(stream_.use(), sort, count);
   if (sort.keys != keys) stream_.copy(keys, sort.keys, count * sizeof(*keys));
   if (sort.values != weights) stream_.copy(weights, sort.values, count * sizeof(*weights));
 }
@@ -164,10 +159,10 @@ void ShardColumns::sort_together(Range columns) {
       with_scratch({spare, spare + stride, spare + 2 * stride, spare + 3 * stride}, count);
   cudaStream_t stream = stream_.use();
   number_keys(stream, keys_.data(), first, count, sort.keys, sort.values);
-  sort_pairs(stream, sort, count);
+  radix_sort(stream, sort, count);
   find_columns(stream, sort.values, count, device_starts_.data() + columns.begin,
                static_cast<std::uint32_t>(columns.size()), sort.keys);
-  sort_pairs(stream, sort, count, static_cast<int>(std::bit_width(columns.size() - 1)));
+  radix_sort(stream, sort, count, static_cast<int>(std::bit_width(columns.size() - 1)));
   const auto reorder = [&](std::uint32_t* values) {
     pick_values(stream, sort.values, count, values, spare);
     stream_.copy(values + first, spare, count * sizeof(*values));

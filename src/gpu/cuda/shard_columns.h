@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "gpu/cuda/raw_shard.h"
-#include "gpu/kernels/key_sort.h"
+#include "gpu/kernels/radix_sort.h"
 #include "gpu/kernels/raw_columns.h"
 #include "gpu/kernels/refinement.h"
 

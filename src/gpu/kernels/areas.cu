@@ -65,7 +65,7 @@ __global__ void add_ties(const std::uint32_t* keys, std::uint32_t rows, RunningS
 OrderSpace trace_curve(cudaStream_t stream, const CurveRows& rows, OrderSpace space) {
   const auto count = static_cast<std::uint32_t>(rows.predictions.values.rows);
   Launch{"rank rows", stream, blocks_for(count)}(key_curve_rows, rows, space.sort);
-  sort_pairs(stream, space.sort, count);
+  radix_sort(stream, space.sort, count);
   sum_along(stream, WeightsAtPlace{rows, space.sort.values}, count, space.sums);
   return space;
 }

@@ -41,10 +41,10 @@ OrderSpace order_queries(cudaStream_t stream, const Queries& queries, Prediction
                          OrderSpace space) {
   const Launch launch{"order queries", stream, blocks_for(queries.rows)};
   launch(key_by_prediction, predictions, queries.rows, space.sort);
-  sort_pairs(stream, space.sort, queries.rows);
+  radix_sort(stream, space.sort, queries.rows);
   if (queries.count <= 1) return space;
   launch(key_by_query, queries, space.sort);
-  sort_pairs(stream, space.sort, queries.rows, static_cast<int>(std::bit_width(queries.count - 1)));
+  radix_sort(stream, space.sort, queries.rows, static_cast<int>(std::bit_width(queries.count - 1)));
   return space;
 }
 

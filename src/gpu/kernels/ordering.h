@@ -5,7 +5,7 @@
 // a position in the sorted array, in which each query keeps the range that its rows have.
 
 #include "gpu/kernels/losses.h"
-#include "gpu/kernels/pair_sort.h"
+#include "gpu/kernels/radix_sort.h"
 #include "learn/metrics/ranking.h"
 
 namespace treering::gpu {
