@@ -35,10 +35,10 @@ std::vector<std::uint32_t> hottest_slots(std::span<const std::uint32_t> counts, 
 }  // namespace
 
 BinnedShard::BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_is_sparse,
-                         const Stream& stream, DeviceMemory& memory)
+                         DeviceMemory& memory)
     : bin_layout_(setup.layout),
       sizes_(sizes),
-      stream_(stream),
+      stream_(memory.stream()),
       memory_(memory),
       places_(setup.layout.columns.size()),
       column_of_feature_(setup.data.schema.features, kNone),
@@ -81,7 +81,7 @@ BinnedShard::BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_
   memory.plan_copy(layout_.column_of_feature, column_of_feature_);
   memory.plan_copy(layout_.directions, setup.directions);
   if (!has_sparse_columns()) return;
-  stream.use();
+  stream_.use();
   prepare_sparse_histograms();
   memory.plan_copy(device_sparse_columns_, sparse_columns_);
   memory.plan(sparse_.row_starts, sizes.rows + std::size_t{1});

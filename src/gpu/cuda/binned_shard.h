@@ -22,7 +22,7 @@ class BinnedShard {
 
   // Plans its memory. `load` follows when that is allocated, and takes more for sparse columns.
   BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_is_sparse,
-              const Stream& stream, DeviceMemory& memory);
+              DeviceMemory& memory);
   void load(RawShard& raw, Uploader& uploader);
 
   const Layout& layout() const { return layout_; }

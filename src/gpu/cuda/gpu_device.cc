@@ -16,18 +16,11 @@ class GpuDevice final : public Device {
         pool_(pool),
         tuning_(tuning),
         gpu_of_rows_(gpu_holding(setup.data.sets[0])),
-        shards_(setup, raw[0].stream(), links),
+        shape_(shape_within(setup.budget)),
+        shards_(setup, shape_, raw, links, pool, tuning),
+        guided_(setup, shards_),
         fetched_(raw[0].stream()) {
-    const RoundShape shape = shape_within(setup.budget);
-    for (const RawShard& own : raw) {
-      std::vector<Range> ranges;
-      ranges.reserve(setup.data.sets.size());
-      for (const Dataset& set : setup.data.sets)
-        ranges.push_back(rows_of_shard(set, raw.size(), shards_.size()));
-      shards_.add(setup, shape, ranges, own.sparse(), own.stream(), pool, tuning);
-    }
-    guided_ = std::make_unique<GuidedTree>(setup, shards_);
-    if (shape.trees > 0) grower_ = std::make_unique<DeviceGrower>(setup, shape, shards_);
+    if (shape_.trees > 0) grower_ = std::make_unique<DeviceGrower>(setup, shape_, shards_);
     fetched_.reserve(setup.outputs * sizeof(GradientSum));
     for (std::size_t i = 0; i < shards_.size(); ++i) {
       Shard& shard = shards_[i];
@@ -121,19 +114,19 @@ class GpuDevice final : public Device {
 
   void start_tree(std::uint32_t output, std::span<const std::uint8_t> columns) override {
     // A tree that is replayed needs no gradients, and may come before any.
-    guided_->start(output, scales_.empty() ? GradientScale{} : scales_[output], columns);
+    guided_.start(output, scales_.empty() ? GradientScale{} : scales_[output], columns);
   }
 
   std::vector<Split> find_splits(std::span<const HistogramTask> batch, const SplitRule& rule,
                                  Group& group) override {
-    return guided_->find_splits(batch, rule, group);
+    return guided_.find_splits(batch, rule, group);
   }
 
   void split_rows(const Tree& tree, std::span<const std::uint32_t> nodes) override {
-    guided_->split_rows(tree, nodes);
+    guided_.split_rows(tree, nodes);
   }
 
-  void finish_tree(const Tree& tree) override { guided_->finish(tree); }
+  void finish_tree(const Tree& tree) override { guided_.finish(tree); }
 
  private:
   RoundShape shape_within(const HistogramBudget& budget) const {
@@ -170,8 +163,9 @@ class GpuDevice final : public Device {
   ThreadPool& pool_;
   Tuning tuning_;
   std::optional<int> gpu_of_rows_;  // if the training rows were given on one
+  RoundShape shape_;
   Shards shards_;
-  std::unique_ptr<GuidedTree> guided_;
+  GuidedTree guided_;
   std::unique_ptr<DeviceGrower> grower_;  // null if the host must guide all trees
   Pinned fetched_;
   std::vector<GradientScale> scales_;

@@ -4,10 +4,9 @@
 
 namespace treering::gpu {
 
-GradientRows::GradientRows(const DeviceSetup& setup, SetRows& sets, const Stream& stream,
-                           DeviceMemory& memory)
+GradientRows::GradientRows(const DeviceSetup& setup, SetRows& sets, DeviceMemory& memory)
     : sets_(sets),
-      stream_(stream),
+      stream_(memory.stream()),
       gradients_{nullptr, sets.range(0).size(), setup.outputs, sets.range(0).size()} {
   const Range range = sets.range(0);
   memory.plan(gradients_.data, range.size() * setup.outputs);

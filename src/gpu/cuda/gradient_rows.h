@@ -15,7 +15,7 @@ namespace treering::gpu {
 class GradientRows {
  public:
   // Plans its memory.
-  GradientRows(const DeviceSetup& setup, SetRows& sets, const Stream& stream, DeviceMemory& memory);
+  GradientRows(const DeviceSetup& setup, SetRows& sets, DeviceMemory& memory);
 
   Scores<GradientPair> gradients() const { return gradients_; }
   const SampledRows& sample() const { return sample_; }

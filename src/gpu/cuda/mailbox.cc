@@ -16,8 +16,8 @@ std::size_t Message::append(std::span<const std::byte> bytes) {
   return offset;
 }
 
-Mailbox::Mailbox(const Stream& stream, DeviceMemory& memory)
-    : stream_(stream), memory_(memory), staged_(stream) {
+Mailbox::Mailbox(DeviceMemory& memory)
+    : stream_(memory.stream()), memory_(memory), staged_(stream_) {
   staged_.reserve(kFirstBytes);
   memory.plan(delivered_, kFirstBytes);
 }

@@ -40,7 +40,7 @@ class Message {
 
 class Mailbox {
  public:
-  Mailbox(const Stream& stream, DeviceMemory& memory);
+  explicit Mailbox(DeviceMemory& memory);
 
   // Returns where the message will be, for work that is queued before the next call. It waits for
   // the stream only if the mailbox is full.

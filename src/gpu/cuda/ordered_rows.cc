@@ -37,8 +37,8 @@ void OrderedRows::size_space(std::uint32_t rows, Take take) {
 }
 
 OrderedRows::OrderedRows(const DeviceSetup& setup, std::span<const Range> ranges,
-                         const Stream& stream, DeviceMemory& memory)
-    : stream_(stream),
+                         DeviceMemory& memory)
+    : stream_(memory.stream()),
       memory_(memory),
       params_(setup.params),
       sets_(ranges.size()),

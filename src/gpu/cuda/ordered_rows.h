@@ -15,8 +15,7 @@ namespace treering::gpu {
 class OrderedRows {
  public:
   // Plans its memory. `load` follows for each set when that is allocated.
-  OrderedRows(const DeviceSetup& setup, std::span<const Range> ranges, const Stream& stream,
-              DeviceMemory& memory);
+  OrderedRows(const DeviceSetup& setup, std::span<const Range> ranges, DeviceMemory& memory);
   void load(std::size_t set, const float* labels);
 
   // Without queries, a set is one query if this GPU holds all of it.

@@ -11,14 +11,14 @@ Range rows_of_shard(const Dataset& set, std::size_t shards, std::size_t index) {
           *std::ranges::lower_bound(set.query_starts, even.end)};
 }
 
-SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const Stream& stream,
-                 DeviceMemory& memory, ThreadPool& pool)
+SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, DeviceMemory& memory,
+                 ThreadPool& pool)
     : data_(setup.data.sets),
-      stream_(stream),
+      stream_(memory.stream()),
       memory_(memory),
       params_(setup.params),
       sets_(ranges.size()),
-      ordered_(setup, ranges, stream, memory) {
+      ordered_(setup, ranges, memory) {
   std::uint32_t most_rows = 0;
   for (std::size_t i = 0; i < sets_.size(); ++i) {
     const Dataset& data = setup.data.sets[i];
@@ -32,7 +32,7 @@ SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const 
     memory.plan(set.margins.data, range.size() * setup.outputs);
     if (i == 0) continue;
     const RowPacker& packer = packers_.emplace_back(data, range, setup.data.schema.features, pool);
-    memory.plan(set.packed, packer.room(packer.all(), stream.device));
+    memory.plan(set.packed, packer.room(packer.all(), stream_.device));
   }
   memory.plan(predictions_, most_rows * setup.outputs);
   memory.plan_copy(quantiles_, params_.quantile_alpha);

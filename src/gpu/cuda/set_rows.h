@@ -22,8 +22,8 @@ Range rows_of_shard(const Dataset& set, std::size_t shards, std::size_t index);
 class SetRows {
  public:
   // Plans its memory. `load` follows when that is allocated.
-  SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const Stream& stream,
-          DeviceMemory& memory, ThreadPool& pool);
+  SetRows(const DeviceSetup& setup, std::span<const Range> ranges, DeviceMemory& memory,
+          ThreadPool& pool);
   void load(Uploader& uploader);
 
   DeviceMemory& memory() const { return memory_; }

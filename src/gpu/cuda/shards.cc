@@ -21,15 +21,15 @@ std::size_t most_tasks(const DeviceSetup& setup, const RoundShape& shape) {
 }  // namespace
 
 Shard::Shard(const DeviceSetup& setup, const RoundShape& shape, std::span<const Range> ranges,
-             bool raw_is_sparse, const Stream& own, ThreadPool& pool, const Tuning& tuning)
-    : stream(own),
-      memory(own),
-      step_mailbox(own, memory),
-      tree_mailbox(own, memory),
-      sets(setup, ranges, own, memory, pool),
-      bins(setup, sizes_of_bins(setup, shape, ranges[0], own, tuning), raw_is_sparse, own, memory),
-      gradients(setup, sets, own, memory),
-      trees(setup, shape, most_tasks(setup, shape), bins, gradients, own, memory),
+             const RawShard& raw, ThreadPool& pool, const Tuning& tuning)
+    : stream(raw.stream()),
+      memory(stream),
+      step_mailbox(memory),
+      tree_mailbox(memory),
+      sets(setup, ranges, memory, pool),
+      bins(setup, sizes_of_bins(setup, shape, ranges[0], stream, tuning), raw.sparse(), memory),
+      gradients(setup, sets, memory),
+      trees(setup, shape, most_tasks(setup, shape), bins, gradients, memory),
       finder(setup, most_tasks(setup, shape),
              std::max(setup.histograms.held, std::size_t{shape.trees} * shape.histograms), memory) {
 }
@@ -41,6 +41,18 @@ std::byte* Shard::start_trees(std::span<const ColumnMask> masks, Message message
   bins.select(delivered);
   finder.select(delivered);
   return delivered;
+}
+
+Shards::Shards(const DeviceSetup& setup, const RoundShape& shape, const std::deque<RawShard>& raw,
+               std::optional<GpuGroup>& links, ThreadPool& pool, const Tuning& tuning)
+    : links_(links), scores_(setup, links), marks_(setup.timeline, raw[0].stream()) {
+  std::vector<Range> ranges(setup.data.sets.size());
+  for (std::size_t i = 0; i < raw.size(); ++i) {
+    for (std::size_t set = 0; set < ranges.size(); ++set)
+      ranges[set] = rows_of_shard(setup.data.sets[set], raw.size(), i);
+    Shard& shard = all_.emplace_back(setup, shape, ranges, raw[i], pool, tuning);
+    scores_.add_shard(shard.sets, shard.stream);
+  }
 }
 
 void Shards::start_round(const Group& group) {

@@ -16,7 +16,7 @@ namespace treering::gpu {
 // One GPU, and its share of the worker's rows. The constructor plans its memory.
 struct Shard {
   Shard(const DeviceSetup& setup, const RoundShape& shape, std::span<const Range> ranges,
-        bool raw_is_sparse, const Stream& own, ThreadPool& pool, const Tuning& tuning);
+        const RawShard& raw, ThreadPool& pool, const Tuning& tuning);
 
   // Sends `message` together with the columns that a batch of trees has sampled, and gathers those.
   // Returns where the message is until the next call.
@@ -36,15 +36,10 @@ struct Shard {
 // All of a worker's GPUs, which one thread drives.
 class Shards {
  public:
-  // `links` must hold the current generation whenever the GPUs sum.
-  Shards(const DeviceSetup& setup, const Stream& first, std::optional<GpuGroup>& links)
-      : links_(links), scores_(setup, links), marks_(setup.timeline, first) {}
-
-  template <class... Arguments>
-  void add(Arguments&&... arguments) {
-    Shard& shard = all_.emplace_back(std::forward<Arguments>(arguments)...);
-    scores_.add_shard(shard.sets, shard.stream);
-  }
+  // Makes a shard for each of `raw`. `links` must hold the current generation whenever the GPUs
+  // sum.
+  Shards(const DeviceSetup& setup, const RoundShape& shape, const std::deque<RawShard>& raw,
+         std::optional<GpuGroup>& links, ThreadPool& pool, const Tuning& tuning);
 
   std::size_t size() const { return all_.size(); }
   Shard& operator[](std::size_t index) { return all_[index]; }
@@ -55,10 +50,11 @@ class Shards {
   SetScores& scores() { return scores_; }
   PhaseMarks& marks() { return marks_; }
 
-  // Before each round. A call that was aborted may have left garbage in memory that must be clear.
+  // Call before each round. It clears the histograms if an aborted collective may have left
+  // garbage.
   void start_round(const Group& group);
 
-  // Before margins change: what was worked out from them in advance no longer holds.
+  // Call before margins change. It drops the metrics and gradients that were computed in advance.
   void forget_margins() {
     scores_.forget();
     for (Shard& shard : all_) shard.gradients.forget_early();

@@ -11,11 +11,10 @@ constexpr std::size_t kNarrowPositions = 1U << 16;
 }  // namespace
 
 TreeRows::TreeRows(const DeviceSetup& setup, const RoundShape& shape, std::size_t tasks,
-                   const BinnedShard& bins, const GradientRows& gradients, const Stream& stream,
-                   DeviceMemory& memory)
+                   const BinnedShard& bins, const GradientRows& gradients, DeviceMemory& memory)
     : bins_(bins),
       gradients_(gradients),
-      stream_(stream),
+      stream_(memory.stream()),
       memory_(memory),
       most_trees_(std::max(shape.trees, 1U)),
       most_tasks_(tasks),

@@ -12,8 +12,7 @@ class TreeRows {
  public:
   // Plans its memory, for batches of up to `tasks` tasks. `reset` follows when that is allocated.
   TreeRows(const DeviceSetup& setup, const RoundShape& shape, std::size_t tasks,
-           const BinnedShard& bins, const GradientRows& gradients, const Stream& stream,
-           DeviceMemory& memory);
+           const BinnedShard& bins, const GradientRows& gradients, DeviceMemory& memory);
 
   // Clears the histograms, which the search then clears again after each batch.
   void reset() const;
