@@ -4,9 +4,9 @@
 #include <memory>
 #include <optional>
 
-#include "gpu/backend.h"
 #include "gpu/cuda/gpu_group.h"
 #include "gpu/cuda/raw_shard.h"
+#include "learn/device.h"
 
 namespace treering::gpu {
 

@@ -1,9 +1,8 @@
 #include <utility>
 
 #include "gpu/kernels/common.cuh"
-#include "gpu/kernels/fixed_point.cuh"
+#include "gpu/kernels/gradient_sums.cuh"
 #include "gpu/kernels/gradients.h"
-#include "gpu/kernels/largest_gradients.cuh"
 
 namespace treering::gpu {
 namespace {

@@ -1,5 +1,5 @@
 #include "gpu/kernels/common.cuh"
-#include "gpu/kernels/fixed_point.cuh"
+#include "gpu/kernels/gradient_sums.cuh"
 #include "gpu/kernels/histograms.h"
 
 namespace treering::gpu {

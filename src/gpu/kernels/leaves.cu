@@ -1,6 +1,5 @@
 #include "gpu/kernels/descent.cuh"
-#include "gpu/kernels/fixed_point.cuh"
-#include "gpu/kernels/largest_gradients.cuh"
+#include "gpu/kernels/gradient_sums.cuh"
 #include "gpu/kernels/leaves.h"
 
 namespace treering::gpu {

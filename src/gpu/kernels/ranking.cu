@@ -1,4 +1,4 @@
-#include "gpu/kernels/largest_gradients.cuh"
+#include "gpu/kernels/gradient_sums.cuh"
 #include "gpu/kernels/ordering.cuh"
 #include "gpu/kernels/ranking.h"
 
@@ -6,9 +6,7 @@ namespace treering::gpu {
 namespace {
 
 __device__ void add_sum(GradientSum* to, GradientSum sum) {
-  if (sum.hessian == 0) return;  // every pair that counts adds to it
-  add_global(&to->gradient, sum.gradient);
-  add_global(&to->hessian, sum.hessian);
+  if (sum.hessian != 0) add_global(*to, sum);  // every pair that counts adds to the hessian
 }
 
 // The sort's keys are no longer needed, so their buffer takes each row's place.
