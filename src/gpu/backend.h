@@ -45,6 +45,6 @@ class Backend {
   virtual void disconnect() = 0;
 };
 
-std::unique_ptr<Backend> open_gpus(const std::vector<int>& numbers, const Tuning& tuning);
+std::unique_ptr<Backend> open_gpus(const std::vector<GpuInfo>& gpus, const Tuning& tuning);
 
 }  // namespace treering::gpu

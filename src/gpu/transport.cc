@@ -18,13 +18,6 @@ struct Offer {
   auto fields() { return std::tie(gpus, wish); }
 };
 
-void check_wish(const std::string& wish, bool nccl_is_forced) {
-  if (own_link_wish() != LinkWish::kAuto && nccl_is_forced) {
-    refuse("TREERING_TRANSPORT is {} for some workers and nccl for others; give all the same",
-           wish);
-  }
-}
-
 }  // namespace
 
 Transport agree_on_transport(Group& group, std::size_t gpus, const std::string& obstacle) {
@@ -50,7 +43,9 @@ Transport agree_on_transport(Group& group, std::size_t gpus, const std::string& 
     if (!why.empty()) problem = fmt::format("{} {}", group.name(group.rank()), why);
   }
   check_together(group, [&] {
-    check_wish(wish, transport.forced);
+    if (own_link_wish() != LinkWish::kAuto && transport.forced)
+      refuse("TREERING_TRANSPORT is {} for some workers and nccl for others; give all the same",
+             wish);
     if (!transport.forced || problem.empty()) return;
     refuse("TREERING_TRANSPORT is nccl, but {}\n  next: mend that, or set it to auto", problem);
   });

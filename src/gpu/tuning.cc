@@ -1,6 +1,7 @@
 #include "gpu/tuning.h"
 
 #include <map>
+#include <ranges>
 
 #include "base/number_in_range.h"
 #include "base/system.h"
@@ -21,11 +22,8 @@ Tuning tuning_from_environment() {
   for (const std::string& setting : split(*text, ',')) {
     const std::vector<std::string> sides = split(setting, '=');
     if (sides.size() != 2 || !fields.contains(sides[0])) {
-      std::vector<std::string> names;
-      names.reserve(fields.size());
-      for (const auto& [name, field] : fields) names.push_back(name);
       refuse("{} has {}; give NAME=NUMBER, where the name is one of {}", kVariable, quote(setting),
-             fmt::join(names, ", "));
+             fmt::join(std::views::keys(fields), ", "));
     }
     *fields.at(sides[0]) = number_in_range<std::size_t>(sides[0], sides[1], 1, SIZE_MAX);
   }

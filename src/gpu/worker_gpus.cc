@@ -71,13 +71,6 @@ class KnownGpus {
   static inline pid_t process_ = 0;
 };
 
-std::unique_ptr<Backend> open_all(std::span<const GpuInfo> gpus, const Tuning& tuning) {
-  std::vector<int> numbers;
-  numbers.reserve(gpus.size());
-  for (const GpuInfo& gpu : gpus) numbers.push_back(gpu.number);
-  return open_gpus(numbers, tuning);
-}
-
 template <class Step>
 auto or_restart(Step step) {
   try {
@@ -115,8 +108,9 @@ class LateFactory final : public DeviceFactory {
 
 }  // namespace
 
-WorkerGpus::WorkerGpus(GpuRequest request)
-    : wish_{host_name(), with_environment(request)}, tuning_(tuning_from_environment()) {
+WorkerGpus::WorkerGpus(GpuRequest request, std::optional<int> holder)
+    : wish_{host_name(), with_environment(with_holder(request, holder))},
+      tuning_(tuning_from_environment()) {
   if (!wish_.request.wanted || wish_.request.count == 0) return;
   const auto find = [] { return Start{KnownGpus::find()}; };
   start_ = KnownGpus::any() ? std::async(std::launch::deferred, find) : std::async(find);
@@ -134,7 +128,7 @@ void WorkerGpus::open_early() {
     } catch (const InputError&) {
       return start;  // `place` makes the same check, and reports it
     }
-    if (!wish.visible.empty()) start.backend = open_all(place_gpus({&wish, 1})[0], tuning);
+    if (!wish.visible.empty()) start.backend = open_gpus(place_gpus({&wish, 1})[0], tuning);
     return start;
   };
   // If no thread can start, std::async defers the call, but has used its arguments once already.
@@ -151,9 +145,6 @@ void WorkerGpus::finish_start() {
   warning_ = fmt::format("warning: on {}, {}, so the CPU takes over; the model is the same",
                          wish_.host, found.problem);
 }
-
-WorkerGpus::WorkerGpus(GpuRequest request, std::optional<int> holder)
-    : WorkerGpus(with_holder(request, holder)) {}
 
 void WorkerGpus::check_own_wish(bool may_share) {
   try {
@@ -184,7 +175,7 @@ void WorkerGpus::place(Group& group) {
   }
   transport_ = agree_on_transport(group, count(), obstacle);
   // Only now: loading NCCL sets a variable, while the thread that opens the GPUs reads them.
-  if (!backend_ && count() > 0) backend_ = open_all(placed_[rank_], tuning_);
+  if (!backend_ && count() > 0) backend_ = open_gpus(placed_[rank_], tuning_);
 }
 
 std::unique_ptr<DeviceFactory> WorkerGpus::device(ThreadPool& pool) {

@@ -15,11 +15,9 @@ namespace treering::gpu {
 class WorkerGpus {
  public:
   // TREERING_GPUS, which launchers set, overrides the count. The driver starts on another thread,
-  // and `place` waits for it.
-  explicit WorkerGpus(GpuRequest request);
-
-  // If a GPU holds the rows, the worker trains there, unless the request says otherwise.
-  WorkerGpus(GpuRequest request, std::optional<int> holder);
+  // and `place` waits for it. `holder` is the GPU that holds the rows, if any. The worker trains
+  // there, unless the request says otherwise.
+  explicit WorkerGpus(GpuRequest request, std::optional<int> holder = std::nullopt);
 
   // For a worker that is alone in its job, before the first `place`. If it wants one GPU, that one
   // opens as soon as the driver has started, while this thread goes on.

@@ -29,7 +29,7 @@ std::string describe_build() { return "no CUDA"; }
 std::string describe_driver() { return "not looked for"; }
 std::string describe_nccl() { return "not looked for"; }
 
-std::unique_ptr<Backend> open_gpus(const std::vector<int>& /*numbers*/, const Tuning& /*tuning*/) {
+std::unique_ptr<Backend> open_gpus(const std::vector<GpuInfo>& /*gpus*/, const Tuning& /*tuning*/) {
   throw Error(kAbsent);
 }
 

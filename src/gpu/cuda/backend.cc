@@ -124,10 +124,12 @@ class CudaBackend final : public Backend {
  public:
   // Opening a GPU takes a good part of a second. The GPUs open side by side, while the host reads
   // its rows and fits the base score.
-  CudaBackend(const std::vector<int>& numbers, const Tuning& tuning) : tuning_(tuning) {
-    for (const int number : numbers) {
-      opening_.push_back(
-          std::async([number] { return std::make_unique<const OwnedStream>(number); }).share());
+  CudaBackend(const std::vector<GpuInfo>& gpus, const Tuning& tuning) : tuning_(tuning) {
+    for (const GpuInfo& gpu : gpus) {
+      const auto open = [number = gpu.number] {
+        return std::make_unique<const OwnedStream>(number);
+      };
+      opening_.push_back(std::async(open).share());
     }
   }
 
@@ -157,8 +159,8 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> open_gpus(const std::vector<int>& numbers, const Tuning& tuning) {
-  return std::make_unique<CudaBackend>(numbers, tuning);
+std::unique_ptr<Backend> open_gpus(const std::vector<GpuInfo>& gpus, const Tuning& tuning) {
+  return std::make_unique<CudaBackend>(gpus, tuning);
 }
 
 }  // namespace treering::gpu

@@ -63,10 +63,9 @@ BinnedShard::BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_
   stores_.reserve(dense.size());
   for (std::uint32_t i = 0; i < dense.size(); ++i) {
     PanelStore& store =
-        stores_.emplace_back(bin_layout_, dense.at(i), i + 1, sizes.rows, sizes.gpu);
+        stores_.emplace_back(bin_layout_, dense.at(i), i + 1, sizes.rows, sizes.gpu, memory);
     bytes = store.lay_out(bytes, sizes_.spare_bytes, sizes.trees, setup.params.colsample_bytree,
                           places_);
-    store.plan(memory);
   }
   memory.plan(layout_.cells, lay_out_long_columns(bytes, raw_is_sparse));
   for (std::size_t i = 0; i < places_.size(); ++i) {

@@ -86,15 +86,13 @@ DeviceMemory::~DeviceMemory() {
 void DeviceMemory::allocate(Uploader& uploader) {
   std::size_t outstanding = 0;
   for (const Need& need : planned_) outstanding += need.bytes;
-  std::vector<void*> places;
-  for (const Need& need : planned_) {
-    need.set(places.emplace_back(take(need.bytes, outstanding)));
+  for (Need& need : planned_) {
+    need.place = take(need.bytes, outstanding);
+    need.set(need.place);
     outstanding -= need.bytes;
   }
-  auto place = places.begin();
   for (const Need& need : std::exchange(planned_, {})) {
-    if (need.source != nullptr) uploader.copy(*place, need.source, need.bytes);
-    ++place;
+    if (need.source != nullptr) uploader.copy(need.place, need.source, need.bytes);
   }
 }
 

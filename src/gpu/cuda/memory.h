@@ -37,7 +37,7 @@ class DeviceMemory {
         {count * sizeof(T), nullptr, [&pointer](void* at) { pointer = static_cast<T*>(at); }});
   }
 
-  // And fills it. `values` must last until then.
+  // As `plan`, and `allocate` also uploads `values`, which must last until then.
   template <class T, class Values>
   void plan_copy(T*& pointer, const Values& values) {
     plan(pointer, std::span<const T>(values).size());
@@ -46,7 +46,7 @@ class DeviceMemory {
 
   void allocate(Uploader& uploader);
 
-  // For what no plan can bound. Keeps the first `kept` values.
+  // Allocates at once, for sizes that are not known in advance. Keeps the first `kept` values.
   template <class T>
   void resize(T*& pointer, std::size_t count, std::size_t kept = 0) {
     T* const old = pointer;
@@ -60,6 +60,7 @@ class DeviceMemory {
     std::size_t bytes;
     const void* source;
     std::function<void(void*)> set;
+    void* place = nullptr;
   };
 
   // `outstanding` is all that is yet to be taken, these bytes included.

@@ -11,7 +11,8 @@ constexpr std::size_t kPanelOverhead = 4;
 }  // namespace
 
 PanelStore::PanelStore(const BinLayout& layout, std::vector<std::uint32_t> columns,
-                       std::uint32_t cell_bytes, std::uint32_t rows, GpuSize gpu)
+                       std::uint32_t cell_bytes, std::uint32_t rows, GpuSize gpu,
+                       DeviceMemory& memory)
     : layout_(layout),
       columns_(std::move(columns)),
       gpu_(gpu),
@@ -22,6 +23,8 @@ PanelStore::PanelStore(const BinLayout& layout, std::vector<std::uint32_t> colum
   }
   full_ = shape_for(columns_.size());
   full_columns_.resize(std::size_t{full_.count} * full_.width);
+  memory.plan_copy(device_columns_, columns_);
+  memory.plan_copy(full_.columns, full_columns_);
 }
 
 PanelColumn PanelStore::place_for(std::uint32_t index) const {
@@ -76,11 +79,6 @@ std::size_t PanelStore::lay_out(std::size_t offset, std::size_t& spare_bytes, st
         .has_entries = false};
   }
   return offset + panel_room_ + (has_copy_ ? columns_.size() * column_bytes : 0);
-}
-
-void PanelStore::plan(DeviceMemory& memory) {
-  memory.plan_copy(device_columns_, columns_);
-  memory.plan_copy(full_.columns, full_columns_);
 }
 
 void PanelStore::start_loading(const Stream& stream, std::uint8_t* cells) {

@@ -18,8 +18,9 @@ inline std::size_t aligned_cells(std::size_t bytes) { return divide_up(bytes, 12
 // shard's cells: first the panels, and then the column-major copy if there is one.
 class PanelStore {
  public:
+  // Plans its memory, so it must not move until that is allocated.
   PanelStore(const BinLayout& layout, std::vector<std::uint32_t> columns, std::uint32_t cell_bytes,
-             std::uint32_t rows, GpuSize gpu);
+             std::uint32_t rows, GpuSize gpu, DeviceMemory& memory);
 
   // The bytes of the panels that hold all columns.
   std::size_t full_bytes() const { return full_.count * full_.panel_bytes(); }
@@ -29,7 +30,6 @@ class PanelStore {
   std::size_t lay_out(std::size_t offset, std::size_t& spare_bytes, std::size_t trees,
                       float column_fraction, std::span<ColumnPlace> places);
 
-  void plan(DeviceMemory& memory);
   void start_loading(const Stream& stream, std::uint8_t* cells);
   void bin(const Stream& stream, RowsToBin rows) const;
 
