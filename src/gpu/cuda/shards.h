@@ -36,8 +36,7 @@ struct Shard {
 // All of a worker's GPUs, which one thread drives.
 class Shards {
  public:
-  // Makes a shard for each of `raw`. `links` must hold the current generation whenever the GPUs
-  // sum.
+  // `raw` has each GPU's rows. `links` must hold the current generation whenever the GPUs sum.
   Shards(const DeviceSetup& setup, const RoundShape& shape, const std::deque<RawShard>& raw,
          std::optional<GpuGroup>& links, ThreadPool& pool, const Tuning& tuning);
 
@@ -50,8 +49,7 @@ class Shards {
   SetScores& scores() { return scores_; }
   PhaseMarks& marks() { return marks_; }
 
-  // Call before each round. It clears the histograms if an aborted collective may have left
-  // garbage.
+  // Call before each round. It clears the histograms, which an aborted collective can corrupt.
   void start_round(const Group& group);
 
   // Call before margins change. It drops the metrics and gradients that were computed in advance.
