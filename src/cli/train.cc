@@ -9,7 +9,6 @@
 #include "cluster/find_job.h"
 #include "io/file.h"
 #include "io/file_list.h"
-#include "io/rescue.h"
 #include "model/model_file.h"
 #include "train/driver.h"
 #include "train/observers/early_stopping.h"

@@ -8,7 +8,7 @@
 
 #include "base/phrase.h"
 #include "base/text.h"
-#include "io/file_encoding.h"
+#include "io/decoders.h"
 
 namespace treering {
 namespace {

@@ -16,7 +16,6 @@
 #include "base/text.h"
 #include "io/file.h"
 #include "io/local_path.h"
-#include "io/rescue.h"
 
 namespace treering {
 namespace {

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 
 namespace treering {
 
@@ -25,5 +26,12 @@ std::unique_ptr<Decoder> gunzip(std::unique_ptr<Decoder> source, std::string nam
 // A byte that is not valid in `encoding` is refused with its line.
 std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, std::string encoding,
                                  std::string name);
+
+// Refuses an encoding that iconv does not know, or in which a file cannot be read in parts.
+void check_file_encoding(const std::string& name);
+
+// Refuses the line at `place` because its byte `at` is a NUL, or is not valid in `encoding`.
+[[noreturn]] void refuse_undecodable_line(const std::string& place, std::string_view line,
+                                          std::size_t at, std::string_view encoding);
 
 }  // namespace treering

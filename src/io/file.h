@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <span>
 #include <string>
@@ -92,5 +93,11 @@ void write_file(const std::string& path, std::string_view text);
 
 // Refuses a path that AtomicFile could not write, so that this is known before the work is done.
 void check_writable(const std::string& path);
+
+// Saves finished work elsewhere, after `cause` has kept it from being saved as `path`. It tries
+// `folder` if one is given, and then the temporary folders and the home folder. It then throws
+// `cause` again, with a message that says where `what` ("the model") is.
+[[noreturn]] void rescue(std::string_view what, std::string_view bytes, const std::string& path,
+                         const std::exception& cause, const std::string& folder = "");
 
 }  // namespace treering

@@ -1,4 +1,4 @@
-#include "io/rescue.h"
+// The part of io/file.h that saves an output elsewhere.
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -7,7 +7,7 @@
 #include "base/interrupt.h"
 #include "base/phrase.h"
 #include "base/text.h"
-#include "io/file_encoding.h"
+#include "io/decoders.h"
 
 namespace treering {
 namespace {

@@ -6,7 +6,6 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "io/file.h"
-#include "io/rescue.h"
 #include "model/editing.h"
 #include "model/json.h"
 #include "model/model_file.h"
