@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/schema.h"
-#include "formats/cells/category_source.h"
+#include "formats/cells/category_value.h"
 
 namespace treering {
 

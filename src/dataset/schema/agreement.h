@@ -17,7 +17,7 @@
 
 #include "collective/group.h"
 #include "dataset/schema/column_kind.h"
-#include "formats/cells/category_source.h"
+#include "formats/cells/category_value.h"
 
 namespace treering {
 

@@ -11,7 +11,7 @@
 #include "collective/group.h"
 #include "dataset/dataset.h"
 #include "dataset/row_order.h"
-#include "formats/cells/category_source.h"
+#include "formats/cells/category_value.h"
 #include "formats/cells/large_numbers.h"
 
 namespace treering {

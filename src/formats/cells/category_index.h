@@ -14,7 +14,6 @@
 #include <unordered_map>
 
 #include "base/schema.h"
-#include "formats/cells/category_source.h"
 #include "formats/cells/category_value.h"
 
 namespace treering {

@@ -1,12 +1,14 @@
 #pragma once
 
-// The value that a category's name stands for, whatever its padding and its spelling.
+// The value that a category's name stands for, whatever its padding and its spelling, and the type
+// of column that the name came from.
 
 #include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace treering {
 
@@ -32,5 +34,24 @@ CategoryValue category_value(std::string_view name);
 // False for a number that no program would print so, such as "007" or "1.10". As a string, that is
 // more likely a postcode or a version than a spelling of 7 or 1.1.
 bool is_plainly_spelt(std::string_view name);
+
+// What the names of a column's categories were made from. Of the types that workers or batches
+// have, the last in this order prevails.
+enum class CategoryType : std::uint8_t {
+  kValues,   // numbers, booleans or times
+  kUntyped,  // the cells of a text file, or names that a C++ program gave
+  kText,     // strings, which stay text even if all look like integers
+};
+
+// How a table came by the categories of one column.
+struct CategorySource {
+  CategoryType type = CategoryType::kUntyped;
+  // For each name, whether the user declared it. A model keeps those even if no row has them.
+  std::vector<bool> declared;
+  // Whether every batch of the table declared just these names, in this order.
+  bool one_list = false;
+
+  bool declares(std::size_t code) const { return code < declared.size() && declared[code]; }
+};
 
 }  // namespace treering

@@ -6,7 +6,6 @@
 #include "formats/cells/category_index.h"
 #include "formats/cells/cell_advice.h"
 #include "formats/cells/dates.h"
-#include "formats/cells/label_cells.h"
 #include "formats/cells/missing_words.h"
 #include "formats/csv/column_types.h"
 #include "formats/markers.h"

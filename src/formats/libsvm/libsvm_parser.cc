@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/cells/cell_advice.h"
 #include "formats/cells/cells.h"
-#include "formats/cells/label_cells.h"
 #include "formats/parsers.h"
 
 namespace treering {

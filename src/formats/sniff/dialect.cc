@@ -1,10 +1,11 @@
-#include "formats/sniff/dialect.h"
+// Guesses a file's format, separator and quotes.
 
 #include <algorithm>
 #include <sstream>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/sniff/layout.h"
 
 namespace treering {
 namespace {

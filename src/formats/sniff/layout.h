@@ -25,4 +25,7 @@ std::size_t usual_width(std::span<const Head::Row> rows);
 
 Layout find_layout(const Head& head, const Syntax& syntax, const HeaderHints& hints);
 
+// Guesses all but the decimal mark, which needs more rows. `head` must have lines.
+Dialect guess_dialect(const std::string& path, const Head& head, const HeaderHints& hints);
+
 }  // namespace treering

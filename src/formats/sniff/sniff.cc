@@ -6,7 +6,7 @@
 #include "formats/column_names.h"
 #include "formats/csv/row_finder.h"
 #include "formats/sniff/decimal_mark.h"
-#include "formats/sniff/dialect.h"
+#include "formats/sniff/layout.h"
 
 namespace treering {
 namespace {
