@@ -19,8 +19,6 @@
 #include "dataset/device_rows.h"
 #include "dataset/marked_values.h"
 #include "dataset/spill.h"
-#include "dataset/tables/holding.h"
-#include "dataset/tables/origin.h"
 #include "dataset/tables/table_cache.h"
 #include "dataset/views.h"
 #include "formats/cells/cells.h"

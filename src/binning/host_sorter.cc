@@ -8,7 +8,7 @@
 #include "base/fixed_point.h"
 #include "base/radix_sort.h"
 #include "binning/entries.h"
-#include "dataset/changed_values.h"
+#include "dataset/dataset.h"
 
 namespace treering {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/index_set.h"
 #include "binning/bin_finder.h"
 #include "binning/entries.h"
-#include "dataset/changed_values.h"
+#include "dataset/dataset.h"
 
 namespace treering {
 namespace {

@@ -1,15 +1,17 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "base/threads.h"
 #include "base/value_summary.h"
-#include "dataset/piece.h"
+#include "dataset/dataset.h"
 
 namespace treering {
 
-class Dataset;
 struct Recoding;
 
 // Dense rows in a GPU's memory, laid out as Rows are, with NaN for missing values. They are
@@ -42,5 +44,23 @@ class DeviceRows : public RowReader {
   virtual Piece recode(const Recoding& recoding) const = 0;
   virtual Piece choose(const Dataset& source, std::span<const std::uint32_t> rows) const = 0;
 };
+
+// A pass over all values that leaves the pieces on a GPU to that GPU.
+//
+// `on_device(piece)` returns whether it has dealt with such a piece. It returns false if it finds a
+// wrong value, so that the host reads the piece and words the error. `on_host(rows)` gets all other
+// rows, in short runs and on the pool's threads.
+template <class OnDevice, class OnHost>
+void scan_values(const Dataset& data, ThreadPool& pool, OnDevice on_device, OnHost on_host) {
+  constexpr std::size_t kRowsPerTask = 4096;
+  std::vector<Range> tasks;
+  data.for_each_piece({0, data.rows()}, [&](const Piece& piece, Range rows, std::size_t first) {
+    if (piece.on_device() != nullptr && on_device(piece)) return;
+    for (std::size_t row = 0; row < rows.size(); row += kRowsPerTask) {
+      tasks.push_back({first + row, first + std::min(rows.size(), row + kRowsPerTask)});
+    }
+  });
+  pool.run(tasks.size(), [&](std::size_t task, std::size_t /*thread*/) { on_host(tasks[task]); });
+}
 
 }  // namespace treering

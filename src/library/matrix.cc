@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "base/transpose.h"
-#include "dataset/tables/holding.h"
+#include "dataset/spill.h"
 #include "dataset/tables/table.h"
 #include "dataset/tables/table_cache.h"
 

@@ -8,7 +8,7 @@
 #include "base/float_mode.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "dataset/tables/table_reading.h"
+#include "dataset/tables/table_columns.h"
 #include "dataset/views.h"
 #include "gpu/backend.h"
 #include "gpu/predictor.h"

@@ -1,4 +1,4 @@
-#include "dataset/tables/holding.h"
+// Makes a table independent of the caller's memory, as a DMatrix and the library's Matrix are.
 
 #include <algorithm>
 #include <utility>
@@ -6,6 +6,8 @@
 #include "base/radix_sort.h"
 #include "dataset/copies.h"
 #include "dataset/device_rows.h"
+#include "dataset/spill.h"
+#include "dataset/tables/table.h"
 #include "dataset/views.h"
 
 namespace treering {

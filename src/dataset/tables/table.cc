@@ -10,7 +10,7 @@
 #include "dataset/fingerprint.h"
 #include "dataset/marked_values.h"
 #include "dataset/spill.h"
-#include "dataset/tables/table_reading.h"
+#include "dataset/tables/table_columns.h"
 
 namespace treering {
 namespace {
@@ -174,6 +174,17 @@ std::uint64_t checksum_of_values(const Table& table) {
   }
   ThreadPool pool(1);
   return checksum(encode(sorted), fingerprint(table.values_for(sorted), pool));
+}
+
+void take_shard(Table& table, Seat seat) {
+  if (!table.origin || table.origin->seat == seat) return;
+  Table shard = table.origin->read(seat);
+  shard.origin = std::make_shared<TableOrigin>(TableOrigin{seat, table.origin->read});
+  shard.schema.names = std::move(table.schema.names);
+  shard.schema.info.resize(table.schema.info.size());
+  for (std::size_t i = 0; i < table.schema.info.size(); ++i)
+    shard.schema.info[i].categorical = table.schema.info[i].categorical;
+  table = std::move(shard);
 }
 
 }  // namespace treering

@@ -2,6 +2,7 @@
 
 // Rows that a program holds, as behind Python's DMatrix.
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -9,6 +10,7 @@
 
 #include "base/threads.h"
 #include "collective/group.h"
+#include "collective/seat.h"
 #include "dataset/dataset.h"
 #include "dataset/row_order.h"
 #include "formats/cells/category_value.h"
@@ -93,8 +95,26 @@ class Table {
   Dataset values_;
 };
 
+// Replaces the table's values by a copy. Values on a GPU are copied within it.
+void hold_values(Table& table, Spill& spill);
+
+// As `Table::take_values`. Rows that are in files are copied to `spill` in their new order, since
+// reading them one by one in each pass would be slow.
+Table slice_values(const Table& table, std::vector<std::uint32_t> chosen, Spill& spill);
+
 // Covers the columns and the values. The order of categories counts only if they were declared.
 std::uint64_t checksum_of_values(const Table& table);
+
+// Lets a table that was read from a path follow its job to another number of workers.
+struct TableOrigin {
+  Seat seat;  // whose shard the table holds
+  // Reads the shard of another seat. It makes no collective calls.
+  std::function<Table(Seat)> read;
+};
+
+// Replaces the table's rows by the shard of `seat`, unless it holds that shard or has no origin.
+// The names and types that the program gave to its columns stay.
+void take_shard(Table& table, Seat seat);
 
 struct NamedTable {
   std::string name;

@@ -8,11 +8,10 @@
 #include "base/text.h"
 #include "base/value_passes.h"
 #include "collective/agree.h"
+#include "dataset/device_rows.h"
 #include "dataset/tables/table.h"
 #include "dataset/tables/table_cache.h"
 #include "dataset/tables/table_columns.h"
-#include "dataset/tables/table_reading.h"
-#include "dataset/value_scan.h"
 #include "formats/cells/category_index.h"
 
 namespace treering {

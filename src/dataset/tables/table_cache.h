@@ -4,6 +4,7 @@
 // whose values cannot change has a cache. Its copies share the cache, which is freed with the last
 // of them. The higher layers define what goes into it. Threads may share it.
 
+#include <cstring>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -68,6 +69,10 @@ class Attachment {
 
 // Whether a result that was computed from `a` also holds for `b`. Values on a GPU never change, so
 // they are compared by their address and are not copied to the host.
-bool have_same_bits(const SharedValues& a, const SharedValues& b);
+inline bool have_same_bits(const SharedValues& a, const SharedValues& b) {
+  if (a.on_device() != b.on_device() || a.size() != b.size()) return false;
+  return a.on_device() != nullptr || a.empty() || a.data() == b.data() ||
+         std::memcmp(a.data(), b.data(), a.size() * sizeof(float)) == 0;
+}
 
 }  // namespace treering

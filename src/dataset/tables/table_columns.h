@@ -1,6 +1,6 @@
 #pragma once
 
-// Matches a table's columns with those of a model, or of another table.
+// Matches a table's columns, times and base margins with those of a model, or of earlier batches.
 
 #include <cstdint>
 #include <string>
@@ -34,5 +34,14 @@ ColumnOrder match_columns(const Table& table, const Schema& schema, std::string_
 // Returns the recoding that gives the table's values the columns and codes of `schema`.
 Recoding plan_recoding(const Table& table, const Schema& schema, std::string_view owner,
                        Naming naming = Naming::kSameNames);
+
+// Refuses plain numbers for a model's time feature, and times for any other.
+void require_same_times(const Table& table, const Schema& model, Naming naming);
+
+// Refuses rows without base margins, if the model was trained with them.
+void require_base_margins(const Dataset& data, const Schema& model);
+
+// Returns the time features that `table` has once it holds the rows of `batch` too.
+std::vector<TimeFeature> joined_times(const Table& table, const Table& batch);
 
 }  // namespace treering

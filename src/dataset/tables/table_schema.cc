@@ -5,8 +5,8 @@
 
 #include "collective/agree.h"
 #include "dataset/categories/table_categories.h"
+#include "dataset/device_rows.h"
 #include "dataset/schema/agreement.h"
-#include "dataset/value_scan.h"
 
 namespace treering {
 namespace {

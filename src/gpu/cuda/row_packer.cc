@@ -4,7 +4,7 @@
 #include <bit>
 #include <numeric>
 
-#include "dataset/changed_values.h"
+#include "dataset/dataset.h"
 #include "dataset/device_rows.h"
 
 namespace treering::gpu {

@@ -5,7 +5,7 @@
 #include "collective/agree.h"
 #include "dataset/categories/table_categories.h"
 #include "dataset/fingerprint.h"
-#include "dataset/tables/origin.h"
+#include "dataset/tables/table.h"
 #include "dataset/views.h"
 #include "learn/objectives/labels.h"
 #include "model/tree_walk.h"
