@@ -5,20 +5,22 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <span>
 #include <utility>
 
 #include "base/cores.h"
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/system.h"
-#include "dataset/copies.h"
 #include "dataset/tiles.h"
 #include "io/file.h"
 
 namespace treering {
 namespace {
 
+constexpr std::size_t kBytesPerTask = 2U << 20;
 // Linux lets one thread at a time write to a file, so each thread has a file of its own.
 constexpr std::size_t kMostFiles = 16;
 constexpr std::uint64_t kBytesPerThread = 16U << 20;
@@ -40,6 +42,71 @@ bool can_spare(const std::string& folder, std::size_t files, std::uint64_t bytes
          ::getrlimit(RLIMIT_FSIZE, &size) == 0 && ::getrlimit(RLIMIT_NOFILE, &descriptors) == 0 &&
          disk.f_bavail * disk.f_frsize >= bytes + kBytesLeftFree && bytes <= size.rlim_cur &&
          static_cast<std::size_t>(lowest_free.get()) + files <= descriptors.rlim_cur / 2;
+}
+
+bool is_sparse(const Dataset& data) { return std::ranges::any_of(data.pieces(), &Piece::sparse); }
+
+// Calls `visit(rows, first_row)` for blocks of rows that are short enough for Ctrl-C to act between
+// them.
+template <class Visit>
+void for_each_short_run(const Dataset& data, Range rows, std::size_t features, Visit visit) {
+  constexpr std::size_t kDenseValues = 1U << 19;
+  constexpr std::size_t kSparseRows = 1U << 10;
+  const std::size_t step = is_sparse(data) ? kSparseRows : kDenseValues / (features + 1) + 1;
+  Tile tile;
+  for (std::size_t begin = rows.begin; begin < rows.end; begin += step) {
+    check_interrupt();
+    data.for_each_window({begin, std::min(rows.end, begin + step)}, kAllFeatures, tile,
+                         [&](const Window& window, std::size_t first, std::uint64_t /*global*/) {
+                           visit(window.rows, first);
+                         });
+  }
+}
+
+std::uint64_t count_entries(const Dataset& source, Range rows) {
+  std::uint64_t entries = 0;
+  source.for_each_run(rows, [&](const Rows& run, std::size_t /*first*/, std::uint64_t /*global*/) {
+    entries += run.offsets[run.count] - run.offsets[0];
+  });
+  return entries;
+}
+
+Piece copy_dense(const Dataset& source, std::size_t features, ThreadPool& pool) {
+  const auto values = std::make_shared<Buffer<float>>(source.rows() * features);
+  const auto copy = [&](const Rows& run, std::size_t first, std::uint64_t /*global*/) {
+    std::copy_n(run.values, run.count * features, values->data() + first * features);
+  };
+  pool.run_ranges(source.rows(), kBytesPerTask / sizeof(float) / (features + 1) + 1,
+                  [&](Range rows, std::size_t /*thread*/) { source.for_each_run(rows, copy); });
+  return {.rows = {source.rows(), values->data(), features}, .storage = values};
+}
+
+// The count is only a hint, since another thread may change which of the caller's values are
+// missing.
+Piece copy_sparse(const Dataset& source, Range rows, std::size_t features) {
+  const auto copy = std::make_shared<Tile>();
+  const std::uint64_t expected = count_entries(source, rows);
+  copy->values.reserve(expected);
+  copy->features.reserve(expected);
+  copy->offsets.reserve(rows.size() + 1);
+  copy->offsets.push_back(0);
+  for_each_short_run(source, rows, features, [&](const Rows& run, std::size_t /*first*/) {
+    const std::uint64_t begin = run.offsets[0];
+    const std::uint64_t end = run.offsets[run.count];
+    for (std::size_t i = 1; i <= run.count; ++i)
+      copy->offsets.push_back(copy->values.size() + run.offsets[i] - begin);
+    copy->values.insert(copy->values.end(), run.values + begin, run.values + end);
+    copy->features.insert(copy->features.end(), run.features + begin, run.features + end);
+  });
+  return {
+      .rows = {rows.size(), copy->values.data(), 0, copy->offsets.data(), copy->features.data()},
+      .storage = copy};
+}
+
+// The size of a copy: 4 bytes for each dense value, and 8 for each sparse one.
+std::uint64_t bytes_to_copy(const Dataset& source, std::size_t features) {
+  if (!is_sparse(source)) return source.rows() * features * sizeof(float);
+  return count_entries(source, {0, source.rows()}) * (sizeof(std::uint32_t) + sizeof(float));
 }
 
 }  // namespace
@@ -190,6 +257,15 @@ Piece write_sparse(const Dataset& source, Range rows, std::size_t features,
 }
 
 }  // namespace
+
+std::vector<Piece> copy_to_memory(const Dataset& source, std::size_t features, ThreadPool& pool) {
+  if (!is_sparse(source)) return {copy_dense(source, features, pool)};
+  std::vector<Piece> pieces(std::min(pool.size(), source.rows()));
+  pool.run(pieces.size(), [&](std::size_t part, std::size_t /*thread*/) {
+    pieces[part] = copy_sparse(source, part_of(source.rows(), pieces.size(), part), features);
+  });
+  return pieces;
+}
 
 Spill::Spill(IfFull if_full, std::size_t threads)
     : folder_(environment_variable("TMPDIR").value_or("/tmp")),

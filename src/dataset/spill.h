@@ -1,10 +1,14 @@
 #pragma once
 
+// Copies a set's values to the host's memory or to files. The pieces of a source must be either all
+// sparse, or all dense with every feature.
+
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "base/threads.h"
 #include "dataset/dataset.h"
 
 namespace treering {
@@ -28,7 +32,7 @@ class Spill {
   // Whether rows from a GPU are spilled too. If not, a table copies them within that GPU.
   bool takes_gpu_rows() const { return named_; }
 
-  // Copies `source`, and returns the copy's pieces in order. copies.h says what a source may hold.
+  // Copies `source`, and returns the copy's pieces in order.
   std::vector<Piece> keep(const Dataset& source, std::size_t features);
 
   class File;
@@ -45,5 +49,8 @@ class Spill {
 };
 
 bool is_spilled(const Piece& piece);
+
+// Returns the pieces of the copy, in order. They are plain memory, and have no reader.
+std::vector<Piece> copy_to_memory(const Dataset& source, std::size_t features, ThreadPool& pool);
 
 }  // namespace treering

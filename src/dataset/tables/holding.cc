@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/radix_sort.h"
-#include "dataset/copies.h"
 #include "dataset/device_rows.h"
 #include "dataset/spill.h"
 #include "dataset/tables/table.h"
