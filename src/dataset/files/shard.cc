@@ -1,5 +1,7 @@
 #include "dataset/files/shard.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "formats/csv/column_types.h"
@@ -31,6 +33,36 @@ bool already_meets(const ParsedChunk& chunk, const ParseRules& rules) {
     if (!already_meets(chunk.columns[i], rules.types[i])) return false;
   }
   return true;
+}
+
+// Returns where one of `slices` equal slices of the files starts. They are equal in stored bytes,
+// so that a worker need not decompress the other workers' files.
+Place start_of_slice(std::span<const DataFile> files, std::size_t slice, std::size_t slices) {
+  __extension__ using Wide = unsigned __int128;
+  std::size_t total = 0;
+  for (const DataFile& file : files) total += file->stored_size();
+  std::size_t edge = part_of(total, slices, slice).begin;
+  for (std::size_t file = 0; file < files.size(); ++file) {
+    const std::uint64_t stored = files[file]->stored_size();
+    if (edge == 0) return {file};
+    if (edge < stored)
+      return {file, static_cast<std::uint64_t>(Wide{edge} * files[file]->size() / stored)};
+    edge -= stored;
+  }
+  return {files.size()};
+}
+
+// Cuts the text from `begin` to `end` into chunks, none of which spans two files.
+std::vector<Chunk> plan_chunks(std::span<const DataFile> files, Place begin, Place end,
+                               std::size_t chunk_bytes) {
+  std::vector<Chunk> chunks;
+  for (; begin < end; begin = {begin.file + 1}) {
+    const std::uint64_t stop = begin.file == end.file ? end.offset : files[begin.file]->size();
+    for (std::size_t at = begin.offset; at < stop; at += chunk_bytes) {
+      chunks.push_back({begin.file, {at, std::min(at + chunk_bytes, stop)}});
+    }
+  }
+  return chunks;
 }
 
 }  // namespace

@@ -1,18 +1,33 @@
 #pragma once
 
+// Cuts files into a shard for each worker, and a shard into chunks for its threads.
+
 #include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "base/threads.h"
-#include "dataset/files/chunks.h"
 #include "formats/binding.h"
 #include "formats/csv/row_finder.h"
 #include "formats/file_set.h"
 #include "formats/parsed_chunk.h"
 
 namespace treering {
+
+// A position in the text of several files.
+struct Place {
+  std::size_t file = 0;
+  std::uint64_t offset = 0;
+
+  auto operator<=>(const Place&) const = default;
+};
+
+// The rows of one file that start within a range of its text.
+struct Chunk {
+  std::size_t file = 0;
+  Range bytes;
+};
 
 // A worker's fraction of the files: a range of slices, out of `of` equal ones.
 struct Portion {
