@@ -88,7 +88,7 @@ struct ParsedChunk {
   std::uint64_t checksum = 0;
   std::uint64_t minus_ones = 0;       // labels that were read as 0
   std::uint64_t swallowing_rows = 0;  // rows whose quoted line breaks look like row ends
-  DataFile file;
+  DataFile file;                      // null until the chunk has been parsed
 
   Rows rows() const {
     if (offsets.empty()) return {count, values.data(), width};
@@ -96,6 +96,6 @@ struct ParsedChunk {
   }
 };
 
-using ParsedChunks = std::vector<std::optional<ParsedChunk>>;
+using ParsedChunks = std::vector<ParsedChunk>;
 
 }  // namespace treering

@@ -17,8 +17,8 @@ using Words = std::vector<std::string>;
 // Only the first words in byte order are kept, so that any sharding keeps the same ones.
 Words distinct_words(const ParsedChunks& chunks, std::size_t column) {
   std::set<std::string> kept;
-  for (const auto& chunk : chunks) {
-    const Words& words = chunk.value().columns[column].words;
+  for (const ParsedChunk& chunk : chunks) {
+    const Words& words = chunk.columns[column].words;
     kept.insert(words.begin(), words.end());
     while (kept.size() > kMaxBins + 1) kept.erase(std::prev(kept.end()));
   }
@@ -100,9 +100,9 @@ class SchemaFinder {
     for (std::size_t set = 0; set < request_.sets.size(); ++set) {
       std::array<std::uint64_t, 2> counts{};
       auto& [minus_ones, not_ones] = counts;
-      for (const auto& chunk : reader_.chunks(set)) {
-        const std::vector<float>& labels = chunk.value().labels;
-        minus_ones += chunk.value().minus_ones;
+      for (const ParsedChunk& chunk : reader_.chunks(set)) {
+        const std::vector<float>& labels = chunk.labels;
+        minus_ones += chunk.minus_ones;
         not_ones += labels.size() - static_cast<std::size_t>(std::ranges::count(labels, 1.0F));
       }
       group_.allreduce(counts, sum_of<std::uint64_t>());
@@ -145,7 +145,7 @@ class SchemaFinder {
   Schema libsvm_schema() {
     parse_all();
     std::size_t width = 1;
-    for (const auto& chunk : reader_.chunks(0)) width = std::max(width, chunk.value().width);
+    for (const ParsedChunk& chunk : reader_.chunks(0)) width = std::max(width, chunk.width);
     SeenRows all = merge({.sparse = true, .features = static_cast<std::uint32_t>(width)});
     if (known() != nullptr && all.features > known()->features) {
       refuse("{} has the index {}, but the model has only {}; give it the features that it knows",
@@ -176,8 +176,8 @@ class SchemaFinder {
   std::vector<CellCounts> count_cells() {
     parse(0, declared_rules());
     std::vector<CellCounts> counts(roles_.features() + 1);
-    for (const auto& chunk : reader_.chunks(0)) {
-      for (std::size_t i = 0; i < counts.size(); ++i) counts[i] += chunk.value().columns[i].counts;
+    for (const ParsedChunk& chunk : reader_.chunks(0)) {
+      for (std::size_t i = 0; i < counts.size(); ++i) counts[i] += chunk.columns[i].counts;
     }
     group_.allreduce(counts, sum_of<CellCounts>());
     return counts;

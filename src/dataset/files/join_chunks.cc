@@ -14,9 +14,9 @@ std::vector<float> take_columns(ParsedChunks& chunks, std::vector<float> ParsedC
                                 std::size_t columns, std::size_t rows) {
   std::vector<float> joined(columns * rows);
   std::size_t first = 0;
-  for (auto& slot : chunks) {
-    const std::vector<float> values = std::exchange(slot.value().*member, {});
-    const std::size_t count = slot.value().count;
+  for (ParsedChunk& chunk : chunks) {
+    const std::vector<float> values = std::exchange(chunk.*member, {});
+    const std::size_t count = chunk.count;
     for (std::size_t k = 0; k < columns; ++k) {
       for (std::size_t i = 0; i < count; ++i)
         joined[k * rows + first + i] = values[i * columns + k];
@@ -28,9 +28,9 @@ std::vector<float> take_columns(ParsedChunks& chunks, std::vector<float> ParsedC
 
 // Some files of a set may have weights, and others none.
 std::vector<float> take_weights(ParsedChunks& chunks, std::size_t rows) {
-  const auto unweighted = [](const auto& slot) { return slot.value().weights.empty(); };
+  const auto unweighted = [](const ParsedChunk& chunk) { return chunk.weights.empty(); };
   if (std::ranges::all_of(chunks, unweighted)) return {};
-  for (auto& slot : chunks) slot.value().weights.resize(slot.value().count, 1);
+  for (ParsedChunk& chunk : chunks) chunk.weights.resize(chunk.count, 1);
   return take_columns(chunks, &ParsedChunk::weights, 1, rows);
 }
 
@@ -52,7 +52,7 @@ void require_one_weight_each(const Dataset& data, std::span<const Query> queries
 Dataset join_chunks(ParsedChunks chunks, std::uint64_t first_row, const RowForm& form,
                     const LabelRule& rule) {
   std::size_t rows = 0;
-  for (const auto& slot : chunks) rows += slot.value().count;
+  for (const ParsedChunk& chunk : chunks) rows += chunk.count;
   Dataset data;
   data.targets = rule.interval ? 2 : std::max(form.labels, 1U);
   data.labels = take_columns(chunks, &ParsedChunk::labels, form.labels, rows);
@@ -70,8 +70,8 @@ Dataset join_chunks(ParsedChunks chunks, std::uint64_t first_row, const RowForm&
     data.query_starts.push_back(static_cast<std::uint32_t>(rows));
     if (rule.queries) require_one_weight_each(data, queries);
   }
-  for (auto& slot : chunks) {
-    const auto chunk = std::make_shared<ParsedChunk>(std::move(slot.value()));
+  for (ParsedChunk& parsed : chunks) {
+    const auto chunk = std::make_shared<ParsedChunk>(std::move(parsed));
     chunk->queries = std::vector<ParsedChunk::QueryRun>();
     chunk->columns = std::vector<ParsedChunk::Column>();
     chunk->file.reset();

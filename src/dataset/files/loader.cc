@@ -132,8 +132,8 @@ Loader::Summaries Loader::read_shards(Group& group) {
   check_together(group, [&] { own = reader_.parse_all(roles, schema); });
   const Encoder encoder(schema);
   for (std::size_t set = 1; set < own.size(); ++set) {
-    for (const auto& chunk : reader_.chunks(set))
-      own[set].unknown.add(encoder.find_unknown(chunk.value()));
+    for (const ParsedChunk& chunk : reader_.chunks(set))
+      own[set].unknown.add(encoder.find_unknown(chunk));
   }
   Summaries all = group.allgather_values(own);
   for (std::size_t set = 0; set < own.size(); ++set) {

@@ -44,8 +44,7 @@ std::string Query::describe() const {
 std::vector<Query> find_queries(const ParsedChunks& chunks) {
   std::vector<Query> queries;
   std::size_t rows = 0;
-  for (const auto& slot : chunks) {
-    const ParsedChunk& chunk = slot.value();
+  for (const ParsedChunk& chunk : chunks) {
     for (const ParsedChunk::QueryRun& run : chunk.queries) {
       if (!queries.empty() && queries.back().run->id == run.id) continue;
       queries.push_back({&chunk, &run, static_cast<std::uint32_t>(rows + run.first_row)});

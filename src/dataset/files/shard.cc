@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "formats/csv/column_types.h"
 #include "formats/parsers.h"
 
 namespace treering {
@@ -15,25 +14,6 @@ constexpr std::size_t kChunkBytes = 2U << 20;
 // A parsed chunk has about 80 bytes of overhead for each column, so wide tables get longer chunks.
 constexpr std::size_t kChunkBytesPerColumn = 256;
 constexpr std::size_t kLongestChunk = 256U << 20;
-
-bool already_meets(const ParsedChunk::Column& column, ColumnType wanted) {
-  const auto& [read_as, counts, words] = column;
-  if (wanted == read_as || wanted == ColumnType::kUnknown) return true;
-  if (read_as == ColumnType::kPlain) return wanted == ColumnType::kNumber;
-  if (read_as != ColumnType::kUnknown) return false;
-  if (wanted == ColumnType::kText) return counts.numbers + counts.dates + counts.gaps == 0;
-  const TimeKind time = time_of(wanted);
-  if (time == TimeKind::kNone ? counts.dates > 0 : counts.numbers > 0) return false;
-  if (counts.clocks != (time == TimeKind::kClock ? counts.dates : 0)) return false;
-  return words.empty();
-}
-
-bool already_meets(const ParsedChunk& chunk, const ParseRules& rules) {
-  for (std::size_t i = 0; i < chunk.columns.size(); ++i) {
-    if (!already_meets(chunk.columns[i], rules.types[i])) return false;
-  }
-  return true;
-}
 
 // Returns where one of `slices` equal slices of the files starts. They are equal in stored bytes,
 // so that a worker need not decompress the other workers' files.
@@ -120,8 +100,7 @@ ParsedChunk Shard::parse(std::size_t chunk, const ParseRules& rules) const {
   if (libsvm_ && !rules.reading.times.empty()) {
     refuse(
         "{} is libsvm, which has only plain numbers, but the model has dates or times\n  next: "
-        "give "
-        "the rows as a table",
+        "give the rows as a table",
         files_[file]->name());
   }
   const ChunkText text = finder.read(bytes);
@@ -131,17 +110,6 @@ ParsedChunk Shard::parse(std::size_t chunk, const ParseRules& rules) const {
   parsed.file = files_[file];
   parsed.checksum = checksum(std::as_bytes(std::span(text.text())));
   return parsed;
-}
-
-void Shard::bring_up_to(const ParseRules& rules, ParsedChunks& parsed, ThreadPool& pool,
-                        const std::function<void(double)>& on_progress) const {
-  parsed.resize(size());
-  pool.run(size(), [&](std::size_t i, std::size_t /*thread*/) {
-    std::optional<ParsedChunk>& chunk = parsed[i];
-    if (chunk && already_meets(*chunk, rules)) return;
-    chunk = parse(i, rules);
-    if (on_progress) on_progress(static_cast<double>(i + 1) / static_cast<double>(size()));
-  });
 }
 
 }  // namespace treering

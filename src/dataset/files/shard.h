@@ -46,11 +46,6 @@ class Shard {
   // Safe to call from several threads.
   ParsedChunk parse(std::size_t chunk, const ParseRules& rules) const;
 
-  // Makes `parsed` hold every chunk as `rules` would read it. A chunk that was read under looser
-  // rules is read again only if that would change it or refuse it.
-  void bring_up_to(const ParseRules& rules, ParsedChunks& parsed, ThreadPool& pool,
-                   const std::function<void(double)>& on_progress = {}) const;
-
  private:
   struct OpenFile {
     OpenFile(const DataFile& file, Binding bound)

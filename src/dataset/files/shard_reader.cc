@@ -20,6 +20,25 @@ std::uint64_t missing_cells(const ParsedChunk& chunk) {
   return missing;
 }
 
+bool already_meets(const ParsedChunk::Column& column, ColumnType wanted) {
+  const auto& [read_as, counts, words] = column;
+  if (wanted == read_as || wanted == ColumnType::kUnknown) return true;
+  if (read_as == ColumnType::kPlain) return wanted == ColumnType::kNumber;
+  if (read_as != ColumnType::kUnknown) return false;
+  if (wanted == ColumnType::kText) return counts.numbers + counts.dates + counts.gaps == 0;
+  const TimeKind time = time_of(wanted);
+  if (time == TimeKind::kNone ? counts.dates > 0 : counts.numbers > 0) return false;
+  if (counts.clocks != (time == TimeKind::kClock ? counts.dates : 0)) return false;
+  return words.empty();
+}
+
+bool already_meets(const ParsedChunk& chunk, const ParseRules& rules) {
+  for (std::size_t i = 0; i < chunk.columns.size(); ++i) {
+    if (!already_meets(chunk.columns[i], rules.types[i])) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 void ShardReader::open() {
@@ -64,14 +83,17 @@ ParseRules ShardReader::rules_for(const Roles& roles, const Schema& schema) cons
   return rules;
 }
 
-void ShardReader::parse(std::size_t set, const Roles& roles, const ParseRules& rules) {
-  auto& [source, shard, parsed] = sets_[set];
-  if (!shard)
-    shard.emplace(source, portion_, roles, set == 0 ? Match::kSameColumns : Match::kNeededColumns,
-                  pool_);
-  ParseRules watched = rules;
-  if (set == 0) watched.large_numbers = &large_numbers_.value();
-  shard->bring_up_to(watched, parsed, pool_, [&](double fraction) {
+void ShardReader::parse(std::size_t set, const Roles& roles, ParseRules rules) {
+  Set& own = sets_[set];
+  const Match match = set == 0 ? Match::kSameColumns : Match::kNeededColumns;
+  const Shard& shard =
+      own.shard ? *own.shard : own.shard.emplace(own.files, portion_, roles, match, pool_);
+  if (set == 0) rules.large_numbers = &large_numbers_.value();
+  own.chunks.resize(shard.size());
+  pool_.run(shard.size(), [&](std::size_t i, std::size_t /*thread*/) {
+    if (own.chunks[i].file && already_meets(own.chunks[i], rules)) return;
+    own.chunks[i] = shard.parse(i, rules);
+    const double fraction = static_cast<double>(i + 1) / static_cast<double>(shard.size());
     if (request_.on_progress) request_.on_progress(request_.sets[set].name, fraction);
   });
 }
@@ -84,12 +106,11 @@ std::vector<ShardSummary> ShardReader::parse_all(const Roles& roles, const Schem
     if (dialect && roles.names.empty()) reconsider_header(*dialect, roles, schema);
     parse(set, roles, rules);
     ShardSummary& summary = summaries[set];
-    for (const auto& chunk : chunks(set)) {
-      summary.rows += chunk.value().count;
-      summary.swallowing_rows += chunk.value().swallowing_rows;
-      summary.missing += missing_cells(chunk.value());
-      summary.checksum =
-          checksum(std::as_bytes(std::span(&chunk.value().checksum, 1)), summary.checksum);
+    for (const ParsedChunk& chunk : chunks(set)) {
+      summary.rows += chunk.count;
+      summary.swallowing_rows += chunk.swallowing_rows;
+      summary.missing += missing_cells(chunk);
+      summary.checksum = checksum(std::as_bytes(std::span(&chunk.checksum, 1)), summary.checksum);
     }
     check_row_count(summary.rows);
     if (set == 0) summary.large_numbers = large_numbers_.value().sample();
@@ -101,8 +122,8 @@ ParsedChunks ShardReader::take_chunks(std::size_t set, const Schema& schema) {
   const Encoder encoder(schema);
   ParsedChunks parsed = std::exchange(sets_[set].chunks, {});
   pool_.run(parsed.size(), [&](std::size_t i, std::size_t /*thread*/) {
-    encoder.encode(parsed[i].value());
-    apply_markers(parsed[i].value(), schema);
+    encoder.encode(parsed[i]);
+    apply_markers(parsed[i], schema);
   });
   return parsed;
 }

@@ -63,7 +63,9 @@ class ShardReader {
   ParseRules open_rules(const Roles& roles) const;
   ParseRules rules_for(const Roles& roles, const Schema& schema) const;
 
-  void parse(std::size_t set, const Roles& roles, const ParseRules& rules);
+  // A chunk that was read under looser rules is read again only if `rules` would change or refuse
+  // it.
+  void parse(std::size_t set, const Roles& roles, ParseRules rules);
   std::vector<ShardSummary> parse_all(const Roles& roles, const Schema& schema);
 
   // After `parse_all`. Moves a set's chunks out, with the codes and markers of `schema` applied.
