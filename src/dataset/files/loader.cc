@@ -7,7 +7,6 @@
 
 #include "base/text.h"
 #include "dataset/files/encoder.h"
-#include "dataset/files/join_chunks.h"
 #include "dataset/files/queries.h"
 #include "dataset/files/summary.h"
 #include "dataset/fingerprint.h"
@@ -174,13 +173,11 @@ void Loader::require_predecessors_rows(const std::string& worker, std::size_t ra
 void Loader::assemble(std::size_t ranks_before) {
   const FileSchema& agreed = agreed_.value();
   const auto before = std::span(division_.summaries.value()).first(ranks_before);
-  TrainingData data{agreed.schema, std::vector<Dataset>(request_.sets.size())};
-  for (std::size_t set = 0; set < data.sets.size(); ++set) {
-    ParsedChunks chunks = reader_.take_chunks(set, agreed.schema);
-    if (set == 0) outer_queries_ = outer_ids(chunks);
-    data.sets[set] = join_chunks(std::move(chunks), total_of(before, set).rows, agreed.roles.form,
-                                 request_.label);
-    data.sets[set].name = request_.sets[set].name;
+  outer_queries_ = outer_ids(reader_.chunks(0));
+  TrainingData data{agreed.schema};
+  for (std::size_t set = 0; set < request_.sets.size(); ++set) {
+    data.sets.push_back(
+        reader_.take_rows(set, agreed.roles.form, agreed.schema, total_of(before, set).rows));
   }
   data_ = std::move(data);
 }

@@ -68,8 +68,10 @@ class ShardReader {
   void parse(std::size_t set, const Roles& roles, ParseRules rules);
   std::vector<ShardSummary> parse_all(const Roles& roles, const Schema& schema);
 
-  // After `parse_all`. Moves a set's chunks out, with the codes and markers of `schema` applied.
-  ParsedChunks take_chunks(std::size_t set, const Schema& schema);
+  // After `parse_all`. Moves a set's rows out, with the codes and markers of `schema` applied.
+  // `first_row` is the global row of the first.
+  Dataset take_rows(std::size_t set, const RowForm& form, const Schema& schema,
+                    std::uint64_t first_row);
 
  private:
   struct Set {
