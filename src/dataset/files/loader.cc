@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "dataset/files/encoder.h"
 #include "dataset/files/queries.h"
-#include "dataset/files/summary.h"
 #include "dataset/fingerprint.h"
 
 namespace treering {
@@ -27,8 +26,16 @@ Portion portion_of(std::span<const std::size_t> strengths, std::size_t rank) {
   return {{sum(strengths.first(rank)), sum(strengths.first(rank + 1))}, sum(strengths)};
 }
 
+std::vector<std::string> outer_ids(const ParsedChunks& chunks) {
+  const std::vector<Query> queries = find_queries(chunks);
+  if (queries.empty()) return {};
+  return {queries.front().run->id, queries.back().run->id};
+}
+
+}  // namespace
+
 // Adds up one set's counts over some ranks.
-ShardSummary total_of(std::span<const std::vector<ShardSummary>> ranks, std::size_t set) {
+ShardSummary Loader::total_of(std::span<const std::vector<ShardSummary>> ranks, std::size_t set) {
   ShardSummary total;
   for (const auto& sets : ranks) {
     total.rows += sets[set].rows;
@@ -38,14 +45,6 @@ ShardSummary total_of(std::span<const std::vector<ShardSummary>> ranks, std::siz
   }
   return total;
 }
-
-std::vector<std::string> outer_ids(const ParsedChunks& chunks) {
-  const std::vector<Query> queries = find_queries(chunks);
-  if (queries.empty()) return {};
-  return {queries.front().run->id, queries.back().run->id};
-}
-
-}  // namespace
 
 bool Loader::regroup(Group& group) {
   // The files are checked first, so that a newcomer with the wrong ones costs nobody their rows.
@@ -210,31 +209,6 @@ std::string Loader::warning_of_large_numbers() const {
   LargeNumbers all;
   all.add(large_numbers());
   return all.warning(agreed_.value().schema);
-}
-
-std::string Loader::summary() const {
-  const ShardSummary total = total_of(division_.summaries.value(), 0);
-  const std::optional<Dialect>& dialect = reader_.files(0).dialect;
-  return describe_rows(total.rows, total.missing, agreed_.value().roles, agreed_.value().schema) +
-         (dialect ? describe_guesses(*dialect) : "");
-}
-
-std::string Loader::warning() const {
-  const FileSchema& agreed = agreed_.value();
-  std::vector<Phrase> warnings = {warn_of_identifiers(agreed.identifiers, agreed.schema)};
-  for (std::size_t set = 0; set < request_.sets.size(); ++set) {
-    const ShardSummary total = total_of(division_.summaries.value(), set);
-    warnings.push_back(warn_of_stray_quotes(total.swallowing_rows, request_.sets[set].path));
-    warnings.emplace_back(total.unknown.warning(agreed.schema, request_.sets[set].path));
-  }
-  const FileSet& training = reader_.files(0);
-  if (training.dialect) warnings.push_back(warn_of_doubtful_header(*training.dialect));
-  warnings.emplace_back(warn_of_partitions(training.files, agreed.roles));
-  Phrase all;
-  for (const Phrase& warning : warnings) {
-    if (!warning.empty()) all += phrase("{}{}", all.empty() ? "" : "\n", warning);
-  }
-  return request_.terms(all);
 }
 
 }  // namespace treering

@@ -84,6 +84,7 @@ class Loader {
     auto fields() { return std::tie(file_fingerprints, agreed, summaries); }
   };
 
+  static ShardSummary total_of(std::span<const std::vector<ShardSummary>> ranks, std::size_t set);
   void require_same_files(Group& group) const;
   void divide_anew(std::vector<std::uint32_t> tasks);
   Summaries read_shards(Group& group);

@@ -1,4 +1,4 @@
-#include "dataset/files/summary.h"
+// The part of Loader that tells the user what was understood of the training data.
 
 #include <fmt/format.h>
 
@@ -7,6 +7,8 @@
 #include <map>
 
 #include "base/text.h"
+#include "dataset/files/loader.h"
+#include "formats/parsers.h"
 
 namespace treering {
 namespace {
@@ -22,8 +24,6 @@ std::string describe_labels(const Roles& roles) {
   return fmt::format("{}the label{} {}", roles.names.empty() ? "no header; " : "",
                      columns.size() == 1 ? " is" : "s are", fmt::join(columns, ", "));
 }
-
-}  // namespace
 
 std::string describe_rows(std::uint64_t rows, std::uint64_t missing_cells, const Roles& roles,
                           const Schema& schema) {
@@ -46,6 +46,7 @@ std::string describe_rows(std::uint64_t rows, std::uint64_t missing_cells, const
   return text;
 }
 
+// The guesses that the user might not expect.
 std::string describe_guesses(const Dialect& dialect) {
   std::string text;
   if (dialect.spelling.point == ',') text += "; decimal commas";
@@ -56,6 +57,7 @@ std::string describe_guesses(const Dialect& dialect) {
   return text;
 }
 
+// This warning and the next two are empty if there is no cause.
 Phrase warn_of_identifiers(std::span<const std::uint32_t> features, const Schema& schema) {
   if (features.empty()) return "";
   std::vector<std::string> names;
@@ -65,14 +67,6 @@ Phrase warn_of_identifiers(std::span<const std::uint32_t> features, const Schema
       "only memorise\n  next: leave such a column out with {}, or keep it with {}",
       quote_list(names), names.size() == 1 ? "has" : "have", Option{"ignore"},
       Option{"categorical"});
-}
-
-Phrase warn_of_stray_quotes(std::uint64_t swallowing_rows, const std::string& path) {
-  if (swallowing_rows == 0) return "";
-  return phrase(
-      "warning: in {} of {}, the lines between two quotes look like rows of their own\n  next: if "
-      "its quotes are only characters, add {}",
-      count_of(swallowing_rows, "row"), path, Option{"quote", "none"});
 }
 
 Phrase warn_of_doubtful_header(const Dialect& dialect) {
@@ -101,6 +95,33 @@ std::string warn_of_partitions(std::span<const DataFile> files, const Roles& rol
     }
   }
   return "";
+}
+
+}  // namespace
+
+std::string Loader::summary() const {
+  const ShardSummary total = total_of(division_.summaries.value(), 0);
+  const std::optional<Dialect>& dialect = reader_.files(0).dialect;
+  return describe_rows(total.rows, total.missing, agreed_.value().roles, agreed_.value().schema) +
+         (dialect ? describe_guesses(*dialect) : "");
+}
+
+std::string Loader::warning() const {
+  const FileSchema& agreed = agreed_.value();
+  std::vector<Phrase> warnings = {warn_of_identifiers(agreed.identifiers, agreed.schema)};
+  for (std::size_t set = 0; set < request_.sets.size(); ++set) {
+    const ShardSummary total = total_of(division_.summaries.value(), set);
+    warnings.push_back(warn_of_stray_quotes(total.swallowing_rows, request_.sets[set].path));
+    warnings.emplace_back(total.unknown.warning(agreed.schema, request_.sets[set].path));
+  }
+  const FileSet& training = reader_.files(0);
+  if (training.dialect) warnings.push_back(warn_of_doubtful_header(*training.dialect));
+  warnings.emplace_back(warn_of_partitions(training.files, agreed.roles));
+  Phrase all;
+  for (const Phrase& warning : warnings) {
+    if (!warning.empty()) all += phrase("{}{}", all.empty() ? "" : "\n", warning);
+  }
+  return request_.terms(all);
 }
 
 }  // namespace treering

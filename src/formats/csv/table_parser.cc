@@ -444,4 +444,12 @@ std::string query_in_table(std::string_view line, const Binding& binding) {
   return {};
 }
 
+Phrase warn_of_stray_quotes(std::uint64_t swallowing_rows, const std::string& path) {
+  if (swallowing_rows == 0) return "";
+  return phrase(
+      "warning: in {} of {}, the lines between two quotes look like rows of their own\n  next: if "
+      "its quotes are only characters, add {}",
+      count_of(swallowing_rows, "row"), path, Option{"quote", "none"});
+}
+
 }  // namespace treering
