@@ -204,7 +204,7 @@ void write_lines(const LineWriter& writer, std::span<const Task> tasks, ThreadPo
 
 int execute(const PredictCommand& command) {
   const Model model = load_for(command);
-  FileSet source(command.data, command.options, model.schema.names);
+  FileSet source = sniff(command.data, command.options, model.schema.names);
   if (!source.dialect) refuse("{} has no rows", command.data);
   Roles roles = find_roles(*source.dialect, command.options, model, command.kind);
   roles.form.first_index = command.first_index.value_or(0);

@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "formats/column_names.h"
-#include "formats/sniff/sniff.h"
 
 namespace treering {
 namespace {

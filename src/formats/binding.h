@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/file_set.h"
 #include "formats/roles.h"
+#include "formats/sniff/sniff.h"
 
 namespace treering {
 

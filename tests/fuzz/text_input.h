@@ -20,7 +20,7 @@ inline FileSet source_of(std::span<const std::uint8_t> bytes, DataOptions option
   if (!write_all(file.get(), {reinterpret_cast<const char*>(bytes.data()), bytes.size()}))
     std::abort();
   options.held_pipes["input"] = fmt::format("/proc/self/fd/{}", file.get());
-  return {"input", std::move(options)};
+  return sniff("input", options);
 }
 
 // Parses the file whole and in parts. Both must find the same rows, or both refuse it.

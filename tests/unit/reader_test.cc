@@ -141,7 +141,7 @@ TEST(Reader, GetsEveryRowOnceInAnyDialect) {
     Writer writer(seed);
     const TemporaryFolder folder;
     const std::vector<Row> expected = write_parts(writer, folder);
-    const FileSet source(folder.path(seed % 2 == 0 ? "" : "*"), {});
+    const FileSet source = sniff(folder.path(seed % 2 == 0 ? "" : "*"), {});
     ASSERT_TRUE(read_parts(source, 1 + writer.below(30)) == expected);
   }
 }

@@ -10,8 +10,8 @@
 #include "base/threads.h"
 #include "formats/binding.h"
 #include "formats/csv/row_finder.h"
-#include "formats/file_set.h"
 #include "formats/parsed_chunk.h"
+#include "formats/sniff/sniff.h"
 
 namespace treering {
 

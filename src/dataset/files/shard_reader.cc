@@ -89,7 +89,7 @@ void ShardReader::open() {
     std::vector<std::string> known;
     if (i > 0) known = files(0).dialect.value_or(Dialect{}).layout.header;
     if (known.empty() && request_.known) known = request_.known->names;
-    sets_.push_back({FileSet(request_.sets[i].path, request_.options, known)});
+    sets_.push_back({sniff(request_.sets[i].path, request_.options, known)});
     // A set whose own rows do not show the decimal mark takes the training set's.
     const std::optional<Dialect>& training = files(0).dialect;
     std::optional<Dialect>& own = sets_[i].files.dialect;

@@ -74,17 +74,17 @@ Tally count_votes(std::span<const Votes> columns, const std::set<std::size_t>& u
 }
 
 // Reads on, for 8 MiB at most, until a number shows the decimal mark.
-void guess_decimal_mark(std::span<const DataFile> files, const DataOptions& options,
-                        Sniffed& found) {
+void guess_decimal_mark(FileSet& found) {
   constexpr std::size_t kStepBytes = 1U << 16;
   constexpr int kMostSteps = 128;
+  const DataOptions& options = found.options;
   Dialect& first = found.dialect.value();
   const Syntax& syntax = first.syntax;
   const std::string_view signs_of_a_mark = syntax.separator == ',' ? ".\"'" : ".,";
   bool saw_doubtful_points = false;
   std::vector<std::size_t> doubtful;
   int steps = 0;
-  for (const DataFile& file : files) {
+  for (const DataFile& file : found.files) {
     if (steps++ >= kMostSteps) break;
     const Layout layout = layout_of(*file, first, options);
     const auto unread = unread_columns(layout.header.empty() ? first.layout : layout, options);
@@ -115,21 +115,24 @@ void guess_decimal_mark(std::span<const DataFile> files, const DataOptions& opti
 
 }  // namespace
 
-Sniffed sniff(std::span<const DataFile> files, const DataOptions& options,
+FileSet sniff(const std::string& pattern, const DataOptions& options,
               std::span<const std::string> known_columns) {
-  Sniffed found;
-  for (const DataFile& file : files) {
+  FileSet found{list_files(pattern, options.encoding, options.held_pipes), options};
+  for (const DataFile& file : found.files) {
     const Head head(*file, options.skip_lines);
     const std::vector<std::string_view> lines = head.lines();
     if (lines.empty()) continue;
     found.dialect = guess_dialect(file->name(), head, {options, known_columns});
     for (const std::string_view line : lines)
-      found.head_checksum = checksum(std::as_bytes(std::span(line)), found.head_checksum);
+      found.fingerprint = checksum(std::as_bytes(std::span(line)), found.fingerprint);
     break;
   }
   const bool mark_is_given = options.point || options.thousands == '.' || options.thousands == ',';
-  if (found.dialect && !found.dialect->libsvm && !mark_is_given)
-    guess_decimal_mark(files, options, found);
+  if (found.dialect && !found.dialect->libsvm && !mark_is_given) guess_decimal_mark(found);
+  for (const DataFile& file : found.files) {
+    const std::uint64_t size = file->stored_size();
+    found.fingerprint = checksum(std::as_bytes(std::span(&size, 1)), found.fingerprint);
+  }
   return found;
 }
 

@@ -11,21 +11,25 @@
 
 #include "formats/dialect.h"
 #include "formats/options.h"
+#include "io/file_list.h"
 
 namespace treering {
 
-struct Sniffed {
-  std::optional<Dialect> dialect;   // nothing if all files are blank
-  std::uint64_t head_checksum = 0;  // of the lines from which it was guessed
+// The files of one training or validation set, and how they are written.
+struct FileSet {
+  std::vector<DataFile> files;
+  DataOptions options;
+  std::optional<Dialect> dialect;  // nothing if all files are blank
+  std::uint64_t fingerprint = 0;   // of the first lines and the files' sizes
   // The first file's columns in which every point may be a thousands separator. It is empty if any
   // number shows the decimal mark.
   std::vector<std::size_t> doubtful_columns;
 };
 
-// Guesses the dialect from the first file that has lines. Only the decimal mark may need more
-// files. A first line that has most of `known_columns` is a header.
-Sniffed sniff(std::span<const DataFile> files, const DataOptions& options,
-              std::span<const std::string> known_columns);
+// Lists the files of `pattern`, and guesses the dialect from the first that has lines. Only the
+// decimal mark may need more files. A first line that has most of `known_columns` is a header.
+FileSet sniff(const std::string& pattern, const DataOptions& options,
+              std::span<const std::string> known_columns = {});
 
 // Finds the header and the rows in any of those files. A later file may repeat the first one's
 // header, with the columns in any order, or have none.
