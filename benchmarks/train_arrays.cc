@@ -22,7 +22,7 @@ template <class T>
 std::vector<T> read_array(const std::string& path, Range range) {
   std::vector<T> values(range.size());
   const std::span<char> bytes(reinterpret_cast<char*>(values.data()), values.size() * sizeof(T));
-  if (InputFile(path).read_at(range.begin * sizeof(T), bytes) != bytes.size()) {
+  if (read_file_at(path, range.begin * sizeof(T), bytes) != bytes.size()) {
     refuse("{} is too short", path);
   }
   return values;

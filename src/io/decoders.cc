@@ -24,7 +24,7 @@ class FileBlocks final : public Decoder {
   // It opens the file each time, as there may be more decoders than descriptors.
   std::string next() override {
     std::string block(kBlockBytes, '\0');
-    block.resize(InputFile(path_).read_at(offset_, block));
+    block.resize(read_file_at(path_, offset_, block));
     offset_ += block.size();
     return block;
   }

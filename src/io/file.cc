@@ -53,11 +53,10 @@ Descriptor nameless_file(const std::string& folder) {
   return fd;
 }
 
-InputFile::InputFile(std::string path) : path_(std::move(path)), fd_(open_to_read(path_)) {}
-
-std::size_t InputFile::read_at(std::uint64_t offset, std::span<char> out) const {
-  const auto done = treering::read_at(fd_.get(), offset, out);
-  if (!done) fail("cannot read {}: {}", path_, system_message());
+std::size_t read_file_at(const std::string& path, std::uint64_t offset, std::span<char> out) {
+  const Descriptor fd = open_to_read(path);
+  const auto done = read_at(fd.get(), offset, out);
+  if (!done) fail("cannot read {}: {}", path, system_message());
   return *done;
 }
 

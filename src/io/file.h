@@ -40,17 +40,8 @@ std::optional<std::size_t> read_at(int fd, std::uint64_t offset, std::span<char>
 // descriptor is empty, and errno is set.
 Descriptor nameless_file(const std::string& folder);
 
-class InputFile {
- public:
-  explicit InputFile(std::string path);
-
-  // Fills `out`, unless the file ends first. Returns the bytes read.
-  std::size_t read_at(std::uint64_t offset, std::span<char> out) const;
-
- private:
-  std::string path_;
-  Descriptor fd_;
-};
+// Opens a file and fills `out`, unless the file ends first. Returns the bytes read.
+std::size_t read_file_at(const std::string& path, std::uint64_t offset, std::span<char> out);
 
 std::string read_file(const std::string& path, std::uint64_t max_bytes);
 

@@ -123,7 +123,7 @@ void TextFile::append_raw(std::uint64_t offset, std::size_t count, Buffer<char>&
   }
   count = std::min(count, stored_.size - std::min(offset, stored_.size));
   out.resize(out.size() + count);
-  if (InputFile(stored_.path).read_at(offset, std::span(out).last(count)) != count)
+  if (read_file_at(stored_.path, offset, std::span(out).last(count)) != count)
     refuse("{} became shorter while it was read", name());
 }
 
