@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dataset/schema/column_kind.h"
 #include "formats/cells/cells.h"
 #include "formats/cells/dates.h"
 
@@ -27,10 +28,6 @@ std::vector<MarkedValue> marked_values(const Markers& markers) {
   return values;
 }
 
-bool has_names(const Schema& schema, std::size_t feature) {
-  return schema.categorical(feature) && !schema.info[feature].categories.names.empty();
-}
-
 }  // namespace
 
 void apply_markers(ParsedChunk& chunk, const Schema& schema) {
@@ -38,7 +35,7 @@ void apply_markers(ParsedChunk& chunk, const Schema& schema) {
     for (std::size_t i = 0; i < chunk.values.size(); ++i) {
       if (chunk.values[i] != marker) continue;
       const std::size_t feature = chunk.offsets.empty() ? i % chunk.width : chunk.features[i];
-      if (!has_names(schema, feature) && schema.reading.time_of(feature) == kind)
+      if (kind_of(schema, feature) != ColumnKind::kNames && schema.reading.time_of(feature) == kind)
         chunk.values[i] = kMissing;
     }
   }
@@ -49,7 +46,7 @@ Recoding recoding_for_marker(const Schema& schema, float marker, TimeKind kind) 
   if (std::isnan(marker)) return recoding;
   // A named category is never made missing, even if its code equals the marker.
   for (std::uint32_t i = 0; i < schema.info.size(); ++i) {
-    if (has_names(schema, i))
+    if (kind_of(schema, i) == ColumnKind::kNames)
       recoding.maps.push_back(CodeMap::identity(i, schema.info[i].categories.names.size()));
   }
   for (std::uint32_t i = 0; !schema.reading.times.empty() && i < schema.features; ++i) {

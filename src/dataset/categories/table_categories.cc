@@ -23,14 +23,6 @@ std::span<const std::string> names_in(const Table& table, std::size_t source) {
   return table.schema.info[source].categories.names;
 }
 
-CodeMap map_names(std::span<const std::string> names, CategoryType type, const Categories& to) {
-  const CategoryIndex index(to);
-  CodeMap map;
-  map.codes.reserve(names.size());
-  for (const std::string& name : names) map.codes.push_back(index.code_of(name, type));
-  return map;
-}
-
 CodeMap map_of(const std::map<float, float>& codes) {
   CodeMap map;
   for (const auto& [key, code] : codes) {
@@ -239,7 +231,7 @@ std::optional<CodeMap> map_to_categories(const Table& table, std::size_t source,
   if (!names.empty()) {
     const bool same = std::ranges::mismatch(names, categories.names).in1 == names.end();
     if (same && missing_words.empty()) return std::nullopt;
-    map = map_names(names, table.category_source(source).type, categories);
+    map.codes = CategoryIndex(categories).codes_of(names, table.category_source(source).type);
   } else if (const TimeKind time = table.schema.reading.time_of(source); time != TimeKind::kNone) {
     if (time == TimeKind::kDate && !table.schema.categorical(source)) map = map_dates(categories);
   } else if (declared_numeric(table.schema, source)) {

@@ -15,19 +15,14 @@ Encoder::Encoder(const Schema& schema)
   }
 }
 
-std::vector<float> Encoder::codes_of(const Column& column, const ParsedChunk::Column& parsed) {
-  std::vector<float> codes(parsed.words.size(), kMissing);
-  for (std::size_t i = 0; column.index && i < codes.size(); ++i)
-    codes[i] = column.index->code_of(parsed.words[i]);
-  return codes;
-}
-
 void Encoder::encode(ParsedChunk& chunk) const {
   if (!chunk.offsets.empty()) return;  // libsvm has no words
   const auto encode_column = [&](const Column& column, ParsedChunk::Column& parsed,
                                  std::span<float> values, std::size_t stride) {
     if (parsed.words.empty() && column.missing_words.empty()) return;
-    const std::vector<float> codes = codes_of(column, parsed);
+    const std::vector<float> codes = column.index
+                                         ? column.index->codes_of(parsed.words)
+                                         : std::vector<float>(parsed.words.size(), kMissing);
     parsed.words = {};
     for (std::size_t row = 0; row < chunk.count; ++row) {
       float& value = values[row * stride];
@@ -47,7 +42,7 @@ UnknownCategories Encoder::find_unknown(const ParsedChunk& chunk) const {
        ++i) {
     const std::vector<std::string>& words = chunk.columns[i].words;
     if (!features_[i].index) continue;
-    const std::vector<float> codes = codes_of(features_[i], chunk.columns[i]);
+    const std::vector<float> codes = features_[i].index->codes_of(words);
     const auto is_unknown = [](float code) { return std::isnan(code); };
     if (!std::ranges::all_of(codes, is_unknown)) unknown.add_match(i);
     if (std::ranges::none_of(codes, is_unknown)) continue;

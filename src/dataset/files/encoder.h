@@ -29,9 +29,6 @@ class Encoder {
     MissingWordCodes missing_words;
   };
 
-  // The code of each of the chunk's words.
-  static std::vector<float> codes_of(const Column& column, const ParsedChunk::Column& parsed);
-
   std::vector<Column> features_;
   Column label_;
 };

@@ -86,10 +86,7 @@ std::vector<float> interval_labels(const Table& table, const LabelRule& rule) {
 // Gives text labels the numbers that they have in `classes`.
 void renumber_classes(std::vector<float>& labels, const std::vector<std::string>& own,
                       const std::vector<std::string>& classes) {
-  CodeMap map;
-  map.codes.reserve(own.size());
-  const CategoryIndex index(classes);
-  for (const std::string& name : own) map.codes.push_back(index.code_of(name));
+  const CodeMap map{.codes = CategoryIndex(classes).codes_of(own)};
   for (float& label : labels) {
     if (std::isnan(label) || label < 0 || label >= static_cast<float>(own.size())) continue;
     if (std::isnan(map(label))) {

@@ -75,6 +75,14 @@ float CategoryIndex::code_of(std::string_view name, CategoryType type) const {
   return same ? code : kMissing;
 }
 
+std::vector<float> CategoryIndex::codes_of(std::span<const std::string> names,
+                                           CategoryType type) const {
+  std::vector<float> codes;
+  codes.reserve(names.size());
+  for (const std::string& name : names) codes.push_back(code_of(name, type));
+  return codes;
+}
+
 Mismatch CategoryIndex::mismatch(std::string_view name, CategoryType type) const {
   if (reads_as_missing(name)) return Mismatch::kGap;
   const CategoryValue value = value_to_match(name);

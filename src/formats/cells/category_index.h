@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "base/schema.h"
 #include "formats/cells/category_value.h"
@@ -35,6 +36,8 @@ class CategoryIndex {
 
   // NaN if no category matches.
   float code_of(std::string_view name, CategoryType type = CategoryType::kUntyped) const;
+  std::vector<float> codes_of(std::span<const std::string> names,
+                              CategoryType type = CategoryType::kUntyped) const;
 
   // For a name that `code_of` does not find.
   Mismatch mismatch(std::string_view name, CategoryType type) const;
