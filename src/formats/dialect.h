@@ -22,12 +22,6 @@ struct Layout {
   std::uint64_t table_start = 0;
   std::uint64_t data_start = 0;
 
-  void take_header_as_row() {
-    header.clear();
-    header_line.clear();
-    data_start = table_start;
-  }
-
   auto fields() {
     return std::tie(width, header, header_line, header_is_guess, row_names, trailing_separators,
                     skipped_lines, table_start, data_start);

@@ -289,7 +289,10 @@ void reconsider_header(Dialect& dialect, const Roles& roles, const Schema& schem
         familiar || !word ||
         std::ranges::count(schema.info[feature].categories.names, dialect.layout.header[i]) > 0;
   }
-  if (familiar) dialect.layout.take_header_as_row();
+  if (!familiar) return;
+  dialect.layout.header.clear();
+  dialect.layout.header_line.clear();
+  dialect.layout.data_start = dialect.layout.table_start;
 }
 
 }  // namespace treering

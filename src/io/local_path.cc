@@ -32,11 +32,6 @@ bool is_common(const std::string& scheme) {
   return std::ranges::count(kCommonSchemes, lower_case(scheme)) > 0;
 }
 
-bool is_folder(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored);
-}
-
 // Normalising a URL as a path drops one slash, and making it absolute puts a folder in front.
 std::optional<std::string> scheme_of(const std::string& path) {
   for (std::size_t colon = path.find(":/"); colon != std::string::npos;
@@ -45,7 +40,8 @@ std::optional<std::string> scheme_of(const std::string& path) {
     std::string word = path.substr(start, colon - start);
     if (!is_scheme(word)) continue;
     const bool plain = start == 0 && path.compare(colon, 3, "://") == 0;
-    const bool exists = is_folder(path.substr(0, colon + 1));
+    std::error_code ignored;
+    const bool exists = std::filesystem::is_directory(path.substr(0, colon + 1), ignored);
     if (plain || (start == 0 ? is_common(word) || !exists : is_common(word) && !exists))
       return word;
   }

@@ -10,7 +10,6 @@
 #include "dataset/files/queries.h"
 #include "dataset/marked_values.h"
 #include "formats/csv/column_types.h"
-#include "formats/markers.h"
 
 namespace treering {
 namespace {
@@ -51,12 +50,11 @@ std::vector<float> take_columns(ParsedChunks& chunks, std::vector<float> ParsedC
   std::size_t first = 0;
   for (ParsedChunk& chunk : chunks) {
     const std::vector<float> values = std::exchange(chunk.*member, {});
-    const std::size_t count = chunk.count;
     for (std::size_t k = 0; k < columns; ++k) {
-      for (std::size_t i = 0; i < count; ++i)
+      for (std::size_t i = 0; i < chunk.count; ++i)
         joined[k * rows + first + i] = values[i * columns + k];
     }
-    first += count;
+    first += chunk.count;
   }
   return joined;
 }

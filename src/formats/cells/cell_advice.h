@@ -3,7 +3,6 @@
 // What the user is told about a wrong feature, label, weight or category code. Both parsers share
 // these messages, and the checks of an interval's bounds.
 
-#include <cmath>
 #include <limits>
 #include <optional>
 #include <span>

@@ -1,6 +1,5 @@
 #include "formats/csv/column_types.h"
 
-#include <algorithm>
 #include <set>
 
 #include "formats/cells/category_index.h"
