@@ -48,8 +48,8 @@ class DeviceRows : public RowReader {
 // A pass over all values that leaves the pieces on a GPU to that GPU.
 //
 // `on_device(piece)` returns whether it has dealt with such a piece. It returns false if it finds a
-// wrong value, so that the host reads the piece and words the error. `on_host(rows)` gets all other
-// rows, in short runs and on the pool's threads.
+// wrong value, so that the host reads the piece and reports the error. `on_host(rows)` gets all
+// other rows, in short runs and on the pool's threads.
 template <class OnDevice, class OnHost>
 void scan_values(const Dataset& data, ThreadPool& pool, OnDevice on_device, OnHost on_host) {
   constexpr std::size_t kRowsPerTask = 4096;

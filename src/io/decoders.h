@@ -1,6 +1,6 @@
 #pragma once
 
-// The steps from a file's bytes to UTF-8 text. Each reads from the one before it.
+// A chain of decoders turns a file's bytes into UTF-8 text. Each reads from the one before it.
 
 #include <memory>
 #include <string>

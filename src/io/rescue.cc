@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 constexpr std::size_t kLongestExtension = 12;
 constexpr std::size_t kMostCopies = 16;
 
-// A program that tries again and again to save one model leaves one copy.
+// Whether `file` is our own earlier copy, so that repeated tries to save one model leave only one.
 bool holds(const fs::path& file, std::string_view bytes) {
   struct stat status{};
   return ::lstat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&

@@ -14,7 +14,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// A mark takes about 60 kB.
+// Each saved state of a decoder takes about 60 kB.
 constexpr std::uint64_t kBytesBetweenMarks = 2U << 20;
 
 void refuse_other_formats(const std::string& name, std::string_view start) {

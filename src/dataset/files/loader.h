@@ -37,7 +37,7 @@ class Loader {
   // number of workers. Refuses files that have changed since.
   void load_alone(const Bytes& record, Seat seat);
 
-  // After either: the rows, if new ones were read.
+  // After `load` or `load_alone`. Returns the rows, if new ones were read.
   std::optional<TrainingData> take() { return std::exchange(data_, std::nullopt); }
 
   // For each set, over all workers.

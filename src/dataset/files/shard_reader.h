@@ -52,7 +52,7 @@ class ShardReader {
   // Opens the sets that are not open yet.
   void open();
 
-  // Chooses the shard for the chunks that are parsed after the next `forget_rows`, or first.
+  // Chooses the shard. Once rows have been parsed, it takes effect only after `forget_rows`.
   void set_portion(Portion portion) { portion_ = portion; }
   void forget_rows();
 

@@ -64,14 +64,14 @@ class Table {
   // Null unless the job may shrink, and the rows are an unchanged shard of some files.
   std::shared_ptr<const TableOrigin> origin;
 
-  // More rows, as they are. Categorical values are codes in `schema`.
+  // Appends rows without copying them. Categorical values are codes in `schema`.
   void add(const Rows& rows, std::shared_ptr<const void> storage);
   void add(Piece piece);
 
   // Replaces the values by a copy of them.
   void set_values(std::vector<Piece> pieces);
 
-  // The values of a batch with the same columns and any categories. With `spill`, they are copied.
+  // Appends a batch with the same columns and any categories. With `spill`, its values are copied.
   void append_values(const Table& batch, Spill* spill);
 
   std::size_t rows() const { return values_.rows(); }
@@ -83,7 +83,7 @@ class Table {
   // Gives a categorical column the names of its codes.
   void set_categories(std::size_t feature, std::vector<std::string> names, CategorySource source);
 
-  // The columns, and the values of some rows in any order.
+  // Returns a table with the same columns, and the values of the `chosen` rows in that order.
   Table take_values(std::vector<std::uint32_t> chosen) const;
 
   // The values and base margins in a model's columns and codes. An unseen category is missing,

@@ -169,7 +169,7 @@ SharedValues checked_weights(const Table& table, const LabelRule& rule, ThreadPo
   return weights;
 }
 
-// The inner loop vectorises, unlike one that stops at the first.
+// The inner loop does not stop at the first infinity, so that it vectorises.
 bool has_infinity(const Dataset& data, Range rows) {
   std::uint32_t found = 0;
   data.for_each_run(rows, [&](const Rows& run, std::size_t /*first*/, std::uint64_t /*global*/) {

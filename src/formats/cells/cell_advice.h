@@ -19,7 +19,7 @@
 
 namespace treering {
 
-// A line to end a message with, if an option would make a number of the cell. Empty otherwise.
+// Returns a "next:" line that names the options under which the cell is a number, if there are any.
 Phrase advice_on(std::string_view cell, const Spelling& spelling);
 
 // For a cell in a numeric feature that is no number or, if `among_dates`, no date.

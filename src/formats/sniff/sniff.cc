@@ -73,7 +73,7 @@ Tally count_votes(std::span<const Votes> columns, const std::set<std::size_t>& u
   return tally;
 }
 
-// Reads on, for 8 MiB at most, until a number shows the decimal mark.
+// Reads up to 8 MiB of rows, until a number shows the decimal mark.
 void guess_decimal_mark(FileSet& found) {
   constexpr std::size_t kStepBytes = 1U << 16;
   constexpr int kMostSteps = 128;
