@@ -14,7 +14,6 @@
 #include "cluster/scheduler.h"
 #include "learn/objectives/labels.h"
 #include "model/model_file.h"
-#include "tracker/launch/agent.h"
 
 namespace treering {
 namespace {
