@@ -51,6 +51,8 @@ class Handshake : public std::enable_shared_from_this<Handshake> {
  public:
   Handshake(asio::ip::tcp::socket socket, const Token& token)
       : socket_(std::move(socket)), deadline_(socket_.get_executor()), token_(token) {}
+  Handshake(asio::io_context& context, const Token& token)
+      : socket_(context), deadline_(context), token_(token) {}
   virtual ~Handshake() = default;
 
   virtual void give_up(const std::string& /*why*/) {
