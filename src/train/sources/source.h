@@ -58,7 +58,7 @@ class Source {
   virtual std::vector<std::string> set_names() const = 0;
 
   // The files, folders and globs that the rows were read from, which no output may overwrite.
-  virtual std::vector<std::string> paths() const = 0;
+  virtual std::vector<std::string> paths() const { return {}; }
 
   // How the rows are read. All workers must have the same settings.
   virtual std::vector<Setting> settings() const { return {}; }
