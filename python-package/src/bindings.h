@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "gpu/device_guard.h"
@@ -13,6 +14,7 @@
 namespace treering::python {
 
 namespace nb = nanobind;
+using namespace nb::literals;
 
 void bind_collective(nb::module_& module);
 void bind_tracker(nb::module_& module);
@@ -26,6 +28,10 @@ void bind_model(nb::module_& module);
 void bind_learner(nb::module_& module);
 void bind_outputs(nb::module_& module);
 void bind_training(nb::module_& module);
+
+// File names and categories are `bytes` in Python, since they need not be UTF-8.
+inline std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+nb::bytes to_bytes(const auto& content) { return nb::bytes(content.data(), content.size()); }
 
 // A NumPy array that owns the values.
 template <class Array, class Vector>
@@ -51,7 +57,12 @@ class WithoutGil {
   std::unique_ptr<State> state_;
 };
 
-// For a call back into Python, which also finds its own GPU current.
+auto without_gil(const auto& work) {
+  const WithoutGil released;
+  return work();
+}
+
+// Takes the GIL for a call back into Python, and makes the caller's GPU current meanwhile.
 class WithGil {
   gpu::CallersDevice device_;
   nb::gil_scoped_acquire gil_;

@@ -1,7 +1,6 @@
 // What Python needs to know about categories and classes.
 
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -13,7 +12,6 @@
 namespace treering::python {
 namespace {
 
-using namespace nb::literals;
 using Names = std::vector<std::string>;
 
 // The position in `classes` of each label, or None.

@@ -30,8 +30,6 @@ Bytes from_python(const nb::bytes& bytes) {
   return {first, first + bytes.size()};
 }
 
-nb::bytes to_python(const Bytes& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
-
 struct Pickled final : dmlc::Serializable {
   Bytes bytes;
 
@@ -116,29 +114,23 @@ class GpuAllreduce {
 };
 
 nb::bytes broadcast(Communicator& self, const nb::bytes& data, std::size_t root) {
-  Bytes bytes = from_python(data);
-  {
-    const WithoutGil released;
-    bytes = self.job().call(Call::kBroadcast, [&](Group& group) {
-      Bytes copy = bytes;  // the input stays as it is, for another try
-      group.broadcast_bytes(copy, root);
-      return copy;
-    });
-  }
-  return to_python(bytes);
+  const Bytes ours = from_python(data);
+  const auto send = [&](Group& group) {
+    Bytes copy = ours;  // A failed call is retried, so the input must stay intact.
+    group.broadcast_bytes(copy, root);
+    return copy;
+  };
+  return to_bytes(without_gil([&] { return self.job().call(Call::kBroadcast, send); }));
 }
 
 std::vector<nb::bytes> allgather(Communicator& self, const nb::bytes& data) {
   const Bytes ours = from_python(data);
-  std::vector<Bytes> all;
-  {
-    const WithoutGil released;
-    all = decode<std::vector<Bytes>>(self.job().call(
-        Call::kAllgather, [&](Group& group) { return encode(group.allgather_values(ours)); }));
-  }
+  const auto gather = [&](Group& group) { return encode(group.allgather_values(ours)); };
+  const auto all = without_gil(
+      [&] { return decode<std::vector<Bytes>>(self.job().call(Call::kAllgather, gather)); });
   std::vector<nb::bytes> parts;
   parts.reserve(all.size());
-  for (const Bytes& part : all) parts.push_back(to_python(part));
+  for (const Bytes& part : all) parts.push_back(to_bytes(part));
   return parts;
 }
 
@@ -155,12 +147,9 @@ std::tuple<std::uint64_t, nb::bytes, nb::bytes> load_checkpoint(Communicator& se
                                                                 bool with_local) {
   Pickled global;
   Pickled local;
-  std::uint64_t version = 0;
-  {
-    const WithoutGil released;
-    version = self.load_checkpoint(&global, with_local ? &local : nullptr);
-  }
-  return {version, to_python(global.bytes), to_python(local.bytes)};
+  const std::uint64_t version =
+      without_gil([&] { return self.load_checkpoint(&global, with_local ? &local : nullptr); });
+  return {version, to_bytes(global.bytes), to_bytes(local.bytes)};
 }
 
 using Wording = std::optional<std::tuple<int, std::string>>;
@@ -182,7 +171,7 @@ Communicator* join(const Variables::Settings& settings, const nb::object& words)
   {
     const WithoutGil released;
     config = find_job(Variables(settings), /*needs_task=*/false);
-    if (config) config->can_shrink = true;  // or else it is refused at a call that cannot
+    if (config) config->can_shrink = true;  // a call that cannot shrink refuses later
     joined =
         config ? std::make_unique<Communicator>(*config) : std::make_unique<Communicator>(Alone{});
   }
@@ -223,7 +212,6 @@ void finalize_at_exit(Communicator& self) {
 
 void bind_collective(nb::module_& module) {
   using Released = nb::call_guard<WithoutGil>;
-  using nb::literals::operator""_a;
   nb::class_<Communicator>(module, "Communicator", nb::is_weak_referenceable())
       .def("__init__", [](Communicator* self) { new (self) Communicator(Alone{}); })
       .def_static("join", &join, nb::rv_policy::take_ownership)

@@ -42,12 +42,10 @@ struct ShardSource {
   std::function<Table(Seat)> read;
 };
 
-// The path is bytes, since a file's name need not be UTF-8.
 std::tuple<Table, FileDoubts, std::optional<ShardSource>> read(
     Communicator& communicator, const nb::bytes& path, const DataOptions& options, bool interval,
     bool first_index_is_given, bool split) {
-  const TableRequest request{
-      {path.c_str(), path.size()}, options, interval, first_index_is_given, python_terms};
+  const TableRequest request{text_of(path), options, interval, first_index_is_given, python_terms};
   const WithoutGil released;
   Job& job = communicator.job();
   FileTable found =
@@ -67,21 +65,17 @@ std::string agree_on_parquet_files(Communicator& communicator, const std::string
 
 std::vector<nb::bytes> file_names(const nb::bytes& pattern) {
   std::vector<nb::bytes> names;
-  for (const std::string& name : list_file_names({pattern.c_str(), pattern.size()}))
-    names.emplace_back(name.data(), name.size());
+  for (const std::string& name : list_file_names(text_of(pattern))) names.push_back(to_bytes(name));
   return names;
 }
 
 }  // namespace
 
 void bind_files(nb::module_& module) {
-  using namespace nb::literals;
   bind_options(module);
   module.def("file_names", file_names);
-  module.def("local_path", [](const nb::bytes& given) {
-    const std::string path = local_path({given.c_str(), given.size()});
-    return nb::bytes(path.data(), path.size());
-  });
+  module.def("local_path",
+             [](const nb::bytes& given) { return to_bytes(local_path(text_of(given))); });
   module.def("label_names",
              [] { return std::vector<std::string>(kLabelNames.begin(), kLabelNames.end()); });
   nb::class_<ShardSource>(module, "ShardSource")

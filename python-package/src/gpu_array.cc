@@ -20,7 +20,6 @@
 namespace treering::python {
 namespace {
 
-using namespace nb::literals;
 using gpu::DeviceArray;
 using gpu::NumberType;
 using Code = nb::dlpack::dtype_code;

@@ -96,7 +96,6 @@ void add_column(LargeNumbers& numbers, std::uint32_t feature, const Column<T>& c
 }  // namespace
 
 void bind_large_numbers(nb::module_& module) {
-  using namespace nb::literals;
   // These are only for a table that is still being built, which no other thread can see.
   module.def("large_features", &large_features, "table"_a, nb::call_guard<WithoutGil>());
   nb::class_<LargeNumbers>(module, "LargeNumbers")

@@ -20,7 +20,6 @@ namespace treering::python {
 namespace {
 
 using engine::Learner;
-using nb::literals::operator""_a;
 using Predictions = nb::ndarray<nb::numpy, float, nb::ndim<2>>;
 using Texts = std::vector<std::string>;
 
@@ -72,10 +71,8 @@ std::tuple<std::variant<Predictions, gpu::DeviceArray>, std::string, std::string
     values.resize(count);
     return std::span(values);
   };
-  PredictionResult result = [&] {
-    const WithoutGil released;
-    return learner.predict(rows, request, allocate, defaults);
-  }();
+  PredictionResult result =
+      without_gil([&] { return learner.predict(rows, request, allocate, defaults); });
   if (result.on_gpu) return {std::move(*result.on_gpu), result.device_warning, result.rows_warning};
   return {owning_array<Predictions>(std::move(values), {rows.rows(), result.width}),
           result.device_warning, result.rows_warning};

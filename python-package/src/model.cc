@@ -17,21 +17,12 @@
 namespace treering::python {
 namespace {
 
-using nb::literals::operator""_a;
 using Self = const ModelSnapshot&;
-
-template <class Work>
-auto without_gil(const Work& work) {
-  const WithoutGil released;
-  return work();
-}
 
 template <class Make>
 ModelSnapshot new_model(const Make& make) {
   return {without_gil([&] { return std::make_shared<Model>(make()); })};
 }
-
-std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 std::vector<std::string> dump_trees(Self self, DumpFormat format, bool with_stats,
                                     std::vector<std::string> names, std::vector<std::string> types,
@@ -46,9 +37,8 @@ std::vector<std::string> dump_trees(Self self, DumpFormat format, bool with_stat
 
 // The group's name, and all its settings.
 std::pair<std::string, std::map<std::string, std::string>> objective_group(Self self) {
-  const std::shared_ptr<const Model>& model = self.model;
-  SettingGroup group = settings_of(model->objective);
-  for (const auto& [name, value] : model->objective_settings) {
+  SettingGroup group = settings_of(self.model->objective);
+  for (const auto& [name, value] : self.model->objective_settings) {
     if (group.defaults.contains(name)) group.defaults[name] = value;
   }
   return {group.name, group.defaults};
@@ -56,12 +46,11 @@ std::pair<std::string, std::map<std::string, std::string>> objective_group(Self 
 
 // For each feature, its categories by code and whether they are integers.
 std::vector<std::pair<std::vector<nb::bytes>, bool>> categories_of(Self self) {
-  const std::shared_ptr<const Model>& model = self.model;
-  std::vector<std::pair<std::vector<nb::bytes>, bool>> features(model->schema.features);
-  for (std::size_t i = 0; i < model->schema.info.size(); ++i) {
-    const Categories& categories = model->schema.info[i].categories;
-    for (const std::string& name : categories.names)
-      features[i].first.emplace_back(name.data(), name.size());
+  const Schema& schema = self.model->schema;
+  std::vector<std::pair<std::vector<nb::bytes>, bool>> features(schema.features);
+  for (std::size_t i = 0; i < schema.info.size(); ++i) {
+    const Categories& categories = schema.info[i].categories;
+    for (const std::string& name : categories.names) features[i].first.push_back(to_bytes(name));
     features[i].second = categories.integers;
   }
   return features;
@@ -108,9 +97,8 @@ void bind_storage(nb::class_<ModelSnapshot>& type) {
       .def(
           "to_bytes",
           [](Self self, bool binary) {
-            const std::string bytes =
-                without_gil([&] { return binary ? to_ubjson(*self.model) : to_json(*self.model); });
-            return nb::bytes(bytes.data(), bytes.size());
+            return to_bytes(without_gil(
+                [&] { return binary ? to_ubjson(*self.model) : to_json(*self.model); }));
           },
           "binary"_a)
       .def("save", [](Self self, const nb::bytes& path) {

@@ -27,8 +27,6 @@
 namespace treering::python {
 namespace {
 
-using namespace nb::literals;
-
 // An ndarray takes the GIL to let go of its object, so any thread may be a piece's last owner.
 template <class T>
 using Flat = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
@@ -96,11 +94,7 @@ SharedValues& field_of(Table& table, const std::string& name) {
 }
 
 void set_on_gpu(Table& table, const std::string& name, const gpu::DeviceArray& array) {
-  SharedValues values;
-  {
-    const WithoutGil released;
-    values = gpu::device_values(array);
-  }
+  SharedValues values = without_gil([&] { return gpu::device_values(array); });
   field_of(table, name) = std::move(values);
 }
 
@@ -214,7 +208,7 @@ void set_categories(Table& table, std::size_t feature, const std::vector<nb::byt
                     CategoryType type, bool declared, bool one_list) {
   std::vector<std::string> kept;
   kept.reserve(names.size());
-  for (const nb::bytes& name : names) kept.emplace_back(name.c_str(), name.size());
+  for (const nb::bytes& name : names) kept.push_back(text_of(name));
   table.set_categories(feature, std::move(kept),
                        {type, std::vector(declared ? names.size() : 0, true), one_list});
 }

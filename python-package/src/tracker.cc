@@ -53,7 +53,6 @@ class OwnTracker {
 }  // namespace
 
 void bind_tracker(nb::module_& module) {
-  using nb::literals::operator""_a;
   module.attr("MAX_WORKERS") = kMaxWorkers;
   module.attr("MAX_TIMEOUT") = kMaxTimeout;
   nb::class_<OwnTracker>(module, "Tracker")
