@@ -3,6 +3,7 @@
 // The native module has one file for each of these. Its classes are private to the package.
 
 #include <nanobind/nanobind.h>
+#include <unistd.h>
 
 #include <memory>
 #include <string>
@@ -66,6 +67,19 @@ auto without_gil(const auto& work) {
 class WithGil {
   gpu::CallersDevice device_;
   nb::gil_scoped_acquire gil_;
+};
+
+// Shares a Python object with native code, where any thread may be its last owner.
+std::shared_ptr<PyObject> keep_alive(nb::object object);
+
+// A deleter that does nothing in a forked child.
+struct DeleteUnlessForked {
+  bool forked() const { return process != ::getpid(); }
+  void operator()(auto* object) const {
+    if (!forked()) delete object;
+  }
+
+  pid_t process = ::getpid();
 };
 
 // A model that does not change, which Python knows as `Model`. A Learner holds the one that does.

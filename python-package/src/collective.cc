@@ -8,7 +8,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <cstdlib>
 
@@ -87,14 +86,7 @@ void allreduce(Communicator& self, const RawArray& data, const std::string& op, 
 // Allreduce for one job's arrays on one GPU.
 class GpuAllreduce {
  public:
-  explicit GpuAllreduce(int device) : allreduce_(gpu::make_job_allreduce({{device}})) {}
-  GpuAllreduce(const GpuAllreduce&) = delete;
-  GpuAllreduce& operator=(const GpuAllreduce&) = delete;
-  ~GpuAllreduce() {
-    // A forked child has none of NCCL's threads, and must not call CUDA.
-    if (process_ != ::getpid()) [[maybe_unused]]
-      const auto* const left_alone = allreduce_.release();
-  }
+  explicit GpuAllreduce(int device) : allreduce_(gpu::make_job_allreduce({{device}}).release()) {}
 
   gpu::DeviceArray run(Communicator& job, const gpu::DeviceArray& values, const std::string& op,
                        char kind) {
@@ -109,8 +101,8 @@ class GpuAllreduce {
   }
 
  private:
-  pid_t process_ = ::getpid();
-  std::unique_ptr<gpu::JobAllreduce> allreduce_;
+  // A forked child has none of NCCL's threads, and must not call CUDA.
+  std::unique_ptr<gpu::JobAllreduce, DeleteUnlessForked> allreduce_;
 };
 
 nb::bytes broadcast(Communicator& self, const nb::bytes& data, std::size_t root) {

@@ -68,15 +68,6 @@ NumberType type_named(std::string_view name) {
   return find_type([&](NumberType type) { return names_of(type).name == name; });
 }
 
-// Any thread may be the last owner.
-std::shared_ptr<const void> keep_alive(nb::object object) {
-  return std::shared_ptr<PyObject>(object.release().ptr(), [](PyObject* kept) {
-    if (!nb::is_alive()) return;
-    const nb::gil_scoped_acquire gil;
-    Py_DECREF(kept);
-  });
-}
-
 void check_size(const Shape& shape) {
   double elements = 1;
   for (const std::size_t length : shape) elements *= static_cast<double>(length);

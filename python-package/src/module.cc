@@ -73,6 +73,14 @@ void mend_message(const std::exception_ptr& thrown, void* /*unused*/) {
 
 }  // namespace
 
+std::shared_ptr<PyObject> keep_alive(nb::object object) {
+  return {object.release().ptr(), [](PyObject* kept) {
+            if (!nb::is_alive()) return;
+            const nb::gil_scoped_acquire gil;
+            Py_DECREF(kept);
+          }};
+}
+
 struct WithoutGil::State {
   gpu::DeviceGuard device;
   InterruptScope interrupts{check_for_a_stop};

@@ -226,17 +226,13 @@ void set_places(Table& table, const std::vector<std::pair<std::uint64_t, std::ui
   for (const auto& [first_row, rows] : places) table.places.push_back({first_row, rows});
 }
 
-// `read(rank, size)` returns another shard. Any thread may be the last to hold the origin.
+// `read(rank, size)` returns another shard.
 void set_origin(Table& table, std::size_t rank, std::size_t size, const nb::object& read) {
-  const std::shared_ptr<nb::object> held(new nb::object(read), [](const nb::object* function) {
-    const nb::gil_scoped_acquire gil;
-    delete function;
-  });
-  table.origin = std::make_shared<TableOrigin>(TableOrigin{{rank, size}, [held](Seat seat) {
-                                                             const WithGil gil;
-                                                             return nb::cast<Table>(
-                                                                 (*held)(seat.rank, seat.size));
-                                                           }});
+  const auto read_shard = [function = keep_alive(read)](Seat seat) {
+    const WithGil gil;
+    return nb::cast<Table>(nb::handle(function.get())(seat.rank, seat.size));
+  };
+  table.origin = std::make_shared<TableOrigin>(TableOrigin{{rank, size}, read_shard});
 }
 
 // Nothing if the table holds that shard already. Other threads may be reading `table`.

@@ -1,6 +1,5 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "base/variables.h"
@@ -11,8 +10,6 @@
 namespace treering::python {
 namespace {
 
-// A forked child shares the tracker's sockets and event queue with its parent, so it leaves them
-// be.
 class OwnTracker {
  public:
   OwnTracker(const std::string& host, std::uint16_t port, const std::string& token,
@@ -22,14 +19,8 @@ class OwnTracker {
         Variables().seconds("TREERING_TIMEOUT").value_or(options.timeouts.silence);
     options.timeouts.rejoin = timeout.value_or(options.timeouts.rejoin);
     const WithoutGil while_the_name_resolves;
-    tracker_ = std::make_unique<StandaloneTracker>(Address{host, port}, Token(token), options,
-                                                   /*shows_failure=*/false);
-  }
-  OwnTracker(const OwnTracker&) = delete;
-  OwnTracker& operator=(const OwnTracker&) = delete;
-  ~OwnTracker() {
-    if (forked()) [[maybe_unused]]
-      const StandaloneTracker* const left_alone = tracker_.release();
+    tracker_.reset(new StandaloneTracker(Address{host, port}, Token(token), options,
+                                         /*shows_failure=*/false));
   }
 
   Address address() const { return tracker_->address(); }
@@ -40,14 +31,12 @@ class OwnTracker {
   }
 
   void stop() {
-    if (!forked()) tracker_->stop();
+    if (!tracker_.get_deleter().forked()) tracker_->stop();
   }
 
  private:
-  bool forked() const { return process_ != ::getpid(); }
-
-  pid_t process_ = ::getpid();
-  std::unique_ptr<StandaloneTracker> tracker_;
+  // A forked child shares the tracker's sockets and event queue, so it must not close them.
+  std::unique_ptr<StandaloneTracker, DeleteUnlessForked> tracker_;
 };
 
 }  // namespace
