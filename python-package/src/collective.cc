@@ -163,7 +163,7 @@ Communicator* join(const Variables::Settings& settings, const nb::object& words)
   {
     const WithoutGil released;
     config = find_job(Variables(settings), /*needs_task=*/false);
-    if (config) config->can_shrink = true;  // a call that cannot shrink refuses later
+    if (config) config->can_shrink = true;  // or else it is refused at a call that cannot
     joined =
         config ? std::make_unique<Communicator>(*config) : std::make_unique<Communicator>(Alone{});
   }

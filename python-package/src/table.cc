@@ -59,10 +59,11 @@ void bind_values(nb::class_<Table>& table, const char* name, SharedValues Table:
       nb::rv_policy::move);
 }
 
-void set_features(Table& table, std::size_t features) {
+void make_table(Table* self, std::size_t features) {
   if (features > kMaxFeatures)
     refuse("the data has more than {}", count_of(kMaxFeatures, "feature"));
-  table.schema.features = static_cast<std::uint32_t>(features);
+  new (self) Table();
+  self->schema.features = static_cast<std::uint32_t>(features);
 }
 
 void add(Table& table, Piece piece, float missing) {
@@ -98,7 +99,7 @@ void set_on_gpu(Table& table, const std::string& name, const gpu::DeviceArray& a
   field_of(table, name) = std::move(values);
 }
 
-// A flat view of the field, if it is on a GPU.
+// Returns a flat view of the field, if it is on a GPU.
 std::optional<gpu::DeviceArray> on_gpu(Table& table, const std::string& name) {
   return gpu::array_of(field_of(table, name));
 }
@@ -251,9 +252,7 @@ void for_each_value(const Table& table, Visit visit) {
   const Range features{0, table.schema.features};
   const WithoutGil released;
   ThreadPool(1).run_ranges(values.rows(), kRowsPerTask, [&](Range rows, std::size_t /*thread*/) {
-    values.for_each_value(rows, features, [&](std::size_t row, std::size_t feature, float value) {
-      visit(row, feature, value);
-    });
+    values.for_each_value(rows, features, visit);
   });
 }
 
@@ -305,15 +304,7 @@ void bind_table(nb::module_& module) {
       .value("CLOCK", TimeKind::kClock);
 
   nb::class_<Table> table(module, "Table");
-  table
-      .def(
-          "__init__",
-          [](Table* self, std::size_t features) {
-            Table made;
-            set_features(made, features);
-            new (self) Table(std::move(made));
-          },
-          "features"_a = 0)
+  table.def("__init__", &make_table, "features"_a = 0)
       .def("copy", [](const Table& self) { return self; })
       .def_prop_ro("rows", &Table::rows)
       .def_prop_ro("features", [](const Table& self) { return self.schema.features; })
@@ -346,12 +337,11 @@ void bind_table(nb::module_& module) {
       .def("on_gpu", &on_gpu, "field"_a)
       .def("all_weights_are_zero", &all_weights_are_zero)
       .def_prop_ro("gpu", [](const Table& self) { return gpu_holding(self.values()); })
-      // Only for a table that is still being built, which no other thread can see.
+      // The next four are only for a table that is being built, which no other thread can see.
       .def("add_on_gpu", &add_on_gpu, "blocks"_a, "missing"_a)
       .def("append_values", &Table::append_values, "batch"_a, "spill"_a.none(),
            nb::call_guard<WithoutGil>())
       .def("hold_values", &hold_values, "spill"_a, nb::call_guard<WithoutGil>())
-      // Likewise.
       .def("checksum", &checksum_of_values, nb::call_guard<WithoutGil>())
       .def("keep_bins", [](Table& self) { self.cache = std::make_shared<TableCache>(); })
       .def("take_values", &take_values, "rows"_a, "spill"_a)
