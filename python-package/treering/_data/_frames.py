@@ -1,4 +1,4 @@
-"""Converts pandas, Polars and Arrow frames to tables, column by column."""
+"""Converts pandas, cuDF, Polars and Arrow frames to tables, column by column."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._arrays._gpu import gpu_array, holds_numbers, is_cudf
 from .._arrays._host import Floats, Readable, is_a, to_float32, to_readable
 from ._times import Times, arrow_times, pandas_times, polars_times
 
 # Chunks that are shorter on average are concatenated, since each adds overhead to every pass.
 _SHORTEST_MEAN_CHUNK = 1024
 _EXACT_CODES = 2**24
-TYPE_OF_KIND = {"b": "i", "i": "int", "u": "int", "f": "float"}
+_TYPE_OF_KIND = {"b": "i", "i": "int", "u": "int", "f": "float"}
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 
 
@@ -59,7 +60,7 @@ def _borrow(values: Readable, owner: object) -> Readable:
     return borrowed
 
 
-def wrong_type(name: str, dtype: object) -> Exception:
+def _wrong_type(name: str, dtype: object) -> Exception:
     return _core.InputError(
         f"the column {name!r} has the type {dtype}, but it must be int, float, bool or category, "
         "or on the host a date or a time; convert it, or leave it out"
@@ -77,7 +78,7 @@ def _codes(codes: NDArray[Any]) -> Floats:
     return values
 
 
-def category_names(index: Any) -> list[object]:
+def _category_names(index: Any) -> list[object]:
     """Lists the categories. Floats stay NumPy scalars, so that a float32 prints its short form."""
     return list(index.to_numpy() if index.dtype.kind == "f" else index.tolist())
 
@@ -92,33 +93,33 @@ def _pandas_column(series: Any, name: str) -> Column:
 
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        names = category_names(dtype.categories)
+        names = _category_names(dtype.categories)
         return Column([_codes(series.array.codes)], "c", names, declared=True)
     if isinstance(dtype, pd.ArrowDtype):
-        return arrow_column(series.array.__arrow_array__(), name)
+        return _arrow_column(series.array.__arrow_array__(), name)
     if isinstance(dtype, pd.SparseDtype):
         return _pandas_column(series.sparse.to_dense(), name)
     kind = dtype.kind
-    if kind not in TYPE_OF_KIND:
+    if kind not in _TYPE_OF_KIND:
         if series.isna().all():
             return Column([np.full(len(series), np.nan, np.float32)], "float")
         if kind != "O" or pd.api.types.infer_dtype(series) not in _NUMERIC_OBJECTS:
             if times := pandas_times(series):
                 return _time_column(times)
-            raise wrong_type(name, dtype)
+            raise _wrong_type(name, dtype)
     if isinstance(dtype, np.dtype):
         values = _borrow(to_readable(series.to_numpy(), f"the column {name!r}"), series)
     else:
         with np.errstate(over="ignore"):
             values = _borrow(series.to_numpy(dtype=np.float32, na_value=np.nan), series)
-    return Column([values], TYPE_OF_KIND.get(kind, "float"))
+    return Column([values], _TYPE_OF_KIND.get(kind, "float"))
 
 
 def _is_one_block(data: Any) -> bool:
     """Returns whether pandas holds the frame as one numeric NumPy block, which needs no copy."""
     dtypes = set(data.dtypes)
     dtype = dtypes.pop() if len(dtypes) == 1 else None
-    if not isinstance(dtype, np.dtype) or dtype.kind not in TYPE_OF_KIND:
+    if not isinstance(dtype, np.dtype) or dtype.kind not in _TYPE_OF_KIND:
         return False
     return np.may_share_memory(data.iloc[:1].to_numpy(), data.iloc[:1, 0].to_numpy())
 
@@ -128,10 +129,33 @@ def _pandas_frame(data: Any) -> Frame:
     names = column_names(data.columns)
     if _is_one_block(data):
         block = _borrow(to_readable(data.to_numpy(), "data"), data.copy(deep=False))
-        columns = [Column([], TYPE_OF_KIND[data.dtypes.iloc[0].kind])] * len(names)
+        columns = [Column([], _TYPE_OF_KIND[data.dtypes.iloc[0].kind])] * len(names)
         return Frame(len(data), names, columns, block)
     columns = [_pandas_column(s, name) for name, (_, s) in zip(names, data.items(), strict=True)]
     return Frame(len(data), names, columns)
+
+
+def _cudf_column(series: Any, name: str) -> tuple[Column, _core.GpuArray]:
+    """Only the names of categories are copied to the host."""
+    dtype, what = series.dtype, f"the column {name!r}"
+    if dtype.name == "category":
+        categories = _category_names(series.cat.categories.to_pandas())
+        return Column([], "c", categories, declared=True), gpu_array(series, what)
+    if dtype.name.startswith("decimal"):
+        return Column([], "float"), gpu_array(series.astype("float64"), what)
+    if holds_numbers(series):
+        return Column([], _TYPE_OF_KIND[dtype.kind]), gpu_array(series, what)
+    if series.null_count < len(series):
+        raise _wrong_type(name, dtype)
+    nulls = gpu_array(series.isna(), what)
+    return Column([], "float"), nulls.with_nulls(nulls)
+
+
+def _cudf_frame(data: Any) -> Frame:
+    data = data.to_frame() if data.ndim == 1 else data
+    names = column_names(data.columns)
+    read = [_cudf_column(s, name) for name, (_, s) in zip(names, data.items(), strict=True)]
+    return Frame(len(data), names, [c for c, _ in read], on_gpu=[array for _, array in read])
 
 
 def _polars_column(series: Any) -> Column:
@@ -150,7 +174,7 @@ def _polars_column(series: Any) -> Column:
     if dtype.is_temporal():
         return _time_column(polars_times(series))
     if not (dtype.is_numeric() or dtype == pl.Boolean):
-        raise wrong_type(series.name, dtype)
+        raise _wrong_type(series.name, dtype)
     if dtype == pl.Decimal:
         series = series.cast(pl.Float64)
     chunks = series.get_chunks() if dtype in (pl.Float32, pl.Float64) else [series.cast(pl.Float32)]
@@ -199,7 +223,7 @@ def _arrow_categories(chunks: Sequence[Any], ordered: bool) -> Column:
     return Column(values, "c", [categories[text] for text in codes], ordered, dictionaries > 1)
 
 
-def arrow_column(array: Any, name: str) -> Column:
+def _arrow_column(array: Any, name: str) -> Column:
     import pyarrow as pa
 
     chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
@@ -217,7 +241,7 @@ def arrow_column(array: Any, name: str) -> Column:
     elif times := arrow_times(array):
         return _time_column(times)
     else:
-        raise wrong_type(name, dtype)
+        raise _wrong_type(name, dtype)
     return Column([_arrow_numbers(chunk) for chunk in chunks], kind)
 
 
@@ -232,7 +256,7 @@ def pandas_notes(schema: Any) -> tuple[set[str], set[str]]:
 def _arrow_frame(data: Any) -> Frame:
     index, _ = pandas_notes(data.schema)
     kept = [(n, c) for n, c in zip(data.schema.names, data.columns, strict=True) if n not in index]
-    return Frame(data.num_rows, [n for n, _ in kept], [arrow_column(c, n) for n, c in kept])
+    return Frame(data.num_rows, [n for n, _ in kept], [_arrow_column(c, n) for n, c in kept])
 
 
 def in_memory(data: Any) -> Any:
@@ -243,7 +267,7 @@ def in_memory(data: Any) -> Any:
         is_a(data, "pandas", "DataFrame", "Series")
         or is_a(data, "polars", "DataFrame", "Series")
         or is_a(data, "pyarrow", "Table", "RecordBatch", "ChunkedArray")
-        or is_a(data, "cudf", "DataFrame", "Series", "Index")
+        or is_cudf(data)
     ):
         import pyarrow as pa
 
@@ -253,6 +277,8 @@ def in_memory(data: Any) -> Any:
 
 def as_frame(data: Any) -> Frame | None:
     """Returns None if `data` is not a data frame."""
+    if is_cudf(data):
+        return _cudf_frame(data)
     if is_a(data, "pandas", "DataFrame", "Series"):
         return _pandas_frame(data)
     data = in_memory(data)
@@ -263,7 +289,7 @@ def as_frame(data: Any) -> Frame | None:
     if is_a(data, "pyarrow", "Table", "RecordBatch"):
         return _arrow_frame(data)
     if is_a(data, "pyarrow", "Array", "ChunkedArray"):
-        return Frame(len(data), [], [arrow_column(data, "0")])
+        return Frame(len(data), [], [_arrow_column(data, "0")])
     return None
 
 

@@ -12,7 +12,6 @@ from .. import _core
 from .._arrays._gpu import copied_to_host, gpu_array, is_on_gpu, reshaped, to_numpy
 from .._arrays._host import Floats, as_array, is_a, is_sparse, to_float32
 from .._core import GpuArray
-from ._cudf import cudf_frame
 from ._frames import Column, Frame, as_frame
 
 FEATURE_TYPES = ("float", "q", "int", "i", "c")
@@ -68,7 +67,7 @@ def with_shape(array: Numbers, *shape: int) -> Numbers:
 def _numbers(values: Any, what: str) -> tuple[Numbers, tuple[int, ...]]:
     """Returns the values and their shape. A single column counts as one-dimensional."""
     try:
-        frame = cudf_frame(values) or as_frame(values)
+        frame = as_frame(values)
     except _core.InputError as error:
         raise _core.InputError(f"{what} must be numbers: {error}") from None
     if frame is not None:

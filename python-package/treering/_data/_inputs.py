@@ -11,7 +11,6 @@ from .. import _core
 from .._arrays._gpu import Kind, gpu_array, is_on_gpu, kind_of
 from .._arrays._host import check_two_dimensions, dense_table, is_sparse, sparse_table
 from . import _info
-from ._cudf import cudf_frame
 from ._frames import as_frame, frame_table
 from ._model_categories import Categories
 
@@ -65,7 +64,7 @@ def from_memory(
     feature_names: Iterable[str] | None = None,
     feature_types: Iterable[str] | None = None,
 ) -> Input:
-    frame = cudf_frame(data) or as_frame(data)
+    frame = as_frame(data)
     if frame is None:
         read = gpu_table if is_on_gpu(data) else sparse_table if is_sparse(data) else dense_table
         result = Input(read(data, missing))
