@@ -16,6 +16,7 @@ from ._arrays._gpu import is_on_gpu
 from ._booster import _booster_config, _parameters, _prediction, _trees
 from ._booster._trainable import Trainable
 from ._core import InputError, PredictionKind
+from ._data._info import with_shape
 from ._data._local_path import path_bytes
 from ._data._model_categories import Categories
 from .config import get_config
@@ -207,7 +208,9 @@ class Booster(Trainable):
             warnings.warn(warning, stacklevel=3)
         if rows_warning:
             _warnings.warn(rows_warning)
-        return _prediction.shaped(values, model, kind, len(rounds), strict_shape)
+        rows, width = values.shape
+        axes = _prediction.axes(width, model, kind, len(rounds), strict_shape)
+        return with_shape(values, rows, *axes)
 
     def get_score(self, fmap: PathLike = "", importance_type: str = "weight") -> dict[str, float]:
         """The importance of each feature that the trees split on.

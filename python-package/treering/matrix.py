@@ -303,9 +303,9 @@ class DMatrix:
         if (on_gpu := field_for_objective(self._table, FLOAT_FIELDS[field])) is not None:
             return cast(Floats, self._kind(on_gpu))
         flat: Floats = getattr(self._table, FLOAT_FIELDS[field])
-        return (
-            _info.from_columns(flat, self.num_row()) if field in ("label", "base_margin") else flat
-        )
+        if field in ("label", "base_margin") and flat.size > self.num_row():
+            return np.ascontiguousarray(flat.reshape(-1, self.num_row()).T)  # it is column-major
+        return flat
 
     def set_float_info(self, field: str, data: Any) -> None:
         """Sets one of the fields of `get_float_info`. Empty data clears it."""

@@ -148,10 +148,9 @@ def _checked_rows(data: Any) -> Any:
 def sparse_table(data: Any, missing: float) -> _core.Table:
     rows = _checked_rows(data)
     table = _core.Table(rows.shape[1])
-    indices = rows.indices
     table.add_sparse(
         rows.indptr.astype(np.uint64),
-        np.ascontiguousarray(indices, dtype=np.int32).view(np.uint32),
+        np.ascontiguousarray(rows.indices, dtype=np.int32).view(np.uint32),
         np.ascontiguousarray(to_float32(rows.data, "data")),
         missing,
     )

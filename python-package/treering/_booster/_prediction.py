@@ -53,22 +53,10 @@ def rounds_of(model: _core.Model, iteration_range: Sequence[int] | None) -> rang
     return range(begin, end or model.rounds)
 
 
-def shaped(
-    values: NDArray[np.float32] | GpuArray,
-    model: _core.Model,
-    kind: PredictionKind,
-    rounds: int,
-    strict: bool,
-) -> NDArray[np.float32] | GpuArray:
-    """Reshapes a 2-D result as XGBoost does. A single output has an axis only if `strict`."""
-    rows, width = values.shape
-    shape = (rows, *_axes(width, model, kind, rounds, strict))
-    return values.reshaped(shape) if isinstance(values, GpuArray) else values.reshape(shape)
-
-
-def _axes(
+def axes(
     width: int, model: _core.Model, kind: PredictionKind, rounds: int, strict: bool
 ) -> list[int]:
+    """Returns XGBoost's shape for a row of `width` values. One output has an axis if `strict`."""
     if kind in (PredictionKind.CONTRIBUTIONS, PredictionKind.INTERACTIONS):
         outputs = [model.outputs] if strict or model.outputs > 1 else []
         size = width // model.outputs  # for the data's columns, which may be more than the model's

@@ -17,16 +17,6 @@ from ._frames import in_memory
 from ._inputs import Input, from_memory
 from ._local_path import local_path
 
-INFO_FIELDS = (
-    "label",
-    "weight",
-    "base_margin",
-    "group",
-    "qid",
-    "label_lower_bound",
-    "label_upper_bound",
-)
-
 _Part = NDArray[Any] | GpuArray
 
 
@@ -100,7 +90,7 @@ class Batches:
         **info: Any,
     ) -> None:
         refuse_feature_weights(feature_weights)
-        if unknown := sorted(set(info) - set(INFO_FIELDS)):
+        if unknown := sorted(set(info) - {*_info.FLOAT_FIELDS, "group", "qid"}):
             raise TypeError(f"input_data() got an unexpected keyword argument {unknown[0]!r}")
         self.count += 1
         data = in_memory(data)

@@ -112,7 +112,7 @@ def _bounds_as_label(columns: dict[str, str]) -> bool:
     return True
 
 
-def read_table(uri: str, split: bool = True, missing: float = math.nan, **columns: str) -> Input:
+def read_table(uri: str, split: bool, missing: float, **columns: str) -> Input:
     """Reads a text file. With `split`, the call is collective and returns this worker's shard.
 
     `columns` names the columns that are not features, by their keywords in `DMatrix`.

@@ -121,11 +121,6 @@ def stored(table: _core.Table, field: str) -> Numbers:
     return getattr(table, field) if on_gpu is None else on_gpu
 
 
-def from_columns(flat: Floats, rows: int) -> Floats:
-    """Inverts `by_row(...).ravel("F")`. A single column comes back one-dimensional."""
-    return flat if flat.size <= rows else np.ascontiguousarray(flat.reshape(-1, rows).T)
-
-
 def identifiers(values: Any, what: str) -> NDArray[Any]:
     """Returns a flat array in the values' own dtype, since float32 would merge large ids."""
     if is_a(values, "pyarrow", "Array"):
@@ -145,14 +140,14 @@ def identifiers(values: Any, what: str) -> NDArray[Any]:
     return array.ravel()
 
 
-def starts_of_groups(sizes: Any, what: str = "group") -> NDArray[np.uint32]:
-    sizes = identifiers(sizes, what)
+def starts_of_groups(sizes: Any) -> NDArray[np.uint32]:
+    sizes = identifiers(sizes, "group")
     if sizes.size == 0:
         return np.empty(0, np.uint32)
     if sizes.dtype.kind not in "iufO" or np.any(sizes < 0) or np.any(sizes % 1 != 0):
-        raise _core.InputError(f"{what} must hold the sizes of the queries, as whole numbers")
+        raise _core.InputError("group must hold the sizes of the queries, as whole numbers")
     if sizes.astype(np.float64).sum() >= 2**31:
-        raise _core.InputError(f"{what} adds up to more rows than a worker can hold")
+        raise _core.InputError("group adds up to more rows than a worker can hold")
     return np.concatenate([[0], np.cumsum(sizes.astype(np.int64))]).astype(np.uint32)
 
 
