@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/phrase.h"
 #include "gpu/device_guard.h"
 #include "model/model.h"
 
@@ -29,6 +30,9 @@ void bind_model(nb::module_& module);
 void bind_learner(nb::module_& module);
 void bind_outputs(nb::module_& module);
 void bind_training(nb::module_& module);
+
+// Words a message's options as Python takes them: ?quote=none after a path, or split=False.
+std::string python_terms(const Phrase& phrase);
 
 // File names and categories are `bytes` in Python, since they need not be UTF-8.
 inline std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }

@@ -17,7 +17,6 @@
 #include "collective/job.h"
 #include "gpu/device_array.h"
 #include "gpu/job_allreduce.h"
-#include "terms.h"
 
 namespace treering::python {
 namespace {

@@ -7,7 +7,6 @@
 #include "collective/agree.h"
 #include "io/file_list.h"
 #include "io/local_path.h"
-#include "terms.h"
 #include "train/read_table.h"
 #include "treering/collective.h"
 

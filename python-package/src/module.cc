@@ -8,7 +8,6 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "bindings.h"
-#include "terms.h"
 
 namespace treering::python {
 namespace {

@@ -1,8 +1,7 @@
-#include "terms.h"
-
 #include <algorithm>
 #include <map>
 
+#include "bindings.h"
 #include "formats/options.h"
 
 namespace treering::python {
