@@ -1,3 +1,4 @@
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -37,11 +38,9 @@ void bind_options(nb::module_& module) {
       .def("want_no_label", [](DataOptions& self) { self.default_label = DefaultLabel::kNone; });
 }
 
-struct ShardSource {
-  std::function<Table(Seat)> read;
-};
+using ReadShard = std::function<Table(std::size_t rank, std::size_t size)>;
 
-std::tuple<Table, FileDoubts, std::optional<ShardSource>> read(
+std::tuple<Table, FileDoubts, std::optional<ReadShard>> read(
     Communicator& communicator, const nb::bytes& path, const DataOptions& options, bool interval,
     bool first_index_is_given, bool split) {
   const TableRequest request{text_of(path), options, interval, first_index_is_given, python_terms};
@@ -49,8 +48,11 @@ std::tuple<Table, FileDoubts, std::optional<ShardSource>> read(
   Job& job = communicator.job();
   FileTable found =
       split ? read_table(job, request) : read_whole_table(request, job.session().threads_for(0));
-  return {std::move(found.table), std::move(found.doubts),
-          found.read_shard ? std::optional(ShardSource{found.read_shard}) : std::nullopt};
+  if (!found.read_shard) return {std::move(found.table), std::move(found.doubts), std::nullopt};
+  const auto read_shard = [read = found.read_shard](std::size_t rank, std::size_t size) {
+    return without_gil([&] { return read({rank, size}); });
+  };
+  return {std::move(found.table), std::move(found.doubts), read_shard};
 }
 
 // Returns the fingerprint that the job's workers had when they first made this call.
@@ -77,11 +79,6 @@ void bind_files(nb::module_& module) {
              [](const nb::bytes& given) { return to_bytes(local_path(text_of(given))); });
   module.def("label_names",
              [] { return std::vector<std::string>(kLabelNames.begin(), kLabelNames.end()); });
-  nb::class_<ShardSource>(module, "ShardSource")
-      .def("read", [](const ShardSource& self, std::size_t rank, std::size_t size) {
-        const WithoutGil released;
-        return self.read({rank, size});
-      });
   module.def("agree_on_parquet_files", &agree_on_parquet_files, nb::call_guard<WithoutGil>());
   module.def("read_table", &read, "communicator"_a, "path"_a, "options"_a, "interval"_a,
              "first_index_is_given"_a, "split"_a);

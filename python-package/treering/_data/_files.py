@@ -127,7 +127,7 @@ def read_table(uri: str, split: bool, missing: float, **columns: str) -> Input:
         options.missing = missing
     first_index_is_given = "indexing_mode" in given
     is_local = not split and _membership.bystander()
-    table, doubts, shards = _core.read_table(
+    table, doubts, read_shard = _core.read_table(
         _core.Communicator() if is_local else collective._communicator(),
         os.fsencode(path),
         options,
@@ -141,6 +141,6 @@ def read_table(uri: str, split: bool, missing: float, **columns: str) -> Input:
         return Input(rows, doubts=doubts)
 
     result = as_input(table)
-    if shards is not None:
-        result.read_shard = lambda rank, size: as_input(shards.read(rank, size))
+    if read_shard is not None:
+        result.read_shard = lambda rank, size: as_input(read_shard(rank, size))
     return result
