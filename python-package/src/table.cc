@@ -308,7 +308,6 @@ void bind_table(nb::module_& module) {
       .def("copy", [](const Table& self) { return self; })
       .def_prop_ro("rows", &Table::rows)
       .def_prop_ro("features", [](const Table& self) { return self.schema.features; })
-      .def_prop_ro("sparse", &Table::sparse)
       .def_prop_rw(
           "names", [](const Table& self) { return self.schema.names; }, &set_names)
       .def_prop_rw("categorical", &categorical, &set_categorical)
@@ -319,7 +318,6 @@ void bind_table(nb::module_& module) {
           })
       .def_rw("targets", &Table::targets)
       .def_rw("outer_queries", &Table::outer_queries)
-      .def_rw("open_ended", &Table::open_ended)
       .def("set_path", [](Table& self, const nb::bytes& path) { self.path = path.c_str(); })
       .def("set_categories", &set_categories, "feature"_a, "names"_a, "type"_a, "declared"_a,
            "one_list"_a)

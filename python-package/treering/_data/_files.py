@@ -135,12 +135,7 @@ def read_table(uri: str, split: bool, missing: float, **columns: str) -> Input:
         first_index_is_given,
         split,
     )
-
-    def as_input(rows: _core.Table) -> Input:
-        rows.open_ended = rows.sparse
-        return Input(rows, doubts=doubts)
-
-    result = as_input(table)
+    result = Input(table, doubts=doubts)
     if read_shard is not None:
-        result.read_shard = lambda rank, size: as_input(read_shard(rank, size))
+        result.read_shard = lambda rank, size: Input(read_shard(rank, size), doubts=doubts)
     return result
