@@ -1,6 +1,6 @@
 #pragma once
 
-// The native module has one file for each of these. Its classes are private to the package.
+// What the files of the native module share. The module's classes are private to the package.
 
 #include <nanobind/nanobind.h>
 #include <unistd.h>
@@ -48,8 +48,8 @@ Array owning_array(Vector values, std::initializer_list<std::size_t> shape) {
   return Array(held.release()->data(), shape, owner);
 }
 
-// Releases the GIL while it lives. Ctrl-C then throws out of the work within a moment. At its end,
-// the caller's GPU is current again.
+// Releases the GIL for its lifetime, during which Ctrl-C makes `check_interrupt` throw. The
+// destructor makes the caller's GPU current again.
 class WithoutGil {
  public:
   WithoutGil();
@@ -86,7 +86,7 @@ struct DeleteUnlessForked {
   pid_t process = ::getpid();
 };
 
-// A model that does not change, which Python knows as `Model`. A Learner holds the one that does.
+// A model that does not change, which Python knows as `Model`. A Learner holds the mutable one.
 struct ModelSnapshot {
   std::shared_ptr<const Model> model;
 };

@@ -57,7 +57,7 @@ Reducer reducer_of(const std::string& op) {
   refuse("allreduce cannot do {} on floats", op);
 }
 
-// `kind` is NumPy's letter.
+// `kind` is NumPy's `dtype.kind`.
 template <class T, class... Others>
 Reducer reducer_among(const std::string& op, char kind, std::size_t size) {
   constexpr char kInteger = std::is_signed_v<T> ? 'i' : 'u';
@@ -155,7 +155,7 @@ nb::object in_python(const std::exception& error) {
   return nb::module_::import_("treering._core").attr(type)(printable(failure.message));
 }
 
-// `words` gives the Wording for an exception that ends the job.
+// `words(exception)` returns the job's exit status and message, or None if only this worker ends.
 Communicator* join(const Variables::Settings& settings, const nb::object& words) {
   std::optional<JobConfig> config;
   std::unique_ptr<Communicator> joined;
@@ -180,8 +180,8 @@ Communicator* join(const Variables::Settings& settings, const nb::object& words)
   return joined.release();
 }
 
-// Only the C library knows the exit status, and a worker that exits with another than 0 must be
-// restarted. Python is gone by then.
+// A worker that exits with a nonzero status must be restarted, and so must not finalize. Only an
+// `on_exit` handler sees the status, and it runs after Python has shut down.
 void finalize_after_clean_exit(int status, void* communicator) {
   Communicator& self = *static_cast<Communicator*>(communicator);
   if (status != 0 || self.job().has_left()) return;

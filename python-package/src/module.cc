@@ -44,7 +44,7 @@ void check_for_a_stop() {
 }
 
 // Once Python has begun to shut down, it ends a daemon thread by unwinding it. With our frames on
-// its stack, that aborts the process. So such threads are first asked to come out.
+// its stack, that aborts the process. So their native calls are interrupted first.
 void stop_daemon_threads() {
   exiting = true;
   const nb::gil_scoped_release released;
@@ -92,7 +92,7 @@ WithoutGil::~WithoutGil() {
   try {
     PyEval_RestoreThread(state_->thread);
   } catch (...) {
-    while (true) ::pause();  // a daemon thread that came out too late
+    while (true) ::pause();  // Python has shut down, so this daemon thread must not return.
   }
   --calls_under_way;
 }
@@ -101,7 +101,7 @@ WithoutGil::~WithoutGil() {
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace treering::python;
-  // What a daemon thread or a traceback still holds at exit is no news to the user.
+  // A daemon thread or a traceback may still hold objects at exit, which is harmless.
   nb::set_leak_warnings(false);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(stop_daemon_threads));
   // A ValueError, as XGBoost's error is.

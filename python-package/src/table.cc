@@ -214,12 +214,12 @@ void set_categories(Table& table, std::size_t feature, const std::vector<nb::byt
                        {type, std::vector(declared ? names.size() : 0, true), one_list});
 }
 
-// In ascending order of feature, and before any rows are added.
+// Call this in ascending order of feature, and before any rows are added.
 void mark_times(Table& table, std::uint32_t feature, TimeKind kind) {
   table.schema.reading.times.push_back({feature, kind});
 }
 
-// Only a note for the model: the rows lose that value as they are added.
+// Only records the marker for the model. `add` is what removes it from the rows.
 void note_missing(Table& table, float marker) { table.schema.reading.missing = {{narrow(marker)}}; }
 
 void set_places(Table& table, const std::vector<std::pair<std::uint64_t, std::uint64_t>>& places) {
@@ -236,7 +236,7 @@ void set_origin(Table& table, std::size_t rank, std::size_t size, const nb::obje
   table.origin = std::make_shared<TableOrigin>(TableOrigin{{rank, size}, read_shard});
 }
 
-// Nothing if the table holds that shard already. Other threads may be reading `table`.
+// Returns nullopt if the table already holds that shard. Other threads may be reading `table`.
 std::optional<Table> other_shard(const Table& table, std::size_t rank, std::size_t size) {
   if (!table.origin || table.origin->seat == Seat{rank, size}) return std::nullopt;
   Table copy = table;
