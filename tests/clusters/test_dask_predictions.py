@@ -1,5 +1,6 @@
 """Lazy predictions and the estimators, against those of one process."""
 
+import inspect
 import pickle
 
 import dask.array as da
@@ -183,6 +184,14 @@ def test_a_ranker_takes_its_queries_from_a_column(client, metric):
     assert ranker.evals_result() == local.evals_result()
     assert ranker.score(lazy_x, lazy_y) == pytest.approx(local.score(x, y), abs=1e-15)
     assert_array_equal(ranker.predict(lazy_x).compute(), local.predict(x))
+
+
+@pytest.mark.parametrize("name", sorted(set(xgb.sklearn.__all__) - {"XGBModel"}))
+def test_estimators_show_their_real_defaults(name):
+    kind = getattr(dxgb, f"Dask{name}")
+    assert repr(kind()) == f"Dask{name}()"
+    assert repr(kind(subsample=0.5)) == f"Dask{name}(subsample=0.5)"
+    assert inspect.signature(kind).parameters["subsample"].default == kind().subsample
 
 
 def test_estimators_refuse_data_in_memory(client):

@@ -34,7 +34,10 @@ def _constructor_parameters(cls: type) -> dict[str, inspect.Parameter]:
     for base in cls.__mro__[:-1]:
         if "__init__" not in vars(base):
             continue
-        _, *parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
+        constructor = vars(base)["__init__"]
+        # A base also shows the defaults that it inherits, but a later base may override those.
+        written = getattr(constructor, "written_signature", None) or inspect.signature(constructor)
+        _, *parameters = written.parameters.values()
         for parameter in parameters:
             if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
                 found.setdefault(parameter.name, parameter)
@@ -52,7 +55,7 @@ def show_inherited_parameters(cls: type[Self]) -> type[Self]:
     if "__init__" not in vars(cls):  # each class needs a function of its own to hold the signature
         cls.__init__ = __init__  # type: ignore[method-assign]
     constructor = vars(cls)["__init__"]
-    own = inspect.signature(constructor)
+    own = constructor.written_signature = inspect.signature(constructor)
     this, *_, kwargs = own.parameters.values()
     named = _constructor_parameters(cls).values()
     constructor.__signature__ = own.replace(parameters=[this, *named, kwargs])
