@@ -63,6 +63,16 @@ with local_client(workers=2) as client:
     assert report()["resumed_from"] == 12
 
 
+def test_notices_count_only_the_stored_rounds_that_are_asked_for(capfd):
+    alone(checkpoint_dir="saved")
+    with local_client(workers=2, processes=True) as client:
+        found = on_dask(client, matrix(client), 5, callbacks=[Crash(2, 0)], checkpoint_dir="saved")
+    assert found == alone(rounds=5)
+    err = capfd.readouterr().err
+    assert "resuming from 5 rounds in saved" in err
+    assert "going on from round 5 on" in err
+
+
 def test_a_folder_belongs_to_one_training():
     with local_client(workers=2) as client, ThreadPoolExecutor(1) as pool:
         data, gate = matrix(client), Gate(2)

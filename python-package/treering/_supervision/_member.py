@@ -29,6 +29,7 @@ class Work:
     function: Callable[[list[DMatrix], Outputs], Any]
     settings: dict[str, Any]  # the caller's `get_config()`
     outputs: OutputOptions = field(default_factory=OutputOptions)
+    rounds: int = 0  # how many it is to train
 
 
 class Tracker(RabitTracker):

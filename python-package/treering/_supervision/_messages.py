@@ -42,6 +42,7 @@ class Request:
     config: Config
     checkpoint_dir: bytes | None  # the client's, which it alone reads and writes
     stored_rounds: int  # how many rounds the client found there
+    rounds: int  # how many the work asks for, which may be fewer
 
     def name_of(self, part: PartNote) -> str:
         return f"partition {part.number} of the set {self.set_names[part.set]!r}"

@@ -50,7 +50,8 @@ async def run_job(
     on_gpus: bool | None = False,
 ) -> Any:
     """Returns what the work returns on the first worker. Cancelling it stops the workers."""
-    if config is not None and not isinstance(config, Config):
+    config = Config() if config is None else config
+    if not isinstance(config, Config):
         raise TypeError(f"coll_cfg must be a collective.Config, not {type(config).__name__}")
     parts = []
     for index, (matrix, set_name) in enumerate(sets):
@@ -64,14 +65,14 @@ async def run_job(
     async with _opened(path) as folder:
         stored = folder.take_entries() if folder else []
         if path and stored and not quiet:
-            rounds = f"{len(stored)} round{'s' * (len(stored) > 1)}"
-            _notify(f"resuming from {rounds} in {os.fsdecode(path)}")
+            usable = min(len(stored), work.rounds)
+            _notify(f"resuming from {usable} round{'s' * (usable != 1)} in {os.fsdecode(path)}")
         with bar_here(work.outputs.progress) as bar:
             if bar is None:
                 work = replace(work, outputs=replace(work.outputs, progress=False))
             pickled = cloudpickle.dumps(work)
             request = Request(
-                client.id, names, parts, pickled, on_gpus, config or Config(), path, len(stored)
+                client.id, names, parts, pickled, on_gpus, config, path, len(stored), work.rounds
             )
             try:
                 await ask(scheduler, "begin", name, request, stored)

@@ -48,7 +48,7 @@ class Training:
             before = len(self.progress.rounds)
             if fault:
                 workers = f"{len(team)} worker{'s' * (len(team) > 1)}"
-                first = before or len(self.progress.stored)
+                first = min(before or len(self.progress.stored), self.request.rounds)
                 self.progress.say(("notice", f"{fault}; going on from round {first} on {workers}"))
             attempt = Attempt(self._scheduler, self.request, team, self.progress, self._patience)
             self.attempt = attempt

@@ -56,7 +56,7 @@ async def train_with(
     for matrix, name in evals:
         sets.setdefault(matrix, name)
     scored = [(list(sets).index(matrix), name) for matrix, name in evals]
-    work = Work(partial(_train_here, plan, scored, dtrain._max_bin), settings, outputs)
+    work = Work(partial(_train_here, plan, scored, dtrain._max_bin), settings, outputs, plan.rounds)
     earlier = plan.start._params if isinstance(plan.start, Booster) else {}
     on_gpus = _core.asks_for_gpus(_parameters.as_text(earlier | dict(plan.params)))
     if on_gpus is None and any(summary.on_gpu for summary in (await dtrain)._summaries):
