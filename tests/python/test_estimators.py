@@ -116,6 +116,14 @@ def test_parameters_and_arguments_are_those_of_xgboost(name):
     assert repr(ours.set_params(max_depth=3)) == f"{name}(max_depth=3)"
 
 
+def test_feature_weights_are_refused():
+    weights = np.ones(X.shape[1])
+    with pytest.raises(treering.InputError, match="feature_weights is not supported"):
+        XGBRegressor(feature_weights=weights).fit(X, Y)
+    with pytest.raises(treering.InputError, match="feature_weights is not supported"):
+        XGBRegressor().fit(X, Y, feature_weights=weights)
+
+
 def test_an_estimator_gives_the_model_of_train():
     params = {"objective": "multi:softprob", "num_class": 3, "subsample": 0.5, "seed": 3, "eta": 1}
     booster = treering.train(params, treering.DMatrix(X, THREE), 4)

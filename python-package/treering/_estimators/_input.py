@@ -37,7 +37,6 @@ class Fitting:
     params: dict[str, Any]
     start: Booster | None
     callbacks: list[TrainingCallback]
-    feature_weights: Any
     verbose: Any
     outputs: OutputOptions
     classes: NDArray[Any] | None = None  # only for a classifier

@@ -13,6 +13,7 @@ from .._arrays._host import is_mapped
 from .._booster._parameters import HELD_BY_MODEL
 from .._booster._prediction import without_other_columns
 from .._core import Error
+from .._data._batches import refuse_feature_weights
 from .._data._column_order import is_reordering, names_of_columns, reordered_array, reordered_types
 from .._data._inputs import missing_value
 from .._training._outputs import OutputOptions, OutputPath, Outputs, output_options
@@ -168,10 +169,9 @@ class XGBModel(EstimatorParams):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        if feature_weights is None:
-            feature_weights = self.feature_weights
-        elif self.feature_weights is not None:
+        if feature_weights is not None and self.feature_weights is not None:
             raise ValueError("feature_weights is given to both the constructor and fit; drop one")
+        refuse_feature_weights(self.feature_weights if feature_weights is None else feature_weights)
         if isinstance(start, XGBModel):
             start = start.get_booster()
         elif start is not None and not isinstance(start, Booster):
@@ -181,7 +181,6 @@ class XGBModel(EstimatorParams):
             params=self._training_params(),
             start=start,
             callbacks=list(self.callbacks or []),
-            feature_weights=feature_weights,
             verbose=verbose,
             outputs=outputs,
         )
@@ -193,7 +192,7 @@ class XGBModel(EstimatorParams):
         with config_context(verbosity=self.verbosity):
             self._prepare(fitting)
             rows, *valid = fitting.sets
-            data = self._matrix(rows, rows, fitting.feature_weights)
+            data = self._matrix(rows, rows)
             if not collective.is_distributed():
                 check_something_to_learn(data)
             evals = [
@@ -235,7 +234,7 @@ class XGBModel(EstimatorParams):
         names = names_of_columns(rows.X) or names_of_columns(training.X)
         return reordered_types(self.feature_types, given_for, names)
 
-    def _matrix(self, rows: FitSet, training: FitSet, feature_weights: Any = None) -> DMatrix:
+    def _matrix(self, rows: FitSet, training: FitSet) -> DMatrix:
         X, y = checked_features(rows.X), collected(rows.y)
         check_a_label_for_each_row(X, y)
         # A validation set is read in every round, and a mapped file could be truncated meanwhile.
@@ -249,7 +248,6 @@ class XGBModel(EstimatorParams):
             missing=self.missing,
             nthread=self.n_jobs,
             feature_types=self._feature_types_of(rows, training),
-            feature_weights=feature_weights,
             enable_categorical=self.enable_categorical,
         )
 

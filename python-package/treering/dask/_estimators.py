@@ -13,7 +13,6 @@ from sklearn.metrics import r2_score
 from .. import sklearn
 from .._arrays._gpu import as_kind_of
 from .._core import GpuArray
-from .._data._batches import refuse_feature_weights
 from .._estimators._functions import metric_for_train, score_on_host
 from .._estimators._input import FitSet, Fitting
 from .._estimators._labels import distinct_labels, encode, label_array
@@ -111,7 +110,6 @@ class DaskModel(XGBModel):
     async def _fit_on(
         self: Self, client: Client, fitting: Fitting, settings: dict[str, Any]
     ) -> Self:
-        refuse_feature_weights(fitting.feature_weights)
         blocks = await self._start_sets(client, fitting)
         number_labels = None if fitting.classes is None else partial(_numbered, fitting.classes)
         matrices: dict[int, DaskDMatrix] = {}
