@@ -71,10 +71,6 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         """The labels, in the order of the columns of `predict_proba`."""
         return _classes_of(self.get_booster())
 
-    @property
-    def _fitted_objective(self) -> str:
-        return self.get_booster()._model.objective
-
     def get_xgb_params(self) -> dict[str, Any]:
         """The parameters that `train` and `cv` take, with the objective that `fit` chose."""
         params = super().get_xgb_params()
@@ -133,7 +129,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         """
         if output_margin:
             return super().predict(X, True, validate_features, base_margin, iteration_range)
-        results = ClassResults(self._fitted_objective)
+        results = ClassResults(self.get_booster()._model.objective)
         scores = super().predict(
             X, results.needs_margins, validate_features, base_margin, iteration_range
         )
@@ -150,7 +146,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
 
         See `XGBModel.predict` for the arguments.
         """
-        results = ClassResults(self._fitted_objective)
+        results = ClassResults(self.get_booster()._model.objective)
         scores = super().predict(
             X, results.needs_margins, validate_features, base_margin, iteration_range
         )

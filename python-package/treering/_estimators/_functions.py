@@ -18,7 +18,7 @@ def _name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _call_with_rows(function: Function, predictions: Any, data: DMatrix) -> Any:
+def call_with_rows(function: Function, predictions: Any, data: DMatrix) -> Any:
     weights = data.get_weight()
     if len(weights) == 0:
         return function(data.get_label(), predictions)
@@ -29,10 +29,6 @@ def _call_with_rows(function: Function, predictions: Any, data: DMatrix) -> Any:
             "add one"
         )
     return function(data.get_label(), predictions, sample_weight=weights)
-
-
-def objective_for_train(objective: Function) -> Function:
-    return lambda margins, data: _call_with_rows(objective, margins, data)
 
 
 def _call_with_queries(metric: Function, predictions: Any, data: DMatrix) -> float:
@@ -87,7 +83,7 @@ def metric_for_train(eval_metric: Any, by_query: bool) -> Function | None:
     names = [_name_of(metric) for metric in metrics]
     if len(set(names)) < len(names):
         raise ValueError(f"the functions in eval_metric need different names, but are {names}")
-    call = _call_with_queries if by_query else _call_with_rows
+    call = _call_with_queries if by_query else call_with_rows
 
     def evaluate(predictions: Any, data: DMatrix) -> list[tuple[str, float]]:
         return [(_name_of(metric), float(call(metric, predictions, data))) for metric in metrics]

@@ -112,9 +112,3 @@ def check_something_to_learn(data: DMatrix) -> None:
         )
     if data._table.all_weights_are_zero():
         raise ValueError("every sample_weight is zero; give some rows a weight")
-
-
-def columns_of(X: Any) -> int | None:
-    """Returns the number of columns, or None if X has no two-dimensional shape."""
-    shape: Sequence[int] = getattr(X, "shape", ())
-    return int(shape[1]) if len(shape) == 2 else None

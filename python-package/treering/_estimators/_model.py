@@ -3,10 +3,12 @@
 import json
 import os
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import NotFittedError
 
 from .. import collective
 from .._arrays._host import is_mapped
@@ -22,7 +24,7 @@ from ..booster import Booster
 from ..callback import EarlyStopping, EvalsLog
 from ..config import config_context
 from ..matrix import BorrowedMatrix, DMatrix, MatrixToPredict
-from ._functions import metric_for_train, metric_names, objective_for_train, rising_functions
+from ._functions import call_with_rows, metric_for_train, metric_names, rising_functions
 from ._input import (
     FitSet,
     Fitting,
@@ -30,7 +32,6 @@ from ._input import (
     check_something_to_learn,
     checked_features,
     collected,
-    columns_of,
     validation_sets,
 )
 from ._params import EstimatorParams
@@ -90,8 +91,6 @@ class XGBModel(EstimatorParams):
     def get_booster(self) -> Booster:
         """The fitted model."""
         if not self.__sklearn_is_fitted__():
-            from sklearn.exceptions import NotFittedError
-
             raise NotFittedError(
                 f"this {type(self).__name__} is not fitted yet; call fit or load_model first"
             )
@@ -213,7 +212,7 @@ class XGBModel(EstimatorParams):
             fitting.params,
             self.get_num_boosting_rounds(),
             fitting.start,
-            objective_for_train(self.objective) if callable(self.objective) else None,
+            partial(call_with_rows, self.objective) if callable(self.objective) else None,
             metric_for_train(self.eval_metric, by_query=self._kind == "ranker"),
             all_callbacks(fitting.callbacks, fitting.verbose, self.early_stopping_rounds, maximize),
         )
@@ -267,18 +266,16 @@ class XGBModel(EstimatorParams):
             )
         X = checked_features(X)
         # If X has column names, the booster gives a better error, which names the missing one.
-        if not hasattr(X, "columns") and columns_of(X) not in (None, expected):
+        shape: Sequence[int] = getattr(X, "shape", ())
+        if not hasattr(X, "columns") and len(shape) == 2 and shape[1] != expected:
             raise ValueError(
-                f"X has {columns_of(X)} features, but {type(self).__name__} is expecting "
+                f"X has {shape[1]} features, but {type(self).__name__} is expecting "
                 f"{expected} features as input"
             )
         if self._reordered_columns and not names_of_columns(X):
             features = self.get_booster().feature_names or ()
             return reordered_array(X, self._reordered_columns, features)
         return X
-
-    def _has_reordered_columns(self, X: Any) -> bool:
-        return bool(self._reordered_columns) and names_of_columns(X) == self._reordered_columns
 
     def _matrix_to_predict(self, rows: FitSet) -> DMatrix:
         """Omits `feature_types`, since the model has them and X's columns may be reordered."""
@@ -320,13 +317,15 @@ class XGBModel(EstimatorParams):
             iteration_range: The first round to use and the one after the last. By default all, or
                 those up to `best_iteration` after early stopping.
         """
+        if self._reordered_columns and names_of_columns(X) == self._reordered_columns:
+            validate_features = True  # only then are the columns matched by name
         with config_context(verbosity=self.verbosity):
             return self.get_booster().inplace_predict(
                 self._features_to_predict(X),
                 iteration_range=self._rounds_to_use(iteration_range),
                 predict_type="margin" if output_margin else "value",
                 missing=self.missing,
-                validate_features=validate_features or self._has_reordered_columns(X),
+                validate_features=validate_features,
                 base_margin=base_margin,
             )
 
