@@ -14,7 +14,7 @@ from ..callback import TrainingCallback
 from ..matrix import DMatrix
 
 
-@dataclass
+@dataclass(eq=False)
 class FitSet:
     """The rows to train on, or one entry of `eval_set`."""
 

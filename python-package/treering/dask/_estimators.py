@@ -34,10 +34,10 @@ P = ParamSpec("P")
 Self = TypeVar("Self", bound="DaskModel")
 
 
-async def _start_each(client: Client, sets: Sequence[FitSet]) -> dict[int, Blocks]:
-    """Starts computing the sets. The result is keyed by `id`, since a set may occur twice."""
+async def _start_each(client: Client, sets: Sequence[FitSet]) -> dict[FitSet, Blocks]:
+    """Starts computing the sets. A set that occurs twice is computed once."""
     blocks = {}
-    for key, rows in {id(rows): rows for rows in sets}.items():
+    for rows in dict.fromkeys(sets):
         check_collection(rows.y, "y")
         fields = checked_fields(
             data=rows.X,
@@ -47,7 +47,7 @@ async def _start_each(client: Client, sets: Sequence[FitSet]) -> dict[int, Block
             group=rows.group,
             qid=rows.qid,
         )
-        blocks[key] = await start_blocks(client, fields)
+        blocks[rows] = await start_blocks(client, fields)
     return blocks
 
 
@@ -117,13 +117,11 @@ class DaskModel(XGBModel):
     ) -> Self:
         blocks = await self._start_sets(client, fitting)
         number_labels = None if fitting.classes is None else partial(_numbered, fitting.classes)
-        matrices: dict[int, DaskDMatrix] = {}
-        for rows in fitting.sets:
-            if id(rows) not in matrices:
-                matrices[id(rows)] = await self._load(
-                    client, rows, blocks[id(rows)], number_labels, fitting.sets[0]
-                )
-        dtrain, *valid = (matrices[id(rows)] for rows in fitting.sets)
+        matrices = {
+            rows: await self._load(client, rows, own, number_labels, fitting.sets[0])
+            for rows, own in blocks.items()
+        }
+        dtrain, *valid = (matrices[rows] for rows in fitting.sets)
         evals = [(matrix, f"validation_{index}") for index, matrix in enumerate(valid)]
         plan = self._training_plan(fitting)
         result = await train_with(
@@ -132,7 +130,7 @@ class DaskModel(XGBModel):
         self._finish(fitting, result["booster"], result["history"])
         return self
 
-    async def _start_sets(self, client: Client, fitting: Fitting) -> dict[int, Blocks]:
+    async def _start_sets(self, client: Client, fitting: Fitting) -> dict[FitSet, Blocks]:
         """Prepares the fitting, and starts to compute its sets."""
         self._prepare(fitting)
         return await _start_each(client, fitting.sets)
@@ -207,13 +205,13 @@ class DaskXGBRegressor(DaskModel, sklearn.XGBRegressor):
 class DaskXGBClassifier(DaskModel, sklearn.XGBClassifier):
     """`XGBClassifier` on a Dask cluster. See `DaskModel`."""
 
-    async def _start_sets(self, client: Client, fitting: Fitting) -> dict[int, Blocks]:
+    async def _start_sets(self, client: Client, fitting: Fitting) -> dict[FitSet, Blocks]:
         """Finds the classes from each partition's distinct labels, without fetching the others."""
         sets = fitting.sets
         blocks = await _start_each(client, sets)
         fitting.sets = []
         for rows in sets:
-            labels = client.map(distinct_labels, blocks[id(rows)]["label"], pure=False)
+            labels = client.map(distinct_labels, blocks[rows]["label"], pure=False)
             found = await gather(client, labels)
             fitting.sets.append(FitSet(None, np.concatenate([y for y in found if y.size] or found)))
         self._prepare(fitting)
@@ -252,7 +250,7 @@ class DaskXGBRanker(DaskModel, sklearn.XGBRanker):
 
         async def score() -> Any:
             blocks = await _start_each(client, [rows])
-            sets = [(await self._load(client, rows, blocks[id(rows)]), "score")]
+            sets = [(await self._load(client, rows, blocks[rows]), "score")]
             return await run_job(client, sets, work, self.coll_cfg)
 
         return call(client, score)
