@@ -1,5 +1,6 @@
 """Runs one worker's side of an attempt, on a thread of its own so that it needs no task slot."""
 
+import asyncio
 import itertools
 import pickle
 import secrets
@@ -7,8 +8,9 @@ import threading
 import traceback
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import cloudpickle
 
@@ -18,7 +20,7 @@ from .._training._outputs import OutputOptions, Outputs
 from ..config import config_context
 from ..matrix import DMatrix
 from ..tracker import RabitTracker
-from ._messages import MOST_LINES, Failure, Line, Order
+from ._messages import MOST_LINES, Failure, Line, News, Order
 from ._outputs import WorkerOutputs
 
 
@@ -44,55 +46,45 @@ def _describe(error: BaseException) -> tuple[int, str]:
     return 1, _membership.encodable(words)[: _membership.LONGEST_TEXT]
 
 
-class Host(Protocol):
-    """What a member needs from the scheduler's worker that it runs in."""
-
-    name: str  # for messages
-
-    def enter_thread(self) -> None:
-        """Called first, on the member's thread."""
-
-    def check_parts(self) -> None:
-        """Refuses parts whose rows are not those that the order describes."""
-
-    def matrix(self, index: int) -> DMatrix:
-        """This worker's rows of a set."""
-
-    def release_parts(self) -> None: ...
+MatrixOf = Callable[[int], DMatrix]
+"""Makes a matrix of this worker's rows of the set with the given index."""
+Rows = AbstractContextManager[MatrixOf]
 
 
 class Member:
-    def __init__(self, order: Order, host: Host, threads: int) -> None:
-        self.order = order
-        place = order.request.checkpoint_dir or b"the scheduler's memory"
-        self.store = _core.MemoryStore(order.rounds, order.rounds_done, place)
+    """Its methods are called on the worker's event loop. `place` names the worker in messages."""
+
+    def __init__(self, order: Order, place: str, threads: int) -> None:
+        self._order, self._place, self._threads = order, place, threads
+        folder = order.request.checkpoint_dir or b"the scheduler's memory"
+        self._store = _core.MemoryStore(order.rounds, order.rounds_done, folder)
         self._lines: deque[tuple[int, Line]] = deque(maxlen=MOST_LINES)
         self._line_numbers = itertools.count()
-        self.outcome: bytes | Failure | None = None
+        self._outcome: bytes | Failure | None = None
+        self._ended = asyncio.Event()
         self.cancel_token = _core.CancelToken()
-        self._host, self._threads = host, threads
 
-    def start(
-        self, tracker: dict[str, Any], hosted: Tracker | None, on_end: Callable[[], None]
-    ) -> None:
+    def start(self, tracker: dict[str, Any], hosted: Tracker | None, rows: Rows) -> None:
+        """Starts the thread, which enters `rows` before it joins the job."""
+        loop = asyncio.get_running_loop()
+
         def run() -> None:
             self.cancel_token.bind_to_this_thread()
-            self._host.enter_thread()
             try:
-                self.outcome = self._take_part(tracker)
+                with rows as matrix_of:
+                    self._outcome = self._take_part(tracker, matrix_of)
             except BaseException as error:
-                self.outcome = Failure.of(error, self._host.name)
+                self._outcome = Failure.of(error, self._place)
             finally:
-                self._host.release_parts()
                 if hosted:
                     hosted.free()
-                on_end()
+                with suppress(RuntimeError):  # the loop has closed
+                    loop.call_soon_threadsafe(self._ended.set)
 
         threading.Thread(target=run, name="treering-training", daemon=True).start()
 
-    def _take_part(self, tracker: dict[str, Any]) -> bytes:
-        self._host.check_parts()
-        order, config = self.order, self.order.request.config
+    def _take_part(self, tracker: dict[str, Any], matrix_of: MatrixOf) -> bytes:
+        order, config = self._order, self._order.request.config
         arguments = {**tracker, "dmlc_task_id": order.rank, "dmlc_num_worker": order.workers}
         settings = collective._settings(
             config.update_worker_args(config.get_comm_config(arguments))
@@ -101,17 +93,25 @@ class Member:
         with _membership.supervised(settings, _describe, self._hear):
             work: Work = pickle.loads(order.request.work)
             threads = work.settings["nthread"] or self._threads
-            outputs = WorkerOutputs(work.outputs, order, self.store)
+            outputs = WorkerOutputs(work.outputs, order, self._store)
             with config_context(**{**work.settings, "nthread": threads}):
                 sets = range(len(order.request.set_names))
-                result = work.function([self._host.matrix(index) for index in sets], outputs)
+                result = work.function([matrix_of(index) for index in sets], outputs)
             return bytes(cloudpickle.dumps((result, outputs.records))) if order.rank == 0 else b""
 
     def _hear(self, kind: LineKind, text: str) -> None:
         self._lines.append((next(self._line_numbers), (kind, text)))
 
-    def lines_from(self, first: int) -> list[tuple[int, Line]]:
-        """Returns the numbered lines of output from `first` on, and drops the earlier ones."""
-        while self._lines and self._lines[0][0] < first:
+    async def wait(self, seconds: float) -> None:
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._ended.wait(), seconds)
+
+    def news(self, first_round: int | None, first_line: int) -> News:
+        """Returns the rounds and lines from the given ones on, and drops the earlier lines."""
+        outcome = self._outcome if self._ended.is_set() else None
+        while self._lines and self._lines[0][0] < first_line:
             self._lines.popleft()
-        return list(self._lines.copy())
+        lines = self._lines.copy()  # the member's thread may be adding to them
+        rounds = [] if first_round is None else self._store.entries_from(first_round)
+        next_line = lines[-1][0] + 1 if lines else first_line
+        return News([line for _, line in lines], rounds, outcome, next_line)

@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 import os
 from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from typing import Any
 
 from distributed import Worker
 from distributed.comm import get_address_host
 from distributed.worker import _worker_cvar, thread_state
 
-from .._supervision._member import Member, Tracker
+from .._supervision._member import MatrixOf, Member, Tracker
 from .._supervision._messages import Failure, News, Order, Request, WantsGpus
 from ..matrix import DMatrix
 from ._parts import Part, matrix_of, unchanged
@@ -21,48 +21,26 @@ STOP_SECONDS = 10  # to wait for a thread, which cannot stop while the user's co
 _LEASE_SECONDS = 300  # after which a member that the scheduler does not ask about is stopped
 
 
-class _Host:
-    def __init__(self, worker: Worker, request: Request, parts: list[Part]) -> None:
-        self.name = f"the Dask worker {worker.address}"
-        self._worker, self._request, self._parts = worker, request, parts
+@contextlib.contextmanager
+def _rows(worker: Worker, request: Request, parts: list[Part]) -> Iterator[MatrixOf]:
+    """Checks the parts on the member's thread, and lets go of them when the member has ended."""
+    # The thread is set up as a task's, so that callbacks can use get_worker and get_client.
+    thread_state.execution_state = worker.execution_state
+    _worker_cvar.set(worker)
+    notes = request.parts
 
-    def enter_thread(self) -> None:
-        """Sets the thread up as a task's, so that callbacks can use get_worker and get_client."""
-        thread_state.execution_state = self._worker.execution_state
-        _worker_cvar.set(self._worker)
-
-    def check_parts(self) -> None:
-        for note, part in zip(self._request.parts, self._parts, strict=True):
-            unchanged(part, self._request.name_of(note), note.rows, note.checksum)
-
-    def matrix(self, index: int) -> DMatrix:
-        notes = self._request.parts
+    def matrix(index: int) -> DMatrix:
         own = [i for i, note in enumerate(notes) if note.set == index]
-        matrix = matrix_of([self._parts[i] for i in own])
-        matrix._table.set_places([(notes[i].first_row, notes[i].rows) for i in own])
-        return matrix
+        joined = matrix_of([parts[i] for i in own])
+        joined._table.set_places([(notes[i].first_row, notes[i].rows) for i in own])
+        return joined
 
-    def release_parts(self) -> None:
-        self._parts.clear()
-
-
-@dataclass
-class _Running:
-    member: Member
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
-    lease: asyncio.TimerHandle | None = None
-
-    async def wait(self, seconds: float) -> None:
-        with contextlib.suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self.ended.wait(), seconds)
-
-    def news(self, first_round: int | None, first_line: int) -> News:
-        member = self.member
-        outcome = member.outcome if self.ended.is_set() else None
-        lines = member.lines_from(first_line)
-        rounds = [] if first_round is None else member.store.entries_from(first_round)
-        next_line = lines[-1][0] + 1 if lines else first_line
-        return News([line for _, line in lines], rounds, outcome, next_line)
+    try:
+        for i, note in enumerate(notes):
+            unchanged(parts[i], request.name_of(note), note.rows, note.checksum)
+        yield matrix
+    finally:
+        parts.clear()
 
 
 class Members(Service):
@@ -70,7 +48,8 @@ class Members(Service):
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._running: dict[str, _Running] = {}
+        self._running: dict[str, Member] = {}
+        self._leases: dict[str, asyncio.TimerHandle] = {}
         # A stop can overtake its start, whose member would then keep threads for a whole lease.
         self._stopped: deque[str] = deque(maxlen=1000)
 
@@ -88,23 +67,17 @@ class Members(Service):
             await asyncio.sleep(0)  # that may have read from disk
         if attempt in self._stopped:
             return None
+        place = f"the Dask worker {self._worker.address}"
         hosted, tracker = None, order.tracker
         if tracker is None:
             try:
                 hosted, tracker = self._host_tracker(order)
             except ValueError as error:
-                return Failure.of(error, f"the Dask worker {self._worker.address}")
+                return Failure.of(error, place)
         threads = max(1, self._worker.state.nthreads // (len(self._running) + 1))
-        running = _Running(Member(order, _Host(self._worker, order.request, parts), threads))
-        self._running[attempt] = running
+        member = self._running[attempt] = Member(order, place, threads)
         self._renew(attempt)
-        loop = asyncio.get_running_loop()
-
-        def on_end() -> None:
-            with contextlib.suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(running.ended.set)
-
-        running.member.start(tracker, hosted, on_end)
+        member.start(tracker, hosted, _rows(self._worker, order.request, parts))
         return tracker
 
     def _host_tracker(self, order: Order) -> tuple[Tracker, dict[str, Any]]:
@@ -127,35 +100,34 @@ class Members(Service):
         self, attempt: str, first_round: int | None, first_line: int, seconds: float
     ) -> News | None:
         """Waits up to `seconds` for the attempt to end, and reports. None means it is unknown."""
-        if (running := self._running.get(attempt)) is None:
+        if (member := self._running.get(attempt)) is None:
             return None
         self._renew(attempt)
-        await running.wait(seconds)
-        return running.news(first_round, first_line)
+        await member.wait(seconds)
+        return member.news(first_round, first_line)
 
     async def stop(self, attempt: str, first_round: int, first_line: int) -> News:
         self._stopped.append(attempt)
-        if (running := self._drop(attempt)) is None:
+        if (member := self._drop(attempt)) is None:
             return News()
-        await running.wait(STOP_SECONDS)
-        return running.news(first_round, first_line)
+        await member.wait(STOP_SECONDS)
+        return member.news(first_round, first_line)
 
     async def close(self) -> None:
         stopped = [self._drop(attempt) for attempt in list(self._running)]
-        await asyncio.gather(*(running.wait(STOP_SECONDS) for running in stopped if running))
+        await asyncio.gather(*(member.wait(STOP_SECONDS) for member in stopped if member))
 
     def _renew(self, attempt: str) -> None:
-        running = self._running[attempt]
-        if running.lease:
-            running.lease.cancel()
-        running.lease = asyncio.get_running_loop().call_later(_LEASE_SECONDS, self._drop, attempt)
+        if lease := self._leases.get(attempt):
+            lease.cancel()
+        loop = asyncio.get_running_loop()
+        self._leases[attempt] = loop.call_later(_LEASE_SECONDS, self._drop, attempt)
 
-    def _drop(self, attempt: str) -> _Running | None:
-        if running := self._running.pop(attempt, None):
-            running.member.cancel_token.cancel()
-            if running.lease:
-                running.lease.cancel()
-        return running
+    def _drop(self, attempt: str) -> Member | None:
+        if member := self._running.pop(attempt, None):
+            member.cancel_token.cancel()
+            self._leases.pop(attempt).cancel()
+        return member
 
 
 def install(worker: Worker) -> None:
