@@ -49,7 +49,7 @@ class _Log:
         self._stamp = ""
         self._in_notice = False
         self._has_warned = False
-        self.last_activity = time.monotonic()
+        self._last_activity = time.monotonic()
         self.is_last_read = False
 
     @property
@@ -63,7 +63,7 @@ class _Log:
         words += [f"--tail={LAST_LINES}"] if self._pod.task >= RANKS_FOLLOWED else []
         words += [] if to_the_end else ["--follow"]
         self.is_last_read = to_the_end
-        self.last_activity = time.monotonic()
+        self._last_activity = time.monotonic()
         self._process = subprocess.Popen(
             self._kubectl.command(*words),
             stdin=subprocess.DEVNULL,
@@ -97,9 +97,9 @@ class _Log:
                 break  # the next stream has the whole line
             elif match[1] > shown:
                 shown, self._stamp = "", max(self._stamp, match[1])
-                self.last_activity = float("inf")  # time spent blocked in a write does not count
+                self._last_activity = float("inf")  # time spent blocked in a write does not count
                 self._show(match[2].removesuffix("\n") + "\n")
-                self.last_activity = time.monotonic()
+                self._last_activity = time.monotonic()
         return kubectl_error
 
     def _show(self, line: str) -> None:
@@ -111,6 +111,10 @@ class _Log:
         self._in_notice = line.startswith("treering: ") or (self._in_notice and indented)
         if not self._rounds.is_repeat(line, self._pod):
             write(STDERR if self._in_notice else STDOUT, line)
+
+    def wait(self) -> None:
+        while self.is_reading and time.monotonic() - self._last_activity < DRAIN_SECONDS:
+            time.sleep(0.02)
 
     def stop(self) -> None:
         if self._process:
@@ -142,17 +146,12 @@ class Logs:
         for pod in pods:
             if (log := self._logs.get(pod.uid)) and not log.is_last_read:
                 if pod.status is not None:
-                    self._wait(log)
+                    log.wait()
                 log.stop()
                 log.read(to_the_end=True)
         for log in self._logs.values():
             if log.is_last_read:
-                self._wait(log)
-
-    @staticmethod
-    def _wait(log: _Log) -> None:
-        while log.is_reading and time.monotonic() - log.last_activity < DRAIN_SECONDS:
-            time.sleep(0.02)
+                log.wait()
 
     def stop(self) -> None:
         for log in self._logs.values():

@@ -51,28 +51,25 @@ class Submission:
         return shlex.join(self._kubectl.command(*self._deletion))
 
     def create(self, objects: list[Object]) -> None:
-        jobs = [item for item in objects if item["kind"] == "Job"]
         owners = []
         for item in objects:
-            labels = self._labels | ({"spec": {"template": self._labels}} if item in jobs else {})
-            made = self._create(merge(item, labels))
-            if item in jobs:
-                owners.append({"apiVersion": "batch/v1", "kind": "Job", **made})
+            is_job = item["kind"] == "Job"
+            labels = self._labels | ({"spec": {"template": self._labels}} if is_job else {})
+            name, uid = item["metadata"]["name"], self._create(merge(item, labels))
+            if is_job:
+                owners.append({"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid})
         # The first Job owns these two, so they are deleted with it even if dmlc-submit is killed.
         patch = json.dumps({"metadata": {"ownerReferences": owners[:1]}})
         both = [f"{kind}/{self._plan.name}" for kind in ("secret", "service")]
         self._kubectl.run("patch", *both, "--type=merge", f"--patch={patch}")
 
-    def _create(self, item: Object) -> Object:
-        """Creates one object, and returns its name and uid."""
+    def _create(self, item: Object) -> str:
+        """Creates one object, and returns its uid."""
         name, others_exist = item["metadata"]["name"], self.needs_deleting
         self.needs_deleting = True  # it may be created even if the call is interrupted
         try:
             words = ["create", "--filename=-", "--output=jsonpath={.metadata.uid}"]
-            return {
-                "name": name,
-                "uid": self._kubectl.run(*words, text=json.dumps(item), warn=True),
-            }
+            return self._kubectl.run(*words, text=json.dumps(item), warn=True)
         except SubmitError as error:
             self.needs_deleting = others_exist
             text = f"cannot create the {item['kind']} {name}: {error}"
