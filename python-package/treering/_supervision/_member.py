@@ -90,7 +90,7 @@ class Member:
             config.update_worker_args(config.get_comm_config(arguments))
         )
         settings |= {"DMLC_NUM_ATTEMPT": "0", "TREERING_LAUNCHED": "1"}
-        with _membership.supervised(settings, _describe, self._hear):
+        with _membership.supervised(settings, _describe, self._add_line):
             work: Work = pickle.loads(order.request.work)
             threads = work.settings["nthread"] or self._threads
             outputs = WorkerOutputs(work.outputs, order, self._store)
@@ -99,7 +99,7 @@ class Member:
                 result = work.function([matrix_of(index) for index in sets], outputs)
             return bytes(cloudpickle.dumps((result, outputs.records))) if order.rank == 0 else b""
 
-    def _hear(self, kind: LineKind, text: str) -> None:
+    def _add_line(self, kind: LineKind, text: str) -> None:
         self._lines.append((next(self._line_numbers), (kind, text)))
 
     async def wait(self, seconds: float) -> None:

@@ -126,14 +126,14 @@ async def _booster_of(client: Client, model: Model) -> Booster:
             "model must be a Booster, the result of train, or a future of either, not "
             + type(found).__name__
         )
-    return found.copy()  # the graph is lazy, and the caller may train theirs on
+    return found.copy()  # the graph is lazy, and the caller may go on training the original
 
 
 def _predict_rows(
     booster: Booster, missing: float, options: dict[str, Any], rows: Any
 ) -> NDArray[Any]:
     matrix = matrix_of([rows]) if isinstance(rows, Part) else MatrixToPredict(rows, missing=missing)
-    if matrix.num_row() == 0:  # it may have lost its names
+    if matrix.num_row() == 0:  # an empty partition may have no column names
         options = {**options, "validate_features": False}
     return booster.predict(matrix, **options)
 

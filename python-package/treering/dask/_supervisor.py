@@ -180,7 +180,7 @@ class Supervisor(SchedulerPlugin, Service):
             await asyncio.wait([self._cancel(name, training)])
 
     def _cancel(self, name: str, training: Training) -> asyncio.Task[None]:
-        if not training.cancelled:  # a second time would keep it from stopping its workers
+        if not training.cancelled:  # a second cancellation would leave its workers running
             training.cancelled = True
             training.task.cancel()
             training.task.add_done_callback(lambda _: self.trainings.pop(name))

@@ -64,7 +64,7 @@ class Members(Service):
             if note.key not in self._worker.data:
                 return None
             parts.append(self._worker.data[note.key])
-            await asyncio.sleep(0)  # that may have read from disk
+            await asyncio.sleep(0)  # reading a spilled part blocks the event loop
         if attempt in self._stopped:
             return None
         place = f"the Dask worker {self._worker.address}"
