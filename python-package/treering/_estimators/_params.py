@@ -65,6 +65,9 @@ def show_inherited_parameters(cls: type[Self]) -> type[Self]:
 class EstimatorParams(BaseEstimator):  # type: ignore[misc]
     """Stores parameters exactly as they were given, as scikit-learn requires. `fit` checks them."""
 
+    missing: float
+    feature_types: Sequence[str] | None
+
     def __init__(
         self,
         *,

@@ -92,10 +92,14 @@ def _cut_anew(
     return cut
 
 
+def _place(block: Any) -> Any:
+    return block.key[1:]
+
+
 def _persist(client: Client, fields: Mapping[str, Any]) -> Blocks:
     whole = [by_rows(value, name, fields["data"]) for name, value in fields.items()]
     return {
-        name: sorted(futures_of(collection), key=lambda block: block.key[1:])
+        name: sorted(futures_of(collection), key=_place)
         for name, collection in zip(fields, persist_together(client, whole), strict=True)
     }
 

@@ -208,7 +208,7 @@ def inplace_predict(
 ) -> Any:
     """`Booster.inplace_predict` for each partition of a Dask array or DataFrame. See `predict`."""
     own, settings = client_or_default(client), get_config()
-    options = {
+    options: dict[str, Any] = {
         "iteration_range": iteration_range,
         "predict_type": predict_type,
         "missing": missing,
