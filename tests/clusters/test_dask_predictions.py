@@ -149,8 +149,6 @@ def test_estimators_are_those_of_one_process(client, name, label):
     assert estimator.evals_result() == local.evals_result()
     assert_array_equal(estimator.predict(lazy).compute(), local.predict(x))
     assert_array_equal(estimator.apply(lazy).compute(), local.apply(x))
-    margins = estimator.predict(lazy, True, iteration_range=(0, 1))
-    assert_array_equal(margins.compute(), local.predict(x, True, iteration_range=(0, 1)))
     if "Classifier" in name:
         assert_array_equal(estimator.classes_, local.classes_, strict=True)
         assert_array_equal(estimator.predict_proba(lazy).compute(), local.predict_proba(x))

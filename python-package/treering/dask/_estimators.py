@@ -1,9 +1,9 @@
 """The estimators, for Dask's arrays and DataFrames."""
 
 from collections.abc import Callable, Generator, Sequence
-from functools import partial, wraps
-from inspect import iscoroutine, signature
-from typing import Any, ParamSpec, TypeVar
+from functools import partial
+from inspect import iscoroutine
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from distributed import Client
@@ -16,7 +16,7 @@ from .._core import GpuArray
 from .._estimators._functions import metric_for_train, score_on_host
 from .._estimators._input import FitSet, Fitting
 from .._estimators._labels import distinct_labels, encode, label_array
-from .._estimators._model import XGBModel
+from .._estimators._model import IterationRange, XGBModel
 from .._estimators._params import show_inherited_parameters
 from .._estimators._ranker import last_score, with_queries
 from .._supervision._member import Work
@@ -30,7 +30,6 @@ from ._matrix import DaskDMatrix, checked_fields
 from ._prediction import Predictor, predict_lazily
 from ._training import train_with
 
-P = ParamSpec("P")
 Self = TypeVar("Self", bound="DaskModel")
 
 
@@ -57,16 +56,11 @@ def _numbered(classes: NDArray[Any], y: Any) -> Any:
     return as_kind_of(codes, y) if isinstance(codes, GpuArray) else codes
 
 
-def _lazy(method: Callable[P, Any], doc: str) -> Callable[P, Any]:
-    """Returns a method with the signature of `method`, which calls it for each partition."""
-
-    @wraps(method)
-    def lazy(*args: Any, **kwargs: Any) -> Any:
-        arguments = signature(method).bind(*args, **kwargs).arguments
-        return arguments.pop("self")._lazily(method.__name__, **arguments)
-
-    lazy.__doc__ = doc
-    return lazy
+def _call_method(
+    model: XGBModel, method: str, options: dict[str, Any], rows: Any, base_margin: Any
+) -> Any:
+    margin = {} if base_margin is None else {"base_margin": base_margin}
+    return getattr(model, method)(rows, **options, **margin)
 
 
 class DaskModel(XGBModel):
@@ -80,6 +74,7 @@ class DaskModel(XGBModel):
         client: Sets the property of that name. It is no parameter.
     """
 
+    _local: ClassVar[type[XGBModel]]  # the same estimator for data in memory
     _client: Client | None = None
 
     def __init__(self, *, coll_cfg: Config | None = None, **kwargs: Any) -> None:
@@ -151,12 +146,10 @@ class DaskModel(XGBModel):
         return matrix
 
     def _lazily(self, method: str, X: Any, base_margin: Any = None, **options: Any) -> Any:
-        bases = type(self).__mro__
-        # The base after this one is the same estimator for data in memory.
-        local: Any = object.__new__(bases[bases.index(DaskModel) + 1])
+        local: Any = self._local.__new__(self._local)
         vars(local).update(vars(self), _Booster=self.get_booster().copy(), _client=None)
         local.callbacks = local.eval_metric = None  # they may be large, or not pickle
-        predictor = Predictor(partial(getattr(local, method), **options), self._settings())
+        predictor = Predictor(partial(_call_method, local, method, options), self._settings())
 
         def build() -> Any:
             result = predict_lazily(predictor, X, base_margin)
@@ -166,14 +159,30 @@ class DaskModel(XGBModel):
         client = self.client
         return call(client, partial(off_the_loop, client, build))
 
-    predict = _lazy(
-        XGBModel.predict,
+    def predict(
+        self,
+        X: Any,
+        output_margin: bool = False,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: IterationRange | None = None,
+    ) -> Any:
         """A lazy array, or for a DataFrame and one value to a row, a Series with its index.
 
         See `XGBModel.predict` for the arguments.
-        """,
-    )
-    apply = _lazy(XGBModel.apply, "A lazy array of the leaf that each row reaches in each tree.")
+        """
+        return self._lazily(
+            "predict",
+            X,
+            base_margin,
+            output_margin=output_margin,
+            validate_features=validate_features,
+            iteration_range=iteration_range,
+        )
+
+    def apply(self, X: Any, iteration_range: IterationRange | None = None) -> Any:
+        """A lazy array of the leaf that each row reaches in each tree."""
+        return self._lazily("apply", X, iteration_range=iteration_range)
 
     def _score_by(self, metric: Callable[..., float], X: Any, y: Any, weights: Any) -> Any:
         """Only the predictions, labels and weights come to the client."""
@@ -196,6 +205,8 @@ class DaskModel(XGBModel):
 class DaskXGBRegressor(DaskModel, sklearn.XGBRegressor):
     """`XGBRegressor` on a Dask cluster. See `DaskModel`."""
 
+    _local = sklearn.XGBRegressor
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """The coefficient of determination."""
         return self._score_by(r2_score, X, y, sample_weight)
@@ -204,6 +215,8 @@ class DaskXGBRegressor(DaskModel, sklearn.XGBRegressor):
 @show_inherited_parameters
 class DaskXGBClassifier(DaskModel, sklearn.XGBClassifier):
     """`XGBClassifier` on a Dask cluster. See `DaskModel`."""
+
+    _local = sklearn.XGBClassifier
 
     async def _start_sets(self, client: Client, fitting: Fitting) -> dict[FitSet, Blocks]:
         """Finds the classes from each partition's distinct labels, without fetching the others."""
@@ -222,10 +235,21 @@ class DaskXGBClassifier(DaskModel, sklearn.XGBClassifier):
         """The accuracy: the fraction of rows whose class is predicted correctly."""
         return self._score_by(self._accuracy, X, y, sample_weight)
 
-    predict_proba = _lazy(
-        sklearn.XGBClassifier.predict_proba,
-        "A lazy array of each row's probability of each of `classes_`.",
-    )
+    def predict_proba(
+        self,
+        X: Any,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: IterationRange | None = None,
+    ) -> Any:
+        """A lazy array of each row's probability of each of `classes_`."""
+        return self._lazily(
+            "predict_proba",
+            X,
+            base_margin,
+            validate_features=validate_features,
+            iteration_range=iteration_range,
+        )
 
 
 @show_inherited_parameters
@@ -235,6 +259,8 @@ class DaskXGBRanker(DaskModel, sklearn.XGBRanker):
     Queries come as `qid`, or as a column of that name, and `sample_weight` has a value for each
     row. A query is never split, so `allow_group_split` has no effect.
     """
+
+    _local = sklearn.XGBRanker
 
     def __init__(self, *, allow_group_split: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -260,7 +286,11 @@ class DaskXGBRanker(DaskModel, sklearn.XGBRanker):
 class DaskXGBRFRegressor(DaskXGBRegressor, sklearn.XGBRFRegressor):
     """`XGBRFRegressor` on a Dask cluster. See `DaskModel`."""
 
+    _local = sklearn.XGBRFRegressor
+
 
 @show_inherited_parameters
 class DaskXGBRFClassifier(DaskXGBClassifier, sklearn.XGBRFClassifier):
     """`XGBRFClassifier` on a Dask cluster. See `DaskModel`."""
+
+    _local = sklearn.XGBRFClassifier

@@ -27,20 +27,23 @@ Model: TypeAlias = "Booster | Mapping[str, Any] | Future[Any]"
 
 
 class Predictor:
-    """Calls a predicting function with the caller's settings, by default on one thread."""
+    """Calls `function(rows, base_margin)` with the caller's settings, by default on one thread."""
 
-    def __init__(self, function: Callable[..., NDArray[Any]], settings: dict[str, Any]):
+    def __init__(self, function: Callable[[Any, Any], NDArray[Any]], settings: dict[str, Any]):
         self._function = function
         self._settings = {**settings, "nthread": settings["nthread"] or 1}
 
     def predict(self, rows: Any, base_margin: Any = None) -> NDArray[Any]:
-        margin = {} if base_margin is None else {"base_margin": base_margin}
         with config_context(**self._settings):
-            return self._function(rows, **margin)
+            return self._function(rows, base_margin)
 
     def in_graph(self) -> Any:
         """Returns one graph node for all partitions. Unlike scattered data, it survives losses."""
         return delayed(self, name=f"treering-model-{uuid4().hex}", traverse=False)
+
+
+def _as_array(rows: Any, predictor: Predictor, base_margin: Any = None) -> NDArray[Any]:
+    return predictor.predict(rows, base_margin)
 
 
 def _indexed_like(rows: Any, values: NDArray[Any]) -> Any:
@@ -70,7 +73,7 @@ def _stacked(
     model, name = predictor.in_graph(), uuid4().hex
     arrays = [
         da.from_delayed(
-            model.predict(data, *margin, dask_key_name=f"treering-predict-{name}-{i}"),
+            delayed(_as_array)(data, model, *margin, dask_key_name=f"treering-predict-{name}-{i}"),
             (count, *sample.shape[1:]),
             meta=sample,
         )
@@ -130,12 +133,18 @@ async def _booster_of(client: Client, model: Model) -> Booster:
 
 
 def _predict_rows(
-    booster: Booster, missing: float, options: dict[str, Any], rows: Any
+    booster: Booster, missing: float, options: dict[str, Any], rows: Any, base_margin: None
 ) -> NDArray[Any]:
     matrix = matrix_of([rows]) if isinstance(rows, Part) else MatrixToPredict(rows, missing=missing)
     if matrix.num_row() == 0:  # an empty partition may have no column names
         options = {**options, "validate_features": False}
     return booster.predict(matrix, **options)
+
+
+def _predict_in_place(
+    booster: Booster, options: dict[str, Any], rows: Any, base_margin: Any
+) -> Any:
+    return booster.inplace_predict(rows, base_margin=base_margin, **options)
 
 
 def predict(
@@ -218,7 +227,7 @@ def inplace_predict(
 
     async def build() -> Any:
         booster = await _booster_of(own, model)
-        predictor = Predictor(partial(booster.inplace_predict, **options), settings)
+        predictor = Predictor(partial(_predict_in_place, booster, options), settings)
         return await off_the_loop(own, partial(predict_lazily, predictor, data, base_margin))
 
     return call(own, build)
