@@ -65,9 +65,6 @@ def show_inherited_parameters(cls: type[Self]) -> type[Self]:
 class EstimatorParams(BaseEstimator):  # type: ignore[misc]
     """Stores parameters exactly as they were given, as scikit-learn requires. `fit` checks them."""
 
-    missing: float
-    feature_types: Sequence[str] | None
-
     def __init__(
         self,
         *,
@@ -113,9 +110,46 @@ class EstimatorParams(BaseEstimator):  # type: ignore[misc]
         callbacks: Sequence[TrainingCallback] | None = None,
         **kwargs: Any,
     ) -> None:
-        arguments = locals()
-        for name in _SHARED:
-            setattr(self, name, arguments[name])
+        self.max_depth = max_depth
+        self.max_leaves = max_leaves
+        self.max_bin = max_bin
+        self.grow_policy = grow_policy
+        self.learning_rate = learning_rate
+        self.n_estimators = n_estimators
+        self.verbosity = verbosity
+        self.objective = objective
+        self.booster = booster
+        self.tree_method = tree_method
+        self.n_jobs = n_jobs
+        self.gamma = gamma
+        self.min_child_weight = min_child_weight
+        self.max_delta_step = max_delta_step
+        self.subsample = subsample
+        self.sampling_method = sampling_method
+        self.colsample_bytree = colsample_bytree
+        self.colsample_bylevel = colsample_bylevel
+        self.colsample_bynode = colsample_bynode
+        self.reg_alpha = reg_alpha
+        self.reg_lambda = reg_lambda
+        self.scale_pos_weight = scale_pos_weight
+        self.base_score = base_score
+        self.random_state = random_state
+        self.missing = missing
+        self.num_parallel_tree = num_parallel_tree
+        self.monotone_constraints = monotone_constraints
+        self.interaction_constraints = interaction_constraints
+        self.importance_type = importance_type
+        self.device = device
+        self.validate_parameters = validate_parameters
+        self.enable_categorical = enable_categorical
+        self.feature_types = feature_types
+        self.feature_weights = feature_weights
+        self.max_cat_to_onehot = max_cat_to_onehot
+        self.max_cat_threshold = max_cat_threshold
+        self.multi_strategy = multi_strategy
+        self.eval_metric = eval_metric
+        self.early_stopping_rounds = early_stopping_rounds
+        self.callbacks = callbacks
         if kwargs:
             self.kwargs = kwargs
 
