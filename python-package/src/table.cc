@@ -23,6 +23,7 @@
 #include "dataset/views.h"
 #include "formats/cells/cells.h"
 #include "gpu/device_array.h"
+#include "io/file_list.h"
 
 namespace treering::python {
 namespace {
@@ -318,7 +319,8 @@ void bind_table(nb::module_& module) {
           })
       .def_rw("targets", &Table::targets)
       .def_rw("outer_queries", &Table::outer_queries)
-      .def("set_path", [](Table& self, const nb::bytes& path) { self.path = path.c_str(); })
+      .def("set_path",
+           [](Table& self, const nb::bytes& path) { self.path = absolute_pattern(path.c_str()); })
       .def("set_categories", &set_categories, "feature"_a, "names"_a, "type"_a, "declared"_a,
            "one_list"_a)
       .def("mark_times", &mark_times, "feature"_a, "kind"_a)

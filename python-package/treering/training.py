@@ -62,7 +62,7 @@ def train(
         progress: One bar for the job, in a terminal or a notebook, and never in a log. By default
             there is one unless the training is very short or `verbosity` is 0.
     """
-    outputs = Outputs(output_options(checkpoint_dir, report, trace, progress))
+    outputs = Outputs(output_options(checkpoint_dir, report, trace, progress, xgb_model))
     hooks = all_callbacks(callbacks, verbose_eval, early_stopping_rounds, maximize)
     plan = Plan(params, num_boost_round, xgb_model, obj, one_metric(feval, custom_metric), hooks)
     booster, history = plan.train(dtrain, evals, outputs)

@@ -156,6 +156,17 @@ std::vector<std::string> list_file_names(const std::string& pattern) {
   return names;
 }
 
+std::string absolute_pattern(const std::string& pattern) {
+  std::error_code ignored;
+  if (fs::exists(pattern, ignored)) return fs::absolute(pattern, ignored);
+  std::string folder;
+  for (const char c : fs::current_path(ignored).string()) {
+    if (std::string_view("\\*?[{}").find(c) != std::string_view::npos) folder += '\\';
+    folder += c;
+  }
+  return fs::path(folder) / pattern;
+}
+
 bool would_list(const std::string& pattern, const std::string& path) {
   std::error_code ignored;
   if (fs::is_other(path, ignored)) return false;
@@ -164,8 +175,8 @@ bool would_list(const std::string& pattern, const std::string& path) {
   };
   const fs::path file = resolved(path);
   if (file == resolved(pattern)) return true;
-  if (!is_marker(file) && ::fnmatch(resolved(pattern).c_str(), file.c_str(), FNM_PATHNAME) == 0)
-    return true;
+  const fs::path glob = resolved(absolute_pattern(pattern));
+  if (!is_marker(file) && ::fnmatch(glob.c_str(), file.c_str(), FNM_PATHNAME) == 0) return true;
   return std::ranges::any_of(expand_glob(pattern), [&](const std::string& match) {
     // A path that leads out of the match starts with "..", which counts as a marker.
     const fs::path below = file.lexically_relative(resolved(match));

@@ -22,6 +22,9 @@ std::vector<DataFile> list_files(const std::string& pattern,
 // The names of those files. A pipe has none, and is left unread.
 std::vector<std::string> list_file_names(const std::string& pattern);
 
+// A pattern for the same files from any working directory, even if this one's name has wildcards.
+std::string absolute_pattern(const std::string& pattern);
+
 // Whether `list_files(pattern)` would include the file `path`, once that has been written.
 bool would_list(const std::string& pattern, const std::string& path);
 

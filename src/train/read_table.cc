@@ -1,9 +1,8 @@
 #include "train/read_table.h"
 
-#include <filesystem>
-
 #include "base/log.h"
 #include "dataset/files/loader.h"
+#include "io/file_list.h"
 
 namespace treering {
 namespace {
@@ -37,8 +36,7 @@ FileTable take_table(Loader& loader, const TableRequest& request) {
   Table table;
   table.schema = std::move(data.schema);
   table.from_text_file = true;
-  std::error_code ignored;
-  table.path = std::filesystem::absolute(request.path, ignored);
+  table.path = absolute_pattern(request.path);
   if (request.interval) {
     const float* const middle = set.labels.begin() + set.labels.size() / 2;
     table.lower_bounds.assign(set.labels.begin(), middle);

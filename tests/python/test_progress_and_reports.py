@@ -131,3 +131,20 @@ def test_no_output_overwrites_the_data_or_becomes_part_of_it(name, output):
     with pytest.raises(xgb.InputError, match="would overwrite or become part of"):
         xgb.train({}, train, 2, [(valid, "valid")], **{output: place})
     assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
+
+
+@pytest.mark.parametrize("place", ["old.csv", "new.csv"])
+def test_a_glob_is_protected_in_a_folder_whose_name_has_wildcards(place, monkeypatch):
+    Path("work[1]").mkdir()
+    monkeypatch.chdir("work[1]")
+    Path("old.csv").write_text("label,a\n0,1\n1,2\n")
+    with pytest.raises(xgb.InputError, match="would overwrite or become part of"):
+        xgb.train({}, xgb.DMatrix("*.csv"), 1, report=place)
+
+
+def test_no_report_overwrites_the_start_model():
+    xgb.XGBRegressor(n_estimators=1).fit(X, X[:, 0]).save_model("model.json")
+    with pytest.raises(xgb.InputError, match="would overwrite xgb_model"):
+        xgb.train({}, xgb.DMatrix(X, X[:, 0]), 1, xgb_model="model.json", report="./model.json")
+    with pytest.raises(xgb.InputError, match="would overwrite xgb_model"):
+        xgb.XGBRegressor().fit(X, X[:, 0], xgb_model=Path("model.json"), trace="model.json")

@@ -36,6 +36,6 @@ def from_path(path: str, columns: dict[str, str], missing: float, split: bool) -
         from ._parquet import read_parquet
 
         source = read_parquet(bare, files, columns, missing, split)
-        source.table.set_path(os.fsencode(Path(bare).absolute()))
+        source.table.set_path(os.fsencode(bare))
         return source
     return read_table(path, split, missing, **columns)

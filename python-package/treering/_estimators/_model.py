@@ -152,7 +152,7 @@ class XGBModel(EstimatorParams):
             eval_set, weight=sample_weight_eval_set, base_margin=base_margin_eval_set
         )
         rows = FitSet(X, y, sample_weight, base_margin)
-        outputs = output_options(checkpoint_dir, report, trace, progress)
+        outputs = output_options(checkpoint_dir, report, trace, progress, xgb_model)
         return self._fit(self._fitting(rows, valid, xgb_model, feature_weights, verbose, outputs))
 
     def _fitting(

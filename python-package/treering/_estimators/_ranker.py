@@ -96,7 +96,7 @@ class XGBRanker(XGBModel):
             qid=eval_qid,
         )
         rows = FitSet(X, y, sample_weight, base_margin, group, qid)
-        outputs = output_options(checkpoint_dir, report, trace, progress)
+        outputs = output_options(checkpoint_dir, report, trace, progress, xgb_model)
         return self._fit(self._fitting(rows, valid, xgb_model, feature_weights, verbose, outputs))
 
     def _prepare(self, fitting: Fitting) -> None:

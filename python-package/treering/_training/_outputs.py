@@ -36,14 +36,27 @@ def _checked_path(name: str, path: OutputPath) -> bytes | None:
 
 
 def output_options(
-    checkpoint_dir: OutputPath, report: OutputPath, trace: OutputPath, progress: bool | None
+    checkpoint_dir: OutputPath,
+    report: OutputPath,
+    trace: OutputPath,
+    progress: bool | None,
+    xgb_model: object,
 ) -> OutputOptions:
-    return OutputOptions(
+    options = OutputOptions(
         _checked_path("checkpoint_dir", checkpoint_dir),
         _checked_path("report", report),
         _checked_path("trace", trace),
         None if progress is None else bool(progress),
     )
+    if isinstance(xgb_model, str | os.PathLike):
+        start = os.path.realpath(os.fsencode(local_path(xgb_model)))
+        if any(
+            path and os.path.realpath(path) == start for path in (options.report, options.trace)
+        ):
+            raise _core.InputError(
+                f"the report or trace would overwrite xgb_model, {xgb_model}; give it its own file"
+            )
+    return options
 
 
 class Outputs:

@@ -109,7 +109,7 @@ def train(
     metric = one_metric(feval, custom_metric)
     hooks = all_callbacks(callbacks, verbose_eval, early_stopping_rounds, maximize)
     plan = Plan(_parameters.merged(params), num_boost_round, start, obj, metric, hooks)
-    outputs = output_options(checkpoint_dir, report, trace, progress)
+    outputs = output_options(checkpoint_dir, report, trace, progress, xgb_model)
     return call(
         client, partial(train_with, client, dtrain, pairs, plan, outputs, get_config(), coll_cfg)
     )
