@@ -236,9 +236,10 @@ void Trainer::boost(Group& group) {
 // Collective. Computes what the device needs for one round of a built-in objective.
 GradientInputs Trainer::gradient_inputs(Group& group) const {
   if (query_scale_ == 0) {
-    throw OptionError(
-        phrase("{} needs queries\n  next: give {}, or qid: in libsvm; in a program, group or qid",
-               name_of(params_.objective), Option{"group"}));
+    refuse(
+        "{} needs queries\n  next: give the matrix group or qid; in a file, a group column, or "
+        "qid: in libsvm",
+        name_of(params_.objective));
   }
   return {spreads_of_round(group, params_, label_spreads_, *device_, plan().totals[0]),
           query_scale_, random_key(params_.seed, next_round(), Purpose::kPairs)};
