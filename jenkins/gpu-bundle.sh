@@ -83,7 +83,7 @@ git -C "$root" describe --always --dirty --abbrev=40 --exclude='*' >"$bundle/COM
 if $with_check; then
   add_sources "$root"/jenkins/{gpu-check.sh,gpu_*.py} tracker/dmlc-submit \
     "$root"/python-package/treering/submit/{,*/}*.py \
-    "$root"/tests/python/{test_real_gpu,gpu_}*.py
+    "$root"/tests/python/test_real_gpu*.py
   for program in treering treering-{cuda-tests,gpu-tests,example-gpu-allreduce}; do
     add_binary "$program"
     add_binary "$program-simulated"
