@@ -94,3 +94,29 @@ def test_wrong_gradients_from_a_gpu_are_refused():
         model_of(matrix, lambda *_: (ones[1:], ones))
     with pytest.raises(xgb.InputError, match="not finite in round 0"):
         model_of(matrix, lambda *_: (cupy.asarray(y * np.nan), ones))
+
+
+@pytest.mark.parametrize("gpus", [1, 2])
+@on_simulator()
+def test_a_hand_written_loop_never_uses_gradients_that_are_out_of_date(gpus):
+    """A GPU computes the next round's gradients at the end of each round."""
+    x, y, weights = problem()
+
+    def loop(**device):
+        rows = xgb.DMatrix(x, y, weight=weights)
+        model = xgb.Booster(PARAMS | device, [rows])
+        changes = [
+            lambda: None,
+            lambda: model.set_param("eta", 0.1),
+            lambda: rows.set_label(-y),
+            lambda: model.update(rows, 0, fobj=on_host),
+            lambda: model.set_param("num_parallel_tree", 2),
+            lambda: model.set_param("num_parallel_tree", 1),
+        ]
+        for number, change in enumerate(changes):
+            model.update(rows, number)
+            change()
+        model.update(rows, len(changes))
+        return bytes(model.save_raw("json"))
+
+    assert loop(device="cuda", n_gpus=gpus) == loop(device="cpu")

@@ -82,6 +82,13 @@ def devices_by_rank(run):
     return [[int(number) for number in re.findall(r"cuda:(\d+)", line)] for line in ranks]
 
 
+@pytest.mark.parametrize("policy", ["depthwise", "lossguide"])
+def test_partitioning_is_reported_as_a_phase_of_its_own(policy):
+    args = ["--data", save(make_table(300)), "--rounds", 2, "--report", "run.json"]
+    simulated("train", *args, "device=cuda", "max_depth=3", f"grow_policy={policy}").finish()
+    assert report()["phases"]["partitioning"] > 0
+
+
 @pytest.mark.parametrize("transport", ["nccl", "tcp"])
 @pytest.mark.parametrize("gpus", LAYOUTS, ids=str)
 def test_each_layout_gives_the_bytes_of_the_cpu(job, gpus, transport):
