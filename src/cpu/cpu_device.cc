@@ -218,7 +218,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
     return {largest_magnitudes(gradients_)};
   }
 
-  void count_bytes(Phase phase, double bytes) {
+  void count_bytes(Phase phase, double bytes) const {
     if (setup_.timeline != nullptr) setup_.timeline->add(phase, 0, bytes);
   }
 

@@ -25,9 +25,12 @@ Inventory find_gpus() { return {.problem = kAbsent}; }
 
 std::string load_nccl() { return kAbsent; }
 
-std::string describe_build() { return "no CUDA"; }
-std::string describe_driver() { return "not looked for"; }
-std::string describe_nccl() { return "not looked for"; }
+constexpr const char* kNoCuda = "no CUDA";
+constexpr const char* kUnknown = "not looked for";
+
+std::string describe_build() { return kNoCuda; }
+std::string describe_driver() { return kUnknown; }
+std::string describe_nccl() { return kUnknown; }
 
 std::unique_ptr<Backend> open_gpus(const std::vector<GpuInfo>& /*gpus*/, const Tuning& /*tuning*/) {
   throw Error(kAbsent);
