@@ -29,8 +29,8 @@ class FolderStorage final : public Storage {
 
   void claim(std::uint64_t job) override {
     job_ = job;
-    check_apart(path_of("rounds-000000.checkpoint"), data_paths_);
     make_and_lock();
+    check_apart(path_of("rounds-000000.checkpoint"), data_paths_);
     const auto is_checkpoint = [](const StoredFile& file) {
       return file.name.ends_with(".checkpoint");
     };
