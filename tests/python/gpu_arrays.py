@@ -98,6 +98,8 @@ class _Counters(ctypes.Structure):
         ("bytes_between_devices", ctypes.c_uint64),
         ("allocations", ctypes.c_uint64),
         ("bytes_in_use", ctypes.c_uint64),
+        ("bytes_pinned", ctypes.c_uint64),
+        ("open_devices", ctypes.c_uint64),
         ("others", ctypes.c_uint64 * 64),
     )
 

@@ -98,7 +98,7 @@ def test_using_the_second_gpu_does_not_open_the_first():
     xgb.collective.allreduce(on_gpu, xgb.collective.Op.SUM)
     del model, rows, on_gpu
     gc.collect()
-    open_devices = gpu.counters().others[0]
+    open_devices = gpu.counters().open_devices
     assert (gpu.current_device(), open_devices) == (0, 0b10)
 
 
