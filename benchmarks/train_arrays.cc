@@ -120,6 +120,7 @@ class Timer final : public SingleModelFront, public Observer {
   void recorded(const RunRecord& run) override {
     const Timeline::Record& time = run.ranks[0].time;
     std::vector<std::string> phases;
+    phases.reserve(kPhaseNames.size());
     for (std::size_t i = 0; i < kPhaseNames.size(); ++i)
       phases.push_back(
           fmt::format(R"("{}": [{}, {}])", kPhaseNames.at(i), time.seconds[i], time.bytes[i]));
