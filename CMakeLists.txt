@@ -79,7 +79,7 @@ string(JOIN ", " build_options
 set_property(SOURCE src/base/system.cc PROPERTY COMPILE_DEFINITIONS
   TREERING_VERSION="${PROJECT_VERSION}" TREERING_BUILD_OPTIONS="${build_options}")
 treering_layer(io src/io/*.cc PUBLIC treering_base PRIVATE ZLIB::ZLIB)
-treering_layer(net src/net/*.cc PUBLIC treering_io PRIVATE asio PkgConfig::sodium)
+treering_layer(net src/net/*.cc PUBLIC treering_io PRIVATE asio PkgConfig::ssl PkgConfig::sodium)
 treering_layer(collective src/collective/*.cc PUBLIC treering_net)
 treering_layer(tracker_server tracker/server/*.cc PUBLIC treering_net)
 target_include_directories(treering_tracker_server PUBLIC .)

@@ -21,11 +21,7 @@ add_executable(treering-engine-tests ${engine_sources} ${PROJECT_SOURCE_DIR}/src
 target_link_libraries(treering-engine-tests PRIVATE treering_job_support dmlc)
 gtest_discover_tests(treering-engine-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 
-file(GLOB simulation_sources CONFIGURE_DEPENDS simulation/*.cc)
-add_executable(treering-simulation ${simulation_sources})
-target_link_libraries(treering-simulation PRIVATE treering_collective treering_tracker_server GTest::gtest_main)
-target_compile_options(treering-simulation PRIVATE -O1)
-gtest_discover_tests(treering-simulation DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+add_subdirectory(simulation)
 
 add_executable(treering-drill programs/drill.cc)
 target_link_libraries(treering-drill PRIVATE treering::rabit)

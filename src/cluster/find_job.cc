@@ -78,7 +78,7 @@ class Search {
       Dialled found =
           await_tracker("check that it runs, and DMLC_TRACKER_URI and DMLC_TRACKER_PORT",
                         [this] { return host_if_nobody_does(); });
-      if (found.old_tracker) return under_old_tracker(std::move(found.socket));
+      if (found.old_tracker) return under_old_tracker(std::move(found.old_tracker));
     }
     if (needs_task && config_.task == kAnyTask)
       config_.task = variables_.required<std::uint32_t>("DMLC_TASK_ID", "DMLC_TRACKER_URI");
@@ -146,7 +146,7 @@ class Search {
         config_.tracker = *address;
         Dialled found =
             contact(*address, config_.token, std::min(limit, hosting_.timeouts.silence));
-        if (found.socket && !(found.old_tracker && address_may_be_stale_)) return found;
+        if (found.link || (found.old_tracker && !address_may_be_stale_)) return found;
         if (found.wrong_token && !address_may_be_stale_) refuse_token(*address);
         problem = fmt::format("cannot reach the tracker at {}: {}", address->text(), found.error);
       }

@@ -26,7 +26,7 @@ class Conversation {
   Conversation(const Address& tracker, double timeout) : Conversation({}, tracker, timeout) {
     Dialled dialled = contact(tracker, Token(""), timeout);
     if (!dialled.old_tracker) broken(dialled.error);
-    socket_ = std::move(dialled.socket);
+    socket_ = std::move(dialled.old_tracker);
   }
 
   void open(std::uint32_t rank, const std::string& task_id, const std::string& command) {

@@ -71,7 +71,7 @@ message::Status ask_for_status(const RunningJob& job) {
         tracker);
   }
   if (found.old_tracker) refuse("{} is Rabit's, which cannot be asked", tracker);
-  if (!found.socket)
+  if (!found.link)
     fail("cannot reach {}: {}\n  next: check that the job still runs", tracker, found.error);
 
   Reactor reactor;
@@ -85,7 +85,7 @@ message::Status ask_for_status(const RunningJob& job) {
     trouble = why;
     reactor.stop();
   };
-  Channel channel(reactor, std::move(found.socket), {on_message, on_end});
+  Channel channel(reactor, std::move(found.link), {on_message, on_end});
   channel.send(encode<WorkerMessage>(message::Ask{}));
   reactor.after(kAnswerSeconds, [&] { reactor.stop(); });
   reactor.run();

@@ -12,6 +12,8 @@
 
 namespace treering {
 
+class Network;
+
 // How a worker joins its job. `find_job` makes one from the environment.
 struct JobConfig {
   Address tracker;
@@ -29,6 +31,8 @@ struct JobConfig {
   std::uint16_t port = 0;  // for its peers' links; 0 for any
   std::uint64_t machine = own_machine();
   LinkWish wish = own_link_wish();
+  CoreLimits cores = own_core_limits();
+  std::shared_ptr<Network> network;  // null for the real one
 
   // Seconds to wait for a lost tracker when one is needed, if not the job's timeout.
   std::optional<double> tracker_patience;

@@ -1,8 +1,5 @@
 #include "collective/link_check.h"
 
-#include <poll.h>
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <array>
 
@@ -26,30 +23,27 @@ class Stalled : public Error {
 };
 
 struct Line {
-  int socket = -1;
-  int interrupt = -1;
+  Link& link;
+  Network& network;
   double patience = 0;  // seconds in which a byte must move
 };
 
 // Sends `out` while `in` arrives.
 void exchange(const Line& line, std::span<const std::byte> out, std::span<std::byte> in) {
-  const auto moved = [](long result) {
-    if (result == 0) fail("it was closed");
-    if (result < 0 && errno != EAGAIN && errno != EINTR) fail("{}", system_message());
-    return static_cast<std::size_t>(std::max(result, 0L));
-  };
-  while (!out.empty() || !in.empty()) {
+  while (true) {
+    const std::size_t sent = line.link.send(out);
+    out = out.subspan(sent);
+    in = in.subspan(line.link.receive(in));
+    if (out.empty() && in.empty()) return;
+    if (sent > 0 && !out.empty()) continue;
     const auto events = static_cast<short>((out.empty() ? 0 : POLLOUT) | (in.empty() ? 0 : POLLIN));
-    std::array<pollfd, 2> watched = {{{line.socket, events, 0}, {line.interrupt, POLLIN, 0}}};
-    if (::poll(watched.data(), watched.size(),
-               static_cast<int>(std::min(line.patience * 1e3, 2e9))) == 0)
-      fail<Stalled>("nothing moved for {:g} s", line.patience);
+    std::array<pollfd, 2> watched = {
+        {{line.link.descriptor(), events, 0}, {line.network.interrupt(), POLLIN, 0}}};
+    const Clock::time_point start = Clock::now();
+    line.network.poll(watched, static_cast<int>(std::min(line.patience * 1e3 + 1, 2e9)));
     if (watched[1].revents != 0) fail<GroupBroken>("{}", kLostDuringCheck);
-    if (!out.empty())
-      out = out.subspan(
-          moved(::send(line.socket, out.data(), out.size(), MSG_DONTWAIT | MSG_NOSIGNAL)));
-    if (!in.empty())
-      in = in.subspan(moved(::recv(line.socket, in.data(), in.size(), MSG_DONTWAIT)));
+    if (watched[0].revents == 0 && seconds_between(start) >= line.patience)
+      fail<Stalled>("nothing moved for {:g} s", line.patience);
   }
 }
 
@@ -80,17 +74,13 @@ double time_blocks(const Line& line) {
   Bytes in(kBlockBytes);
   const Clock::time_point start = Clock::now();
   std::size_t blocks = 0;
-  std::uint8_t changed = 0;
   try {
     do {
       const bool enough = ++blocks == kMostBlocks || seconds_between(start) > kEnoughSeconds;
       out[0] = enough ? std::byte{1} : std::byte{0};
       exchange(line, out, in);
-      if (!std::equal(in.begin() + 1, in.end(), out.begin() + 1)) changed = 1;
     } while (out[0] == std::byte{0} && in[0] == std::byte{0});
-    const double seconds = seconds_between(start);
-    if ((swap_value(line, changed) | changed) != 0) fail("bytes arrive changed");
-    return static_cast<double>(blocks * kBlockBytes) / seconds;
+    return static_cast<double>(blocks * kBlockBytes) / seconds_between(start);
   } catch (const Stalled& error) {
     fail("short messages pass, but long ones do not ({}); check the MTU along the way",
          error.what());
@@ -110,7 +100,7 @@ class LinkCheck {
  public:
   LinkCheck(TrackerClient& tracker, const message::Assignment& assignment)
       : rank_(assignment.rank),
-        interrupt_(tracker.interrupt()),
+        network_(tracker.network()),
         patience_(std::min(tracker.welcome().timeouts.silence, kLongestStall)) {
     const std::set<std::size_t> partners = partners_of(rank_, assignment.peers);
     links_ = tracker.try_links(assignment, partners);
@@ -160,8 +150,8 @@ class LinkCheck {
     const auto link = links_.made.find(peer);
     if (link == links_.made.end()) return "it was not made";
     try {
-      swap_value({link->second.get(), interrupt_, turn_patience_}, char{});
-      work(Line{link->second.get(), interrupt_, patience_});
+      swap_value({*link->second, network_, turn_patience_}, char{});
+      work(Line{*link->second, network_, patience_});
       return "";
     } catch (const GroupBroken&) {
       throw;
@@ -172,7 +162,7 @@ class LinkCheck {
   }
 
   std::uint32_t rank_;
-  int interrupt_;
+  Network& network_;
   double patience_;
   double turn_patience_ = 0;
   TrackerClient::Links links_;

@@ -52,10 +52,12 @@ void Session::attempt(const Work& work) {
       }
       return work(*group_);
     } catch (const GroupBroken& broken) {
-      group_.reset();  // which is how the neighbours learn of the break
       cause = broken.what();
       tracker_->send(
           message::Broken{assignment_.generation, cause, std::exchange(progressed_, false)});
+      // The tracker hears the cause before the neighbours report the links that this closes.
+      tracker_->flush();
+      group_.reset();
     } catch (...) {
       group_.reset();
       throw;

@@ -1,16 +1,13 @@
 #include "collective/tracker_client.h"
 
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/hash.h"
 #include "base/interrupt.h"
-#include "base/start_thread.h"
 #include "collective/group.h"
 #include "net/addresses.h"
-#include "net/keep_alive.h"
 
 namespace treering {
 namespace {
@@ -31,7 +28,7 @@ message::Join describe_self(const JobConfig& config, std::uint64_t listener) {
           .peer = {.host_name = host_name(),
                    .task = config.task,
                    .listener = listener,
-                   .cores = own_core_limits(),
+                   .cores = config.cores,
                    .machine = config.machine,
                    .wish = config.wish},
           .pid = ::getpid(),
@@ -60,69 +57,72 @@ void refuse_token(const Address& tracker) {
 
 TrackerClient::TrackerClient(JobConfig config, ActivityBoard& board)
     : config_(std::move(config)),
-      interrupt_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      network_(config_.network ? config_.network : tcp_network(config_.token, config_.port)),
       board_(board),
-      membership_(describe_self(config_, link_address_.id())) {
-  if (!interrupt_) fail("cannot create an event descriptor: {}", system_message());
+      membership_(describe_self(config_, network_->listener_id())) {
   dial_tracker();
-  thread_ = start_thread("talk to the tracker", [this] {
-    try {
-      reactor_.run();
-    } catch (const std::exception& error) {
-      channel_.reset();
-      update([&] { own_failure_ = describe(error); });
-    }
+  network_->start([this](const std::exception& error) {
+    channel_.reset();
+    update([&] { own_failure_ = describe(error); });
   });
 }
 
-TrackerClient::~TrackerClient() {
-  reactor_.stop();
-  thread_.join();
-}
+TrackerClient::~TrackerClient() { network_->stop(); }
 
 template <class Change>
 void TrackerClient::update(Change change) {
   const Lock lock(mutex_);
   change();
   if (failed() || (generation_in_use_ > 0 && membership_.is_over(generation_in_use_))) {
-    ::eventfd_write(interrupt_.get(), 1);
+    network_->set_interrupt(true);
   }
-  changed_.notify_all();
+  network_->wake();
+}
+
+template <class Ready>
+bool TrackerClient::sleep_until(Lock& lock, double seconds, Ready ready) {
+  const Clock::time_point start = network_->now();
+  while (!ready()) {
+    const double left = seconds - seconds_since(start);
+    if (left <= 0) return false;
+    network_->sleep(lock, left);
+  }
+  return true;
 }
 
 template <class Ready>
 bool TrackerClient::wait(Lock& lock, double seconds, Ready ready) {
-  const Clock::time_point start = Clock::now();
+  const Clock::time_point start = network_->now();
   bool in_time = false;
   do {
     lock.unlock();
     check_interrupt();
     lock.lock();
-    const Seconds slice(std::min(kInterruptSeconds, seconds - seconds_between(start)));
-    in_time = changed_.wait_for(lock, slice, [&] { return failed() || ready(); });
-  } while (!in_time && seconds_between(start) < seconds);
+    const double slice = std::min(kInterruptSeconds, seconds - seconds_since(start));
+    in_time = sleep_until(lock, slice, [&] { return failed() || ready(); });
+  } while (!in_time && seconds_since(start) < seconds);
   if (const auto& failure = own_failure_ ? own_failure_ : membership_.failure()) failure->raise();
   return in_time;
 }
 
 void TrackerClient::dial_tracker() {
   Address address = config_.tracker;
-  double timeout = std::max(config_.connect_timeout - seconds_between(started_), kMomentSeconds);
+  double timeout = std::max(config_.connect_timeout - seconds_since(started_), kMomentSeconds);
   if (tracker_ip_) {
     address.host += "," + *tracker_ip_;  // in case the name server has failed too
     timeout = kRedialSeconds;
   }
-  dial(reactor_, address, config_.token, {}, timeout, [this](Dialled tracker) {
-    if (tracker.socket) return join(std::move(tracker));
+  network_->dial_tracker(address, timeout, [this](Dialled tracker) {
+    if (tracker.link) return join(std::move(tracker));
     on_no_tracker(tracker);
   });
 }
 
 // A job that is under way goes on without its tracker, so only the first contact has a deadline.
 void TrackerClient::on_no_tracker(const Dialled& attempt) {
-  if (tracker_ip_) return reactor_.after(kRedialPause, [this] { dial_tracker(); });
+  if (tracker_ip_) return loop_.after(kRedialPause, [this] { dial_tracker(); });
   if (attempt.wrong_token) refuse_token(config_.tracker);
-  if (seconds_between(started_) >= config_.connect_timeout) {
+  if (seconds_since(started_) >= config_.connect_timeout) {
     fail("cannot reach the tracker at {} after {:g} s: {}\n  next: {}", config_.tracker.text(),
          config_.connect_timeout, attempt.error,
          environment_variable("TREERING_LAUNCHED")
@@ -133,14 +133,14 @@ void TrackerClient::on_no_tracker(const Dialled& attempt) {
                    std::string(config_.connect_timeout_name));
   }
   // Thousands of workers may be asking for a name that is not there yet.
-  const double pause = std::clamp(seconds_between(started_) / 10, kFirstDialPause, kRedialPause);
-  reactor_.after(pause, [this] { dial_tracker(); });
+  const double pause = std::clamp(seconds_since(started_) / 10, kFirstDialPause, kRedialPause);
+  loop_.after(pause, [this] { dial_tracker(); });
 }
 
 void TrackerClient::join(Dialled tracker) {
   if (!tracker_ip_) {
-    link_address_.listen(reactor_, tracker, config_.token,
-                         [this](Descriptor link, Caller by) { add_link(by, std::move(link)); });
+    own_address_ = network_->listen(
+        tracker, [this](std::unique_ptr<Link> link, Caller by) { add_link(by, std::move(link)); });
   }
   tracker_ip_ = tracker.remote_host;
   unanswered_ = 0;
@@ -149,32 +149,31 @@ void TrackerClient::join(Dialled tracker) {
     bool first = false;
     update([&] {
       first = !membership_.welcomed();
-      membership_.hear(incoming, last_heard_ = Clock::now());
+      membership_.hear(incoming, last_heard_ = network_->now());
       tracker_lost_.reset();
     });
     unanswered_ = 0;
     const auto* const welcome = std::get_if<message::Welcome>(&incoming);
     if (welcome == nullptr) return;
-    channel_->keep_alive(welcome->timeouts.silence);
+    channel_->limit_silence(welcome->timeouts.silence);
     const double pace = std::min(1.0, welcome->timeouts.silence / 5);
-    if (first) reactor_.every(pace, [this, pace] { beat(pace); });
+    if (first) loop_.every(pace, [this, pace] { beat(pace); });
   };
   const auto on_end = [this](const std::string& why) { on_tracker_lost(why); };
-  channel_ = std::make_unique<Channel>(reactor_, std::move(tracker.socket),
+  channel_ = std::make_unique<Channel>(loop_, std::move(tracker.link),
                                        Channel::Handlers{on_message, on_end});
   const Lock lock(mutex_);
-  channel_->send(
-      encode<WorkerMessage>(membership_.greeting(link_address_.announced(), Clock::now())));
+  channel_->send(encode<WorkerMessage>(membership_.greeting(own_address_, network_->now())));
 }
 
 void TrackerClient::on_tracker_lost(const std::string& why) {
   bool over = false;
   update([&] {
-    if (!tracker_lost_) last_heard_ = Clock::now();
+    if (!tracker_lost_) last_heard_ = network_->now();
     tracker_lost_ = why;
     over = failed() || membership_.done();
   });
-  if (!over) reactor_.after(kRedialPause, [this] { dial_tracker(); });
+  if (!over) loop_.after(kRedialPause, [this] { dial_tracker(); });
 }
 
 // Time is counted in beats, so that a stall of our own is not held against the tracker.
@@ -193,16 +192,16 @@ void TrackerClient::beat(double pace) {
       fmt::format("task 0, which hosts it, sent nothing for {:g} s", welcome.timeouts.silence));
   update([&] {
     if (membership_.is_finished()) return;
-    membership_.hear(message::GenerationOver{membership_.assignment().generation}, Clock::now());
+    membership_.hear(message::GenerationOver{membership_.assignment().generation}, network_->now());
   });
 }
 
-void TrackerClient::add_link(const Caller& caller, Descriptor socket) {
+void TrackerClient::add_link(const Caller& caller, std::unique_ptr<Link> link) {
   update([&] {
     // A peer may hear of a generation before we do.
     if (caller.generation < generation_in_use_) return;
     if (links_.size() > kMostGenerationsAhead) links_.erase(std::prev(links_.end()));
-    links_[{caller.generation, caller.tracker}][caller.rank] = std::move(socket);
+    links_[{caller.generation, caller.tracker}][caller.rank] = std::move(link);
   });
 }
 
@@ -211,24 +210,21 @@ void TrackerClient::dial_peer(const message::Assignment& assignment, std::uint32
   const Caller caller{assignment.tracker, assignment.generation, assignment.rank};
   const Peer& other = assignment.peers[peer];
   const std::uint32_t task = assignment.peers[assignment.rank].task;
-  const auto on_done = [=, this](Dialled link) {
-    if (link.socket)
-      return add_link({caller.tracker, caller.generation, peer}, std::move(link.socket));
-    const std::string error = link_error(task, other, link.error);
+  const auto on_done = [=, this](Dialled dialled) {
+    if (dialled.link)
+      return add_link({caller.tracker, caller.generation, peer}, std::move(dialled.link));
+    const std::string error = link_error(task, other, dialled.error);
     update([&] {
       if (caller.generation == generation_in_use_) link_errors_[peer] = error;
     });
   };
-  reactor_.post([=, this] {
-    dial(reactor_, link_address_.way_to(other.address), config_.token, caller, timeout, on_done,
-         other.listener);
-  });
+  loop_.post([=, this] { network_->dial_peer(other, caller, timeout, on_done); });
 }
 
 bool TrackerClient::send(const WorkerMessage& message) {
   const Lock lock(mutex_);
   membership_.tell(message);
-  reactor_.post([this, bytes = encode(message)] {
+  loop_.post([this, bytes = encode(message)] {
     if (channel_) channel_->send(bytes);
   });
   return !tracker_lost_;
@@ -238,19 +234,18 @@ void TrackerClient::flush() {
   Lock lock(mutex_);
   const std::uint64_t before = flushes_;
   // Twice through the loop, for a write that was queued behind another.
-  reactor_.post([this] { reactor_.post([this] { update([this] { ++flushes_; }); }); });
-  changed_.wait_for(lock, Seconds(kMomentSeconds),
-                    [&] { return own_failure_ || flushes_ > before; });
+  loop_.post([this] { loop_.post([this] { update([this] { ++flushes_; }); }); });
+  sleep_until(lock, kMomentSeconds, [&] { return own_failure_ || flushes_ > before; });
 }
 
 message::Assignment TrackerClient::await_assignment(std::uint32_t after,
                                                     const std::string& why_needed) {
   Lock lock(mutex_);
-  const Clock::time_point start = Clock::now();
+  const Clock::time_point start = network_->now();
   // The tracker limits the wait for a worker that is missing. These limits are for all else.
   while (!wait(lock, kLookSeconds, [&] { return membership_.assignment().generation > after; })) {
     const auto [silence, rejoin] = membership_.welcome().timeouts;
-    const double unheard = seconds_between(std::max(start, last_heard_));
+    const double unheard = seconds_since(std::max(start, last_heard_));
     const double patience = membership_.welcomed() ? config_.tracker_patience.value_or(silence)
                                                    : config_.connect_timeout;
     if (unheard > (tracker_lost_ ? patience : silence + rejoin)) {
@@ -261,8 +256,8 @@ message::Assignment TrackerClient::await_assignment(std::uint32_t after,
       fail("{}, and the tracker at {} is gone: {}\n  next: start the job again", why_needed,
            config_.tracker.text(), how);
     }
-    board_.wait.set(seconds_between(start));
-    if (seconds_between(start) > config_.stall_timeout + silence + rejoin) {
+    board_.wait.set(seconds_since(start));
+    if (seconds_since(start) > config_.stall_timeout + silence + rejoin) {
       fail(
           "{}, and a worker that is alive does not come back to the tracker\n"
           "  next: if it is only slow, raise TREERING_STALL_TIMEOUT",
@@ -272,9 +267,7 @@ message::Assignment TrackerClient::await_assignment(std::uint32_t after,
   generation_in_use_ = membership_.assignment().generation;
   links_.erase(links_.begin(), links_.lower_bound({generation_in_use_, 0}));
   link_errors_.clear();
-  if (eventfd_t ignored = 0; !membership_.is_over(generation_in_use_)) {
-    ::eventfd_read(interrupt_.get(), &ignored);
-  }
+  if (!membership_.is_over(generation_in_use_)) network_->set_interrupt(false);
   return membership_.assignment();
 }
 
@@ -288,14 +281,13 @@ message::Faults TrackerClient::faults() {
   return membership_.faults();
 }
 
-std::map<std::uint32_t, Descriptor>& TrackerClient::make_links(
-    Lock& lock, const message::Assignment& assignment, const std::set<std::size_t>& wanted,
-    bool all_or_none) {
+LinksByRank& TrackerClient::make_links(Lock& lock, const message::Assignment& assignment,
+                                       const std::set<std::size_t>& wanted, bool all_or_none) {
   const double timeout = membership_.welcome().timeouts.silence;
   for (const std::size_t peer : wanted) {
     if (peer < assignment.rank) dial_peer(assignment, static_cast<std::uint32_t>(peer), timeout);
   }
-  const LinkKey key{assignment.generation, assignment.tracker};
+  const GenerationId key{assignment.generation, assignment.tracker};
   const auto is_settled = [&](std::size_t peer) {
     const auto rank = static_cast<std::uint32_t>(peer);
     return links_[key].contains(rank) || link_errors_.contains(rank);
@@ -327,9 +319,9 @@ Mesh TrackerClient::link_up(const message::Assignment& assignment, bool spin) {
                       assignment.peers[peer].host_name);
   }
   const double timeout = membership_.welcome().timeouts.silence;
-  for (const auto& [peer, socket] : links) keep_alive_while_idle(socket.get(), timeout);
+  for (const auto& [peer, link] : links) link->limit_silence(timeout, Link::Reader::kMayBeBusy);
   return {assignment.rank, assignment.peers, std::exchange(links, {}),
-          WaitPolicy{interrupt_.get(), config_.stall_timeout, spin, &board_.wait, timeout}};
+          WaitPolicy{network_.get(), config_.stall_timeout, spin, &board_.wait}};
 }
 
 void TrackerClient::finish(std::uint32_t generation) {
@@ -338,7 +330,7 @@ void TrackerClient::finish(std::uint32_t generation) {
   const auto settled = [&] { return membership_.done() || membership_.is_over(generation); };
   // The results are written, so a tracker that is gone or silent is no reason to fail.
   wait(lock, membership_.welcome().timeouts.rejoin, [&] { return settled() || tracker_lost_; });
-  if (tracker_lost_) wait(lock, kMomentSeconds - seconds_between(last_heard_), settled);
+  if (tracker_lost_) wait(lock, kMomentSeconds - seconds_since(last_heard_), settled);
   if (!membership_.done() && settled()) fail<GroupBroken>("a worker was lost at the end");
 }
 
@@ -351,7 +343,7 @@ bool TrackerClient::fail_job(const Failure& failure) {
   send(message::Failed{failure});
   Lock lock(mutex_);
   if (!membership_.welcomed()) return false;
-  changed_.wait_for(lock, Seconds(kVerdictSeconds), [&] { return failed() || tracker_lost_; });
+  sleep_until(lock, kVerdictSeconds, [&] { return failed() || tracker_lost_; });
   return membership_.job_failed() && membership_.welcome().shows_errors;
 }
 

@@ -4,7 +4,6 @@
 
 #include <cstring>
 
-#include "base/hash.h"
 #include "net/handshake.h"
 
 namespace treering::handshake {
@@ -16,8 +15,9 @@ class Attempt : public Handshake {
  public:
   enum class Stage : std::uint8_t { kConnecting, kChallenged, kResponding, kProved, kFailed };
 
-  Attempt(asio::io_context& context, const Token& token, std::function<void()> on_stage)
-      : Handshake(context, token), on_stage_(std::move(on_stage)) {}
+  Attempt(Reactor& reactor, const Token& token, std::function<void()> on_stage)
+      : Handshake(reactor, asio::ip::tcp::socket(reactor.context()), token),
+        on_stage_(std::move(on_stage)) {}
 
   void start(const asio::ip::tcp::endpoint& to, std::uint64_t callee) {
     const auto connected = then([=, this] {
@@ -33,11 +33,15 @@ class Attempt : public Handshake {
     if (socket_.is_open()) close_on_exec(socket_.native_handle());
   }
 
-  void respond(Caller caller) {
+  // Damage to a length in TLS's hellos leaves both ends waiting, so TLS gets a limit of its own.
+  void respond(Caller caller, double seconds_for_tls) {
+    seconds_for_tls_ = seconds_for_tls;
     stage_ = Stage::kResponding;
     response_.caller = caller;
     fill_random(std::span(response_.nonce).subspan(sent_early_));
-    response_.proof = token_.prove(transcript(Side::kDialler).bytes());
+    response_.allows_plain_text = token_.allows_plain_text() ? 1 : 0;
+    response_.proof = token_.prove(transcript(Purpose::kProofOfDialler).bytes());
+    response_.checksum = checksum_of(response_);
     asio::async_write(socket_, asio::buffer(&response_, sizeof(response_)) + sent_early_,
                       then([this] { receive(verdict_, [this] { conclude(); }); }));
   }
@@ -71,8 +75,7 @@ class Attempt : public Handshake {
       return asio::async_read(socket_, asio::buffer(challenge_.magic) + sent_early_,
                               then([this] { read_challenge(0); }));
     }
-    result_.old_tracker = true;
-    result_.socket = release();
+    result_.old_tracker = release();
     reach(Stage::kProved);
   }
 
@@ -82,6 +85,7 @@ class Attempt : public Handshake {
     }
     const auto rest = asio::buffer(&challenge_, sizeof(challenge_)) + sizeof(challenge_.magic);
     asio::async_read(socket_, rest, then([=, this] {
+                       if (!is_intact(challenge_)) return;
                        if (challenge_.listener == callee) return reach(Stage::kChallenged);
                        give_up(challenge_.listener == 0 ? "a tracker answers there"
                                                         : "some other worker answers there");
@@ -89,9 +93,16 @@ class Attempt : public Handshake {
   }
 
   void conclude() {
-    result_.wrong_token = !token_.accepts(verdict_, transcript(Side::kListener).bytes());
+    if (!is_intact(verdict_)) return;
+    result_.wrong_token =
+        !token_.accepts(verdict_.proof, transcript(Purpose::kProofOfListener).bytes());
     if (result_.wrong_token) return give_up("it has another token");
-    result_.socket = release();
+    limit_to(seconds_for_tls_);
+    establish(Side::kDialler);
+  }
+
+  void on_link(std::unique_ptr<Link> link) override {
+    result_.link = std::move(link);
     result_.listens_everywhere = challenge_.everywhere != 0;
     reach(Stage::kProved);
   }
@@ -104,6 +115,7 @@ class Attempt : public Handshake {
   std::function<void()> on_stage_;
   Stage stage_ = Stage::kConnecting;
   std::size_t sent_early_ = 0;  // the bytes of the response that the greeting has sent
+  double seconds_for_tls_ = 0;
   Dialled result_;
 };
 

@@ -1,60 +1,59 @@
 #include "net/channel.h"
 
-#include <sys/socket.h>
-
-#include <algorithm>
-#include <asio/generic/stream_protocol.hpp>
-#include <asio/io_context.hpp>
-#include <asio/post.hpp>
-#include <asio/write.hpp>
+#include <array>
 #include <cstring>
-#include <optional>
 #include <span>
-
-#include "net/keep_alive.h"
 
 namespace treering {
 namespace {
 
 constexpr std::uint32_t kMaxMessageBytes = 8U << 20;
 constexpr std::size_t kMaxQueuedBytes = 64U << 20;
+constexpr std::size_t kReadBytes = 16U << 10;
 
 }  // namespace
 
 class Channel::State : public std::enable_shared_from_this<State> {
  public:
-  State(Reactor& reactor, Descriptor socket, Handlers handlers)
-      : socket_(reactor.context(), {AF_INET, IPPROTO_TCP}, socket.release()),
+  State(EventLoop& loop, std::unique_ptr<Link> link, Handlers handlers)
+      : loop_(loop),
+        link_(std::move(link)),
+        watch_(loop.watch(link_->descriptor())),
         handlers_(std::move(handlers)) {}
 
-  // Asio only waits for readiness, so received bytes are never held inside a pending operation.
-  void await_bytes() {
-    socket_.async_wait(asio::socket_base::wait_read,
-                       [self = shared_from_this()](std::error_code error) {
-                         if (error) return self->end(error.message());
-                         self->receive();
-                         if (!self->ended_) self->await_bytes();
-                       });
+  // The link may hold bytes that its descriptor no longer shows, so this waits for the descriptor
+  // only once the link is drained.
+  void keep_receiving(bool is_drained) {
+    const auto again = [self = shared_from_this()] {
+      const bool drained = self->receive();
+      if (!self->ended_) self->keep_receiving(drained);
+    };
+    is_drained ? watch_->when_readable(again) : loop_.post(again);
   }
 
   // Reads everything before it delivers any message. A reply to a dead sender would cause a TCP
-  // reset, which discards the unread bytes.
-  void receive() {
-    std::optional<int> stop;
-    do stop = read_some();
-    while (!stop && incoming_.size() < kMaxMessageBytes);
+  // reset, which discards the unread bytes. Returns true if the link had no more.
+  bool receive() {
+    if (ended_) return true;
+    bool is_drained = false;
+    std::string problem;
+    try {
+      do is_drained = !read_some();
+      while (!is_drained && incoming_.size() < kMaxMessageBytes);
+    } catch (const LinkBroken& broken) {
+      problem = broken.what();
+    }
     deliver();
-    if (!stop || *stop == EAGAIN) return;
-    end(*stop == ECONNRESET ? "its connection closed" : system_message(*stop));
+    if (!problem.empty()) end(problem);
+    return is_drained || ended_;
   }
 
   void send(const Bytes& message) {
-    if (ended_ || overflowed_) return;
+    if (ended_ || cannot_send_) return;
     if (message.size() > kMaxMessageBytes || queued_.size() > kMaxQueuedBytes) {
-      overflowed_ = true;
-      return asio::post(socket_.get_executor(), [self = shared_from_this()] {
-        self->end("more was sent than the other side takes");
-      });
+      cannot_send_ = true;
+      return loop_.post(
+          [self = shared_from_this()] { self->end("more was sent than the other side takes"); });
     }
     const Bytes length = encode(static_cast<std::uint32_t>(message.size()));
     queued_.insert(queued_.end(), length.begin(), length.end());
@@ -62,7 +61,9 @@ class Channel::State : public std::enable_shared_from_this<State> {
     if (writing_.empty()) write_queued();
   }
 
-  int descriptor() { return socket_.native_handle(); }
+  void limit_silence(double seconds) {
+    if (link_) link_->limit_silence(seconds, Link::Reader::kPrompt);
+  }
 
   void abandon() {
     ended_ = true;
@@ -70,17 +71,11 @@ class Channel::State : public std::enable_shared_from_this<State> {
   }
 
  private:
-  // Returns errno if nothing was read.
-  std::optional<int> read_some() {
-    std::error_code ignored;
-    // It asks for at least one byte, in order to detect the end of the stream.
-    const std::size_t room = std::max<std::size_t>(socket_.available(ignored), 1);
-    const std::size_t before = incoming_.size();
-    incoming_.resize(before + room);
-    const ssize_t got = ::recv(descriptor(), &incoming_[before], room, MSG_DONTWAIT);
-    const int cause = got == 0 ? ECONNRESET : errno;
-    incoming_.resize(before + static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
-    return got > 0 ? std::nullopt : std::optional(cause);
+  bool read_some() {
+    std::array<std::byte, kReadBytes> block;  // NOLINT(*-member-init): the link fills it
+    const std::size_t count = link_->receive(block);
+    incoming_.insert(incoming_.end(), block.data(), block.data() + count);
+    return count > 0;
   }
 
   void deliver() {
@@ -101,18 +96,26 @@ class Channel::State : public std::enable_shared_from_this<State> {
   }
 
   void write_queued() {
-    writing_ = std::exchange(queued_, {});
-    if (writing_.empty()) {
-      if (ended_) close();
-      return;
+    try {
+      while (link_ && (written_ < writing_.size() || take_queued())) {
+        const std::size_t sent = link_->send(std::span(writing_).subspan(written_));
+        if (sent == 0)
+          return watch_->when_writable([self = shared_from_this()] { self->write_queued(); });
+        written_ += sent;
+      }
+    } catch (const LinkBroken&) {
+      // The reading side reports the failure, after it has delivered the peer's last messages.
+      cannot_send_ = true;
+      queued_.clear();
+      take_queued();
     }
-    asio::async_write(socket_, asio::buffer(writing_),
-                      [self = shared_from_this()](std::error_code error, std::size_t /*size*/) {
-                        // The reading side reports the failure, after it has delivered the peer's
-                        // last messages.
-                        if (error) self->queued_.clear();
-                        self->write_queued();
-                      });
+    if (ended_) close();
+  }
+
+  bool take_queued() {
+    writing_ = std::exchange(queued_, {});
+    written_ = 0;
+    return !writing_.empty();
   }
 
   void end(const std::string& why) {
@@ -121,22 +124,25 @@ class Channel::State : public std::enable_shared_from_this<State> {
   }
 
   void close() {
-    std::error_code ignored;
-    socket_.close(ignored);
+    watch_.reset();
+    link_.reset();
   }
 
-  asio::generic::stream_protocol::socket socket_;
+  EventLoop& loop_;
+  std::unique_ptr<Link> link_;
+  std::unique_ptr<EventLoop::Watch> watch_;
   Handlers handlers_;
   Bytes incoming_;  // the start of a message
   Bytes queued_;
   Bytes writing_;
+  std::size_t written_ = 0;
   bool ended_ = false;
-  bool overflowed_ = false;
+  bool cannot_send_ = false;
 };
 
-Channel::Channel(Reactor& reactor, Descriptor socket, Handlers handlers)
-    : state_(std::make_shared<State>(reactor, std::move(socket), std::move(handlers))) {
-  state_->await_bytes();
+Channel::Channel(EventLoop& loop, std::unique_ptr<Link> link, Handlers handlers)
+    : state_(std::make_shared<State>(loop, std::move(link), std::move(handlers))) {
+  state_->keep_receiving(false);
 }
 
 Channel::~Channel() { state_->abandon(); }
@@ -144,8 +150,11 @@ Channel::~Channel() { state_->abandon(); }
 void Channel::send(const Bytes& message) { state_->send(message); }
 
 // A handler may destroy this Channel, so the state is held for the call.
-void Channel::catch_up() { state_->shared_from_this()->receive(); }
+void Channel::catch_up() {
+  for (const auto state = state_; !state->receive();) {
+  }
+}
 
-void Channel::keep_alive(double seconds) { treering::keep_alive(state_->descriptor(), seconds); }
+void Channel::limit_silence(double seconds) { state_->limit_silence(seconds); }
 
 }  // namespace treering

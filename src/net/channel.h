@@ -5,12 +5,12 @@
 #include <string>
 
 #include "base/serial.h"
-#include "io/file.h"
-#include "net/reactor.h"
+#include "net/event_loop.h"
+#include "net/link.h"
 
 namespace treering {
 
-// Length-prefixed messages between a worker and the tracker. For the reactor's thread only.
+// Length-prefixed messages between a worker and the tracker. For the loop's thread only.
 class Channel {
  public:
   struct Handlers {
@@ -20,10 +20,10 @@ class Channel {
     std::function<void(const std::string& why)> on_end;
   };
 
-  Channel(Reactor& reactor, Descriptor socket, Handlers handlers);
+  Channel(EventLoop& loop, std::unique_ptr<Link> link, Handlers handlers);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
-  // No handler is called afterwards. Queued messages are still sent while the reactor runs.
+  // No handler is called afterwards. Queued messages are still sent while the loop runs.
   ~Channel();
 
   void send(const Bytes& message);
@@ -31,8 +31,8 @@ class Channel {
   // Delivers the messages that have arrived, now. It must not be called from a handler.
   void catch_up();
 
-  // Applies `keep_alive` of keep_alive.h to the socket.
-  void keep_alive(double seconds);
+  // See Link::limit_silence.
+  void limit_silence(double seconds);
 
  private:
   class State;

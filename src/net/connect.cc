@@ -33,14 +33,18 @@ class Dialling : public std::enable_shared_from_this<Dialling> {
     std::function<void(Dialled)> on_done;
   };
 
-  Dialling(asio::io_context& context, Request request)
-      : context_(context), request_(std::move(request)), deadline_(context), next_look_(context) {
+  Dialling(Reactor& reactor, Request request)
+      : reactor_(reactor),
+        request_(std::move(request)),
+        deadline_(reactor.context()),
+        next_look_(reactor.context()) {
     for (const std::string& host : split_hosts(request_.address.host)) {
       if (names_.size() < kMostRoutes) names_.push_back({host, Lookup(host)});
     }
   }
 
   void start(double timeout) {
+    timeout_ = timeout;
     deadline_.expires_after(to_duration(timeout));
     deadline_.async_wait([self = shared_from_this(), timeout](std::error_code cancelled) {
       if (!cancelled) self->finish(self->failure(fmt::format("no answer in {:.3g} s", timeout)));
@@ -82,7 +86,7 @@ class Dialling : public std::enable_shared_from_this<Dialling> {
     if (all_failed && !resolving) return finish(failure(""));
     Route* const challenged = first(Stage::kChallenged);
     if (challenged != nullptr && first(Stage::kResponding) == nullptr)
-      challenged->attempt->respond(request_.caller);
+      challenged->attempt->respond(request_.caller, timeout_ / 2);
     start_what_is_due();
     if (names_.size() > 1 || routes_.size() != 1) look_after(kLookSeconds);
   }
@@ -126,7 +130,7 @@ class Dialling : public std::enable_shared_from_this<Dialling> {
       if (route.attempt ? !another_turn : !first_turn) continue;
       route.started = Clock::now();
       route.attempt =
-          std::make_shared<Attempt>(context_, request_.token, [weak = weak_from_this()] {
+          std::make_shared<Attempt>(reactor_, request_.token, [weak = weak_from_this()] {
             if (const auto self = weak.lock()) self->advance();
           });
       route.attempt->start({route.ip, request_.address.port}, request_.callee);
@@ -173,8 +177,9 @@ class Dialling : public std::enable_shared_from_this<Dialling> {
     on_done(std::move(result));
   }
 
-  asio::io_context& context_;
+  Reactor& reactor_;
   Request request_;
+  double timeout_ = 0;
   asio::steady_timer deadline_;  // whose handler keeps this alive
   asio::steady_timer next_look_;
   std::vector<Name> names_;
@@ -185,7 +190,7 @@ class Dialling : public std::enable_shared_from_this<Dialling> {
 
 void dial(Reactor& reactor, const Address& address, const Token& token, Caller caller,
           double timeout, std::function<void(Dialled)> on_done, std::uint64_t callee) {
-  std::make_shared<Dialling>(reactor.context(),
+  std::make_shared<Dialling>(reactor,
                              Dialling::Request{address, token, caller, callee, std::move(on_done)})
       ->start(timeout);
 }

@@ -1,13 +1,15 @@
 #pragma once
 
-// Makes TCP connections on which both sides have proved that they know the job's token. Until then,
+// Makes links over TCP on which both sides have proved that they know the job's token. Until then,
 // a connection gets a fixed amount of memory and time, and nothing that it sends is parsed.
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "io/file.h"
+#include "net/link.h"
 #include "net/messages.h"
 #include "net/reactor.h"
 #include "net/token.h"
@@ -24,22 +26,24 @@ struct Caller {
 };
 
 struct Dialled {
-  Descriptor socket;                // empty on failure
+  std::unique_ptr<Link> link;       // null on failure, and if Rabit's tracker answered
   std::string local_host;           // our own address on that route
   std::string remote_host;          // the address that answered
   bool listens_everywhere = false;  // the other side listens on all its interfaces
   std::string error;                // why it failed
   bool wrong_token = false;         // if so, trying again cannot help
-  bool old_tracker = false;         // see kAnyTracker
+  Descriptor old_tracker;           // the socket, if Rabit's tracker answered; see kAnyTracker
 };
+
+using OnCaller = std::function<void(std::unique_ptr<Link>, Caller)>;
 
 // Returns the address that is bound, whose host may be a list; see `host_to_announce`.
 // - An empty host is TREERING_INTERFACE, or else all interfaces. So is a name other than localhost
 //   that leads to loopback alone. A name has TREERING_TIMEOUT to resolve.
 // - Port 0 takes a free one, within TREERING_PORTS if that is set.
 // - `id` tells the listeners of one job apart. The tracker's is 0.
-Address listen(Reactor& reactor, const Address& address, const Token& token,
-               std::function<void(Descriptor, Caller)> on_caller, std::uint64_t id = 0);
+Address listen(Reactor& reactor, const Address& address, const Token& token, OnCaller on_caller,
+               std::uint64_t id = 0);
 
 // Tries every address of the host. The first at which the listener with the id `callee` proves the
 // token wins.

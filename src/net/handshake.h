@@ -1,6 +1,7 @@
 #pragma once
 
-// The handshake in which both ends of a new connection prove the token. For src/net only.
+// The handshake in which both ends of a new connection prove the token, and derive the key of
+// their link. It comes before TLS, so no stranger's bytes reach a parser. For src/net only.
 
 #include <fcntl.h>
 
@@ -11,35 +12,54 @@
 #include <asio/write.hpp>
 #include <memory>
 
+#include "base/hash.h"
 #include "net/connect.h"
+#include "net/record_link.h"
+#include "net/socket_link.h"
 
 namespace treering::handshake {
 
 using Nonce = std::array<unsigned char, 16>;
 
-// The listener sends a Challenge, the dialler a Response, and the listener its own proof, which is
-// all zeros for a refusal.
+// The listener sends a Challenge, the dialler a Response, and the listener a Verdict. Each ends
+// with a checksum, so that damage is not taken for a wrong token.
 struct Challenge {
-  std::array<char, 8> magic = {'t', 'r', 'e', 'e', 'r', 'n', 'g', 3};
+  std::array<char, 8> magic = {'t', 'r', 'e', 'e', 'r', 'n', 'g', 4};
   Nonce nonce{};
   std::uint64_t listener = 0;    // see `listen`
-  std::uint64_t everywhere = 0;  // 1 if it listens on all interfaces
+  std::uint32_t everywhere = 0;  // 1 if it listens on all interfaces
+  std::uint32_t allows_plain_text = 0;
+  std::uint64_t checksum = 0;
 };
 
 struct Response {
   Nonce nonce{};
   Caller caller;
+  std::uint64_t allows_plain_text = 0;
   Token::Proof proof{};
+  std::uint64_t checksum = 0;
 };
 
-enum class Side : std::uint8_t { kDialler, kListener };
+struct Verdict {
+  Token::Proof proof{};  // all zeros for a refusal
+  std::uint64_t checksum = 0;
+};
 
-// The bytes that a side signs. They name the side, which prevents a reflection attack.
+template <class Message>
+std::uint64_t checksum_of(const Message& message) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(&message, 1));
+  return checksum(bytes.first(bytes.size() - sizeof(message.checksum)));
+}
+
+enum class Purpose : std::uint8_t { kProofOfDialler, kProofOfListener, kLinkKey };
+
+// The bytes that the token signs. They name their purpose, which prevents a reflection attack.
 struct Transcript {
   Challenge challenge;
   Nonce nonce;
   Caller caller;
-  std::uint64_t side;
+  std::uint64_t allows_plain_text;
+  std::uint64_t purpose;
 
   std::span<const std::byte> bytes() const { return std::as_bytes(std::span(this, 1)); }
 };
@@ -49,15 +69,18 @@ inline void close_on_exec(int fd) { ::fcntl(fd, F_SETFD, FD_CLOEXEC); }
 
 class Handshake : public std::enable_shared_from_this<Handshake> {
  public:
-  Handshake(asio::ip::tcp::socket socket, const Token& token)
-      : socket_(std::move(socket)), deadline_(socket_.get_executor()), token_(token) {}
-  Handshake(asio::io_context& context, const Token& token)
-      : socket_(context), deadline_(context), token_(token) {}
+  Handshake(Reactor& reactor, asio::ip::tcp::socket socket, const Token& token)
+      : reactor_(reactor),
+        socket_(std::move(socket)),
+        deadline_(reactor.context()),
+        token_(token) {}
   virtual ~Handshake() = default;
 
   virtual void give_up(const std::string& /*why*/) {
     std::error_code ignored;
     socket_.close(ignored);
+    watch_.reset();
+    link_.reset();
     deadline_.cancel();
   }
 
@@ -88,23 +111,59 @@ class Handshake : public std::enable_shared_from_this<Handshake> {
     });
   }
 
-  Transcript transcript(Side side) const {
-    return {challenge_, response_.nonce, response_.caller, static_cast<std::uint64_t>(side)};
+  template <class Message>
+  bool is_intact(const Message& message) {
+    if (message.checksum == checksum_of(message)) return true;
+    give_up(kDamagedOnTheWay);
+    return false;
+  }
+
+  Transcript transcript(Purpose purpose) const {
+    return {challenge_, response_.nonce, response_.caller, response_.allows_plain_text,
+            static_cast<std::uint64_t>(purpose)};
   }
 
   Descriptor release() {
-    deadline_.cancel();
     std::error_code ignored;
     socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
     return Descriptor(socket_.release(ignored));
   }
 
+  // Once the token is proved, this turns the socket into a link, and passes that to `on_link`.
+  void establish(Side side) {
+    const LinkKey key = token_.prove(transcript(Purpose::kLinkKey).bytes());
+    const bool is_plain = challenge_.allows_plain_text != 0 && response_.allows_plain_text != 0;
+    link_ =
+        (is_plain ? checked_link : tls_link)(std::make_unique<SocketLink>(release()), key, side);
+    watch_ = reactor_.watch(link_->descriptor());
+    go_on_establishing();
+  }
+
+  virtual void on_link(std::unique_ptr<Link> link) = 0;
+
+  Reactor& reactor_;
   asio::ip::tcp::socket socket_;
   asio::steady_timer deadline_;
   Token token_;
   Challenge challenge_;
   Response response_;
-  Token::Proof verdict_{};
+  Verdict verdict_;
+
+ private:
+  void go_on_establishing() {
+    try {
+      if (!link_->establish())
+        return watch_->when_readable([self = shared_from_this()] { self->go_on_establishing(); });
+    } catch (const LinkBroken& broken) {
+      return give_up(broken.what());
+    }
+    deadline_.cancel();
+    watch_.reset();
+    on_link(std::move(link_));
+  }
+
+  std::unique_ptr<RecordLink> link_;
+  std::unique_ptr<EventLoop::Watch> watch_;
 };
 
 }  // namespace treering::handshake

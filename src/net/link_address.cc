@@ -47,7 +47,7 @@ std::string LinkAddress::host_to_bind(const Dialled& tracker) const {
 }
 
 void LinkAddress::listen(Reactor& reactor, const Dialled& tracker, const Token& token,
-                         std::function<void(Descriptor, Caller)> on_caller) {
+                         OnCaller on_caller) {
   // In that case all workers are on this machine, so TREERING_ADVERTISE was meant for another job.
   if (is_local_job(tracker) && environment_variable("TREERING_LAUNCHED")) advertised_.reset();
   const Address bound =

@@ -11,8 +11,7 @@ class LinkAddress {
   // `port` is 0 for any. Refuses settings that are wrong.
   explicit LinkAddress(std::uint16_t port);
 
-  void listen(Reactor& reactor, const Dialled& tracker, const Token& token,
-              std::function<void(Descriptor, Caller)> on_caller);
+  void listen(Reactor& reactor, const Dialled& tracker, const Token& token, OnCaller on_caller);
 
   std::uint64_t id() const { return id_; }
   const Address& announced() const { return announced_; }

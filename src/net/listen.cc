@@ -17,9 +17,10 @@ namespace {
 
 using asio::ip::tcp;
 using handshake::Challenge;
+using handshake::checksum_of;
 using handshake::close_on_exec;
 using handshake::Handshake;
-using handshake::Side;
+using handshake::Purpose;
 
 constexpr double kHandshakeSeconds = 30;
 // A handshake is not evicted before this age, so a flood of connections cannot displace workers.
@@ -29,26 +30,33 @@ class Answering : public Handshake {
  public:
   using Handshake::Handshake;
 
-  void start(const Challenge& blank, const std::function<void(Descriptor, Caller)>& on_caller) {
+  void start(const Challenge& blank, OnCaller on_caller) {
+    on_caller_ = std::move(on_caller);
     challenge_ = blank;
     close_on_exec(socket_.native_handle());
     limit_to(kHandshakeSeconds);
     fill_random(challenge_.nonce);
-    send(challenge_, [=, this] { receive(response_, [=, this] { judge(on_caller); }); });
+    challenge_.checksum = checksum_of(challenge_);
+    send(challenge_, [this] { receive(response_, [this] { judge(); }); });
   }
 
-  bool proved() const { return verdict_ != Token::Proof{}; }
+  bool proved() const { return verdict_.proof != Token::Proof{}; }
   double age() const { return seconds_between(began_); }
 
  private:
-  void judge(const std::function<void(Descriptor, Caller)>& on_caller) {
-    if (!token_.accepts(response_.proof, transcript(Side::kDialler).bytes())) {
-      return send(verdict_, [this] { give_up("wrong token"); });
-    }
-    verdict_ = token_.prove(transcript(Side::kListener).bytes());
-    send(verdict_, [=, this] { on_caller(release(), response_.caller); });
+  void judge() {
+    if (!is_intact(response_)) return;
+    if (token_.accepts(response_.proof, transcript(Purpose::kProofOfDialler).bytes()))
+      verdict_.proof = token_.prove(transcript(Purpose::kProofOfListener).bytes());
+    verdict_.checksum = checksum_of(verdict_);
+    send(verdict_, [this] { proved() ? establish(Side::kListener) : give_up("wrong token"); });
   }
 
+  void on_link(std::unique_ptr<Link> link) override {
+    on_caller_(std::move(link), response_.caller);
+  }
+
+  OnCaller on_caller_;
   Clock::time_point began_ = Clock::now();
 };
 
@@ -57,7 +65,7 @@ struct Listener {
   std::vector<tcp::acceptor> acceptors;
   Token token;
   Challenge blank;  // without its nonce
-  std::function<void(Descriptor, Caller)> on_caller;
+  OnCaller on_caller;
   std::deque<std::weak_ptr<Answering>> pending;  // handshakes in which the token is not yet proved
 };
 
@@ -82,7 +90,8 @@ void accept_next(const std::shared_ptr<Listener>& self, tcp::acceptor& acceptor)
   acceptor.async_accept([self, again](std::error_code error, tcp::socket socket) {
     // Most likely we are out of descriptors, which takes a moment to change.
     if (error) return self->reactor.after(0.05, again);
-    const auto handshake = std::make_shared<Answering>(std::move(socket), self->token);
+    const auto handshake =
+        std::make_shared<Answering>(self->reactor, std::move(socket), self->token);
     self->pending.push_back(handshake);
     handshake->start(self->blank, self->on_caller);
     again();
@@ -91,8 +100,8 @@ void accept_next(const std::shared_ptr<Listener>& self, tcp::acceptor& acceptor)
 
 }  // namespace
 
-Address listen(Reactor& reactor, const Address& address, const Token& token,
-               std::function<void(Descriptor, Caller)> on_caller, std::uint64_t id) {
+Address listen(Reactor& reactor, const Address& address, const Token& token, OnCaller on_caller,
+               std::uint64_t id) {
   // Closing is not enough to free the port, if a forked child has the sockets too.
   const auto stop = [owner = ::getpid()](Listener* listener) {
     for (tcp::acceptor& acceptor : listener->acceptors) {
@@ -109,7 +118,9 @@ Address listen(Reactor& reactor, const Address& address, const Token& token,
     hosts.push_back(acceptor.local_endpoint().address().to_string());
     accept_next(self, acceptor);
   }
-  self->blank = {.listener = id, .everywhere = is_everywhere(hosts[0]) ? 1U : 0U};
+  self->blank = {.listener = id,
+                 .everywhere = is_everywhere(hosts[0]) ? 1U : 0U,
+                 .allows_plain_text = token.allows_plain_text() ? 1U : 0U};
   return {join_hosts(hosts), self->acceptors[0].local_endpoint().port()};
 }
 

@@ -1,8 +1,6 @@
 #include "net/mesh.h"
 
-#include <poll.h>
 #include <sched.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
@@ -10,7 +8,7 @@
 #include "base/cores.h"
 #include "base/interrupt.h"
 #include "base/system.h"
-#include "net/keep_alive.h"
+#include "net/network.h"
 
 namespace treering {
 namespace {
@@ -27,21 +25,11 @@ constexpr double kPollSeconds = 1e-3;
 // Once the generation is over, what has arrived is still taken, but only for this long.
 constexpr double kGraceSeconds = 0.05;
 constexpr int kSleepMilliseconds = 200;
-// Long messages are written in steps, so that the reader can start while the rest is written.
-constexpr std::size_t kPipeStep = SharedPipe::kCapacity / 8;
-
-void wake_if_asleep(PeerLink& link) {
-  if (link.pipe.value().must_wake_other())
-    ::send(link.socket.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
 
 }  // namespace
 
-Mesh::Mesh(std::size_t rank, std::vector<Peer> peers, std::map<std::uint32_t, Descriptor> links,
-           WaitPolicy policy)
-    : rank_(rank), peers_(std::move(peers)), policy_(policy) {
-  for (auto& [peer, socket] : links) links_[peer].socket = std::move(socket);
-}
+Mesh::Mesh(std::size_t rank, std::vector<Peer> peers, LinksByRank links, WaitPolicy policy)
+    : rank_(rank), peers_(std::move(peers)), links_(std::move(links)), policy_(policy) {}
 
 std::string Mesh::name(std::size_t rank) const {
   return fmt::format("rank {} on {}", peers_[rank].task, peers_[rank].host_name);
@@ -54,58 +42,35 @@ std::vector<std::size_t> Mesh::neighbours() const {
   return ranks;
 }
 
-std::size_t Mesh::moved(long result, std::size_t peer) const {
-  if (result > 0) return static_cast<std::size_t>(result);
-  if (result < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
-  const std::string cause = result == 0 ? "it was closed" : system_message();
-  fail<GroupBroken>("{} lost its link to {}: {}", name(rank_), name(peer), cause);
+void Mesh::replace_link(std::size_t peer, std::unique_ptr<Link> link) {
+  links_.at(static_cast<std::uint32_t>(peer)) = std::move(link);
+}
+
+template <class Use>
+auto Mesh::with_link(std::size_t peer, const Use& use) const {
+  try {
+    return use(link_to(peer));
+  } catch (const LinkBroken& broken) {
+    fail<GroupBroken>("{} lost its link to {}: {}", name(rank_), name(peer), broken.what());
+  }
 }
 
 std::size_t Mesh::send_some(std::size_t peer, std::span<const std::byte> bytes) {
   if (bytes.empty()) return 0;
-  PeerLink& link = links_.at(peer);
-  std::size_t sent = 0;
-  if (link.pipe) {
-    sent = link.pipe->write(bytes.first(std::min(bytes.size(), kPipeStep)));
-    if (sent > 0) wake_if_asleep(link);
-  } else {
-    constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
-    sent = moved(::send(link.socket.get(), bytes.data(), bytes.size(), kFlags), peer);
-  }
+  const std::size_t sent = with_link(peer, [&](Link& link) { return link.send(bytes); });
   traffic_.bytes_sent += sent;
   return sent;
 }
 
 std::size_t Mesh::receive_some(std::size_t peer, std::span<std::byte> bytes) {
   if (bytes.empty()) return 0;
-  const PeerLink& link = links_.at(peer);
-  if (!link.pipe)
-    return moved(::recv(link.socket.get(), bytes.data(), bytes.size(), MSG_DONTWAIT), peer);
-  const std::span<const std::byte> there = arrived(peer);
-  const std::size_t count = std::min(there.size(), bytes.size());
-  std::copy_n(there.begin(), count, bytes.begin());
-  consume(peer, count);
-  return count;
-}
-
-std::span<const std::byte> Mesh::arrived(std::size_t peer) const {
-  const std::optional<SharedPipe>& pipe = links_.at(peer).pipe;
-  if (!pipe) return {};
-  const std::span<const std::byte> all = pipe->arrived();
-  return all.first(std::min(all.size(), kPipeStep));
-}
-
-void Mesh::consume(std::size_t peer, std::size_t bytes) {
-  if (bytes == 0) return;
-  PeerLink& link = links_.at(peer);
-  link.pipe.value().consume(bytes);
-  wake_if_asleep(link);
+  return with_link(peer, [&](Link& link) { return link.receive(bytes); });
 }
 
 bool Mesh::some_pipe_is_ready(std::span<const Want> wants) const {
   return std::ranges::any_of(wants, [&](const Want& want) {
-    const std::optional<SharedPipe>& pipe = links_.at(want.peer).pipe;
-    return pipe && (want.to_send ? pipe->has_room() : !pipe->arrived().empty());
+    const Link& link = link_to(want.peer);
+    return want.to_send ? link.has_room() : !link.arrived().empty();
   });
 }
 
@@ -124,11 +89,11 @@ void Mesh::wait(std::optional<std::size_t> to, std::optional<std::size_t> from) 
 }
 
 void Mesh::wait(std::span<const Want> wants) {
-  const Clock::time_point start = Clock::now();
+  const Clock::time_point start = policy_.network->now();
   try {
     traffic_.seconds_waited += seconds_between(start, wait_from(start, wants));
   } catch (const GroupBroken&) {
-    traffic_.seconds_waited += seconds_between(start);
+    traffic_.seconds_waited += seconds_between(start, policy_.network->now());
     throw;
   }
 }
@@ -136,6 +101,7 @@ void Mesh::wait(std::span<const Want> wants) {
 Clock::time_point Mesh::wait_from(Clock::time_point start, std::span<const Want> wants) {
   const bool only_pipes =
       std::ranges::all_of(wants, [&](const Want& want) { return shares_memory(want.peer); });
+  Network& network = *policy_.network;
   Clock::time_point now = start;
   bool may_move = policy_.spin;
   while (true) {
@@ -143,14 +109,14 @@ Clock::time_point Mesh::wait_from(Clock::time_point start, std::span<const Want>
     if (waited > kSuspectSeconds && std::exchange(may_move, false)) leave_core_of(wants);
     const bool awake = waited < (policy_.spin ? kSpinSeconds : kYieldSeconds);
     if (awake && !policy_.spin) {
-      ::sched_yield();
-      now = Clock::now();
+      network.yield();
+      now = network.now();
     }
     const bool may_skip_look =
         awake && only_pipes && seconds_between(last_poll_, now) < kPollSeconds;
     if (may_skip_look && poll_pipes(wants)) break;
     const bool ready = !may_skip_look && poll_sockets(wants, !awake);
-    now = Clock::now();
+    now = network.now();
     if (ready) break;
     if (awake) continue;
     check_for_silent_links();
@@ -170,12 +136,7 @@ Clock::time_point Mesh::wait_from(Clock::time_point start, std::span<const Want>
 void Mesh::leave_core_of(std::span<const Want> wants) {
   const auto shares_core = [this](const Want& want) {
     if (want.peer > rank_ || peers_[want.peer].machine != peers_[rank_].machine) return false;
-    const PeerLink& link = links_.at(want.peer);
-    int cpu = link.pipe ? link.pipe->other_cpu() : -1;
-    socklen_t size = sizeof(cpu);
-    // On loopback, a packet arrives on its sender's processor.
-    if (!link.pipe) ::getsockopt(link.socket.get(), SOL_SOCKET, SO_INCOMING_CPU, &cpu, &size);
-    return cpu == ::sched_getcpu();
+    return link_to(want.peer).peer_cpu() == ::sched_getcpu();
   };
   if (seconds_between(left_core_) < kSecondsBetweenMoves ||
       std::ranges::none_of(wants, shares_core))
@@ -185,29 +146,29 @@ void Mesh::leave_core_of(std::span<const Want> wants) {
 }
 
 void Mesh::set_asleep(std::span<const Want> wants, bool asleep) {
-  for (const Want& want : wants) {
-    if (std::optional<SharedPipe>& pipe = links_.at(want.peer).pipe) pipe->set_asleep(asleep);
-  }
+  for (const Want& want : wants) link_to(want.peer).set_asleep(asleep);
 }
 
 bool Mesh::poll_sockets(std::span<const Want> wants, bool may_sleep) {
   check_interrupt();
+  Network& network = *policy_.network;
   std::vector<pollfd> watched;
   watched.reserve(wants.size() + 1);
   for (const Want& want : wants) {
-    const PeerLink& link = links_.at(want.peer);
-    const auto events = static_cast<short>(want.to_send && !link.pipe ? POLLOUT : POLLIN);
-    watched.push_back({link.socket.get(), events, 0});
+    const Link& link = link_to(want.peer);
+    const auto events =
+        static_cast<short>(want.to_send && !link.shares_memory() ? POLLOUT : POLLIN);
+    watched.push_back({link.descriptor(), events, 0});
   }
-  watched.push_back({policy_.interrupt, POLLIN, 0});
+  watched.push_back({network.interrupt(), POLLIN, 0});
   if (may_sleep) set_asleep(wants, true);
   const bool sleeps = may_sleep && !some_pipe_is_ready(wants);
-  ::poll(watched.data(), watched.size(), sleeps ? kSleepMilliseconds : 0);
+  network.poll(watched, sleeps ? kSleepMilliseconds : 0);
   if (may_sleep) set_asleep(wants, false);
   const bool ended = watched.back().revents != 0;
-  if (!ended) last_poll_ = Clock::now();
-  if (ended && !ended_) ended_ = Clock::now();
-  if (ended && seconds_between(ended_.value()) > kGraceSeconds)
+  if (!ended) last_poll_ = network.now();
+  if (ended && !ended_) ended_ = network.now();
+  if (ended && seconds_between(ended_.value(), network.now()) > kGraceSeconds)
     fail<GroupBroken>("the tracker ended the generation");
 
   // What a peer sent before it closed the link still counts.
@@ -215,30 +176,29 @@ bool Mesh::poll_sockets(std::span<const Want> wants, bool may_sleep) {
   for (std::size_t i = 0; i < wants.size(); ++i) {
     if (watched[i].revents == 0) continue;
     if (!shares_memory(wants[i].peer)) return true;
-    std::array<char, 256> calls{};
-    const long heard = ::recv(watched[i].fd, calls.data(), calls.size(), MSG_DONTWAIT);
+    try {
+      with_link(wants[i].peer, [](Link& link) { link.take_wake_ups(); });
+    } catch (const GroupBroken&) {
+      if (!some_pipe_is_ready(wants)) throw;
+    }
     if (some_pipe_is_ready(wants)) return true;
-    moved(heard, wants[i].peer);
   }
   if (ended) fail<GroupBroken>("the tracker ended the generation");
   return false;
 }
 
 void Mesh::check_for_silent_links() const {
-  for (const auto& [peer, link] : links_) {
-    if (link.pipe || !is_unanswered(link.socket.get(), policy_.silence)) continue;
-    errno = ETIMEDOUT;
-    moved(-1, peer);
-  }
+  for (const auto& entry : links_) with_link(entry.first, [](Link& link) { link.check_silence(); });
 }
 
 void Mesh::check(double waited) const {
   check_interrupt();
+  if (policy_.network == nullptr) return;  // there is no job
   check_for_silent_links();
   if (policy_.gauge != nullptr) policy_.gauge->set(waited);
-  std::vector<pollfd> watched = {{policy_.interrupt, POLLIN, 0}};
-  for (const auto& [peer, link] : links_) watched.push_back({link.socket.get(), POLLRDHUP, 0});
-  ::poll(watched.data(), watched.size(), 0);
+  std::vector<pollfd> watched = {{policy_.network->interrupt(), POLLIN, 0}};
+  for (const auto& [peer, link] : links_) watched.push_back({link->descriptor(), POLLRDHUP, 0});
+  policy_.network->poll(watched, 0);
   auto polled = watched.begin();
   for (const auto& [peer, link] : links_) {
     if ((++polled)->revents == 0) continue;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,11 +12,12 @@
 
 #include "base/error.h"
 #include "base/system.h"
-#include "io/file.h"
+#include "net/link.h"
 #include "net/messages.h"
-#include "net/shared_pipe.h"
 
 namespace treering {
+
+class Network;
 
 // A link broke, or the tracker ended the generation. The buffers of the call that threw hold
 // garbage, and the group is of no further use; a Session makes the next one.
@@ -24,12 +26,7 @@ class GroupBroken : public Error {
   using Error::Error;
 };
 
-// A link to one peer. If it has a shared-memory pipe, the socket is a Unix socket that carries no
-// data: a byte on it wakes the other end, and it closes when the other process dies.
-struct PeerLink {
-  Descriptor socket;
-  std::optional<SharedPipe> pipe;
-};
+using LinksByRank = std::map<std::uint32_t, std::unique_ptr<Link>>;
 
 // Records a long wait for a peer. Each heartbeat reads and resets it.
 struct WaitGauge {
@@ -43,12 +40,10 @@ struct WaitGauge {
 };
 
 struct WaitPolicy {
-  int interrupt = -1;   // a descriptor that becomes readable when the generation is over
-  double limit = 3600;  // seconds to wait for a peer that is alive but never makes the call
-  bool spin = false;    // poll briefly before sleeping; only wise with a core for each worker
+  Network* network = nullptr;  // its interrupt is set when the generation is over
+  double limit = 3600;         // seconds to wait for a peer that is alive but never makes the call
+  bool spin = false;  // poll briefly before sleeping; only wise with a core for each worker
   WaitGauge* gauge = nullptr;
-  // A TCP link is broken once it has dropped all packets for this many seconds.
-  double silence = JobTimeouts{}.silence;
 };
 
 struct Traffic {
@@ -61,8 +56,7 @@ class Mesh {
  public:
   // Makes the mesh of a worker that is alone.
   Mesh() : peers_{{.host_name = host_name()}} {}
-  Mesh(std::size_t rank, std::vector<Peer> peers, std::map<std::uint32_t, Descriptor> links,
-       WaitPolicy policy);
+  Mesh(std::size_t rank, std::vector<Peer> peers, LinksByRank links, WaitPolicy policy);
 
   std::size_t rank() const { return rank_; }
   std::size_t size() const { return peers_.size(); }
@@ -74,18 +68,18 @@ class Mesh {
 
   // Returns the ranks to which there is a link, in ascending order.
   std::vector<std::size_t> neighbours() const;
-  bool shares_memory(std::size_t peer) const { return links_.at(peer).pipe.has_value(); }
-  void replace_link(std::size_t peer, PeerLink link) { links_.at(peer) = std::move(link); }
+  bool shares_memory(std::size_t peer) const { return link_to(peer).shares_memory(); }
+  void replace_link(std::size_t peer, std::unique_ptr<Link> link);
 
   const Traffic& traffic() const { return traffic_; }
 
-  // These never block. They return the bytes that moved, which may be none.
+  // As Link's `send` and `receive`, but a broken link throws GroupBroken.
   std::size_t send_some(std::size_t peer, std::span<const std::byte> bytes);
   std::size_t receive_some(std::size_t peer, std::span<std::byte> bytes);
 
   // Zero-copy receive: returns bytes that wait in shared memory. It returns none on a TCP link.
-  std::span<const std::byte> arrived(std::size_t peer) const;
-  void consume(std::size_t peer, std::size_t bytes);
+  std::span<const std::byte> arrived(std::size_t peer) const { return link_to(peer).arrived(); }
+  void consume(std::size_t peer, std::size_t bytes) { link_to(peer).consume(bytes); }
 
   struct Want {
     std::size_t peer = 0;
@@ -109,11 +103,13 @@ class Mesh {
   // Returns true if one of the links may be ready.
   bool poll_sockets(std::span<const Want> wants, bool may_sleep);
   void check_for_silent_links() const;
-  std::size_t moved(long result, std::size_t peer) const;
+  Link& link_to(std::size_t peer) const { return *links_.at(static_cast<std::uint32_t>(peer)); }
+  template <class Use>
+  auto with_link(std::size_t peer, const Use& use) const;
 
   std::size_t rank_ = 0;
   std::vector<Peer> peers_;
-  std::map<std::size_t, PeerLink> links_;
+  LinksByRank links_;
   WaitPolicy policy_;
   Clock::time_point last_poll_;
   Clock::time_point left_core_;

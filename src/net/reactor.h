@@ -7,6 +7,7 @@
 
 #include "base/system.h"
 #include "io/file.h"
+#include "net/event_loop.h"
 
 namespace asio {
 class io_context;  // NOLINT(readability-identifier-naming)
@@ -16,18 +17,18 @@ namespace treering {
 
 // One thread's event loop. It keeps Asio's headers out of everything above src/net. Only `post` and
 // `stop` may be called from another thread.
-class Reactor {
+class Reactor final : public EventLoop {
  public:
   Reactor();
-  ~Reactor();
+  ~Reactor() override;
 
   // Runs handlers until `stop` is called.
   void run();
   void stop();
 
-  void post(std::function<void()> action);
-  void after(double seconds, std::function<void()> action);
-  void every(double seconds, const std::function<void()>& action);
+  void post(Action action) override;
+  void after(double seconds, Action action) override;
+  std::unique_ptr<Watch> watch(int descriptor) override;
   void on_signals(const std::vector<int>& signals, const std::function<void(int)>& action);
 
   // Calls `on_text` with the data from a pipe, and with empty text at its end. It does not read

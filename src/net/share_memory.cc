@@ -11,6 +11,7 @@
 #include "base/cores.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "net/shared_pipe.h"
 
 // The higher rank of a link opens a local socket, and sends its random name and a secret over TCP,
 // where both have proved the token. The lower rank makes the memory and hands it to that socket,
@@ -55,14 +56,13 @@ struct Parcel {
                  .msg_controllen = control.size()};
 };
 
-PeerLink hand_over(const Invitation& invitation) {
+std::unique_ptr<Link> hand_over(const Invitation& invitation) {
   const Descriptor memory = SharedPipe::make_memory();
   Files ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     fail("cannot make a local socket: {}", system_message());
-  PeerLink link{Descriptor(ends[0])};
   const Descriptor other_end(ends[1]);
-  link.pipe.emplace(memory, true);
+  auto link = std::make_unique<SharedPipe>(memory, Descriptor(ends[0]), true);
 
   Parcel parcel{invitation.secret};
   sockaddr_un address = address_of(invitation);
@@ -78,7 +78,7 @@ PeerLink hand_over(const Invitation& invitation) {
   return link;
 }
 
-PeerLink take_over(const Descriptor& door, const Secret& secret) {
+std::unique_ptr<Link> take_over(const Descriptor& door, const Secret& secret) {
   for (std::size_t i = 0; i < kMostParcels; ++i) {
     Parcel parcel;
     if (::recvmsg(door.get(), &parcel.message, MSG_CMSG_CLOEXEC) < 0) break;
@@ -87,10 +87,9 @@ PeerLink take_over(const Descriptor& door, const Secret& secret) {
     Files files = {-1, -1};
     std::memcpy(files.data(), CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
     const Descriptor memory(files[0]);
-    PeerLink link{Descriptor(files[1])};
-    if (parcel.secret != secret || !link.socket) continue;
-    link.pipe.emplace(memory, false);
-    return link;
+    Descriptor socket(files[1]);
+    if (parcel.secret == secret && socket)
+      return std::make_unique<SharedPipe>(memory, std::move(socket), false);
   }
   fail("the memory did not arrive");
 }
@@ -117,7 +116,7 @@ struct Move {
   std::size_t peer = 0;
   Invitation invitation{};
   Descriptor door;
-  PeerLink link;
+  std::unique_ptr<Link> link;
   Problem problem{};
 
   template <class Step>

@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/error.h"
@@ -20,6 +22,8 @@ constexpr std::size_t kFileBytes = kEndsBytes + 2 * SharedPipe::kCapacity;
 constexpr std::size_t kMappedBytes = kEndsBytes + 4 * SharedPipe::kCapacity;
 // This much of /dev/shm is left free, because NCCL and data loaders fail without it.
 constexpr std::size_t kLeftForOthers = 32U << 20;
+// Long messages move in steps, so that the reader can start while the rest is written.
+constexpr std::size_t kStep = SharedPipe::kCapacity / 8;
 
 std::byte* map(std::byte* at, std::size_t bytes, int flags, int file, std::size_t offset) {
   void* const start =
@@ -49,8 +53,9 @@ Descriptor SharedPipe::make_memory() {
 
 void SharedPipe::Unmap::operator()(std::byte* start) const { ::munmap(start, kMappedBytes); }
 
-SharedPipe::SharedPipe(const Descriptor& memory, bool first_end)
-    : mapping_(map(nullptr, kMappedBytes, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
+SharedPipe::SharedPipe(const Descriptor& memory, Descriptor socket, bool first_end)
+    : socket_(std::move(socket)),
+      mapping_(map(nullptr, kMappedBytes, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
   constexpr int kFlags = MAP_SHARED | MAP_FIXED;
   auto* const ends =
       reinterpret_cast<End*>(map(mapping_.get(), kEndsBytes, kFlags, memory.get(), 0));
@@ -66,13 +71,23 @@ SharedPipe::SharedPipe(const Descriptor& memory, bool first_end)
   in_ = rings + (1 - own) * 2 * kCapacity;
 }
 
-std::size_t SharedPipe::write(std::span<const std::byte> bytes) {
+std::size_t SharedPipe::send(std::span<const std::byte> bytes) {
+  bytes = bytes.first(std::min(bytes.size(), kStep));
   if (written_ + bytes.size() > writable_until_) writable_until_ = other_->consumed + kCapacity;
-  const std::size_t count = std::min({bytes.size(), writable_until_ - written_, kCapacity});
+  const std::size_t count = std::min(bytes.size(), writable_until_ - written_);
   if (count == 0) return 0;
   std::memcpy(out_ + written_ % kCapacity, bytes.data(), count);
   own_->written = written_ += count;
   if (const int cpu = ::sched_getcpu() + 1; cpu != own_->cpu_plus_one) own_->cpu_plus_one = cpu;
+  wake_other();
+  return count;
+}
+
+std::size_t SharedPipe::receive(std::span<std::byte> bytes) {
+  const std::span<const std::byte> there = arrived();
+  const std::size_t count = std::min(there.size(), bytes.size());
+  std::copy_n(there.begin(), count, bytes.begin());
+  consume(count);
   return count;
 }
 
@@ -85,13 +100,25 @@ std::span<const std::byte> SharedPipe::arrived() const {
   // Prefetching overlaps the cache misses on the counter and on the first bytes.
   __builtin_prefetch(next);
   __builtin_prefetch(next + kLineBytes);
-  return {next, std::min(other_->written - consumed_, kCapacity)};
+  return {next, std::min(other_->written - consumed_, kStep)};
 }
 
 void SharedPipe::consume(std::size_t bytes) {
+  if (bytes == 0) return;
   // The count is published in batches. The writer still has most of the ring to fill meanwhile.
   consumed_ += bytes;
   if (consumed_ - told_consumed_ >= kCapacity / 8) own_->consumed = told_consumed_ = consumed_;
+  wake_other();
+}
+
+void SharedPipe::wake_other() {
+  if (other_->asleep && other_->asleep.exchange(false))
+    ::send(descriptor(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void SharedPipe::take_wake_ups() {
+  std::array<std::byte, 256> ignored{};
+  socket_.receive(ignored);
 }
 
 }  // namespace treering

@@ -6,14 +6,14 @@
 #include <memory>
 #include <span>
 
-#include "io/file.h"
+#include "net/socket_link.h"
 
 namespace treering {
 
-// One end of a pipe between two processes: a ring buffer for each direction, in memory that both
-// map. It never blocks and makes no system call. An end sets a flag before it sleeps, which tells
-// the other end to wake it.
-class SharedPipe {
+// A link between two processes of one machine: a ring buffer for each direction, in memory that
+// both map. It makes no system call while both ends are awake. An end sets a flag before it sleeps,
+// which tells the other end to wake it through a Unix socket.
+class SharedPipe final : public Link {
  public:
   // Both rings fit in a core's L2 cache.
   static constexpr std::size_t kCapacity = 256U << 10;
@@ -22,23 +22,19 @@ class SharedPipe {
   // Throws an Error if there is no room.
   static Descriptor make_memory();
 
-  SharedPipe(const Descriptor& memory, bool first_end);
+  SharedPipe(const Descriptor& memory, Descriptor socket, bool first_end);
 
-  // Returns the number of bytes that fitted.
-  std::size_t write(std::span<const std::byte> bytes);
-  bool has_room() const;
+  std::size_t send(std::span<const std::byte> bytes) override;
+  std::size_t receive(std::span<std::byte> bytes) override;
+  int descriptor() const override { return socket_.descriptor(); }
+  int peer_cpu() const override { return other_->cpu_plus_one - 1; }
 
-  // Returns all bytes that have arrived. They stay in place until they are consumed.
-  std::span<const std::byte> arrived() const;
-  void consume(std::size_t bytes);
-
-  // Set this before the last check of `has_room` and `arrived`, or a wake-up may be lost.
-  void set_asleep(bool asleep) { own_->asleep = asleep; }
-  // Call this after `write` or `consume`. It returns true once for each sleep of the other end.
-  bool must_wake_other() { return other_->asleep && other_->asleep.exchange(false); }
-
-  // The processor on which the other end last wrote, or -1.
-  int other_cpu() const { return other_->cpu_plus_one - 1; }
+  bool shares_memory() const override { return true; }
+  std::span<const std::byte> arrived() const override;
+  void consume(std::size_t bytes) override;
+  bool has_room() const override;
+  void set_asleep(bool asleep) override { own_->asleep = asleep; }
+  void take_wake_ups() override;
 
  private:
   // The alignment prevents false sharing on processors that prefetch cache lines in pairs.
@@ -52,6 +48,9 @@ class SharedPipe {
     void operator()(std::byte* start) const;
   };
 
+  void wake_other();
+
+  SocketLink socket_;
   std::unique_ptr<std::byte, Unmap> mapping_;
   End* own_ = nullptr;
   End* other_ = nullptr;

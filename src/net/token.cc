@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "io/file.h"
 
 namespace treering {
@@ -42,6 +43,13 @@ std::string private_secret() {
   return secret;
 }
 
+bool is_encryption_off() {
+  const std::string setting = environment_variable("TREERING_ENCRYPTION").value_or("on");
+  if (setting != "on" && setting != "off")
+    refuse("TREERING_ENCRYPTION is {}, but it can be on or off", quote(setting));
+  return setting == "off";
+}
+
 const unsigned char* as_chars(const void* data) { return static_cast<const unsigned char*>(data); }
 
 }  // namespace
@@ -52,7 +60,7 @@ std::optional<std::string> configuration_folder() {
   return std::nullopt;
 }
 
-Token::Token(std::string_view secret) {
+Token::Token(std::string_view secret) : allows_plain_text_(is_encryption_off()) {
   crypto_hash_sha256(key_.data(), as_chars(secret.data()), secret.size());
 }
 

@@ -31,8 +31,8 @@ class IdleWorker {
  private:
   void connect() {
     dial(reactor_, tracker_, token_, {}, 300, [this](Dialled made) {
-      if (!made.socket) return connect();  // more came at once than handshakes may be pending
-      channel_.emplace(reactor_, std::move(made.socket),
+      if (!made.link) return connect();  // more came at once than handshakes may be pending
+      channel_.emplace(reactor_, std::move(made.link),
                        Channel::Handlers{[this](const Bytes& bytes) { hear(bytes); },
                                          [this](const std::string& /*why*/) { leave(); }});
       channel_->send(encode<WorkerMessage>(membership.greeting({}, Clock::now())));

@@ -1,85 +1,68 @@
 #pragma once
 
-#include "collective/membership.h"
-#include "program.h"
-#include "world.h"
+#include "collective/session.h"
+#include "fiber.h"
+#include "wires.h"
 
 namespace treering::simulation {
 
-// A worker: TrackerClient, Session and Replay, taken a step at a time instead of blocking.
-class Process {
+// A worker's process: a real Session on a fiber, to which this is the network and the clock.
+class Process final : public Network {
  public:
-  Process(World& world, const Program& program, std::span<const std::uint64_t> expected,
-          message::Join self, std::size_t host);
+  using Program = std::function<void(Session&, Process&)>;
 
-  void step();
-  void kill();
-  void reset_connection();
-
-  const message::Join& self() const { return self_; }
-  bool alive() const { return !status_; }
-  std::optional<int> status() const { return status_; }  // negative for a signal
-  const std::string& error() const { return error_; }
-
-  double frozen_until = 0;
-
- private:
-  enum class Phase : std::uint8_t {
-    kAwaiting,
-    kComparing,
-    kTransferring,
-    kRunning,
-    kFinishing,
-    kFailing
+  struct Exit {
+    int status = 0;
+    int signal = 0;
+    std::string error;
+    bool is_violation = false;
   };
 
-  void talk_to_tracker();
-  void send(const WorkerMessage& message);
-  void advance();
-  void await_assignment();
-  void compare();
-  void transfer();
-  void run();
-  void call();
-  void checkpoint();
-  void finalize();
-  void finish();
-  void resume(std::size_t position);
-  void exit(int status, const std::string& error);
+  // The program starts at the world's next step.
+  Process(World& world, Wires& wires, Host& host, JobConfig job, const Program& program,
+          std::function<void(const Exit&)> on_exit);
 
-  // All ranks' offers once this rank has completed the call, and null until then.
-  const std::vector<Offer>* collective(const std::function<Offer()>& offer);
-  void leave_group();
+  std::uint32_t task() const { return task_; }
+  Host& host() { return host_; }
+  void kill();
+
+  // For the program: lets up to that much time pass.
+  void compute(double most_seconds);
+
+  Clock::time_point now() const override { return world_.now(); }
+  EventLoop& loop() override { return loop_; }
+  void start(std::function<void(const std::exception&)> /*on_error*/) override {}
+  void stop() override { wires_.bury(host_); }
+  void dial_tracker(const Address& address, double timeout, OnDialled on_done) override;
+  void dial_peer(const Peer& peer, Caller caller, double timeout, OnDialled on_done) override;
+  Address listen(const Dialled& tracker, OnCaller on_caller) override;
+  std::uint64_t listener_id() const override { return listener_id_; }
+  void sleep(std::unique_lock<std::mutex>& lock, double seconds) override;
+  void poll(std::span<pollfd> watched, int milliseconds) override;
+  void yield() override {}
+  void wake() override;
+  int interrupt() const override { return kInterrupt; }
+  void set_interrupt(bool is_set) override;
+
+ private:
+  static constexpr int kInterrupt = -2;
+
+  void run(const JobConfig& job, const Program& program);
+  void suspend(double seconds);
+  void resume_at(Clock::time_point time);
+  void resume();
 
   World& world_;
-  const Program& program_;
-  std::span<const std::uint64_t> expected_;
-  message::Join self_;
-  std::size_t host_;
-  std::optional<int> status_;
-  std::string error_;
-
-  Membership membership_;
-  std::shared_ptr<Connection> connection_;
-  double in_touch_;  // when the connection last carried anything
-  double next_beat_ = 0;
-
-  Phase phase_ = Phase::kAwaiting;
-  double phase_start_;
-  message::Assignment assignment_;
-  bool progressed_ = false;
-  std::shared_ptr<Links> links_;
-  std::size_t sequence_ = 0;
-  bool offered_ = false;
-  double linked_ = 0;  // when all peers could last be reached
-
-  std::optional<History> history_;
-  RecoveryPlan plan_;
-  Program::State state_;
-  std::size_t call_ = 0;
-  bool loaded_ = false;
-  bool checkpoint_due_ = false;
-  std::optional<Checkpoint> passed_on_;
+  Wires& wires_;
+  Host& host_;
+  HostLoop loop_;
+  std::uint32_t task_;
+  std::uint64_t listener_id_;
+  std::function<void(const Exit&)> on_exit_;
+  Exit exit_;
+  std::uint64_t resumptions_ = 0;  // so that a timer from an earlier suspension does nothing
+  bool is_interrupted_ = false;
+  std::unique_ptr<Fiber> fiber_;  // null once the process has exited
 };
 
 }  // namespace treering::simulation

@@ -1,225 +1,225 @@
 #include "scenario.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 #include <list>
 
-#include "base/overloaded.h"
-#include "process.h"
+#include "collective/history.h"
+#include "programs.h"
+#include "tracker_host.h"
 
 namespace treering::simulation {
 namespace {
 
 constexpr double kLongestJob = 600;
+constexpr std::size_t kMostSteps = 5'000'000;  // against a loop in which no time passes
 constexpr std::uint32_t kRestarts = 50;
+constexpr double kLingerSeconds = 2;
 
 enum class Fault : std::uint8_t {
   kKill,
   kKillSeveral,
   kFreeze,
-  kBreakLinks,
-  kResetConnection,
+  kSlowDown,
+  kFlipBit,
+  kResetLinks,
+  kResetTrackerLink,
   kPartition,
   kStallTracker,
   kKillTracker,  // the last two need a tracker that was started by hand
   kTwin,
 };
 
+constexpr std::array kFaultNames = {"kill",
+                                    "kill several",
+                                    "freeze",
+                                    "slow down",
+                                    "flip a bit",
+                                    "reset links",
+                                    "reset the tracker's link",
+                                    "partition",
+                                    "stall the tracker",
+                                    "kill the tracker",
+                                    "twin"};
+
+JobConfig blank_job() {
+  return {.token = Token(""),
+          .connect_timeout = kTimeouts.rejoin,
+          .machine = 0,
+          .wish = LinkWish::kTcp,
+          .cores = {"simulated", {1}}};
+}
+
 class Scenario {
  public:
-  Scenario(std::uint64_t seed, const Planner& planner) : world_{std::mt19937_64(seed), planner} {
-    program_ = {.workers = 2 + world_.below(world_.chance(0.1) ? 63 : 7),
-                .set_up_calls = world_.below(3),
-                .steps = 1 + world_.below(4),
-                .calls_in_step = 1 + world_.below(3),
-                .has_local = world_.chance(0.5),
-                .shrinks = world_.chance(0.3)};
-    expected_ = program_.results();
-    options_ = {static_cast<std::uint32_t>(program_.workers), kTimeouts};
-    if (program_.shrinks) options_.min_workers = 1;
-    if (world_.chance(0.4)) options_.max_restarts = program_.shrinks ? world_.below(2) : kRestarts;
+  explicit Scenario(std::uint64_t seed) : world_(seed), trains_(world_.chance(0.3)) {
+    const std::size_t workers = 2 + world_.below(!trains_ && world_.chance(0.03) ? 63 : 6);
+    program_ = trains_ ? training_program()
+                       : summing_program({workers, world_.below(3), 1 + world_.below(4),
+                                          1 + world_.below(3), world_.chance(0.5)});
+    options_ = {static_cast<std::uint32_t>(workers), kTimeouts};
+    if (trains_ && world_.chance(0.7)) options_.min_workers = 1;
+    if (world_.chance(0.4))
+      options_.max_restarts = shrinks() ? static_cast<std::uint32_t>(world_.below(2)) : kRestarts;
     faults_left_ = world_.below(7);
-    attempts_.resize(program_.workers);
-    world_.note(fmt::format("{} workers, launched: {}, local state: {}, shrinks: {}",
-                            program_.workers, launched(), program_.has_local, program_.shrinks));
+    attempts_.resize(workers);
+    world_.note(fmt::format("{} workers, launched: {}, trains: {}, shrinks: {}", workers,
+                            launched(), trains_, shrinks()));
   }
 
   Outcome run() {
-    Outcome outcome{.workers = program_.workers};
-    try {
-      start_tracker();
-      for (std::uint32_t task = 0; task < program_.workers; ++task) start_later(task, 1);
-      while (!over()) step();
-      outcome.violation = unexcused_failure();
-    } catch (const std::exception& error) {
-      outcome.violation = error.what();
+    start_tracker();
+    for (std::uint32_t task = 0; task < options_.workers; ++task) start_later(task, 1);
+    plan_next_fault();
+    for (std::size_t steps = 0; violation_.empty() && !is_over() && world_.step(); ++steps) {
+      if (world_.seconds() > kLongestJob || steps > kMostSteps) violation_ = "the job did not end";
     }
-    outcome.finished = finished_;
-    outcome.faults = faults_.size();
-    outcome.trace = std::move(world_.trace);
+    Outcome outcome{.violation = violation_.empty() ? unexcused_failure() : violation_,
+                    .finished = finished_,
+                    .trained = finished_ && trains_,
+                    .workers = options_.workers,
+                    .faults = faults_.size(),
+                    .flips = wires_.flips(),
+                    .trace = world_.trace()};
+    ended_ = true;
+    for (Process& process : processes_) process.kill();
+    stop_tracker();
+    while (world_.step()) {
+    }
     return outcome;
   }
 
  private:
   bool launched() const { return options_.max_restarts.has_value(); }
-  bool over() const { return processes_.empty() && (ended_ || (!tracker_ && !tracker_returns_)); }
-
-  void step() {
-    world_.now += Tracker::kTickSeconds;
-    if (world_.now > kLongestJob) throw Violation("the job did not end");
-    if (faults_left_ > 0 && !ended_ && !processes_.empty() && world_.chance(0.04)) inject();
-    if (world_.now >= partition_until_) world_.cut_off.assign(world_.cut_off.size(), false);
-    if (tracker_returns_ && world_.now >= *tracker_returns_) start_tracker();
-    while (!starts_.empty() && starts_.begin()->first <= world_.now) {
-      start(starts_.extract(starts_.begin()).mapped());
-    }
-    for (Process& process : processes_) process.step();
-    if (world_.now < tracker_stalled_until_) return;
-    if (tracker_) serve();
-    processes_.remove_if([&](const Process& process) {
-      if (!process.alive()) note_exit(process);
-      return !process.alive();
-    });
-  }
+  bool shrinks() const { return options_.min_workers > 0; }
+  bool is_over() const { return running_.empty() && (ended_ || tracker_is_gone_); }
 
   void start_tracker() {
-    tracker_.emplace(options_, world_.random(), world_.clock());
-    tracker_returns_.reset();
-    world_.tracker_listens = true;
+    if (ended_) return;
+    const TrackerHost::Hooks hooks{.kill =
+                                       [this](const action::Kill& kill) {
+                                         for (Process* const process : std::vector(running_)) {
+                                           if (process->task() == kill.task) process->kill();
+                                         }
+                                       },
+                                   .restart =
+                                       [this](const action::Restart& restart) {
+                                         attempts_[restart.task] = restart.attempt;
+                                         start_later(restart.task, 1);
+                                       },
+                                   .end = [this](const action::End& end) { on_end(end.failure); }};
+    tracker_ = &trackers_.emplace_back(world_, wires_, hosts_.emplace_back(), options_, hooks);
   }
 
   void stop_tracker() {
-    world_.tracker_listens = false;
-    for (const auto& connection : std::exchange(world_.connections, {})) {
-      connection->tracker_closed = true;
-    }
+    if (tracker_ != nullptr) wires_.bury(std::exchange(tracker_, nullptr)->host());
+  }
+
+  void on_end(const std::optional<Failure>& failure) {
+    ended_ = true;
+    finished_ |= !failure;
+    failure_ = failure ? failure->message : "";
+    world_.note("tracker ends the job: " + failure_);
+    world_.at(world_.in(kLingerSeconds), nullptr, [this] { stop_tracker(); });
   }
 
   void start_later(std::uint32_t task, double seconds) {
-    starts_.emplace(world_.now + world_.up_to(seconds), task);
+    world_.at(world_.in(world_.up_to(seconds)), nullptr, [this, task] { start(task); });
   }
 
   void start(std::uint32_t task) {
     if (ended_) return;
     world_.note(fmt::format("task {} starts", task));
-    world_.cut_off.push_back(false);
-    const message::Join self{.version = std::string(version()),
-                             .task = task,
-                             .attempt = attempts_[task],
-                             .pid = static_cast<std::int32_t>(world_.cut_off.size()),
-                             .process = world_.random(),
-                             .can_shrink = program_.shrinks};
-    processes_.emplace_back(world_, program_, expected_, self, world_.cut_off.size() - 1);
+    JobConfig job = blank_job();
+    job.task = task;
+    job.attempt = attempts_[task];
+    job.machine = task;
+    job.can_shrink = trains_;
+    Host& host = hosts_.emplace_back();
+    running_.push_back(&processes_.emplace_back(
+        world_, wires_, host, job, program_,
+        [this, task, &host](const Process::Exit& exit) { on_exit(task, host, exit); }));
   }
 
-  void note_exit(const Process& process) {
-    const std::uint32_t task = process.self().task;
-    const int status = process.status().value();
-    finished_ |= status == 0;
-    if (status != 0 && !ended_) ++losses_;
+  void on_exit(std::uint32_t task, const Host& host, const Process::Exit& exit) {
+    std::erase_if(running_, [&](Process* process) { return &process->host() == &host; });
+    world_.note(fmt::format("task {} exits with {}: {}", task, exit.status, exit.error));
+    if (exit.is_violation) violation_ = exit.error;
+    const bool succeeded = exit.status == 0 && exit.signal == 0;
+    finished_ |= succeeded;
+    if (ended_) return;
+    if (!succeeded) ++losses_;
     if (launched()) {
-      return handle(
-          event::Exited{task, std::max(status, 0), std::max(-status, 0), process.self().pid});
+      // A launcher reads a process's last messages before it reports the exit.
+      return world_.at(world_.in(0.1), &tracker_->host(), [this, task, exit] {
+        tracker_->handle(event::Exited{task, exit.status, exit.signal, ::getpid()});
+      });
     }
-    const auto runs = [&](const Process& other) {
-      return other.alive() && other.self().task == task;
-    };
-    if (finished_ || (!tracker_ && !tracker_returns_) || std::ranges::any_of(processes_, runs))
+    if (finished_ || tracker_is_gone_ || std::ranges::count(running_, task, &Process::task) > 0)
       return;
-    start_later(task, program_.shrinks && world_.chance(0.5) ? 1.3 * kTimeouts.rejoin : 2);
+    start_later(task, shrinks() && world_.chance(0.5) ? 1.3 * kTimeouts.rejoin : 2);
   }
 
-  void serve() {
-    for (const auto& connection : std::vector(world_.connections)) {
-      if (world_.cut_off[connection->host]) continue;
-      auto& queue = connection->to_tracker;
-      while (!connection->tracker_closed && !queue.empty() && world_.chance(0.8)) {
-        handle(event::Received{connection->id, queue.front()});
-        queue.pop_front();
-      }
-      if (connection->worker_closed && queue.empty() &&
-          !std::exchange(connection->tracker_closed, true)) {
-        handle(event::Disconnected{connection->id, "its connection closed"});
-      }
-    }
-    std::erase_if(world_.connections, [](const auto& gone) { return gone->tracker_closed; });
-    handle(event::Tick{});
-    if (ended_ && world_.now > *ended_ + 2) stop_tracker();
+  // A fault that follows a packet can land between two ranks' ends of one call.
+  void plan_next_fault() {
+    if (faults_left_ == 0) return;
+    const Action strike = [this] {
+      if (ended_) return;
+      if (!running_.empty()) inject();
+      plan_next_fault();
+    };
+    if (world_.chance(0.3)) return world_.at(world_.in(world_.up_to(3)), nullptr, strike);
+    wires_.after_packets(1 + world_.below(std::size_t{trains_ ? 150U : 25U} * options_.workers),
+                         strike);
   }
 
-  Connection* find(ConnectionId id) {
-    const auto found = std::ranges::lower_bound(world_.connections, id, {}, &Connection::id);
-    const bool open =
-        found != world_.connections.end() && (*found)->id == id && !(*found)->tracker_closed;
-    return open ? found->get() : nullptr;
-  }
-
-  void handle(const Event& event) {
-    const Overloaded perform{
-        [&](const action::Send& send) {
-          if (Connection* connection = find(send.to)) connection->to_worker.push_back(send.message);
-        },
-        [&](const action::Close& close) {
-          if (Connection* connection = find(close.connection)) connection->tracker_closed = true;
-        },
-        [](const action::Print& /*print*/) {},
-        [&](const action::Notify& notify) { world_.note("tracker: " + notify.text); },
-        [&](const action::Kill& kill) {
-          for (Process& process : processes_) {
-            if (process.self().task == kill.task) process.kill();
-          }
-        },
-        [&](const action::Restart& restart) {
-          attempts_[restart.task] = restart.attempt;
-          start_later(restart.task, 1);
-        },
-        [&](const action::End& end) {
-          ended_ = world_.now;
-          finished_ |= !end.failure;
-          failure_ = end.failure ? end.failure->message : "";
-          world_.note("tracker ends the job: " + failure_);
-        }};
-    for (const Action& decided : tracker_.value().step(event, world_.clock()))
-      std::visit(perform, decided);
-  }
-
-  Process& anyone() {
-    return *std::next(processes_.begin(),
-                      static_cast<std::ptrdiff_t>(world_.below(processes_.size())));
-  }
+  Process& anyone() { return *running_[world_.below(running_.size())]; }
 
   void inject() {
     --faults_left_;
-    const Fault fault = faults_.emplace_back(static_cast<Fault>(world_.below(launched() ? 7 : 9)));
+    const std::size_t kind = world_.below(kFaultNames.size() - (launched() ? 2 : 0));
     Process& victim = anyone();
-    const double until = world_.now + world_.up_to(3 * kTimeouts.silence);
-    world_.note(fmt::format("fault {} at task {}, until {:.1f}", static_cast<int>(fault),
-                            victim.self().task, until));
-    switch (fault) {
+    const double seconds = world_.up_to(3 * kTimeouts.silence);
+    const Clock::time_point until = world_.in(seconds);
+    world_.note(
+        fmt::format("FAULT {}: task {}, {:.1f} s", kFaultNames.at(kind), victim.task(), seconds));
+    switch (faults_.emplace_back(static_cast<Fault>(kind))) {
       case Fault::kKill: return victim.kill();
       case Fault::kKillSeveral:
-        for (std::size_t left = 2 + world_.below(program_.workers); left > 0; --left)
+        for (std::size_t left = 2 + world_.below(running_.size()); left > 0 && !running_.empty();
+             --left)
           anyone().kill();
         return;
-      case Fault::kFreeze: victim.frozen_until = until; return;
-      case Fault::kBreakLinks:
-        for (const auto& [generation, links] : world_.links) links->broken = true;
+      case Fault::kFreeze: victim.host().frozen_until = until; return;
+      case Fault::kSlowDown: victim.host().slow_until = until; return;
+      case Fault::kFlipBit: return wires_.flip_a_bit_in_the_next_packet();
+      case Fault::kResetLinks: return wires_.reset_connections(victim.host(), false);
+      case Fault::kResetTrackerLink: return wires_.reset_connections(victim.host(), true);
+      case Fault::kPartition: return partition(until);
+      case Fault::kStallTracker:
+        if (tracker_ != nullptr) tracker_->host().frozen_until = until;
         return;
-      case Fault::kResetConnection: return victim.reset_connection();
-      case Fault::kPartition: {
-        const double share = world_.up_to(1.3);
-        for (auto&& host : world_.cut_off) host = world_.chance(share);
-        partition_until_ = until;
-        return;
-      }
-      case Fault::kStallTracker: tracker_stalled_until_ = until; return;
       case Fault::kKillTracker:
-        if (!tracker_) return;
-        tracker_.reset();
+        if (tracker_ == nullptr) return;
         stop_tracker();
-        tracker_returns_ = world_.chance(0.9) ? std::optional(until) : std::nullopt;
+        tracker_is_gone_ = world_.chance(0.1);
+        if (!tracker_is_gone_) world_.at(until, nullptr, [this] { start_tracker(); });
         return;
-      case Fault::kTwin: return start_later(victim.self().task, 1);
+      case Fault::kTwin: return start_later(victim.task(), 1);
     }
+  }
+
+  // The tracker is never among the hosts that are cut off.
+  void partition(Clock::time_point until) {
+    const double share = world_.up_to(1.3);
+    for (Process* const process : running_) process->host().is_cut_off = world_.chance(share);
+    wires_.follow_partition();
+    world_.at(until, nullptr, [this] {
+      for (Host& host : hosts_) host.is_cut_off = false;
+      wires_.follow_partition();
+    });
   }
 
   std::string unexcused_failure() const {
@@ -227,45 +227,45 @@ class Scenario {
     const auto had = [&](Fault fault) { return std::ranges::count(faults_, fault); };
     // A tracker that missed the end may still give up on workers that have finished and left.
     const bool cut = had(Fault::kKillTracker) + had(Fault::kPartition) +
-                         had(Fault::kResetConnection) + had(Fault::kStallTracker) +
+                         had(Fault::kResetTrackerLink) + had(Fault::kStallTracker) +
                          had(Fault::kFreeze) >
                      0;
     const bool left = says("did not join") || says("not replaced") || says("exited with status 0");
     const bool excused =
         (finished_ && (failure_.empty() || (cut && left) || says("after the job's last"))) ||
-        (!tracker_ && failure_.empty()) || (says("local state") && losses_ > kReplicas) ||
-        (says("times in a row") &&
-         had(Fault::kPartition) + had(Fault::kFreeze) + had(Fault::kBreakLinks) / 4 > 0) ||
-        (program_.shrinks && (says("no restarts left") || left) && losses_ >= program_.workers);
+        (tracker_is_gone_ && failure_.empty()) || (says("local state") && losses_ > kReplicas) ||
+        (says("times in a row") && had(Fault::kPartition) + had(Fault::kFreeze) > 0) ||
+        (shrinks() && (says("no restarts left") || left) && losses_ >= options_.workers);
     return excused ? "" : "the job failed: " + failure_;
   }
 
   World world_;
-  Program program_;
-  std::vector<std::uint64_t> expected_;
+  Wires wires_{world_};
+  bool trains_;
+  Process::Program program_;
   TrackerOptions options_;
 
-  std::optional<Tracker> tracker_;
-  std::optional<double> tracker_returns_;
+  // These keep the dead too, since the world's actions refer to them.
+  std::list<Host> hosts_;
+  std::list<TrackerHost> trackers_;
   std::list<Process> processes_;
-  std::multimap<double, std::uint32_t> starts_;
+
+  TrackerHost* tracker_ = nullptr;
+  bool tracker_is_gone_ = false;  // for good
+  std::vector<Process*> running_;
   std::vector<std::uint32_t> attempts_;
 
   std::size_t faults_left_ = 0;
   std::vector<Fault> faults_;
-  double partition_until_ = 0;
-  double tracker_stalled_until_ = 0;
-
   std::size_t losses_ = 0;
   bool finished_ = false;
-  std::optional<double> ended_;
+  bool ended_ = false;
   std::string failure_;
+  std::string violation_;
 };
 
 }  // namespace
 
-Outcome run_scenario(std::uint64_t seed, const Planner& planner) {
-  return Scenario(seed, planner).run();
-}
+Outcome run_scenario(std::uint64_t seed) { return Scenario(seed).run(); }
 
 }  // namespace treering::simulation

@@ -1,27 +1,23 @@
 #pragma once
 
-// A job and its faults, simulated from a seed. The Tracker, Membership, History and plan_recovery
-// are the product's own; processes, links and time are made up.
+// A job and its faults, simulated from a seed. The tracker's state machine and all of a worker are
+// the product's own, down to the records on a link. Hosts, wires and time are simulated.
 
 #include <cstdint>
-#include <functional>
-#include <span>
 #include <string>
 
-#include "collective/history.h"
-
 namespace treering::simulation {
-
-using Planner = std::function<RecoveryPlan(std::span<const Position>)>;
 
 struct Outcome {
   std::string violation;  // a wrong result, a hang, or a failure that the faults do not excuse
   bool finished = false;
+  bool trained = false;
   std::size_t workers = 0;
   std::size_t faults = 0;
+  std::size_t flips = 0;
   std::string trace;
 };
 
-Outcome run_scenario(std::uint64_t seed, const Planner& planner = plan_recovery);
+Outcome run_scenario(std::uint64_t seed);
 
 }  // namespace treering::simulation

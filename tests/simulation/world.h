@@ -1,19 +1,18 @@
 #pragma once
 
-// What the simulated processes share: time, chance and the network.
+// Simulated time and chance, and the hosts whose actions they order.
 
-#include <deque>
 #include <map>
-#include <memory>
-#include <optional>
 #include <random>
 #include <stdexcept>
-#include <vector>
+#include <string>
 
-#include "scenario.h"
-#include "tracker/server/tracker.h"
+#include "net/event_loop.h"
+#include "net/messages.h"
 
 namespace treering::simulation {
+
+using Action = EventLoop::Action;
 
 inline constexpr JobTimeouts kTimeouts{.silence = 3, .rejoin = 15};
 
@@ -22,54 +21,50 @@ class Violation : public std::logic_error {
   using std::logic_error::logic_error;
 };
 
-// Between a worker and the tracker. An end that is closed shows once its messages are through.
-struct Connection {
-  ConnectionId id = 0;
-  std::size_t host = 0;
-  std::deque<WorkerMessage> to_tracker;
-  std::deque<TrackerMessage> to_worker;
-  bool worker_closed = false;
-  bool tracker_closed = false;
+// The machine of one process. A restarted process gets a new one.
+struct Host {
+  bool is_alive = true;
+  bool is_cut_off = false;  // hosts reach each other only if they agree in this
+  Clock::time_point frozen_until;
+  Clock::time_point slow_until;  // until then, it runs for a fifth of the time
 };
 
-// What one rank brings to a collective.
-struct Offer {
-  FrameHeader header;
-  std::uint64_t value = 0;
-  Position position;
-  Parcel parcel;
-  std::map<std::size_t, Bytes> locals;  // by owner
-};
+class World {
+ public:
+  explicit World(std::uint64_t seed) : random_(seed) {}
 
-// One generation's links. Each rank completes a call in its own time, once all have made it.
-struct Links {
-  struct Call {
-    std::vector<Offer> offers;  // by rank
-    std::size_t arrived = 0;
+  Clock::time_point now() const { return now_; }
+  Clock::time_point in(double seconds) const { return now_ + to_duration(seconds); }
+  double seconds() const { return seconds_between({}, now_); }
+
+  // Runs `action` at `time`, or once `host` runs again, or never if it has died by then. Actions
+  // of one time run in the order of the calls. A null host stands for the network.
+  void at(Clock::time_point time, const Host* host, Action action) {
+    actions_.emplace(time, Scheduled{host, std::move(action)});
+  }
+  // Takes the next action. Returns false if there is none.
+  bool step();
+
+  std::uint64_t bits() { return random_(); }
+  std::size_t below(std::size_t limit) { return random_() % limit; }
+  bool chance(double share) { return static_cast<double>(below(10'000)) < 10'000 * share; }
+  double up_to(double most) { return most * static_cast<double>(below(1000)) / 1000; }
+
+  void note(const std::string& text) { trace_ += fmt::format("{:8.3f} {}\n", seconds(), text); }
+  const std::string& trace() const { return trace_; }
+
+ private:
+  struct Scheduled {
+    const Host* host;
+    Action action;
   };
 
-  std::deque<Call> calls;
-  std::vector<std::size_t> hosts;  // of those who have linked up
-  bool broken = false;
-};
+  Clock::time_point next_turn_of(const Host& host) const;
 
-struct World {
-  std::mt19937_64 random;
-  Planner planner;
-  double now = 0;
-  std::string trace;
-
-  bool tracker_listens = true;
-  std::vector<std::shared_ptr<Connection>> connections;
-  ConnectionId last_connection = 0;
-  std::map<std::pair<std::uint64_t, std::uint32_t>, std::shared_ptr<Links>> links;
-  std::vector<bool> cut_off;  // by host: on the other side of a partition from the tracker
-
-  std::size_t below(std::size_t limit) { return random() % limit; }
-  bool chance(double share) { return static_cast<double>(below(10'000)) < 10'000 * share; }
-  double up_to(double seconds) { return seconds * static_cast<double>(below(1000)) / 1000; }
-  Clock::time_point clock() const { return Clock::time_point(to_duration(now)); }
-  void note(const std::string& text) { trace += fmt::format("{:6.1f} {}\n", now, text); }
+  std::mt19937_64 random_;
+  Clock::time_point now_;
+  std::multimap<Clock::time_point, Scheduled> actions_;
+  std::string trace_;
 };
 
 }  // namespace treering::simulation

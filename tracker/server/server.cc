@@ -32,16 +32,16 @@ TrackerServer::TrackerServer(Reactor& reactor, Console& console, const Address& 
       hooks_(std::move(hooks)),
       has_terminal_(can_show_progress()),
       tracker_(with_terminal(options, has_terminal_), random_id(), Clock::now()),
-      address_(listen(reactor, address, token, [this](Descriptor socket, Caller /*caller*/) {
-        accept(std::move(socket));
-      })) {
+      address_(listen(
+          reactor, address, token,
+          [this](std::unique_ptr<Link> link, Caller /*caller*/) { accept(std::move(link)); })) {
   // Each worker needs a socket, and under a launcher also two pipes.
   require_descriptors(64 + kMaxPendingHandshakes +
                       std::size_t{options.workers} * (options.max_restarts ? 3 : 1));
   reactor.every(Tracker::kTickSeconds, [this] { handle(event::Tick{}); });
 }
 
-void TrackerServer::accept(Descriptor socket) {
+void TrackerServer::accept(std::unique_ptr<Link> link) {
   const ConnectionId id = next_connection_++;
   const auto on_message = [this, id](const Bytes& bytes) {
     auto message = decode<WorkerMessage>(bytes);
@@ -56,7 +56,7 @@ void TrackerServer::accept(Descriptor socket) {
     channels_.erase(id);
     handle(event::Disconnected{id, why});
   };
-  channels_.try_emplace(id, reactor_, std::move(socket), Channel::Handlers{on_message, on_end});
+  channels_.try_emplace(id, reactor_, std::move(link), Channel::Handlers{on_message, on_end});
 }
 
 void TrackerServer::show(const Progress& progress) {

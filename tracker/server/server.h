@@ -38,7 +38,7 @@ class TrackerServer {
   void halt();
 
  private:
-  void accept(Descriptor socket);
+  void accept(std::unique_ptr<Link> link);
   void handle(const Event& event);
   void show(const Progress& progress);
   void perform(const Action& next);
