@@ -234,7 +234,7 @@ DeviceArray join_rows(const std::vector<DeviceArray>& parts,
 }
 
 // In place, with the bits that `class_probabilities` gives on a GPU.
-void link_on_host(Link link,
+void link_on_host(LinkFunction link,
                   const nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cpu>& scores) {
   const WithoutGil released;
   for (std::size_t row = 0; row < scores.shape(0); ++row) {
@@ -246,10 +246,10 @@ void link_on_host(Link link,
 }  // namespace
 
 void bind_gpu_array(nb::module_& module) {
-  nb::enum_<Link>(module, "Link")
-      .value("IDENTITY", Link::kIdentity)
-      .value("SIGMOID", Link::kSigmoid)
-      .value("SOFTMAX", Link::kSoftmax);
+  nb::enum_<LinkFunction>(module, "Link")
+      .value("IDENTITY", LinkFunction::kIdentity)
+      .value("SIGMOID", LinkFunction::kSigmoid)
+      .value("SOFTMAX", LinkFunction::kSoftmax);
   module.def("apply_link", &link_on_host, "link"_a, "scores"_a.noconvert());
 
   using Self = const DeviceArray&;

@@ -115,7 +115,7 @@ class LineWriter {
 };
 
 bool is_classifier(const Model& model) {
-  return model.outputs_are_classes || link_of(model.objective) == Link::kSigmoid ||
+  return model.outputs_are_classes || link_of(model.objective) == LinkFunction::kSigmoid ||
          model.objective == Objective::kLogitRaw || model.objective == Objective::kHinge;
 }
 

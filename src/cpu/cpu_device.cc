@@ -182,7 +182,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
     return totals;
   }
 
-  std::vector<float> predictions(std::size_t set, Link link) override {
+  std::vector<float> predictions(std::size_t set, LinkFunction link) override {
     std::vector<float> values(margins_[set].size());
     const Scores<float> all = margins(set);
     const Scores<float> out{values.data(), all.rows, all.outputs, all.stride};

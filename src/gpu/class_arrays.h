@@ -10,7 +10,7 @@ namespace treering::gpu {
 
 // The scores after `link`. Scores of one dimension are the chances of "yes", and give two columns:
 // for "no" and for "yes".
-DeviceArray class_probabilities(const DeviceArray& scores, Link link);
+DeviceArray class_probabilities(const DeviceArray& scores, LinkFunction link);
 
 // For each row, the one of `classes` that scores highest.
 DeviceArray likeliest_classes(const DeviceArray& scores, const DeviceArray& classes);

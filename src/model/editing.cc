@@ -62,9 +62,9 @@ Model with_one_base_score(const Model& model) {
   if (model.rounds() == 0) refuse("the model has no trees to take its base scores; train it first");
   Model moved = model;
   // The new base score has margin 0. Trees are added in order, so predictions keep their bits.
-  const Link link = link_of(model.objective);
-  float neutral = link == Link::kExp ? 1 : 0;
-  if (link == Link::kSigmoid) neutral = 0.5F;
+  const LinkFunction link = link_of(model.objective);
+  float neutral = link == LinkFunction::kExp ? 1 : 0;
+  if (link == LinkFunction::kSigmoid) neutral = 0.5F;
   std::ranges::fill(moved.base_score, neutral);
   std::vector<bool> done(model.outputs());
   for (Tree& tree : std::span(moved.trees).first(model.round_starts[1])) {

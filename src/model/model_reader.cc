@@ -150,9 +150,9 @@ void read_outputs(const Json& params, bool has_trees, Model& model) {
   require(scores.size() == outputs, "its base_score does not match its outputs");
   for (float& score : scores) {
     // XGBoost saves 0 or 1 when all labels are equal, and clamps the score when it predicts.
-    if (link_of(model.objective) == Link::kSigmoid && (score == 0 || score == 1))
+    if (link_of(model.objective) == LinkFunction::kSigmoid && (score == 0 || score == 1))
       score = std::clamp(score, 1e-6F, 1 - 1e-6F);
-    if (link_of(model.objective) == Link::kExp && score == 0)
+    if (link_of(model.objective) == LinkFunction::kExp && score == 0)
       score = std::numeric_limits<float>::min();
     require(suits(model.objective, score), "its base_score does not suit its objective");
   }

@@ -57,35 +57,35 @@ constexpr bool is_ranking(Objective objective) {
 }
 
 // The function that turns margins into predictions.
-enum class Link : std::uint8_t { kIdentity, kSigmoid, kSoftmax, kExp, kStep, kSort };
+enum class LinkFunction : std::uint8_t { kIdentity, kSigmoid, kSoftmax, kExp, kStep, kSort };
 
-constexpr Link link_of(Objective objective) {
+constexpr LinkFunction link_of(Objective objective) {
   switch (objective) {
     case Objective::kLogistic:
-    case Objective::kRegLogistic: return Link::kSigmoid;
+    case Objective::kRegLogistic: return LinkFunction::kSigmoid;
     case Objective::kSoftprob:
-    case Objective::kSoftmax: return Link::kSoftmax;
+    case Objective::kSoftmax: return LinkFunction::kSoftmax;
     case Objective::kPoisson:
     case Objective::kGamma:
     case Objective::kTweedie:
     case Objective::kAft:
-    case Objective::kCox: return Link::kExp;
-    case Objective::kHinge: return Link::kStep;
-    case Objective::kQuantile: return Link::kSort;
-    default: return Link::kIdentity;
+    case Objective::kCox: return LinkFunction::kExp;
+    case Objective::kHinge: return LinkFunction::kStep;
+    case Objective::kQuantile: return LinkFunction::kSort;
+    default: return LinkFunction::kIdentity;
   }
 }
 
 // Returns true if `base_score` is valid for the objective, so that `base_margin` of it is finite.
 constexpr bool suits(Objective objective, float base_score) {
-  if (link_of(objective) == Link::kSigmoid) return base_score > 0 && base_score < 1;
-  return is_finite(base_score) && (link_of(objective) != Link::kExp || base_score > 0);
+  if (link_of(objective) == LinkFunction::kSigmoid) return base_score > 0 && base_score < 1;
+  return is_finite(base_score) && (link_of(objective) != LinkFunction::kExp || base_score > 0);
 }
 
 // Converts a base score to the margin that every row starts from.
 constexpr float base_margin(Objective objective, float base_score) {
-  if (link_of(objective) == Link::kExp) return static_cast<float>(exact_log(base_score));
-  if (link_of(objective) != Link::kSigmoid) return base_score;
+  if (link_of(objective) == LinkFunction::kExp) return static_cast<float>(exact_log(base_score));
+  if (link_of(objective) != LinkFunction::kSigmoid) return base_score;
   return static_cast<float>(exact_log(base_score / (1.0 - base_score)));
 }
 
@@ -140,23 +140,23 @@ constexpr void sort_outputs(Scores<float> scores) {
 }
 
 // Applies the link function to margins.
-[[gnu::always_inline]] constexpr void transform(Link link, Scores<const float> margins,
+[[gnu::always_inline]] constexpr void transform(LinkFunction link, Scores<const float> margins,
                                                 Scores<float> out) {
-  if (link == Link::kSoftmax) return softmax(margins, out);
+  if (link == LinkFunction::kSoftmax) return softmax(margins, out);
   for (std::size_t k = 0; k < margins.outputs; ++k) {
     const float* const from = margins.output(k);
     float* const to = out.output(k);
-    if (link == Link::kSigmoid) {
+    if (link == LinkFunction::kSigmoid) {
       for (std::size_t i = 0; i < margins.rows; ++i) to[i] = sigmoid(from[i]);
-    } else if (link == Link::kExp) {
+    } else if (link == LinkFunction::kExp) {
       for (std::size_t i = 0; i < margins.rows; ++i) to[i] = exact_exp(from[i]);
-    } else if (link == Link::kStep) {
+    } else if (link == LinkFunction::kStep) {
       for (std::size_t i = 0; i < margins.rows; ++i) to[i] = from[i] > 0 ? 1 : 0;
     } else {
       for (std::size_t i = 0; i < margins.rows; ++i) to[i] = from[i];
     }
   }
-  if (link == Link::kSort) sort_outputs(out);
+  if (link == LinkFunction::kSort) sort_outputs(out);
 }
 
 // Returns the output with the highest score. A tie goes to the first.

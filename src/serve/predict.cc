@@ -56,10 +56,11 @@ std::size_t width_of(const Model& model, PredictionKind kind, std::size_t trees)
 }
 
 OutputRule rule_of(const Model& model, PredictionKind kind) {
-  return {.link = kind == PredictionKind::kMargin ? Link::kIdentity : link_of(model.objective),
-          .picks_class = picks_one_class(model, kind),
-          .binary = kind == PredictionKind::kClass,
-          .middle = model.objective == Objective::kLogitRaw ? 0 : 0.5F};
+  return {
+      .link = kind == PredictionKind::kMargin ? LinkFunction::kIdentity : link_of(model.objective),
+      .picks_class = picks_one_class(model, kind),
+      .binary = kind == PredictionKind::kClass,
+      .middle = model.objective == Objective::kLogitRaw ? 0 : 0.5F};
 }
 
 shap::Plan plan_of(const Model& model, std::span<const Tree> trees, const PredictOptions& options) {

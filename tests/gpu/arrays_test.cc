@@ -178,7 +178,7 @@ TEST(GpuClasses, AreFoundAndPicked) {
             (std::vector<std::int16_t>{-2, 7}));
   EXPECT_EQ(on_host<std::int16_t>(gpu::classes_by_threshold(scores, 0.5, given)),
             (std::vector<std::int16_t>{7, -2, -2, 7, 7, -2}));
-  EXPECT_EQ(on_host(gpu::class_probabilities(on_gpu(Floats{0, 2}, {2}), Link::kSigmoid)),
+  EXPECT_EQ(on_host(gpu::class_probabilities(on_gpu(Floats{0, 2}, {2}), LinkFunction::kSigmoid)),
             (Floats{0.5, 0.5, 1 - sigmoid(2), sigmoid(2)}));
 }
 

@@ -70,7 +70,9 @@ std::optional<std::vector<float>> distinct_whole_numbers(const DeviceArray& /*va
   refuse_arrays();
 }
 
-DeviceArray class_probabilities(const DeviceArray& /*scores*/, Link /*link*/) { refuse_arrays(); }
+DeviceArray class_probabilities(const DeviceArray& /*scores*/, LinkFunction /*link*/) {
+  refuse_arrays();
+}
 
 DeviceArray likeliest_classes(const DeviceArray& /*scores*/, const DeviceArray& /*classes*/) {
   refuse_arrays();

@@ -31,7 +31,7 @@ DeviceArray pick(int device, const ScoreRows& scores, float threshold, const Dev
 
 }  // namespace
 
-DeviceArray class_probabilities(const DeviceArray& scores, Link link) {
+DeviceArray class_probabilities(const DeviceArray& scores, LinkFunction link) {
   const ScoreRows rows = rows_of(scores);
   const bool flat = scores.shape.size() < 2;
   const ArrayPass pass(scores.device);

@@ -66,7 +66,7 @@ class GpuDevice final : public Device {
   }
 
   SharedValues training_margins() override {
-    if (!gpu_of_rows_) return shards_.scores().predictions(0, Link::kIdentity);
+    if (!gpu_of_rows_) return shards_.scores().predictions(0, LinkFunction::kIdentity);
     const std::size_t rows = setup_.data.sets[0].rows();
     const DeviceArray copy =
         allocate_array(*gpu_of_rows_, NumberType::kFloat32, {setup_.outputs * rows});

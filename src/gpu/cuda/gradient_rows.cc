@@ -42,7 +42,8 @@ void GradientRows::compute(const GradientInputs& inputs, const Spread* spreads) 
   }
   loss.spreads = spreads;
   const bool softmax = form_of(loss.objective) == Form::kSoftmax;
-  const Scores<const float> given = sets_.predict(0, softmax ? Link::kSoftmax : Link::kIdentity);
+  const Scores<const float> given =
+      sets_.predict(0, softmax ? LinkFunction::kSoftmax : LinkFunction::kIdentity);
   compute_gradients(stream_.use(), loss, given, sets_.labels(0), gradients_, largest_);
 }
 

@@ -77,8 +77,8 @@ void SetRows::add_to_validation_sets(const Forest& forest) const {
   }
 }
 
-Scores<const float> SetRows::predict(std::size_t set, Link link) const {
-  if (link == Link::kIdentity) return margins(set).view();
+Scores<const float> SetRows::predict(std::size_t set, LinkFunction link) const {
+  if (link == LinkFunction::kIdentity) return margins(set).view();
   Scores<float> predictions = margins(set);
   predictions.data = predictions_;
   apply_link(stream_.use(), link, margins(set).view(), predictions);

@@ -38,7 +38,7 @@ class SetRows {
   void add_to_validation_sets(const Forest& forest) const;
 
   // The margins themselves for the identity. Otherwise the result is valid until the next call.
-  Scores<const float> predict(std::size_t set, Link link) const;
+  Scores<const float> predict(std::size_t set, LinkFunction link) const;
 
  private:
   struct Set {

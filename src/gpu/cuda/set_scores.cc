@@ -90,7 +90,7 @@ bool SetScores::is_on_all_rows(std::size_t set, const MetricSpec& metric) const 
 }
 
 std::vector<Predictions> SetScores::predict(std::size_t set, bool applied) const {
-  const Link link = link_of(params_.objective);
+  const LinkFunction link = link_of(params_.objective);
   std::vector<Predictions> by_shard;
   by_shard.reserve(shards_.size());
   for (const Shard& shard : shards_) {
@@ -123,8 +123,8 @@ void SetScores::queue_losses(std::span<const Task> tasks, const Shard& shard,
   for (const Task& task : tasks) {
     if (!is_sum_over_rows(task.metric.kind)) continue;
     const RowMetric metric = task.metric.for_rows();
-    const Link link = metric.link(params_.objective);
-    const bool predicted = link != Link::kIdentity && link == link_of(params_.objective);
+    const LinkFunction link = metric.link(params_.objective);
+    const bool predicted = link != LinkFunction::kIdentity && link == link_of(params_.objective);
     add_losses(shard.stream.use(), metric, shard.sets.loss(),
                predicted ? predictions : Predictions{margins, link}, shard.sets.labels(task.set),
                shard.results_of<ExactSum::Limbs>(task));
@@ -235,7 +235,7 @@ void SetScores::wait() {
   for (const Shard& shard : shards_) shard.stream.synchronise();
 }
 
-std::vector<float> SetScores::predictions(std::size_t set, Link link) {
+std::vector<float> SetScores::predictions(std::size_t set, LinkFunction link) {
   for (Shard& shard : shards_) {
     const Scores<const float> own = shard.sets.predict(set, link);
     shard.per_row.fetch(own.data, own.rows * outputs_ * sizeof(float));

@@ -38,7 +38,7 @@ class SetScores final : public ScoredSets {
   std::vector<ExactSum> sum_losses(std::size_t set, RowMetric metric) override;
   std::array<ExactSum, 2> sum_queries(std::size_t set, const MetricSpec& metric) override;
   std::optional<double> score_all_rows(std::size_t set, const MetricSpec& metric) override;
-  std::vector<float> predictions(std::size_t set, Link link) override;
+  std::vector<float> predictions(std::size_t set, LinkFunction link) override;
   void rank(std::size_t set, double weight_scale, const VisitCurve& visit) override;
 
   // Waits for all GPUs. Between trainings there are no links, and margins can still be fetched.

@@ -10,7 +10,8 @@ __device__ Scores<const float> row_of(const ScoreRows& scores, std::size_t row) 
   return {scores.values + row * scores.width, 1, scores.width, 1};
 }
 
-__global__ void link_each_row(ScoreRows scores, Link link, bool with_complement, float* out) {
+__global__ void link_each_row(ScoreRows scores, LinkFunction link, bool with_complement,
+                              float* out) {
   const std::size_t row = own_row();
   if (row >= scores.rows) return;
   float* const own = with_complement ? out + 2 * row + 1 : out + row * scores.width;
@@ -31,8 +32,8 @@ __global__ void pick_for_each_row(ScoreRows scores, float threshold, const void*
 
 }  // namespace
 
-void link_rows(cudaStream_t stream, const ScoreRows& scores, Link link, bool with_complement,
-               float* out) {
+void link_rows(cudaStream_t stream, const ScoreRows& scores, LinkFunction link,
+               bool with_complement, float* out) {
   Launch{"compute probabilities", stream, blocks_for(scores.rows)}(link_each_row, scores, link,
                                                                    with_complement, out);
 }

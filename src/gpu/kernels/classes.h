@@ -15,8 +15,8 @@ struct ScoreRows {
 };
 
 // With `with_complement`, the width is 1, and each row of `out` is 1 - p and then p.
-void link_rows(cudaStream_t stream, const ScoreRows& scores, Link link, bool with_complement,
-               float* out);
+void link_rows(cudaStream_t stream, const ScoreRows& scores, LinkFunction link,
+               bool with_complement, float* out);
 
 // Copies one of `classes`, which have `bytes` each, for each row. A row of several scores takes the
 // class of its highest. A row of one takes class 1 if it is above the threshold, and else class 0.

@@ -14,7 +14,7 @@ void fill_margins(cudaStream_t stream, Scores<float> margins, const float* base_
 // The gradient from a row's margin, or from its prediction if the link is softmax.
 template <Form kForm>
 constexpr GradientPair linked_gradient(const Loss& loss, LossRow row, float weight) {
-  if (gradient_link(kForm) == Link::kSigmoid) row.value = sigmoid(row.value);
+  if (gradient_link(kForm) == LinkFunction::kSigmoid) row.value = sigmoid(row.value);
   return row_gradient(kForm, loss, row, weight);
 }
 

@@ -7,7 +7,7 @@
 namespace treering::gpu {
 namespace {
 
-__global__ void link_rows(Link link, Scores<const float> margins, Scores<float> out) {
+__global__ void link_rows(LinkFunction link, Scores<const float> margins, Scores<float> out) {
   const std::uint32_t row = thread_index();
   if (row < margins.rows) transform(link, margins.slice(row, 1), out.slice(row, 1));
 }
@@ -34,7 +34,8 @@ auto loss_kernel(Metric metric, std::index_sequence<kIndex...>) {
 
 }  // namespace
 
-void apply_link(cudaStream_t stream, Link link, Scores<const float> margins, Scores<float> out) {
+void apply_link(cudaStream_t stream, LinkFunction link, Scores<const float> margins,
+                Scores<float> out) {
   Launch{"transform margins", stream, blocks_for(margins.rows)}(link_rows, link, margins, out);
 }
 

@@ -55,9 +55,10 @@ struct RowMetric {
   }
 
   // Returns the link function that is applied to margins before `row_loss`.
-  constexpr Link link(Objective objective) const {
-    if (kind == Metric::kLogloss && objective == Objective::kLogitRaw) return Link::kSigmoid;
-    return kind == Metric::kSurvival || kind == Metric::kRootResidual ? Link::kIdentity
+  constexpr LinkFunction link(Objective objective) const {
+    if (kind == Metric::kLogloss && objective == Objective::kLogitRaw)
+      return LinkFunction::kSigmoid;
+    return kind == Metric::kSurvival || kind == Metric::kRootResidual ? LinkFunction::kIdentity
                                                                       : link_of(objective);
   }
 };

@@ -77,7 +77,7 @@ std::vector<ExactSum> SetsOnHost::sum_losses(std::size_t set, RowMetric metric) 
   return sums;
 }
 
-std::vector<float> SetsOnHost::predictions(std::size_t set, Link link) {
+std::vector<float> SetsOnHost::predictions(std::size_t set, LinkFunction link) {
   const Dataset& data = rows_of(set);
   std::vector<float> values(data.rows() * outputs());
   transform(link, {data.base_margins.data(), data.rows(), outputs(), data.rows()},

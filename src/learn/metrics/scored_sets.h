@@ -54,7 +54,7 @@ class ScoredSets {
   virtual std::optional<double> score_all_rows(std::size_t set, const MetricSpec& metric) = 0;
 
   // Copies a set's margins to the host, after the link function and output by output.
-  virtual std::vector<float> predictions(std::size_t set, Link link) = 0;
+  virtual std::vector<float> predictions(std::size_t set, LinkFunction link) = 0;
 
   // For each output in turn, visits a set's rows in ascending order of their predictions.
   virtual void rank(std::size_t set, double weight_scale, const VisitCurve& visit) = 0;
@@ -100,7 +100,7 @@ class SetsOnHost final : public OrderedOnHost {
   using OrderedOnHost::OrderedOnHost;
 
   std::vector<ExactSum> sum_losses(std::size_t set, RowMetric metric) override;
-  std::vector<float> predictions(std::size_t set, Link link) override;
+  std::vector<float> predictions(std::size_t set, LinkFunction link) override;
 };
 
 }  // namespace treering

@@ -170,8 +170,8 @@ std::vector<double> Scoring::custom(Group& group, ScoredSets& margins, const Cus
                                     std::vector<std::string>& names) const {
   std::vector<double> scores;
   for (std::size_t set = first_set; metric.score && set < sets.size(); ++set) {
-    std::vector<float> predictions =
-        margins.predictions(set, metric.on_margins ? Link::kIdentity : link_of(params.objective));
+    std::vector<float> predictions = margins.predictions(
+        set, metric.on_margins ? LinkFunction::kIdentity : link_of(params.objective));
     const Dataset all = gather(*this, group, set, predictions);
     std::vector<NamedScore> found =
         metric.score(set, {predictions.data(), all.rows(), outputs, all.rows()}, all);

@@ -39,7 +39,7 @@ std::optional<float> tolerated_distance(const Params& params) {
 // Returns the range of margins that a base score may have.
 std::pair<float, float> range_of_margins(Objective objective) {
   constexpr float kLargest = std::numeric_limits<float>::max();
-  if (link_of(objective) == Link::kExp) return {-80, 80};
+  if (link_of(objective) == LinkFunction::kExp) return {-80, 80};
   if (form_of(objective) == Form::kLogistic)
     return {-13.8F, 13.8F};  // the logit of kSmallestProbability
   return {form_of(objective) == Form::kSquaredLog ? -1 : -kLargest, kLargest};
@@ -109,13 +109,14 @@ class Fitter {
                              ? params_.scale_pos_weight != 1
                              : form != Form::kPoisson && form != Form::kTweedie;
     std::vector<float> scores = by_step ? newton_step(std::vector<float>(outputs_)) : label_means();
-    const Link link = link_of(params_.objective);
+    const LinkFunction link = link_of(params_.objective);
     for (float& score : scores) {
       if (by_step) transform(link, {&score, 1}, {&score, 1});
-      if (link == Link::kSigmoid)
+      if (link == LinkFunction::kSigmoid)
         score = static_cast<float>(
             std::clamp<double>(score, kSmallestProbability, 1 - kSmallestProbability));
-      if (link == Link::kExp && score <= 0) score = static_cast<float>(kSmallestProbability);
+      if (link == LinkFunction::kExp && score <= 0)
+        score = static_cast<float>(kSmallestProbability);
     }
     return scores;
   }

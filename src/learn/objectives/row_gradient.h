@@ -89,9 +89,9 @@ constexpr Form form_of(Objective objective) {
 }
 
 // Returns the link function that is applied to margins before `row_gradient`.
-constexpr Link gradient_link(Form form) {
-  if (form == Form::kSoftmax) return Link::kSoftmax;
-  return form == Form::kLogistic ? Link::kSigmoid : Link::kIdentity;
+constexpr LinkFunction gradient_link(Form form) {
+  if (form == Form::kSoftmax) return LinkFunction::kSoftmax;
+  return form == Form::kLogistic ? LinkFunction::kSigmoid : LinkFunction::kIdentity;
 }
 
 constexpr bool uses_scale_pos_weight(Form form) {

@@ -129,7 +129,7 @@ void Params::check_base_score() const {
   for (const float score : base_score) {
     if (suits(objective, score)) continue;
     refuse("base_score is {}, but {} needs one {}", score, name_of(objective),
-           link_of(objective) == Link::kExp ? "above 0" : "between 0 and 1");
+           link_of(objective) == LinkFunction::kExp ? "above 0" : "between 0 and 1");
   }
 }
 

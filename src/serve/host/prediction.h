@@ -24,13 +24,13 @@ constexpr bool is_explanation(PredictionKind kind) {
 }
 
 struct OutputRule {
-  Link link = Link::kIdentity;
+  LinkFunction link = LinkFunction::kIdentity;
   bool picks_class = false;  // if true, a row's result is the index of its highest score
   bool binary = false;       // if true, a score becomes 1 if above `middle`, and else 0
   float middle = 0;
 
   constexpr bool keeps_margins() const {
-    return link == Link::kIdentity && !picks_class && !binary;
+    return link == LinkFunction::kIdentity && !picks_class && !binary;
   }
 
   // Fills `out` row by row. `scores` is scratch space. For a single row, all three may alias.
