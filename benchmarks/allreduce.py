@@ -34,10 +34,12 @@ def _sizes(settings: Settings) -> list[int]:
     return [size for size in SIZES if size * settings.shrink <= SIZES[-1]]
 
 
-def treering(settings: Settings, workers: int, transport: str, *options: str) -> Times:
+def treering(
+    settings: Settings, workers: int, transport: str, *options: str, encryption: str = "on"
+) -> Times:
     command = [settings.build / "treering", "bench", "allreduce", "--json", "--workers", workers]
     command += ["--sizes", ",".join(map(str, _sizes(settings))), *options]
-    return _run([command], TREERING_TRANSPORT=transport)
+    return _run([command], TREERING_TRANSPORT=transport, TREERING_ENCRYPTION=encryption)
 
 
 def open_mpi(settings: Settings, workers: int, transport: str) -> Times:
@@ -70,6 +72,7 @@ def allreduce(settings: Settings) -> Iterator[Row]:
                 "Open MPI": partial(open_mpi, settings, workers, transport),
             }
             if transport == "tcp":
+                runs["treering, unencrypted"] = partial(ours, encryption="off")
                 runs["Gloo"] = partial(gloo, settings, workers)
             times = settings.take_turns(runs)
             for size in _sizes(settings):

@@ -16,7 +16,7 @@ from loops import loop
 from phases import phases
 from prediction import prediction
 from recovery import recovery
-from scaling import projection, scaling, slow_link
+from scaling import encryption, projection, scaling, slow_link
 from timing import Row, Settings
 from training import memory, training
 from workloads import WORKLOADS
@@ -25,7 +25,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(training, loop, phases, loading, prediction, memory, matrices),
-        *(allreduce, recovery, scaling, slow_link, projection),
+        *(allreduce, recovery, scaling, encryption, slow_link, projection),
     )
 }
 

@@ -10,6 +10,7 @@ from timing import Row
 COLOURS = {
     "treering": "#1b7f4b",
     "treering, logged": "#7cc49c",
+    "treering, unencrypted": "#4d4d4d",
     "xgboost": "#3b6fb6",
     "lightgbm": "#e0a030",
     "lightgbm-quantised": "#b5651d",

@@ -1,4 +1,4 @@
-"""More workers on one machine, over a slow link, and projected to more hosts."""
+"""More workers on one machine, with and without TLS, over a slow link, and projected to more hosts."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -66,6 +66,21 @@ def slow_link(settings: Settings) -> Iterator[Row]:
                     sent = profile_of_two(settings, replace(base, rows=row["rows"]))["bytes_sent"]
                     row["link_limit_seconds"] = sent * 8 / SLOW_LINK_BITS
                 yield {"workload": name} | row
+
+
+def encryption(settings: Settings) -> Iterator[Row]:
+    """Two workers over TCP on loopback. The ratio is over the time without TLS."""
+    run = Run("treering", 2, max(1, settings.cores // 2))
+    for name in settings.among("tall", "wide"):
+        workload, runs = settings.workload(name), {}
+        with scratch() as folder:
+            workload.save(folder)
+            for contender, setting in (("treering, unencrypted", "off"), ("treering", "on")):
+                variables = {"TREERING_TRANSPORT": "tcp", "TREERING_ENCRYPTION": setting}
+                runs[contender] = partial(run.train, workload, folder, Hosts(variables=variables))
+            outcomes = settings.take_turns(runs)
+        seconds = {key: [one.seconds for one in each] for key, each in outcomes.items()}
+        yield from race(seconds, workload=name)
 
 
 def profile_of_two(settings: Settings, workload: Workload) -> Row:

@@ -4,11 +4,12 @@ Peers are imported where they are used, since a machine with a GPU may have neit
 """
 
 import json
+import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ class Hosts:
 
     entries: Sequence[Sequence[str]] = ((),)
     address: str = "127.0.0.1"
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,10 @@ class Run:
             for index in range(self.workers):
                 entry = hosts.entries[index % len(hosts.entries)]
                 command = [*entry, sys.executable, str(script), json.dumps(order)]
-                worker = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+                worker = subprocess.Popen(
+                    command, stdout=subprocess.PIPE, env={**os.environ, **hosts.variables}
+                )
+                stack.enter_context(worker)
                 stack.callback(worker.kill)
                 workers.append(worker)
                 if index == 0 and self.workers > 1 and worker.stdout:

@@ -9,6 +9,7 @@ from .job import Job, JobError, Process
 from .programs import MIN_WORKERS, Program
 
 LEAST_KEEPALIVE = 3  # seconds
+SHORTEST_RECORD = 56  # bytes: a collective's header, with its protection
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,20 @@ def freeze_briefly(job: Job, rng: Random) -> Outcome:
     return _pause(job, job.workers[rng.choice(job.ranks)], rng.uniform(0.1, 0.4) * job.timeout)
 
 
+def slow_down(job: Job, rng: Random) -> Outcome:
+    """One worker runs a fifth of the time."""
+    slow = [job.workers[rng.choice(job.ranks)]]
+    injected = job.now()
+    for _ in range(rng.randint(5, 20)):
+        job.signal(slow, signal.SIGSTOP)
+        job.sleep(0.08)
+        job.signal(slow, signal.SIGCONT)
+        job.sleep(0.02)
+    outcome = Outcome(injected, None, job.now(), job.await_rounds())
+    _require_no_loss(job, injected)
+    return outcome
+
+
 def duplicate_task(job: Job, rng: Random) -> Outcome:
     rank = rng.choice(job.ranks)
     displaced = _doom(job, [rank])
@@ -175,6 +190,17 @@ def reset_link(job: Job, rng: Random) -> Outcome:
     _require_no_loss(job, injected)
     noticed = min(job.said("linking up again", injected), default=None)
     return Outcome(injected, noticed, injected, recovered)
+
+
+def flip_bit(job: Job, rng: Random) -> Outcome:
+    source, destination = rng.sample(_busy_link(job, rng), 2)
+    injected = job.now()
+    job.network.flip_bit(source, destination, rng.randrange(8 * SHORTEST_RECORD))
+    noticed = job.await_notice("damaged on the way", injected)
+    job.network.mend()
+    recovered = _recover(job, injected, noticed).recovered
+    _require_no_loss(job, injected)
+    return Outcome(injected, noticed, noticed, recovered)
 
 
 def reset_tracker_link(job: Job, rng: Random) -> Outcome:
@@ -274,7 +300,7 @@ def lose_tracker_for_good(job: Job, _: Random) -> Outcome:
 
 def faults_for(program: Program) -> list[Fault]:
     faults: list[Fault] = [kill, terminate, kill_several, freeze, freeze_briefly, duplicate_task]
-    faults += 2 * [kill_during_recovery]
+    faults += 2 * [kill_during_recovery, flip_bit] + [slow_down]
     faults += [freeze_tracker, restart_tracker, kill_tracker_and_worker, cut_off_tracker]
     faults += [reset_link, reset_tracker_link, black_link, partition_workers, partition]
     if program.shrinks:

@@ -41,7 +41,7 @@ def test_allreduce_has_every_peer():
     "suite",
     [
         *("loop", "phases", "loading", "prediction", "memory", "matrices"),
-        *("recovery", "scaling", "slow_link", "projection"),
+        *("recovery", "scaling", "encryption", "slow_link", "projection"),
     ],
 )
 def test_the_other_suites(suite):

@@ -36,6 +36,14 @@ def test_a_link_that_resets_is_made_again(job):
 
 
 @either_program
+def test_a_link_that_flips_a_bit_is_made_again(job):
+    job.network.flip_bit(1, 3, 300)
+    job.await_notice("bytes were damaged on the way; linking up again", 0)
+    job.finish()
+    assert not job.said("was lost")
+
+
+@either_program
 def test_a_black_link_that_is_mended_costs_no_worker(job):
     cut = job.now()
     job.network.cut([1], [3])

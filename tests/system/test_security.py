@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import hmac
 import os
 import random
 import re
@@ -26,10 +25,19 @@ from harness import (
     treering,
     wait_until,
 )
+from wire import (
+    CHALLENGE_BYTES,
+    MAGIC,
+    RESPONSE_BYTES,
+    VERDICT_BYTES,
+    Handshake,
+    PlainLink,
+    receive,
+    with_checksum,
+)
 
 TOKEN = "the-secret-of-this-test"
 MAX_PENDING_HANDSHAKES = 256
-CHALLENGE_BYTES = 40
 FRAME_OF_4_GIB = struct.pack("<I", 2**32 - 1) + bytes(100)
 ESCAPES = "<\x1b[2J\x1b]0;title\x07\x9b31m\x08\x7f>"
 ESCAPES_SHOWN = r"<\x1b[2J\x1b]0;title\x07\xc2\x9b31m\x08\x7f>"
@@ -59,15 +67,6 @@ def listening_address(command):
     return address
 
 
-def receive(connection, size):
-    """Fewer bytes only if the other side hangs up."""
-    received = b""
-    with contextlib.suppress(ConnectionError):
-        while len(received) < size and (more := connection.recv(size - len(received))):
-            received += more
-    return received
-
-
 def until_closed(connection):
     return receive(connection, 1 << 20)
 
@@ -84,20 +83,12 @@ def is_open(connection):
 
 
 def answer(challenge, token=TOKEN):
-    nonce_and_caller = bytes(32)
-    key = hashlib.sha256(token.encode()).digest()
-    proof = hmac.digest(key, challenge + nonce_and_caller + bytes(8), "sha512")[:32]
-    return nonce_and_caller + proof
+    return Handshake(challenge, token).response
 
 
 def is_let_in(connection, response):
     connection.sendall(response)
-    return any(receive(connection, 32))
-
-
-def prove_token(connection):
-    assert is_let_in(connection, answer(receive(connection, CHALLENGE_BYTES)))
-    return connection
+    return any(receive(connection, VERDICT_BYTES)[:32])
 
 
 def peak_memory(command):
@@ -173,14 +164,16 @@ def test_junk_is_turned_away_and_takes_no_memory(job, connect, target, linked):
     job.finish()
 
 
-def test_bad_frames_end_only_their_connection_even_with_the_token(job, connect):
+def test_bad_frames_end_only_their_connection_even_with_the_token(monkeypatch, connect):
+    monkeypatch.setenv("TREERING_ENCRYPTION", "off")
+    job = HalfStartedJob()
     address = listening_address(job.tracker)
     _, reserved = peak_memory(job.tracker)
     endless_string = b"\0" + struct.pack("<Q", 2**32)
     for bad in [FRAME_OF_4_GIB, frame(b""), frame(b"\xff" * 100), frame(endless_string)]:
-        connection = prove_token(connect(address))
-        connection.sendall(bad)
-        assert until_closed(connection) == b""
+        link = PlainLink(connect(address), TOKEN)
+        link.send(bad)
+        assert link.until_closed() == b""
     assert peak_memory(job.tracker)[1] < reserved + 1024
     job.run_all_rounds()
     job.finish()
@@ -236,9 +229,9 @@ def test_a_worker_tells_an_impostor_nothing():
         worker = treering("train", "--data", save(make_table(100)), DMLC_TASK_ID=0, **address)
         with impostor.accept()[0] as connection:
             connection.settimeout(PATIENCE)
-            connection.sendall(b"treerng\x03" + bytes(32))
-            response = receive(connection, 64)
-            connection.sendall(response[32:])  # its own proof, sent back
+            connection.sendall(with_checksum(MAGIC + bytes(32)))
+            response = receive(connection, RESPONSE_BYTES)
+            connection.sendall(with_checksum(response[40:72]))  # its own proof, sent back
             assert until_closed(connection) == b""
     assert TOKEN.encode() not in response
     assert "has another token" in worker.finish(status=2).stderr
@@ -316,7 +309,8 @@ def string(text):
     return struct.pack("<Q", len(text.encode())) + text.encode()
 
 
-def test_escapes_in_each_message_to_the_tracker(connect):
+def test_escapes_in_each_message_to_the_tracker(connect, monkeypatch):
+    monkeypatch.setenv("TREERING_ENCRYPTION", "off")
     version = treering("--version").finish().stdout.split()[1]
     tracker, _ = start_tracker(1)
     text = string(ESCAPES + "\r")
@@ -330,10 +324,10 @@ def test_escapes_in_each_message_to_the_tracker(connect):
         b"\x05" + string("topic") + text,  # Notice
         b"\x07" + struct.pack("<i", 1) + text,  # Failed, which also shows the host's name
     ]
-    worker = prove_token(connect(listening_address(tracker)))
-    worker.sendall(b"".join(map(frame, messages)))
+    worker = PlainLink(connect(listening_address(tracker)), TOKEN)
+    worker.send(b"".join(map(frame, messages)))
     tracker.wait_for("error: ")
-    worker.close()
+    worker.connection.close()
     assert_escaped(tracker.finish(status=1).stdout, times=2)
     assert_escaped(tracker.stderr, times=3)
 
