@@ -1,4 +1,4 @@
-"""More workers on one machine, with and without TLS, over a slow link, and projected to more hosts."""
+"""More workers: on one machine, under TLS, over a slow link, and projected to more hosts."""
 
 import math
 from collections.abc import Iterator, Sequence
