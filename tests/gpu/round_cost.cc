@@ -235,7 +235,7 @@ TEST_P(GpuCostOver, ThreeGpusInTwoWorkers) {
   const Cost cost = cost_of_a_round({.rows = 2000, .features = 5}, {1, 2});
   EXPECT_EQ(cost.allocations, 0U);
   if (nccl()) {
-    EXPECT_EQ(cost.launches, 86U);
+    EXPECT_EQ(cost.launches, 86 + 2 * cost.collectives) << "to write and to verify checksums";
     EXPECT_EQ(cost.collectives, 3 * (2 + kLevels));
     EXPECT_EQ(cost.synchronisations, 3U * 2) << "before the margins, and after the metrics";
     EXPECT_EQ(cost.tcp_calls, 1U) << "only the metrics";

@@ -100,6 +100,7 @@ class _Counters(ctypes.Structure):
         ("bytes_in_use", ctypes.c_uint64),
         ("bytes_pinned", ctypes.c_uint64),
         ("open_devices", ctypes.c_uint64),
+        ("collectives", ctypes.c_uint64),
         ("others", ctypes.c_uint64 * 64),
     )
 

@@ -139,6 +139,49 @@ def test_kills_inside_nccl_and_between_calls_change_no_result():
     assert "gpu simulator" not in run.stderr
 
 
+FLIP_EVERY = 6  # which leaves room for a new trial, and for the two calls that floats take
+
+
+def every_reduction_with_flips(rank):
+    gpu.fake_cupy()
+    if rank == 1:
+        flipped = range(FLIP_EVERY, 1000, FLIP_EVERY)
+        os.environ["TREERING_SIMULATED_NCCL_FLIP"] = ",".join(map(str, flipped))
+    random = np.random.default_rng(0)
+    for dtype in ("u1", "i4", "i8", "f4", "f8"):
+        for op, oracle in [(Op.SUM, np.add), (Op.MIN, np.minimum), (Op.MAX, np.maximum)]:
+            for count in (1, 257, 20_001):
+                # Sums of these integers wrap around, and those of the floats depend on the order.
+                if dtype[0] == "f":
+                    values = random.random((WORKERS, count), dtype)
+                else:
+                    values = random.integers(0, np.iinfo(dtype).max, (WORKERS, count), dtype)
+                result = collective.allreduce(gpu.CupyArray(values[rank], rank), op).get()
+                orders = [oracle.reduce(np.roll(values, i, 0), dtype=dtype) for i in range(WORKERS)]
+                assert (result == np.array(orders)).any(axis=0).all()
+    if rank == 1:
+        print(gpu.counters().collectives // FLIP_EVERY)
+
+
+def test_each_flipped_bit_is_reported_and_changes_no_result():
+    run = run_job(every_reduction_with_flips, TREERING_TRANSPORT="nccl")
+    assert run.stderr.count("received damaged data over NCCL on cuda:1") == int(run.stdout) > 15
+    assert run.stderr.count("linking up again") == int(run.stdout)
+    assert "restarting" not in run.stderr
+
+
+def only_integers_stay_on_the_gpu(rank):
+    gpu.fake_cupy()
+    for dtype, crossings in [("i4", 0), ("f4", 2)]:
+        result, crossed = reduced(gpu.CupyArray(values_of(rank, dtype), rank))
+        assert crossed == crossings * values_of(rank, dtype).nbytes
+        np.testing.assert_array_equal(result.get(), all_values(dtype).sum(axis=0))
+
+
+def test_floats_go_through_the_host_if_nccl_may_not_repeat_its_order():
+    run_job(only_integers_stay_on_the_gpu, NCCL_ALGO="NVLS")
+
+
 @gpu.on_simulator()
 def test_outside_a_job_the_result_is_a_copy_on_the_gpu():
     given = gpu.fake_cupy().asarray(np.float32(2.5), 1)

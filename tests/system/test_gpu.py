@@ -1,5 +1,6 @@
 """The command on simulated GPUs: real processes, and the kernels that ship."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -32,11 +33,12 @@ def simulated(*args, **variables):
 
 
 class GpuJob:
-    def __init__(self):
+    def __init__(self, *parameters, rounds=ROUNDS):
         table = make_table(900, classes=2)
         self.args = ["--data", save(table[:800]), "--valid", save(table[800:], "valid.csv")]
-        self.args += ["--rounds", ROUNDS, "--report", "run.json", f"max_depth={DEPTH}"]
+        self.args += ["--rounds", rounds, "--report", "run.json", f"max_depth={DEPTH}"]
         self.args += ["objective=binary:logistic", "subsample=0.8", "eval_metric=auc"]
+        self.args += parameters
         self.reference = train(*self.args)
         Path("model.json").unlink()
 
@@ -150,6 +152,44 @@ def test_a_kill_inside_each_nccl_call_from_set_up_through_the_second_round(job):
     for nth in range(1, 2 + COLLECTIVES_IN_THE_FIRST_ROUND + COLLECTIVES_IN_A_ROUND):
         job.run([1, 2], only={0: f"TREERING_SIMULATED_NCCL_KILL={nth}"})
         assert (report()["restarts"], report()["transport"]) == (1, "nccl"), nth
+
+
+def flips(collectives):
+    return "TREERING_SIMULATED_NCCL_FLIP=" + ",".join(map(str, collectives))
+
+
+DAMAGE = r"rank (\d) on \S+ received damaged data over NCCL on cuda:(\d); linking up again"
+
+
+def test_a_bit_that_one_gpu_receives_flipped_is_mended_in_each_call_of_two_rounds(job):
+    for nth in range(2, 2 + COLLECTIVES_IN_THE_FIRST_ROUND + COLLECTIVES_IN_A_ROUND):
+        second_gpu = {1: flips([2 * nth])}
+        run = job.run([1, 2], only=second_gpu, TREERING_SIMULATED_SEED=nth)
+        assert re.findall(DAMAGE, run.stderr) == [("1", "2")], nth
+        assert (report()["restarts"], report()["transport"]) == (0, "nccl"), nth
+        assert "damaged data over NCCL" in str(report()["faults"])
+
+
+@pytest.mark.parametrize(
+    ("policy", "sent"), [("depthwise", 0), ("depthwise", 1), ("lossguide", 0), ("lossguide", 1)]
+)
+def test_many_flipped_bits_in_one_training_change_no_byte(policy, sent):
+    job = GpuJob(f"grow_policy={policy}", rounds=16)
+    # The gaps leave room for a round, and differ so that the flips meet different calls.
+    collectives = itertools.accumulate(20 + step % 7 for step in range(30))
+    run = job.run([1, 1], only={1: flips(collectives)}, TREERING_SIMULATED_NCCL_FLIP_SENT=sent)
+    assert len(re.findall(DAMAGE, run.stderr)) >= 4
+    assert report()["restarts"] == 0
+
+
+def test_a_worker_with_no_tracker_mends_damage_between_its_gpus_unless_it_persists(job):
+    run = job.run_alone("n_gpus=2", TREERING_SIMULATED_NCCL_FLIP="9,50")
+    assert len(re.findall(DAMAGE, run.stderr)) == 2
+
+    always = ",".join(map(str, range(1, 500)))
+    run = simulated("train", *job.args, "n_gpus=2", TREERING_SIMULATED_NCCL_FLIP=always)
+    assert "were damaged 5 times in a row" in run.finish(status=1).stderr
+    assert not Path("model.json").exists()
 
 
 @pytest.mark.parametrize("gpus", [*LAYOUTS[:3], [2, 0]], ids=str)

@@ -141,7 +141,7 @@ void DeviceGrower::find_scales(const RoundRequest& request, const Batch& batch) 
     for (std::size_t i = 0; i < rooms_.size(); ++i)
       shards_[i].gradients.compute(*request.inputs, batch.spreads.in(rooms_[i].delivered));
     shards_.allreduce([&](std::size_t i) { return shards_[i].gradients.largest(); }, 2 * outputs_,
-                      max_of<float>());
+                      shards_.max_of_magnitudes());
     after_collective();
   }
   for (std::size_t i = 0; i < rooms_.size(); ++i) {

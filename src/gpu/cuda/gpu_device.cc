@@ -59,7 +59,7 @@ class GpuDevice final : public Device {
                                               Group& /*group*/) override {
     Message message;
     const auto spreads = message.add(inputs.spreads);
-    return combine_outputs<GradientPair>(max_of<float>(), [&](Shard& shard) {
+    return combine_outputs<GradientPair>(shards_.max_of_magnitudes(), [&](Shard& shard) {
       shard.gradients.compute(inputs, spreads.in(shard.step_mailbox.send(message)));
       return shard.gradients.largest();
     });

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/system.h"
+#include "base/text.h"
 #include "base/variables.h"
 
 namespace treering::gpu {
@@ -22,6 +23,12 @@ struct Progress {
 
   auto fields() { return std::tie(done, failure); }
 };
+
+// NCCL's other algorithms may let a switch reduce, in an order that need not repeat.
+bool algorithm_has_fixed_order() {
+  const std::string algorithm = lower_case(environment_variable("NCCL_ALGO").value_or(""));
+  return algorithm == "ring" || algorithm == "tree";
+}
 
 }  // namespace
 
@@ -47,6 +54,11 @@ GpuGroup::GpuGroup(Group& group, const std::vector<Stream>& streams, Transport a
 
 std::string GpuGroup::start_nccl() {
   const RingOnly ring_only;
+  const auto gpus_before = [&](std::size_t rank) {
+    return std::reduce(transport_.gpus.data(), transport_.gpus.data() + rank);
+  };
+  has_fixed_order_ = group_.allreduce_value(algorithm_has_fixed_order() ? 1 : 0, min_of<int>()) > 0;
+  checks_.emplace(streams_, gpus_before(group_.size()));
   nccl_ = std::make_unique<NcclRanks>(streams_, set_up_seconds_);
 
   NcclLibrary::UniqueId id;
@@ -59,9 +71,6 @@ std::string GpuGroup::start_nccl() {
   if (!failure.empty()) return failure;
   group_.broadcast(std::as_writable_bytes(std::span(id.bytes)), 0);
 
-  const auto gpus_before = [&](std::size_t rank) {
-    return std::reduce(transport_.gpus.data(), transport_.gpus.data() + rank);
-  };
   failure = set_up_together(
       [&] { nccl_->join(id, gpus_before(group_.rank()), gpus_before(group_.size())); },
       [&] { return nccl_->ready(); });
@@ -116,15 +125,21 @@ void GpuGroup::poll_nccl(const std::function<void()>& start, const std::function
 
 bool GpuGroup::streams_idle() const { return std::ranges::all_of(streams_, &Stream::idle); }
 
+bool GpuGroup::uses_nccl_for(const Reducer& reducer) const {
+  return nccl_ && NcclRanks::supports(reducer) && (reducer.kind != Kind::kFloat || has_fixed_order_);
+}
+
 void GpuGroup::allreduce(std::span<void* const> buffers, std::size_t count,
                          const Reducer& reducer) {
   if (buffers.size() != streams_.size()) {
     fail("allreduce got {} buffers for {} GPUs", buffers.size(), streams_.size());
   }
   if (group_.size() == 1 && streams_.size() == 1) return;
-  if (nccl_ && NcclRanks::supports(reducer)) {
-    return poll_nccl([&] { nccl_->allreduce(buffers, count, reducer); },
-                     [&] { return nccl_->ready(); });
+  if (uses_nccl_for(reducer)) {
+    const auto over_nccl = [&](std::span<void* const> data, std::size_t values) {
+      poll_nccl([&] { nccl_->allreduce(data, values, reducer); }, [&] { return nccl_->ready(); });
+    };
+    return checks_.value().reduce(buffers, count, reducer, over_nccl);
   }
   const std::span<std::byte> result = combine_on_host(buffers, count, reducer);
   group_.allreduce(result, reducer);
@@ -158,6 +173,11 @@ void GpuGroup::wait() {
               next = std::find_if_not(next, streams_.end(), std::mem_fn(&Stream::idle));
               return next == streams_.end();
             });
+  const std::optional<int> gpu = checks_.value().damaged_gpu();
+  if (!gpu) return;
+  group_.check(0);  // a peer that aborted the call is the likelier cause, if the group has broken
+  fail<LinkDamaged>("{} received damaged data over NCCL on cuda:{}", group_.name(group_.rank()),
+                    *gpu);
 }
 
 }  // namespace treering::gpu

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "gpu/cuda/nccl_checks.h"
+
 namespace treering::gpu {
 
 GradientRows::GradientRows(const DeviceSetup& setup, SetRows& sets, DeviceMemory& memory)
@@ -10,9 +12,9 @@ GradientRows::GradientRows(const DeviceSetup& setup, SetRows& sets, DeviceMemory
       gradients_{nullptr, sets.range(0).size(), setup.outputs, sets.range(0).size()} {
   const Range range = sets.range(0);
   memory.plan(gradients_.data, range.size() * setup.outputs);
-  memory.plan(largest_, setup.outputs);
+  memory.plan(largest_, items_with_checks<GradientPair>(setup.outputs, max_of<std::int32_t>()));
   memory.plan(scales_, setup.outputs);
-  memory.plan(totals_, setup.outputs);
+  memory.plan(totals_, items_with_checks<GradientSum>(setup.outputs, sum_of<std::int64_t>()));
   memory.plan(early_totals_, setup.outputs);
   if (setup.params.custom_objective) memory.plan(given_, 2 * range.size() * setup.outputs);
   if (setup.params.subsample == 1) return;

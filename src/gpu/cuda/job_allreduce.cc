@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <optional>
 
 #include "base/system.h"
@@ -37,7 +38,7 @@ class ResultBlock {
     } catch (const Error&) {
       fail(
           "cuda:{} on {} has too little memory for allreduce's copy of {} bytes\n  next: reduce "
-          "less at a time, or keep no log with --max-restarts 0",
+          "less at a time",
           home_->stream.device, host_name(), size);
     }
     home_->stream.synchronise();
@@ -52,9 +53,9 @@ class ResultBlock {
 
   std::byte* data() const { return data_; }
 
-  Bytes fetch() const {
+  Bytes fetch(std::size_t bytes) const {
     const DeviceGuard guard;
-    return home_->stream.fetch(data_, size_);
+    return home_->stream.fetch(data_, bytes);
   }
 
  private:
@@ -137,9 +138,9 @@ class CudaJobAllreduce final : public JobAllreduce, GpuCall {
     }
     const bool suits_nccl = call_.bytes > 0 && NcclRanks::supports(call_.reducer);
     if (suits_nccl && group.all_on_gpus(call_.bytes, call_.reducer)) {
-      if (GpuGroup* const links = connection_.get(group, *call_.session)) {
+      GpuGroup* const links = connection_.get(group, *call_.session);
+      if (links != nullptr && links->uses_nccl_for(call_.reducer))
         return over_nccl(group, *links, log_limit);
-      }
     }
     return through_host(group);
   }
@@ -153,7 +154,7 @@ class CudaJobAllreduce final : public JobAllreduce, GpuCall {
     if (call_.buffers.size() != streams_.size()) {
       fail("allreduce got {} buffers for {} GPUs", call_.buffers.size(), streams_.size());
     }
-    if (call_.count > SIZE_MAX / call_.reducer.element_size) {
+    if (call_.count > SIZE_MAX / 4 / call_.reducer.element_size) {
       fail("allreduce cannot take {} values", call_.count);
     }
     for (std::size_t i = 0; call_.bytes > 0 && i < streams_.size(); ++i) {
@@ -193,31 +194,32 @@ class CudaJobAllreduce final : public JobAllreduce, GpuCall {
   }
 
   Result over_nccl(Group& group, GpuGroup& links, std::uint64_t log_limit) {
-    if (log_limit == 0) {
-      reduce(group, links, call_.buffers);
-      return {};
-    }
-    // NCCL works on copies, so that a break leaves the input. The first copy then goes in the log.
-    std::vector<std::shared_ptr<ResultBlock>> blocks;
+    while (homes_.size() < streams_.size())
+      homes_.push_back(std::make_shared<ResultMemory>(streams_[homes_.size()].device));
+    std::shared_ptr<ResultBlock> logged;
+    if (homes_[0]->bytes_in_use + call_.bytes <= log_limit / kLogShareOnGpu)
+      logged = std::make_shared<ResultBlock>(homes_[0], call_.bytes);
+
+    // NCCL works on copies, which have room for the checks, and so a break leaves the input.
+    std::deque<ResultBlock> blocks;
     std::vector<void*> copies;
-    for (std::size_t i = 0; i < streams_.size(); ++i) {
-      if (i == homes_.size()) homes_.push_back(std::make_shared<ResultMemory>(streams_[i].device));
-      blocks.push_back(std::make_shared<ResultBlock>(homes_[i], call_.bytes));
-      copies.push_back(blocks[i]->data());
-    }
+    copies.reserve(homes_.size());
+    const std::size_t room = bytes_with_checks(call_.count, call_.reducer);
+    for (const auto& home : homes_) copies.push_back(blocks.emplace_back(home, room).data());
     for (std::size_t i = 0; i < streams_.size(); ++i) {
       streams_[i].copy(copies[i], call_.buffers[i], call_.bytes);
     }
     reduce(group, links, copies);
+    if (logged) streams_[0].copy(logged->data(), copies[0], call_.bytes);
     fill_buffers(copies);
-    if (homes_[0]->bytes_in_use > log_limit / kLogShareOnGpu) return {blocks[0]->fetch()};
-    return {.fetch = [block = blocks[0]] { return block->fetch(); }};
+    if (logged) return {.fetch = [logged, bytes = call_.bytes] { return logged->fetch(bytes); }};
+    return {log_limit == 0 ? Bytes{} : blocks[0].fetch(call_.bytes)};
   }
 
   void reduce(Group& group, GpuGroup& links, std::span<void* const> buffers) try {
     links.allreduce(buffers, call_.count, call_.reducer);
     links.wait();
-    group.barrier();  // a peer that gave up on the call may have left garbage here
+    group.barrier();  // a peer may have seen damage, or have given up and left garbage here
     used_nccl_ = true;
   } catch (...) {
     connection_.close();  // before the buffers go, since NCCL may still write to them

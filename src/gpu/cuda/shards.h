@@ -61,13 +61,20 @@ class Shards {
   // Whether the job has no other GPU or worker.
   bool alone() const { return workers_ == 1 && size() == 1; }
 
-  // Collective. Combines `count` values at `buffer_of(shard's index)` over all GPUs.
+  // Collective. Combines `count` values at `buffer_of(shard's index)` over all GPUs. The buffers
+  // need room for checks: see GpuGroup::allreduce.
   template <class BufferOf>
   void allreduce(BufferOf buffer_of, std::size_t count, const Reducer& reducer) {
     if (alone()) return;
     std::vector<void*> buffers(size());
     for (std::size_t i = 0; i < size(); ++i) buffers[i] = buffer_of(i);
     links().allreduce(buffers, count, reducer);
+  }
+
+  // For gradients' magnitudes. They are in the order of their bits, and NCCL's result for integers
+  // can be checked in one call. Without NCCL, the call must match that of a CPU worker.
+  Reducer max_of_magnitudes() const {
+    return !alone() && links().transport().nccl ? max_of<std::int32_t>() : max_of<float>();
   }
 
   void wait();

@@ -106,7 +106,8 @@ void WholeSets::gather_labels(std::size_t set) {
   const bool as_query = needs_query_ && !whole.location.has_queries;
   links_.value().wait();  // allocating could wait for an earlier call, and never give up
   for (Shard& shard : shards_) {
-    if (rows > room_) shard.sets.memory().resize(shard.all, rows);
+    if (rows <= room_) break;
+    shard.sets.memory().resize(shard.all, items_with_checks<float>(rows, sum_of<std::uint32_t>()));
   }
   room_ = std::max(room_, whole.rows);
   const Shard& first = shards_[0];

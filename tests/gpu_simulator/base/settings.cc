@@ -41,6 +41,17 @@ std::uint64_t number(const std::string& name, std::uint64_t otherwise) {
   return *value;
 }
 
+std::vector<std::uint64_t> numbers(const std::string& name) {
+  std::vector<std::uint64_t> values;
+  std::istringstream entries(variable(name));
+  for (std::string entry; std::getline(entries, entry, ',');) {
+    const auto value = to_number(entry);
+    if (!value) refuse(name, "a list of whole numbers");
+    values.push_back(*value);
+  }
+  return values;
+}
+
 int number_within(const std::string& name, int otherwise, int least, int most) {
   const std::uint64_t value = number(name, static_cast<std::uint64_t>(otherwise));
   if (std::cmp_less(value, least) || std::cmp_greater(value, most)) {
@@ -98,6 +109,8 @@ Settings read_settings() {
           .failing_launch = number("FAIL_LAUNCH", 0),
           .fatal_collective = number("NCCL_KILL", 0),
           .kill_waits = number("NCCL_KILL_WAITS", 0) != 0,
+          .flipped_collectives = numbers("NCCL_FLIP"),
+          .flips_sent = number("NCCL_FLIP_SENT", 0) != 0,
           .nccl_version = number("NCCL_VERSION", 22809),
           .dead_links = dead_links("NCCL_DEAD_LINKS"),
           .nccl_setup = mishap("NCCL_SETUP"),

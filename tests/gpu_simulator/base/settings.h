@@ -23,6 +23,8 @@ struct Settings {
   std::uint64_t failing_launch = 0;    // counted from 1
   std::uint64_t fatal_collective = 0;  // counted from 1
   bool kill_waits = false;
+  std::vector<std::uint64_t> flipped_collectives;  // counted from 1
+  bool flips_sent = false;
   std::uint64_t nccl_version = 0;
   DeadLinks dead_links = DeadLinks::kNone;
   Mishap nccl_setup = Mishap::kNone;

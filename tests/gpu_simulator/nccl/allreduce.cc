@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/float_mode.h"
+#include "base/range.h"
 #include "gpu_simulator/nccl/failure.h"
 
 namespace gpu_simulator::nccl {
@@ -91,6 +92,10 @@ Allreduce::Allreduce(Machine& machine, std::shared_ptr<Communicator> own, const 
     misuse(ncclInvalidArgument, "the input and the output overlap in part");
   }
   fatal_ = ++machine.counters.collectives == machine.settings.fatal_collective;
+  if (bytes_ > 0 &&
+      std::ranges::count(machine.settings.flipped_collectives, machine.counters.collectives) > 0) {
+    flipped_bit_ = machine.chance.below(8 * bytes_);
+  }
 }
 
 Stream& Allreduce::stream() const {
@@ -135,14 +140,28 @@ bool Allreduce::peers_are_waiting() const {
   });
 }
 
-// As on a ring, a sum of floats does not always start at rank 0.
+// As on a ring, each chunk starts at another rank. So a sum of floats depends on its place in the
+// call, and is the same in two calls of one size.
 void Allreduce::combine(std::uint64_t step, std::span<std::byte> result) const {
   const treering::StandardFloatMode mode;
-  const auto posted = [&](std::size_t turn) {
-    return own_->seats()[(step + turn) % own_->ranks].windows[step % 2].bytes.data();
-  };
-  std::memcpy(result.data(), posted(0), result.size());
-  for (std::size_t turn = 1; turn < own_->ranks; ++turn) combine_(result, posted(turn));
+  const std::size_t element = bytes_ / shape_.count;
+  for (std::size_t first = 0; first < own_->ranks; ++first) {
+    const treering::Range values = treering::part_of(result.size() / element, own_->ranks, first);
+    const auto chunk = result.subspan(values.begin * element, values.size() * element);
+    const auto posted = [&](std::size_t turn) {
+      const Window& window = own_->seats()[(first + turn) % own_->ranks].windows[step % 2];
+      return window.bytes.data() + values.begin * element;
+    };
+    std::memcpy(chunk.data(), posted(0), chunk.size());
+    for (std::size_t turn = 1; turn < own_->ranks; ++turn) combine_(chunk, posted(turn));
+  }
+}
+
+void Allreduce::flip_within(std::span<std::byte> window) const {
+  if (!flipped_bit_) return;
+  const std::size_t byte = *flipped_bit_ / 8;
+  if (byte >= bytes_done_ && byte - bytes_done_ < window.size())
+    window[byte - bytes_done_] ^= std::byte{1} << *flipped_bit_ % 8;
 }
 
 bool Allreduce::operator()() {
@@ -165,11 +184,13 @@ bool Allreduce::operator()() {
       Window& window = seat.windows[seat.steps_posted % 2];
       window.shape = shape_;
       std::memcpy(window.bytes.data(), &input[bytes_done_], size);
+      if (machine_->settings.flips_sent) flip_within({window.bytes.data(), size});
       ++seat.steps_posted;
     }
     const std::uint64_t step = seat.steps_posted - 1;
     if (!all_have_posted(step)) return false;
     combine(step, output.subspan(bytes_done_, size));
+    if (!machine_->settings.flips_sent) flip_within(output.subspan(bytes_done_, size));
   }
   return true;
 }

@@ -1,7 +1,9 @@
 #pragma once
 
 // One rank's part in an allreduce. In each step it posts a window of its input, waits for every
-// rank's, and combines them all. So every rank gets the same bits.
+// rank's, and combines them all. So every rank gets the same bits, unless a test flips one.
+
+#include <optional>
 
 #include "gpu_simulator/nccl/communicator.h"
 
@@ -26,6 +28,7 @@ class Allreduce {
   bool needs_a_dead_link() const;
   bool peers_are_waiting() const;
   void combine(std::uint64_t step, std::span<std::byte> result) const;
+  void flip_within(std::span<std::byte> window) const;
 
   Machine* machine_;
   std::shared_ptr<Communicator> own_;
@@ -38,6 +41,7 @@ class Allreduce {
   std::size_t bytes_done_ = 0;
   bool posted_ = false;
   bool fatal_ = false;
+  std::optional<std::size_t> flipped_bit_;  // of the whole buffer
 };
 
 }  // namespace gpu_simulator::nccl
