@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "collective/result_damaged.h"
 #include "collective/tracker_client.h"
 #include "net/share_memory.h"
 
@@ -12,6 +13,7 @@ namespace treering {
 namespace {
 
 constexpr std::size_t kLongestPrint = 4U << 20;  // a message to the tracker has a limit
+constexpr int kMostDamagedInARow = 5;
 
 // This worker's, in cores.
 double share(const message::Assignment& assignment) {
@@ -35,7 +37,7 @@ Session::Session(const std::optional<JobConfig>& job) {
 Session::~Session() = default;
 
 void Session::attempt(const Work& work) {
-  if (!tracker_) return work(group_ ? *group_ : group_.emplace());
+  if (!tracker_) return attempt_alone(work);
   std::string cause = "the job has not formed";
   // The tracker limits the restarts and the breaks in a row, and so ends this loop.
   while (true) {
@@ -61,6 +63,28 @@ void Session::attempt(const Work& work) {
     } catch (...) {
       group_.reset();
       throw;
+    }
+  }
+}
+
+// With no peers, only the links between this worker's own GPUs can break.
+void Session::attempt_alone(const Work& work) {
+  if (!group_) group_.emplace();
+  for (int in_a_row = 1;; ++in_a_row) {
+    try {
+      return work(group_.value());
+    } catch (const ResultDamaged& damage) {
+      // A new generation makes the devices drop what they have made from the damaged values.
+      const std::uint32_t next = group_.value().generation() + 1;
+      group_.emplace(Mesh(), next, established_, nullptr);
+      if (std::exchange(progressed_, false)) in_a_row = 1;
+      if (in_a_row == kMostDamagedInARow) {
+        fail(
+            "results between this worker's GPUs were damaged {} times in a row\n  cause: {}\n  "
+            "next: check the GPUs with nvidia-smi, or set TREERING_TRANSPORT=tcp",
+            in_a_row, damage.what());
+      }
+      log_notice(fmt::format("{}; linking up again", damage.what()));
     }
   }
 }

@@ -85,6 +85,8 @@ class Session {
   std::size_t threads_for(int asked) const;
 
  private:
+  void attempt_alone(const Work& work);
+
   ActivityBoard activity_;
   std::unique_ptr<TrackerClient> tracker_;
   std::optional<Group> group_;

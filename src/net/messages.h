@@ -126,7 +126,8 @@ struct Broken {
   std::uint32_t generation = 0;
   std::string cause;
   bool progressed = false;  // in that generation
-  auto fields() { return std::tie(generation, cause, progressed); }
+  bool damaged = false;     // a result failed its check, which explains the others' breaks
+  auto fields() { return std::tie(generation, cause, progressed, damaged); }
 };
 
 // The group has caught up and is back at work.

@@ -290,6 +290,14 @@ TEST(Tracker, LinksThatKeepFailingEndTheJobOnlyAfterTheTimeout) {
   EXPECT_LT(generation, 15U);
 }
 
+TEST(Tracker, ADamagedResultIsNamedAsTheCauseEvenIfItsConsequenceIsReportedFirst) {
+  Scenario job(kByHand);
+  job.start();
+  job.say(10, message::Broken{1, "a peer aborted"});
+  EXPECT_TRUE(mentions(job.say(11, message::Broken{1, "a flipped bit", false, true}),
+                       {"a flipped bit; linking up again"}));
+}
+
 TEST(Tracker, ProgressAfterABurstOfBreaksClearsTheirCount) {
   Scenario job(kByHand);
   job.start();

@@ -25,7 +25,8 @@ class Worker {
     for (const int gpu : gpus_) {
       streams.push_back(owned_.emplace_back(gpu % devices));
       std::byte* buffer = nullptr;
-      memory_.emplace_back(streams.back()).resize(buffer, bytes_with_checks(kValues, sum_of<double>()));
+      memory_.emplace_back(streams.back())
+          .resize(buffer, bytes_with_checks(kValues, sum_of<double>()));
       buffers_.push_back(buffer);
     }
   }

@@ -87,7 +87,7 @@ void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
       [&](const message::Heartbeat& heartbeat) { record_activity(member, heartbeat); },
       [&](const message::Broken& broken) {
         if (broken.generation != member.generation || work_done_) return;
-        if (generation_live_) break_cause_ = broken.cause;
+        if (generation_live_ || broken.damaged) break_cause_ = broken.cause;
         // Occasional link failures do not stop a job that makes progress between them.
         if (broken.progressed) breaks_without_loss_ = 0;
         member.state = State::kWaiting;

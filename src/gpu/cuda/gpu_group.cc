@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "base/variables.h"
+#include "collective/result_damaged.h"
 
 namespace treering::gpu {
 namespace {
@@ -126,7 +127,8 @@ void GpuGroup::poll_nccl(const std::function<void()>& start, const std::function
 bool GpuGroup::streams_idle() const { return std::ranges::all_of(streams_, &Stream::idle); }
 
 bool GpuGroup::uses_nccl_for(const Reducer& reducer) const {
-  return nccl_ && NcclRanks::supports(reducer) && (reducer.kind != Kind::kFloat || has_fixed_order_);
+  return nccl_ && NcclRanks::supports(reducer) &&
+         (reducer.kind != Kind::kFloat || has_fixed_order_);
 }
 
 void GpuGroup::allreduce(std::span<void* const> buffers, std::size_t count,
@@ -176,8 +178,8 @@ void GpuGroup::wait() {
   const std::optional<int> gpu = checks_.value().damaged_gpu();
   if (!gpu) return;
   group_.check(0);  // a peer that aborted the call is the likelier cause, if the group has broken
-  fail<LinkDamaged>("{} received damaged data over NCCL on cuda:{}", group_.name(group_.rank()),
-                    *gpu);
+  fail<ResultDamaged>("{} received damaged data over NCCL on cuda:{}", group_.name(group_.rank()),
+                      *gpu);
 }
 
 }  // namespace treering::gpu

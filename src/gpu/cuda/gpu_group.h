@@ -40,7 +40,7 @@ class GpuGroup {
   void allreduce(std::span<void* const> buffers, std::size_t count, const Reducer& reducer);
 
   // Until the streams are idle. CUDA's own waits would last for ever behind a dead peer. It throws
-  // LinkDamaged if one of this worker's GPUs has received damaged values.
+  // ResultDamaged if one of this worker's GPUs has received damaged values.
   void wait();
 
   // Waits, and combines only this worker's buffers. The result is in pinned memory that the first

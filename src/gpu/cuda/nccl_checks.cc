@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kValuesInChecksum = 64;
 // Values that share a checksum are at least this far apart, so a burst of damage cannot cancel out.
 constexpr std::size_t kLeastStride = 256;
-constexpr std::size_t kStrideStep = 32;  // a warp then reads whole memory sectors
+constexpr std::size_t kStrideStep = 32;     // a warp then reads whole memory sectors
 constexpr std::size_t kCallAlignment = 16;  // in bytes; NCCL is slower on other buffers
 
 std::size_t round_up(std::size_t count, std::size_t step) { return divide_up(count, step) * step; }

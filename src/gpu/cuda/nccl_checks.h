@@ -52,7 +52,8 @@ class NcclChecks {
 
   std::vector<Stream> streams_;
   std::size_t all_gpus_;
-  std::deque<Pinned> flags_;  // kernels write to these only on damage, so reading them costs nothing
+  std::deque<Pinned>
+      flags_;  // kernels write to these only on damage, so reading them costs nothing
   std::uint64_t calls_ = 0;
 };
 

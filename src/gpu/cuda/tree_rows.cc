@@ -43,7 +43,8 @@ TreeRows::TreeRows(const DeviceSetup& setup, const RoundShape& shape, std::size_
     memory.plan(readers_, most_trees_ * setup.layout.columns.size());
     memory.plan(tile_starts_, node_room_);
   }
-  memory.plan(batch_.histograms, items_with_checks<GradientSum>(tasks * batch_.slots, sum_of<std::int64_t>()));
+  memory.plan(batch_.histograms,
+              items_with_checks<GradientSum>(tasks * batch_.slots, sum_of<std::int64_t>()));
   memory.plan(batch_.jobs, tasks);
   memory.plan(batch_.starts, tasks + 1);
   memory.plan(batch_.job_count, 1);
