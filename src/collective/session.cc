@@ -55,8 +55,9 @@ void Session::attempt(const Work& work) {
       return work(*group_);
     } catch (const GroupBroken& broken) {
       cause = broken.what();
-      tracker_->send(
-          message::Broken{assignment_.generation, cause, std::exchange(progressed_, false)});
+      const bool damaged = dynamic_cast<const ResultDamaged*>(&broken) != nullptr;
+      tracker_->send(message::Broken{assignment_.generation, cause,
+                                     std::exchange(progressed_, false), damaged});
       // The tracker hears the cause before the neighbours report the links that this closes.
       tracker_->flush();
       group_.reset();
