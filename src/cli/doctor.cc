@@ -14,6 +14,7 @@
 #include "cpu/kernels.h"
 #include "gpu/backend.h"
 #include "net/addresses.h"
+#include "net/shared_pipe.h"
 #include "tracker/launch/slurm.h"
 
 namespace treering {

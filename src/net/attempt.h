@@ -16,8 +16,7 @@ class Attempt : public Handshake {
   enum class Stage : std::uint8_t { kConnecting, kChallenged, kResponding, kProved, kFailed };
 
   Attempt(Reactor& reactor, const Token& token, std::function<void()> on_stage)
-      : Handshake(reactor, asio::ip::tcp::socket(reactor.context()), token),
-        on_stage_(std::move(on_stage)) {}
+      : Handshake(reactor, token), on_stage_(std::move(on_stage)) {}
 
   void start(const asio::ip::tcp::endpoint& to, std::uint64_t callee) {
     const auto connected = then([=, this] {

@@ -69,9 +69,9 @@ inline void close_on_exec(int fd) { ::fcntl(fd, F_SETFD, FD_CLOEXEC); }
 
 class Handshake : public std::enable_shared_from_this<Handshake> {
  public:
-  Handshake(Reactor& reactor, asio::ip::tcp::socket socket, const Token& token)
+  Handshake(Reactor& reactor, const Token& token)
       : reactor_(reactor),
-        socket_(std::move(socket)),
+        socket_(reactor.context()),
         deadline_(reactor.context()),
         token_(token) {}
   virtual ~Handshake() = default;

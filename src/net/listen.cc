@@ -28,7 +28,10 @@ constexpr double kSafeSeconds = 0.25;
 
 class Answering : public Handshake {
  public:
-  using Handshake::Handshake;
+  Answering(Reactor& reactor, tcp::socket accepted, const Token& token)
+      : Handshake(reactor, token) {
+    socket_ = std::move(accepted);
+  }
 
   void start(const Challenge& blank, OnCaller on_caller) {
     on_caller_ = std::move(on_caller);

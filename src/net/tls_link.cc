@@ -25,6 +25,13 @@ constexpr std::size_t kRecordBytes = 16'352;
 // AES-GCM wants a new key within 2^24 records (RFC 8446, section 5.5).
 constexpr std::uint64_t kRecordsForEachKey = 1U << 16;
 
+#ifdef TREERING_STATIC_OPENSSL
+// The system's configuration is written for the system's OpenSSL, and this one is our own.
+constexpr std::uint64_t kStartOptions = OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT;
+#else
+constexpr std::uint64_t kStartOptions = 0;  // options would change OpenSSL for the whole program
+#endif
+
 void require(bool succeeded) {
   if (succeeded) return;
   const char* const reason = ERR_reason_error_string(ERR_peek_error());
@@ -154,8 +161,7 @@ class TlsLink final : public RecordLink {
 
   static SSL_CTX* context() {
     static SSL_CTX* const shared = [] {
-      // The system's configuration is written for the system's OpenSSL, and we bring our own.
-      require(OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr) == 1);
+      require(OPENSSL_init_ssl(kStartOptions, nullptr) == 1);
       SSL_CTX* const made = SSL_CTX_new(TLS_method());
       require(made != nullptr && SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) == 1 &&
               SSL_CTX_set_ciphersuites(made, "TLS_AES_128_GCM_SHA256") == 1 &&

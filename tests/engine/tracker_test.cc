@@ -239,6 +239,13 @@ TEST(Tracker, ARestartedOneNoticesAWorkerThatDiedMeanwhile) {
   EXPECT_TRUE(mentions(job.pass(4, {20}), {"20 <- 7 is over", "rank 1 was lost"}));
 }
 
+TEST(Tracker, UnderALauncherTheNoticeOfAReturnNamesWhatCutTheWorkerOff) {
+  Scenario job(3);
+  job.start();
+  job.step(event::Disconnected{11, "bytes were damaged"});
+  EXPECT_TRUE(mentions(job.rejoin(21, 1, 1), {"is back; it was cut off: bytes were damaged"}));
+}
+
 TEST(Tracker, AWorkerThatLostOnlyItsConnectionComesBackButAnEvictedOneDoesNot) {
   Scenario job(kByHand);
   job.start();
@@ -295,6 +302,14 @@ TEST(Tracker, ADamagedResultIsNamedAsTheCauseEvenIfItsConsequenceIsReportedFirst
   job.start();
   job.say(10, message::Broken{1, "a peer aborted"});
   EXPECT_TRUE(mentions(job.say(11, message::Broken{1, "a flipped bit", false, true}),
+                       {"a flipped bit; linking up again"}));
+}
+
+TEST(Tracker, OfTwoDamagedResultsTheFirstIsNamed) {
+  Scenario job(kByHand);
+  job.start();
+  job.say(10, message::Broken{1, "a flipped bit", false, true});
+  EXPECT_TRUE(mentions(job.say(11, message::Broken{1, "an aborted call", false, true}),
                        {"a flipped bit; linking up again"}));
 }
 

@@ -95,7 +95,9 @@ void Tracker::rejoin(ConnectionId connection, const message::Join& request) {
     tasks_.erase(member.connection);
     disconnect(member.connection);
   } else if (member.process == request.process) {
-    notify(name(request.task) + " is back");
+    // Under a launcher, no notice has named the cause yet.
+    notify(name(request.task) + " is back" +
+           (member.lost_because ? "; it was cut off: " + *member.lost_because : ""));
   }
   if (standing.generation > generation_) take_over(standing);
   lines_shown_ = std::max(lines_shown_, standing.lines);

@@ -87,7 +87,11 @@ void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
       [&](const message::Heartbeat& heartbeat) { record_activity(member, heartbeat); },
       [&](const message::Broken& broken) {
         if (broken.generation != member.generation || work_done_) return;
-        if (generation_live_ || broken.damaged) break_cause_ = broken.cause;
+        // A rank that has seen damage aborts its NCCL call, which can damage the others' results.
+        if (generation_live_ || (broken.damaged && !break_is_damage_)) {
+          break_cause_ = broken.cause;
+          break_is_damage_ = broken.damaged;
+        }
         // Occasional link failures do not stop a job that makes progress between them.
         if (broken.progressed) breaks_without_loss_ = 0;
         member.state = State::kWaiting;

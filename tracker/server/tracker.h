@@ -228,6 +228,7 @@ class Tracker {
   std::optional<double> broken_since_;
   bool awaits_position_ = false;  // of a program that has started again from the top
   std::string break_cause_;
+  bool break_is_damage_ = false;
   bool membership_changed_ = true;
   int breaks_without_loss_ = 0;
   double first_break_ = 0;  // the time of the first of those breaks
