@@ -31,7 +31,9 @@ class Process final : public Network {
 
   Clock::time_point now() const override { return world_.now(); }
   EventLoop& loop() override { return loop_; }
-  void start(std::function<void(const std::exception&)> /*on_error*/) override {}
+  void start(std::function<void(const std::exception&)> on_error) override {
+    host_.on_error = std::move(on_error);
+  }
   void stop() override { wires_.bury(host_); }
   void dial_tracker(const Address& address, double timeout, OnDialled on_done) override;
   void dial_peer(const Peer& peer, Caller caller, double timeout, OnDialled on_done) override;

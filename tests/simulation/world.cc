@@ -1,5 +1,7 @@
 #include "world.h"
 
+#include "base/error.h"
+
 namespace treering::simulation {
 
 bool World::step() {
@@ -11,8 +13,13 @@ bool World::step() {
   next.key() = host != nullptr ? next_turn_of(*host) : now_;
   if (next.key() > now_) {
     actions_.insert(std::move(next));
-  } else {
+    return true;
+  }
+  try {
     next.mapped().action();
+  } catch (const Error& error) {
+    if (host == nullptr || !host->on_error) throw;
+    host->on_error(error);
   }
   return true;
 }
