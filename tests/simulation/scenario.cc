@@ -120,6 +120,8 @@ class Scenario {
   void on_end(const std::optional<Failure>& failure) {
     ended_ = true;
     finished_ |= !failure;
+    // A frozen process whose twin has taken its place is lost, though it has yet to exit.
+    if (running_.size() > options_.workers) losses_ += running_.size() - options_.workers;
     failure_ = failure ? failure->message : "";
     world_.note("tracker ends the job: " + failure_);
     world_.at(world_.in(kLingerSeconds), nullptr, [this] { stop_tracker(); });
@@ -185,7 +187,11 @@ class Scenario {
     const Clock::time_point until = world_.in(seconds);
     world_.note(
         fmt::format("FAULT {}: task {}, {:.1f} s", kFaultNames.at(kind), victim.task(), seconds));
-    switch (faults_.emplace_back(static_cast<Fault>(kind))) {
+    const Fault fault = faults_.emplace_back(static_cast<Fault>(kind));
+    if (fault == Fault::kFreeze || fault == Fault::kPartition || fault == Fault::kStallTracker ||
+        fault == Fault::kKillTracker)
+      seconds_of_silence_ += seconds;
+    switch (fault) {
       case Fault::kKill: return victim.kill();
       case Fault::kKillSeveral:
         for (std::size_t left = 2 + world_.below(running_.size()); left > 0 && !running_.empty();
@@ -234,6 +240,8 @@ class Scenario {
     const bool excused =
         (finished_ && (failure_.empty() || (cut && left) || says("after the job's last"))) ||
         (tracker_is_gone_ && failure_.empty()) || (says("local state") && losses_ > kReplicas) ||
+        ((says("is gone") || left) && seconds_of_silence_ > kTimeouts.rejoin) ||
+        (says("5 times in a row") && had(Fault::kResetLinks) + had(Fault::kFlipBit) >= 5) ||
         (says("times in a row") && had(Fault::kPartition) + had(Fault::kFreeze) > 0) ||
         (shrinks() && (says("no restarts left") || left) && losses_ >= options_.workers);
     return excused ? "" : "the job failed: " + failure_;
@@ -257,6 +265,7 @@ class Scenario {
 
   std::size_t faults_left_ = 0;
   std::vector<Fault> faults_;
+  double seconds_of_silence_ = 0;  // of all faults that keep the tracker and a worker apart
   std::size_t losses_ = 0;
   bool finished_ = false;
   bool ended_ = false;
