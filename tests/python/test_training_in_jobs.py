@@ -84,8 +84,9 @@ def test_kills_from_joining_to_finishing(task):
         if not job.survive(f"{task}:0:send:{nth}"):
             break
         places.update(re.findall(r"going on from (.*)", job.stderr))
-    assert {place.split()[1] for place in places} >= {"0", "1"}
-    assert len(places) >= 4
+    # These last for several steps each. Shorter ones can be missed, as heartbeats shift the count.
+    assert places >= {"round 0", "round 3"}
+    assert nth > 500
 
 
 def test_many_kills_in_one_job_under_dmlc_submit():
