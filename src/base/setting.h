@@ -1,7 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
+#include <vector>
 
 namespace treering {
 
@@ -13,5 +16,9 @@ struct Setting {
   bool operator==(const Setting&) const = default;
   auto fields() { return std::tie(name, value); }
 };
+
+// The first place in which two lists differ, as "name=value" or "nothing" for each.
+std::optional<std::pair<std::string, std::string>> first_difference(const std::vector<Setting>& a,
+                                                                    const std::vector<Setting>& b);
 
 }  // namespace treering

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <filesystem>
+
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -11,6 +14,7 @@
 #include "io/file_list.h"
 #include "model/model_file.h"
 #include "train/driver.h"
+#include "train/evaluate.h"
 #include "train/observers/early_stopping.h"
 #include "train/observers/progress_display.h"
 #include "train/observers/round_lines.h"
@@ -63,18 +67,34 @@ class CommandFront final : public SingleModelFront, public Observer {
   Session& session_;
 };
 
-void train(const TrainCommand& command, Session& session) {
+// What the tracker requires to be the same on all workers. The paths of the data, the start model
+// and the checkpoints may differ between hosts, so the driver compares their contents instead.
+std::vector<Setting> shared_command(const TrainCommand& command) {
   const auto is_set = [](const auto& option) { return option ? "set" : "unset"; };
+  const auto output = [](const std::optional<std::string>& path) -> std::string {
+    return path ? std::filesystem::path(*path).lexically_normal().string() : "unset";
+  };
+  std::vector<Setting> settings = {{"program", "treering train"},
+                                   {"--rounds", std::to_string(command.rounds)},
+                                   {"--early-stopping", std::to_string(command.early_stopping)},
+                                   {"--model", output(command.model)},
+                                   {"--report", output(command.report)},
+                                   {"--trace", output(command.trace)},
+                                   {"--checkpoint-dir", is_set(command.checkpoint_dir)},
+                                   {"--init-model", is_set(command.init_model)}};
+  const std::shared_ptr<const Source> files = file_source(command.data);
+  std::ranges::move(files->settings(), std::back_inserter(settings));
+  add_settings(settings, command.params, files->set_names(), false);
+  return settings;
+}
+
+void train(const TrainCommand& command, Session& session) {
   Driver driver({{command.parameters, file_source(command.data), command.start, true}},
                 {.checkpoint_dir = command.checkpoint_dir,
                  .report = command.report,
                  .trace = command.trace,
                  .other_files = {command.model, command.init_model.value_or(command.model)},
                  .verbose = true,
-                 .settings = {{"--rounds", std::to_string(command.rounds)},
-                              {"--early-stopping", std::to_string(command.early_stopping)},
-                              {"--checkpoint-dir", is_set(command.checkpoint_dir)},
-                              {"--init-model", is_set(command.init_model)}},
                  .how_to_agree = "run the same command on every worker"});
   CommandFront front(command, session);
   RoundLines lines;
@@ -94,6 +114,7 @@ int execute(const TrainCommand& command) {
   if (job) {
     job->can_shrink = command.data.split;
     job->min_workers = command.min_workers;
+    job->command = shared_command(command);
   }
   Session session(job);
   try {

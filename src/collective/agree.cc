@@ -43,15 +43,11 @@ void require_same(Group& group, const std::vector<Setting>& settings, const Phra
       group.size();
   group.broadcast_value(reference, source);
   check_together(group, [&] {
-    const auto text = [](const std::vector<Setting>& list, std::size_t i) {
-      return i < list.size() ? fmt::format("{}={}", list[i].name, list[i].value) : "nothing";
-    };
-    for (std::size_t i = 0; i < std::max(reference.size(), settings.size()); ++i) {
-      if (text(reference, i) == text(settings, i)) continue;
-      throw OptionError(phrase("workers differ: {} has {}, but {} has {}\n  next: {}",
-                               group.name(source), text(reference, i), group.name(group.rank()),
-                               text(settings, i), next_step));
-    }
+    const auto difference = first_difference(reference, settings);
+    if (!difference) return;
+    throw OptionError(phrase("workers differ: {} has {}, but {} has {}\n  next: {}",
+                             group.name(source), difference->first, group.name(group.rank()),
+                             difference->second, next_step));
   });
 }
 

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <fstream>
 
 #include "base/hash.h"
 #include "base/interrupt.h"
@@ -20,6 +22,14 @@ constexpr double kVerdictSeconds = 5;
 constexpr double kMomentSeconds = 2;
 constexpr std::size_t kMostGenerationsAhead = 4;
 
+std::uint64_t own_invocation() {
+  std::error_code ignored;
+  std::string text = std::filesystem::current_path(ignored);
+  std::ifstream words("/proc/self/cmdline");
+  for (std::string word; std::getline(words, word, '\0');) text += '\0' + word;
+  return checksum(std::as_bytes(std::span(text)));
+}
+
 message::Join describe_self(const JobConfig& config, std::uint64_t listener) {
   return {.version = std::string(version()),
           .task = config.task,
@@ -35,7 +45,9 @@ message::Join describe_self(const JobConfig& config, std::uint64_t listener) {
           .process = random_id(),
           .can_shrink = config.can_shrink,
           .min_workers = config.min_workers,
-          .task_name = config.task_name};
+          .task_name = config.task_name,
+          .command = config.command,
+          .invocation = own_invocation()};
 }
 
 std::string link_error(std::uint32_t task, const Peer& other, const std::string& why) {

@@ -12,6 +12,7 @@
 #include "base/cores.h"
 #include "base/error.h"
 #include "base/progress_bar.h"
+#include "base/setting.h"
 #include "base/system.h"
 
 namespace treering {
@@ -99,9 +100,11 @@ struct Join {
   std::optional<Standing> standing;  // if a tracker has welcomed it before
   // Orders the workers that ask for kAnyTask, and matches a replacement to its task.
   std::string task_name;
+  std::vector<Setting> command;  // what all workers of a job must have in common
+  std::uint64_t invocation = 0;  // a checksum of its own command line and working directory
   auto fields() {
     return std::tie(version, task, attempt, workers, peer, pid, process, can_shrink, min_workers,
-                    standing, task_name);
+                    standing, task_name, command, invocation);
   }
 };
 

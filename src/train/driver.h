@@ -48,8 +48,7 @@ struct DriverOptions {
   // Records the training even without a report, and names the devices even in a job of one.
   bool verbose = false;
 
-  // What else the workers must have in common, and the next step for a user whose workers differ.
-  std::vector<Setting> settings;
+  // The next step for a user whose workers differ.
   std::string how_to_agree =
       "make the same call, with the same parameters and callbacks, on every worker";
 };

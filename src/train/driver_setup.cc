@@ -28,11 +28,10 @@ std::string listed(const std::vector<Setting>& settings) {
 }  // namespace
 
 std::vector<Setting> Driver::current_settings() const {
-  std::vector<Setting> settings = options_.settings;
-  settings.insert(settings.end(),
-                  {{"folds", std::to_string(folds_.size())},
-                   {"places for checkpoints", std::to_string(options_.stores.size())},
-                   {"a report or trace", yes_or_no(recorder_ != nullptr)}});
+  std::vector<Setting> settings = {
+      {"folds", std::to_string(folds_.size())},
+      {"places for checkpoints", std::to_string(options_.stores.size())},
+      {"a report or trace", yes_or_no(recorder_ != nullptr)}};
   for (const FoldState& fold : folds_) {
     add_settings(settings, fold.params, fold.set_names, fold.custom_metric);
     settings.push_back({"scores for the training set", yes_or_no(fold.score_training_set)});

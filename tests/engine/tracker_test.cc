@@ -123,6 +123,59 @@ TEST(Tracker, AWorkerWithoutATaskYieldsToOneThatAsksForIt) {
   EXPECT_TRUE(mentions(job.join(11, 0), {"11 <- rank 0 in 1", "10 <- rank 1 in 1"}));
 }
 
+message::Join with_model(std::uint64_t process, std::uint32_t task, const char* model,
+                         std::uint64_t invocation = 0) {
+  return {.version = std::string(version()),
+          .task = task,
+          .peer = {"node"},
+          .process = process,
+          .command = {{"--model", model}},
+          .invocation = invocation};
+}
+
+TEST(Tracker, AWorkerOfAnotherCommandIsRefusedAndDisturbsNobody) {
+  Scenario job(kByHand);
+  job.say(10, with_model(10, 0, "a"));
+  EXPECT_TRUE(mentions(job.say(12, with_model(12, 0, "b")),
+                       {"12 <- dismissed", "rank 0 on node has --model=a", "has --model=b"}));
+  EXPECT_TRUE(mentions(job.say(11, with_model(11, 1, "a")), {"10 <- rank 0 in 1"}));
+  EXPECT_TRUE(job.say(13, with_model(13, 0, "b")).starts_with("13 <- dismissed"));
+  EXPECT_EQ(job.pass(5, {10, 11}), "");
+  job.step(event::Disconnected{10, ""});
+  job.step(event::Disconnected{11, ""});
+  EXPECT_TRUE(mentions(job.say(14, with_model(14, 1, "b")), {"the job has --model=a"}));
+}
+
+TEST(Tracker, WorkersOfDifferentCommandsFormNoJob) {
+  Scenario job(kByHand);
+  job.say(10, with_model(10, 0, "a"));
+  const std::string actions = job.say(11, with_model(11, 1, "b"));
+  EXPECT_TRUE(mentions(actions, {"end 2: workers differ", "--model=a", "--model=b"}));
+  EXPECT_FALSE(mentions(actions, {"<- rank"}));
+}
+
+TEST(Tracker, ANewcomerThatWasStartedDifferentlyReplacesOnlyALostWorker) {
+  Scenario job(kByHand);
+  job.say(10, with_model(10, 0, "a"));
+  job.say(11, with_model(11, 1, "a"));
+  EXPECT_EQ(job.say(12, with_model(12, 1, "a", 7)), "");
+  EXPECT_TRUE(job.pass(2, {10, 11}).starts_with("12 <- dismissed: rank 1 on node is alive"));
+  job.say(13, with_model(13, 1, "a", 7));
+  job.step(event::Disconnected{13, ""});
+  EXPECT_EQ(job.say(14, with_model(14, 1, "a", 7)), "");
+  EXPECT_TRUE(mentions(job.pass(4, {10}), {"it sent nothing for 3 s", "14 <- welcome"}));
+}
+
+TEST(Tracker, ARestartedTrackerTakesTheCommandFromTheJobsWorkersAndNotFromAStray) {
+  Scenario job(kByHand);
+  job.say(12, with_model(12, 0, "b"));
+  message::Join veteran = with_model(10, 0, "a");
+  veteran.standing = message::Standing{1, 1, message::Stage::kWorking, true, {0, 1}};
+  const std::string actions = job.say(10, veteran);
+  EXPECT_TRUE(mentions(actions, {"12 <- dismissed", "the job has --model=a", "10 <- welcome"}));
+  EXPECT_FALSE(mentions(actions, {"is over"}));
+}
+
 TEST(Tracker, TaskIdsBecomeRanks) {
   EXPECT_EQ(Scenario(kByHand).start(),
             "11 <- welcome; 10 <- welcome; 10 <- rank 0 in 1 (0 restarts, 0 lines); "

@@ -135,7 +135,9 @@ class Job {
                                      .task = slot % options_.workers,
                                      .attempt = attempt,
                                      .process = ++last_id_,
-                                     .can_shrink = slot + 1 < kSlots})};
+                                     .can_shrink = slot + 1 < kSlots,
+                                     .command = {{"--model", attempt < 2 ? "ours" : "other"}},
+                                     .invocation = slot % 2 == 0 ? 0 : slot})};
   }
 
   void dial(Worker& worker, const std::optional<message::Standing>& forged) {

@@ -35,6 +35,7 @@ std::optional<Failure> Tracker::reason_to_refuse(const message::Join& request) c
                       members_[request.task].state == State::kGivenUp))) {
     return replaced();
   }
+  if (auto difference = compare_command(request)) return difference;
   if (!request.can_shrink && may_shrink()) {
     return wrong(
         "this program cannot go on with fewer workers\n  next: leave --min-workers out; it is for "
@@ -67,8 +68,13 @@ void Tracker::on_join_request(ConnectionId connection, message::Join request) {
 void Tracker::join(ConnectionId connection, const message::Join& request) {
   if (auto refusal = reason_to_refuse(request)) return dismiss(connection, std::move(*refusal));
   make_room_for(request.task);
-  // The newcomer wins, because the old worker's host may have died without closing the connection.
-  if (members_[request.task].connected()) displace(request.task);
+  if (const Member& holder = members_[request.task]; holder.connected()) {
+    if (!launched() && holder.invocation != request.invocation)
+      return hold_back(connection, request);
+    // The newcomer wins, because the old worker's host may have died without closing the
+    // connection.
+    displace(request.task);
+  }
   admit(connection, request);
 }
 
@@ -84,6 +90,7 @@ void Tracker::rejoin(ConnectionId connection, const message::Join& request) {
     actions_.emplace_back(action::Send{connection, message::Done{}});
     return disconnect(connection);
   }
+  if (!command_ && standing.generation > 0) adopt_command(request.command);
   const Member& member = members_[request.task];
   if (member.connected() && member.process != request.process) {
     // If an earlier tracker knew both processes, the one from the later generation stays.
@@ -159,6 +166,8 @@ void Tracker::admit(ConnectionId connection, const message::Join& request) {
             .process = request.process,
             .generation = standing.generation,
             .task_name = request.task_name,
+            .command = request.command,
+            .invocation = request.invocation,
             .movable = request.peer.task == kAnyTask,
             .inherited = known ? member.inherited : request.standing.has_value(),
             .established = standing.established,

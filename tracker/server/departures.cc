@@ -25,6 +25,7 @@ std::string describe_exit(const event::Exited& exited) {
 }  // namespace
 
 void Tracker::on(const event::Disconnected& disconnected) {
+  forget_contender(disconnected.connection);
   const auto known = tasks_.find(disconnected.connection);
   if (known == tasks_.end()) return;
   if (!work_done_) return lose(known->second, disconnected.why);

@@ -52,8 +52,10 @@ void Tracker::answer_after_failure(const event::Received& late, const Failure& f
 void Tracker::on(const event::Received& received) {
   if (const auto known = tasks_.find(received.from); known != tasks_.end()) {
     members_[known->second].heard = last_heard_ = now_;
-    receive(known->second, received.message);
-  } else if (const auto* request = std::get_if<message::Join>(&received.message)) {
+    return receive(known->second, received.message);
+  }
+  forget_contender(received.from);
+  if (const auto* request = std::get_if<message::Join>(&received.message)) {
     on_join_request(received.from, *request);
   } else {
     if (std::holds_alternative<message::Ask>(received.message))
@@ -72,6 +74,7 @@ void Tracker::on(const event::Tick& /*tick*/) {
       check_silence(task);
     }
   }
+  if (!ended_) settle_contenders();
   if (!ended_) report_slow_workers();
   if (!ended_) report_late_workers();
   if (!ended_ && next_try_) advance();
@@ -202,6 +205,7 @@ bool Tracker::may_reconnect() {
 
 void Tracker::start_generation() {
   if (generation_ == 0) sort_movable_workers();
+  if (!agree_on_command()) return;
   generation_live_ = true;
   generation_start_ = now_;
   next_try_.reset();

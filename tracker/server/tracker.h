@@ -129,6 +129,8 @@ class Tracker {
     std::uint64_t process = 0;
     std::uint32_t generation = 0;  // the last one that it was assigned to
     std::string task_name;
+    std::vector<Setting> command;
+    std::uint64_t invocation = 0;
     bool movable = false;      // it joined without a task, so the tracker may renumber it
     bool inherited = false;    // it first joined an earlier tracker
     bool established = false;  // it has finished starting up, and holds the job's state
@@ -143,6 +145,13 @@ class Tracker {
     bool connected() const {
       return state == State::kWaiting || state == State::kWorking || state == State::kFinished;
     }
+  };
+
+  // A newcomer that was started in another way than the worker which has its task.
+  struct Contender {
+    ConnectionId connection = 0;
+    message::Join request;
+    double since = 0;
   };
 
   // tracker.cc handles events and forms generations.
@@ -170,6 +179,14 @@ class Tracker {
   void make_room_for(std::uint32_t task);
   void sort_movable_workers();
   void assign_task(Member member, std::uint32_t task);
+
+  // strays.cc keeps the workers of other commands and other jobs out.
+  std::optional<Failure> compare_command(const message::Join& request) const;
+  bool agree_on_command();
+  void adopt_command(const std::vector<Setting>& command);
+  void hold_back(ConnectionId connection, const message::Join& request);
+  void settle_contenders();
+  void forget_contender(ConnectionId connection);
 
   // departures.cc detects lost workers, and restarts them or shrinks the job.
   void on(const event::Disconnected& disconnected);
@@ -211,7 +228,9 @@ class Tracker {
   std::uint64_t job_;
   std::vector<Member> members_;
   std::map<ConnectionId, std::uint32_t> tasks_;
-  std::set<std::uint64_t> fenced_;  // processes that may not come back
+  std::set<std::uint64_t> fenced_;                 // processes that may not come back
+  std::optional<std::vector<Setting>> command_;    // the job's, from its first generation on
+  std::map<std::uint32_t, Contender> contenders_;  // by task
   std::vector<Action> actions_;
 
   Clock::time_point last_step_;
