@@ -135,6 +135,7 @@ Bytes Replay::call(Call what, const std::function<Bytes(Group&)>& work) {
   if (const Bytes* const logged = recall(header)) return *logged;
   Bytes result;
   is_training_ = what == Call::kTrain;
+  session_.enter_call(place_.stage, place_.calls);
   session_.attempt(recovering([&](Group& group) {
     if (const Bytes* const logged = recall(header)) {
       result = *logged;
@@ -220,6 +221,7 @@ void Replay::checkpoint(std::span<const std::byte> global,
     session_.note_progress();
   }));
   count_checkpoint();
+  session_.note_checkpoint(place_.stage);
 }
 
 void Replay::finalize() {

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::size_t kLongestPrint = 4U << 20;  // a message to the tracker has a limit
 constexpr int kMostDamagedInARow = 5;
+constexpr std::size_t kMostReportsInSecond = 200;
 
 // This worker's, in cores.
 double share(const message::Assignment& assignment) {
@@ -130,6 +131,25 @@ void Session::print(const std::string& text) {
 }
 
 bool Session::fail_job(const Failure& failure) { return tracker_ && tracker_->fail_job(failure); }
+
+// Rank 0 keeps the tracker up to date, without waiting for it. The first milestone after a restart
+// decides whether the next loss counts as a repeat, so every rank sends that one, and before it
+// goes on: any of them may die in the next instant.
+void Session::reach(const message::Milestone& milestone) {
+  if (!tracker_ || !assignment_.reached.advance_to(milestone)) return;
+  const std::uint32_t generation = assignment_.generation;
+  const bool refills = std::exchange(advanced_in_, generation) != generation && restarts() > 0;
+  if (!refills) {
+    if (assignment_.rank > 0) return;
+    if (seconds_between(reporting_since_) > 1) {
+      reporting_since_ = Clock::now();
+      reports_ = 0;
+    }
+    if (++reports_ > kMostReportsInSecond) return;
+  }
+  tracker_->send(assignment_.reached);
+  if (refills) tracker_->flush();
+}
 
 void Session::print_line(std::uint64_t number, const std::string& text) {
   next_line_ = number + 1;

@@ -73,6 +73,12 @@ class Session {
   // After work that no break can undo.
   void note_progress() { progressed_ = true; }
 
+  // A finished round or a checkpoint refills the job's restarts, unless the job has been there
+  // before. A program says with `enter_call` which of its calls the next rounds belong to.
+  void enter_call(std::uint64_t stage, std::uint64_t call) { call_ = {stage, call}; }
+  void note_rounds(std::uint64_t rounds) { reach({call_.stage, call_.call, rounds, rounds}); }
+  void note_checkpoint(std::uint64_t stage) { reach({stage}); }
+
   bool restarts_allowed() const;
   bool may_shrink() const { return assignment_.may_shrink; }
   std::uint64_t job() const { return assignment_.job; }  // random, and the same for all its workers
@@ -86,6 +92,7 @@ class Session {
 
  private:
   void attempt_alone(const Work& work);
+  void reach(const message::Milestone& milestone);
 
   ActivityBoard activity_;
   std::unique_ptr<TrackerClient> tracker_;
@@ -95,6 +102,10 @@ class Session {
   std::uint64_t next_line_ = 0;
   bool established_ = false;
   bool progressed_ = false;
+  message::Milestone call_;
+  std::uint32_t advanced_in_ = 0;  // the last generation in which this worker passed a milestone
+  Clock::time_point reporting_since_;
+  std::size_t reports_ = 0;  // of milestones, since then
 };
 
 }  // namespace treering

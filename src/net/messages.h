@@ -2,6 +2,7 @@
 
 // The messages between workers and the tracker.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -165,6 +166,27 @@ struct Finished {
   auto fields() { return std::tie(generation); }
 };
 
+// How far the job has come, in terms that are the same for every start of its program. So work
+// that is done again after a loss passes no milestone.
+struct Milestone {
+  std::uint64_t stage = 0;   // it rises with each of a program's checkpoints
+  std::uint64_t call = 0;    // the program's call in that stage that trains
+  std::uint64_t rounds = 0;  // of the model in that call
+  // Of any model. A script that resumes from a file of its own has more rounds in an earlier call.
+  std::uint64_t most_rounds = 0;
+
+  // Moves up to `other`. Returns true if that lay ahead.
+  bool advance_to(const Milestone& other) {
+    const bool is_later =
+        std::tie(stage, call, rounds) < std::tie(other.stage, other.call, other.rounds);
+    const bool has_more = most_rounds < other.most_rounds;
+    if (is_later) *this = {other.stage, other.call, other.rounds, most_rounds};
+    most_rounds = std::max(most_rounds, other.most_rounds);
+    return is_later || has_more;
+  }
+  auto fields() { return std::tie(stage, call, rounds, most_rounds); }
+};
+
 // The sender has checkpoints to write if it is stopped, so a launcher should give it time.
 struct SavesOnStop {};
 
@@ -196,9 +218,10 @@ struct Assignment {
   std::vector<Peer> peers;  // by rank
   Faults faults;
   bool may_shrink = false;  // the job would go on without a worker that stays lost
+  Milestone reached;
   auto fields() {
     return std::tie(job, tracker, generation, rank, restarts, lines_shown, job_seconds, peers,
-                    faults, may_shrink);
+                    faults, may_shrink, reached);
   }
 };
 
@@ -245,7 +268,7 @@ struct Failed {
 using WorkerMessage =
     std::variant<message::Join, message::Heartbeat, message::Broken, message::Resumed,
                  message::Line, message::Notice, message::Finished, message::Failed, message::Text,
-                 message::Ask, Progress, message::SavesOnStop>;
+                 message::Ask, Progress, message::SavesOnStop, message::Milestone>;
 using TrackerMessage =
     std::variant<message::Welcome, message::Assignment, message::GenerationOver, message::Done,
                  message::Dismissed, message::Failed, message::Heartbeat, message::Status>;

@@ -186,6 +186,7 @@ void Driver::boost(Group& group) {
   }
   if (recorder_) recorder_->timeline().end_round(number, group.traffic().seconds_waited - waited);
   session_->note_progress();
+  session_->note_rounds(number + 1);
   store_rounds(group);
   finish_round(Origin::kTrained, seconds_between(start));
 }

@@ -203,6 +203,26 @@ TEST(Tracker, RestartsTheDeadAndShowsEachLineOnce) {
                        {"11 <- failed 1", "end 1: rank 0", "status 3", "no restarts left"}));
 }
 
+TEST(Tracker, OnlyANewMilestoneInALiveGenerationRefillsRestarts) {
+  const message::Milestone fifth{.rounds = 5, .most_rounds = 5};
+  const message::Milestone sixth{.rounds = 6, .most_rounds = 6};
+  const auto second_loss = [&](const message::Milestone& late, const message::Milestone& next) {
+    Scenario job(1);
+    job.start();
+    job.say(10, fifth);
+    job.step(event::Exited{1, 0, SIGKILL});
+    job.say(10, late);
+    job.say(10, message::Broken{1, ""});
+    job.join(12, 1, 1);
+    job.say(12, next);
+    return job.step(event::Exited{1, 0, SIGKILL});
+  };
+  EXPECT_TRUE(mentions(second_loss(fifth, sixth), {"(1 of 1); restart 1 as attempt 2"}));
+  EXPECT_TRUE(mentions(second_loss(fifth, {.stage = 2}), {"restart 1 as attempt 2"}));
+  EXPECT_TRUE(mentions(second_loss(fifth, fifth), {"no restarts left"}));
+  EXPECT_TRUE(mentions(second_loss(sixth, sixth), {"no restarts left"}));
+}
+
 TEST(Tracker, AJoinThatOutlivesItsProcessIsRefused) {
   Scenario job(3);
   job.step(event::Exited{0, 0, SIGKILL});

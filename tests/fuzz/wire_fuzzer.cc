@@ -150,6 +150,7 @@ class Job {
 
   void send(Worker& worker, const WorkerMessage& outgoing) {
     worker.membership.tell(outgoing);
+    has_passed_milestone_ |= std::holds_alternative<message::Milestone>(outgoing);
     if (worker.connection != 0)
       step(event::Received{worker.connection, through_the_wire(outgoing)});
   }
@@ -185,7 +186,8 @@ class Job {
         [this](const action::Kill& kill) { check_launcher_can(kill.task); },
         [this](const action::Restart& restart) {
           check_launcher_can(restart.task);
-          require(restart.attempt <= options_.max_restarts, "restarts keep to their limit");
+          require(has_passed_milestone_ || restart.attempt <= options_.max_restarts,
+                  "restarts keep to their limit");
           start(restart.task, restart.attempt);
         },
         [this](const action::End& end) {
@@ -226,6 +228,7 @@ class Job {
   Tracker tracker_;
   std::array<Worker, kSlots> workers_;
   bool ended_ = false;
+  bool has_passed_milestone_ = false;
 };
 
 void play(std::span<const std::byte> script) {

@@ -94,6 +94,27 @@ def test_many_kills_in_one_job_under_dmlc_submit():
     assert MixedScript().survive(*moments, workers=3, launch=submit) == len(moments)
 
 
+DIES_AT = """
+    class Dies(xgb.callback.TrainingCallback):
+        def before_iteration(self, model, epoch, evals_log):
+            if epoch == {} and task == 0:
+                os.kill(os.getpid(), signal.SIGKILL)
+    with collective.CommunicatorContext():
+        xgb.train({{}}, xgb.DMatrix(np.eye(4), np.arange(4)), 12, callbacks=[Dies()])
+"""
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_rounds_that_are_trained_again_do_not_refill_the_restarts(workers):
+    job = run(script(DIES_AT.format(5)), workers, "--max-restarts", 2).finish(status=1)
+    assert re.findall(r"restarting it \((.*)\)", job.stderr) == ["1 of 2", "2 of 2"]
+
+
+def test_a_script_that_gets_further_each_time_is_restarted_each_time():
+    job = run(script(DIES_AT.format("3 * attempt + 3")), 1, "--max-restarts", 1).finish()
+    assert job.stderr.count("restarting it (1 of 1)") == 3
+
+
 def test_an_exception_in_a_callback_ends_the_job_with_its_traceback():
     command = script("""
         class Broken(xgb.callback.TrainingCallback):

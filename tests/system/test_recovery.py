@@ -122,14 +122,22 @@ def test_a_frozen_worker_is_replaced(long_job):
 
 
 def test_with_restarts_used_up_the_job_fails_and_keeps_the_old_model(long_job):
-    job = treering("train", *long_job[0], "--workers", 3, "--max-restarts", 1)
+    job = treering(
+        "train", *long_job[0], "--workers", 3, "--max-restarts", 1, **kill_at("1:1:send:5")
+    )
     job.wait_for(r"^\[3\]")
-    job.worker(1).kill()
-    job.wait_for("recovered")
     job.worker(1).kill()
     assert re.search(r"error: rank 1 .*\n.*no restarts left", job.finish(status=1).stderr)
     assert Path("model.json").read_text() == "an older model"
     assert not job.descendants()
+
+
+def test_finished_rounds_refill_the_restarts(long_job):
+    args, reference = long_job
+    kills = kill_at(*(f"1:{attempt}:send:400" for attempt in range(3)))
+    run = train(*args, "--workers", 2, "--max-restarts", 1, **kills)
+    assert run.stderr.count("restarting it (1 of 1)") == 3
+    assert run.model == reference.model
 
 
 def test_a_replacement_started_by_hand_long_after_the_timeout(long_job):

@@ -78,10 +78,12 @@ void Tracker::on_death(const event::Exited& exited) {
   const std::string why = member.killed ? member.lost_because.value_or("") : describe_exit(exited);
   record_fault(exited.task, why);
   const std::uint32_t allowed = options_.max_restarts.value_or(0);
-  if (member.attempt >= allowed) {
+  std::uint32_t& losses = losses_[exited.task];
+  if (losses >= allowed) {
     if (shrink_without(exited.task, fmt::format("was lost: {}; it has no restarts left", why)))
       return;
-    return fail_job({kExitFailed, fmt::format("{} was lost: {}\n  It has no restarts left (of {})."
+    return fail_job({kExitFailed, fmt::format("{} was lost: {}\n  It has no restarts left (of {} "
+                                              "with no round or checkpoint in between)."
                                               "\n  next: mend the cause, or raise --max-restarts",
                                               name(exited.task), why, allowed)});
   }
@@ -89,8 +91,13 @@ void Tracker::on_death(const event::Exited& exited) {
   member.killed = false;
   ++member.attempt;
   notify(fmt::format("{} was lost: {}; restarting it ({} of {})", name(exited.task), why,
-                     member.attempt, allowed));
+                     ++losses, allowed));
   actions_.emplace_back(action::Restart{exited.task, member.attempt});
+}
+
+// A milestone that arrives between generations was passed before the loss, and does not excuse it.
+void Tracker::on_milestone(const message::Milestone& milestone) {
+  if (reached_.advance_to(milestone) && generation_live_) losses_.clear();
 }
 
 // If all workers fall silent at once, it is more likely that the tracker is cut off than that they

@@ -87,6 +87,7 @@ void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
       [](const message::Ask& /*not for members*/) {},
       [](const Progress& /*shown by TrackerServer*/) {},
       [](const message::SavesOnStop& /*noted by TrackerServer*/) {},
+      [&](const message::Milestone& milestone) { on_milestone(milestone); },
       [&](const message::Heartbeat& heartbeat) { record_activity(member, heartbeat); },
       [&](const message::Broken& broken) {
         if (broken.generation != member.generation || work_done_) return;
@@ -215,7 +216,8 @@ void Tracker::start_generation() {
                                  .lines_shown = lines_shown_,
                                  .job_seconds = now_ - job_start_,
                                  .faults = faults_,
-                                 .may_shrink = may_shrink()};
+                                 .may_shrink = may_shrink(),
+                                 .reached = reached_};
   for (const Member& member : members_) {
     assignment.restarts += std::max(member.attempt, std::max(member.joins, 1U) - 1);
     if (member.connected()) assignment.peers.push_back(member.peer);

@@ -19,6 +19,7 @@ struct TrackerOptions {
   std::uint32_t workers = 1;
   JobTimeouts timeouts;
   // This is set only under a launcher, which reports each exit and carries out Kill and Restart.
+  // It limits the losses of one worker with no milestone in between.
   std::optional<std::uint32_t> max_restarts;
   // The job may shrink to this many workers. 0 means all, unless the workers ask for fewer.
   std::uint32_t min_workers = 0;
@@ -194,6 +195,7 @@ class Tracker {
   void on_failure(std::uint32_t task, const Failure& failure);
   void on_clean_exit(std::uint32_t task);
   void on_death(const event::Exited& exited);
+  void on_milestone(const message::Milestone& milestone);
   void check_isolation();
   void check_silence(std::uint32_t task);
   void check_absence(std::uint32_t task);
@@ -240,6 +242,8 @@ class Tracker {
   double job_start_ = 0;
   std::uint32_t restarts_ = 0;
   message::Faults faults_;
+  message::Milestone reached_;
+  std::map<std::uint32_t, std::uint32_t> losses_;  // by task, since the last milestone
 
   std::uint32_t generation_ = 0;
   bool generation_live_ = false;
