@@ -149,7 +149,7 @@ Bytes Replay::call(Call what, const std::function<Bytes(Group&)>& work) {
     history.record({header, result, {}, std::move(tasks)});
     session_.note_progress();
   }));
-  is_training_ = false;
+  if (std::exchange(is_training_, false)) session_.note_rounds(message::Milestone::kAllRounds);
   return result;
 }
 

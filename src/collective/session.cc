@@ -132,14 +132,16 @@ void Session::print(const std::string& text) {
 
 bool Session::fail_job(const Failure& failure) { return tracker_ && tracker_->fail_job(failure); }
 
-// Rank 0 keeps the tracker up to date, without waiting for it. The first milestone after a restart
-// decides whether the next loss counts as a repeat, so every rank sends that one, and before it
-// goes on: any of them may die in the next instant.
+// Rank 0 keeps the tracker up to date, without waiting for it. After a restart, the first milestone
+// and the end of each training decide whether a loss counts as a repeat. So every rank sends those,
+// and before it goes on: any of them may die in the next instant.
 void Session::reach(const message::Milestone& milestone) {
   if (!tracker_ || !assignment_.reached.advance_to(milestone)) return;
   const std::uint32_t generation = assignment_.generation;
-  const bool refills = std::exchange(advanced_in_, generation) != generation && restarts() > 0;
-  if (!refills) {
+  const bool is_first = std::exchange(advanced_in_, generation) != generation;
+  const bool is_urgent =
+      restarts() > 0 && (is_first || milestone.rounds == message::Milestone::kAllRounds);
+  if (!is_urgent) {
     if (assignment_.rank > 0) return;
     if (seconds_between(reporting_since_) > 1) {
       reporting_since_ = Clock::now();
@@ -148,7 +150,7 @@ void Session::reach(const message::Milestone& milestone) {
     if (++reports_ > kMostReportsInSecond) return;
   }
   tracker_->send(assignment_.reached);
-  if (refills) tracker_->flush();
+  if (is_urgent) tracker_->flush();
 }
 
 void Session::print_line(std::uint64_t number, const std::string& text) {

@@ -76,7 +76,7 @@ class Session {
   // A finished round or a checkpoint refills the job's restarts, unless the job has been there
   // before. A program says with `enter_call` which of its calls the next rounds belong to.
   void enter_call(std::uint64_t stage, std::uint64_t call) { call_ = {stage, call}; }
-  void note_rounds(std::uint64_t rounds) { reach({call_.stage, call_.call, rounds, rounds}); }
+  void note_rounds(std::uint64_t rounds) { reach({call_.stage, call_.call, rounds}); }
   void note_checkpoint(std::uint64_t stage) { reach({stage}); }
 
   bool restarts_allowed() const;

@@ -2,7 +2,6 @@
 
 // The messages between workers and the tracker.
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -172,19 +171,19 @@ struct Milestone {
   std::uint64_t stage = 0;   // it rises with each of a program's checkpoints
   std::uint64_t call = 0;    // the program's call in that stage that trains
   std::uint64_t rounds = 0;  // of the model in that call
-  // Of any model. A script that resumes from a file of its own has more rounds in an earlier call.
-  std::uint64_t most_rounds = 0;
+
+  // The rounds of a call that has returned. A script that trains a file's model further at each of
+  // its starts, and then dies, would otherwise make progress for ever.
+  static constexpr std::uint64_t kAllRounds = UINT64_MAX;
 
   // Moves up to `other`. Returns true if that lay ahead.
   bool advance_to(const Milestone& other) {
-    const bool is_later =
-        std::tie(stage, call, rounds) < std::tie(other.stage, other.call, other.rounds);
-    const bool has_more = most_rounds < other.most_rounds;
-    if (is_later) *this = {other.stage, other.call, other.rounds, most_rounds};
-    most_rounds = std::max(most_rounds, other.most_rounds);
-    return is_later || has_more;
+    if (std::tie(stage, call, rounds) >= std::tie(other.stage, other.call, other.rounds))
+      return false;
+    *this = other;
+    return true;
   }
-  auto fields() { return std::tie(stage, call, rounds, most_rounds); }
+  auto fields() { return std::tie(stage, call, rounds); }
 };
 
 // The sender has checkpoints to write if it is stopped, so a launcher should give it time.

@@ -176,6 +176,24 @@ TEST(Tracker, ARestartedTrackerTakesTheCommandFromTheJobsWorkersAndNotFromAStray
   EXPECT_FALSE(mentions(actions, {"is over"}));
 }
 
+TEST(Tracker, AWorkerTakesItsTaskBackFromAStrayThatReachedTheRestartedTrackerFirst) {
+  Scenario job(kByHand);
+  job.say(12, with_model(12, 0, "a", 7));
+  message::Join veteran = with_model(10, 0, "a");
+  veteran.standing = message::Standing{1, 1, message::Stage::kWorking, true, {0, 1}};
+  EXPECT_TRUE(mentions(job.say(10, veteran), {"12 <- dismissed", "is alive", "10 <- welcome"}));
+}
+
+TEST(Tracker, WorkersThatAllFellSilentDoNotCountAsAliveToTheirReplacements) {
+  Scenario job(kByHand);
+  job.say(10, with_model(10, 0, "a"));
+  job.say(11, with_model(11, 1, "a"));
+  job.say(12, with_model(12, 1, "a", 7));
+  const std::string actions = job.pass(35, {});
+  EXPECT_FALSE(mentions(actions, {"is alive"}));
+  EXPECT_TRUE(mentions(actions, {"12 <- welcome"}));
+}
+
 TEST(Tracker, TaskIdsBecomeRanks) {
   EXPECT_EQ(Scenario(kByHand).start(),
             "11 <- welcome; 10 <- welcome; 10 <- rank 0 in 1 (0 restarts, 0 lines); "
@@ -204,8 +222,8 @@ TEST(Tracker, RestartsTheDeadAndShowsEachLineOnce) {
 }
 
 TEST(Tracker, OnlyANewMilestoneInALiveGenerationRefillsRestarts) {
-  const message::Milestone fifth{.rounds = 5, .most_rounds = 5};
-  const message::Milestone sixth{.rounds = 6, .most_rounds = 6};
+  const message::Milestone fifth{.rounds = 5};
+  const message::Milestone sixth{.rounds = 6};
   const auto second_loss = [&](const message::Milestone& late, const message::Milestone& next) {
     Scenario job(1);
     job.start();

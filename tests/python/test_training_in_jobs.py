@@ -115,6 +115,17 @@ def test_a_script_that_gets_further_each_time_is_restarted_each_time():
     assert job.stderr.count("restarting it (1 of 1)") == 3
 
 
+def test_a_script_that_adds_to_its_own_model_and_always_dies_is_given_up():
+    command = script("""
+        rabit.init()
+        start = "model.json" if Path("model.json").exists() else None
+        data = xgb.DMatrix(np.eye(4), np.arange(4))
+        xgb.train({}, data, 3, xgb_model=start).save_model("model.json")
+        os.kill(os.getpid(), signal.SIGKILL)
+    """)
+    assert "no restarts left" in run(command, 1, "--max-restarts", 2).finish(status=1).stderr
+
+
 def test_an_exception_in_a_callback_ends_the_job_with_its_traceback():
     command = script("""
         class Broken(xgb.callback.TrainingCallback):

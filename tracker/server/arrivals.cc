@@ -91,6 +91,7 @@ void Tracker::rejoin(ConnectionId connection, const message::Join& request) {
     return disconnect(connection);
   }
   if (!command_ && standing.generation > 0) adopt_command(request.command);
+  if (standing.generation > 0) dismiss_squatter(request);
   const Member& member = members_[request.task];
   if (member.connected() && member.process != request.process) {
     // If an earlier tracker knew both processes, the one from the later generation stays.

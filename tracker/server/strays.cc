@@ -22,6 +22,14 @@ std::optional<Failure> compare(const std::string& first, const std::vector<Setti
                              first, difference->first, second, difference->second)};
 }
 
+Failure belongs_elsewhere(const std::string& holder) {
+  return {kExitWrongInput,
+          fmt::format("{} is alive, and was started with another command line or in another "
+                      "folder than this worker\n  next: give each job a tracker of its own; "
+                      "to replace that worker, stop it first",
+                      holder)};
+}
+
 }  // namespace
 
 // Before the first generation the job has no command yet, so a newcomer is compared only with the
@@ -59,6 +67,15 @@ void Tracker::adopt_command(const std::vector<Setting>& command) {
   }
 }
 
+// Scripts have no settings to compare, so one of another job may hold the task of a job's worker.
+void Tracker::dismiss_squatter(const message::Join& veteran) {
+  Member& holder = members_[veteran.task];
+  if (!holder.connected() || holder.generation > 0 || holder.invocation == veteran.invocation)
+    return;
+  dismiss(holder.connection, belongs_elsewhere(name(veteran.task)));
+  holder = {.heard = now_};
+}
+
 // The newcomer may be a replacement for a worker whose host died without closing the connection.
 // It may also belong to another job, so it waits until the worker proves alive or is lost.
 void Tracker::hold_back(ConnectionId connection, const message::Join& request) {
@@ -74,13 +91,8 @@ void Tracker::settle_contenders() {
     const Member& holder = members_[task];
     if (!holder.connected() && !ended_) {
       join(contender.connection, contender.request);
-    } else if (holder.heard > contender.since + kProofOfLifeSeconds) {
-      dismiss(contender.connection,
-              {kExitWrongInput,
-               fmt::format("{} is alive, and was started with another command line or in another "
-                           "folder than this worker\n  next: give each job a tracker of its own; "
-                           "to replace that worker, stop it first",
-                           name(task))});
+    } else if (holder.last_message > contender.since + kProofOfLifeSeconds) {
+      dismiss(contender.connection, belongs_elsewhere(name(task)));
     } else {
       contenders_[task] = std::move(contender);
     }

@@ -51,7 +51,8 @@ void Tracker::answer_after_failure(const event::Received& late, const Failure& f
 
 void Tracker::on(const event::Received& received) {
   if (const auto known = tasks_.find(received.from); known != tasks_.end()) {
-    members_[known->second].heard = last_heard_ = now_;
+    Member& member = members_[known->second];
+    member.heard = member.last_message = last_heard_ = now_;
     return receive(known->second, received.message);
   }
   forget_contender(received.from);

@@ -124,6 +124,7 @@ class Tracker {
     ConnectionId connection = 0;
     Peer peer;
     double heard = 0;  // when it was last heard or became absent, on the clock of `now_`
+    double last_message = 0;  // unlike `heard`, never moved to give the worker more time
     std::uint32_t attempt = 0;
     std::uint32_t joins = 0;  // how many different processes have joined as this task
     std::int32_t pid = 0;
@@ -185,6 +186,7 @@ class Tracker {
   std::optional<Failure> compare_command(const message::Join& request) const;
   bool agree_on_command();
   void adopt_command(const std::vector<Setting>& command);
+  void dismiss_squatter(const message::Join& veteran);
   void hold_back(ConnectionId connection, const message::Join& request);
   void settle_contenders();
   void forget_contender(ConnectionId connection);

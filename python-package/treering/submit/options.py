@@ -62,7 +62,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--dry-run", action="store_true", help="print what would be run or applied")
     add("--log-level", choices=["INFO", "DEBUG"], help="DEBUG prints what is run")
     add("--log-file", metavar="FILE", help="add a copy of all output to this file")
-    add("--max-restarts", "--local-num-attempt", metavar="K", help="for each worker (default 3)")
+    restarts = "of a worker without progress; on Kubernetes, in all (default 3)"
+    add("--max-restarts", "--local-num-attempt", metavar="K", help=restarts)
     add("--min-workers", metavar="M", help="train on with as few as M")
     add("--timeout", metavar="SECONDS", help="silence that counts as death")
     add("--rejoin-timeout", metavar="SECONDS", help="wait for a missing worker")
