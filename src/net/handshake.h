@@ -139,8 +139,6 @@ class Handshake : public std::enable_shared_from_this<Handshake> {
     go_on_establishing();
   }
 
-  virtual void on_link(std::unique_ptr<Link> link) = 0;
-
   Reactor& reactor_;
   asio::ip::tcp::socket socket_;
   asio::steady_timer deadline_;
@@ -150,6 +148,8 @@ class Handshake : public std::enable_shared_from_this<Handshake> {
   Verdict verdict_;
 
  private:
+  virtual void on_link(std::unique_ptr<Link> link) = 0;
+
   void go_on_establishing() {
     try {
       if (!link_->establish())

@@ -26,6 +26,12 @@ constexpr double kPollSeconds = 1e-3;
 constexpr double kGraceSeconds = 0.05;
 constexpr int kSleepMilliseconds = 200;
 
+// A shared pipe's socket carries only wake-ups, which are read whichever way the bytes go.
+pollfd what_to_watch(const Link& link, bool to_send) {
+  const short events = to_send && !link.shares_memory() ? POLLOUT : POLLIN;
+  return {link.descriptor(), events, 0};
+}
+
 }  // namespace
 
 Mesh::Mesh(std::size_t rank, std::vector<Peer> peers, LinksByRank links, WaitPolicy policy)
@@ -155,10 +161,7 @@ bool Mesh::poll_sockets(std::span<const Want> wants, bool may_sleep) {
   std::vector<pollfd> watched;
   watched.reserve(wants.size() + 1);
   for (const Want& want : wants) {
-    const Link& link = link_to(want.peer);
-    const auto events =
-        static_cast<short>(want.to_send && !link.shares_memory() ? POLLOUT : POLLIN);
-    watched.push_back({link.descriptor(), events, 0});
+    watched.push_back(what_to_watch(link_to(want.peer), want.to_send));
   }
   watched.push_back({network.interrupt(), POLLIN, 0});
   if (may_sleep) set_asleep(wants, true);

@@ -36,12 +36,6 @@ class RecordLink : public Link {
  protected:
   static constexpr std::size_t kBatchBytes = 64U << 10;  // the most for one system call
 
-  // Makes records of a start of `bytes`, and queues them. Returns the length of that start.
-  virtual std::size_t seal(std::span<const std::byte> bytes) = 0;
-
-  // Copies checked bytes to `bytes`, and returns how many. It returns 0 only if the wire is empty.
-  virtual std::size_t open(std::span<std::byte> bytes) = 0;
-
   void queue(std::span<const std::byte> sealed);
   // Returns true if nothing is left in the queue.
   bool flush();
@@ -53,6 +47,12 @@ class RecordLink : public Link {
   [[noreturn]] void report_damage();
 
  private:
+  // Makes records of a start of `bytes`, and queues them. Returns the length of that start.
+  virtual std::size_t seal(std::span<const std::byte> bytes) = 0;
+
+  // Copies checked bytes to `bytes`, and returns how many. It returns 0 only if the wire is empty.
+  virtual std::size_t open(std::span<std::byte> bytes) = 0;
+
   std::unique_ptr<Link> wire_;
   Buffer<std::byte> queued_;
   std::size_t flushed_ = 0;  // bytes at the front of `queued_`

@@ -1,14 +1,17 @@
 #include "fiber.h"
 
 #include <cxxabi.h>
-#include <sanitizer/common_interface_defs.h>
 
 #include <utility>
 
 // These are null unless the program has AddressSanitizer, which must be told of each change of
 // stack.
-#pragma weak __sanitizer_start_switch_fiber
-#pragma weak __sanitizer_finish_switch_fiber
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" {
+[[gnu::weak]] void __sanitizer_start_switch_fiber(void**, const void*, std::size_t);
+[[gnu::weak]] void __sanitizer_finish_switch_fiber(void*, const void**, std::size_t*);
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 namespace treering::simulation {
 namespace {

@@ -77,7 +77,7 @@ void Process::suspend(double seconds) {
     resume_at(world_.in(std::max(seconds, kShortestWait)));
     fiber_->suspend();
   }
-  if (!host_.is_alive) throw Killed();  // NOLINT(hicpp-exception-baseclass)
+  if (!host_.is_alive) throw Killed();  // NOLINT(bugprone-std-exception-baseclass)
 }
 
 void Process::compute(double most_seconds) {
@@ -110,11 +110,11 @@ void Process::set_interrupt(bool is_set) {
 }
 
 void Process::dial_tracker(const Address& /*address*/, double timeout, OnDialled on_done) {
-  wires_.dial(host_, Wires::kTracker, {}, timeout, std::move(on_done));
+  wires_.dial(host_, Wires::kTracker, {}, timeout, on_done);
 }
 
 void Process::dial_peer(const Peer& peer, Caller caller, double timeout, OnDialled on_done) {
-  wires_.dial(host_, peer.listener, caller, timeout, std::move(on_done));
+  wires_.dial(host_, peer.listener, caller, timeout, on_done);
 }
 
 Address Process::listen(const Dialled& /*tracker*/, OnCaller on_caller) {

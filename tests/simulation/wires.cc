@@ -65,7 +65,7 @@ void Wires::listen(std::uint64_t id, Host& host, OnCaller on_caller) {
 }
 
 void Wires::dial(Host& host, std::uint64_t id, Caller caller, double timeout,
-                 Network::OnDialled on_done) {
+                 const Network::OnDialled& on_done) {
   world_.at(world_.in(world_.up_to(3 * latency_)), &host, [=, this, &host] {
     const Host* const callee = listeners_[id].host;
     const bool is_silent = callee != nullptr && (callee->is_cut_off != host.is_cut_off ||

@@ -22,7 +22,7 @@ class Wires {
   // Listens for as long as `host` lives.
   void listen(std::uint64_t id, Host& host, OnCaller on_caller);
   void dial(Host& host, std::uint64_t id, Caller caller, double timeout,
-            Network::OnDialled on_done);
+            const Network::OnDialled& on_done);
 
   std::unique_ptr<EventLoop::Watch> watch(int descriptor);
   short ready_events(const pollfd& watched) const;
