@@ -116,8 +116,9 @@ std::size_t parse_size(const std::string& given) {
 std::vector<CLI::Option*> add_launch_options(Options& options, LaunchArguments& launch) {
   auto added = add_job_options(options, launch.job, "Start N workers");
   launch.job.max_restarts = kDefaultRestarts;
-  added.push_back(options.number("--max-restarts", "K", "Restarts of a worker without progress (default 3)", 0U,
-                                 kMaxCount, launch.job.max_restarts));
+  added.push_back(options.number("--max-restarts", "K",
+                                 "Restarts of a worker without progress (default 3)", 0U, kMaxCount,
+                                 launch.job.max_restarts));
   std::ranges::copy(add_host_options(options, launch), std::back_inserter(added));
   const auto take_counts = [&launch](const std::string& given) {
     launch.gpus.clear();

@@ -14,7 +14,6 @@ namespace {
 
 constexpr std::size_t kLongestPrint = 4U << 20;  // a message to the tracker has a limit
 constexpr int kMostDamagedInARow = 5;
-constexpr std::size_t kMostReportsInSecond = 200;
 
 // This worker's, in cores.
 double share(const message::Assignment& assignment) {
@@ -141,15 +140,7 @@ void Session::reach(const message::Milestone& milestone) {
   const bool is_first = std::exchange(advanced_in_, generation) != generation;
   const bool is_urgent =
       restarts() > 0 && (is_first || milestone.rounds == message::Milestone::kAllRounds);
-  if (!is_urgent) {
-    if (assignment_.rank > 0) return;
-    if (seconds_between(reporting_since_) > 1) {
-      reporting_since_ = Clock::now();
-      reports_ = 0;
-    }
-    if (++reports_ > kMostReportsInSecond) return;
-  }
-  tracker_->send(assignment_.reached);
+  if (is_urgent || assignment_.rank == 0) tracker_->send(assignment_.reached);
   if (is_urgent) tracker_->flush();
 }
 

@@ -104,8 +104,6 @@ class Session {
   bool progressed_ = false;
   message::Milestone call_;
   std::uint32_t advanced_in_ = 0;  // the last generation in which this worker passed a milestone
-  Clock::time_point reporting_since_;
-  std::size_t reports_ = 0;  // of milestones, since then
 };
 
 }  // namespace treering

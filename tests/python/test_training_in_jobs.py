@@ -98,6 +98,7 @@ DIES_AT = """
     class Dies(xgb.callback.TrainingCallback):
         def before_iteration(self, model, epoch, evals_log):
             if epoch == {} and task == 0:
+                collective.communicator_print("dying")  # which waits for earlier messages to leave
                 os.kill(os.getpid(), signal.SIGKILL)
     with collective.CommunicatorContext():
         xgb.train({{}}, xgb.DMatrix(np.eye(4), np.arange(4)), 12, callbacks=[Dies()])

@@ -150,7 +150,8 @@ def test_junk_is_turned_away_and_takes_no_memory(job, connect, target, linked):
         job.run_all_rounds()
     process = getattr(job, target)
     address = listening_address(process)
-    request = b"GET / HTTP/1.1\r\nHost: localhost\r\nUser-Agent: Mozilla/5.0\r\nAccept: */*\r\n\r\n"
+    # A request that is shorter than the handshake's response would have to time out.
+    request = b"GET / HTTP/1.1\r\nHost: localhost\r\nCookie: %b\r\n\r\n" % (b"x" * 100)
     resident, reserved = peak_memory(process)
     for junk in [request, random.Random(0).randbytes(1 << 20), FRAME_OF_4_GIB] * 32:
         stranger = connect(address)

@@ -106,7 +106,7 @@ def test_a_lone_survivor_outlasts_returners_that_fail_at_any_moment():
     assert "cannot open" in returner().finish(status=2).stderr
     wait_until(lambda: tracker.stderr.count("recovered") > seen)
     Path("moved.csv").rename("train.csv")
-    for nth in range(5, 62, 2):  # it takes four to join
+    for nth in range(9, 66, 2):  # it takes eight to join
         seen = tracker.stderr.count("recovered")
         kill = kill_at(f"1:0:send:{nth}")
         returner(DMLC_NUM_ATTEMPT=0, **kill).finish(status=-signal.SIGKILL)

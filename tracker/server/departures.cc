@@ -90,8 +90,8 @@ void Tracker::on_death(const event::Exited& exited) {
   member.lost_because.reset();
   member.killed = false;
   ++member.attempt;
-  notify(fmt::format("{} was lost: {}; restarting it ({} of {})", name(exited.task), why,
-                     ++losses, allowed));
+  notify(fmt::format("{} was lost: {}; restarting it ({} of {})", name(exited.task), why, ++losses,
+                     allowed));
   actions_.emplace_back(action::Restart{exited.task, member.attempt});
 }
 

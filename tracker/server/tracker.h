@@ -123,7 +123,7 @@ class Tracker {
     State state = State::kAbsent;
     ConnectionId connection = 0;
     Peer peer;
-    double heard = 0;  // when it was last heard or became absent, on the clock of `now_`
+    double heard = 0;         // when it was last heard or became absent, on the clock of `now_`
     double last_message = 0;  // unlike `heard`, never moved to give the worker more time
     std::uint32_t attempt = 0;
     std::uint32_t joins = 0;  // how many different processes have joined as this task
