@@ -29,9 +29,9 @@ set_target_properties(treering-drill PROPERTIES CXX_STANDARD 11)
 
 add_subdirectory(fuzz)
 
-# Preloaded by the system tests: to kill workers at chosen system calls, and to take away the calls
-# that a mounted object store lacks.
-foreach(module kill_switch object_store)
+# Preloaded by the system tests: to kill workers at chosen system calls, to damage what they send,
+# and to take away the calls that a mounted object store lacks.
+foreach(module kill_switch bit_flipper object_store)
   add_library(${module} MODULE system/${module}.cc)
   target_link_libraries(${module} PRIVATE ${CMAKE_DL_LIBS})
   target_compile_options(${module} PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE -fno-builtin)

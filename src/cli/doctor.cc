@@ -150,7 +150,11 @@ int examine_job(TrackerClient& tracker, const message::Assignment& assignment,
     print(fmt::format("BROKEN between {}: {}\n", name_link(link, peers), link.problem));
   }
   if (assignment.rank == 0) print(describe_links(results, peers));
-  tracker.finish(assignment.generation);  // returns once every rank has printed its findings
+  try {
+    tracker.finish(assignment.generation);  // returns once every rank has printed its findings
+  } catch (const GroupBroken&) {
+    fail("{}", kLostDuringCheck);
+  }
   const auto working = static_cast<std::size_t>(
       std::ranges::count(results.known, std::string(), &LinkResult::problem));
   if (assignment.rank > 0 || working == results.links) return 0;

@@ -9,7 +9,6 @@ from .job import Job, JobError, Process
 from .programs import MIN_WORKERS, Program
 
 LEAST_KEEPALIVE = 3  # seconds
-SHORTEST_RECORD = 56  # bytes: a collective's header, with its protection
 
 
 @dataclass(frozen=True)
@@ -193,11 +192,9 @@ def reset_link(job: Job, rng: Random) -> Outcome:
 
 
 def flip_bit(job: Job, rng: Random) -> Outcome:
-    source, destination = rng.sample(_busy_link(job, rng), 2)
     injected = job.now()
-    job.network.flip_bit(source, destination, rng.randrange(8 * SHORTEST_RECORD))
+    job.flip_bit(rng.choice(job.ranks))
     noticed = job.await_notice("damaged on the way", injected)
-    job.network.mend()
     recovered = _recover(job, injected, noticed).recovered
     _require_no_loss(job, injected)
     return Outcome(injected, noticed, noticed, recovered)

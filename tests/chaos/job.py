@@ -9,9 +9,10 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from signal import SIGUSR2
 
 from .network import Network
-from .programs import TREERING, Program
+from .programs import BUILD, TREERING, Program
 
 PORT = 9091
 PATIENCE = 60  # seconds; what takes longer is a hang
@@ -96,6 +97,7 @@ class Job:
                 "DMLC_TRACKER_URI": Network.address(self.tracker_host),
                 "DMLC_TRACKER_PORT": str(PORT),
                 "DMLC_TASK_ID": str(rank),
+                "LD_PRELOAD": str(BUILD / "libbit_flipper.so"),
             }
             self.workers[rank] = self._spawn(f"rank {rank}", rank, self.program.command, variables)
 
@@ -119,6 +121,10 @@ class Job:
         for process in processes:
             self.log(f"signal {signal} to {process.name}")
             process.popen.send_signal(signal)
+
+    def flip_bit(self, rank: int) -> None:
+        """In the next bytes that it sends to a peer."""
+        self.signal([self.workers[rank]], SIGUSR2)
 
     def kill(self, processes: list[Process], signal: int = 9) -> None:
         for process in processes:

@@ -12,8 +12,6 @@ from collections.abc import Iterable
 # Every packet fits in this and is charged this much, which makes tbf a limit on packets.
 PACKET_BYTES = 60_000
 BURST_PACKETS = 60
-IP_HEADER_BYTES = 20
-TCP_HEADER_BYTES = 32  # with timestamps
 
 
 def _environment() -> dict[str, str]:
@@ -125,16 +123,6 @@ class Network:
         self._filter(
             f"tcp flags & syn == syn add @newer {{ {ports} }} accept",
             f"{self._between([host], [other])} {ports} != @newer counter reject with tcp reset",
-        )
-
-    def flip_bit(self, source: int, destination: int, bit: int) -> None:
-        """Changes that bit of the next packet's data. A veth device does not verify checksums."""
-        ends = f"ip saddr {self.address(source)} ip daddr {self.address(destination)}"
-        byte = TCP_HEADER_BYTES + bit // 8
-        field, once = f"@th,{8 * byte},8", "limit rate 1/day burst 1 packets"
-        self._filter(
-            f"{ends} tcp flags & syn == 0 ip length > {IP_HEADER_BYTES + byte} {once} "
-            f"counter {field} set {field} ^ {1 << bit % 8}"
         )
 
     def mend(self) -> None:

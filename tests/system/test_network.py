@@ -37,7 +37,7 @@ def test_a_link_that_resets_is_made_again(job):
 
 @either_program
 def test_a_link_that_flips_a_bit_is_made_again(job):
-    job.network.flip_bit(1, 3, 300)
+    job.flip_bit(1)
     job.await_notice("bytes were damaged on the way; linking up again", 0)
     job.finish()
     assert not job.said("was lost")

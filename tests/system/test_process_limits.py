@@ -30,7 +30,8 @@ def test_omp_num_threads_caps_the_default_but_not_nthread(monkeypatch):
 
 def test_any_limit_on_address_space_gives_the_model_or_a_clear_error(job):
     args, model = job
-    for megabytes in [*range(16, 60, 4), *range(60, 900, 40)]:
+    least = Path(TREERING).stat().st_size // 2**20 + 2  # or the kernel cannot even map the program
+    for megabytes in [*range(least, 60, 4), *range(60, 900, 40)]:
         Path("model.json").unlink(missing_ok=True)
         run = Process("prlimit", f"--as={megabytes << 20}", TREERING, "train", *args)
         wait_until(lambda run=run: run.process.poll() is not None)
