@@ -70,10 +70,7 @@ def test_the_wheel_needs_only_the_systems_libraries_and_serves_with_and_without_
     installed = Installation(wheel)
     installed.check_the_main_job()
 
-    binaries = [
-        *installed.packages.glob("treering*/treering"),
-        *installed.packages.glob("tr*/_*.so"),
-    ]
+    binaries = [installed.home / "bin/treering", *installed.packages.glob("tr*/_*.so")]
     assert len(binaries) == 2
     for binary in binaries:
         found = re.findall(r"lib([\w+]+)\S* => (\S+)", Process("ldd", binary).finish().stdout)
