@@ -27,13 +27,14 @@ ${changed}")
   add_test(NAME Simulation.Catches.${name}
     COMMAND treering-simulation-planted --gtest_filter=Simulation.EveryJob*)
   set_tests_properties(Simulation.Catches.${name} PROPERTIES TIMEOUT 600
-    ENVIRONMENT TREERING_PLANTED=${name} PASS_REGULAR_EXPRESSION TREERING_FIRST_SEED=)
+    ENVIRONMENT "TREERING_PLANTED=${name};TREERING_SEEDS=10000"
+    PASS_REGULAR_EXPRESSION TREERING_FIRST_SEED=)
 endfunction()
 
 plant(a-session-that-rejoins-its-broken-generation collective/session.cc
   "await_assignment(assignment_.generation,"
   "await_assignment(kPlanted ? 0 : assignment_.generation,")
-# It shows only if a break falls between two ranks' ends of a checkpoint.
+# It shows in about one seed of 500, where a break falls between two ranks' ends of a checkpoint.
 plant(a-checkpoint-that-is-staged-too-late collective/replay.cc
   "history.stage(std::move(next));\n    group.barrier(Call::kCheckpoint);"
   "if (kPlanted) group.barrier(Call::kCheckpoint);
