@@ -76,8 +76,10 @@ test-threads: deps
 # What is too slow for CI: Slurm, Kubernetes, Arm, the wheel and Clang; more of the fault tests over
 # TCP; the tests again under AddressSanitizer and UndefinedBehaviorSanitizer; and a long simulation.
 # The sanitizers skip the GPU bundle, which would be too large, the tests under a memory limit, which
-# their shadow memory exceeds, and two that import the package without the sanitizer's runtime. Of
-# Python's tests, they run those of the bindings.
+# their shadow memory exceeds, and one that imports the package without the sanitizer's runtime. Of
+# Python's tests, they run those of the bindings, but for one that measures memory and one that leaves no
+# descriptor for the pipe that UndefinedBehaviorSanitizer opens.
+IMPORT_THE_PACKAGE = tests/system/test_compatibility.py tests/system/test_encodings.py
 test-full: kubernetes test wheel
 	@scripts/install-system-packages clang-19 git
 	@scripts/install-cluster-packages slurm
@@ -90,11 +92,11 @@ test-full: kubernetes test wheel
 	ctest --preset sanitize -j $(JOBS)
 	TREERING_BUILD=build/sanitize $(PYTEST) tests/system --ignore tests/system/test_gpu_check.py \
 	  --ignore tests/system/test_benchmarks.py --ignore tests/system/test_process_limits.py \
-	  -k 'not running_out_of_memory and not program_that_is_stuck and not public_names'
+	  $(addprefix --ignore ,$(IMPORT_THE_PACKAGE)) -k 'not running_out_of_memory and not program_that_is_stuck'
 	TREERING_BUILD=build/sanitize ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  $(PYTEST) -m 'not cuda' tests/python/test_training.py tests/python/test_booster.py \
-	  tests/python/test_matrix_*.py
+	  tests/python/test_matrix_*.py $(IMPORT_THE_PACKAGE) -k 'not are_not_resident and not half_of_its_descriptors'
 	TREERING_SEEDS=100000 build/treering-simulation
 
 lint: style tidy

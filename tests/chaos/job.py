@@ -12,7 +12,7 @@ from pathlib import Path
 from signal import SIGUSR2
 
 from .network import Network
-from .programs import BUILD, TREERING, Program
+from .programs import BIT_FLIPPER, TREERING, Program
 
 PORT = 9091
 PATIENCE = 60  # seconds; what takes longer is a hang
@@ -97,7 +97,7 @@ class Job:
                 "DMLC_TRACKER_URI": Network.address(self.tracker_host),
                 "DMLC_TRACKER_PORT": str(PORT),
                 "DMLC_TASK_ID": str(rank),
-                "LD_PRELOAD": str(BUILD / "libbit_flipper.so"),
+                "LD_PRELOAD": BIT_FLIPPER,
             }
             self.workers[rank] = self._spawn(f"rank {rank}", rank, self.program.command, variables)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("TREERING_BUILD", HERE.parents[1] / "build")).resolve()
 TREERING = str(BUILD / "treering")
+BIT_FLIPPER = str(BUILD / "libbit_flipper.so")
 NAMES = ("train", "train-shrinking", "train-checkpointed", "plain", "plain-local")
 MIN_WORKERS = 2
 LOCAL_REPLICAS = 2
@@ -63,7 +64,8 @@ def _hash_chain(rounds: int, state: str) -> list[str]:
     needed = subprocess.check_output(["ldd", library], text=True)
     if re.search(r"lib[at]san", needed):
         runtimes = re.findall(r"lib(?:[at]san|stdc\+\+)\S* => (\S+)", needed)
-        return ["env", f"LD_PRELOAD={':'.join(runtimes)}", "LSAN_OPTIONS=detect_leaks=0", *command]
+        preloaded = ":".join([*runtimes, BIT_FLIPPER])
+        return ["env", f"LD_PRELOAD={preloaded}", "LSAN_OPTIONS=detect_leaks=0", *command]
     return command
 
 
