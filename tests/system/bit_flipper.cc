@@ -10,6 +10,7 @@
 #include <csignal>
 #include <random>
 #include <string>
+#include <utility>
 
 namespace {
 
@@ -30,6 +31,6 @@ extern "C" ssize_t send(int fd, const void* data, size_t size, int flags) {
   std::string damaged(static_cast<const char*>(data), size);
   damaged[bit / 8] = static_cast<char>(damaged[bit / 8] ^ (1 << bit % 8));
   const ssize_t sent = real(fd, damaged.data(), size, flags);
-  if (sent > static_cast<ssize_t>(bit / 8)) is_due = false;
+  if (std::cmp_greater(sent, bit / 8)) is_due = false;
   return sent;
 }
