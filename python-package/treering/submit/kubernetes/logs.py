@@ -19,6 +19,7 @@ MAX_LINE_BYTES = 1 << 20
 DRAIN_SECONDS = 30
 ROUNDS_REMEMBERED = 1 << 18
 ROUND = re.compile(r"\[\d+\]\t")
+MILESTONE = re.compile(r"treering: milestone (\d{1,20}) (\d{1,20}) (\d{1,20})\n")
 STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT\S+) (.*)", re.DOTALL)
 
 
@@ -51,6 +52,7 @@ class _Log:
         self._has_warned = False
         self._last_activity = time.monotonic()
         self.is_last_read = False
+        self.milestone: tuple[int, ...] = ()
 
     @property
     def is_reading(self) -> bool:
@@ -106,6 +108,9 @@ class _Log:
         if self._pod.task > 0:
             write(STDERR, f"[rank {self._pod.task}] {line}")
             return
+        if found := MILESTONE.fullmatch(line):
+            self.milestone = tuple(map(int, found.groups()))
+            return
         # A pod's log mixes stdout and stderr, so treering's notices are recognised by their prefix.
         indented = line.startswith("  ")
         self._in_notice = line.startswith("treering: ") or (self._in_notice and indented)
@@ -127,6 +132,11 @@ class Logs:
         self._kubectl = kubectl
         self._logs: dict[str, _Log] = {}
         self._rounds = _Rounds()
+
+    @property
+    def milestone(self) -> tuple[int, ...]:
+        """How far the job has come. Work that is done again after a loss does not raise it."""
+        return max((log.milestone for log in self._logs.values()), default=())
 
     def update(self, pods: list[Pod]) -> None:
         wanted = [p for p in pods if p.started and (p.task < RANKS_FOLLOWED or p.status)]

@@ -12,6 +12,9 @@ CONTAINER = "worker"
 USER = 10001  # the user that the Dockerfile creates
 GPU = "nvidia.com/gpu"
 INDEX = "batch.kubernetes.io/job-completion-index"
+# The Job controller takes an index's limit and delay from these annotations of its last pod.
+FAILURES = "batch.kubernetes.io/job-index-failure-count"
+EVICTIONS = "batch.kubernetes.io/job-index-ignored-failure-count"
 SECONDS_KEPT = 24 * 3600  # an ended job is deleted after this, if dmlc-submit has not done so
 
 
@@ -57,8 +60,9 @@ def _environment(plan: Plan, tasks: range) -> list[Object]:
         "DMLC_TRACKER_PORT": str(plan.port),
         "DMLC_NUM_WORKER": str(plan.workers),
         "DMLC_ROLE": "worker",
+        "TREERING_LOG_MILESTONES": "1",
     }
-    annotations = {"DMLC_NUM_ATTEMPT": "batch.kubernetes.io/job-index-failure-count"}
+    annotations = {"DMLC_NUM_ATTEMPT": FAILURES}
     if tasks.start > 0:  # the Job controller does not override a variable that is set
         values |= dict.fromkeys(["DMLC_TASK_ID", "JOB_COMPLETION_INDEX"], str(tasks.start))
     else:

@@ -13,7 +13,8 @@ from ..output import SubmitError
 MAX_WORKERS = 10_000
 MAX_NAME = 50  # a pod's host name adds up to two numbers, and may have 63 characters
 TRACKER_PORT = 9091
-REJOIN_SECONDS = 600
+# The Job controller may hold a replacement back for ten minutes, and then the pod has to start.
+REJOIN_SECONDS = 1200
 RESERVED_VARIABLES = {
     "DMLC_NUM_ATTEMPT",
     "DMLC_NUM_WORKER",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .manifests import CONTAINER, INDEX, Object
+from .manifests import CONTAINER, EVICTIONS, FAILURES, INDEX, Object
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Pod:
     status: int | None  # the command's exit status, once it has ended
     reason: str  # Kubernetes's reason for waiting or ending, such as OOMKilled
     message: str
+    follows_losses: bool = False  # the Job controller holds earlier pods against its task
 
     @property
     def running(self) -> bool:
@@ -60,4 +61,7 @@ def read_pod(record: Object, jobs: dict[str, range]) -> Pod | None:
         status=terminated.get("exitCode"),
         reason=cause.get("reason", ""),
         message=cause.get("message", "").strip(),
+        follows_losses=any(
+            metadata["annotations"].get(count, "0") != "0" for count in (FAILURES, EVICTIONS)
+        ),
     )

@@ -40,6 +40,8 @@ class Progress:
         self._done: set[int] = set()
         self._absent_since: dict[int, float] = {}
         self._suspect_since: dict[int, float] = {}
+        self._milestone: tuple[int, ...] = ()
+        self._killed_for_memory: dict[int, set[str]] = {}  # each task's pods since the milestone
 
     @property
     def is_waiting(self) -> bool:
@@ -49,6 +51,16 @@ class Progress:
     def take_notices(self) -> list[str]:
         notices, self._notices = self._notices, []
         return notices
+
+    def reach(self, milestone: tuple[int, ...], pods: list[Pod]) -> list[Pod]:
+        """Returns the pods whose tasks' losses no longer count, since the job has made progress."""
+        if milestone <= self._milestone:
+            return []
+        self._milestone = milestone
+        running = [pod for pod in pods if pod.running]
+        for pod in running:
+            self._killed_for_memory.pop(pod.task, None)
+        return [pod for pod in running if pod.follows_losses]
 
     def update(
         self, jobs: list[Object], pods: list[Pod], warnings: dict[str, str], now: float
@@ -63,6 +75,7 @@ class Progress:
         running = {pod.task for pod in pods if pod.running}
         return (
             self._refusal(pods)
+            or self._lack_of_memory(self._tasks(jobs, "failedIndexes"))
             or self._job_failure(jobs)
             or self._finish(running)
             or self._losses(jobs, self._overdue(jobs, pods, running, warnings, now))
@@ -89,6 +102,8 @@ class Progress:
                 status = "" if pod.status is None else f" with status {pod.status}"
                 cause = "" if pod.problem in ("", "Error") else f" ({pod.problem})"
                 advice = "; raise --worker-memory" if pod.reason == "OOMKilled" else ""
+                if advice and (pod.uid, "lost") not in self._notified:
+                    self._killed_for_memory.setdefault(pod.task, set()).add(pod.uid)
                 self._notify_once(pod.uid, "lost", f"{who} failed{status}{cause}{advice}")
 
     def _refusal(self, pods: list[Pod]) -> Outcome | None:
@@ -102,6 +117,14 @@ class Progress:
                 )
             if pod.status == BAD_INPUT and not pod.deleted:
                 return Outcome(BAD_INPUT, f"rank {pod.task} refused the command or its input")
+        return None
+
+    def _lack_of_memory(self, failed: set[int]) -> Outcome | None:
+        """Allows one more try, but no shrinking, which would give the other pods more rows."""
+        for task, kills in self._killed_for_memory.items():
+            if len(kills) > 1 or task in failed:
+                advice = "next: raise --worker-memory, or use more workers"
+                return Outcome(JOB_FAILED, f"rank {task} ran out of memory\n  {advice}")
         return None
 
     def _job_failure(self, jobs: list[Object]) -> Outcome | None:

@@ -13,9 +13,9 @@ from types import FrameType
 from ..output import BAD_INPUT, JOB_FAILED, SubmitError, notice
 from .kubectl import Kubectl, KubectlError
 from .logs import Logs
-from .manifests import Object, render
+from .manifests import EVICTIONS, FAILURES, Object, render
 from .plan import Plan, make_plan
-from .pods import read_pod
+from .pods import Pod, read_pod
 from .progress import Outcome, Progress
 from .template import merge, read_template
 
@@ -44,6 +44,7 @@ class Submission:
         self._labels = {"metadata": {"labels": {RUN_LABEL: (run := secrets.token_hex(8))}}}
         self._selector = f"--selector={RUN_LABEL}={run}"
         self._deletion = ["delete", "jobs,services,secrets", self._selector]
+        self._has_warned_of_counts = False
         self.needs_deleting = False
 
     @property
@@ -104,6 +105,20 @@ class Submission:
                 told = True
                 time.sleep(POLL_SECONDS)
 
+    def _reset_losses(self, pods: list[Pod]) -> None:
+        """Refills the pods' restarts, and takes the delay before a replacement back to 10 s."""
+        patch = json.dumps({"metadata": {"annotations": {FAILURES: "0", EVICTIONS: "0"}}})
+        names = [f"pod/{pod.name}" for pod in pods]
+        try:
+            self._kubectl.run("patch", *names, "--type=merge", f"--patch={patch}")
+        except KubectlError as error:  # the next milestone brings another try
+            if "(Forbidden)" in str(error) and not self._has_warned_of_counts:
+                self._has_warned_of_counts = True
+                notice(
+                    f"--max-restarts will count losses whatever the progress: {error}\n"
+                    "  next: have the right to patch pods"
+                )
+
     def follow(self, logs: Logs) -> Outcome:
         progress = Progress(self._plan)
         warnings: dict[str, str] = {}
@@ -116,6 +131,8 @@ class Submission:
             read = (read_pod(item, self._plan.jobs) for item in records if item["kind"] == "Pod")
             pods = [pod for pod in read if pod]
             logs.update(pods)
+            if forgiven := progress.reach(logs.milestone, pods):
+                self._reset_losses(forgiven)
             outcome = progress.update(jobs, pods, warnings, time.monotonic())
             if outcome:
                 logs.drain(pods)
