@@ -156,13 +156,16 @@ nb::object in_python(const std::exception& error) {
 }
 
 // `words(exception)` returns the job's exit status and message, or None if only this worker ends.
-Communicator* join(const Variables::Settings& settings, const nb::object& words) {
+// `script` is the name of the program's file, or is empty.
+Communicator* join(const Variables::Settings& settings, const nb::object& words,
+                   const std::string& script) {
   std::optional<JobConfig> config;
   std::unique_ptr<Communicator> joined;
   {
     const WithoutGil released;
     config = find_job(Variables(settings), /*needs_task=*/false);
     if (config) config->can_shrink = true;  // or else it is refused at a call that cannot
+    if (config && !script.empty()) config->command.push_back({"script", script});
     joined =
         config ? std::make_unique<Communicator>(*config) : std::make_unique<Communicator>(Alone{});
   }

@@ -8,6 +8,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import TracebackType
 from typing import Literal, NamedTuple
 
@@ -104,12 +105,19 @@ def distributed() -> _core.Communicator | None:
     return communicator if communicator is not None and communicator.distributed else None
 
 
+def _script(settings: dict[str, str]) -> str:
+    """Returns the name of the script that was started as this worker, or "" if there is none."""
+    if "DMLC_TRACKER_URI" in settings or threading.current_thread() is not threading.main_thread():
+        return ""  # the process may be a worker of any framework
+    return encodable(Path(getattr(sys.modules["__main__"], "__file__", "")).name)
+
+
 def join(settings: dict[str, str]) -> None:
     """Waits for the job to form. `settings` win over the environment."""
     global _seat_of_process
     if distributed():
         raise _core.Error("this thread is in a job already; call finalize() before joining another")
-    _place.communicator = _core.Communicator.join(settings, _describe)
+    _place.communicator = _core.Communicator.join(settings, _describe, _script(settings))
     _place.chosen, _place.told_rank = True, 0
     _place.earlier_error = getattr(sys, "last_value", None)
     if not (communicator := distributed()):
@@ -128,7 +136,7 @@ def supervised(
     listener: Listener,
 ) -> Iterator[None]:
     """Joins a job without installing exception or exit hooks. Output goes to `listener`."""
-    communicator = _core.Communicator.join(settings, describe)
+    communicator = _core.Communicator.join(settings, describe, "")
     _place.communicator, _place.listener, _place.chosen = communicator, listener, True
     try:
         yield

@@ -5,17 +5,15 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <fstream>
 #include <optional>
 
+#include "base/cgroups.h"
 #include "base/system.h"
 #include "base/text.h"
 
 namespace treering {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr std::size_t kMostProcessors = 1 << 14;
 constexpr std::size_t kMostQuotas = 16;
@@ -40,10 +38,6 @@ bool is_under(const std::vector<CpuQuota>& quotas, const CpuQuota& quota) {
   });
 }
 
-bool lists_cpu(const std::string& controllers) {
-  return ("," + controllers + ",").find(",cpu,") != std::string::npos;
-}
-
 // The CPU quota in cores of the cgroup (v1 or v2) at `root`, if it has one.
 std::optional<double> cgroup_quota(const std::string& root) {
   double quota = 0;
@@ -56,68 +50,15 @@ std::optional<double> cgroup_quota(const std::string& root) {
   return quota / period;
 }
 
-struct CgroupMount {
-  bool unified = false;  // v2
-  fs::path cgroup;       // the cgroup that is mounted at `folder`
-  fs::path folder;
-};
-
-// The kernel writes a space or a backslash as \ and three octal digits.
-std::string unescaped(std::string path) {
-  for (std::size_t at = 0; at + 3 < path.size(); ++at) {
-    unsigned char code = 0;
-    if (path[at] != '\\') continue;
-    std::from_chars(&path[at + 1], &path[at + 4], code, 8);
-    path.replace(at, 4, 1, static_cast<char>(code));
-  }
-  return path;
-}
-
-std::vector<CgroupMount> cgroup_mounts() {
-  // Some sandboxes list no mounts, or show these places through another file system.
-  std::vector<CgroupMount> mounts = {{true, "/", "/sys/fs/cgroup"},
-                                     {false, "/", "/sys/fs/cgroup/cpu"}};
-  std::ifstream table("/proc/self/mountinfo");
-  for (std::string line; std::getline(table, line);) {
-    const std::vector<std::string> words = split(line, ' ');
-    if (words.size() < 10) continue;
-    const std::string& type = words[words.size() - 3];
-    if (type == "cgroup2" || (type == "cgroup" && lists_cpu(words.back()))) {
-      mounts.push_back({type == "cgroup2", unescaped(words[3]), unescaped(words[4])});
-    }
-  }
-  return mounts;
-}
-
-fs::path own_cgroup(bool unified) {
-  std::ifstream table("/proc/self/cgroup");
-  std::string number;
-  std::string controllers;
-  std::string path;
-  while (std::getline(table, number, ':') && std::getline(table, controllers, ':') &&
-         std::getline(table, path)) {
-    if (unified ? number == "0" : lists_cpu(controllers)) return path;
-  }
-  return "/";
-}
-
 std::vector<CpuQuota> quotas() {
-  static const std::vector<CgroupMount> mounts = cgroup_mounts();
+  static const Cgroups cgroups("cpu");
   std::vector<CpuQuota> found;
-  const auto look_in = [&](const fs::path& folder) {
+  for (const std::string& folder : cgroups.own_folders()) {
     const std::optional<double> cores = cgroup_quota(folder);
     struct stat status{};
-    if (!cores || ::stat(folder.c_str(), &status) != 0) return;
+    if (!cores || ::stat(folder.c_str(), &status) != 0) continue;
     const CpuQuota quota{status.st_dev, status.st_ino, *cores};
     if (!is_under(found, quota) && found.size() < kMostQuotas) found.push_back(quota);
-  };
-  const std::array<fs::path, 2> own = {own_cgroup(false), own_cgroup(true)};
-  for (const CgroupMount& mount : mounts) {
-    const fs::path below = own.at(mount.unified ? 1 : 0).lexically_relative(mount.cgroup);
-    if (below.empty() || *below.begin() == "..") continue;  // this mount lacks our cgroup
-    fs::path folder = mount.folder;
-    look_in(folder);
-    for (const fs::path& name : below) look_in(folder /= name);
   }
   return found;
 }

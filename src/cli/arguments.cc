@@ -104,8 +104,8 @@ void take_without_launcher(std::span<CLI::Option* const> options, const LaunchOp
   }
 }
 
-int train_command(const Words& words) {
-  TrainCommand command;
+// Fills in `command`. If that asks for workers, it runs them and returns their job's status.
+std::optional<int> read_or_launch(const Words& words, TrainCommand& command) {
   LaunchArguments launch;
   std::vector<NamedPath>& sets = command.data.sets;
   sets.push_back({.name = "train"});
@@ -189,6 +189,19 @@ int train_command(const Words& words) {
     if (options.count("--workers") == 0) launch.job.workers = 0;
     settle(launch);
     return launch_workers(command, launch, words);
+  }
+  return std::nullopt;
+}
+
+int train_command(const Words& words) {
+  TrainCommand command;
+  try {
+    if (const auto status = read_or_launch(words, command)) return *status;
+  } catch (const Error& error) {
+    const Failure failure = describe(error, command_terms);
+    log_error(failure.message);
+    announce_failed_start(failure);
+    return failure.status;
   }
   return execute(command);
 }

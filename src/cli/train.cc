@@ -89,13 +89,14 @@ std::vector<Setting> shared_command(const TrainCommand& command) {
 }
 
 void train(const TrainCommand& command, Session& session) {
-  Driver driver({{command.parameters, file_source(command.data), command.start, true}},
-                {.checkpoint_dir = command.checkpoint_dir,
-                 .report = command.report,
-                 .trace = command.trace,
-                 .other_files = {command.model, command.init_model.value_or(command.model)},
-                 .verbose = true,
-                 .how_to_agree = "run the same command on every worker"});
+  Driver driver(
+      {{command.parameters, file_source(command.data, {session, "data"}), command.start, true}},
+      {.checkpoint_dir = command.checkpoint_dir,
+       .report = command.report,
+       .trace = command.trace,
+       .other_files = {command.model, command.init_model.value_or(command.model)},
+       .verbose = true,
+       .how_to_agree = "run the same command on every worker"});
   CommandFront front(command, session);
   RoundLines lines;
   ProgressDisplay bar(command.early_stopping > 0);

@@ -8,8 +8,9 @@
 #include "base/log.h"
 #include "cluster/address_file.h"
 #include "cluster/hosted_tracker.h"
-#include "cluster/old_tracker.h"
+#include "cluster/old_tracker_proxy.h"
 #include "cluster/scheduler.h"
+#include "cluster/spare_ports.h"
 #include "collective/tracker_client.h"
 #include "net/addresses.h"
 #include "net/connect.h"
@@ -21,6 +22,10 @@ constexpr double kLongestPause = 1;
 constexpr double kNoticeSeconds = 20;
 // Even if the scheduler replaces no worker, one whose connection was reset may reconnect.
 constexpr double kRedialSeconds = 5;
+// The Job controller waits this long before it replaces a pod whose index has failed often.
+constexpr double kLongestPodBackoff = 600;
+// Task 0 gets this long to listen on the agreed port, before the others also try the spare ones.
+constexpr double kSpareSeconds = 2;
 constexpr double kStaggerSeconds = 0.3;
 constexpr std::uint32_t kMaxStaggeredRanks = 16;
 constexpr const char* kEveryInterface = "";
@@ -35,11 +40,13 @@ class Search {
     const auto silence = variables.seconds("TREERING_TIMEOUT");
     const auto rejoin = variables.seconds("TREERING_REJOIN_TIMEOUT");
     JobTimeouts& timeouts = hosting_.timeouts;
+    if (variables.text("JOB_COMPLETION_INDEX")) timeouts.rejoin += kLongestPodBackoff;
     timeouts = {silence.value_or(timeouts.silence), rejoin.value_or(timeouts.rejoin)};
     hosting_.slow_seconds =
         variables.seconds("TREERING_SLOW_NOTICE").value_or(hosting_.slow_seconds);
     hosting_.min_workers = variables.number<std::uint32_t>("TREERING_MIN_WORKERS").value_or(0);
     hosting_.in_task_0 = true;
+    hosting_.logs_milestones = variables.text("TREERING_LOG_MILESTONES").has_value();
 
     // A scheduler's tasks may start minutes apart.
     config_.connect_timeout =
@@ -66,6 +73,12 @@ class Search {
     }
   }
 
+  // This task will join only to tell the others that it could not start.
+  void set_failure(const Failure& failure) {
+    config_.failure = failure;
+    config_.connect_timeout = std::min(config_.connect_timeout, kLateStartSeconds);
+  }
+
   // Uses DMLC_TRACKER_URI, where there may be our tracker, Rabit's, or none yet.
   JobConfig at_uri(const std::string& host, bool needs_task) {
     config_.tracker = {host,
@@ -75,6 +88,7 @@ class Search {
     if (task_id) config_.task = parse_as<std::uint32_t>(*task_id).value_or(kAnyTask);
     if (config_.task == kAnyTask) config_.task_name = task_id.value_or("");
     if (!tracker_is_ours()) {
+      has_spare_ports_ = scheduled() && config_.task != 0;
       Dialled found =
           await_tracker("check that it runs, and DMLC_TRACKER_URI and DMLC_TRACKER_PORT",
                         [this] { return host_if_nobody_does(); });
@@ -90,8 +104,9 @@ class Search {
     check_host(host, "MASTER_ADDR");
     config_.tracker = {one_host() ? kThisHost : host, port};
     if (config_.task == 0) {
-      host_at_known_address();
+      host_at_known_address(/*may_move=*/!variables_.text("DMLC_TRACKER_PORT"));
     } else {
+      has_spare_ports_ = true;
       await_tracker("check that task 0 has started, on the host MASTER_ADDR");
     }
     return config_;
@@ -144,10 +159,16 @@ class Search {
       std::string problem = "the tracker's address has not come";
       if (address) {
         config_.tracker = *address;
-        Dialled found =
-            contact(*address, config_.token, std::min(limit, hosting_.timeouts.silence));
+        const double timeout = std::min(limit, hosting_.timeouts.silence);
+        const bool is_late = seconds_between(began_) > std::min(kSpareSeconds, limit / 2);
+        Dialled found = has_spare_ports_
+                            ? contact_with_spares(config_.tracker, config_.token, timeout, is_late)
+                            : contact(*address, config_.token, timeout);
         if (found.link || (found.old_tracker && !address_may_be_stale_)) return found;
-        if (found.wrong_token && !address_may_be_stale_) refuse_token(*address);
+        // Another job's tracker may have the port, and have driven ours to a spare one.
+        if (found.wrong_token && !address_may_be_stale_ &&
+            (!has_spare_ports_ || seconds_between(began_) > std::min(kLateStartSeconds, limit / 2)))
+          refuse_token(*address);
         problem = fmt::format("cannot reach the tracker at {}: {}", address->text(), found.error);
       }
       if (instead && instead()) return {};
@@ -174,25 +195,42 @@ class Search {
       hosting_.replacement.seconds =
           std::exchange(hosting_.timeouts.rejoin, config_.connect_timeout);
     }
-    host_at_known_address();
+    host_at_known_address(/*may_move=*/false);
     return true;
   }
 
-  void host_at_known_address() {
+  // Without `may_move`, the user has chosen the port, and a spare one only serves to tell the other
+  // tasks that it is taken.
+  void host_at_known_address(bool may_move) {
     // Kubeflow tells task 0 "localhost", and the others its name. So do some users of torchrun.
     const bool spread =
         !one_host() && (in_kubernetes() || (placement_ && variables_.text("LOCAL_WORLD_SIZE")));
     const bool local = is_loopback(config_.tracker.host) && !spread;
+    const std::string host = local ? config_.tracker.host : kEveryInterface;
     try {
-      host_tracker({local ? config_.tracker.host : kEveryInterface, config_.tracker.port}, {});
+      host_tracker({host, config_.tracker.port}, {});
     } catch (const Error& error) {
-      fail(
-          "task 0 cannot host the tracker; DMLC_TRACKER_PORT would give it another port\n  "
-          "cause: {}",
-          error.what());
+      const Failure failure{kExitFailed,
+                            fmt::format("task 0 cannot host the tracker; DMLC_TRACKER_PORT would "
+                                        "give it another port\n  cause: {}",
+                                        error.what())};
+      if (!scheduled() || !host_on_spare_port(host)) failure.raise();
+      if (!may_move && !config_.failure) config_.failure = failure;
     }
     // Task 0 connects by loopback, because its own name may not resolve yet.
     if (!local && !variables_.text("TREERING_INTERFACE")) config_.tracker.host = kThisHost;
+  }
+
+  bool host_on_spare_port(const std::string& host) {
+    config_.token = spare_token(config_.token, config_.tracker.port);
+    return std::ranges::any_of(spare_ports(config_.tracker.port), [&](std::uint16_t port) {
+      try {
+        config_.tracker.port = host_tracker({host, port}, {}).port;
+        return true;
+      } catch (const Error&) {
+        return false;
+      }
+    });
   }
 
   Address host_tracker(const Address& address, HostedTracker::Hooks hooks) {
@@ -205,11 +243,11 @@ class Search {
   }
 
   JobConfig under_old_tracker(Descriptor connection) {
-    OldTracker old(config_.tracker, hosting_.timeouts.silence);
-    config_.task =
-        old.take_rank(std::move(connection),
-                      config_.task == kAnyTask ? config_.task_name : std::to_string(config_.task),
-                      hosting_.timeouts.rejoin);
+    const OldTrackerProxy old(
+        config_.tracker, std::move(connection),
+        config_.task == kAnyTask ? config_.task_name : std::to_string(config_.task),
+        hosting_.timeouts);
+    config_.task = old.rank();
     config_.workers = old.workers();
     // The stock dmlc-submit restarts a worker at once or never, and does not say which.
     const double wait =
@@ -237,7 +275,7 @@ class Search {
     return config_;
   }
 
-  void host_for(const OldTracker& old) {
+  void host_for(const OldTrackerProxy& old) {
     const auto print = [old](const std::string& text) {
       try {
         old.print(text);
@@ -262,22 +300,40 @@ class Search {
   JobConfig config_;
   TrackerOptions hosting_;
   bool address_may_be_stale_ = false;
+  bool has_spare_ports_ = false;
   Clock::time_point began_ = Clock::now();
 };
 
-}  // namespace
-
-std::optional<JobConfig> find_job(const Variables& variables, bool needs_task) {
+std::optional<JobConfig> search_for_job(const Variables& variables, bool needs_task,
+                                        const std::optional<Failure>& failure) {
   const auto uri = variables.text("DMLC_TRACKER_URI");
   // An explicit task or tracker overrides the variables of an enclosing scheduler.
   const bool is_explicit =
       uri && (variables.text("DMLC_TASK_ID") || variables.is_setting("DMLC_TRACKER_URI"));
   const std::optional<Placement> placement = is_explicit ? std::nullopt : read_placement(variables);
-  if (uri) return Search(variables, placement, "").at_uri(*uri, needs_task);
-  if (!placement || placement->workers == 1) return std::nullopt;
-  Search search(variables, placement, placement->job);
-  if (const auto master = master_of(variables, *placement)) return search.at_master(*master);
-  return search.by_file(AddressFile(placement->job));
+  // A launcher sees a failed start itself, and so does a user who starts workers by hand.
+  if ((!uri || failure) && (!placement || placement->workers == 1)) return std::nullopt;
+  const std::string job = uri ? "" : placement.value().job;
+  Search search(variables, placement, job);
+  if (failure) search.set_failure(*failure);
+  if (uri) return search.at_uri(*uri, needs_task);
+  if (const auto master = master_of(variables, placement.value())) return search.at_master(*master);
+  return search.by_file(AddressFile(job));
+}
+
+}  // namespace
+
+std::optional<JobConfig> find_job(const Variables& variables, bool needs_task) {
+  return search_for_job(variables, needs_task, std::nullopt);
+}
+
+void announce_failed_start(const Failure& failure) {
+  try {
+    const auto job = search_for_job(Variables(), /*needs_task=*/false, failure);
+    ActivityBoard board;
+    if (job) TrackerClient(*job, board).await_assignment(0, "the job has not formed");
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the tracker's answer is that failure
+  }
 }
 
 std::optional<std::string> enclosing_job() {

@@ -14,6 +14,10 @@ namespace treering {
 // Without `needs_task`, DMLC_TASK_ID may be missing or be a name, and the tracker chooses the task.
 std::optional<JobConfig> find_job(const Variables& variables = Variables(), bool needs_task = true);
 
+// For a scheduler's task that fails before it can call `find_job`. It spends up to a few seconds on
+// giving the other tasks the cause, so that they do not wait for it.
+void announce_failed_start(const Failure& failure);
+
 // If this process is one of a job's several workers, returns the name of what started it.
 std::optional<std::string> enclosing_job();
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cluster/address_file.h"
 #include "cluster/scheduler.h"
+#include "cluster/spare_ports.h"
 #include "net/channel.h"
 #include "net/connect.h"
 
@@ -32,7 +33,9 @@ std::optional<RunningJob> job_in_variables_of(pid_t process) {
       master ? Address{placement->one_host ? kThisHost : *master, port_beside_master(variables)}
              : AddressFile(placement->job).read();
   if (!address) return std::nullopt;
-  return RunningJob{*address, token_for(variables, placement->job)};
+  RunningJob job{*address, token_for(variables, placement->job)};
+  if (master) contact_with_spares(job.tracker, job.token, kAnswerSeconds, /*at_once=*/true);
+  return job;
 }
 
 }  // namespace

@@ -12,18 +12,24 @@
 
 namespace treering {
 
-// Gives every rank the value. If any rank holds it from an earlier generation, the others get that
-// copy; only if none does, all run the collective `compute`. Recovery rests on this.
-template <class T, class Compute>
-const T& recall_or_compute(Group& group, std::optional<T>& held, Compute compute) {
+// If any rank holds the value from an earlier generation, gives the others that copy.
+template <class T>
+void recall(Group& group, std::optional<T>& held) {
   const std::size_t holder =
       group.allreduce_value(held ? group.rank() : group.size(), min_of<std::size_t>());
-  if (holder == group.size()) return held.emplace(compute());
+  if (holder == group.size() || group.size() == 1) return;
   // Holders keep their own copy, since other objects may refer to it.
   Bytes bytes = group.rank() == holder ? encode(held) : Bytes{};
   group.broadcast_value(bytes, holder);
   if (!held) held = decode<std::optional<T>>(bytes);
-  return held.value();
+}
+
+// Gives every rank the value. Only if none holds it, all run the collective `compute`. Recovery
+// rests on this.
+template <class T, class Compute>
+const T& recall_or_compute(Group& group, std::optional<T>& held, Compute compute) {
+  recall(group, held);
+  return held ? *held : held.emplace(compute());
 }
 
 // Runs a step that makes no collective calls. If it refuses its input on any rank, all ranks throw

@@ -30,6 +30,7 @@ struct JobConfig {
   std::uint32_t min_workers = 0;
   std::string task_name;
   std::vector<Setting> command = {{"program", "a script or another program"}};  // see message::Join
+  std::optional<Failure> failure;                                               // see message::Join
   std::uint16_t port = 0;  // for its peers' links; 0 for any
   std::uint64_t machine = own_machine();
   LinkWish wish = own_link_wish();

@@ -33,6 +33,8 @@ void Membership::hear(const TrackerMessage& incoming, Clock::time_point now) {
       },
       [](const message::Heartbeat& /*answer*/) {},
       [](const message::Status& /*not asked for*/) {},
+      [](const message::ArchivePiece& /*for JobArchive*/) {},
+      [](const message::ArchiveSize& /*for JobArchive*/) {},
       [&](const message::Assignment& assignment) {
         if (assignment.rank >= assignment.peers.size())
           fail("the tracker gave a rank out of range");

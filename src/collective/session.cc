@@ -108,6 +108,17 @@ void Session::leave() {
   tracker_.reset();
 }
 
+std::string Session::call_name() const { return fmt::format("{}.{}", call_.stage, call_.call); }
+
+bool Session::is_repeating_call() const {
+  message::Milestone reached = assignment_.reached;
+  return !reached.advance_to({call_.stage, call_.call, message::Milestone::kAllRounds});
+}
+
+void Session::with_archive(const std::function<void(JobArchive&)>& use) {
+  if (tracker_ && keeps_archive() && assignment_.rank == 0) tracker_->with_archive(use);
+}
+
 bool Session::restarts_allowed() const { return tracker_ && tracker_->welcome().restarts_allowed; }
 
 message::Faults Session::faults() const {

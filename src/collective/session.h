@@ -13,6 +13,7 @@
 
 namespace treering {
 
+class JobArchive;
 class TrackerClient;
 
 // A worker's membership of a job. It outlives the Groups that break on the way.
@@ -77,7 +78,20 @@ class Session {
   // before. A program says with `enter_call` which of its calls the next rounds belong to.
   void enter_call(std::uint64_t stage, std::uint64_t call) { call_ = {stage, call}; }
   void note_rounds(std::uint64_t rounds) { reach({call_.stage, call_.call, rounds}); }
+  // Names that call, in the same way on every rank and every start of the program.
+  std::string call_name() const;
   void note_checkpoint(std::uint64_t stage) { reach({stage}); }
+
+  // True if the job had finished the present call before all its workers were lost.
+  bool is_repeating_call() const;
+  // Whether this start of the program is known to make other calls than an earlier one made.
+  bool makes_other_calls() const { return makes_other_calls_; }
+  void note_other_calls() { makes_other_calls_ = true; }
+
+  // Whether the tracker keeps an archive, which outlives all workers.
+  bool keeps_archive() const { return assignment_.archive_size.has_value(); }
+  // Calls `use` if it does, and this is rank 0. `use` must not call this Session.
+  void with_archive(const std::function<void(JobArchive&)>& use);
 
   bool restarts_allowed() const;
   bool may_shrink() const { return assignment_.may_shrink; }
@@ -102,6 +116,7 @@ class Session {
   std::uint64_t next_line_ = 0;
   bool established_ = false;
   bool progressed_ = false;
+  bool makes_other_calls_ = false;
   message::Milestone call_;
   std::uint32_t advanced_in_ = 0;  // the last generation in which this worker passed a milestone
 };

@@ -47,7 +47,8 @@ message::Join describe_self(const JobConfig& config, std::uint64_t listener) {
           .min_workers = config.min_workers,
           .task_name = config.task_name,
           .command = config.command,
-          .invocation = own_invocation()};
+          .invocation = own_invocation(),
+          .failure = config.failure};
 }
 
 std::string link_error(std::uint32_t task, const Peer& other, const std::string& why) {
@@ -162,6 +163,7 @@ void TrackerClient::join(Dialled tracker) {
     update([&] {
       first = !membership_.welcomed();
       membership_.hear(incoming, last_heard_ = network_->now());
+      archive_.hear(incoming);
       tracker_lost_.reset();
     });
     unanswered_ = 0;
@@ -233,12 +235,16 @@ void TrackerClient::dial_peer(const message::Assignment& assignment, std::uint32
   loop_.post([=, this] { network_->dial_peer(other, caller, timeout, on_done); });
 }
 
-bool TrackerClient::send(const WorkerMessage& message) {
-  const Lock lock(mutex_);
-  membership_.tell(message);
+void TrackerClient::post(const WorkerMessage& message) {
   loop_.post([this, bytes = encode(message)] {
     if (channel_) channel_->send(bytes);
   });
+}
+
+bool TrackerClient::send(const WorkerMessage& message) {
+  const Lock lock(mutex_);
+  membership_.tell(message);
+  post(message);
   return !tracker_lost_;
 }
 
@@ -286,6 +292,16 @@ message::Assignment TrackerClient::await_assignment(std::uint32_t after,
 message::Welcome TrackerClient::welcome() {
   const Lock lock(mutex_);
   return membership_.welcome();
+}
+
+void TrackerClient::with_archive(const std::function<void(JobArchive&)>& use) {
+  Lock lock(mutex_);
+  while (archive_.is_fetching()) {
+    const std::size_t before = archive_.size();
+    const auto has_moved_on = [&] { return !archive_.is_fetching() || archive_.size() != before; };
+    if (!wait(lock, membership_.welcome().timeouts.silence, has_moved_on)) archive_.end_fetch();
+  }
+  use(archive_);
 }
 
 message::Faults TrackerClient::faults() {
@@ -352,9 +368,11 @@ void TrackerClient::await_verdict() {
 }
 
 bool TrackerClient::fail_job(const Failure& failure) {
-  send(message::Failed{failure});
   Lock lock(mutex_);
+  // A worker that fails at once is still connecting, and its peers would wait for it.
+  sleep_until(lock, kMomentSeconds, [&] { return failed() || membership_.welcomed(); });
   if (!membership_.welcomed()) return false;
+  post(message::Failed{failure});
   sleep_until(lock, kVerdictSeconds, [&] { return failed() || tracker_lost_; });
   return membership_.job_failed() && membership_.welcome().shows_errors;
 }

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "collective/activity_board.h"
+#include "collective/job_archive.h"
 #include "collective/job_config.h"
 #include "collective/membership.h"
 #include "net/channel.h"
@@ -35,6 +36,8 @@ class TrackerClient {
   message::Assignment await_assignment(std::uint32_t after, const std::string& why_needed);
   message::Welcome welcome();
   message::Faults faults();
+  // For rank 0. Waits until the archive has been fetched, and calls `use` under a lock.
+  void with_archive(const std::function<void(JobArchive&)>& use);
   // Its interrupt is set while the current generation is over.
   Network& network() { return *network_; }
 
@@ -71,6 +74,9 @@ class TrackerClient {
   template <class Change>
   void update(Change change);
 
+  // On any thread, with the mutex held.
+  void post(const WorkerMessage& message);
+
   // On the caller's thread.
   template <class Ready>
   bool sleep_until(Lock& lock, double seconds, Ready ready);
@@ -94,6 +100,7 @@ class TrackerClient {
 
   std::mutex mutex_;  // guards the members of this paragraph
   Membership membership_;
+  JobArchive archive_{[this](const WorkerMessage& message) { post(message); }};
   Clock::time_point last_heard_ = started_;
   std::optional<std::string> tracker_lost_;
   std::uint32_t generation_in_use_ = 0;

@@ -149,6 +149,38 @@ std::vector<DataFile> list_files(const std::string& pattern,
   return files;
 }
 
+FileListing listing_of(const std::string& pattern, const std::vector<DataFile>& files) {
+  FileListing listing{pattern};
+  for (const DataFile& file : files) {
+    listing.names.push_back(file->name());
+    listing.sizes.push_back(file->stored_size());
+  }
+  return listing;
+}
+
+std::vector<DataFile> list_files_again(const FileListing& listing,
+                                       const std::optional<std::string>& encoding,
+                                       const HeldPipes& held_pipes) {
+  if (held_pipes.contains(listing.pattern) || is_pipe(listing.pattern))
+    return list_files(listing.pattern, encoding, held_pipes);
+  std::vector<DataFile> files;
+  for (std::size_t i = 0; i < listing.names.size(); ++i) {
+    const std::string& name = listing.names[i];
+    std::error_code error;
+    const std::uint64_t size = fs::file_size(name, error);
+    if (error) {
+      refuse("cannot open {}, which the job started with: {}{}", name, error.message(),
+             kLeaveUnchanged);
+    }
+    if (size != listing.sizes.at(i)) {
+      refuse("{} has other rows than the job started with: it had {}, and has {}{}", name,
+             count_of(listing.sizes[i], "byte"), size, kLeaveUnchanged);
+    }
+    files.push_back(std::make_shared<const TextFile>(TextFile::Stored{name, name, size}, encoding));
+  }
+  return files;
+}
+
 std::vector<std::string> list_file_names(const std::string& pattern) {
   std::vector<std::string> names;
   if (is_pipe(pattern)) return names;

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "io/text_file.h"
@@ -19,7 +22,28 @@ std::vector<DataFile> list_files(const std::string& pattern,
                                  const std::optional<std::string>& encoding = {},
                                  const HeldPipes& held_pipes = {});
 
-// The names of those files. A pipe has none, and is left unread.
+// The end of an error about data that has changed under a job.
+inline constexpr std::string_view kLeaveUnchanged =
+    "\n  next: leave the data unchanged while a job runs";
+
+// What a pattern stood for at one moment.
+struct FileListing {
+  std::string pattern;
+  std::vector<std::string> names;
+  std::vector<std::uint64_t> sizes;
+
+  auto fields() { return std::tie(pattern, names, sizes); }
+};
+
+FileListing listing_of(const std::string& pattern, const std::vector<DataFile>& files);
+
+// Like `list_files`, but leaves out files that have appeared since the job made that listing.
+// Refuses a file that is gone or has another size.
+std::vector<DataFile> list_files_again(const FileListing& listing,
+                                       const std::optional<std::string>& encoding,
+                                       const HeldPipes& held_pipes);
+
+// The names of a pattern's files. A pipe has none, and is left unread.
 std::vector<std::string> list_file_names(const std::string& pattern);
 
 // A pattern for the same files from any working directory, even if this one's name has wildcards.

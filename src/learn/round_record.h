@@ -2,6 +2,8 @@
 
 // The state that a training must keep. Margins, scores and the model follow from it and the rows.
 
+#include <cstdint>
+#include <optional>
 #include <tuple>
 #include <vector>
 
@@ -27,8 +29,11 @@ struct RoundRecord {
   std::vector<double> scores;
   // Those of the round's `Params::shared_settings` that differ from the training's first ones.
   std::vector<Setting> changed_params;
+  // Of a custom objective's gradients; see ObjectiveCalls. Checkpoints leave it out, since another
+  // job's hosts may round differently.
+  std::optional<std::uint64_t> gradient_checksum;
 
-  auto fields() { return std::tie(trees, scores, changed_params); }
+  auto fields() { return std::tie(trees, scores, changed_params, gradient_checksum); }
 };
 
 }  // namespace treering

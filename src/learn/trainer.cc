@@ -85,6 +85,7 @@ void Trainer::drop_rows() {
   device_.reset();
   factory_->drop_rows();
   in_margins_.reset();
+  objective_calls_.forget_rows();
   for (Dataset& set : data_.sets) {
     const std::string name = set.name;
     set = {};
@@ -180,7 +181,7 @@ void Trainer::catch_up(Group& group) {
   while (records_.size() < *ahead) records_.push_back(std::move(missed[records_.size() - *behind]));
 }
 
-void Trainer::rebuild_margins() {
+void Trainer::build_margins(std::size_t rounds) {
   const StandardFloatMode mode;
   // Subtracting the trees of a dropped round would not give the old bits back.
   if (!in_margins_ || (in_margins_->rounds == records_.size() && in_margins_->trees > 0)) {
@@ -189,11 +190,37 @@ void Trainer::rebuild_margins() {
     device_->reset_margins(margins);
     in_margins_.emplace(Progress{});
   }
-  for (auto& [round, grown] = *in_margins_; round < records_.size(); ++round, grown = 0) {
+  for (auto& [round, grown] = *in_margins_; round < rounds; ++round, grown = 0) {
     const std::vector<Tree>& trees = records_[round].trees;
     for (; grown < trees.size(); ++grown)
       replay_tree(trees[place_in_round(grown, outputs(), trees.size())], *device_);
   }
+}
+
+// The margins must be those before that round.
+const CustomGradients& Trainer::custom_gradients(std::size_t round) {
+  return objective_calls_.once(round, [&] {
+    if (data_.sets[0].rows() == 0) return CustomGradients{};
+    return options_.objective(device_->training_margins(), outputs());
+  });
+}
+
+void Trainer::repeat_objective(std::size_t round) {
+  if (!params_.custom_objective || round < objective_calls_.rounds()) return;
+  const StandardFloatMode mode;
+  build_margins(round);
+  custom_gradients(round);
+}
+
+void Trainer::check_gradients(Group& group) const {
+  if (!params_.custom_objective) return;
+  const std::optional<std::size_t> round = objective_calls_.first_difference(group, records_);
+  if (!round) return;
+  refuse(
+      "the custom objective gave other gradients for round {} than it gave before a worker was "
+      "lost\n  next: have it depend only on its arguments and on its own earlier calls in this "
+      "training, and seed its random numbers",
+      first_round() + *round);
 }
 
 std::optional<SharedValues> Trainer::training_margins() {
@@ -217,6 +244,7 @@ void Trainer::boost(Group& group) {
     request.largest = start_round(group);
   }
   RoundRecord record{.changed_params = changed_params_};
+  if (params_.custom_objective) record.gradient_checksum = objective_calls_.checksum(group);
   try {
     record.trees =
         grower != nullptr ? accept(grower->grow(request)) : grow_trees(request.largest, group);
@@ -230,6 +258,7 @@ void Trainer::boost(Group& group) {
        scoring().custom(group, device_->scored_sets(), options_.metric, custom_names_))
     record.scores.push_back(score);
   records_.push_back(std::move(record));
+  objective_calls_.release();
   in_margins_ = Progress{records_.size()};
 }
 
@@ -250,8 +279,8 @@ GradientInputs Trainer::gradient_inputs(Group& group) const {
 std::vector<GradientPair> Trainer::start_round(Group& group) {
   if (!params_.custom_objective) return device_->compute_gradients(gradient_inputs(group), group);
   std::vector<GradientPair> largest(outputs());
-  if (data_.sets[0].rows() > 0)
-    largest = device_->take_gradients(options_.objective(device_->training_margins(), outputs()));
+  const CustomGradients& given = custom_gradients(records_.size());
+  if (data_.sets[0].rows() > 0) largest = device_->take_gradients(given);
   group.allreduce(largest, max_of<float>());
   return largest;
 }

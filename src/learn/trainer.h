@@ -12,6 +12,7 @@
 #include "collective/group.h"
 #include "learn/device.h"
 #include "learn/metrics/scoring.h"
+#include "learn/objective_calls.h"
 #include "learn/params/params.h"
 #include "learn/round_record.h"
 #include "learn/timeline.h"
@@ -65,7 +66,14 @@ class Trainer {
 
   // Adds the recorded trees that the margins lack. `boost` does so too, but this can take long, and
   // peers should not wait for it inside a round.
-  void rebuild_margins();
+  void rebuild_margins() { build_margins(records_.size()); }
+
+  // For a recorded round that this worker did not train. Calls a custom objective as that round
+  // did, so that one with state of its own goes on as it would have.
+  void repeat_objective(std::size_t round);
+
+  // Collective. Refuses a custom objective that gave other gradients in those calls.
+  void check_gradients(Group& group) const;
 
   // Collective. Adds one record.
   void boost(Group& group);
@@ -96,6 +104,8 @@ class Trainer {
   void catch_up(Group& group);
   void check_start(std::size_t outputs) const;
   void make_device();
+  void build_margins(std::size_t rounds);
+  const CustomGradients& custom_gradients(std::size_t round);
   GradientInputs gradient_inputs(Group& group) const;
   std::vector<GradientPair> start_round(Group& group);
   void require_finite(std::span<const GradientPair> largest) const;
@@ -125,6 +135,7 @@ class Trainer {
   HistogramBudget agreed_budget_;  // of this generation's ranks
   std::vector<RoundRecord> records_;
   std::vector<std::string> custom_names_;
+  ObjectiveCalls objective_calls_;
 
   // What the margins hold: whole rounds, and the next one's first trees in the order of growth.
   struct Progress {

@@ -2,6 +2,7 @@
 
 // The messages between workers and the tracker.
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -19,6 +20,10 @@ namespace treering {
 
 inline constexpr std::uint32_t kMaxWorkers = 16'384;
 inline constexpr std::uint32_t kAnyTask = ~std::uint32_t{0};  // for the tracker to choose
+
+// The job's archive is a string of bytes that the tracker holds; see collective/job_archive.h.
+inline constexpr std::size_t kMaxArchiveBytes = 288U << 20;
+inline constexpr std::size_t kArchivePieceBytes = 256U << 10;
 
 struct Address {
   std::string host;  // see addresses.h
@@ -100,11 +105,12 @@ struct Join {
   std::optional<Standing> standing;  // if a tracker has welcomed it before
   // Orders the workers that ask for kAnyTask, and matches a replacement to its task.
   std::string task_name;
-  std::vector<Setting> command;  // what all workers of a job must have in common
-  std::uint64_t invocation = 0;  // a checksum of its own command line and working directory
+  std::vector<Setting> command;    // what all workers of a job must have in common
+  std::uint64_t invocation = 0;    // a checksum of its own command line and working directory
+  std::optional<Failure> failure;  // if it could not start, and joins only to say so
   auto fields() {
     return std::tie(version, task, attempt, workers, peer, pid, process, can_shrink, min_workers,
-                    standing, task_name, command, invocation);
+                    standing, task_name, command, invocation, failure);
   }
 };
 
@@ -192,6 +198,19 @@ struct SavesOnStop {};
 // Any client with the token may send this instead of a Join. The reply is a Status.
 struct Ask {};
 
+// From rank 0, it replaces the archive from `offset` on. From the tracker, it answers FetchArchive,
+// and is empty at the archive's end.
+struct ArchivePiece {
+  std::uint64_t offset = 0;
+  std::vector<std::byte> bytes;
+  auto fields() { return std::tie(offset, bytes); }
+};
+
+struct FetchArchive {
+  std::uint64_t offset = 0;
+  auto fields() { return std::tie(offset); }
+};
+
 // The tracker sends the following messages.
 
 struct Welcome {
@@ -201,8 +220,10 @@ struct Welcome {
   bool in_task_0 = false;  // the tracker runs inside task 0, so they freeze together
   bool shows_progress = false;
   Faults faults;
+  std::uint64_t archive_size = 0;
   auto fields() {
-    return std::tie(timeouts, shows_errors, restarts_allowed, in_task_0, shows_progress, faults);
+    return std::tie(timeouts, shows_errors, restarts_allowed, in_task_0, shows_progress, faults,
+                    archive_size);
   }
 };
 
@@ -218,9 +239,10 @@ struct Assignment {
   Faults faults;
   bool may_shrink = false;  // the job would go on without a worker that stays lost
   Milestone reached;
+  std::optional<std::uint64_t> archive_size;  // absent if the tracker cannot outlive all workers
   auto fields() {
     return std::tie(job, tracker, generation, rank, restarts, lines_shown, job_seconds, peers,
-                    faults, may_shrink, reached);
+                    faults, may_shrink, reached, archive_size);
   }
 };
 
@@ -256,6 +278,12 @@ struct Status {
   auto fields() { return std::tie(seconds, generation, faults, ranks); }
 };
 
+// Acknowledges pieces, each time that the archive grows past a multiple of kArchivePieceBytes.
+struct ArchiveSize {
+  std::uint64_t size = 0;
+  auto fields() { return std::tie(size); }
+};
+
 // In either direction: the job has failed.
 struct Failed {
   Failure failure;
@@ -267,9 +295,11 @@ struct Failed {
 using WorkerMessage =
     std::variant<message::Join, message::Heartbeat, message::Broken, message::Resumed,
                  message::Line, message::Notice, message::Finished, message::Failed, message::Text,
-                 message::Ask, Progress, message::SavesOnStop, message::Milestone>;
+                 message::Ask, Progress, message::SavesOnStop, message::Milestone,
+                 message::ArchivePiece, message::FetchArchive>;
 using TrackerMessage =
     std::variant<message::Welcome, message::Assignment, message::GenerationOver, message::Done,
-                 message::Dismissed, message::Failed, message::Heartbeat, message::Status>;
+                 message::Dismissed, message::Failed, message::Heartbeat, message::Status,
+                 message::ArchivePiece, message::ArchiveSize>;
 
 }  // namespace treering

@@ -133,10 +133,10 @@ bool Driver::boost_rounds(Group& group) {
     if (!stop_ && finished_ < end_) begin_round();
     const auto [stop, needs_set_up] = vote(group);
     if (stop) break;
-    // Stored rounds pass the observers one by one, so that they can stop at any of them.
-    if (finished_ < stored_rounds_.value_or(0)) {
+    // Rounds from a store pass the observers one by one, so that they can stop at any of them.
+    if (finished_ < recorded_rounds()) {
       check_stored_params();
-      finish_round(Origin::kStored);
+      take_recorded_round(stored_rounds_.value_or(0));
       continue;
     }
     if (needs_set_up) return false;
@@ -170,7 +170,10 @@ void Driver::announce_position() {
 void Driver::boost(Group& group) {
   // This is left until a round needs it, since a finished training that is run again needs none.
   if (!margins_are_built_) {
-    for (FoldState& fold : folds_) fold.trainer.value().rebuild_margins();
+    for (FoldState& fold : folds_) {
+      fold.trainer.value().rebuild_margins();
+      fold.trainer.value().check_gradients(group);
+    }
     group.barrier();
     margins_are_built_ = true;
     announce_position();
@@ -192,11 +195,31 @@ void Driver::boost(Group& group) {
 }
 
 void Driver::store_rounds(const Group& group) {
-  const Trainer& trainer = folds_[0].trainer.value();
-  if (options_.stores.empty() || trainer.records().empty()) return;
-  if (!header_) header_ = {identity_.value(), trainer.plan(), trainer.custom_names()};
-  for (const auto& store : options_.stores)
-    store->append(*header_, trainer.records(), group.rank() == 0);
+  for (FoldState& fold : folds_) {
+    const Trainer& trainer = fold.trainer.value();
+    const bool archives = fold.archive && group.rank() == 0;
+    if ((options_.stores.empty() && !archives) || trainer.records().empty()) continue;
+    if (!fold.header) fold.header = {fold.identity.value(), trainer.plan(), trainer.custom_names()};
+    if (archives) fold.archive->append(*fold.header, trainer.records());
+    for (const auto& store : options_.stores)
+      store->append(*fold.header, trainer.records(), group.rank() == 0);
+  }
+}
+
+// After `set_up`, this is the same on all ranks.
+std::size_t Driver::recorded_rounds() const {
+  std::size_t rounds = end_;
+  for (const FoldState& fold : folds_)
+    rounds = std::min(rounds, fold.trainer.value().records().size());
+  return rounds;
+}
+
+// Finishes a round that this worker did not train. The first `stored` rounds are of an earlier job.
+void Driver::take_recorded_round(std::size_t stored) {
+  for (FoldState& fold : folds_) {
+    if (fold.replayed.empty()) fold.trainer.value().repeat_objective(finished_);
+  }
+  finish_round(finished_ < stored ? Origin::kStored : Origin::kMissed);
 }
 
 // Does nothing if the round has begun already, as it has after a fault.
@@ -234,7 +257,7 @@ void Driver::finish_round(Origin origin, double seconds) {
 void Driver::catch_up(std::size_t rounds, std::size_t stored) {
   while (finished_ < rounds) {
     begin_round();
-    finish_round(finished_ < stored ? Origin::kStored : Origin::kMissed);
+    take_recorded_round(stored);
   }
 }
 
@@ -276,7 +299,7 @@ void Driver::record(Group& group) {
                 .transport = std::string(gpus_->transport_name()),
                 .seconds = session_->job_seconds(),
                 .parameters = trainer.first_params(),
-                .fingerprints = fingerprints(),
+                .fingerprints = fingerprints(fold),
                 .curves = recorder_->curves(),
                 .faults = session_->faults(),
                 .ranks = std::move(ranks)};

@@ -4,8 +4,8 @@
 // a Source, keeps finished rounds in RoundStores, and tells Observers of them. It agrees settings
 // among the workers, places GPUs, and brings replacements up to date; a Trainer grows the trees.
 //
-// driver.cc has the loop over rounds, driver_setup.cc what each generation does before it, and
-// driver_replay.cc what a restarted program needs.
+// driver.cc has the loop over rounds, driver_setup.cc what each generation does before it,
+// driver_replay.cc what a restarted program needs, and driver_archive.cc what outlives all workers.
 
 #include <deque>
 #include <memory>
@@ -17,7 +17,7 @@
 #include "collective/job.h"
 #include "gpu/worker_gpus.h"
 #include "learn/trainer.h"
-#include "train/checkpoints/round_store.h"
+#include "train/checkpoints/archive_store.h"
 #include "train/front.h"
 #include "train/observers/observer.h"
 #include "train/report/recorder.h"
@@ -47,6 +47,9 @@ struct DriverOptions {
   bool is_supervised = false;
   // Records the training even without a report, and names the devices even in a job of one.
   bool verbose = false;
+  // Each `advance` is one step of a hand-written loop, and may have another objective than the
+  // last.
+  bool is_stepwise = false;
 
   // The next step for a user whose workers differ.
   std::string how_to_agree =
@@ -93,6 +96,10 @@ class Driver {
     // For a restarted worker: the rounds that it took from the log, until a trainer has them.
     std::vector<RoundRecord> replayed;
     std::vector<std::string> custom_names;
+    std::optional<std::vector<Setting>> identity;    // of the training, for the stores
+    std::optional<std::vector<Setting>> first_rows;  // the fingerprints that the job started with
+    std::optional<RunHeader> header;
+    std::optional<ArchiveStore> archive;
 
     void read_parameters();
 
@@ -113,6 +120,8 @@ class Driver {
   void announce_position();
   void boost(Group& group);
   void store_rounds(const Group& group);
+  std::size_t recorded_rounds() const;
+  void take_recorded_round(std::size_t stored);
   void begin_round();
   void finish_round(FinishedRound::Origin origin, double seconds = 0);
   void catch_up(std::size_t rounds, std::size_t stored);
@@ -130,8 +139,8 @@ class Driver {
   void place_gpus(Group& group);
   void load(Group& group, FoldState& fold, std::size_t gpus);
   void give_rows(std::size_t index);
-  std::vector<Setting> fingerprints() const;
-  std::vector<Setting> identity() const;
+  static std::vector<Setting> fingerprints(const FoldState& fold);
+  static std::vector<Setting> identity(const FoldState& fold);
   std::uint64_t resume_from_stores(Group& group);
   void check_stored_params() const;
 
@@ -145,16 +154,21 @@ class Driver {
   Bytes outcome();
   void replay(const Bytes& logged);
 
+  // driver_archive.cc
+  bool uses_archive() const;
+  void follow_archived_start(Group& group);
+  void resume_from_archive(Group& group, std::size_t index);
+  void require_first_rows(Group& group, const std::string& name, FoldState& fold);
+
   DriverOptions options_;
   std::optional<ThreadPool> pool_;
   std::unique_ptr<Recorder> recorder_;
   std::unique_ptr<gpu::WorkerGpus> gpus_;
-  std::deque<FoldState> folds_;                   // after what the trainers refer to
-  std::vector<StartPoint> start_points_;          // by fold; see `start_points`
-  std::optional<std::vector<Setting>> identity_;  // of the training, for the stores
-  std::optional<RunHeader> header_;
-  std::optional<std::uint64_t> stored_rounds_;  // that the job found in the stores
-  std::optional<std::uint32_t> set_up_in_;      // the generation that the trainers are set up for
+  std::deque<FoldState> folds_;                          // after what the trainers refer to
+  std::vector<StartPoint> start_points_;                 // by fold; see `start_points`
+  std::optional<std::vector<StartPoint>> first_starts_;  // those of the job's first workers
+  std::optional<std::uint64_t> stored_rounds_;           // that the job found in the stores
+  std::optional<std::uint32_t> set_up_in_;  // the generation that the trainers are set up for
   bool margins_are_built_ = false;
   bool knows_job_start_ = false;      // all ranks have agreed on the start models
   bool is_rewound_ = false;           // its program loaded a later model than the job started from

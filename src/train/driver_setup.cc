@@ -57,6 +57,7 @@ void Driver::agree_on_settings(Group& group) {
 
 void Driver::join(Group& group) {
   if (group.size() > 1) agree_on_settings(group);
+  if (uses_archive()) follow_archived_start(group);
   if (!options_.stores.empty()) session_->ask_for_time_to_save();
   knows_job_start_ = true;
   if (options_.stores.empty() && observers_.empty()) return;
@@ -94,10 +95,14 @@ void Driver::set_up(Group& group) {
   if (places_late) place_gpus(group);
   if (!is_in_memory) enter(Phase::kBinning);
   for (std::size_t index = 0; index < folds_.size(); ++index) give_rows(index);
-  if (!options_.stores.empty()) {
-    recall_or_compute(group, identity_, [&] { return identity(); });
-    recall_or_compute(group, stored_rounds_, [&] { return resume_from_stores(group); });
+  if (!options_.stores.empty() || uses_archive()) {
+    for (FoldState& fold : folds_)
+      recall_or_compute(group, fold.identity, [&] { return identity(fold); });
   }
+  if (!options_.stores.empty())
+    recall_or_compute(group, stored_rounds_, [&] { return resume_from_stores(group); });
+  for (std::size_t index = 0; index < folds_.size() && uses_archive(); ++index)
+    resume_from_archive(group, index);
   for (FoldState& fold : folds_) fold.trainer.value().synchronise(group);
   const std::size_t reached = group.allreduce_value(finished_, max_of<std::size_t>());
   set_up_in_ = group.generation();
@@ -123,18 +128,17 @@ void Driver::place_gpus(Group& group) {
 }
 
 void Driver::load(Group& group, FoldState& fold, std::size_t gpus) {
-  fold.loaded =
-      fold.source->load(group, {.params = fold.params,
-                                .start = fold.start.get(),
-                                .pool = pool_.value(),
-                                .strength = std::max<std::size_t>(gpus, 1),
-                                .is_first = !fold.trainer,
-                                .custom_metric = fold.custom_metric,
-                                .needs_fingerprints = recorder_ || !options_.stores.empty(),
-                                .on_progress = [this](const std::string& set, double fraction) {
-                                  for (Observer* observer : observers_)
-                                    observer->read(set, fraction);
-                                }});
+  fold.loaded = fold.source->load(
+      group, {.params = fold.params,
+              .start = fold.start.get(),
+              .pool = pool_.value(),
+              .strength = std::max<std::size_t>(gpus, 1),
+              .is_first = !fold.trainer,
+              .custom_metric = fold.custom_metric,
+              .needs_fingerprints = recorder_ || !options_.stores.empty() || uses_archive(),
+              .on_progress = [this](const std::string& set, double fraction) {
+                for (Observer* observer : observers_) observer->read(set, fraction);
+              }});
   if (!fold.loaded.summary.empty()) {
     inform(group, {"data", fmt::format("training on {}; {} with {}", fold.loaded.summary,
                                        count_of(group.size(), "worker"),
@@ -176,8 +180,7 @@ void Driver::give_rows(std::size_t index) {
 }
 
 // "columns", and then each set by name.
-std::vector<Setting> Driver::fingerprints() const {
-  const FoldState& fold = folds_[0];
+std::vector<Setting> Driver::fingerprints(const FoldState& fold) {
   const auto in_hex = [](std::uint64_t value) { return fmt::format("{:016x}", value); };
   std::vector<Setting> all = {{"columns", in_hex(fingerprint(fold.trainer.value().schema()))}};
   for (std::size_t set = 0; set < fold.set_names.size(); ++set)
@@ -187,10 +190,9 @@ std::vector<Setting> Driver::fingerprints() const {
 
 // What a later training must share with this one to resume from its rounds. Checkpoints hold these
 // names.
-std::vector<Setting> Driver::identity() const {
-  const FoldState& fold = folds_[0];
+std::vector<Setting> Driver::identity(const FoldState& fold) {
   std::vector<Setting> settings = fold.trainer.value().first_params();
-  const std::vector<Setting> found = fingerprints();
+  const std::vector<Setting> found = fingerprints(fold);
   settings.push_back({"sets", std::to_string(fold.set_names.size())});
   settings.push_back({"fingerprint of the columns", found[0].value});
   for (std::size_t set = 0; set < fold.set_names.size(); ++set) {
@@ -213,7 +215,7 @@ std::uint64_t Driver::resume_from_stores(Group& group) {
   std::string place;
   for (const auto& store : options_.stores) {
     const std::uint64_t rounds =
-        resume(group, *store, identity_.value(), fold.params, fold.trainer.value(),
+        resume(group, *store, fold.identity.value(), fold.params, fold.trainer.value(),
                [this](const std::string& topic, const std::string& text) { warn({topic, text}); });
     if (rounds > std::exchange(found, rounds)) place = store->name();
   }
@@ -230,6 +232,12 @@ void Driver::check_stored_params() const {
   const Trainer& trainer = folds_[0].trainer.value();
   const std::vector<Setting>& stored = trainer.records()[finished_].changed_params;
   if (stored == trainer.changed_params()) return;
+  if (finished_ >= stored_rounds_.value_or(0)) {
+    refuse(
+        "round {} had {} before its workers were lost, but now has {}\n  next: have the callbacks "
+        "set the same parameters on every start of the program",
+        trainer.first_round() + finished_, listed(stored), listed(trainer.changed_params()));
+  }
   refuse(
       "the checkpoint is from another training: its round {} had {}, but this one's has {}\n  "
       "next: use the schedule and callbacks that it had, or give another folder for checkpoints",

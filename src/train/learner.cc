@@ -79,7 +79,8 @@ struct Learner::Training {
                  .source = source,
                  .start = start,
                  .custom_objective = is_custom,
-                 .start_identity = start ? std::optional(now.identity) : std::nullopt}}) {}
+                 .start_identity = start ? std::optional(now.identity) : std::nullopt}},
+               {.is_stepwise = true}) {}
 
   Table rows;
   ParameterList params;

@@ -68,16 +68,20 @@ Table read_shard(const TableRequest& request, const Bytes& record, std::size_t t
 FileTable read_table(Job& job, const TableRequest& request) {
   const std::size_t threads = job.session().threads_for(0);
   ThreadPool pool(threads);
-  Loader loader(to_load(request), pool);
+  std::optional<Loader> loader;
   bool loaded = false;
   const Bytes record = job.call(Call::kRead, [&](Group& group) {
     loaded = false;
-    load_together(group, loader, request);
+    if (!loader)
+      loader.emplace(to_load(request), pool,
+                     JobFacts(job.session(), job.session().call_name() + " text"));
+    load_together(group, *loader, request);
     loaded = true;
-    return loader.record();
+    return loader->record();
   });
-  if (!loaded) loader.load_alone(record, job.seat());
-  FileTable found = take_table(loader, request);
+  if (!loader) loader.emplace(to_load(request), pool);
+  if (!loaded) loader->load_alone(record, job.seat());
+  FileTable found = take_table(*loader, request);
   if (job.session().may_shrink())
     found.read_shard = std::bind_front(read_shard, request, record, threads);
   return found;

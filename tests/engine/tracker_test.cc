@@ -71,6 +71,10 @@ class Scenario {
       },
       [](const message::Heartbeat&) { return std::string("heartbeat"); },
       [](const message::Status& s) { return fmt::format("{} faults", s.faults.count); },
+      [](const message::ArchivePiece& p) {
+        return fmt::format("{} bytes at {}", p.bytes.size(), p.offset);
+      },
+      [](const message::ArchiveSize& s) { return fmt::format("{} bytes held", s.size); },
       [](const message::Done&) { return std::string("done"); },
       [](const message::Dismissed& d) { return fmt::format("dismissed: {}", d.failure.message); },
       [](const message::Failed& f) { return fmt::format("failed {}", f.failure.status); }};

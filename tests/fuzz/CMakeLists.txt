@@ -22,7 +22,8 @@ treering_fuzzer(checkpoint treering_fuzzed_parts nlohmann_json::nlohmann_json)
 
 # The last two use a small part of a high layer. Linking that layer would build the whole trainer.
 file(GLOB parts CONFIGURE_DEPENDS
-  ${PROJECT_SOURCE_DIR}/src/collective/membership.cc ${PROJECT_SOURCE_DIR}/src/train/checkpoints/*.cc)
+  ${PROJECT_SOURCE_DIR}/src/collective/membership.cc ${PROJECT_SOURCE_DIR}/src/collective/job_archive.cc
+  ${PROJECT_SOURCE_DIR}/src/train/checkpoints/*.cc)
 add_library(treering_fuzzed_parts STATIC EXCLUDE_FROM_ALL ${parts})
 target_link_libraries(treering_fuzzed_parts PUBLIC treering_serve_host)
 set_target_properties(treering_fuzzed_parts PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -10,6 +10,7 @@
 #include "base/overloaded.h"
 #include "base/serial.h"
 #include "base/text.h"
+#include "collective/job_archive.h"
 #include "collective/membership.h"
 #include "tracker/server/tracker.h"
 
@@ -68,6 +69,7 @@ enum class Move : std::uint8_t {
   kFail,
   kBeat,
   kDialWithAnyStanding,
+  kArchive,
   kCount,
 };
 
@@ -87,6 +89,7 @@ class Job {
     const std::uint32_t slot = below(kSlots);
     Worker& worker = workers_.at(slot);
     const std::uint32_t generation = worker.membership.assignment().generation;
+    for (const WorkerMessage& message : std::exchange(*worker.outbox, {})) send(worker, message);
     switch (move) {
       case Move::kStart: return start(slot, below(3));
       case Move::kDial: return dial(worker, std::nullopt);
@@ -107,7 +110,8 @@ class Job {
       case Move::kSendAnything:
         if (worker.connection == 0) worker.connection = ++last_id_;
         return send(worker, script_.next<WorkerMessage>());
-      default: return worker.membership.hear(script_.next<TrackerMessage>(), now_);
+      case Move::kArchive: worker.archive.add("topic", Bytes(std::size_t{below(8)} << 16U)); return;
+      default: return hear(worker, script_.next<TrackerMessage>());
     }
   }
 
@@ -118,6 +122,10 @@ class Job {
   struct Worker {
     Membership membership{{}};
     ConnectionId connection = 0;
+    std::shared_ptr<std::vector<WorkerMessage>> outbox =
+        std::make_shared<std::vector<WorkerMessage>>();
+    JobArchive archive{
+        [outbox = outbox](const WorkerMessage& message) { outbox->push_back(message); }};
   };
 
   std::uint32_t below(unsigned limit) { return script_.next<std::uint8_t>() % limit; }
@@ -153,6 +161,11 @@ class Job {
     has_passed_milestone_ |= std::holds_alternative<message::Milestone>(outgoing);
     if (worker.connection != 0)
       step(event::Received{worker.connection, through_the_wire(outgoing)});
+  }
+
+  void hear(Worker& worker, const TrackerMessage& incoming) const {
+    worker.membership.hear(incoming, now_);
+    worker.archive.hear(incoming);
   }
 
   void hang_up(Worker& worker) {
@@ -216,8 +229,7 @@ class Job {
               "ranks are in the order of their tasks, and no task has two");
     }
     for (Worker& worker : workers_) {
-      if (worker.connection == sent.to)
-        worker.membership.hear(through_the_wire(sent.message), now_);
+      if (worker.connection == sent.to) hear(worker, through_the_wire(sent.message));
     }
   }
 

@@ -317,7 +317,7 @@ def test_escapes_in_each_message_to_the_tracker(connect, monkeypatch):
     text = string(ESCAPES + "\r")
     peer = text + string("127.0.0.1") + struct.pack("<HIQ", 0, 0, 1)
     peer += text + bytes(16) + bytes(9)  # its cores, machine and wish
-    after_peer = struct.pack("<iQ?I?", 0, 1, False, 0, False) + text + bytes(16)
+    after_peer = struct.pack("<iQ?I?", 0, 1, False, 0, False) + text + bytes(17)
     messages = [  # as in src/net/messages.h
         b"\0" + string(version) + bytes(12) + peer + after_peer,  # Join
         b"\x04" + bytes(8) + text,  # Line

@@ -68,7 +68,8 @@ class Agent {
         // once, when it loses the connection.
         .on_exit =
             [this](const event::Exited& exit) {
-              if (status_ == 0) report(agent::Exited{exit.task, exit.status, exit.signal});
+              if (status_ == 0)
+                report(agent::Exited{exit.task, exit.status, exit.signal, exit.out_of_memory});
             },
         .is_paused = [this] { return paused_ || console_.is_backed_up(); }};
     workers_ = std::make_unique<LocalWorkers>(reactor_, children_, setup.program, events);

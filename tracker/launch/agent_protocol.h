@@ -63,7 +63,8 @@ struct Exited {
   std::uint32_t task = 0;
   std::int32_t status = 0;
   std::int32_t signal = 0;
-  auto fields() { return std::tie(task, status, signal); }
+  bool out_of_memory = false;
+  auto fields() { return std::tie(task, status, signal, out_of_memory); }
 };
 
 using Request = std::variant<Setup, Start, Kill, Stop, Heartbeat>;

@@ -51,6 +51,7 @@ LocalWorkers::LocalWorkers(Reactor& reactor, ChildProcesses& children, Program p
     abandon_unkillable();
     collect_finished();
   });
+  reactor.every(MemoryKills::kLookSeconds, [this] { memory_kills_.look(); });
 }
 
 void LocalWorkers::start(std::uint32_t task, const Environment& variables) {
@@ -103,7 +104,10 @@ void LocalWorkers::report_exits() {
     worker->since_exit = 0;
     // The children of a dead worker must not keep running beside its replacement.
     if (!stopping_ && (exit->status != 0 || exit->signal != 0)) children_.signal(pid, SIGKILL);
-    events_.on_exit({worker->task, exit->status, exit->signal, pid});
+    // A wrapper script passes its child's signal on as a status.
+    const bool was_killed = exit->signal == SIGKILL || exit->status == kExitAfterSignal + SIGKILL;
+    events_.on_exit({worker->task, exit->status, exit->signal, pid,
+                     was_killed && memory_kills_.explains_death()});
   }
 }
 

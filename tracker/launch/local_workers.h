@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "net/reactor.h"
+#include "tracker/launch/memory_kills.h"
 #include "tracker/launch/workers.h"
 
 namespace treering {
@@ -40,6 +41,7 @@ class LocalWorkers final : public Workers {
   ChildProcesses& children_;
   Program program_;
   Events events_;
+  MemoryKills memory_kills_;
   std::map<std::uint32_t, pid_t> latest_;
   std::map<pid_t, std::shared_ptr<Worker>> workers_;
   bool stopping_ = false;

@@ -145,7 +145,9 @@ void RemoteWorkers::receive(const agent::Report& report) {
       [this](const agent::Output& output) { events_.on_output(output.stream, output.text); },
       [this](const agent::Exited& exited) {
         const auto known = running_.extract(exited.task);
-        if (known) events_.on_exit({exited.task, exited.status, exited.signal, known.mapped()});
+        if (!known) return;
+        events_.on_exit(
+            {exited.task, exited.status, exited.signal, known.mapped(), exited.out_of_memory});
       },
       [](const agent::Heartbeat& /*heartbeat*/) {}};
   std::visit(handle, report);

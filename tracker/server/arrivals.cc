@@ -47,6 +47,7 @@ std::optional<Failure> Tracker::reason_to_refuse(const message::Join& request) c
 void Tracker::on_join_request(ConnectionId connection, message::Join request) {
   // This worker belongs to the next job, whose tracker is not up yet. It will connect again.
   if (work_done_ && options_.in_task_0 && !request.standing) return disconnect(connection);
+  if (request.failure) return on_failed_start(connection, request.task, *request.failure);
   // The peer keeps the task as requested, so that `admit` can tell whether the tracker chose it.
   request.peer.task = request.task;
   if (request.task == kAnyTask) {
@@ -63,6 +64,17 @@ void Tracker::on_join_request(ConnectionId connection, message::Join request) {
     request.task = *task;
   }
   request.standing ? rejoin(connection, request) : join(connection, request);
+}
+
+// The others would wait in vain for this task. But a job under way can have a better replacement.
+void Tracker::on_failed_start(ConnectionId connection, std::uint32_t task, const Failure& failure) {
+  if (generation_ > 0 || task >= members_.size() || members_[task].connected())
+    return dismiss(connection, failure);
+  ++members_[task].joins;
+  failed_at_start_ = true;
+  dismiss(connection, failure);
+  fail_job({failure.status == kExitWrongInput ? kExitWrongInput : kExitFailed,
+            fmt::format("rank {} could not start: {}", task, failure.message)});
 }
 
 void Tracker::join(ConnectionId connection, const message::Join& request) {
@@ -87,7 +99,7 @@ void Tracker::rejoin(ConnectionId connection, const message::Join& request) {
   }
   if (auto refusal = reason_to_refuse(request)) return dismiss(connection, std::move(*refusal));
   if (work_done_) {
-    actions_.emplace_back(action::Send{connection, message::Done{}});
+    send(connection, message::Done{});
     return disconnect(connection);
   }
   if (!command_ && standing.generation > 0) adopt_command(request.command);
@@ -135,6 +147,7 @@ void Tracker::take_over(const message::Standing& standing) {
   generation_live_ = true;
   generation_start_ = now_;
   restarts_ = std::max(restarts_, standing.restarts);
+  if (!standing.tasks.empty()) archivist_ = standing.tasks.front();
   for (Member& member : members_) {
     if (!member.connected()) member.state = State::kGivenUp;
   }
@@ -178,15 +191,15 @@ void Tracker::admit(ConnectionId connection, const message::Join& request) {
   if (options_.min_workers == 0) options_.min_workers = request.min_workers;
   if (!first_join_ && generation_ == 0) job_start_ = now_;
   first_join_ = first_join_.value_or(now_);
-  actions_.emplace_back(action::Send{
-      connection, message::Welcome{options_.timeouts, launched(), options_.max_restarts != 0U,
-                                   options_.in_task_0, options_.shows_progress, faults_}});
+  send(connection,
+       message::Welcome{options_.timeouts, launched(), options_.max_restarts != 0U,
+                        options_.in_task_0, options_.shows_progress, faults_, archive_.size()});
 
   const auto out_of_step = [&](const Member& other) {
     return other.connected() && (other.state == State::kWaiting || other.generation != generation_);
   };
   if (!generation_live_ && member.state != State::kWaiting) {
-    actions_.emplace_back(action::Send{connection, message::GenerationOver{generation_}});
+    send(connection, message::GenerationOver{generation_});
   } else if (generation_live_ && std::ranges::any_of(members_, out_of_step)) {
     end_generation();
   }

@@ -16,6 +16,7 @@ constexpr double kReconnectSeconds = 8;  // for all workers to reconnect, once t
 constexpr std::size_t kMaxFenced = 1U << 16;
 
 std::string describe_exit(const event::Exited& exited) {
+  if (exited.out_of_memory) return "the kernel killed it because it ran out of memory";
   if (exited.signal == 0) return fmt::format("it exited with status {}", exited.status);
   const char* const name = ::sigabbrev_np(exited.signal);
   return fmt::format("it was killed by signal {} (SIG{})", exited.signal,
@@ -50,6 +51,7 @@ void Tracker::on(const event::Exited& exited) {
 }
 
 void Tracker::on_failure(std::uint32_t task, const Failure& failure) {
+  failed_at_start_ = generation_ == 0;
   if (failure.status != kExitWrongInput) {
     const bool has_place = failure.message.starts_with(name(task));
     return fail_job({kExitFailed, (has_place ? "" : name(task) + ": ") + failure.message});
@@ -75,11 +77,22 @@ void Tracker::on_death(const event::Exited& exited) {
   remove(exited.task);
   end_generation();
   Member& member = members_[exited.task];
-  const std::string why = member.killed ? member.lost_because.value_or("") : describe_exit(exited);
+  const std::string why = member.killed && !exited.out_of_memory ? member.lost_because.value_or("")
+                                                                 : describe_exit(exited);
   record_fault(exited.task, why);
   const std::uint32_t allowed = options_.max_restarts.value_or(0);
-  std::uint32_t& losses = losses_[exited.task];
-  if (losses >= allowed) {
+  Losses& losses = losses_[exited.task];
+  // Another process may have taken the memory, which is worth one more try. Shrinking never is,
+  // since it would give the other workers more rows.
+  const bool is_repeat = exited.out_of_memory && std::exchange(losses.for_memory, true);
+  if (is_repeat || (losses.for_memory && losses.count >= allowed)) {
+    const char* const reason = is_repeat ? "That is the second time with no progress in between."
+                                         : "It has run out of memory, and has no restarts left.";
+    return fail_job({kExitFailed, fmt::format("{} was lost: {}\n  {}\n  next: give the job more "
+                                              "memory, or spread it over more hosts",
+                                              name(exited.task), why, reason)});
+  }
+  if (losses.count >= allowed) {
     if (shrink_without(exited.task, fmt::format("was lost: {}; it has no restarts left", why)))
       return;
     return fail_job({kExitFailed, fmt::format("{} was lost: {}\n  It has no restarts left (of {} "
@@ -90,8 +103,8 @@ void Tracker::on_death(const event::Exited& exited) {
   member.lost_because.reset();
   member.killed = false;
   ++member.attempt;
-  notify(fmt::format("{} was lost: {}; restarting it ({} of {})", name(exited.task), why, ++losses,
-                     allowed));
+  notify(fmt::format("{} was lost: {}; restarting it ({} of {})", name(exited.task), why,
+                     ++losses.count, allowed));
   actions_.emplace_back(action::Restart{exited.task, member.attempt});
 }
 
@@ -186,7 +199,7 @@ void Tracker::remove(std::uint32_t task) {
 }
 
 void Tracker::dismiss(ConnectionId connection, Failure why) {
-  actions_.emplace_back(action::Send{connection, message::Dismissed{std::move(why)}});
+  send(connection, message::Dismissed{std::move(why)});
   tasks_.erase(connection);
   disconnect(connection);
 }

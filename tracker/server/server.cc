@@ -88,7 +88,7 @@ void TrackerServer::perform(const Action& next) {
       [this](const action::Send& send) {
         const bool settles = std::holds_alternative<message::Done>(send.message) ||
                              std::holds_alternative<message::Failed>(send.message);
-        if (settles && hooks_.on_settled) hooks_.on_settled();
+        if (settles && hooks_.on_settled && !has_tasks_to_tell()) hooks_.on_settled();
         const auto channel = channels_.find(send.to);
         if (channel != channels_.end()) channel->second.send(encode(send.message));
       },

@@ -20,7 +20,8 @@ class TrackerServer {
     // Only a launcher needs to set these two.
     std::function<void(const action::Kill&)> kill;
     std::function<void(const action::Restart&)> restart;
-    // If set, this runs before each worker is told that the job is done or has failed.
+    // If set, this runs before each worker is told that the job is done or has failed, unless
+    // tasks that have yet to find the tracker must be told too.
     std::function<void()> on_settled;
   };
 
@@ -29,6 +30,7 @@ class TrackerServer {
 
   const Address& address() const { return address_; }
   bool has_connections() const { return !channels_.empty(); }
+  bool has_tasks_to_tell() const { return tracker_.has_tasks_to_tell(); }
   bool workers_save_on_stop() const { return workers_save_on_stop_; }
 
   // A launcher calls this when a worker's process has exited.

@@ -37,8 +37,15 @@ void StandaloneTracker::on_end(const std::optional<Failure>& failure) {
 }
 
 std::optional<Failure> StandaloneTracker::run() {
-  reactor_.every(Tracker::kTickSeconds / 5, [this] {
-    if ((ended_ || winding_down_) && (lingered_ || !server_.has_connections()) &&
+  const Clock::time_point began = Clock::now();
+  Clock::time_point told = began;
+  reactor_.every(Tracker::kTickSeconds / 5, [&] {
+    if (server_.has_tasks_to_tell() && seconds_between(began) < kLateStartSeconds) {
+      told = Clock::now();
+      return;
+    }
+    const bool has_lingered = lingered_ && seconds_between(told) > kLingerSeconds;
+    if ((ended_ || winding_down_) && (has_lingered || !server_.has_connections()) &&
         console_.is_idle())
       stop();
   });

@@ -7,6 +7,8 @@
 
 namespace treering {
 
+inline constexpr double kLateStartSeconds = 10;
+
 // A tracker for workers that another program starts. It listens as soon as it is constructed.
 class StandaloneTracker {
  public:
@@ -16,7 +18,8 @@ class StandaloneTracker {
 
   const Address& address() const { return server_.address(); }
 
-  // Runs until the job ends. Returns the failure, if there was one.
+  // Runs until the job ends. Returns the failure, if there was one. After a failed start, it stays
+  // for up to kLateStartSeconds, to tell the tasks that are still starting.
   std::optional<Failure> run();
   // Makes `run` return at once. Any thread may call it.
   void stop() { reactor_.stop(); }

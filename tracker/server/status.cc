@@ -81,6 +81,13 @@ void Tracker::report_slow_workers() {
       fmt::join(slow, ", "), more > 0 ? fmt::format(" and {} more", more) : ""));
 }
 
+void Tracker::log_milestone() {
+  constexpr double kSecondsBetweenLogs = 5;
+  if (now_ < next_log_ || !logged_.advance_to(reached_)) return;
+  next_log_ = now_ + kSecondsBetweenLogs;
+  notify(fmt::format("milestone {} {} {}", reached_.stage, reached_.call, reached_.rounds));
+}
+
 void Tracker::report_late_workers() {
   if (generation_ > 0 || !first_join_ || now_ - *first_join_ < options_.slow_seconds) return;
   const auto is_late = [](const Member& member) { return member.joins == 0; };

@@ -12,8 +12,13 @@ namespace {
 // A message that comes sooner after a newcomer may have been its sender's last.
 constexpr double kProofOfLifeSeconds = 1;
 
-std::optional<Failure> compare(const std::string& first, const std::vector<Setting>& its_command,
-                               const std::string& second, const std::vector<Setting>& command) {
+// A script adds its name to its command, and may still share a job with a program that has none.
+std::optional<Failure> compare(const std::string& first, std::vector<Setting> its_command,
+                               const std::string& second, std::vector<Setting> command) {
+  if (its_command.size() == 1 || command.size() == 1) {
+    its_command.resize(1);
+    command.resize(1);
+  }
   const auto difference = first_difference(its_command, command);
   if (!difference) return std::nullopt;
   return Failure{kExitWrongInput,
@@ -47,8 +52,10 @@ bool Tracker::agree_on_command() {
   const auto first = std::ranges::find_if(members_, &Member::connected);
   for (const Member& member : members_) {
     if (!member.connected() || member.command == first->command) continue;
-    fail_job(compare(name(first->peer.task), first->command, name(member.peer.task), member.command)
-                 .value());
+    const auto difference =
+        compare(name(first->peer.task), first->command, name(member.peer.task), member.command);
+    if (!difference) continue;
+    fail_job(*difference);
     return false;
   }
   if (first != members_.end()) command_ = first->command;
@@ -67,7 +74,8 @@ void Tracker::adopt_command(const std::vector<Setting>& command) {
   }
 }
 
-// Scripts have no settings to compare, so one of another job may hold the task of a job's worker.
+// Scripts have only their names to compare, so one of another job may hold the task of a job's
+// worker.
 void Tracker::dismiss_squatter(const message::Join& veteran) {
   Member& holder = members_[veteran.task];
   if (!holder.connected() || holder.generation > 0 || holder.invocation == veteran.invocation)

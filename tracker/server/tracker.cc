@@ -46,7 +46,12 @@ void Tracker::answer_after_failure(const event::Received& late, const Failure& f
       request->task < members_.size() && members_[request->task].joins++ > 0) {
     return disconnect(late.from);
   }
-  actions_.emplace_back(action::Send{late.from, message::Failed{failure}});
+  send(late.from, message::Failed{failure});
+}
+
+bool Tracker::has_tasks_to_tell() const {
+  return failed_at_start_ && options_.in_task_0 &&
+         std::ranges::count(members_, 0U, &Member::joins) > 0;
 }
 
 void Tracker::on(const event::Received& received) {
@@ -59,8 +64,7 @@ void Tracker::on(const event::Received& received) {
   if (const auto* request = std::get_if<message::Join>(&received.message)) {
     on_join_request(received.from, *request);
   } else {
-    if (std::holds_alternative<message::Ask>(received.message))
-      actions_.emplace_back(action::Send{received.from, status()});
+    if (std::holds_alternative<message::Ask>(received.message)) send(received.from, status());
     disconnect(received.from);
   }
 }
@@ -78,6 +82,7 @@ void Tracker::on(const event::Tick& /*tick*/) {
   if (!ended_) settle_contenders();
   if (!ended_) report_slow_workers();
   if (!ended_) report_late_workers();
+  if (!ended_ && options_.logs_milestones) log_milestone();
   if (!ended_ && next_try_) advance();
 }
 
@@ -112,6 +117,8 @@ void Tracker::receive(std::uint32_t task, const WorkerMessage& incoming) {
         member.state = State::kFinished;
         advance();
       },
+      [&](const message::ArchivePiece& piece) { write_archive(task, piece); },
+      [&](const message::FetchArchive& request) { read_archive(task, request); },
       [&](const message::Failed& failed) { on_failure(task, failed.failure); }};
   std::visit(handle, incoming);
 }
@@ -209,7 +216,7 @@ void Tracker::start_generation() {
   if (generation_ == 0) sort_movable_workers();
   if (!agree_on_command()) return;
   generation_live_ = true;
-  generation_start_ = now_;
+  generation_start_ = next_log_ = now_;
   next_try_.reset();
   message::Assignment assignment{.job = job_,
                                  .tracker = id_,
@@ -218,7 +225,8 @@ void Tracker::start_generation() {
                                  .job_seconds = now_ - job_start_,
                                  .faults = faults_,
                                  .may_shrink = may_shrink(),
-                                 .reached = reached_};
+                                 .reached = reached_,
+                                 .archive_size = archive_size()};
   for (const Member& member : members_) {
     assignment.restarts += std::max(member.attempt, std::max(member.joins, 1U) - 1);
     if (member.connected()) assignment.peers.push_back(member.peer);
@@ -228,7 +236,8 @@ void Tracker::start_generation() {
     if (!member.connected()) continue;
     member.state = State::kWorking;
     member.generation = generation_;
-    actions_.emplace_back(action::Send{member.connection, assignment});
+    if (assignment.rank == 0) archivist_ = member.peer.task;
+    send(member.connection, assignment);
     ++assignment.rank;
   }
 }
@@ -240,10 +249,12 @@ void Tracker::fail_job(Failure failure) {
   actions_.emplace_back(action::End{failure_});
 }
 
+void Tracker::send(ConnectionId connection, TrackerMessage message) {
+  actions_.emplace_back(action::Send{connection, std::move(message)});
+}
+
 void Tracker::send_to_all(const TrackerMessage& message) {
-  for (const auto& [connection, task] : tasks_) {
-    actions_.emplace_back(action::Send{connection, message});
-  }
+  for (const auto& [connection, task] : tasks_) send(connection, message);
 }
 
 bool Tracker::may_shrink() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <set>
@@ -29,6 +30,8 @@ struct TrackerOptions {
   // The tracker runs inside task 0, so the next job's tracker may have the same address.
   bool in_task_0 = false;
   bool shows_progress = false;
+  // Milestones are shown as notices, for a supervisor that reads them and outlives this tracker.
+  bool logs_milestones = false;
 
   // Overrides the rejoin timeout when waiting for a replacement, as opposed to a first start.
   struct Replacement {
@@ -52,6 +55,7 @@ struct Exited {
   int status = 0;
   int signal = 0;  // 0 if no signal killed it
   std::int32_t pid = 0;
+  bool out_of_memory = false;  // the kernel's OOM killer ended it
 };
 struct Tick {};
 
@@ -105,6 +109,9 @@ class Tracker {
   // Stops making decisions. The workers' output is still shown, as it is after the job's end.
   void halt() { ended_ = true; }
 
+  // True if a worker ended the job before it had formed, and some task has not been told yet.
+  bool has_tasks_to_tell() const;
+
   // Returns the task's latest connection, which may have been closed.
   ConnectionId connection_of(std::uint32_t task) const { return members_[task].connection; }
 
@@ -149,6 +156,12 @@ class Tracker {
     }
   };
 
+  // What has happened to a task since the job's last milestone.
+  struct Losses {
+    std::uint32_t count = 0;
+    bool for_memory = false;
+  };
+
   // A newcomer that was started in another way than the worker which has its task.
   struct Contender {
     ConnectionId connection = 0;
@@ -171,6 +184,7 @@ class Tracker {
 
   // arrivals.cc admits or refuses workers, and assigns tasks to those that join without one.
   void on_join_request(ConnectionId connection, message::Join request);
+  void on_failed_start(ConnectionId connection, std::uint32_t task, const Failure& failure);
   void join(ConnectionId connection, const message::Join& request);
   void rejoin(ConnectionId connection, const message::Join& request);
   std::optional<Failure> reason_to_refuse(const message::Join& request) const;
@@ -208,6 +222,11 @@ class Tracker {
   void fence(std::uint64_t process);
   void kill(std::uint32_t task);
 
+  // archive.cc holds the bytes that must outlive all workers.
+  std::optional<std::uint64_t> archive_size() const;
+  void write_archive(std::uint32_t task, const message::ArchivePiece& piece);
+  void read_archive(std::uint32_t task, const message::FetchArchive& request);
+
   // status.cc reports the job's status.
   void record_fault(std::uint32_t task, const std::string& cause);
   void record_activity(Member& member, const message::Heartbeat& heartbeat) const;
@@ -215,7 +234,9 @@ class Tracker {
   message::Status status() const;
   void report_slow_workers();
   void report_late_workers();
+  void log_milestone();
 
+  void send(ConnectionId connection, TrackerMessage message);
   void send_to_all(const TrackerMessage& message);
   void disconnect(ConnectionId connection) { actions_.emplace_back(action::Close{connection}); }
   void notify(std::string text) { actions_.emplace_back(action::Notify{std::move(text)}); }
@@ -245,7 +266,12 @@ class Tracker {
   std::uint32_t restarts_ = 0;
   message::Faults faults_;
   message::Milestone reached_;
-  std::map<std::uint32_t, std::uint32_t> losses_;  // by task, since the last milestone
+  std::map<std::uint32_t, Losses> losses_;  // by task
+  message::Milestone logged_;
+  double next_log_ = 0;
+
+  std::deque<std::byte> archive_;
+  std::uint32_t archivist_ = kAnyTask;  // the task of the latest generation's rank 0
 
   std::uint32_t generation_ = 0;
   bool generation_live_ = false;
@@ -265,6 +291,7 @@ class Tracker {
   bool late_workers_reported_ = false;
   bool work_done_ = false;
   bool ended_ = false;
+  bool failed_at_start_ = false;
   std::optional<Failure> failure_;
 };
 

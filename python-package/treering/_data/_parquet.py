@@ -1,6 +1,7 @@
 """Reads Parquet files. In a job, each worker reads only its own shard."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -173,7 +174,10 @@ def read_parquet(
     if not (split and collective.is_distributed()):
         return read_shard(0, 1)
     job = collective._communicator()
-    agreed = _core.agree_on_parquet_files(job, _fingerprint(files))
+    names, agreed = _core.agree_on_parquet_files(
+        job, os.fsencode(path), [os.fsencode(file) for file in files], _fingerprint(files)
+    )
+    files = [Path(os.fsdecode(name)) for name in names]
     result = read_shard(job.rank, job.size)
     result.read_shard = read_shard if job.may_shrink else None
     return result

@@ -13,8 +13,6 @@
 namespace treering {
 namespace {
 
-constexpr std::string_view kLeaveUnchanged = "\n  next: leave the data unchanged while a job runs";
-
 [[noreturn]] void refuse_other_rows(const std::string& worker, const std::string& path) {
   refuse("{} read other rows from {} than the worker it replaces{}", worker, path, kLeaveUnchanged);
 }
@@ -48,8 +46,7 @@ ShardSummary Loader::total_of(std::span<const std::vector<ShardSummary>> ranks, 
 
 bool Loader::regroup(Group& group) {
   // The files are checked first, so that a newcomer with the wrong ones costs nobody their rows.
-  check_together(group, [&] { reader_.open(); });
-  if (request_.split) require_same_files(group);
+  open_files(group);
   if (group.tasks() == division_.tasks) return false;
   divide_anew(group.tasks());
   return true;
@@ -74,17 +71,17 @@ void Loader::load(Group& group, std::size_t strength) {
 }
 
 Bytes Loader::record() const {
-  Record record{{}, agreed_.value(), division_.summaries.value()};
+  Record record{{}, agreed_.value(), division_.summaries.value(), files_.value()};
   for (std::size_t set = 0; set < request_.sets.size(); ++set)
     record.file_fingerprints.push_back(reader_.files(set).fingerprint);
   return encode(record);
 }
 
 void Loader::load_alone(const Bytes& record, Seat seat) {
-  auto [file_fingerprints, agreed, summaries] = decode<Record>(record);
+  auto [file_fingerprints, agreed, summaries, files] = decode<Record>(record);
   const bool had_predecessor = seat.size == summaries.size();
   const std::string worker = fmt::format("rank {}", seat.rank);
-  reader_.open();
+  reader_.open(files.of_rank(seat.rank));
   for (std::size_t set = 0; set < request_.sets.size(); ++set) {
     const std::string& path = request_.sets[set].path;
     if (reader_.files(set).fingerprint == file_fingerprints.at(set)) continue;
@@ -101,6 +98,22 @@ void Loader::load_alone(const Bytes& record, Seat seat) {
     reader_.parse_all(agreed_->roles, agreed_->schema);
   }
   assemble(0);
+}
+
+void Loader::open_files(Group& group) {
+  facts_.recall(group, "files", files_);
+  check_together(group, [&] {
+    reader_.open(files_ ? files_->of_rank(group.rank()) : std::span<const FileListing>());
+  });
+  if (request_.split) require_same_files(group);
+  if (!files_) {
+    std::vector<FileListing> own;
+    own.reserve(request_.sets.size());
+    for (std::size_t set = 0; set < request_.sets.size(); ++set)
+      own.push_back(listing_of(request_.sets[set].path, reader_.files(set).files));
+    files_ = JobFiles::gather(group, std::move(own));
+  }
+  facts_.keep("files", *files_);
 }
 
 void Loader::require_same_files(Group& group) const {
@@ -185,7 +198,7 @@ void Loader::assemble(std::size_t ranks_before) {
 void Loader::require_same_rows(Group& group) {
   std::vector<std::uint64_t> found = division_.own_fingerprints;
   group.allreduce(found, sum_of<std::uint64_t>());
-  const auto& expected = recall_or_compute(group, fingerprints_, [&] { return found; });
+  const auto& expected = facts_.settle(group, "rows", fingerprints_, [&] { return found; });
   if (found == expected) return;
   divide_anew({});
   const int newcomers = group.allreduce_value(group.established() ? 0 : 1, sum_of<int>());

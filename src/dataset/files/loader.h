@@ -8,17 +8,22 @@
 #include <string>
 #include <vector>
 
-#include "collective/agree.h"
+#include "collective/job_facts.h"
 #include "collective/seat.h"
 #include "dataset/files/file_schema.h"
+#include "dataset/files/job_files.h"
 #include "dataset/files/shard_reader.h"
 
 namespace treering {
 
 class Loader {
  public:
-  Loader(LoadRequest request, ThreadPool& pool)
-      : request_(std::move(request)), pool_(pool), reader_(request_, pool) {}
+  // `facts` keeps the list of files and the rows' fingerprints beyond the loss of all workers.
+  Loader(LoadRequest request, ThreadPool& pool, JobFacts facts = {})
+      : request_(std::move(request)),
+        pool_(pool),
+        facts_(std::move(facts)),
+        reader_(request_, pool) {}
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
 
@@ -81,10 +86,12 @@ class Loader {
     std::vector<std::uint64_t> file_fingerprints;  // by set
     FileSchema agreed;
     Summaries summaries;
-    auto fields() { return std::tie(file_fingerprints, agreed, summaries); }
+    JobFiles files;
+    auto fields() { return std::tie(file_fingerprints, agreed, summaries, files); }
   };
 
   static ShardSummary total_of(std::span<const std::vector<ShardSummary>> ranks, std::size_t set);
+  void open_files(Group& group);
   void require_same_files(Group& group) const;
   void divide_anew(std::vector<std::uint32_t> tasks);
   Summaries read_shards(Group& group);
@@ -95,7 +102,9 @@ class Loader {
 
   LoadRequest request_;
   ThreadPool& pool_;
+  JobFacts facts_;
   ShardReader reader_;
+  std::optional<JobFiles> files_;
   std::optional<FileSchema> agreed_;
   std::optional<std::vector<std::uint64_t>> fingerprints_;
   Division division_;

@@ -82,12 +82,18 @@ void require_one_weight_each(const Dataset& data, std::span<const Query> queries
 
 }  // namespace
 
-void ShardReader::open() {
+void ShardReader::open(std::span<const FileListing> listings) {
+  const DataOptions& options = request_.options;
   for (std::size_t i = sets_.size(); i < request_.sets.size(); ++i) {
     std::vector<std::string> known;
     if (i > 0) known = files(0).dialect.value_or(Dialect{}).layout.header;
     if (known.empty() && request_.known) known = request_.known->names;
-    sets_.push_back({sniff(request_.sets[i].path, request_.options, known)});
+    const std::string& path = request_.sets[i].path;
+    std::vector<DataFile> found =
+        i < listings.size() && listings[i].pattern == path
+            ? list_files_again(listings[i], options.encoding, options.held_pipes)
+            : list_files(path, options.encoding, options.held_pipes);
+    sets_.push_back({sniff(std::move(found), options, known)});
     // A set whose own rows do not show the decimal mark takes the training set's.
     const std::optional<Dialect>& training = files(0).dialect;
     std::optional<Dialect>& own = sets_[i].files.dialect;

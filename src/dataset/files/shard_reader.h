@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -49,8 +50,8 @@ class ShardReader {
  public:
   ShardReader(const LoadRequest& request, ThreadPool& pool) : request_(request), pool_(pool) {}
 
-  // Opens the sets that are not open yet.
-  void open();
+  // Opens the sets that are not open yet. A set whose path has a listing gets only those files.
+  void open(std::span<const FileListing> listings);
 
   // Chooses the shard. Once rows have been parsed, it takes effect only after `forget_rows`.
   void set_portion(Portion portion) { portion_ = portion; }

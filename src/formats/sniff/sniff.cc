@@ -117,7 +117,12 @@ void guess_decimal_mark(FileSet& found) {
 
 FileSet sniff(const std::string& pattern, const DataOptions& options,
               std::span<const std::string> known_columns) {
-  FileSet found{list_files(pattern, options.encoding, options.held_pipes), options};
+  return sniff(list_files(pattern, options.encoding, options.held_pipes), options, known_columns);
+}
+
+FileSet sniff(std::vector<DataFile> files, const DataOptions& options,
+              std::span<const std::string> known_columns) {
+  FileSet found{std::move(files), options};
   for (const DataFile& file : found.files) {
     const Head head(*file, options.skip_lines);
     const std::vector<std::string_view> lines = head.lines();

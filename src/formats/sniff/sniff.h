@@ -31,6 +31,10 @@ struct FileSet {
 FileSet sniff(const std::string& pattern, const DataOptions& options,
               std::span<const std::string> known_columns = {});
 
+// The same for files that are listed already.
+FileSet sniff(std::vector<DataFile> files, const DataOptions& options,
+              std::span<const std::string> known_columns);
+
 // Finds the header and the rows in any of those files. A later file may repeat the first one's
 // header, with the columns in any order, or have none.
 Layout layout_of(const TextFile& file, const Dialect& first, const DataOptions& options);

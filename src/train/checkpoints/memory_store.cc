@@ -3,15 +3,11 @@
 #include "train/checkpoints/checkpoint_fit.h"
 
 namespace treering {
-namespace {
 
-// An entry is a run of one round. Only the first has the header.
 Bytes entry_of(const RunHeader& header, std::span<const RoundRecord> rounds, std::size_t round,
                bool may_have_run_away) {
   return encode(SavedRun{round == 0 ? header : RunHeader{}, {rounds[round]}, may_have_run_away});
 }
-
-}  // namespace
 
 std::vector<Bytes> entries_of(const SavedRun& run) {
   std::vector<Bytes> entries;
@@ -44,7 +40,7 @@ void MemoryStore::append(const RunHeader& header, std::span<const RoundRecord> r
                          bool /*is_leader*/) {
   const std::scoped_lock lock(mutex_);
   for (std::size_t round = done_ + added_.size(); round < rounds.size(); ++round)
-    added_.push_back(entry_of(header, rounds, round, false));
+    added_.push_back(entry_of(header, rounds, round));
 }
 
 }  // namespace treering

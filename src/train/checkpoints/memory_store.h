@@ -35,6 +35,10 @@ class MemoryStore final : public RoundStore {
   std::vector<Bytes> added_;
 };
 
+// An entry is a run of one round. Only the first has the header.
+Bytes entry_of(const RunHeader& header, std::span<const RoundRecord> rounds, std::size_t round,
+               bool may_have_run_away = false);
+
 std::vector<Bytes> entries_of(const SavedRun& run);
 
 // Adds the next entry's round. The first entry makes the run.

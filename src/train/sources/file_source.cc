@@ -7,7 +7,8 @@ namespace {
 
 class FileSource final : public Source {
  public:
-  explicit FileSource(LoadRequest request) : request_(std::move(request)) {
+  FileSource(LoadRequest request, JobFacts facts)
+      : request_(std::move(request)), facts_(std::move(facts)) {
     request_.on_progress = [this](const std::string& set, double fraction) {
       on_progress_(set, fraction);
     };
@@ -25,7 +26,7 @@ class FileSource final : public Source {
   bool is_in_memory() const override { return false; }
 
   bool regroup(Group& group, ThreadPool& pool) override {
-    return (loader_ ? *loader_ : loader_.emplace(request_, pool)).regroup(group);
+    return (loader_ ? *loader_ : loader_.emplace(request_, pool, facts_)).regroup(group);
   }
 
   Loaded load(Group& group, const LoadContext& context) override {
@@ -51,14 +52,15 @@ class FileSource final : public Source {
   }
 
   LoadRequest request_;
+  JobFacts facts_;
   decltype(LoadContext::on_progress) on_progress_;
   std::optional<Loader> loader_;
 };
 
 }  // namespace
 
-std::shared_ptr<Source> file_source(LoadRequest request) {
-  return std::make_shared<FileSource>(std::move(request));
+std::shared_ptr<Source> file_source(LoadRequest request, JobFacts facts) {
+  return std::make_shared<FileSource>(std::move(request), std::move(facts));
 }
 
 }  // namespace treering

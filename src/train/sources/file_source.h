@@ -9,6 +9,6 @@ namespace treering {
 
 // Reads each worker's share of some files. The raw values are freed once they are binned, and are
 // read again if the job shrinks or grows.
-std::shared_ptr<Source> file_source(LoadRequest request);
+std::shared_ptr<Source> file_source(LoadRequest request, JobFacts facts = {});
 
 }  // namespace treering
