@@ -237,6 +237,19 @@ void set_origin(Table& table, std::size_t rank, std::size_t size, const nb::obje
   table.origin = std::make_shared<TableOrigin>(TableOrigin{{rank, size}, read_shard});
 }
 
+// `read(first_row, rows)` returns any rows of the job.
+void set_reader(Table& table, const nb::object& read) {
+  table.read_again = [function = keep_alive(read)](Stretch stretch) {
+    const WithGil gil;
+    try {
+      return nb::cast<Table>(nb::handle(function.get())(stretch.first_row, stretch.rows));
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) throw;
+      refuse("{}", nb::str(error.value()).c_str());
+    }
+  };
+}
+
 // Returns nullopt if the table already holds that shard. Other threads may be reading `table`.
 std::optional<Table> other_shard(const Table& table, std::size_t rank, std::size_t size) {
   if (!table.origin || table.origin->seat == Seat{rank, size}) return std::nullopt;
@@ -326,7 +339,12 @@ void bind_table(nb::module_& module) {
       .def("mark_times", &mark_times, "feature"_a, "kind"_a)
       .def("note_missing", &note_missing, "marker"_a)
       .def("set_origin", &set_origin, "rank"_a, "size"_a, "read"_a)
-      .def("forget_origin", [](Table& self) { self.origin.reset(); })
+      .def("forget_origin",
+           [](Table& self) {
+             self.origin.reset();
+             self.read_again = nullptr;
+           })
+      .def("set_reader", &set_reader, "read"_a)
       .def("other_shard", &other_shard, "rank"_a, "size"_a)
       .def("set_places", &set_places, "places"_a)
       .def("add_dense", &add_dense, "rows"_a, "blocks"_a.noconvert(), "missing"_a,

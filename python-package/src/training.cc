@@ -37,6 +37,8 @@ class Relay final : public Front, public Observer {
     models_[fold]->edit_model(edit);
   }
 
+  bool may_miss_rounds() const override { return ask("may_miss_rounds"); }
+
   bool before_round() override { return ask("before_round"); }
 
   bool after_round(const FinishedRound& round) override {
@@ -73,7 +75,7 @@ class Relay final : public Front, public Observer {
 
  private:
   template <class... Arguments>
-  bool ask(const char* method, const Arguments&... arguments) {
+  bool ask(const char* method, const Arguments&... arguments) const {
     const WithGil gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     return nb::cast<bool>(target_.attr(method)(arguments...));

@@ -184,6 +184,8 @@ class DMatrix:
         self._version = 0
         self.missing, self.nthread, self.silent = float("nan"), -1, False
         self.set_info(**source.info)
+        if read_rows := source.read_rows:
+            self._shard.set_reader(lambda *rows: DMatrix._from_input(read_rows(*rows))._shard)
 
     def _check_doubts(self, model: _core.Model, by_name: bool = True) -> None:
         """Refuses a text file that needed an option to be read as the model's training rows."""

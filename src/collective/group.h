@@ -45,6 +45,8 @@ class Group {
   bool may_shrink() const { return may_shrink_; }
   std::uint64_t calls() const { return calls_; }
   const Traffic& traffic() const { return mesh_.traffic(); }
+  // For time spent waiting for peers by other means, such as NCCL.
+  void add_wait(double seconds) { mesh_.add_wait(seconds); }
 
   // Collective. What carries the data: "tcp", "shm", "shm+tcp", or "none" for one worker.
   std::string_view transport();

@@ -46,13 +46,10 @@ void Session::attempt(const Work& work) {
         assignment_ = tracker_->await_assignment(assignment_.generation, cause);
         assigned_ = Clock::now();
         next_line_ = assignment_.lines_shown;
-        Mesh mesh = tracker_->link_up(assignment_, share(assignment_) >= 1);
-        if (const std::string problem = share_memory(mesh); !problem.empty())
-          notice("memory", problem + "; they use TCP, which is slower");
-        group_.emplace(std::move(mesh), assignment_.generation, established_, &activity_,
-                       assignment_.may_shrink);
+        link_up(group_, assignment_);
       }
-      return work(*group_);
+      work(group_.value());
+      return team_.reset();
     } catch (const GroupBroken& broken) {
       cause = broken.what();
       const bool damaged = dynamic_cast<const ResultDamaged*>(&broken) != nullptr;
@@ -60,13 +57,48 @@ void Session::attempt(const Work& work) {
                                      std::exchange(progressed_, false), damaged});
       // The tracker hears the cause before the neighbours report the links that this closes.
       tracker_->flush();
-      group_.reset();
+      drop_groups();
     } catch (...) {
-      group_.reset();
+      drop_groups();
       throw;
     }
   }
 }
+
+void Session::link_up(std::optional<Group>& group, const message::Assignment& members) {
+  Mesh mesh = tracker_->link_up(members, share(members) >= 1);
+  if (const std::string problem = share_memory(mesh); !problem.empty())
+    notice("memory", problem + "; they use TCP, which is slower");
+  group.emplace(std::move(mesh), members.generation, established_, &activity_, members.may_shrink);
+}
+
+void Session::drop_groups() {
+  team_.reset();
+  group_.reset();
+}
+
+// The tracker knows nothing of teams. A fault ends the generation, and the team with it.
+Group& Session::team_without(std::span<const std::uint8_t> aside) {
+  message::Assignment members = assignment_;
+  members.peers.clear();
+  for (std::size_t rank = 0; rank < aside.size(); ++rank) {
+    if (rank == assignment_.rank) members.rank = static_cast<std::uint32_t>(members.peers.size());
+    if (aside[rank] == 0) members.peers.push_back(assignment_.peers[rank]);
+  }
+  team_.reset();
+  link_up(team_, members);
+  return team_.value();
+}
+
+Clock::time_point Session::now() const {
+  return tracker_ ? tracker_->network().now() : Clock::now();
+}
+
+CpuShare Session::measure_cpu_share(double seconds) {
+  return tracker_->network().measure_cpu_share(seconds);
+}
+
+bool Session::shares_cores() const { return tracker_ && share(assignment_) < 1; }
 
 // With no peers, only the links between this worker's own GPUs can break.
 void Session::attempt_alone(const Work& work) {
@@ -104,7 +136,7 @@ void Session::give_up(const std::string& message) {
 }
 
 void Session::leave() {
-  group_.reset();
+  drop_groups();
   tracker_.reset();
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/cpu_share.h"
 #include "base/system.h"
 #include "collective/group.h"
 #include "collective/job_config.h"
@@ -65,6 +66,15 @@ class Session {
 
   ActivityBoard& activity() { return activity_; }
 
+  // Collective among the ranks whose flag is 0, and returns a group of only those. It lasts until
+  // `work` ends or calls this again, and all ranks must make a call of the whole group before then.
+  Group& team_without(std::span<const std::uint8_t> aside);
+
+  // The clock that waits are measured by, and what this worker gets of its host.
+  Clock::time_point now() const;
+  CpuShare measure_cpu_share(double seconds);
+  bool shares_cores() const;  // with other workers of the job
+
   // Ends start-up, on every rank. After a break, tells the user that the job is back at `position`.
   void resumed(const std::string& position);
 
@@ -105,12 +115,15 @@ class Session {
   std::size_t threads_for(int asked) const;
 
  private:
+  void link_up(std::optional<Group>& group, const message::Assignment& members);
+  void drop_groups();
   void attempt_alone(const Work& work);
   void reach(const message::Milestone& milestone);
 
   ActivityBoard activity_;
   std::unique_ptr<TrackerClient> tracker_;
   std::optional<Group> group_;
+  std::optional<Group> team_;
   message::Assignment assignment_;
   Clock::time_point assigned_ = Clock::now();
   std::uint64_t next_line_ = 0;

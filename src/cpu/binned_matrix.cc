@@ -130,6 +130,24 @@ BinnedMatrix::Codes BinnedMatrix::codes(std::size_t lane) const {
   return {bytes + Panel::byte_of(lane % Panel::kMaxLanes), panel.stride * sizeof(std::uint64_t)};
 }
 
+HostBins BinnedMatrix::view() const {
+  HostBins bins{.rows = rows_};
+  for (std::uint32_t column = 0; column < layout_.dense_columns && rows_ > 0; ++column) {
+    const auto [first, stride] = codes(lane_of(column));
+    HostBins::Cells& cells = bins.cells.emplace_back(HostBins::Cells{column, first, stride});
+    const Bundle& lane = bundle(lane_of(column));
+    for (std::size_t code = 0; code < lane.other_slots.size(); ++code)
+      cells.bins.push_back(lane.bin_of(code, column, layout_));
+  }
+  if (sparse_rows_.starts.empty()) return bins;
+  bins.starts = sparse_rows_.starts.data();
+  std::visit([&](const auto& slots) { bins.entries = slots.data(); }, sparse_rows_.slots);
+  const Range slots = layout_.slots_of({layout_.dense_columns, layout_.columns.size()});
+  bins.slots.resize(slots.size());
+  std::iota(bins.slots.begin(), bins.slots.end(), static_cast<std::uint32_t>(slots.begin));
+  return bins;
+}
+
 template <class Slot>
 void BinnedMatrix::bin_sparse(const Dataset& data, Buffer<Slot>& slots, ThreadPool& pool) {
   const std::size_t parts = pool.size();

@@ -11,7 +11,7 @@
 
 #include "base/buffer.h"
 #include "base/threads.h"
-#include "binning/bin_layout.h"
+#include "binning/bin_values.h"
 #include "cpu/bundles.h"
 #include "dataset/dataset.h"
 
@@ -88,6 +88,9 @@ class BinnedMatrix {
     const std::uint16_t* bins;  // null if the column has only one bin
   };
   Entries sparse_column(std::size_t column, Range rows) const;
+
+  // The result refers to this matrix.
+  HostBins view() const;
 
  private:
   void bin_dense(const Dataset& data, ThreadPool& pool);

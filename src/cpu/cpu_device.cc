@@ -58,6 +58,12 @@ class CpuDevice final : public Device, public OrderedOnHost {
 
   ScoredSets& scored_sets() override { return *this; }
 
+  std::vector<HostBins> training_bins() override {
+    HostBins bins = matrix_.view();
+    bins.storage = bins_;
+    return {std::move(bins)};
+  }
+
   void reset_margins(std::span<const float> base_margins) override {
     for (std::size_t set = 0; set < margins_.size(); ++set) {
       const Scores<float> scores = margins(set);
@@ -331,8 +337,9 @@ class CpuFactory final : public DeviceFactory {
 
   std::unique_ptr<Device> make_device(const DeviceSetup& setup) override {
     const Dataset& rows = setup.data.sets[0];
-    const auto binned = bins_ ? bins_->matrix<CpuBins>(setup.layout, rows, pool_)
-                              : std::make_shared<const CpuBins>(setup.layout, rows, pool_);
+    const auto binned = bins_ && !setup.rows_have_moved
+                            ? bins_->matrix<CpuBins>(setup.layout, rows, pool_)
+                            : std::make_shared<const CpuBins>(setup.layout, rows, pool_);
     return std::make_unique<CpuDevice>(setup, pool_, kernels_, binned);
   }
 

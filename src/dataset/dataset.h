@@ -105,6 +105,12 @@ class Dataset {
     for (Piece& piece : pieces_) piece.first_row += by;
   }
 
+  // Leaves the set with no rows, but keeps its labels and the like for the pieces that follow.
+  void clear_pieces() {
+    pieces_.clear();
+    starts_ = {0};
+  }
+
   // Frees the values, once they are binned. The pieces keep their sizes and places.
   void drop_values() {
     for (Piece& piece : pieces_) piece = {piece.first_row, {.count = piece.rows.count}};

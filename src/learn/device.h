@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "base/fixed_point.h"
-#include "binning/bin_layout.h"
+#include "binning/bin_values.h"
 #include "collective/group.h"
 #include "dataset/dataset.h"
 #include "learn/device_factory.h"
@@ -100,6 +100,12 @@ class Device {
   virtual RoundGrower* round_grower(const HistogramBudget& /*agreed*/, const Group& /*group*/) {
     return nullptr;
   }
+
+  // Returns the bins of the training rows, in their order. They outlive the device.
+  virtual std::vector<HostBins> training_bins() = 0;
+
+  // Estimates how many training rows a device like this one has memory for, apart from the host's.
+  virtual std::uint64_t most_rows() { return kMaxRowsPerWorker; }
 
   // Resets each set's margins to its rows' own base margins, or else to `base_margins[output]`.
   virtual void reset_margins(std::span<const float> base_margins) = 0;

@@ -27,6 +27,7 @@ struct DeviceSetup {
   std::size_t first_scored_set;             // every round scores this set and all later ones
   HistogramBudget budget;                   // the budget that `histograms` was computed from
   Timeline* timeline;                       // null if the phases are not being timed
+  bool rows_have_moved = false;             // so that bins from earlier trainings do not apply
 };
 
 // Creates the Device for one Trainer, and does the device's work that comes before it. The methods

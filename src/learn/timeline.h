@@ -19,6 +19,8 @@ enum class Phase : std::uint8_t {
   kReading,
   kBinning,
   kRecovering,
+  kMoving,  // rows, between workers
+  kAside,   // the others train without this worker
   kTraining,
   // The steps of training.
   kGradients,
@@ -32,9 +34,10 @@ enum class Phase : std::uint8_t {
   kSearch,
 };
 
-inline constexpr std::array<std::string_view, 13> kPhaseNames = {
-    "starting",     "reading", "binning", "recovering", "training", "gradients", "histograms",
-    "partitioning", "margins", "metrics", "output",     "exchange", "search"};
+inline constexpr std::array<std::string_view, 15> kPhaseNames = {
+    "starting", "reading",  "binning",   "recovering", "moving",
+    "aside",    "training", "gradients", "histograms", "partitioning",
+    "margins",  "metrics",  "output",    "exchange",   "search"};
 inline constexpr std::size_t kStagesAndSteps = static_cast<std::size_t>(Phase::kOutput) + 1;
 
 inline std::string_view name_of(Phase phase) {

@@ -96,6 +96,31 @@ void Trainer::drop_rows() {
 void Trainer::take_rows(TrainingData data) {
   drop_rows();
   data_ = std::move(data);
+  rows_have_moved_ = has_start_margins_ = false;
+}
+
+void Trainer::move_rows(std::vector<SetChange> changes) {
+  if (device_) {
+    std::vector<Piece> values;
+    for (HostBins& bins : device_->training_bins())
+      values.push_back(
+          values_of_bins(std::move(bins), plan().layout, schema().features, row_shape_.sparse));
+    data_.sets[0] = with_values(data_.sets[0], values);
+  }
+  std::vector<Dataset> sets;
+  for (std::size_t set = 0; set < changes.size(); ++set) {
+    std::vector<Dataset>& parts = changes[set].gained;
+    for (Dataset& part : parts) {
+      if (has_start_margins_) options_.add_start_model(*options_.start, data_.schema, part, pool_);
+    }
+    for (const Stretch& stretch : changes[set].kept)
+      parts.push_back(rows_in(data_.sets[set], stretch));
+    sets.push_back(join_parts(data_.sets[set], std::move(parts)));
+    check_row_count(sets.back().rows());
+  }
+  drop_rows();
+  data_.sets = std::move(sets);
+  rows_have_moved_ = true;
 }
 
 void Trainer::synchronise(Group& group) {
@@ -119,7 +144,8 @@ void Trainer::synchronise(Group& group) {
 void Trainer::make_device() {
   const BinLayout& layout = plan().layout;
   constraints_.emplace(params_, data_.schema, layout);
-  if (options_.start) {
+  if (data_.sets[0].rows() > 0) row_shape_ = shape_of_rows(data_.sets[0]);
+  if (options_.start && !std::exchange(has_start_margins_, true)) {
     for (Dataset& set : data_.sets)
       options_.add_start_model(*options_.start, data_.schema, set, pool_);
   }
@@ -127,7 +153,7 @@ void Trainer::make_device() {
   device_ = factory_->make_device({data_, layout, params_, outputs(),
                                    histogram_limits(params_, layout, training_rows(), own_budget_),
                                    constraints_->directions(), plan().totals, first_scored_set(),
-                                   own_budget_, options_.timeline});
+                                   own_budget_, options_.timeline, rows_have_moved_});
   data_.sets[0].drop_values();
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/threads.h"
 #include "collective/group.h"
+#include "dataset/row_moves.h"
 #include "learn/device.h"
 #include "learn/metrics/scoring.h"
 #include "learn/objective_calls.h"
@@ -61,7 +62,17 @@ class Trainer {
   void drop_rows();
   void take_rows(TrainingData data);
 
+  // Keeps some of each set's rows, and adds others. `synchronise` follows.
+  struct SetChange {
+    Stretches kept;
+    std::vector<Dataset> gained;  // each is one stretch
+  };
+  void move_rows(std::vector<SetChange> changes);
+
   // Collective. Brings all ranks to the longest run of records that any of them holds.
+  void catch_up(Group& group);
+
+  // Collective. Does that, and makes all else ready for the group's next round.
   void synchronise(Group& group);
 
   // Adds the recorded trees that the margins lack. `boost` does so too, but this can take long, and
@@ -91,6 +102,8 @@ class Trainer {
   const std::vector<std::string>& custom_names() const { return custom_names_; }
   std::size_t scored_sets() const { return data_.sets.size() - first_scored_set(); }
   const TrainingData& data() const { return data_; }
+  RowShape row_shape() const { return row_shape_; }  // of the latest training rows that it had
+  std::uint64_t most_rows_on_device() const { return device_->most_rows(); }
   ThreadPool& pool() const { return pool_; }
   const Model* start() const { return options_.start.get(); }
   const Schema& schema() const { return data_.schema; }
@@ -101,7 +114,6 @@ class Trainer {
  private:
   TrainingPlan make_plan(Group& group) const;
   std::vector<float> find_base_score(Group& group, const SetTotals& totals) const;
-  void catch_up(Group& group);
   void check_start(std::size_t outputs) const;
   void make_device();
   void build_margins(std::size_t rounds);
@@ -122,6 +134,9 @@ class Trainer {
   std::vector<Setting> first_params_;
   std::vector<Setting> changed_params_;
   TrainingData data_;
+  RowShape row_shape_;
+  bool rows_have_moved_ = false;
+  bool has_start_margins_ = false;  // the start model is in the sets' base margins
   std::unique_ptr<DeviceFactory> factory_;
   ThreadPool& pool_;
 

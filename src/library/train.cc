@@ -19,6 +19,8 @@ class LibraryFront final : public SingleModelFront, public Observer {
     edit_model(0, forget_best_round);
   }
 
+  bool may_miss_rounds() const override { return !training_.after_round && !training_.metric; }
+
   bool after_round(const FinishedRound& round) override {
     if (!training_.after_round) return false;
     std::vector<Training::Score> scores;

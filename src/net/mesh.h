@@ -72,6 +72,7 @@ class Mesh {
   void replace_link(std::size_t peer, std::unique_ptr<Link> link);
 
   const Traffic& traffic() const { return traffic_; }
+  void add_wait(double seconds) { traffic_.seconds_waited += seconds; }
 
   // As Link's `send` and `receive`, but a broken link throws GroupBroken.
   std::size_t send_some(std::size_t peer, std::span<const std::byte> bytes);

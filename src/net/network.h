@@ -9,6 +9,7 @@
 #include <mutex>
 #include <span>
 
+#include "base/cpu_share.h"
 #include "net/connect.h"
 #include "net/event_loop.h"
 
@@ -19,6 +20,7 @@ class Network {
   virtual ~Network() = default;
 
   virtual Clock::time_point now() const = 0;
+  virtual CpuShare measure_cpu_share(double seconds) = 0;
 
   // The loop runs beside the worker from `start` to `stop`. An exception from one of its actions
   // ends it, and goes to `on_error`.

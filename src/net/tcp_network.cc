@@ -19,6 +19,9 @@ class TcpNetwork final : public Network {
   }
 
   Clock::time_point now() const override { return Clock::now(); }
+  CpuShare measure_cpu_share(double seconds) override {
+    return treering::measure_cpu_share(seconds);
+  }
 
   EventLoop& loop() override { return reactor_; }
 

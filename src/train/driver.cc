@@ -124,26 +124,33 @@ void Driver::train(Group& group) {
   }
 }
 
-// Returns false if a change of parameters calls for new devices.
-bool Driver::boost_rounds(Group& group) {
-  const auto connection = gpus_->connect(group);
-  if (group.rank() == 0) warn({"transport", gpus_->transport_notice()});
-  if (group.size() > 1 || options_.verbose) inform(group, {"devices", gpus_->layout(group)});
-  while (true) {
+gpu::WorkerGpus::Connection Driver::connect_gpus(Group& team) {
+  gpu::WorkerGpus::Connection connection = gpus_->connect(team);
+  if (team.rank() == 0) warn({"transport", gpus_->transport_notice()});
+  if (team.size() > 1 || options_.verbose) inform(team, {"devices", gpus_->layout(team)});
+  return connection;
+}
+
+// Trains up to that many rounds. `team` is the group without the workers that are set aside.
+Driver::Halt Driver::boost_stint(const Group& group, Group& team, std::size_t rounds) {
+  while (rounds > 0 || finished_ == end_) {
     if (!stop_ && finished_ < end_) begin_round();
-    const auto [stop, needs_set_up] = vote(group);
-    if (stop) break;
+    const auto [stop, needs_set_up] = vote(team);
+    if (stop) {
+      if (!margins_are_built_) announce_position();
+      return Halt::kDone;
+    }
     // Rounds from a store pass the observers one by one, so that they can stop at any of them.
     if (finished_ < recorded_rounds()) {
       check_stored_params();
       take_recorded_round(stored_rounds_.value_or(0));
       continue;
     }
-    if (needs_set_up) return false;
-    boost(group);
+    if (needs_set_up) return Halt::kNeedsSetUp;
+    boost(group, team);
+    --rounds;
   }
-  if (!margins_are_built_) announce_position();
-  return true;
+  return Halt::kStintOver;
 }
 
 // Collective if there are callbacks. Without them, all ranks come to the same result alone.
@@ -167,31 +174,35 @@ void Driver::announce_position() {
   session_->resumed(fmt::format("round {}", folds_[0].first_round() + finished_));
 }
 
-void Driver::boost(Group& group) {
+void Driver::boost(const Group& group, Group& team) {
   // This is left until a round needs it, since a finished training that is run again needs none.
   if (!margins_are_built_) {
     for (FoldState& fold : folds_) {
       fold.trainer.value().rebuild_margins();
-      fold.trainer.value().check_gradients(group);
+      fold.trainer.value().check_gradients(team);
     }
-    group.barrier();
+    team.barrier();
     margins_are_built_ = true;
     announce_position();
   }
   const std::size_t number = folds_[0].first_round() + finished_;
   session_->activity().set_place("round", number);
-  const double waited = group.traffic().seconds_waited;
-  const Clock::time_point start = Clock::now();
+  const double waited_before = team.traffic().seconds_waited;
+  const std::uint64_t calls_before = team.calls();
+  const Clock::time_point start = session_->now();
   if (recorder_) recorder_->timeline().begin_round();
   // After a fault, some folds may have this round already.
   for (FoldState& fold : folds_) {
-    if (fold.trainer.value().records().size() == finished_) fold.trainer.value().boost(group);
+    if (fold.trainer.value().records().size() == finished_) fold.trainer.value().boost(team);
   }
-  if (recorder_) recorder_->timeline().end_round(number, group.traffic().seconds_waited - waited);
+  const double seconds = seconds_between(start, session_->now());
+  const double waited = team.traffic().seconds_waited - waited_before;
+  if (recorder_) recorder_->timeline().end_round(number, waited);
+  balancer_.add({1, team.calls() - calls_before, seconds, seconds - waited});
   session_->note_progress();
   session_->note_rounds(number + 1);
   store_rounds(group);
-  finish_round(Origin::kTrained, seconds_between(start));
+  finish_round(Origin::kTrained, seconds);
 }
 
 void Driver::store_rounds(const Group& group) {
@@ -276,14 +287,17 @@ void Driver::record(Group& group) {
   const FoldState& fold = folds_[0];
   const Trainer& trainer = fold.trainer.value();
   const std::size_t threads = pool_.value().size();
-  std::vector<RankRecord> ranks = recorder_->gather({.task = session_->peers()[group.rank()].task,
-                                                     .host = host_name(),
-                                                     .devices = gpus_->devices(threads),
-                                                     .threads = threads,
-                                                     .simd = std::string(choose_kernels().name),
-                                                     .gpus = gpus_->count(),
-                                                     .rows = trainer.data().sets[0].rows()},
-                                                    group);
+  const std::vector<std::uint8_t> aside = balancer_.aside();
+  std::vector<RankRecord> ranks =
+      recorder_->gather({.task = session_->peers()[group.rank()].task,
+                         .host = host_name(),
+                         .devices = gpus_->devices(threads),
+                         .threads = threads,
+                         .simd = std::string(choose_kernels().name),
+                         .gpus = gpus_->count(),
+                         .rows = trainer.data().sets[0].rows(),
+                         .is_aside = !aside.empty() && aside[group.rank()] != 0},
+                        group);
   if (group.rank() > 0) return;
   const std::shared_ptr<const Model> model = front_->model(0);
   std::optional<Front::SavedModel> saved = front_->save_model();
@@ -302,6 +316,7 @@ void Driver::record(Group& group) {
                 .fingerprints = fingerprints(fold),
                 .curves = recorder_->curves(),
                 .faults = session_->faults(),
+                .moves = balancer_.moves(),
                 .ranks = std::move(ranks)};
   run.describe_model(*model);
   for (Observer* observer : observers_) observer->recorded(run);

@@ -5,7 +5,8 @@
 // among the workers, places GPUs, and brings replacements up to date; a Trainer grows the trees.
 //
 // driver.cc has the loop over rounds, driver_setup.cc what each generation does before it,
-// driver_replay.cc what a restarted program needs, and driver_archive.cc what outlives all workers.
+// driver_replay.cc what a restarted program needs, driver_archive.cc what outlives all workers, and
+// driver_balance.cc the stints between which rows may move.
 
 #include <deque>
 #include <memory>
@@ -17,6 +18,7 @@
 #include "collective/job.h"
 #include "gpu/worker_gpus.h"
 #include "learn/trainer.h"
+#include "train/balance/balancer.h"
 #include "train/checkpoints/archive_store.h"
 #include "train/front.h"
 #include "train/observers/observer.h"
@@ -111,14 +113,16 @@ class Driver {
   void begin(Session& session, std::size_t rounds, Front& front, std::vector<Observer*> observers);
   void with_stores_saved(const std::function<void()>& work);
   void train(Group& group);
-  bool boost_rounds(Group& group);
+  gpu::WorkerGpus::Connection connect_gpus(Group& team);
+  enum class Halt : std::uint8_t { kStintOver, kNeedsSetUp, kDone };
+  Halt boost_stint(const Group& group, Group& team, std::size_t rounds);
   struct Vote {
     bool stop = false;
     bool needs_set_up = false;
   };
   Vote vote(Group& group);
   void announce_position();
-  void boost(Group& group);
+  void boost(const Group& group, Group& team);
   void store_rounds(const Group& group);
   std::size_t recorded_rounds() const;
   void take_recorded_round(std::size_t stored);
@@ -160,11 +164,21 @@ class Driver {
   void resume_from_archive(Group& group, std::size_t index);
   void require_first_rows(Group& group, const std::string& name, FoldState& fold);
 
+  // driver_balance.cc
+  bool may_balance(const Group& group) const;
+  void start_balancing(Group& group, double set_up_seconds);
+  Group* form_team(Group& group);
+  bool boost_rounds(Group& group);
+  std::pair<Halt, std::size_t> share_rounds(Group& group, Halt halt);
+  void take_missed_rounds(const Group& group, std::size_t reached);
+  void move_rows(Group& group, const Shares& shares);
+
   DriverOptions options_;
   std::optional<ThreadPool> pool_;
   std::unique_ptr<Recorder> recorder_;
   std::unique_ptr<gpu::WorkerGpus> gpus_;
-  std::deque<FoldState> folds_;                          // after what the trainers refer to
+  std::deque<FoldState> folds_;  // after what the trainers refer to
+  Balancer balancer_;
   std::vector<StartPoint> start_points_;                 // by fold; see `start_points`
   std::optional<std::vector<StartPoint>> first_starts_;  // those of the job's first workers
   std::optional<std::uint64_t> stored_rounds_;           // that the job found in the stores

@@ -76,10 +76,13 @@ void Driver::join(Group& group) {
 void Driver::set_up(Group& group) {
   ThreadPool& pool =
       pool_ ? *pool_ : pool_.emplace(session_->threads_for(folds_[0].params.nthread));
+  const Clock::time_point start = session_->now();
+  const double waited = group.traffic().seconds_waited;
   const bool is_in_memory = folds_[0].source->is_in_memory();
   if (!is_in_memory) enter(Phase::kReading);
+  const bool had_moved_rows = balancer_.regroup(group);
   for (FoldState& fold : folds_) {
-    if (!fold.source->regroup(group, pool)) continue;
+    if (!fold.source->regroup(group, pool) && !had_moved_rows) continue;
     fold.needs_rows = true;
     if (fold.trainer) fold.trainer->drop_rows();
   }
@@ -103,7 +106,12 @@ void Driver::set_up(Group& group) {
     recall_or_compute(group, stored_rounds_, [&] { return resume_from_stores(group); });
   for (std::size_t index = 0; index < folds_.size() && uses_archive(); ++index)
     resume_from_archive(group, index);
+  if (may_balance(group)) balancer_.follow(group, *folds_[0].source, folds_[0].trainer.value());
   for (FoldState& fold : folds_) fold.trainer.value().synchronise(group);
+  if (may_balance(group)) {
+    start_balancing(
+        group, seconds_between(start, session_->now()) - (group.traffic().seconds_waited - waited));
+  }
   const std::size_t reached = group.allreduce_value(finished_, max_of<std::size_t>());
   set_up_in_ = group.generation();
   margins_are_built_ = false;

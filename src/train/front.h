@@ -26,6 +26,10 @@ class Front {
   // vote on stopping and compare their parameters.
   virtual bool has_callbacks() const { return true; }
 
+  // True if this worker's observers may hear of rounds late and in batches, as they do while it is
+  // set aside. The user's code may not, since it could stop the job at any round on one rank alone.
+  virtual bool may_miss_rounds() const { return !has_callbacks(); }
+
   // Adds the trees of the model that training starts from to a set's base margins. The rows are in
   // the columns and codes of `schema`. A front that has those margins already need not walk them.
   virtual void add_start_model(const Model& start, const Schema& schema, Dataset& rows,

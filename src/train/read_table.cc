@@ -56,11 +56,27 @@ FileTable take_table(Loader& loader, const TableRequest& request) {
   return {std::move(table), std::move(doubts)};
 }
 
-Table read_shard(const TableRequest& request, const Bytes& record, std::size_t threads, Seat seat) {
-  ThreadPool pool(threads);
-  Loader loader(to_load(request), pool);
-  loader.load_alone(record, seat);
-  return take_table(loader, request).table;
+// What a worker needs to read any rows of a job's files alone.
+struct JobRead {
+  TableRequest request;
+  Bytes record;
+  std::size_t threads = 0;
+};
+
+Table read_stretch(const std::shared_ptr<const JobRead>& read, Stretch stretch) {
+  ThreadPool pool(read->threads);
+  Loader loader(to_load(read->request), pool);
+  loader.load_stretch(read->record, stretch);
+  return take_table(loader, read->request).table;
+}
+
+Table read_shard(const std::shared_ptr<const JobRead>& read, Seat seat) {
+  ThreadPool pool(read->threads);
+  Loader loader(to_load(read->request), pool);
+  loader.load_alone(read->record, seat);
+  Table table = take_table(loader, read->request).table;
+  table.read_again = std::bind_front(read_stretch, read);
+  return table;
 }
 
 }  // namespace
@@ -82,8 +98,9 @@ FileTable read_table(Job& job, const TableRequest& request) {
   if (!loader) loader.emplace(to_load(request), pool);
   if (!loaded) loader->load_alone(record, job.seat());
   FileTable found = take_table(*loader, request);
-  if (job.session().may_shrink())
-    found.read_shard = std::bind_front(read_shard, request, record, threads);
+  const auto read = std::make_shared<const JobRead>(JobRead{request, record, threads});
+  if (job.session().may_shrink()) found.read_shard = std::bind_front(read_shard, read);
+  if (job.seat().size > 1) found.table.read_again = std::bind_front(read_stretch, read);
   return found;
 }
 

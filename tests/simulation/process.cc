@@ -80,9 +80,18 @@ void Process::suspend(double seconds) {
   if (!host_.is_alive) throw Killed();  // NOLINT(bugprone-std-exception-baseclass)
 }
 
-void Process::compute(double most_seconds) {
-  const Clock::time_point end = world_.in(world_.up_to(most_seconds));
+void Process::pass(double seconds) {
+  const Clock::time_point end = world_.in(seconds);
   while (now() < end) suspend(seconds_between(now(), end));
+}
+
+void Process::compute(double most_seconds) { pass(world_.up_to(most_seconds)); }
+
+void Process::work(double seconds) { pass(now() < host_.weak_until ? 8 * seconds : seconds); }
+
+CpuShare Process::measure_cpu_share(double seconds) {
+  pass(seconds);
+  return now() < host_.slow_until ? CpuShare{0.2, 0.8} : CpuShare{};
 }
 
 void Process::sleep(std::unique_lock<std::mutex>& lock, double seconds) {

@@ -28,8 +28,11 @@ class Process final : public Network {
 
   // For the program: lets up to that much time pass.
   void compute(double most_seconds);
+  // Lets exactly that much pass, or several times as much on a weak host.
+  void work(double seconds);
 
   Clock::time_point now() const override { return world_.now(); }
+  CpuShare measure_cpu_share(double seconds) override;
   EventLoop& loop() override { return loop_; }
   void start(std::function<void(const std::exception&)> on_error) override {
     host_.on_error = std::move(on_error);
@@ -51,6 +54,7 @@ class Process final : public Network {
 
   void run(const JobConfig& job, const Program& program);
   void suspend(double seconds);
+  void pass(double seconds);
   void resume_at(Clock::time_point time);
   void resume();
 

@@ -21,4 +21,7 @@ Process::Program summing_program(const Summing& shape);
 // The training driver on a small file, as in the command. It may shrink.
 Process::Program training_program();
 
+// A longer training, whose rounds take time that the job measures. It counts the moves of rows.
+Process::Program balanced_training_program(std::size_t& moves);
+
 }  // namespace treering::simulation

@@ -59,6 +59,8 @@ class Scenario {
     program_ = trains_ ? training_program()
                        : summing_program({workers, world_.below(3), 1 + world_.below(4),
                                           1 + world_.below(3), world_.chance(0.5)});
+    balances_ = trains_ && world_.chance(0.2);
+    if (balances_) program_ = balanced_training_program(moves_);
     options_ = {static_cast<std::uint32_t>(workers), kTimeouts};
     if (trains_ && world_.chance(0.7)) options_.min_workers = 1;
     if (world_.chance(0.4))
@@ -82,6 +84,7 @@ class Scenario {
                     .workers = options_.workers,
                     .faults = faults_.size(),
                     .flips = wires_.flips(),
+                    .moves = moves_,
                     .trace = world_.trace()};
     ended_ = true;
     for (Process& process : processes_) process.kill();
@@ -140,9 +143,16 @@ class Scenario {
     job.machine = task;
     job.can_shrink = trains_;
     Host& host = hosts_.emplace_back();
+    if (balances_ && world_.chance(0.3)) weaken(host);
     running_.push_back(&processes_.emplace_back(
         world_, wires_, host, job, program_,
         [this, task, &host](const Process::Exit& exit) { on_exit(task, host, exit); }));
+  }
+
+  // Rows then move off the host. One that is also paused often is set aside, and may return.
+  void weaken(Host& host) {
+    host.weak_until = world_.in(world_.up_to(40));
+    if (world_.chance(0.5)) host.slow_until = host.weak_until;
   }
 
   void on_exit(std::uint32_t task, const Host& host, const Process::Exit& exit) {
@@ -172,9 +182,11 @@ class Scenario {
       if (!running_.empty()) inject();
       plan_next_fault();
     };
-    if (world_.chance(0.3)) return world_.at(world_.in(world_.up_to(3)), nullptr, strike);
-    wires_.after_packets(1 + world_.below(std::size_t{trains_ ? 150U : 25U} * options_.workers),
-                         strike);
+    if (world_.chance(0.3))
+      return world_.at(world_.in(world_.up_to(balances_ ? 15 : 3)), nullptr, strike);
+    std::size_t packets = trains_ ? 150 : 25;
+    if (balances_) packets *= 3;
+    wires_.after_packets(1 + world_.below(packets * options_.workers), strike);
   }
 
   Process& anyone() { return *running_[world_.below(running_.size())]; }
@@ -250,6 +262,8 @@ class Scenario {
   World world_;
   Wires wires_{world_};
   bool trains_;
+  bool balances_ = false;
+  std::size_t moves_ = 0;
   Process::Program program_;
   TrackerOptions options_;
 

@@ -15,6 +15,7 @@ struct Outcome {
   std::size_t workers = 0;
   std::size_t faults = 0;
   std::size_t flips = 0;
+  std::size_t moves = 0;  // of rows
   std::string trace;
 };
 

@@ -18,6 +18,7 @@ TEST(Simulation, EveryJobEndsWithRightResultsOrAnExcusedFailure) {
   std::size_t faults = 0;
   std::size_t trained = 0;
   std::size_t flips = 0;
+  std::size_t moves = 0;
   std::size_t largest = 0;
   for (std::uint64_t seed = first; seed < first + seeds; ++seed) {
     const Outcome outcome = run_scenario(seed);
@@ -26,15 +27,19 @@ TEST(Simulation, EveryJobEndsWithRightResultsOrAnExcusedFailure) {
     trained += outcome.trained ? 1 : 0;
     faults += outcome.faults;
     flips += outcome.flips;
+    moves += outcome.moves;
     largest = std::max(largest, outcome.workers);
   }
-  fmt::print("{} jobs of up to {} workers, {} faults, {} flipped bits, {} finished, {} trained\n",
-             seeds, largest, faults, flips, finished, trained);
+  fmt::print(
+      "{} jobs of up to {} workers, {} faults, {} flipped bits, {} moves, {} finished, {} "
+      "trained\n",
+      seeds, largest, faults, flips, moves, finished, trained);
   if (seeds < 1000) return;
   EXPECT_GT(finished, seeds * 9 / 10);
   EXPECT_GT(faults, seeds);
   EXPECT_GT(trained, seeds / 5);
   EXPECT_GT(flips, seeds / 10);
+  EXPECT_GT(moves, seeds / 50);
   EXPECT_GT(largest, 40U);
 }
 

@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kRows = 60;
 constexpr std::size_t kRounds = 5;
 constexpr double kLongestRound = 0.3;
+constexpr std::size_t kMeasuredRounds = 40;
+constexpr double kMeasuredRound = 0.3;
 
 const std::string& rows_file() {
   static const TemporaryFolder folder;
@@ -27,7 +29,9 @@ const std::string& rows_file() {
 
 class Training final : public SingleModelFront, public Observer {
  public:
-  explicit Training(Process* process) : SingleModelFront(nullptr), process_(process) {}
+  // If it is given a count of `moves`, its rounds take their time inside a custom metric.
+  Training(Process* process, std::size_t* moves)
+      : SingleModelFront(nullptr), process_(process), moves_(moves) {}
 
   std::string run(Session& session) {
     const ParameterList parameters = {{"max_depth", "2"},
@@ -35,8 +39,13 @@ class Training final : public SingleModelFront, public Observer {
                                       {"nthread", "1"},
                                       {"device", "cpu"},
                                       {"verbosity", "0"}};
-    Driver driver({{parameters, file_source({.sets = {{"train", rows_file()}}}), nullptr, true}});
-    driver.run(session, kRounds, *this, {this});
+    const bool is_measured = moves_ != nullptr;
+    Driver driver({{.parameters = parameters,
+                    .source = file_source({.sets = {{"train", rows_file()}}}),
+                    .score_training_set = true,
+                    .custom_metric = is_measured}},
+                  {.verbose = is_measured});
+    driver.run(session, is_measured ? kMeasuredRounds : kRounds, *this, {this});
     return to_json(*model(0));
   }
 
@@ -44,12 +53,23 @@ class Training final : public SingleModelFront, public Observer {
   void warn(Session& /*session*/, const Notice& /*warning*/) override {}
 
   bool before_round() override {
-    if (process_ != nullptr) process_->compute(kLongestRound);
+    if (process_ != nullptr && moves_ == nullptr) process_->compute(kLongestRound);
     return false;
   }
 
+  std::vector<NamedScore> metric(std::size_t /*fold*/, std::size_t /*set*/,
+                                 Scores<const float> /*predictions*/, const Dataset& rows,
+                                 const Table* /*annotations*/) override {
+    if (rows.rows() != kRows) throw Violation("the workers do not hold all rows");
+    if (process_ != nullptr) process_->work(kMeasuredRound);
+    return {{"rows", kRows}};
+  }
+
+  void recorded(const RunRecord& run) override { *moves_ = run.moves.count; }
+
  private:
   Process* process_;
+  std::size_t* moves_;
 };
 
 }  // namespace
@@ -57,10 +77,21 @@ class Training final : public SingleModelFront, public Observer {
 Process::Program training_program() {
   static const std::string expected = [] {
     Session alone(std::nullopt);
-    return Training(nullptr).run(alone);
+    return Training(nullptr, nullptr).run(alone);
   }();
   return [](Session& session, Process& process) {
-    if (Training(&process).run(session) != expected) throw Violation("the model differs");
+    if (Training(&process, nullptr).run(session) != expected) throw Violation("the model differs");
+  };
+}
+
+Process::Program balanced_training_program(std::size_t& moves) {
+  static const std::string expected = [] {
+    Session alone(std::nullopt);
+    std::size_t none = 0;
+    return Training(nullptr, &none).run(alone);
+  }();
+  return [&moves](Session& session, Process& process) {
+    if (Training(&process, &moves).run(session) != expected) throw Violation("the model differs");
   };
 }
 

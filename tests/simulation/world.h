@@ -27,6 +27,7 @@ struct Host {
   bool is_cut_off = false;  // hosts reach each other only if they agree in this
   Clock::time_point frozen_until;
   Clock::time_point slow_until;  // until then, it runs for a fifth of the time
+  Clock::time_point weak_until;  // until then, its own work takes far longer, so that rows move
   std::function<void(const std::exception&)> on_error;  // for an Error from one of its actions
 };
 

@@ -32,6 +32,7 @@ class WatchedDevice final : public Device {
       : device_(std::move(device)), limits_(limits), work_(work) {}
 
   ScoredSets& scored_sets() override { return device_->scored_sets(); }
+  std::vector<HostBins> training_bins() override { return device_->training_bins(); }
   void reset_margins(std::span<const float> margins) override { device_->reset_margins(margins); }
   std::vector<GradientPair> compute_gradients(const GradientInputs& inputs, Group& group) override {
     return device_->compute_gradients(inputs, group);

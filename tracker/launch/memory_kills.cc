@@ -1,9 +1,9 @@
 #include "tracker/launch/memory_kills.h"
 
-#include <fstream>
 #include <optional>
 
 #include "base/cgroups.h"
+#include "base/memory.h"
 
 namespace treering {
 namespace {
@@ -14,14 +14,8 @@ constexpr double kCgroupSeconds = 30;
 // of other users too, so the death must follow at once.
 constexpr double kHostSeconds = 2;
 
-// All these files have lines of a name and a number.
 std::optional<std::uint64_t> kills_in(const std::string& path) {
-  std::ifstream file(path);
-  std::string name;
-  for (std::uint64_t count = 0; file >> name >> count;) {
-    if (name == "oom_kill") return count;
-  }
-  return std::nullopt;
+  return kernel_counter(path, "oom_kill");
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -130,12 +130,15 @@ def _set_text_labels(table: _core.Table, parts: Iterator[Any]) -> None:
     table.classes = classes.to_pylist()
 
 
-def _read(source: _Files, columns: dict[str, str], missing: float, rank: int, size: int) -> Input:
+def _edges_of_shard(source: _Files, columns: dict[str, str], rank: int, size: int) -> list[int]:
+    edges = [source.rows * (rank + i) // size for i in (0, 1)]
+    qid = _roles(source, columns).get("qid")
+    return edges if qid is None else [source.next_query_start(edge, qid) for edge in edges]
+
+
+def _read(source: _Files, columns: dict[str, str], missing: float, edges: list[int]) -> Input:
     roles = _roles(source, columns)
     features = [n for n in source.schema.names if n not in {*source.index, *roles.values()}]
-    edges = [source.rows * (rank + i) // size for i in (0, 1)]
-    if "qid" in roles:
-        edges = [source.next_query_start(edge, roles["qid"]) for edge in edges]
     text_label = "label" in roles and _is_text(source.schema.field(roles["label"]).type)
     label = roles.pop("label") if text_label else None
     batches = Batches(missing, enable_categorical=True, spill=None, path=source.path)
@@ -160,16 +163,23 @@ def read_parquet(
 
     agreed = None
 
-    def read_shard(rank: int, size: int) -> Input:
+    def read(edges_in: Callable[[_Files], list[int]]) -> Input:
         try:
             if agreed is not None and _fingerprint(files) != agreed:
                 raise _core.InputError(
                     f"{path} has other rows than the job started with\n"
                     "  next: leave the data unchanged while a job runs"
                 )
-            return _read(_Files(path, files), columns, missing, rank, size)
+            source = _Files(path, files)
+            return _read(source, columns, missing, edges_in(source))
         except (pa.ArrowException, OSError) as error:
             raise _core.InputError(f"cannot read {path} as Parquet: {error}") from None
+
+    def read_shard(rank: int, size: int) -> Input:
+        shard = read(lambda source: _edges_of_shard(source, columns, rank, size))
+        if size > 1:
+            shard.read_rows = lambda first, rows: read(lambda _: [first, first + rows])
+        return shard
 
     if not (split and collective.is_distributed()):
         return read_shard(0, 1)

@@ -127,6 +127,11 @@ class Loop:
             del self._driver
         self._pass_model_through("after_training")
 
+    def may_miss_rounds(self) -> bool:
+        """Returns True if the code that runs between rounds does the same on every worker."""
+        is_ours = (type(each).__module__ == TrainingCallback.__module__ for each in self._callbacks)
+        return self._metric is None and all(is_ours)
+
     def before_round(self) -> bool:
         """Returns True to stop."""
         stop = any(

@@ -16,4 +16,11 @@ JobFiles JobFiles::gather(Group& group, std::vector<FileListing> own) {
   return files;
 }
 
+std::span<const FileListing> JobFiles::of_path(const std::string& path) const {
+  for (const std::vector<FileListing>& sets : listings_) {
+    if (!sets.empty() && sets[0].pattern == path) return sets;
+  }
+  return {};
+}
+
 }  // namespace treering

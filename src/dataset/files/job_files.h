@@ -20,6 +20,9 @@ class JobFiles {
     return listings_.at(rank < places_.size() ? places_[rank] : 0);
   }
 
+  // For a job of one set: the listing of any rank that was given that path, or none.
+  std::span<const FileListing> of_path(const std::string& path) const;
+
   auto fields() { return std::tie(listings_, places_); }
 
  private:

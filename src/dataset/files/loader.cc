@@ -9,6 +9,7 @@
 #include "dataset/files/encoder.h"
 #include "dataset/files/queries.h"
 #include "dataset/fingerprint.h"
+#include "dataset/row_moves.h"
 
 namespace treering {
 namespace {
@@ -98,6 +99,33 @@ void Loader::load_alone(const Bytes& record, Seat seat) {
     reader_.parse_all(agreed_->roles, agreed_->schema);
   }
   assemble(0);
+}
+
+void Loader::load_stretch(const Bytes& record, Stretch stretch) {
+  auto [file_fingerprints, agreed, summaries, files] = decode<Record>(record);
+  reader_.open(files.of_path(request_.sets[0].path));
+  division_.summaries = std::move(summaries);
+  agreed_ = std::move(agreed);
+  data_ = {agreed_->schema, {read_again(0, stretch)}};
+}
+
+Dataset Loader::read_again(std::size_t set, Stretch stretch) {
+  std::vector<ChunkSummary> wanted;
+  std::uint64_t first_row = 0;
+  std::uint64_t row = 0;
+  for (const auto& sets : division_.summaries.value()) {
+    for (const ChunkSummary& chunk : sets[set].chunks) {
+      if (row + chunk.rows <= stretch.first_row) {
+        first_row = row + chunk.rows;
+      } else if (row < stretch.first_row + stretch.rows) {
+        wanted.push_back(chunk);
+      }
+      row += chunk.rows;
+    }
+  }
+  const FileSchema& agreed = agreed_.value();
+  reader_.parse_again(set, wanted, agreed.roles, agreed.schema);
+  return rows_in(reader_.take_rows(set, agreed.roles.form, agreed.schema, first_row), stretch);
 }
 
 void Loader::open_files(Group& group) {

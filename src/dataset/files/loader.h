@@ -13,6 +13,7 @@
 #include "dataset/files/file_schema.h"
 #include "dataset/files/job_files.h"
 #include "dataset/files/shard_reader.h"
+#include "dataset/row_order.h"
 
 namespace treering {
 
@@ -42,7 +43,14 @@ class Loader {
   // number of workers. Refuses files that have changed since.
   void load_alone(const Bytes& record, Seat seat);
 
-  // After `load` or `load_alone`. Returns the rows, if new ones were read.
+  // Like `load_alone`, but reads a stretch of the rows of a job that has only one set.
+  void load_stretch(const Bytes& record, Stretch stretch);
+
+  // After `load`, and with no collective calls. Reads any of the job's rows again, and only the
+  // chunks of text that hold them. The stretch must be made of whole queries.
+  Dataset read_again(std::size_t set, Stretch stretch);
+
+  // After any of the three. Returns the rows, if new ones were read.
   std::optional<TrainingData> take() { return std::exchange(data_, std::nullopt); }
 
   // For each set, over all workers.

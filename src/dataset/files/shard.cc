@@ -51,13 +51,7 @@ Shard::Shard(const FileSet& source, Portion portion, const Roles& roles, Match m
              ThreadPool& pool)
     : libsvm_(roles.libsvm), files_(source.files), open_(files_.size()) {
   if (!source.dialect) return;
-  const Open open = [&](std::size_t file) -> const OpenFile& {
-    if (!open_[file]) {
-      open_[file] =
-          std::make_unique<OpenFile>(files_[file], bind_file(*files_[file], source, roles, match));
-    }
-    return *open_[file];
-  };
+  const Open open = opener(source, roles, match);
   Place begin = start_of_slice(files_, portion.slices.begin, portion.of);
   Place end = start_of_slice(files_, portion.slices.end, portion.of);
   if (roles.form.queries == QueryIds::kRequired) {
@@ -71,6 +65,25 @@ Shard::Shard(const FileSet& source, Portion portion, const Roles& roles, Match m
   chunks_ = plan_chunks(
       files_, begin, end,
       std::clamp(kChunkBytesPerColumn * roles.targets.size(), kChunkBytes, kLongestChunk));
+}
+
+Shard::Shard(const FileSet& source, std::vector<Chunk> chunks, const Roles& roles, Match match)
+    : libsvm_(roles.libsvm),
+      files_(source.files),
+      chunks_(std::move(chunks)),
+      open_(files_.size()) {
+  const Open open = opener(source, roles, match);
+  for (const Chunk& chunk : chunks_) open(chunk.file);
+}
+
+Shard::Open Shard::opener(const FileSet& source, const Roles& roles, Match match) {
+  return [&, match](std::size_t file) -> const OpenFile& {
+    if (!open_.at(file)) {
+      open_[file] =
+          std::make_unique<OpenFile>(files_[file], bind_file(*files_[file], source, roles, match));
+    }
+    return *open_[file];
+  };
 }
 
 // Returns the end of the query that holds the first row at or after `edge`. The workers on both

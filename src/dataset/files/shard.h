@@ -26,6 +26,8 @@ struct Place {
 struct Chunk {
   std::size_t file = 0;
   Range bytes;
+
+  auto fields() { return std::tie(file, bytes.begin, bytes.end); }
 };
 
 // A worker's fraction of the files: a range of slices, out of `of` equal ones.
@@ -39,8 +41,11 @@ struct Portion {
 class Shard {
  public:
   Shard(const FileSet& source, Portion portion, const Roles& roles, Match match, ThreadPool& pool);
+  // Takes chunks that other shards of the same files have, in their order.
+  Shard(const FileSet& source, std::vector<Chunk> chunks, const Roles& roles, Match match);
 
   std::size_t size() const { return chunks_.size(); }
+  const Chunk& chunk(std::size_t index) const { return chunks_[index]; }
 
   // Safe to call from several threads.
   ParsedChunk parse(std::size_t chunk, const ParseRules& rules) const;
@@ -56,6 +61,7 @@ class Shard {
 
   using Open = std::function<const OpenFile&(std::size_t file)>;
 
+  Open opener(const FileSet& source, const Roles& roles, Match match);
   Place end_of_query(Place edge, const Open& open) const;
 
   bool libsvm_;

@@ -132,9 +132,8 @@ ParseRules ShardReader::rules_for(const Roles& roles, const Schema& schema) cons
 
 void ShardReader::parse(std::size_t set, const Roles& roles, ParseRules rules) {
   Set& own = sets_[set];
-  const Match match = set == 0 ? Match::kSameColumns : Match::kNeededColumns;
   const Shard& shard =
-      own.shard ? *own.shard : own.shard.emplace(own.files, portion_, roles, match, pool_);
+      own.shard ? *own.shard : own.shard.emplace(own.files, portion_, roles, match_for(set), pool_);
   if (set == 0) rules.large_numbers = &large_numbers_.value();
   own.chunks.resize(shard.size());
   pool_.run(shard.size(), [&](std::size_t i, std::size_t /*thread*/) {
@@ -154,6 +153,8 @@ std::vector<ShardSummary> ShardReader::parse_all(const Roles& roles, const Schem
     parse(set, roles, rules);
     ShardSummary& summary = summaries[set];
     for (const ParsedChunk& chunk : chunks(set)) {
+      summary.chunks.push_back(
+          {sets_[set].shard.value().chunk(summary.chunks.size()), chunk.count, chunk.checksum});
       summary.rows += chunk.count;
       summary.swallowing_rows += chunk.swallowing_rows;
       summary.missing += missing_cells(chunk);
@@ -163,6 +164,25 @@ std::vector<ShardSummary> ShardReader::parse_all(const Roles& roles, const Schem
     if (set == 0) summary.large_numbers = large_numbers_.value().sample();
   }
   return summaries;
+}
+
+void ShardReader::parse_again(std::size_t set, std::span<const ChunkSummary> wanted,
+                              const Roles& roles, const Schema& schema) {
+  Set& own = sets_[set];
+  if (own.files.dialect && roles.names.empty())
+    reconsider_header(*own.files.dialect, roles, schema);
+  std::vector<Chunk> chunks(wanted.size());
+  std::ranges::transform(wanted, chunks.begin(), &ChunkSummary::chunk);
+  own.chunks.clear();
+  own.shard.emplace(own.files, std::move(chunks), roles, match_for(set));
+  parse(set, roles, rules_for(roles, schema));
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (own.chunks[i].checksum == wanted[i].checksum && own.chunks[i].count == wanted[i].rows)
+      continue;
+    own.chunks.clear();
+    refuse("{} has other rows than the job started with{}",
+           own.files.files[wanted[i].chunk.file]->name(), kLeaveUnchanged);
+  }
 }
 
 Dataset ShardReader::take_rows(std::size_t set, const RowForm& form, const Schema& schema,

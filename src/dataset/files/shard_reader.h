@@ -30,6 +30,15 @@ struct LoadRequest {
   std::function<void(const std::string& set, double fraction)> on_progress;
 };
 
+// What another worker needs to read a chunk's rows again, and to know them for the same.
+struct ChunkSummary {
+  Chunk chunk;
+  std::uint64_t rows = 0;
+  std::uint64_t checksum = 0;
+
+  auto fields() { return std::tie(chunk, rows, checksum); }
+};
+
 // What one worker found in its shard of one set.
 struct ShardSummary {
   std::uint64_t rows = 0;
@@ -38,9 +47,10 @@ struct ShardSummary {
   std::uint64_t swallowing_rows = 0;
   std::vector<LargeNumber> large_numbers;
   UnknownCategories unknown;
+  std::vector<ChunkSummary> chunks;
 
   auto fields() {
-    return std::tie(rows, checksum, missing, swallowing_rows, large_numbers, unknown);
+    return std::tie(rows, checksum, missing, swallowing_rows, large_numbers, unknown, chunks);
   }
 };
 
@@ -69,8 +79,12 @@ class ShardReader {
   void parse(std::size_t set, const Roles& roles, ParseRules rules);
   std::vector<ShardSummary> parse_all(const Roles& roles, const Schema& schema);
 
-  // After `parse_all`. Moves a set's rows out, with the codes and markers of `schema` applied.
-  // `first_row` is the global row of the first.
+  // Parses those chunks in place of the set's shard. Refuses any whose text has changed.
+  void parse_again(std::size_t set, std::span<const ChunkSummary> wanted, const Roles& roles,
+                   const Schema& schema);
+
+  // After `parse_all` or `parse_again`. Moves a set's rows out, with the codes and markers of
+  // `schema` applied. `first_row` is the global row of the first.
   Dataset take_rows(std::size_t set, const RowForm& form, const Schema& schema,
                     std::uint64_t first_row);
 
@@ -80,6 +94,10 @@ class ShardReader {
     std::optional<Shard> shard;
     ParsedChunks chunks;
   };
+
+  static Match match_for(std::size_t set) {
+    return set == 0 ? Match::kSameColumns : Match::kNeededColumns;
+  }
 
   const LoadRequest& request_;
   ThreadPool& pool_;

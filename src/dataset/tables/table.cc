@@ -180,11 +180,15 @@ void take_shard(Table& table, Seat seat) {
   if (!table.origin || table.origin->seat == seat) return;
   Table shard = table.origin->read(seat);
   shard.origin = std::make_shared<TableOrigin>(TableOrigin{seat, table.origin->read});
-  shard.schema.names = std::move(table.schema.names);
-  shard.schema.info.resize(table.schema.info.size());
-  for (std::size_t i = 0; i < table.schema.info.size(); ++i)
-    shard.schema.info[i].categorical = table.schema.info[i].categorical;
+  copy_column_settings(table, shard);
   table = std::move(shard);
+}
+
+void copy_column_settings(const Table& table, Table& other_rows) {
+  other_rows.schema.names = table.schema.names;
+  other_rows.schema.info.resize(table.schema.info.size());
+  for (std::size_t i = 0; i < table.schema.info.size(); ++i)
+    other_rows.schema.info[i].categorical = table.schema.info[i].categorical;
 }
 
 }  // namespace treering

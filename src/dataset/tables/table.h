@@ -63,6 +63,9 @@ class Table {
   std::shared_ptr<TableCache> cache;
   // Null unless the job may shrink, and the rows are an unchanged shard of some files.
   std::shared_ptr<const TableOrigin> origin;
+  // Reads any stretch of all workers' rows, with no collective calls. It is empty unless this table
+  // is an unchanged shard of some files.
+  std::function<Table(Stretch)> read_again;
 
   // Appends rows without copying them. Categorical values are codes in `schema`.
   void add(const Rows& rows, std::shared_ptr<const void> storage);
@@ -116,6 +119,9 @@ struct TableOrigin {
 // The names and types that the program gave to its columns stay.
 void take_shard(Table& table, Seat seat);
 
+// Gives rows that were read again the names and types that the program gave to the table's columns.
+void copy_column_settings(const Table& table, Table& other_rows);
+
 struct NamedTable {
   std::string name;
   Table table;
@@ -127,6 +133,10 @@ Schema agree_on_schema(Group& group, const Table& training, const Schema* known,
 
 // Collective. Returns the training rows' column names, in their own order and not a model's.
 std::vector<std::string> agree_on_column_names(Group& group, const Table& training);
+
+// Checks one worker's rows of a set, and numbers them from 0. `binned` is for the training set.
+Dataset checked_set(const Table& table, const Schema& schema, const LabelRule& rule, bool binned,
+                    ThreadPool& pool);
 
 // Collective, and refuses on all ranks together. Checks labels, weights and values, and numbers the
 // rows by their places, or else in rank order.

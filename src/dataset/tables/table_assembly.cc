@@ -247,19 +247,6 @@ void check_values_once(const Table& table, const Dataset& data, const Schema& sc
   passed.binned = binned;
 }
 
-Dataset checked_set(const Table& table, const Schema& schema, const LabelRule& rule, bool binned,
-                    ThreadPool& pool) {
-  if (table.rows() == 0) return {};
-  Dataset data = table.values_for(schema);
-  require_base_margins(data, schema);
-  data.labels = checked_labels(table, schema, rule, pool);
-  data.query_starts = checked_queries(table);
-  data.weights = checked_weights(table, rule, pool);
-  data.base_margins = checked_columns(data.base_margins, data.rows(), {}, "base margin", pool);
-  check_values_once(table, data, schema, binned, pool);
-  return data;
-}
-
 ShardShape shape_of(const Dataset& data, const Table& table) {
   const std::size_t rows = data.rows();
   if (rows == 0) return {};
@@ -327,6 +314,19 @@ bool has_places(const std::string& set, std::span<const ShardShape> shapes) {
 }
 
 }  // namespace
+
+Dataset checked_set(const Table& table, const Schema& schema, const LabelRule& rule, bool binned,
+                    ThreadPool& pool) {
+  if (table.rows() == 0) return {};
+  Dataset data = table.values_for(schema);
+  require_base_margins(data, schema);
+  data.labels = checked_labels(table, schema, rule, pool);
+  data.query_starts = checked_queries(table);
+  data.weights = checked_weights(table, rule, pool);
+  data.base_margins = checked_columns(data.base_margins, data.rows(), {}, "base margin", pool);
+  check_values_once(table, data, schema, binned, pool);
+  return data;
+}
 
 TrainingData assemble(Group& group, std::span<const NamedTable> sets, const Schema& schema,
                       const LabelRule& rule, ThreadPool& pool) {

@@ -138,7 +138,9 @@ class CudaBackend final : public Backend {
   }
 
   Transport connect(Group& group, const Transport& agreed) override {
-    return links_.emplace(group, streams(), agreed).transport();
+    GpuGroup& links = links_.emplace(group, streams(), agreed);
+    if (group.size() > 1) links.count_waits();
+    return links.transport();
   }
 
   void disconnect() override { links_.reset(); }

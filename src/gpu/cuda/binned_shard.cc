@@ -162,6 +162,39 @@ void BinnedShard::load_sparse(RawShard& raw, Uploader& uploader) {
   memory_.resize(scan_scratch_, 0);
 }
 
+HostBins BinnedShard::download() const {
+  struct Copy {
+    std::vector<std::uint8_t> cells;
+    std::vector<std::uint64_t> starts;
+    std::vector<std::uint32_t> entries;
+  };
+  if (sizes_.rows == 0) return {};
+  const auto copy = std::make_shared<Copy>();
+  HostBins bins{.rows = sizes_.rows, .storage = copy};
+  Range bytes{SIZE_MAX, 0};
+  for (const ColumnPlace& place : places_) {
+    if (place.has_entries) continue;
+    const std::size_t last = place.offset + std::size_t{sizes_.rows - 1} * place.row_bytes;
+    bytes = {std::min(bytes.begin, place.offset),
+             std::max(bytes.end, last + (place.two_bytes ? 2 : 1))};
+  }
+  if (bytes.end > 0) copy->cells = stream_.fetch(layout_.cells + bytes.begin, bytes.size());
+  for (std::uint32_t column = 0; column < places_.size(); ++column) {
+    const ColumnPlace& place = places_[column];
+    if (place.has_entries) continue;
+    bins.cells.push_back(
+        {column, &copy->cells[place.offset - bytes.begin], place.row_bytes, place.two_bytes});
+  }
+  if (!has_sparse_columns()) return bins;
+  copy->starts = stream_.fetch(sparse_.row_starts, sizes_.rows + std::size_t{1});
+  copy->entries = stream_.fetch(sparse_.entries, sparse_.entry_count);
+  bins.starts = copy->starts.data();
+  bins.entries = copy->entries.data();
+  bins.slots = stream_.fetch(sparse_.hot_slots, sparse_.hot_count);
+  for (std::uint32_t slot = 0; slot < layout_.slots; ++slot) bins.slots.push_back(slot);
+  return bins;
+}
+
 void BinnedShard::describe(std::span<const ColumnMask> masks, Message& message) {
   for (PanelStore& store : stores_) store.describe(masks, message);
 }

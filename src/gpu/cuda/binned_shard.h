@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "binning/bin_values.h"
 #include "gpu/cuda/panel_store.h"
 #include "gpu/cuda/raw_shard.h"
 #include "gpu/kernels/partition.h"
@@ -24,6 +25,9 @@ class BinnedShard {
   BinnedShard(const DeviceSetup& setup, const Sizes& sizes, bool raw_is_sparse,
               DeviceMemory& memory);
   void load(RawShard& raw, Uploader& uploader);
+
+  // Copies the bins to the host.
+  HostBins download() const;
 
   const Layout& layout() const { return layout_; }
   bool needs_detours() const { return !std::ranges::all_of(places_, &ColumnPlace::has_cells); }

@@ -42,6 +42,24 @@ class GpuDevice final : public Device {
     return trees > 0 ? grower_.get() : nullptr;
   }
 
+  std::vector<HostBins> training_bins() override {
+    std::vector<HostBins> bins;
+    bins.reserve(shards_.size());
+    for (const Shard& shard : shards_) bins.push_back(shard.bins.download());
+    return bins;
+  }
+
+  // It counts all memory in use as growing with the rows, and leaves a third of the GPU free.
+  std::uint64_t most_rows() override {
+    double growth = kMaxRowsPerWorker;
+    for (const Shard& shard : shards_) {
+      const auto used = static_cast<double>(shard.memory.bytes());
+      const auto spare = static_cast<double>(available_memory(shard.stream, tuning_.memory_bytes));
+      growth = std::min(growth, (used + spare) / (1.5 * used));
+    }
+    return static_cast<std::uint64_t>(growth * static_cast<double>(setup_.data.sets[0].rows()));
+  }
+
   void reset_margins(std::span<const float> base_margins) override {
     Message message;
     const auto values = message.add(base_margins);

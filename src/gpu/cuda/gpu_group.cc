@@ -139,7 +139,9 @@ void GpuGroup::allreduce(std::span<void* const> buffers, std::size_t count,
   if (group_.size() == 1 && streams_.size() == 1) return;
   if (uses_nccl_for(reducer)) {
     const auto over_nccl = [&](std::span<void* const> data, std::size_t values) {
+      if (wait_timer_) wait_timer_->mark();
       poll_nccl([&] { nccl_->allreduce(data, values, reducer); }, [&] { return nccl_->ready(); });
+      if (wait_timer_) wait_timer_->mark();
     };
     return checks_.value().reduce(buffers, count, reducer, over_nccl);
   }
@@ -175,6 +177,7 @@ void GpuGroup::wait() {
               next = std::find_if_not(next, streams_.end(), std::mem_fn(&Stream::idle));
               return next == streams_.end();
             });
+  if (wait_timer_) group_.add_wait(wait_timer_->take_seconds());
   const std::optional<int> gpu = checks_.value().damaged_gpu();
   if (!gpu) return;
   group_.check(0);  // a peer that aborted the call is the likelier cause, if the group has broken

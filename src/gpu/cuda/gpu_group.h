@@ -13,6 +13,7 @@
 #include "gpu/cuda/nccl_ranks.h"
 #include "gpu/cuda/pinned.h"
 #include "gpu/cuda/stream.h"
+#include "gpu/cuda/wait_timer.h"
 #include "gpu/transport.h"
 
 namespace treering::gpu {
@@ -31,6 +32,9 @@ class GpuGroup {
   GpuGroup(Group& group, const std::vector<Stream>& streams, Transport agreed);
 
   const Transport& transport() const { return transport_; }
+
+  // From now on, `wait` adds the first GPU's time in NCCL to the group's time spent waiting.
+  void count_waits() { wait_timer_.emplace(streams_[0]); }
 
   // The same on all ranks. What NCCL lacks, such as bitwise and custom reducers, goes by the host.
   bool uses_nccl_for(const Reducer& reducer) const;
@@ -62,6 +66,7 @@ class GpuGroup {
   double set_up_seconds_;
   std::deque<Pinned> on_host_;
   bool has_fixed_order_ = false;  // whether NCCL combines the ranks alike in calls of one size
+  std::optional<WaitTimer> wait_timer_;
   std::optional<NcclChecks> checks_;
   std::unique_ptr<NcclRanks> nccl_;  // last, so that its abort frees the streams for the others
 };

@@ -29,6 +29,7 @@ class DeviceMemory {
   ~DeviceMemory();
 
   const Stream& stream() const { return stream_; }
+  std::size_t bytes() const { return taken_; }
 
   // `allocate` sets `pointer`, to null for a count of 0.
   template <class T>

@@ -28,7 +28,7 @@ struct FinishedRound {
   std::size_t asked = 0;   // the number of those
   std::size_t number = 0;  // in the model, which may have had rounds before
   Origin origin = Origin::kTrained;
-  double seconds = 0;                             // spent on training it here
+  double seconds = 0;                             // spent on training it, or 0 if unknown
   std::span<const std::vector<SetScore>> scores;  // by fold
   std::span<const std::string> set_names;
 

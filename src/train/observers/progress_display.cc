@@ -46,7 +46,7 @@ void ProgressDisplay::read(const std::string& set, double fraction) {
 }
 
 bool ProgressDisplay::after_round(const FinishedRound& round) {
-  if (!draw_ || round.origin != FinishedRound::Origin::kTrained) return false;
+  if (!draw_ || round.seconds == 0) return false;
   rounds_timed_ = std::min(rounds_timed_ + 1, kRoundsInAverage);
   round_seconds_ += (round.seconds - round_seconds_) / rounds_timed_;
   const std::size_t done = round.index + 1;

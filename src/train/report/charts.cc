@@ -192,7 +192,8 @@ std::string timeline_chart(const RunRecord& run) {
   std::string keys;
   for (const std::string_view name :
        std::span(kPhaseNames).first(static_cast<std::size_t>(Phase::kTraining) + 1)) {
-    keys += key(name, name);
+    const bool is_of_moves = name == name_of(Phase::kMoving) || name == name_of(Phase::kAside);
+    if (!is_of_moves || run.moves.count > 0) keys += key(name, name);
   }
   return fmt::format("<p>{}{}</p>{}", keys, key("fault", "fault"),
                      picture(bottom + kAxisRoom, "what each rank did when", svg));

@@ -29,6 +29,7 @@ Json rank_json(const RankRecord& rank) {
           {"threads", rank.threads},
           {"simd", rank.simd},
           {"rows", rank.rows},
+          {"set_aside", rank.is_aside},
           {"started", rank.time.stages.at(0).begin},
           {"rounds", rank.time.round_count},
           {"seconds_per_round", rank.seconds_per_round()},
@@ -68,7 +69,12 @@ std::string report_json(const RunRecord& run) {
                  {"seconds_waiting", run.seconds_waited()},
                  {"slowest_rank", run.slowest().task},
                  {"faults_survived", run.faults.count},
-                 {"faults", Json::array()}};
+                 {"faults", Json::array()},
+                 {"move_count", run.moves.count},
+                 {"moves", Json::array()}};
+  for (const auto& [seconds, round, rows, cause] : run.moves.first)
+    report["moves"].push_back(
+        {{"seconds", seconds}, {"round", round}, {"rows", rows}, {"cause", cause}});
   for (const auto& [seconds, task, cause] : run.faults.first) {
     report["faults"].push_back(
         {{"seconds", seconds}, {"rank", task == kAnyTask ? Json() : Json(task)}, {"cause", cause}});

@@ -37,11 +37,12 @@ path { fill: none; stroke: var(--c); }
 .best { --c: #888; stroke-dasharray: 4; }
 .fault { --c: #e11; stroke-width: 4; }
 .starting { --c: #999; }
+.aside { --c: #ccc; }
 .c0, .training { --c: #2a7fc1; }
 .c1, .recovering { --c: #e69f00; }
 .c2, .reading { --c: #009e73; }
 .c3, .binning { --c: #cc79a7; }
-.c4 { --c: #56b4e9; }
+.c4, .moving { --c: #56b4e9; }
 .c5 { --c: #d55e00; }
 </style>
 )";
@@ -110,6 +111,15 @@ std::string timeline_section(const RunRecord& run) {
          table({"at", "fault"}, rows);
 }
 
+std::string moves_section(const RowMoves& moves) {
+  if (moves.count == 0) return "";
+  std::vector<Row> rows;
+  rows.reserve(moves.first.size());
+  for (const RowMove& move : moves.first)
+    rows.push_back({in_seconds(move.seconds), describe(move)});
+  return "<h2>Moves of rows</h2>\n" + table({"at", "move"}, rows);
+}
+
 std::string ranks_section(const RunRecord& run) {
   std::vector<Row> phases;
   const std::vector<double> seconds = run.seconds_by_phase();
@@ -123,7 +133,8 @@ std::string ranks_section(const RunRecord& run) {
   for (const RankRecord& rank : run.ranks) {
     const bool slowest = run.ranks.size() > 1 && &rank == &run.slowest();
     ranks.push_back(
-        {std::to_string(rank.task), rank.host, rank.devices, std::to_string(rank.rows),
+        {std::to_string(rank.task), rank.host, rank.devices,
+         rank.is_aside ? "0 (set aside)" : std::to_string(rank.rows),
          fmt::format("{:.1f} ms{}", 1e3 * rank.seconds_per_round(), slowest ? " (slowest)" : ""),
          in_seconds(rank.waited),
          fmt::format("{:.1f} MB", static_cast<double>(rank.bytes_sent) / 1e6)});
@@ -146,7 +157,7 @@ std::string report_html(const RunRecord& run) {
              "{0}<title>{1}</title>\n<h1>{1}</h1>\n", kHead,
              html_text(run.model_path.empty() ? "Training" : "Training of " + run.model_path)) +
          overview(run) + curves_section(run) + importance_section(run.importance) +
-         timeline_section(run) + ranks_section(run) +
+         timeline_section(run) + moves_section(run.moves) + ranks_section(run) +
          settings_section("Parameters", run.parameters) +
          settings_section("Fingerprints of the data", run.fingerprints) + "</html>\n";
 }

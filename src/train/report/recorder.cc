@@ -45,10 +45,14 @@ void Recorder::joined(Session& session, const Group& group) {
   if (writes_ && group.rank() == 0) check_output_early(session, group, [&] { paths_.check(); });
 }
 
-void Recorder::start_recovery(const Traffic& traffic) {
-  gathered_.reset();
+void Recorder::add_traffic(const Traffic& traffic) {
   earlier_.bytes_sent += traffic.bytes_sent;
   earlier_.seconds_waited += traffic.seconds_waited;
+}
+
+void Recorder::start_recovery(const Traffic& traffic) {
+  gathered_.reset();
+  add_traffic(traffic);
   timeline_.enter(Phase::kRecovering);
 }
 

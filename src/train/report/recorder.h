@@ -34,6 +34,9 @@ class Recorder final : public Observer {
   // The group has lost a worker or a link.
   void broke(const Group& group) { start_recovery(group.traffic()); }
 
+  // Counts the traffic of a group that has ended.
+  void add_traffic(const Traffic& traffic);
+
   // Collective, and a barrier. Adds this worker's times to `own`, and returns those of all ranks.
   std::vector<RankRecord> gather(RankRecord own, Group& group);
 
@@ -47,7 +50,7 @@ class Recorder final : public Observer {
   Session* session_ = nullptr;
   Timeline timeline_;
   std::vector<Curve> curves_;
-  Traffic earlier_;                  // in groups that broke
+  Traffic earlier_;                  // in groups that have ended
   std::optional<Traffic> gathered_;  // of a group that may yet break in its last barrier
 };
 

@@ -10,7 +10,7 @@
 namespace treering {
 namespace {
 
-constexpr std::size_t kFaultsShown = 3;
+constexpr std::size_t kEventsShown = 3;
 
 template <class Value>
 double mean_of_survivors(const std::vector<RankRecord>& ranks, Value value) {
@@ -113,9 +113,14 @@ std::string closing_summary(const RunRecord& run) {
                           slowest.name(), 1e3 * slowest.seconds_per_round(), 1e3 * fastest);
     }
   }
+  if (run.moves.count > 0) text += fmt::format("\n  moves of rows: {}", run.moves.count);
+  for (std::size_t i = 0; i < std::min(run.moves.first.size(), kEventsShown); ++i) {
+    const RowMove& move = run.moves.first[i];
+    text += fmt::format("\n    at {:.1f} s, {}", move.seconds, on_one_line(describe(move)));
+  }
   if (run.ranks.size() == 1 && run.faults.count == 0) return text;
   text += fmt::format("\n  faults survived: {}", run.faults.count);
-  for (std::size_t i = 0; i < std::min(run.faults.first.size(), kFaultsShown); ++i) {
+  for (std::size_t i = 0; i < std::min(run.faults.first.size(), kEventsShown); ++i) {
     const message::Fault& fault = run.faults.first[i];
     text += fmt::format("\n    at {:.1f} s, {}", fault.seconds, on_one_line(describe(fault)));
   }

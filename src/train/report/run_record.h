@@ -11,6 +11,7 @@
 #include "learn/timeline.h"
 #include "model/model.h"
 #include "net/messages.h"
+#include "train/balance/row_move.h"
 
 namespace treering {
 
@@ -22,7 +23,8 @@ struct RankRecord {
   std::uint64_t threads = 0;
   std::string simd;
   std::uint64_t gpus = 0;
-  std::uint64_t rows = 0;
+  std::uint64_t rows = 0;  // at the end
+  bool is_aside = false;
   double waited = 0;
   std::uint64_t bytes_sent = 0;
   Timeline::Record time;
@@ -32,7 +34,8 @@ struct RankRecord {
   double seconds_per_round() const;
 
   auto fields() {
-    return std::tie(task, host, devices, threads, simd, gpus, rows, waited, bytes_sent, time);
+    return std::tie(task, host, devices, threads, simd, gpus, rows, is_aside, waited, bytes_sent,
+                    time);
   }
 };
 
@@ -64,6 +67,7 @@ struct RunRecord {
   std::vector<Curve> curves;
   std::vector<FeatureGain> importance;  // in descending order
   message::Faults faults;
+  RowMoves moves;
   std::vector<RankRecord> ranks;
 
   // Sets the best round, the features and their importance.

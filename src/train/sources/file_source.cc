@@ -44,6 +44,12 @@ class FileSource final : public Source {
     return loaded;
   }
 
+  bool can_read_again() const override { return request_.split; }
+
+  Dataset read_again(std::size_t set, Stretch stretch, ThreadPool& /*pool*/) override {
+    return loader_.value().read_again(set, stretch);
+  }
+
  private:
   std::vector<std::string> of_sets(std::string NamedPath::* member) const {
     std::vector<std::string> values(request_.sets.size());

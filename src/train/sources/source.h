@@ -12,7 +12,7 @@
 #include "base/setting.h"
 #include "base/threads.h"
 #include "collective/group.h"
-#include "dataset/dataset.h"
+#include "dataset/row_order.h"
 #include "learn/params/params.h"
 #include "model/model.h"
 
@@ -75,6 +75,13 @@ class Source {
 
   // Collective. Refuses rows that differ from those that the job started with.
   virtual Loaded load(Group& group, const LoadContext& context) = 0;
+
+  // After `load`. If so, `read_again` gives any of the job's rows, as the worker that loaded them
+  // had them. It makes no collective calls, and the stretch is made of whole queries.
+  virtual bool can_read_again() const { return false; }
+  virtual Dataset read_again(std::size_t /*set*/, Stretch /*stretch*/, ThreadPool& /*pool*/) {
+    fail("these rows cannot be read again");
+  }
 
   // Cuts and bins that outlive this training, or null if the Source keeps none.
   virtual std::shared_ptr<KeptBins> kept_bins(const Schema& /*schema*/) const { return nullptr; }

@@ -43,7 +43,10 @@ class TableSource final : public Source {
         group, training(), start != nullptr ? &start->schema : nullptr, context.pool);
     Loaded loaded;
     if (start != nullptr) loaded.columns = agree_on_column_order(group, schema);
-    TrainingData rows = assemble(group, sets_, schema, label_rule(context.params), context.pool);
+    rule_ = label_rule(context.params);
+    TrainingData rows = assemble(group, sets_, schema, rule_, context.pool);
+    schema_ = schema;
+    targets_ = rows.sets[0].targets;
     loaded.warnings = {check_validation_sets(group, context, schema), check_large_numbers(group)};
     if (context.custom_metric || context.params.custom_objective)
       require_same_classes(group, sets_, schema);
@@ -56,6 +59,25 @@ class TableSource final : public Source {
       loaded.fingerprints = require_same_rows(group, rows, context.pool);
     loaded.rows = std::move(rows);
     return loaded;
+  }
+
+  bool can_read_again() const override {
+    return std::ranges::all_of(
+        sets_, [](const NamedTable& set) { return set.table.read_again != nullptr; });
+  }
+
+  Dataset read_again(std::size_t set, Stretch stretch, ThreadPool& pool) override {
+    const auto& [name, own] = sets_[set];
+    if (!own.read_again)
+      refuse("the set {} must come from a path, as on the other workers", quote(name));
+    Table table = own.read_again(stretch);
+    copy_column_settings(own, table);
+    Dataset rows = checked_set(table, schema_, rule_, set == 0, pool);
+    if (rows.rows() != stretch.rows)
+      refuse("the set {} has fewer rows than the job started with", quote(name));
+    rows.labels.resize(rows.rows() * targets_);
+    rows.shift_rows(stretch.first_row);
+    return rows;
   }
 
   std::shared_ptr<KeptBins> kept_bins(const Schema& schema) const override {
@@ -133,6 +155,9 @@ class TableSource final : public Source {
 
   std::vector<NamedTable> sets_;
   Seat seat_;
+  Schema schema_;  // these three are as in the latest `load`
+  LabelRule rule_;
+  std::size_t targets_ = 1;
   std::vector<std::optional<Table>> annotations_;                        // by set
   std::optional<std::vector<std::vector<std::uint64_t>>> fingerprints_;  // by rank and set
 };
