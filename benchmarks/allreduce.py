@@ -3,9 +3,11 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 from timing import LIMIT_SECONDS, Row, Settings, race, scratch
 
@@ -42,7 +44,7 @@ def treering(
     return _run([command], TREERING_TRANSPORT=transport, TREERING_ENCRYPTION=encryption)
 
 
-def open_mpi(settings: Settings, workers: int, transport: str) -> Times:
+def _mpirun(settings: Settings, workers: int, transport: str) -> list[object]:
     layer = "vader" if transport == "shm" else "tcp"
     command: list[object] = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", workers]
     for name, value in (("pml", "ob1"), ("btl", f"self,{layer}")):
@@ -53,13 +55,44 @@ def open_mpi(settings: Settings, workers: int, transport: str) -> Times:
     command += ["--mca", "mpi_yield_when_idle", int(workers > settings.cores)]
     if workers > settings.cores or settings.cores < (os.cpu_count() or 0):
         command += ["--bind-to", "none"]
-    return _run([[*command, settings.build / "treering-bench-mpi", *_sizes(settings)]])
+    return command
+
+
+def open_mpi(settings: Settings, workers: int, transport: str) -> Times:
+    program = [settings.build / "treering-bench-mpi", *_sizes(settings)]
+    return _run([[*_mpirun(settings, workers, transport), *program]])
+
+
+def _script(settings: Settings, library: str) -> list[object]:
+    script = Path(__file__).with_name("allreduce_script.py")
+    return [sys.executable, script, library, *_sizes(settings)]
+
+
+def from_python(
+    settings: Settings, workers: int, transport: str, restarts: int = 0, encryption: str = "on"
+) -> Times:
+    command = [settings.build / "treering", "run", "-np", workers, "--max-restarts", restarts, "--"]
+    variables = {"TREERING_TRANSPORT": transport, "TREERING_ENCRYPTION": encryption}
+    return _run([[*command, *_script(settings, "treering")]], **variables)
+
+
+def mpi4py(settings: Settings, workers: int, transport: str) -> Times:
+    return _run([[*_mpirun(settings, workers, transport), *_script(settings, "mpi4py")]])
 
 
 def gloo(settings: Settings, workers: int) -> Times:
     program = settings.build / "treering-bench-gloo"
     with scratch() as folder:
         return _run([[program, i, workers, folder, *_sizes(settings)] for i in range(workers)])
+
+
+def _race_by_size(
+    settings: Settings, runs: Mapping[str, Callable[[], Times]], **facts: object
+) -> Iterator[Row]:
+    times = settings.take_turns(runs)
+    for size in _sizes(settings):
+        seconds = {name: [run[size] for run in each] for name, each in times.items()}
+        yield from race(seconds, **facts, bytes=size)
 
 
 def allreduce(settings: Settings) -> Iterator[Row]:
@@ -74,7 +107,19 @@ def allreduce(settings: Settings) -> Iterator[Row]:
             if transport == "tcp":
                 runs["treering, unencrypted"] = partial(ours, encryption="off")
                 runs["Gloo"] = partial(gloo, settings, workers)
-            times = settings.take_turns(runs)
-            for size in _sizes(settings):
-                seconds = {name: [run[size] for run in each] for name, each in times.items()}
-                yield from race(seconds, transport=transport, workers=workers, bytes=size)
+            yield from _race_by_size(settings, runs, transport=transport, workers=workers)
+
+
+def python_allreduce(settings: Settings) -> Iterator[Row]:
+    """Both libraries leave the input as it is, and return the sum in a new array."""
+    for transport in ("shm", "tcp"):
+        for workers in settings.workers:
+            ours = partial(from_python, settings, workers, transport)
+            runs = {
+                "treering": ours,
+                "treering, logged": partial(ours, restarts=3),
+                "mpi4py": partial(mpi4py, settings, workers, transport),
+            }
+            if transport == "tcp":
+                runs["treering, unencrypted"] = partial(ours, encryption="off")
+            yield from _race_by_size(settings, runs, transport=transport, workers=workers)

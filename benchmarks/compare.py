@@ -9,13 +9,13 @@ from pathlib import Path
 import lightgbm
 import plots
 import xgboost
-from allreduce import allreduce
+from allreduce import allreduce, python_allreduce
 from holding import matrices
 from loading import loading
 from loops import loop
 from phases import phases
 from prediction import prediction
-from recovery import recovery
+from recovery import recovery, slow_worker
 from scaling import encryption, projection, scaling, slow_link
 from timing import Row, Settings
 from training import memory, training
@@ -25,7 +25,8 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(training, loop, phases, loading, prediction, memory, matrices),
-        *(allreduce, recovery, scaling, encryption, slow_link, projection),
+        *(allreduce, python_allreduce, recovery, slow_worker),
+        *(scaling, encryption, slow_link, projection),
     )
 }
 

@@ -1,4 +1,4 @@
-"""What being recoverable costs with no fault, and how long a recovery takes."""
+"""What being recoverable costs, how long a recovery takes, and what a slow worker costs."""
 
 import re
 import subprocess
@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import psutil
+from chaos.pauses import running_a_fifth_of_the_time
 from timing import Row, Settings, race, scratch
 from worker import parameters
 from workloads import Workload
@@ -65,6 +66,31 @@ def kill_halfway(words: list[str], rounds: int) -> tuple[float, float]:
         victim.kill()
         time_of("recovered in")
         return first, time_of(r"^\[") - killed
+
+
+def whole_job(words: list[str], is_slowed: bool, balance: str = "on") -> float:
+    """From its start to its end. From the first round on, one worker may be paused."""
+    start = time.perf_counter()
+    with watched(["env", f"TREERING_BALANCE={balance}", *words]) as (launcher, time_of):
+        time_of(r"^\[0\]")
+        if not is_slowed:
+            return time_of("treering: saved") - start
+        with running_a_fifth_of_the_time(psutil.Process(launcher).children()[-1]):
+            return time_of("treering: saved") - start
+
+
+def slow_worker(settings: Settings) -> Iterator[Row]:
+    """One of two workers runs a fifth of the time. The ratio is over one such worker alone."""
+    for name in settings.among("tall", "wide"):
+        workload = settings.workload(name)
+        with scratch() as folder:
+            two = command(settings, workload, workload.write_text(folder))
+            runs = {
+                "one worker": partial(whole_job, [*two, "--workers", "1"], False),
+                "two, one of them slow": partial(whole_job, two, True),
+                "the same, with no moves": partial(whole_job, two, True, "off"),
+            }
+            yield from race(settings.take_turns(runs), workload=name)
 
 
 def recovery(settings: Settings) -> Iterator[Row]:

@@ -21,8 +21,6 @@
 namespace treering::python {
 namespace {
 
-using RawArray = nb::ndarray<std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
 Bytes from_python(const nb::bytes& bytes) {
   const auto* const first = static_cast<const std::byte*>(bytes.data());
   return {first, first + bytes.size()};
@@ -74,12 +72,33 @@ Reducer reducer_for(const std::string& op, char kind, std::size_t size) {
       op, kind, size);
 }
 
-void allreduce(Communicator& self, const RawArray& data, const std::string& op, char kind,
-               std::size_t size, const std::optional<std::function<void()>>& prepare) {
-  const Reducer reducer = reducer_for(op, kind, size);
+// The bytes of a contiguous array. An nb::ndarray takes longer to make than a small allreduce does.
+class HeldBytes {
+ public:
+  HeldBytes(nb::handle array, int flags) {
+    if (PyObject_GetBuffer(array.ptr(), &view_, flags) != 0) throw nb::python_error();
+  }
+  HeldBytes(const HeldBytes&) = delete;
+  HeldBytes& operator=(const HeldBytes&) = delete;
+  ~HeldBytes() { PyBuffer_Release(&view_); }
+
+  std::span<std::byte> get() const {
+    return {static_cast<std::byte*>(view_.buf), static_cast<std::size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_{};
+};
+
+// `values` and `result` may be one array.
+void allreduce(Communicator& self, nb::handle values, nb::handle result, const Reducer& reducer,
+               const std::optional<std::function<void()>>& prepare) {
+  const HeldBytes input(values, PyBUF_SIMPLE);
+  const HeldBytes output(result, PyBUF_WRITABLE);
+  if (input.get().size() != output.get().size()) refuse("allreduce's arrays differ in size");
   const Communicator::Prepare fill = prepare.value_or(nullptr);
   const WithoutGil released;
-  self.allreduce_bytes(std::as_writable_bytes(std::span(data.data(), data.size())), reducer, fill);
+  self.job().allreduce(input.get().data(), output.get(), reducer, fill);
 }
 
 // Allreduce for one job's arrays on one GPU.
@@ -206,6 +225,7 @@ void finalize_at_exit(Communicator& self) {
 
 void bind_collective(nb::module_& module) {
   using Released = nb::call_guard<WithoutGil>;
+  nb::class_<Reducer>(module, "Reducer").def_static("of", &reducer_for, "op"_a, "kind"_a, "size"_a);
   nb::class_<Communicator>(module, "Communicator", nb::is_weak_referenceable())
       .def("__init__", [](Communicator* self) { new (self) Communicator(Alone{}); })
       .def_static("join", &join, nb::rv_policy::take_ownership)
@@ -216,8 +236,7 @@ void bind_collective(nb::module_& module) {
                    [](Communicator& self) { return self.job().session().may_shrink(); })
       .def_prop_ro("attempt", &Communicator::attempt)
       .def_prop_ro("version", &Communicator::version)
-      .def("allreduce", &allreduce, "data"_a.noconvert(), "op"_a, "kind"_a, "size"_a,
-           "prepare"_a.none())
+      .def("allreduce", &allreduce, "values"_a, "result"_a, "reducer"_a, "prepare"_a.none())
       .def("broadcast", &broadcast)
       .def("allgather", &allgather)
       .def("barrier", &Communicator::barrier, Released())

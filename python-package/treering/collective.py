@@ -5,6 +5,7 @@ the script from the top and is handed the earlier results. Collectives are made 
 joined the job. Outside a job, everything here works as in a job of one.
 """
 
+import functools
 import operator
 import os
 import pickle
@@ -14,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -248,7 +249,21 @@ def allreduce(data: _T, op: Op) -> _T:
     `data` is a NumPy array, or a tensor of PyTorch, JAX, CuPy or another library with DLPack. One
     that is on a GPU stays there if the workers can use NCCL.
     """
+    # An array that needs no conversion goes straight on, since a small sum takes a microsecond.
+    if type(data) is np.ndarray and data.flags.c_contiguous:
+        dtype, reducer = _reduction(data.dtype, op)
+        if dtype == data.dtype:
+            result: Any = np.empty(data.shape, dtype)
+            _communicator().allreduce(data, result, reducer, None)
+            return cast(_T, result)
     return _allreduce(data, Op(op), None)
+
+
+@functools.lru_cache(maxsize=256)
+def _reduction(dtype: np.dtype[Any], op: Op) -> tuple[np.dtype[Any], _core.Reducer]:
+    """Returns the type in which such values are combined, and what combines them."""
+    dtype = _type_to_reduce_in(dtype, op := Op(op))
+    return dtype, _core.Reducer.of(op.name, dtype.kind, dtype.itemsize)
 
 
 def _type_to_reduce_in(dtype: np.dtype[Any], op: Op) -> np.dtype[Any]:
@@ -277,15 +292,15 @@ def _allreduce(data: _T, op: Op, prepare: Callable[[_T], object] | None) -> _T:
         restored = back(_allreduce_on_gpu(array, op))
         return restored
     values, restore = to_host(data)
-    result = np.array(values, _type_to_reduce_in(values.dtype, op), order="C")
+    dtype, reducer = _reduction(values.dtype, op)
+    result = np.array(values, dtype, order="C")
 
     def fill() -> None:
         if prepare:
             prepare(data)
             result[...] = to_host(data)[0]
 
-    raw = result.reshape(-1).view(np.uint8)
-    _communicator().allreduce(raw, op.name, result.dtype.kind, result.itemsize, fill)
+    _communicator().allreduce(result, result, reducer, fill)
     restored = restore(result.astype(values.dtype, copy=False))
     return restored
 

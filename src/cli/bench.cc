@@ -71,7 +71,8 @@ class Bench {
 
  private:
   void sum(std::vector<Value>& values) {
-    replay_.allreduce(std::as_writable_bytes(std::span(values)), sum_, {});
+    const auto bytes = std::as_writable_bytes(std::span(values));
+    replay_.allreduce(bytes.data(), bytes, sum_, {});
   }
 
   Session& session_;

@@ -46,6 +46,10 @@ class Job {
   // Communicator's own collectives are errors. Any other exception ends the job, and is passed on.
   virtual Bytes call(Call what, const std::function<Bytes(Group&)>& work) = 0;
 
+  // As the Communicator's allreduce, but from an input that stays as it is, unless it is `data`.
+  virtual void allreduce(const std::byte* input, std::span<std::byte> data, const Reducer& reducer,
+                         const std::function<void()>& prepare) = 0;
+
   // This is one entry in the log too. It matches an allreduce of that many bytes on the host.
   virtual void allreduce_on_gpus(std::size_t bytes, const Reducer& reducer, GpuCall& call) = 0;
 

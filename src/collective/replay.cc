@@ -102,10 +102,10 @@ void Replay::call(const FrameHeader& header, std::span<std::byte> data,
   }));
 }
 
-void Replay::allreduce(std::span<std::byte> data, const Reducer& reducer,
+void Replay::allreduce(const std::byte* input, std::span<std::byte> data, const Reducer& reducer,
                        const std::function<void()>& prepare) {
   call(allreduce_header(data.size(), reducer), data, prepare,
-       [&](Group& group, std::span<std::byte> own) { group.allreduce(data.data(), own, reducer); });
+       [&](Group& group, std::span<std::byte> own) { group.allreduce(input, own, reducer); });
 }
 
 // The header is that of an allreduce on the host, so each can be replayed as the other.

@@ -30,7 +30,7 @@ class Replay {
   void call(const FrameHeader& header, std::span<std::byte> data,
             const std::function<void()>& prepare, const Collective& collective);
 
-  void allreduce(std::span<std::byte> data, const Reducer& reducer,
+  void allreduce(const std::byte* input, std::span<std::byte> data, const Reducer& reducer,
                  const std::function<void()>& prepare);
 
   void allreduce_on_gpus(std::size_t bytes, const Reducer& reducer, GpuCall& call);

@@ -160,7 +160,7 @@ def test_the_rights_that_the_docs_name_are_enough(space):
     rights = {
         "jobs": "create,list,delete",
         "services,secrets": "create,list,delete,get,patch",
-        "pods,pods/log": "get,list",
+        "pods,pods/log": "get,list,patch",
     }
     for number, (kinds, verbs) in enumerate(rights.items()):
         space.kubectl("create", "role", f"r{number}", f"--resource={kinds}", f"--verb={verbs}")
@@ -195,6 +195,42 @@ def test_an_eviction_is_free_but_a_crash_counts(space):
     space.end(space.pending(2)[1], 9)
     assert "rank 1 failed once too often" in job.finish(status=1).stderr
     assert space.objects() == []
+
+
+def test_progress_refills_the_restarts_and_resets_the_delay(space):
+    # With no kubelet there are no logs, so this kubectl serves pod 0's from a file.
+    Path("log").touch()
+    Path("bin").mkdir()
+    Path("bin/kubectl").write_text(
+        f'#!/bin/sh\ncase "$*" in *"logs fit-0"*) exec cat {Path("log").resolve()};;'
+        ' *" logs "*) exit;; esac\n'
+        'PATH=${PATH#*:} exec kubectl "$@"\n'
+    )
+    Path("bin/kubectl").chmod(0o755)
+    space.variables["PATH"] = f"{Path('bin').resolve()}:{space.variables['PATH']}"
+    job = space.submit("--max-restarts=1")
+    first, second = space.pending(2)
+    running = {"running": {"startedAt": "2027-01-01T00:00:00Z"}}
+    space.set_state(first, "Running", running)
+
+    def losses_of(pod):
+        found = json.loads(space.kubectl("get", "pod", pod["metadata"]["name"], "--output=json"))
+        notes = found["metadata"]["annotations"]
+        return sum(int(count) for name, count in notes.items() if name.endswith("failure-count"))
+
+    evicted = {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}
+    for number, more in enumerate([{}, evicted, {}]):
+        space.end(second, 137, **more)
+        (second,) = space.pending(1)
+        assert losses_of(second) == 1
+        space.set_state(second, "Running", running)
+        Path("log").write_text(
+            f"2027-01-01T00:00:0{number}Z treering: milestone 0 0 {number + 1}\n"
+        )
+        space.wait_until(lambda pod=second: losses_of(pod) == 0)
+    for pod in (first, second):
+        space.end(pod, 0)
+    assert "milestone" not in job.finish().stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=str)

@@ -108,7 +108,7 @@ def test_job_options_reach_the_job_and_its_tracker():
         ("TREERING_INTERFACE", "net1"),
         ("TREERING_MIN_WORKERS", "3"),
         ("TREERING_PORTS", "7000-7010"),
-        ("TREERING_REJOIN_TIMEOUT", "600"),
+        ("TREERING_REJOIN_TIMEOUT", "1200"),
         ("TREERING_TIMEOUT", "5"),
     }
 

@@ -36,7 +36,11 @@ def ended(task, status, reason=""):
 
 @pytest.mark.parametrize(
     ("reason", "seconds", "status"),
-    [("ImagePullBackOff", 60, 2), ("CreateContainerConfigError", 60, 2), ("Unschedulable", 600, 1)],
+    [
+        ("ImagePullBackOff", 60, 2),
+        ("CreateContainerConfigError", 60, 2),
+        ("Unschedulable", 1200, 1),
+    ],
 )
 def test_a_pod_that_does_not_start(reason, seconds, status):
     judge, pods = progress(), [pod(0), pod(1), waiting(2, reason, "the cause")]
@@ -57,7 +61,7 @@ def test_a_long_wait_for_a_node_does_not_count_against_the_image():
 def test_a_volume_that_does_not_mount_is_known_by_its_event():
     judge, pods = progress(), [pod(0), pod(1), waiting(2, "ContainerCreating")]
     judge.update(job(), pods, {}, 0)
-    assert "Multi-Attach" in judge.update(job(), pods, {"p2": "Multi-Attach error"}, 601).message
+    assert "Multi-Attach" in judge.update(job(), pods, {"p2": "Multi-Attach error"}, 1201).message
 
 
 def test_a_queue_may_hold_a_job_for_any_time():
@@ -102,3 +106,30 @@ def test_a_sidecar_that_lives_on_holds_up_nothing():
     ending = judge.update(job(), pods, {}, 61)
     assert ending.status == 1
     assert "status 137, but another container" in ending.message
+
+
+def test_the_controllers_longest_delay_does_not_end_the_job():
+    judge = progress()
+    assert [judge.update(job(), [pod(0), pod(1)], {}, now) for now in (0, 900)] == [None, None]
+
+
+def test_only_a_new_milestone_refills_the_restarts():
+    judge, pods = progress(), [pod(0), pod(1, follows_losses=True), ended(2, 137)]
+    assert judge.reach((0, 0, 7), pods) == [pods[1]]
+    assert judge.reach((0, 0, 7), pods) == []
+
+
+def test_a_pod_that_runs_out_of_memory_twice_ends_a_job_that_could_shrink():
+    judge, killed = progress(min_workers=1), ended(2, 137, "OOMKilled")
+    again = dataclasses.replace(killed, uid="again")
+    assert judge.update(job(), [pod(0), pod(1), killed], {}, 0) is None
+    ending = judge.update(job(), [pod(0), pod(1), killed, again], {}, 1)
+    assert "rank 2 ran out of memory" in ending.message
+
+
+def test_progress_excuses_an_earlier_kill_for_memory():
+    judge, killed = progress(), ended(2, 137, "OOMKilled")
+    judge.update(job(), [pod(0), pod(1), killed], {}, 0)
+    judge.reach((0, 0, 1), [pod(0), pod(1), killed, pod(2, uid="next")])
+    again = dataclasses.replace(killed, uid="next")
+    assert judge.update(job(), [pod(0), pod(1), killed, again], {}, 1) is None

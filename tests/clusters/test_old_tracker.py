@@ -1,14 +1,14 @@
 """Our workers under the stock dmlc-submit, and under the tracker of XGBoost 1.7."""
 
 import re
+import signal
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
-import psutil
 import pytest
 from chaos.network import Network
-from harness import KILL_SWITCH, TREERING, Process, report, wait_until
+from harness import KILL_SWITCH, TREERING, Process, kill_at, report
 from hosted_jobs import LAX_MPI, gave, script, short_job
 
 STOCK = Path(sys.prefix, "stock-dmlc-submit", "dmlc-submit")
@@ -122,37 +122,11 @@ def under_way(args, **more):
     return tracker, workers, start
 
 
-def kill_between_lines(tracker, workers, lost):
-    """The old tracker spins for ever if whoever is talking to it dies."""
-    port = int(tracker.wait_for(r"port (\d+)")[1])
-    victim, bystander = workers[lost].process, workers[lost - 1].process
-
-    def is_caught_silent():
-        victim.suspend()
-        wait_until(lambda: all(map(is_stopped, victim.threads())))
-        if all(not one.raddr or one.raddr.port != port for one in victim.net_connections("tcp")):
-            return True
-        victim.resume()
-        return False
-
-    bystander.suspend()  # so that the lines come to an end
-    wait_until(is_caught_silent)
-    victim.kill()
-    victim.wait()
-    bystander.resume()
-
-
-def is_stopped(thread):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(thread.id).status() == psutil.STATUS_STOPPED
-    return True
-
-
 @pytest.mark.parametrize("lost", [0, 1])
 def test_a_replacement_recovers(long_job, lost):
     args, reference = long_job
     tracker, workers, start = under_way(args)
-    kill_between_lines(tracker, workers, lost)
+    workers[lost].process.kill()
     workers[lost] = start(lost)
     for worker in workers:
         worker.finish()
@@ -161,10 +135,29 @@ def test_a_replacement_recovers(long_job, lost):
     assert lost == 0 or report()["restarts"] == 1
 
 
+@pytest.mark.parametrize("lost", [0, 1, 2])
+def test_a_worker_that_is_killed_in_a_call_to_the_old_tracker_does_not_hang_it(lost):
+    command, reference = short_job()
+    tracker, variables = old_tracker(3)
+
+    def start(task, **more):
+        return Process(*command, DMLC_TASK_ID=task, **variables, **more)
+
+    # Its requests for the rank and for the address of our tracker are among its first sends.
+    workers = [start(task) for task in range(3) if task != lost]
+    for attempt, sends in enumerate([4, 3, 5, 6]):
+        fault = kill_at(f"{lost}:{attempt}:send:{sends}")
+        start(lost, DMLC_NUM_ATTEMPT=attempt, **fault).finish(status=-signal.SIGKILL)
+    for worker in [start(lost), *workers]:
+        worker.finish()
+    assert ended_cleanly(tracker)
+    assert gave(reference, 3)
+
+
 @pytest.mark.parametrize(("lost", "named"), [(0, "is gone"), (2, "was not replaced")])
 def test_without_one_all_fail_and_the_tracker_ends(long_job, lost, named):
     tracker, workers, _ = under_way(long_job[0], TREERING_REJOIN_TIMEOUT=8)
-    kill_between_lines(tracker, workers, lost)
+    workers[lost].process.kill()
     del workers[lost]
     assert all(named in worker.finish(status=1).stderr for worker in workers)
     tracker.finish()

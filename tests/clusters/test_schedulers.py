@@ -243,16 +243,47 @@ def test_another_homes_secret_is_named():
     assert "TREERING_TOKEN" in other.finish(status=2).stderr
 
 
-def test_a_port_in_use_is_named_with_the_way_round_it():
+def test_a_port_in_use_beside_pytorchs_is_passed_over():
     command, reference = short_job()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        errors = Process(*command, **master(0, 3, port)).finish(status=1).stderr
-        assert f"127.0.0.1:{port}" in errors
-        assert "DMLC_TRACKER_PORT" in errors
-        other = free_port()
-        finish(start(command, lambda task: {**master(task, 3, port), "DMLC_TRACKER_PORT": other}))
+        finish(start(command, lambda task: master(task, 3, port)))
     assert gave(reference, 3)
+
+
+def test_a_chosen_port_that_is_in_use_is_named_to_every_task():
+    command, _ = short_job()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        for task in start(command, lambda task: indexed(task, 3, port)):
+            errors = task.finish(status=1).stderr
+            assert f"127.0.0.1:{port}" in errors
+            assert "DMLC_TRACKER_PORT" in errors
+
+
+@pytest.mark.parametrize("scheduler", ["srun", "kubeflow"])
+@pytest.mark.parametrize("failing", [0, 2])
+def test_all_tasks_hear_why_one_could_not_start(scheduler, failing):
+    command, _ = short_job()
+    port = free_port()
+    tasks = [
+        Process(
+            *command,
+            *(["--init-model", "absent.json"] if task == failing else []),
+            **SCHEDULERS[scheduler](task, port),
+        )
+        for task in range(3)
+    ]
+    for number, task in enumerate(tasks):
+        assert "absent.json" in task.finish(status=2).stderr
+        assert (f"rank {failing} could not start" in task.stderr) == (number != failing)
+
+
+def test_a_tracker_in_task_0_logs_the_jobs_progress_when_asked(long_job):
+    port = free_port()
+    command = [TREERING, "train", *long_job[0]]
+    tasks = start(command, lambda task: {**indexed(task, 3, port), "TREERING_LOG_MILESTONES": 1})
+    tasks[0].wait_for(r"^treering: milestone 0 0 \d+$")
 
 
 def test_a_tracker_that_somebody_started_is_used():

@@ -150,6 +150,28 @@ TEST(Tracker, AWorkerOfAnotherCommandIsRefusedAndDisturbsNobody) {
   EXPECT_TRUE(mentions(job.say(14, with_model(14, 1, "b")), {"the job has --model=a"}));
 }
 
+TEST(Tracker, AWorkerThatCouldNotStartEndsOnlyAJobThatHasNotFormed) {
+  message::Join failed = with_model(12, 1, "a");
+  failed.failure = {kExitWrongInput, "no such file"};
+  Scenario early(kByHand);
+  early.join(10, 0);
+  EXPECT_TRUE(
+      mentions(early.say(12, failed), {"10 <- failed 2", "rank 1 could not start: no such file"}));
+  Scenario late(kByHand);
+  late.start();
+  late.step(event::Disconnected{11, ""});
+  EXPECT_EQ(late.say(12, failed), "12 <- dismissed: no such file; close 12; ");
+}
+
+TEST(Tracker, OnlyRankZeroWritesTheArchiveAndLeavesNoGap) {
+  Scenario job(kByHand);
+  job.start();
+  job.say(10, message::ArchivePiece{0, Bytes(5)});
+  job.say(11, message::ArchivePiece{5, Bytes(1)});
+  job.say(10, message::ArchivePiece{6, Bytes(1)});
+  EXPECT_EQ(job.say(10, message::FetchArchive{2}), "10 <- 3 bytes at 2; ");
+}
+
 TEST(Tracker, WorkersOfDifferentCommandsFormNoJob) {
   Scenario job(kByHand);
   job.say(10, with_model(10, 0, "a"));

@@ -47,7 +47,8 @@ Process::Program summing_program(const Summing& shape) {
     State state;
     const auto sum = [&](std::size_t call) {
       std::uint64_t value = state.input(rank);
-      replay.allreduce(std::as_writable_bytes(std::span(&value, 1)), sum_of<std::uint64_t>(),
+      const auto bytes = std::as_writable_bytes(std::span(&value, 1));
+      replay.allreduce(bytes.data(), bytes, sum_of<std::uint64_t>(),
                        [&] { process.compute(kLongestStep); });
       if (value != expected[call]) throw Violation(fmt::format("call {} gave a wrong sum", call));
       state.take(shape, rank, call, value);

@@ -108,6 +108,14 @@ def kill_at(*moments):
     return {"LD_PRELOAD": KILL_SWITCH, "KILL_AT": " ".join(moments)}
 
 
+def kill_together(processes):
+    """None of them gets to see another die."""
+    for process in processes:
+        process.suspend()
+    for process in processes:
+        process.kill()
+
+
 def script(text):
     """The command that runs it."""
     Path("script.py").write_text(textwrap.dedent(text))

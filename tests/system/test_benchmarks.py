@@ -41,7 +41,8 @@ def test_allreduce_has_every_peer():
     "suite",
     [
         *("loop", "phases", "loading", "prediction", "memory", "matrices"),
-        *("recovery", "scaling", "encryption", "slow_link", "projection"),
+        *("python_allreduce", "recovery", "slow_worker"),
+        *("scaling", "encryption", "slow_link", "projection"),
     ],
 )
 def test_the_other_suites(suite):

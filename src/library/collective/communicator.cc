@@ -48,7 +48,8 @@ class Communicator::State final : public Job {
   Replay& replay() { return replay_.value(); }
 
   // Peers wait for this rank's next call, so one that fails must end the job for them too.
-  void guard(const std::function<void()>& call) {
+  template <class Action>
+  void guard(const Action& call) {
     check_outside_work();
     if (failure_) failure_->raise();
     busy_ = true;
@@ -71,6 +72,14 @@ class Communicator::State final : public Job {
     Bytes result;
     guard([&] { result = replay().call(what, work); });
     return result;
+  }
+
+  void allreduce(const std::byte* input, std::span<std::byte> data, const Reducer& reducer,
+                 const Prepare& prepare) override {
+    guard([&] {
+      check_not_empty(reducer);
+      replay().allreduce(input, data, reducer, prepare);
+    });
   }
 
   void allreduce_on_gpus(std::size_t bytes, const Reducer& reducer, GpuCall& call) override {
@@ -178,10 +187,7 @@ void Communicator::check_type(const Reducer& reducer, Kind kind, std::size_t siz
 
 void Communicator::allreduce_bytes(std::span<std::byte> data, const Reducer& reducer,
                                    const Prepare& prepare) {
-  state_->guard([&] {
-    check_not_empty(reducer);
-    state_->replay().allreduce(data, reducer, prepare);
-  });
+  state_->allreduce(data.data(), data, reducer, prepare);
 }
 
 void Communicator::broadcast_bytes(std::span<std::byte> data, std::size_t root) {

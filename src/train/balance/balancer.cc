@@ -129,6 +129,12 @@ std::vector<std::uint8_t> Balancer::aside() const {
   return std::ranges::count(layout_.aside, 1) > 0 ? layout_.aside : std::vector<std::uint8_t>{};
 }
 
+void Balancer::add(const Stint& round) {
+  quickest_round_ = stint_.rounds == 0 ? round.work : std::min(quickest_round_, round.work);
+  stint_ += round;
+  stint_.steady_work = quickest_round_ * static_cast<double>(stint_.rounds);
+}
+
 // The probe must end well before the others finish their stint.
 void Balancer::rest(Session& session, std::size_t rounds_left) {
   if (!may_move_ || rounds_left <= stint_rounds()) return;

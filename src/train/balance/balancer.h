@@ -46,7 +46,7 @@ class Balancer {
   const RowMoves& moves() const { return layout_.moves; }
 
   // A worker adds each round that it trains. One that is set aside calls `rest` instead.
-  void add(const Stint& round) { stint_ += round; }
+  void add(const Stint& round);
   void rest(Session& session, std::size_t rounds_left);
 
   // Collective, after each stint. Returns the new shares if rows should move.
@@ -84,6 +84,7 @@ class Balancer {
   std::vector<std::uint64_t> rows_;  // of the training set, by rank
   std::vector<Probe> probes_;
   Stint stint_;
+  double quickest_round_ = 0;  // its own work, in this stint
   double set_up_seconds_ = 0;  // for one row
   std::uint64_t most_rows_on_device_ = kMaxRowsPerWorker;
 };

@@ -32,6 +32,7 @@ constexpr double kLongestProbe = 2;
 constexpr double kSecondsPerProbeSecond = 50;
 constexpr double kFirstRoutineProbe = 10;
 constexpr double kLongestBetweenProbes = 600;
+constexpr double kUnsteady = 0.5;
 constexpr double kLeastRunning = 0.01;
 
 double running_of(const CpuShare& cpu) {
@@ -52,6 +53,7 @@ Stint& Stint::operator+=(const Stint& other) {
   collectives += other.collectives;
   seconds += other.seconds;
   work += other.work;
+  steady_work += other.steady_work;
   if (other.cpu.share < cpu.share) cpu = other.cpu;
   return *this;
 }
@@ -76,11 +78,16 @@ std::size_t MovePolicy::stint_rounds() const {
   return static_cast<std::size_t>(std::clamp(seconds / round_seconds_, 1.0, kMostRoundsInStint));
 }
 
-MovePolicy::Pace MovePolicy::pace_over(std::size_t first, std::size_t end) const {
+MovePolicy::Stints MovePolicy::sum_over(std::size_t first, std::size_t end) const {
   Stints sums(job_.shares.rows.size(), {.cpu = {1, 0}});
   for (std::size_t i = first; i < end; ++i) {
     for (std::size_t rank = 0; rank < sums.size(); ++rank) sums[rank] += stints_[i][rank];
   }
+  return sums;
+}
+
+MovePolicy::Pace MovePolicy::pace_over(std::size_t first, std::size_t end) const {
+  const Stints sums = sum_over(first, end);
   const Stint& team = sums[leader_];
   const auto rounds = static_cast<double>(team.rounds);
   Pace pace{.round_seconds = team.seconds / rounds,
@@ -181,7 +188,23 @@ void MovePolicy::merge_oldest_stints() {
   stints_.pop_front();
 }
 
-std::optional<Shares> MovePolicy::decide(std::span<const Probe> probes, Rounds rounds) {
+// A pause that is longer than a round makes a few of one worker's rounds far slower than its
+// others.
+void MovePolicy::add_rare_pauses(std::span<Probe> probes) const {
+  const Stints sums = sum_over(0, stints_.size());
+  const auto steadiness = [](const Stint& sum) {
+    return sum.work > 0 ? sum.steady_work / sum.work : 0;
+  };
+  const double best = steadiness(std::ranges::max(sums, {}, steadiness));
+  for (std::size_t rank = 0; rank < sums.size(); ++rank) {
+    const double own = steadiness(sums[rank]);
+    if (own > 0 && own < kUnsteady * best && probes[rank].cpu.share > kAlwaysRunning)
+      probes[rank].cpu = {own / best, round_seconds_};
+  }
+}
+
+std::optional<Shares> MovePolicy::decide(std::span<Probe> probes, Rounds rounds) {
+  add_rare_pauses(probes);
   Pace pace = pace_over(0, stints_.size());
   std::vector<double> speeds = memory_.speeds;
   double running = 1;

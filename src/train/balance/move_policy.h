@@ -26,12 +26,13 @@ struct Stint {
   std::uint64_t rounds = 0;
   std::uint64_t collectives = 0;
   double seconds = 0;
-  double work = 0;     // the seconds in which it did not wait for its peers
-  CpuShare cpu{0, 0};  // measured by a worker that is set aside
+  double work = 0;         // the seconds in which it did not wait for its peers
+  double steady_work = 0;  // the same, if all its rounds had been like the quickest
+  CpuShare cpu{0, 0};      // measured by a worker that is set aside
 
   // The sum has the worse of the two CPU shares.
   Stint& operator+=(const Stint& other);
-  auto fields() { return std::tie(rounds, collectives, seconds, work, cpu); }
+  auto fields() { return std::tie(rounds, collectives, seconds, work, steady_work, cpu); }
 };
 
 // What each worker finds out before a move.
@@ -73,8 +74,9 @@ class MovePolicy {
   // Takes every rank's stint. If a move may pay, returns the seconds for which all should probe.
   std::optional<double> add(std::vector<Stint> stints, Rounds rounds);
 
-  // Follows that. Returns the new shares, if rows should move.
-  std::optional<Shares> decide(std::span<const Probe> probes, Rounds rounds);
+  // Follows that. Returns the new shares, if rows should move. It first adds to the probes the
+  // pauses that were too rare for them to catch.
+  std::optional<Shares> decide(std::span<Probe> probes, Rounds rounds);
 
  private:
   using Stints = std::vector<Stint>;  // by rank
@@ -87,8 +89,10 @@ class MovePolicy {
     double between_collectives = 0;
   };
 
+  Stints sum_over(std::size_t first, std::size_t end) const;
   Pace pace_over(std::size_t first, std::size_t end) const;
   void merge_oldest_stints();
+  void add_rare_pauses(std::span<Probe> probes) const;
   bool has_lost_enough(Rounds rounds);
   double least_gain(const Shares& shares) const;
   double cost_of(const Shares& shares, const Pace& pace, Rounds rounds) const;
