@@ -90,10 +90,12 @@ spec:
           value: "3"
         - name: DMLC_ROLE
           value: worker
+        - name: TREERING_LOG_MILESTONES
+          value: "1"
         - name: PYTHONUNBUFFERED
           value: "1"
         - name: TREERING_REJOIN_TIMEOUT
-          value: "600"
+          value: "1200"
         - name: DMLC_NUM_ATTEMPT
           valueFrom:
             fieldRef:

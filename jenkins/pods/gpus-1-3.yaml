@@ -87,6 +87,8 @@ spec:
           value: "2"
         - name: DMLC_ROLE
           value: worker
+        - name: TREERING_LOG_MILESTONES
+          value: "1"
         - name: TREERING_GPUS
           value: "1"
         - name: NCCL_ALGO
@@ -96,7 +98,7 @@ spec:
         - name: TREERING_TRANSPORT
           value: nccl
         - name: TREERING_REJOIN_TIMEOUT
-          value: "600"
+          value: "1200"
         - name: DMLC_NUM_ATTEMPT
           valueFrom:
             fieldRef:
@@ -202,6 +204,8 @@ spec:
           value: "2"
         - name: DMLC_ROLE
           value: worker
+        - name: TREERING_LOG_MILESTONES
+          value: "1"
         - name: DMLC_TASK_ID
           value: "1"
         - name: JOB_COMPLETION_INDEX
@@ -215,7 +219,7 @@ spec:
         - name: TREERING_TRANSPORT
           value: nccl
         - name: TREERING_REJOIN_TIMEOUT
-          value: "600"
+          value: "1200"
         - name: DMLC_NUM_ATTEMPT
           valueFrom:
             fieldRef:

@@ -98,7 +98,7 @@ CpuShare Session::measure_cpu_share(double seconds) {
   return tracker_->network().measure_cpu_share(seconds);
 }
 
-bool Session::shares_cores() const { return tracker_ && share(assignment_) < 1; }
+double Session::core_share() const { return share(assignment_); }
 
 // With no peers, only the links between this worker's own GPUs can break.
 void Session::attempt_alone(const Work& work) {

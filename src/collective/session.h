@@ -73,7 +73,7 @@ class Session {
   // The clock that waits are measured by, and what this worker gets of its host.
   Clock::time_point now() const;
   CpuShare measure_cpu_share(double seconds);
-  bool shares_cores() const;  // with other workers of the job
+  double core_share() const;  // in cores, beside the job's other workers there
 
   // Ends start-up, on every rank. After a break, tells the user that the job is back at `position`.
   void resumed(const std::string& position);

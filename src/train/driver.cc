@@ -137,7 +137,7 @@ Driver::Halt Driver::boost_stint(const Group& group, Group& team, std::size_t ro
     if (!stop_ && finished_ < end_) begin_round();
     const auto [stop, needs_set_up] = vote(team);
     if (stop) {
-      if (!margins_are_built_) announce_position();
+      if (!margins_are_built_ && !session_->is_repeating_call()) announce_position();
       return Halt::kDone;
     }
     // Rounds from a store pass the observers one by one, so that they can stop at any of them.
@@ -198,7 +198,7 @@ void Driver::boost(const Group& group, Group& team) {
   const double seconds = seconds_between(start, session_->now());
   const double waited = team.traffic().seconds_waited - waited_before;
   if (recorder_) recorder_->timeline().end_round(number, waited);
-  balancer_.add({1, team.calls() - calls_before, seconds, seconds - waited});
+  balancer_.add_round(start, session_->now(), seconds - waited, team.calls() - calls_before);
   session_->note_progress();
   session_->note_rounds(number + 1);
   store_rounds(group);

@@ -73,7 +73,7 @@ def test_a_queue_may_hold_a_job_for_any_time():
 def test_a_pod_on_a_dead_node_is_not_waited_for_without_end():
     judge, pods = progress(), [pod(0), pod(1), pod(2, deleted=True)]
     assert judge.update(job(), pods, {}, 0) is None
-    assert judge.update(job(), pods, {}, 601).status == 1
+    assert judge.update(job(), pods, {}, 1201).status == 1
 
 
 def test_a_job_that_may_shrink_succeeds_without_a_worker():

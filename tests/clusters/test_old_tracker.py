@@ -1,14 +1,14 @@
 """Our workers under the stock dmlc-submit, and under the tracker of XGBoost 1.7."""
 
 import re
-import signal
 import sys
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 from chaos.network import Network
-from harness import KILL_SWITCH, TREERING, Process, kill_at, report
+from harness import KILL_SWITCH, TREERING, Process, report, wait_until
 from hosted_jobs import LAX_MPI, gave, script, short_job
 
 STOCK = Path(sys.prefix, "stock-dmlc-submit", "dmlc-submit")
@@ -135,22 +135,32 @@ def test_a_replacement_recovers(long_job, lost):
     assert lost == 0 or report()["restarts"] == 1
 
 
-@pytest.mark.parametrize("lost", [0, 1, 2])
-def test_a_worker_that_is_killed_in_a_call_to_the_old_tracker_does_not_hang_it(lost):
-    command, reference = short_job()
-    tracker, variables = old_tracker(3)
-
-    def start(task, **more):
-        return Process(*command, DMLC_TASK_ID=task, **variables, **more)
-
-    # Its requests for the rank and for the address of our tracker are among its first sends.
-    workers = [start(task) for task in range(3) if task != lost]
-    for attempt, sends in enumerate([4, 3, 5, 6]):
-        fault = kill_at(f"{lost}:{attempt}:send:{sends}")
-        start(lost, DMLC_NUM_ATTEMPT=attempt, **fault).finish(status=-signal.SIGKILL)
-    for worker in [start(lost), *workers]:
+def test_a_worker_that_is_killed_in_a_call_does_not_hang_the_old_tracker(long_job):
+    args, reference = long_job
+    tracker, workers, start = under_way(args)
+    tracker.process.suspend()  # so that rank 0 is left in the middle of printing a line
+    port = int(tracker.wait_for(r"port (\d+)")[1])
+    wait_until(
+        lambda: any(
+            c.raddr and c.raddr.port == port and c.status == "ESTABLISHED"
+            for c in psutil.net_connections("tcp")
+        )
+    )
+    workers[0].process.kill()
+    tracker.process.resume()
+    for worker in [start(0), *workers[1:]]:
         worker.finish()
     assert ended_cleanly(tracker)
+    assert gave(reference, 3)
+
+
+@pytest.mark.parametrize("lost", range(3))
+def test_a_kill_just_after_the_stock_script_has_given_out_the_ranks(long_job, lost):
+    args, reference = long_job
+    job = stock(["exec", TREERING, "train", *args], "--local-num-attempt=1")
+    job.wait_for("All of 3 nodes getting started")
+    job.worker(lost).kill()
+    assert ended_cleanly(job)
     assert gave(reference, 3)
 
 

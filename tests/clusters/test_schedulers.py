@@ -255,7 +255,7 @@ def test_a_chosen_port_that_is_in_use_is_named_to_every_task():
     command, _ = short_job()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        for task in start(command, lambda task: indexed(task, 3, port)):
+        for task in start(command, lambda task: indexed(task, 3, port)).values():
             errors = task.finish(status=1).stderr
             assert f"127.0.0.1:{port}" in errors
             assert "DMLC_TRACKER_PORT" in errors

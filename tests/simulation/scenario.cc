@@ -141,6 +141,7 @@ class Scenario {
     job.task = task;
     job.attempt = attempts_[task];
     job.machine = task;
+    if (balances_) job.cores = {fmt::format("simulated {}", task), {1}};
     job.can_shrink = trains_;
     Host& host = hosts_.emplace_back();
     if (balances_ && world_.chance(0.3)) weaken(host);

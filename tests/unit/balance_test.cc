@@ -135,7 +135,8 @@ class MadeUpJob {
     }
     const double seconds = (longest + 1e-3 * static_cast<double>(rounds)) / running;
     for (std::size_t rank = 0; rank < machines.size(); ++rank) {
-      if (shares.aside[rank] == 0) stints[rank] += {rounds, 20 * rounds, seconds, 0, 0, {1, 0}};
+      if (shares.aside[rank] == 0)
+        stints[rank] += {rounds, 20 * rounds, seconds, 0, seconds, 0, {1, 0}};
     }
     clock_ += seconds;
     rounds_ = {rounds_.done + rounds, rounds_.left - rounds};

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -33,6 +34,13 @@ bool is_switched_on() {
   if (value != "on" && value != "off")
     refuse("TREERING_BALANCE is {}, but must be on or off", quote(value));
   return value == "on";
+}
+
+// Workers that share cores pause each other, which is the fault of none of them.
+CpuShare probe_cpu(Session& session, double seconds) {
+  CpuShare cpu = session.measure_cpu_share(seconds);
+  cpu.share = std::min(cpu.share * std::ceil(1 / session.core_share()), 1.0);
+  return cpu;
 }
 
 std::vector<Stretches> holding_of(const Trainer& trainer) {
@@ -109,7 +117,7 @@ void Balancer::start(Group& group, const Session& session, const Trainer& traine
     set_up_seconds_ = set_up_seconds / static_cast<double>(rows);
   const std::vector<Introduction> all = group.allgather_values(
       Introduction{is_switched_on() && abilities.may_move && !layout_.has_failed,
-                   abilities.may_set_aside, session.shares_cores(), rows, set_up_seconds_});
+                   abilities.may_set_aside, session.core_share() < 1, rows, set_up_seconds_});
   MovePolicy::Job job{.shares = {.aside = layout_.aside, .round_seconds = layout_.round_seconds},
                       .may_set_aside = std::ranges::all_of(all, &Introduction::may_set_aside),
                       .shares_cores = std::ranges::any_of(all, &Introduction::shares_cores)};
@@ -129,17 +137,24 @@ std::vector<std::uint8_t> Balancer::aside() const {
   return std::ranges::count(layout_.aside, 1) > 0 ? layout_.aside : std::vector<std::uint8_t>{};
 }
 
-void Balancer::add(const Stint& round) {
-  quickest_round_ = stint_.rounds == 0 ? round.work : std::min(quickest_round_, round.work);
-  stint_ += round;
-  stint_.steady_work = quickest_round_ * static_cast<double>(stint_.rounds);
+// The time between two rounds counts too, since a worker may be paused there.
+void Balancer::add_round(Clock::time_point start, Clock::time_point end, double work,
+                         std::uint64_t collectives) {
+  const bool is_first = stint_.rounds == 0;
+  const double seconds = seconds_between(is_first ? start : round_end_, end);
+  round_end_ = end;
+  quickest_round_ = is_first ? seconds : std::min(quickest_round_, seconds);
+  least_work_ = is_first ? work : std::min(least_work_, work);
+  stint_ += {1, collectives, seconds, work};
+  stint_.steady_work = least_work_ * static_cast<double>(stint_.rounds);
+  stint_.steady_seconds = quickest_round_ * static_cast<double>(stint_.rounds);
 }
 
 // The probe must end well before the others finish their stint.
 void Balancer::rest(Session& session, std::size_t rounds_left) {
   if (!may_move_ || rounds_left <= stint_rounds()) return;
   const double seconds = round_seconds() * static_cast<double>(stint_rounds());
-  stint_.cpu = session.measure_cpu_share(std::min(seconds / 5, kLongestRestProbe));
+  stint_.cpu = probe_cpu(session, std::min(seconds / 5, kLongestRestProbe));
 }
 
 std::optional<Shares> Balancer::compare_times(Group& group, Session& session,
@@ -150,7 +165,7 @@ std::optional<Shares> Balancer::compare_times(Group& group, Session& session,
   if (!seconds || !may_move_) return std::nullopt;
   if (trainer.data().sets[0].rows() > 0) most_rows_on_device_ = trainer.most_rows_on_device();
   probes_ = group.allgather_values(
-      Probe{session.measure_cpu_share(*seconds),
+      Probe{probe_cpu(session, *seconds),
             std::min(most_rows_in_memory(session, group, trainer), most_rows_on_device_)});
   return policy.decide(probes_, rounds);
 }

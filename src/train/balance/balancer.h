@@ -46,7 +46,8 @@ class Balancer {
   const RowMoves& moves() const { return layout_.moves; }
 
   // A worker adds each round that it trains. One that is set aside calls `rest` instead.
-  void add(const Stint& round);
+  void add_round(Clock::time_point start, Clock::time_point end, double work,
+                 std::uint64_t collectives);
   void rest(Session& session, std::size_t rounds_left);
 
   // Collective, after each stint. Returns the new shares if rows should move.
@@ -84,7 +85,9 @@ class Balancer {
   std::vector<std::uint64_t> rows_;  // of the training set, by rank
   std::vector<Probe> probes_;
   Stint stint_;
-  double quickest_round_ = 0;  // its own work, in this stint
+  Clock::time_point round_end_;
+  double quickest_round_ = 0;  // these two are of this stint
+  double least_work_ = 0;
   double set_up_seconds_ = 0;  // for one row
   std::uint64_t most_rows_on_device_ = kMaxRowsPerWorker;
 };

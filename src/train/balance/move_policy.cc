@@ -32,7 +32,8 @@ constexpr double kLongestProbe = 2;
 constexpr double kSecondsPerProbeSecond = 50;
 constexpr double kFirstRoutineProbe = 10;
 constexpr double kLongestBetweenProbes = 600;
-constexpr double kUnsteady = 0.5;
+constexpr double kUnsteadyWorker = 0.5;
+constexpr double kUnsteadyStint = 2.5;
 constexpr double kLeastRunning = 0.01;
 
 double running_of(const CpuShare& cpu) {
@@ -53,6 +54,7 @@ Stint& Stint::operator+=(const Stint& other) {
   collectives += other.collectives;
   seconds += other.seconds;
   work += other.work;
+  steady_seconds += other.steady_seconds;
   steady_work += other.steady_work;
   if (other.cpu.share < cpu.share) cpu = other.cpu;
   return *this;
@@ -106,10 +108,10 @@ MovePolicy::Pace MovePolicy::pace_over(std::size_t first, std::size_t end) const
 }
 
 double MovePolicy::least_gain(const Shares& shares) const {
-  if (is_routine_) return kLeastDoubtfulGain;
-  if (!std::ranges::equal(shares.aside, job_.shares.aside, std::greater_equal{}))
-    return kLeastGainFromReturn;
-  return job_.shares_cores ? kLeastDoubtfulGain : kLeastGain;
+  if (is_routine_ || job_.shares_cores) return kLeastDoubtfulGain;
+  const bool none_returns =
+      std::ranges::equal(shares.aside, job_.shares.aside, std::greater_equal{});
+  return none_returns ? kLeastGain : kLeastGainFromReturn;
 }
 
 double MovePolicy::cost_of(const Shares& shares, const Pace& pace, Rounds rounds) const {
@@ -156,6 +158,20 @@ bool MovePolicy::has_lost_enough(Rounds rounds) {
          (pace.round_seconds - shares.round_seconds) * static_cast<double>(rounds.left) > 2 * cost;
 }
 
+// A worker that is paused mostly while it waits looks no slower than the others. Then a few rounds
+// take far longer than the rest or, if rounds are longer than pauses, most of each is spent
+// waiting.
+bool MovePolicy::suspects_pauses(const Stint& team, Rounds rounds) {
+  unsteady_stints_ = team.seconds > kUnsteadyStint * team.steady_seconds ? unsteady_stints_ + 1 : 0;
+  const Pace pace = pace_over(stints_.size() - 1, stints_.size());
+  const bool mostly_waits =
+      seconds_ >= next_routine_probe_ && 2 * pace.overhead > pace.round_seconds;
+  const bool is_unsteady =
+      static_cast<double>(unsteady_stints_) >= memory_.patience * kLeastBadStints;
+  return job_.may_set_aside && (mostly_waits || is_unsteady) &&
+         round_seconds_ * static_cast<double>(rounds.left) > 4 * kLeastCost;
+}
+
 std::optional<double> MovePolicy::add(std::vector<Stint> stints, Rounds rounds) {
   const Stint team = stints[leader_];
   if (team.rounds == 0 || team.seconds <= 0) return std::nullopt;
@@ -166,20 +182,13 @@ std::optional<double> MovePolicy::add(std::vector<Stint> stints, Rounds rounds) 
   stints_.push_back(std::move(stints));
   is_routine_ = false;
   const bool has_lost = has_lost_enough(rounds);
-  if (seconds_ < next_probe_) return std::nullopt;
-  if (!has_lost) {
-    // A worker that is paused mostly while it waits looks no slower than the others.
-    const Pace pace = pace_over(0, stints_.size());
-    is_routine_ = job_.may_set_aside && seconds_ >= next_routine_probe_ &&
-                  2 * pace.overhead > pace.round_seconds &&
-                  pace.round_seconds * static_cast<double>(rounds.left) > kFirstRoutineProbe;
-    if (!is_routine_) return std::nullopt;
-  }
+  is_routine_ = suspects_pauses(team, rounds) && !has_lost;
+  if (seconds_ < next_probe_ || !(has_lost || is_routine_)) return std::nullopt;
   const double seconds =
       std::clamp(seconds_ / kSecondsPerProbeSecond, kShortestProbe, kLongestProbe);
   next_routine_probe_ =
       seconds_ + std::clamp(2 * seconds_, kFirstRoutineProbe, kLongestBetweenProbes);
-  next_probe_ = seconds_ + std::clamp(seconds_, 1.0, kSecondsPerProbeSecond * kLongestProbe);
+  next_probe_ = seconds_ + std::clamp(2 * seconds_, 1.0, kSecondsPerProbeSecond * kLongestProbe);
   return seconds;
 }
 
@@ -198,7 +207,7 @@ void MovePolicy::add_rare_pauses(std::span<Probe> probes) const {
   const double best = steadiness(std::ranges::max(sums, {}, steadiness));
   for (std::size_t rank = 0; rank < sums.size(); ++rank) {
     const double own = steadiness(sums[rank]);
-    if (own > 0 && own < kUnsteady * best && probes[rank].cpu.share > kAlwaysRunning)
+    if (own > 0 && own < kUnsteadyWorker * best && probes[rank].cpu.share > kAlwaysRunning)
       probes[rank].cpu = {own / best, round_seconds_};
   }
 }

@@ -26,13 +26,17 @@ struct Stint {
   std::uint64_t rounds = 0;
   std::uint64_t collectives = 0;
   double seconds = 0;
-  double work = 0;         // the seconds in which it did not wait for its peers
-  double steady_work = 0;  // the same, if all its rounds had been like the quickest
-  CpuShare cpu{0, 0};      // measured by a worker that is set aside
+  double work = 0;  // the seconds in which it did not wait for its peers
+  // The same two, if all its rounds had been like the quickest.
+  double steady_seconds = 0;
+  double steady_work = 0;
+  CpuShare cpu{0, 0};  // measured by a worker that is set aside
 
   // The sum has the worse of the two CPU shares.
   Stint& operator+=(const Stint& other);
-  auto fields() { return std::tie(rounds, collectives, seconds, work, steady_work, cpu); }
+  auto fields() {
+    return std::tie(rounds, collectives, seconds, work, steady_seconds, steady_work, cpu);
+  }
 };
 
 // What each worker finds out before a move.
@@ -93,6 +97,7 @@ class MovePolicy {
   Pace pace_over(std::size_t first, std::size_t end) const;
   void merge_oldest_stints();
   void add_rare_pauses(std::span<Probe> probes) const;
+  bool suspects_pauses(const Stint& team, Rounds rounds);
   bool has_lost_enough(Rounds rounds);
   double least_gain(const Shares& shares) const;
   double cost_of(const Shares& shares, const Pace& pace, Rounds rounds) const;
@@ -102,11 +107,12 @@ class MovePolicy {
   std::uint64_t rows_ = 0;
   std::size_t leader_ = 0;  // the first rank that is not set aside
   double round_seconds_ = 0;
-  std::deque<Stints> stints_;  // since the present shares began to lose time
-  double seconds_ = 0;         // of all stints
+  std::deque<Stints> stints_;        // since the present shares began to lose time
+  double seconds_ = 0;               // of all stints
+  std::size_t unsteady_stints_ = 0;  // in a row
   double next_probe_ = 0;
   double next_routine_probe_;
-  bool is_routine_ = false;  // the probe under way follows no measured loss
+  bool is_routine_ = false;  // the probe under way follows no difference in the workers' own work
 };
 
 }  // namespace treering
