@@ -67,7 +67,7 @@ struct ParquetFiles {
 ParquetFiles first_files(Job& job, const ParquetFiles& own) {
   std::optional<ParquetFiles> held;
   return decode<ParquetFiles>(job.call(Call::kRead, [&](Group& group) {
-    const JobFacts facts(job.session(), job.session().call_name() + " Parquet");
+    const JobFacts facts(job.session(), job.session().call_name() + "/Parquet/" + own.pattern);
     return encode(facts.settle(group, "files", held, [&] {
       require_same(
           group, {{"Parquet files with fingerprint", own.fingerprint}},

@@ -148,11 +148,12 @@ Dataset with_values(const Dataset& data, std::span<const Piece> values) {
 }
 
 RowShape shape_of_rows(const Dataset& data) {
+  const Piece& first = data.pieces().at(0);
+  if (!first.sparse()) return {.bytes = static_cast<double>(first.rows.width * sizeof(float))};
   const std::size_t rows = std::min(data.rows(), kRowsSampled);
-  RowShape shape;
+  RowShape shape{.sparse = true};
   data.for_each_run(
       {0, rows}, [&](const Rows& run, std::size_t /*first*/, std::uint64_t /*global*/) {
-        shape.sparse = run.sparse();
         const std::size_t words = run.sparse()
                                       ? 2 * (run.offsets[run.count] - run.offsets[0] + run.count)
                                       : run.count * run.width;

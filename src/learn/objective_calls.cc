@@ -31,8 +31,8 @@ void ObjectiveCalls::forget_rows() {
   latest_.reset();
 }
 
-std::uint64_t ObjectiveCalls::checksum(Group& group) const {
-  return group.allreduce_value(checksums_.back().value(), sum_of<std::uint64_t>());
+std::uint64_t ObjectiveCalls::checksum(Group& group, std::size_t round) const {
+  return group.allreduce_value(checksums_.at(round).value_or(0), sum_of<std::uint64_t>());
 }
 
 std::optional<std::size_t> ObjectiveCalls::first_difference(

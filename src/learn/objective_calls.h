@@ -29,8 +29,8 @@ class ObjectiveCalls {
   // The worker has other rows now, to which nothing so far applies.
   void forget_rows();
 
-  // Collective. Covers all workers' latest gradients, apart from those that are on a GPU.
-  std::uint64_t checksum(Group& group) const;
+  // Collective. Covers all workers' gradients of a round. Those on a GPU count as 0.
+  std::uint64_t checksum(Group& group, std::size_t round) const;
 
   // Collective. Returns the first round whose record has another checksum than the workers' calls
   // had, among the rounds for which they all made one.

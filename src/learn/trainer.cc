@@ -238,6 +238,14 @@ void Trainer::repeat_objective(std::size_t round) {
   custom_gradients(round);
 }
 
+std::optional<bool> Trainer::repeats_gradients(Group& group, std::size_t round) {
+  if (!params_.custom_objective) return true;
+  repeat_objective(round);
+  const std::uint64_t sum = objective_calls_.checksum(group, round);
+  const std::uint64_t recorded = records_[round].gradient_checksum.value_or(0);
+  return recorded == 0 ? std::nullopt : std::optional(sum == recorded);
+}
+
 void Trainer::check_gradients(Group& group) const {
   if (!params_.custom_objective) return;
   const std::optional<std::size_t> round = objective_calls_.first_difference(group, records_);
@@ -270,7 +278,8 @@ void Trainer::boost(Group& group) {
     request.largest = start_round(group);
   }
   RoundRecord record{.changed_params = changed_params_};
-  if (params_.custom_objective) record.gradient_checksum = objective_calls_.checksum(group);
+  if (params_.custom_objective)
+    record.gradient_checksum = objective_calls_.checksum(group, records_.size());
   try {
     record.trees =
         grower != nullptr ? accept(grower->grow(request)) : grow_trees(request.largest, group);

@@ -83,6 +83,13 @@ class Trainer {
   // did, so that one with state of its own goes on as it would have.
   void repeat_objective(std::size_t round);
 
+  // Collective. Does that, and returns whether the gradients are those of the round's record, or
+  // nothing if that cannot be told.
+  std::optional<bool> repeats_gradients(Group& group, std::size_t round);
+
+  // The margins must not have those rounds yet.
+  void drop_rounds_from(std::size_t round) { records_.resize(round); }
+
   // Collective. Refuses a custom objective that gave other gradients in those calls.
   void check_gradients(Group& group) const;
 

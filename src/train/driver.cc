@@ -141,8 +141,9 @@ Driver::Halt Driver::boost_stint(const Group& group, Group& team, std::size_t ro
       return Halt::kDone;
     }
     // Rounds from a store pass the observers one by one, so that they can stop at any of them.
-    if (finished_ < recorded_rounds()) {
-      check_stored_params();
+    const bool is_stored = finished_ < stored_rounds_.value_or(0);
+    if (is_stored || (finished_ < recorded_rounds() && keeps_archived_round(team))) {
+      if (is_stored) check_stored_params();
       take_recorded_round(stored_rounds_.value_or(0));
       continue;
     }

@@ -162,6 +162,7 @@ class Driver {
   bool uses_archive() const;
   void follow_archived_start(Group& group);
   void resume_from_archive(Group& group, std::size_t index);
+  bool keeps_archived_round(Group& team);
   void require_first_rows(Group& group, const std::string& name, FoldState& fold);
 
   // driver_balance.cc

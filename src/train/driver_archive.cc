@@ -35,10 +35,33 @@ void Driver::resume_from_archive(Group& group, std::size_t index) {
   require_first_rows(group, name, fold);
   if (!fold.archive) fold.archive.emplace(*session_, name, fold.identity.value());
   Trainer& trainer = fold.trainer.value();
-  std::optional<SavedRun> saved = fold.archive->load(trainer.records().size());
-  if (!saved) return;
+  // Nothing shows whether a custom metric is the one that gave the archive's scores.
+  if (fold.custom_metric && session_->is_repeating_call()) session_->note_other_calls();
+  const bool has_survivor = group.allreduce_value(finished_, max_of<std::size_t>()) > 0;
+  if (has_survivor || (fold.custom_metric && session_->makes_other_calls())) return;
+  trainer.catch_up(group);  // so that the rounds of any rank's checkpoint come first
+  std::optional<SavedRun> saved = fold.archive->load();
+  if (!saved || saved->records.size() <= trainer.records().size()) return;
+  std::ranges::copy(trainer.records(), saved->records.begin());
   trainer.restore(std::move(saved->header.plan));
   trainer.restore(std::move(saved->records), std::move(saved->header.custom_names));
+}
+
+// Collective. Returns true if the next round, which came from the archive, had the parameters and
+// gradients that it would get now. If not, it belongs to another of the program's trainings, and is
+// dropped with all later ones.
+bool Driver::keeps_archived_round(Group& team) {
+  const bool is_doubtful = session_->is_repeating_call() || session_->makes_other_calls();
+  bool fits = true;
+  for (FoldState& fold : folds_) {
+    Trainer& trainer = fold.trainer.value();
+    fits = trainer.repeats_gradients(team, finished_).value_or(!is_doubtful) && fits &&
+           trainer.records()[finished_].changed_params == trainer.changed_params();
+  }
+  if (fits) return true;
+  session_->note_other_calls();
+  for (FoldState& fold : folds_) fold.trainer.value().drop_rounds_from(finished_);
+  return false;
 }
 
 // A script that starts from the top may skip the trainings whose results it has saved, so that a

@@ -10,13 +10,15 @@ bool Driver::may_balance(const Group& group) const {
   return group.size() > 1 && folds_.size() == 1 && !options_.is_stepwise;
 }
 
-// A custom objective may hold the labels of the rows that its worker started with.
+// A custom objective may hold the labels of the rows that its worker started with. A worker that
+// was rewound borrows its parameters in each round, so the one that lends them must take part.
 void Driver::start_balancing(Group& group, double set_up_seconds) {
   const FoldState& fold = folds_[0];
-  balancer_.start(group, *session_, fold.trainer.value(),
-                  {.may_move = fold.source->can_read_again() && !fold.custom_objective,
-                   .may_set_aside = front_->may_miss_rounds()},
-                  set_up_seconds);
+  balancer_.start(
+      group, *session_, fold.trainer.value(),
+      {.may_move = fold.source->can_read_again() && !fold.custom_objective,
+       .may_set_aside = front_->may_miss_rounds() && !(is_rewound_ && front_->has_callbacks())},
+      set_up_seconds);
 }
 
 // Returns the workers that train, or null if this one is set aside.

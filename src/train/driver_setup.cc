@@ -80,9 +80,9 @@ void Driver::set_up(Group& group) {
   const double waited = group.traffic().seconds_waited;
   const bool is_in_memory = folds_[0].source->is_in_memory();
   if (!is_in_memory) enter(Phase::kReading);
-  const bool had_moved_rows = balancer_.regroup(group);
   for (FoldState& fold : folds_) {
-    if (!fold.source->regroup(group, pool) && !had_moved_rows) continue;
+    const bool has_other_shard = fold.source->regroup(group, pool);
+    if (!balancer_.regroup(group) && !has_other_shard) continue;
     fold.needs_rows = true;
     if (fold.trainer) fold.trainer->drop_rows();
   }
@@ -240,12 +240,6 @@ void Driver::check_stored_params() const {
   const Trainer& trainer = folds_[0].trainer.value();
   const std::vector<Setting>& stored = trainer.records()[finished_].changed_params;
   if (stored == trainer.changed_params()) return;
-  if (finished_ >= stored_rounds_.value_or(0)) {
-    refuse(
-        "round {} had {} before its workers were lost, but now has {}\n  next: have the callbacks "
-        "set the same parameters on every start of the program",
-        trainer.first_round() + finished_, listed(stored), listed(trainer.changed_params()));
-  }
   refuse(
       "the checkpoint is from another training: its round {} had {}, but this one's has {}\n  "
       "next: use the schedule and callbacks that it had, or give another folder for checkpoints",

@@ -1,8 +1,12 @@
 #include "train/read_table.h"
 
+#include <fmt/format.h>
+
+#include "base/hash.h"
 #include "base/log.h"
 #include "dataset/files/loader.h"
 #include "io/file_list.h"
+#include "io/pipes.h"
 
 namespace treering {
 namespace {
@@ -18,6 +22,13 @@ LoadRequest to_load(const TableRequest& request) {
     load.options.default_label = DefaultLabel::kNamed;
   }
   return load;
+}
+
+// After all workers were lost, a script may skip some reads, so the call alone does not name one.
+JobFacts facts_of(Session& session, const TableRequest& request) {
+  std::vector<Setting> settings = shared_settings(request.options);
+  settings.push_back({request.path, request.interval ? "bounds" : "labels"});
+  return {session, fmt::format("{}/{:x}", session.call_name(), checksum(encode(settings)))};
 }
 
 void load_together(Group& group, Loader& loader, const TableRequest& request) {
@@ -88,9 +99,7 @@ FileTable read_table(Job& job, const TableRequest& request) {
   bool loaded = false;
   const Bytes record = job.call(Call::kRead, [&](Group& group) {
     loaded = false;
-    if (!loader)
-      loader.emplace(to_load(request), pool,
-                     JobFacts(job.session(), job.session().call_name() + " text"));
+    if (!loader) loader.emplace(to_load(request), pool, facts_of(job.session(), request));
     load_together(group, *loader, request);
     loaded = true;
     return loader->record();
@@ -100,7 +109,8 @@ FileTable read_table(Job& job, const TableRequest& request) {
   FileTable found = take_table(*loader, request);
   const auto read = std::make_shared<const JobRead>(JobRead{request, record, threads});
   if (job.session().may_shrink()) found.read_shard = std::bind_front(read_shard, read);
-  if (job.seat().size > 1) found.table.read_again = std::bind_front(read_stretch, read);
+  if (job.seat().size > 1 && !is_pipe(request.path))
+    found.table.read_again = std::bind_front(read_stretch, read);
   return found;
 }
 

@@ -90,12 +90,12 @@ def test_killed_workers_cost_no_round_and_callbacks_stay_in_step(nursed, capsys)
             return False
 
     def objective(margins, rows):
-        if xgb.collective.is_distributed() and xgb.collective.get_rank() == 0:
-            with trained.open("a") as file:
-                file.write("round\n")
         return margins - rows.get_label(), np.ones_like(margins)
 
     def wave(predictions, rows):
+        if xgb.collective.is_distributed() and xgb.collective.get_rank() == 0:
+            with trained.open("a") as file:
+                file.write("round\n")
         return "wave", float(predictions @ np.arange(len(predictions)))
 
     callbacks = [Deeper(), xgb.callback.LearningRateScheduler(lambda epoch: 1 / (2 + epoch))]

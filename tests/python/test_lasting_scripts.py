@@ -57,18 +57,44 @@ def test_a_script_that_makes_other_rows_at_its_next_start_is_refused():
     assert "has other rows than the job started" in run([*command, "die"]).finish(2).stderr
 
 
-def test_a_script_may_skip_the_trainings_that_it_has_saved():
-    command = script(
-        DIES
-        + """
-for seed in [seed for seed in range(4) if not Path(f"{seed}.done").exists()]:
-    xgb.train({}, shard(seed), 10, callbacks=[Dies({0, 1} if seed == 1 else {})])
+TRIALS = """
+from treering.callback import LearningRateScheduler
+for n in [n for n in range(4) if not Path(f"trial-{{n}}.json").exists()]:
+    options = {{"dtrain": shard(0), "callbacks": [], {difference}}}
+    options["callbacks"].append(Dies({{0, 1}} if n == 1 else {{}}))
+    model = xgb.train({{}}, num_boost_round=10, evals=[(options["dtrain"], "train")],
+                      early_stopping_rounds=20, **options)
     if collective.get_rank() == 0:
-        Path(f"{seed}.done").touch()
+        model.save_model(f"trial-{{n}}.json")
 """
-    )
+DIFFERENCES = {
+    "rows": '"dtrain": shard(n)',
+    "csv": '"dtrain": xgb.DMatrix(f"{n}.csv")',
+    "parquet": '"dtrain": xgb.DMatrix(f"{n}.parquet")',
+    "objective": '"obj": lambda m, rows: (m - rows.get_label() + n, np.ones_like(m))',
+    "metric": '"custom_metric": lambda m, rows: ("off", abs(float(m.mean()) - n / 2))',
+    "schedule": '"callbacks": [LearningRateScheduler(lambda at: 0.3 / (1 + n * (at > 2)))]',
+}
+
+
+@pytest.mark.parametrize("difference", DIFFERENCES)
+def test_a_script_may_skip_the_trainings_that_it_has_saved(difference):
+    def take_models():
+        files = sorted(Path().glob("trial-*.json"))
+        models = [file.read_bytes() for file in files]
+        for file in files:
+            file.unlink()
+        return models
+
+    for n in range(4):
+        save(make_table(300, n), f"{n}.csv")
+        make_table(300, n).to_parquet(f"{n}.parquet")
+    command = script(DIES + TRIALS.format(difference=DIFFERENCES[difference]))
+    run(command).finish()
+    expected = take_models()
+    assert len(set(expected)) == 4
     assert "no worker survived" in run([*command, "die"]).finish().stderr
-    assert len(list(Path().glob("*.done"))) == 4
+    assert take_models() == expected
 
 
 OBJECTIVE = """
@@ -140,3 +166,49 @@ def test_rows_from_paths_move(suffix):
     assert job.stdout == alone.stdout
     for rank in range(2):
         assert Path(f"2-{rank}.json").read_bytes() == Path("1-0.json").read_bytes()
+
+
+def test_rows_from_a_pipe_stay_where_they_are():
+    save(make_table(5000))
+    command = script("""
+        import threading
+        collective.init()
+        Path(f"{task}").mkdir()
+        os.chdir(f"{task}")
+        os.mkfifo("pipe")
+        text = Path("../train.csv").read_text()
+        threading.Thread(target=Path("pipe").write_text, args=[text]).start()
+        rows = xgb.DMatrix("pipe")
+        xgb.train({"max_depth": 3}, rows, 10**6, evals=[(rows, "train")])
+    """)
+    job = run(command)
+    job.wait_for(r"^\[0\]")
+    with running_a_fifth_of_the_time(job.worker(1)):
+        job.wait_for(rf"^\[{len(job.stdout.splitlines()) + 2000}\]")
+    assert "moved" not in job.stderr
+
+
+def test_a_worker_that_lends_its_parameters_to_a_replacement_is_not_set_aside():
+    save(make_table(5000))
+    Path("saved").mkdir()
+    command = script("""
+        from treering.callback import LearningRateScheduler, TrainingCheckPoint
+        collective.init()
+        start = xgb.Booster(model_file="saved/model_100.ubj") if attempt else None
+        done = start.num_boosted_rounds() if start else 0
+        def rate(epoch):
+            if (epoch, task, attempt) == (150, 1, 0):
+                os.kill(os.getpid(), signal.SIGKILL)
+            return 0.3 if epoch < 2000 else 0.1 + done / 1000
+        callbacks = [LearningRateScheduler(rate), TrainingCheckPoint("saved", interval=100)]
+        rows = xgb.DMatrix("train.csv")
+        model = xgb.train({"max_depth": 2}, rows, 2100 - done, xgb_model=start, callbacks=callbacks)
+        model.save_model(f"{collective.get_world_size()}.json")
+        collective.finalize()
+    """)
+    job = run(command)
+    job.wait_for("going on from round")
+    with running_a_fifth_of_the_time(job.worker(0)):
+        job.finish()
+    Process(*command).finish()
+    assert Path("2.json").read_bytes() == Path("1.json").read_bytes()

@@ -144,7 +144,8 @@ def test_a_kill_inside_nccl_restarts_only_that_worker(job, gpus):
     nth = gpus[victim] * (1 + COLLECTIVES_IN_THE_FIRST_ROUND + 4)
     run = job.run(gpus, only={victim: f"TREERING_SIMULATED_NCCL_KILL={nth}"})
     assert run.stderr.count("was lost: it was killed") == report()["restarts"] == 1
-    assert f"going on from round {1 if victim else 0}" in run.stderr
+    # A worker that is alone may die before its first round has reached the launcher.
+    assert re.search(f"going on from round {1 if victim else '[01]'}", run.stderr)
     assert report()["transport"] == "nccl"
 
 

@@ -118,6 +118,7 @@ void Balancer::start(Group& group, const Session& session, const Trainer& traine
   const std::vector<Introduction> all = group.allgather_values(
       Introduction{is_switched_on() && abilities.may_move && !layout_.has_failed,
                    abilities.may_set_aside, session.core_share() < 1, rows, set_up_seconds_});
+  if (!std::ranges::all_of(all, &Introduction::may_set_aside)) layout_.aside.clear();
   MovePolicy::Job job{.shares = {.aside = layout_.aside, .round_seconds = layout_.round_seconds},
                       .may_set_aside = std::ranges::all_of(all, &Introduction::may_set_aside),
                       .shares_cores = std::ranges::any_of(all, &Introduction::shares_cores)};

@@ -26,8 +26,8 @@ class Balancer {
     bool may_set_aside = false;
   };
 
-  // Call this before the Source loads. Returns true if this worker holds moved rows that no longer
-  // count, because the group has other members and the Source will divide all rows anew.
+  // Call this after the Source's `regroup`. Returns true if this worker holds moved rows that no
+  // longer count, because the group has other members and the Source will divide all rows anew.
   bool regroup(const Group& group);
 
   // Collective, after the trainer has the Source's rows. Gives it those of the job's latest move.
