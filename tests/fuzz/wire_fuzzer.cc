@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <memory>
 #include <cstdio>
 #include <cstdlib>
 
