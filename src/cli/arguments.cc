@@ -225,6 +225,8 @@ int predict_command(const Words& words) {
   add_data_options(options, command.options);
   options.number("--indexing-mode", "0|1", "What libsvm's indices count from (default 0)", 0U, 1U,
                  command.first_index);
+  add_columns(options, "--keep", "Columns to copy in front of the scores, under a header",
+              command.options.keep);
   options.path("--output", "FILE", "Write here instead of to standard output", command.output);
   options.add("--rounds", "N|all", "Use the first N rounds (default: up to the best, or all)",
               [&](const std::string& given) {

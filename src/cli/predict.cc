@@ -2,11 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
+#include <set>
+
 #include "base/cores.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/transpose.h"
 #include "cli/commands.h"
+#include "cli/result_columns.h"
 #include "cli/result_text.h"
 #include "dataset/files/encoder.h"
 #include "dataset/files/shard.h"
@@ -47,7 +51,31 @@ class LineWriter {
         predictor_(model, {.kind = command.kind, .gpus = command.gpu}) {
     if (!predictor_.warning().empty()) log_notice("warning: " + predictor_.warning());
     if (kind_ == PredictionKind::kClass) spell_classes();
+    for (const std::string& given : command.options.keep) {
+      const std::size_t column = find_column(dialect, {"keep"}, given);
+      kept_.push_back(dialect.layout.header.empty() ? given : dialect.layout.header[column]);
+    }
   }
+
+  // It is empty unless columns are kept.
+  std::string header() const {
+    if (kept_.empty()) return "";
+    std::vector<std::string> names = kept_;
+    std::ranges::move(result_columns(model_, kind_, predictor_.width(), order_),
+                      std::back_inserter(names));
+    std::set<std::string> seen;
+    std::string line;
+    for (const std::string& name : names) {
+      if (!seen.insert(name).second)
+        refuse("the output would have two columns named {}; keep it once, or rename it",
+               quote(name));
+      add_text(name, line);
+    }
+    line.back() = '\n';
+    return line;
+  }
+
+  std::uint64_t changed_cells() const { return changed_cells_; }
 
   std::vector<Task> tasks_for(std::span<const ParsedChunk> chunks) const {
     std::size_t rows = divide_up(kValuesAtOnce, predictor_.width() + 1);
@@ -76,6 +104,8 @@ class LineWriter {
     order_.rearrange(values);
     std::string lines;
     for (std::size_t row = 0; row < count; ++row) {
+      for (std::size_t i = 0; i < kept_.size(); ++i)
+        add_text(task.chunk->kept[(task.rows.begin + row) * kept_.size() + i], lines);
       for (std::size_t k = 0; k < width; ++k) {
         if (k > 0) lines += separator_;
         add_value(values[row * width + k], lines);
@@ -98,6 +128,14 @@ class LineWriter {
                quote_list(changed));
   }
 
+  // Adds a separator too.
+  void add_text(const std::string& text, std::string& lines) const {
+    const std::string cell = inert_cell(text);
+    if (cell != text) ++changed_cells_;
+    lines += csv_field(cell);
+    lines += separator_;
+  }
+
   void add_value(float value, std::string& lines) const {
     if (!classes_.empty() && static_cast<std::size_t>(value) < classes_.size()) {
       lines += classes_[static_cast<std::size_t>(value)];
@@ -110,6 +148,8 @@ class LineWriter {
   PredictionKind kind_;
   char separator_;
   std::vector<std::string> classes_;  // as they are written
+  std::vector<std::string> kept_;     // the names of the columns that are copied
+  mutable std::atomic<std::uint64_t> changed_cells_ = 0;
   ExplanationOrder order_;
   ModelPredictor predictor_;
 };
@@ -182,6 +222,10 @@ std::vector<ColumnType> types_to_read(const Model& model) {
   return types;
 }
 
+void write_text(const std::string& text, std::optional<AtomicFile>& file) {
+  file ? file->write(text) : write_result(text);
+}
+
 // Runs a few tasks at a time, so that the results need not fit in memory.
 void write_lines(const LineWriter& writer, std::span<const Task> tasks, ThreadPool& pool,
                  std::optional<AtomicFile>& file) {
@@ -189,13 +233,7 @@ void write_lines(const LineWriter& writer, std::span<const Task> tasks, ThreadPo
     std::vector<std::string> texts(std::min(2 * pool.size(), tasks.size()));
     pool.run(texts.size(),
              [&](std::size_t i, std::size_t /*thread*/) { texts[i] = writer.lines_for(tasks[i]); });
-    for (const std::string& text : texts) {
-      if (file) {
-        file->write(text);
-      } else {
-        write_result(text);
-      }
-    }
+    for (const std::string& text : texts) write_text(text, file);
     tasks = tasks.subspan(texts.size());
   }
 }
@@ -224,6 +262,7 @@ int execute(const PredictCommand& command) {
 
   // Chunks are parsed a few at a time, so that the data need not fit in memory.
   const LineWriter writer(model, command, *source.dialect, separator);
+  write_text(writer.header(), file);
   const std::size_t batch = 2 * pool.size();
   std::uint64_t swallowing_rows = 0;
   UnknownCategories unknown;
@@ -248,6 +287,12 @@ int execute(const PredictCommand& command) {
       check_first_index(model, width, command.data);
     write_lines(writer, writer.tasks_for(chunks), pool, file);
     for (const ParsedChunk& chunk : chunks) swallowing_rows += chunk.swallowing_rows;
+  }
+  if (writer.changed_cells() > 0) {
+    log_notice(
+        fmt::format("changed {} that a terminal or a spreadsheet would act on: formulas get an "
+                    "apostrophe, and control characters are escaped",
+                    count_of(writer.changed_cells(), "kept cell")));
   }
   if (swallowing_rows > 0)
     log_notice(command_terms(warn_of_stray_quotes(swallowing_rows, command.data)));

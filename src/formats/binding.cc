@@ -65,6 +65,15 @@ Binding bind_file(const TextFile& file, const FileSet& source, const Roles& role
     --needed;
   }
   binding.needed_columns = needed;
+  if (source.options.keep.empty()) return binding;
+  if (dialect.libsvm)
+    throw OptionError(
+        phrase("{} is libsvm, which has no columns for {}", file.name(), Option{"keep"}));
+  Dialect own = dialect;
+  own.path = file.name();
+  if (!layout.header.empty()) own.layout = layout;
+  for (const std::string& name : source.options.keep)
+    binding.kept.push_back(find_column(own, {"keep"}, name));
   return binding;
 }
 

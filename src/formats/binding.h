@@ -21,6 +21,7 @@ struct Binding {
   std::size_t needed_columns = 0;    // later columns have no name, and rows may omit them
   bool trailing_separators = false;  // a row may end with extra empty fields
   bool quoting_is_guess = false;
+  std::vector<std::size_t> kept;  // the columns of `DataOptions::keep`
 };
 
 enum class Match : std::uint8_t {

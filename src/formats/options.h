@@ -34,6 +34,7 @@ struct DataOptions {
   std::optional<std::string> group;
   std::optional<std::string> base_margin;  // as `label`
   std::vector<std::string> ignore;
+  std::vector<std::string> keep;  // columns whose text goes with their rows' predictions
   std::vector<std::string> categorical;
 
   // These override what is guessed about the text. `set` checks them.

@@ -83,6 +83,7 @@ struct ParsedChunk {
   std::vector<float> margins;  // row by row
   std::vector<float> weights;
   std::vector<QueryRun> queries;
+  std::vector<std::string> kept;  // the cells of `Binding::kept`, row by row
 
   std::vector<Column> columns;  // in the order of `ParseRules::types`
   std::uint64_t checksum = 0;

@@ -25,20 +25,6 @@ Phrase list_columns(const Dialect& dialect) {
                 quoted ? phrase("\n  next: add {}", Option{"quote", "single"}) : "");
 }
 
-std::size_t find_column(const Dialect& dialect, const Option& option, const std::string& name) {
-  if (const auto named = find_name(dialect.layout.header, name)) return *named;
-  const auto index = parse_as<std::size_t>(name);
-  if (index && *index < dialect.layout.width) return *index;
-  if (dialect.layout.header.empty()) {
-    throw OptionError(phrase(
-        "{} {}: {} has no header, so give a column's index from 0 to {} (or {}, if its "
-        "first line is one)",
-        option, quote(name), dialect.path, dialect.layout.width - 1, Option{"header", "yes"}));
-  }
-  throw OptionError(phrase("{} {}: {} has no such column. {}", option, quote(name), dialect.path,
-                           list_columns(dialect)));
-}
-
 using Columns = std::vector<std::size_t>;
 
 // `list` is one name if the header has it, commas and all. Otherwise its commas separate names.
@@ -227,6 +213,20 @@ Roles named_as_in(const Schema& schema, const Dialect& dialect, const DataOption
 }
 
 }  // namespace
+
+std::size_t find_column(const Dialect& dialect, const Option& option, const std::string& name) {
+  if (const auto named = find_name(dialect.layout.header, name)) return *named;
+  const auto index = parse_as<std::size_t>(name);
+  if (index && *index < dialect.layout.width) return *index;
+  if (dialect.layout.header.empty()) {
+    throw OptionError(phrase(
+        "{} {}: {} has no header, so give a column's index from 0 to {} (or {}, if its "
+        "first line is one)",
+        option, quote(name), dialect.path, dialect.layout.width - 1, Option{"header", "yes"}));
+  }
+  throw OptionError(phrase("{} {}: {} has no such column. {}", option, quote(name), dialect.path,
+                           list_columns(dialect)));
+}
 
 std::uint32_t Roles::features() const {
   return static_cast<std::uint32_t>(

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "base/phrase.h"
 #include "base/schema.h"
 #include "formats/dialect.h"
 #include "formats/label_rule.h"
@@ -58,6 +59,9 @@ struct Roles {
 
   auto fields() { return std::tie(libsvm, names, targets, categorical, form); }
 };
+
+// Finds a column by its name or else its index, and refuses one that the table lacks.
+std::size_t find_column(const Dialect& dialect, const Option& option, const std::string& name);
 
 // With a `known` schema, the features are those of its model.
 Roles roles_for_training(const Dialect& dialect, const DataOptions& options, const LabelRule& rule,

@@ -71,3 +71,51 @@ def test_a_dump_is_neither_a_formula_nor_a_terminals_command():
     assert texts[1].startswith("'=a")
     assert json.loads(texts[2])[0]["split"] == name
     assert list(json.loads(texts[3])) == [name]
+
+
+def read_output(*options):
+    text = treering(*PREDICT, *options).finish().stdout
+    return pd.read_csv(io.StringIO(text), dtype={"id": str}, keep_default_na=False)
+
+
+def test_kept_columns_stand_before_the_scores_whatever_their_place_in_each_file():
+    table = make_table(600)
+    train("--data", save(table), "--rounds", 3)
+    expected = predict("train.csv")
+    table["id"] = ["007", 'a, "b"', "two\nlines", "NA", "", "-1.50"] * 100
+    save(table[:300], "parts/a.csv")
+    save(table[300:][table.columns[::-1]], "parts/b.csv")
+    scores = read_output("--data", "parts", "--keep", "ID,town")
+    assert list(scores.columns) == ["id", "town", "prediction"]
+    assert scores[["id", "town"]].to_numpy().tolist() == table[["id", "town"]].to_numpy().tolist()
+    assert scores.prediction.astype(np.float32).tolist() == expected.tolist()
+
+
+def test_the_header_names_each_kind_of_result():
+    table = make_table(300, classes=3).replace({"label": {0: "low", 1: "mid", 2: "top"}})
+    train("--data", save(table), "--rounds", 1, "objective=multi:softprob", "num_class=3")
+    save(table[table.columns[::-1]])
+    for options, start in [
+        ([], ["prediction_low", "prediction_mid", "prediction_top"]),
+        (["--class"], ["prediction"]),
+        (["--leaf"], ["leaf_0", "leaf_1", "leaf_2"]),
+        (["--contribs"], ["shap_town_low", "shap_colour_low"]),
+    ]:
+        columns = list(read_output("--keep", "label", *options).columns)
+        assert columns[: len(start) + 1] == ["label", *start]
+    assert columns[-1] == "bias_top"
+
+
+def test_a_kept_formula_stays_text():
+    train("--data", save(make_table(20)), "--rounds", 1)
+    save(make_table(2).assign(id=["=1+1", "fine"]))
+    job = treering(*PREDICT, "--keep", "id").finish()
+    assert [line.split(",")[0] for line in job.stdout.splitlines()] == ["id", "'=1+1", "fine"]
+    assert "changed 1 kept cell" in job.stderr
+
+
+def test_columns_that_cannot_be_kept_are_refused():
+    train("--data", save(make_table(20)), "--rounds", 1)
+    assert "--keep 'absent'" in refusal(*PREDICT, "--keep", "absent", "--output", "out.csv")
+    assert "two columns named 'town'" in refusal(*PREDICT, "--keep", "town,town")
+    assert not Path("out.csv").exists()

@@ -164,10 +164,24 @@ class TableParser {
       }
     }
     if (fields.has_next() && !(binding_.trailing_separators && skip_empty(fields))) refuse_width();
+    if (!binding_.kept.empty()) keep_cells();
     if (rules_.label && is_reversed(labels(), *rules_.label)) {
       column_ = static_cast<std::size_t>(std::ranges::find(binding_.targets, Roles::kLabel) -
                                          binding_.targets.begin());
       refuse_cell(reversed_interval(labels()));
+    }
+  }
+
+  void keep_cells() {
+    const std::size_t first = out_.kept.size();
+    out_.kept.resize(first + binding_.kept.size());
+    const std::size_t last = std::ranges::max(binding_.kept);
+    FieldReader fields(line_, syntax_of(line_, binding_));
+    for (std::size_t column = 0; column <= last && fields.has_next(); ++column) {
+      const std::string_view cell = fields.next().value_or("");
+      for (std::size_t i = 0; i < binding_.kept.size(); ++i) {
+        if (binding_.kept[i] == column) out_.kept[first + i] = cell;
+      }
     }
   }
 
