@@ -344,6 +344,7 @@ void bind_table(nb::module_& module) {
              self.origin.reset();
              self.read_again = nullptr;
            })
+      .def_ro("from_text_file", &Table::from_text_file)
       .def("set_reader", &set_reader, "read"_a)
       .def("other_shard", &other_shard, "rank"_a, "size"_a)
       .def("set_places", &set_places, "places"_a)

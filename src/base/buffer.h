@@ -10,6 +10,7 @@ namespace treering {
 inline constexpr std::size_t kCacheLine = 64;
 
 void* allocate_buffer(std::size_t bytes);
+void free_buffer(void* data, std::size_t bytes);
 
 // Returns to the system the whole pages within a range that will not be read again.
 void release_pages(void* start, std::size_t bytes);
@@ -23,9 +24,7 @@ struct BufferAllocator {
   explicit BufferAllocator(const BufferAllocator<U>& /*other*/) {}
 
   T* allocate(std::size_t count) { return static_cast<T*>(allocate_buffer(count * sizeof(T))); }
-  void deallocate(T* data, std::size_t /*count*/) {
-    ::operator delete(data, std::align_val_t{kCacheLine});
-  }
+  void deallocate(T* data, std::size_t count) { free_buffer(data, count * sizeof(T)); }
   template <class U>
   void construct(U* /*place*/) {}
   template <class U, class From>

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -34,6 +35,8 @@ std::optional<std::uint64_t> kernel_counter(const std::string& path, const std::
   }
   return std::nullopt;
 }
+
+void return_freed_memory() { ::malloc_trim(0); }
 
 std::uint64_t spare_memory() {
   std::uint64_t spare = kernel_counter("/proc/meminfo", "MemAvailable:").value_or(0) * kKibibyte;

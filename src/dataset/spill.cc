@@ -32,7 +32,8 @@ class NoRoom final : public Error {
 
 // Whether there is room for that many more files and bytes. The rest of the program must keep some
 // of the disk and half of its descriptors. A write beyond `ulimit -f` would kill it with SIGXFSZ.
-bool can_spare(const std::string& folder, std::size_t files, std::uint64_t bytes) {
+bool can_spare(const std::string& folder, std::size_t files, std::uint64_t bytes,
+               std::uint64_t written = 0) {
   constexpr std::uint64_t kBytesLeftFree = 256U << 20;
   const Descriptor lowest_free(::open(folder.c_str(), O_PATH | O_CLOEXEC));
   struct statvfs disk{};
@@ -40,9 +41,12 @@ bool can_spare(const std::string& folder, std::size_t files, std::uint64_t bytes
   rlimit descriptors{};
   return lowest_free && ::fstatvfs(lowest_free.get(), &disk) == 0 &&
          ::getrlimit(RLIMIT_FSIZE, &size) == 0 && ::getrlimit(RLIMIT_NOFILE, &descriptors) == 0 &&
-         disk.f_bavail * disk.f_frsize >= bytes + kBytesLeftFree && bytes <= size.rlim_cur &&
+         disk.f_bavail * disk.f_frsize >= bytes + kBytesLeftFree &&
+         written + bytes <= size.rlim_cur &&
          static_cast<std::size_t>(lowest_free.get()) + files <= descriptors.rlim_cur / 2;
 }
+
+std::string temporary_folder() { return environment_variable("TMPDIR").value_or("/tmp"); }
 
 bool is_sparse(const Dataset& data) { return std::ranges::any_of(data.pieces(), &Piece::sparse); }
 
@@ -126,6 +130,11 @@ class Spill::File {
       fail_to_write();
   }
 
+  bool overwrite(std::uint64_t place, std::span<const std::byte> bytes) {
+    return ::pwrite(fd_.get(), bytes.data(), bytes.size(), static_cast<off_t>(place)) ==
+           std::ssize(bytes);
+  }
+
   template <class Word>
   void read(std::uint64_t place, Word* words, std::size_t count) const {
     const std::span bytes(reinterpret_cast<char*>(words), count * sizeof(Word));
@@ -152,6 +161,9 @@ namespace {
 using SharedFile = std::shared_ptr<Spill::File>;
 
 class FileReader : public RowReader {
+ public:
+  bool overwrite(std::span<const std::byte> bytes) const { return file_->overwrite(start_, bytes); }
+
  protected:
   FileReader(SharedFile file, std::uint64_t start) : file_(std::move(file)), start_(start) {}
 
@@ -268,10 +280,7 @@ std::vector<Piece> copy_to_memory(const Dataset& source, std::size_t features, T
 }
 
 Spill::Spill(IfFull if_full, std::size_t threads)
-    : folder_(environment_variable("TMPDIR").value_or("/tmp")),
-      named_(false),
-      if_full_(if_full),
-      threads_(threads) {}
+    : folder_(temporary_folder()), named_(false), if_full_(if_full), threads_(threads) {}
 
 Spill::Spill(std::string folder, std::size_t threads)
     : folder_(std::move(folder)),
@@ -307,6 +316,30 @@ std::vector<Piece> Spill::write(const Dataset& source, std::size_t features, std
     pieces[part] = write_part(source, part_of(source.rows(), parts, part), features, files_[part]);
   });
   return pieces;
+}
+
+SharedSpill::SharedSpill(std::size_t threads)
+    : folder_(temporary_folder()), lanes_(std::min(threads, kMostFiles)) {}
+
+std::optional<Piece> SharedSpill::write(const Rows& rows, std::size_t features,
+                                        std::size_t thread) {
+  Dataset source;
+  source.add({.rows = rows});
+  Lane& lane = lanes_[thread % lanes_.size()];
+  const std::scoped_lock lock(lane.mutex);
+  const std::uint64_t bytes = bytes_to_copy(source, features);
+  if (!can_spare(folder_, 1, bytes, lane.file ? lane.file->size() : 0)) return std::nullopt;
+  try {
+    if (!lane.file) lane.file = std::make_shared<Spill::File>(folder_);
+    return (rows.sparse() ? write_sparse : write_dense)(source, {0, rows.count}, features,
+                                                        lane.file);
+  } catch (const NoRoom&) {
+    return std::nullopt;
+  }
+}
+
+bool overwrite_spilled(const Piece& piece, std::span<const float> values) {
+  return dynamic_cast<const FileReader&>(*piece.reader).overwrite(std::as_bytes(values));
 }
 
 bool is_spilled(const Piece& piece) {

@@ -4,7 +4,11 @@
 // sparse, or all dense with every feature.
 
 #include <cstdint>
+#include <deque>
 #include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -48,7 +52,28 @@ class Spill {
   std::vector<std::shared_ptr<File>> files_;
 };
 
+// Like a Spill into TMPDIR, for threads that each come with rows of their own.
+class SharedSpill {
+ public:
+  explicit SharedSpill(std::size_t threads);
+
+  // Returns nothing if the folder has no room for them. `thread` is below the number of threads.
+  std::optional<Piece> write(const Rows& rows, std::size_t features, std::size_t thread);
+
+ private:
+  struct Lane {
+    std::mutex mutex;
+    std::shared_ptr<Spill::File> file;
+  };
+
+  std::string folder_;
+  std::deque<Lane> lanes_;
+};
+
 bool is_spilled(const Piece& piece);
+
+// Replaces all values of a dense piece that is spilled. Returns false if the disk refused them.
+bool overwrite_spilled(const Piece& piece, std::span<const float> values);
 
 // Returns the pieces of the copy, in order. They are plain memory, and have no reader.
 std::vector<Piece> copy_to_memory(const Dataset& source, std::size_t features, ThreadPool& pool);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "collective/agree.h"
 #include "cpu/cpu_device.h"
@@ -108,6 +109,7 @@ void Driver::set_up(Group& group) {
     resume_from_archive(group, index);
   if (may_balance(group)) balancer_.follow(group, *folds_[0].source, folds_[0].trainer.value());
   for (FoldState& fold : folds_) fold.trainer.value().synchronise(group);
+  if (!is_in_memory) return_freed_memory();
   if (may_balance(group)) {
     start_balancing(
         group, seconds_between(start, session_->now()) - (group.traffic().seconds_waited - waited));

@@ -61,7 +61,7 @@ FileTable take_table(Loader& loader, const TableRequest& request) {
   table.query_starts = std::move(set.query_starts);
   table.outer_queries = loader.outer_queries();
   table.large_numbers = loader.large_numbers();
-  for (const Piece& piece : set.pieces()) table.add(piece.rows, piece.storage);
+  for (const Piece& piece : set.pieces()) table.add(piece);
   table.open_ended = table.sparse();
   FileDoubts doubts{loader.doubtful_features(), table.sparse() && !request.first_index_is_given};
   return {std::move(table), std::move(doubts)};

@@ -15,25 +15,30 @@ Encoder::Encoder(const Schema& schema)
   }
 }
 
+void Encoder::encode_column(const Column& column, ParsedChunk::Column& parsed, std::size_t rows,
+                            std::span<float> values, std::size_t stride) {
+  if (parsed.words.empty() && column.missing_words.empty()) return;
+  const std::vector<float> codes = column.index ? column.index->codes_of(parsed.words)
+                                                : std::vector<float>(parsed.words.size(), kMissing);
+  parsed.words = {};
+  for (std::size_t row = 0; row < rows; ++row) {
+    float& value = values[row * stride];
+    value =
+        std::isnan(value) ? column.missing_words(value) : codes[static_cast<std::size_t>(value)];
+  }
+}
+
 void Encoder::encode(ParsedChunk& chunk) const {
-  if (!chunk.offsets.empty()) return;  // libsvm has no words
-  const auto encode_column = [&](const Column& column, ParsedChunk::Column& parsed,
-                                 std::span<float> values, std::size_t stride) {
-    if (parsed.words.empty() && column.missing_words.empty()) return;
-    const std::vector<float> codes = column.index
-                                         ? column.index->codes_of(parsed.words)
-                                         : std::vector<float>(parsed.words.size(), kMissing);
-    parsed.words = {};
-    for (std::size_t row = 0; row < chunk.count; ++row) {
-      float& value = values[row * stride];
-      value =
-          std::isnan(value) ? column.missing_words(value) : codes[static_cast<std::size_t>(value)];
-    }
-  };
-  if (chunk.count == 0) return;
+  if (!chunk.offsets.empty() || chunk.count == 0) return;  // libsvm has no words
   for (std::size_t i = 0; i < std::min(features_.size(), chunk.width); ++i)
-    encode_column(features_[i], chunk.columns[i], std::span(chunk.values).subspan(i), chunk.width);
-  encode_column(label_, chunk.columns.back(), chunk.labels, 1);
+    encode_column(features_[i], chunk.columns[i], chunk.count, std::span(chunk.values).subspan(i),
+                  chunk.width);
+  encode_labels(chunk);
+}
+
+void Encoder::encode_labels(ParsedChunk& chunk) const {
+  if (chunk.offsets.empty() && chunk.count > 0)
+    encode_column(label_, chunk.columns.back(), chunk.count, chunk.labels, 1);
 }
 
 UnknownCategories Encoder::find_unknown(const ParsedChunk& chunk) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "base/schema.h"
@@ -19,6 +20,8 @@ class Encoder {
 
   // Unknown words become missing.
   void encode(ParsedChunk& chunk) const;
+  // The same for the labels alone.
+  void encode_labels(ParsedChunk& chunk) const;
 
   // Counts the words that match no category. The chunk must not have been encoded yet.
   UnknownCategories find_unknown(const ParsedChunk& chunk) const;
@@ -28,6 +31,9 @@ class Encoder {
     std::unique_ptr<CategoryIndex> index;  // null if the column has no named categories
     MissingWordCodes missing_words;
   };
+
+  static void encode_column(const Column& column, ParsedChunk::Column& parsed, std::size_t rows,
+                            std::span<float> values, std::size_t stride);
 
   std::vector<Column> features_;
   Column label_;

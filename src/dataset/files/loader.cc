@@ -170,10 +170,8 @@ Loader::Summaries Loader::read_shards(Group& group) {
   std::vector<ShardSummary> own;
   check_together(group, [&] { own = reader_.parse_all(roles, schema); });
   const Encoder encoder(schema);
-  for (std::size_t set = 1; set < own.size(); ++set) {
-    for (const ParsedChunk& chunk : reader_.chunks(set))
-      own[set].unknown.add(encoder.find_unknown(chunk));
-  }
+  for (std::size_t set = 1; set < own.size(); ++set)
+    own[set].unknown = reader_.find_unknown(set, encoder);
   Summaries all = group.allgather_values(own);
   for (std::size_t set = 0; set < own.size(); ++set) {
     const ShardSummary total = total_of(all, set);

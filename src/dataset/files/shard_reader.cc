@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "dataset/files/encoder.h"
 #include "dataset/files/queries.h"
 #include "dataset/marked_values.h"
 #include "formats/csv/column_types.h"
@@ -22,6 +21,12 @@ std::uint64_t missing_cells(const ParsedChunk& chunk) {
     missing += chunk.count - counts.filled() + (is_text(read_as) ? 0 : counts.gaps);
   }
   return missing;
+}
+
+bool has_words(const ParsedChunk& chunk) {
+  return chunk.offsets.empty() &&
+         std::ranges::any_of(std::span(chunk.columns).first(chunk.width),
+                             [](const auto& column) { return !column.words.empty(); });
 }
 
 bool already_meets(const ParsedChunk::Column& column, ColumnType wanted) {
@@ -108,6 +113,7 @@ void ShardReader::forget_rows() {
   for (Set& set : sets_) {
     set.shard.reset();
     set.chunks.clear();
+    set.parked.reset();
   }
 }
 
@@ -135,10 +141,14 @@ void ShardReader::parse(std::size_t set, const Roles& roles, ParseRules rules) {
   const Shard& shard =
       own.shard ? *own.shard : own.shard.emplace(own.files, portion_, roles, match_for(set), pool_);
   if (set == 0) rules.large_numbers = &large_numbers_.value();
+  if (own.chunks.empty()) own.parked = std::make_unique<ParkedValues>(shard.size(), pool_.size());
   own.chunks.resize(shard.size());
-  pool_.run(shard.size(), [&](std::size_t i, std::size_t /*thread*/) {
+  pool_.run(shard.size(), [&](std::size_t i, std::size_t thread) {
     if (own.chunks[i].file && already_meets(own.chunks[i], rules)) return;
-    own.chunks[i] = shard.parse(i, rules);
+    ParsedChunk parsed = shard.parse(i, rules);
+    // A sparse validation set is never binned, and would be read from its file for every tree.
+    if (set == 0 || parsed.offsets.empty()) own.parked->park(i, parsed, thread);
+    own.chunks[i] = std::move(parsed);
     const double fraction = static_cast<double>(i + 1) / static_cast<double>(shard.size());
     if (request_.on_progress) request_.on_progress(request_.sets[set].name, fraction);
   });
@@ -166,6 +176,17 @@ std::vector<ShardSummary> ShardReader::parse_all(const Roles& roles, const Schem
   return summaries;
 }
 
+UnknownCategories ShardReader::find_unknown(std::size_t set, const Encoder& encoder) const {
+  UnknownCategories unknown;
+  for (std::size_t i = 0; i < chunks(set).size(); ++i) {
+    if (!has_words(chunks(set)[i])) continue;
+    ParsedChunk whole = chunks(set)[i];
+    sets_[set].parked->restore(i, whole);
+    unknown.add(encoder.find_unknown(whole));
+  }
+  return unknown;
+}
+
 void ShardReader::parse_again(std::size_t set, std::span<const ChunkSummary> wanted,
                               const Roles& roles, const Schema& schema) {
   Set& own = sets_[set];
@@ -190,9 +211,14 @@ Dataset ShardReader::take_rows(std::size_t set, const RowForm& form, const Schem
   const LabelRule& rule = request_.label;
   const Encoder encoder(schema);
   ParsedChunks taken = std::exchange(sets_[set].chunks, {});
-  pool_.run(taken.size(), [&](std::size_t i, std::size_t /*thread*/) {
+  const std::unique_ptr<ParkedValues> parked = std::move(sets_[set].parked);
+  const bool recodes = schema.has_categories() || schema.reading.missing != Markers{};
+  pool_.run(taken.size(), [&](std::size_t i, std::size_t thread) {
+    if (!recodes && !has_words(taken[i])) return encoder.encode_labels(taken[i]);
+    parked->restore(i, taken[i]);
     encoder.encode(taken[i]);
     apply_markers(taken[i], schema);
+    parked->park_again(i, taken[i], thread);
   });
   std::size_t rows = 0;
   for (const ParsedChunk& chunk : taken) rows += chunk.count;
@@ -214,8 +240,14 @@ Dataset ShardReader::take_rows(std::size_t set, const RowForm& form, const Schem
     data.query_starts.push_back(static_cast<std::uint32_t>(rows));
     if (rule.queries) require_one_weight_each(data, queries);
   }
-  for (ParsedChunk& parsed : taken) {
-    const auto chunk = std::make_shared<ParsedChunk>(std::move(parsed));
+  for (std::size_t i = 0; i < taken.size(); ++i) {
+    if (Piece piece = parked->piece(i); piece.reader) {
+      piece.first_row = first_row + data.rows();
+      if (piece.sparse()) piece.rows.width = schema.features;
+      data.add(std::move(piece));
+      continue;
+    }
+    const auto chunk = std::make_shared<ParsedChunk>(std::move(taken[i]));
     chunk->queries = std::vector<ParsedChunk::QueryRun>();
     chunk->columns = std::vector<ParsedChunk::Column>();
     chunk->file.reset();

@@ -9,6 +9,8 @@
 #include "base/phrase.h"
 #include "dataset/categories/unknown_categories.h"
 #include "dataset/dataset.h"
+#include "dataset/files/encoder.h"
+#include "dataset/files/parked_values.h"
 #include "dataset/files/shard.h"
 
 namespace treering {
@@ -68,6 +70,7 @@ class ShardReader {
   void forget_rows();
 
   const FileSet& files(std::size_t set) const { return sets_[set].files; }
+  // Their feature values may be parked.
   const ParsedChunks& chunks(std::size_t set) const { return sets_[set].chunks; }
 
   // Returns the rules that leave the types of the columns open.
@@ -78,6 +81,9 @@ class ShardReader {
   // it.
   void parse(std::size_t set, const Roles& roles, ParseRules rules);
   std::vector<ShardSummary> parse_all(const Roles& roles, const Schema& schema);
+
+  // After `parse_all`. Counts the words that match none of the encoder's categories.
+  UnknownCategories find_unknown(std::size_t set, const Encoder& encoder) const;
 
   // Parses those chunks in place of the set's shard. Refuses any whose text has changed.
   void parse_again(std::size_t set, std::span<const ChunkSummary> wanted, const Roles& roles,
@@ -93,6 +99,7 @@ class ShardReader {
     FileSet files;
     std::optional<Shard> shard;
     ParsedChunks chunks;
+    std::unique_ptr<ParkedValues> parked;  // it goes with the chunks
   };
 
   static Match match_for(std::size_t set) {
