@@ -344,7 +344,9 @@ void bind_table(nb::module_& module) {
              self.origin.reset();
              self.read_again = nullptr;
            })
-      .def_ro("from_text_file", &Table::from_text_file)
+      .def_prop_ro(
+          "is_spilled",
+          [](const Table& self) { return std::ranges::any_of(self.values().pieces(), is_spilled); })
       .def("set_reader", &set_reader, "read"_a)
       .def("other_shard", &other_shard, "rank"_a, "size"_a)
       .def("set_places", &set_places, "places"_a)

@@ -78,7 +78,7 @@ class DMatrix:
     _max_bin: int | None = None
     _job: _core.Communicator | None = None  # if it may shrink, and the rows come from a path
     _may_be_trained_on = True
-    _spills_paths = False  # or else Parquet's values stay in the memory that they were read to
+    _spills_paths = False  # or else values that were read into memory stay there
     _shard: _core.Table
 
     def __init__(
@@ -149,7 +149,7 @@ class DMatrix:
         table.keep_bins()
 
     def _hold_from_path(self, table: _core.Table, nthread: int) -> None:
-        if self._spills_paths and not table.from_text_file:
+        if self._spills_paths and not table.is_spilled:
             table.hold_values(self._spill(nthread))
         table.keep_bins()
 

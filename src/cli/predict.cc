@@ -130,7 +130,7 @@ class LineWriter {
 
   // Adds a separator too.
   void add_text(const std::string& text, std::string& lines) const {
-    const std::string cell = inert_cell(text);
+    const std::string cell = inert_id(text);
     if (cell != text) ++changed_cells_;
     lines += csv_field(cell);
     lines += separator_;

@@ -28,6 +28,15 @@ std::string inert_cell(const std::string& name) {
   return (is_formula(name) ? "'" : "") + printable(name);
 }
 
+std::string inert_id(const std::string& id) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-. ").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  const bool has_sign = id.starts_with('-') || id.starts_with('+') || id.starts_with('@');
+  return has_sign && std::all_of(id.begin() + 1, id.end(), is_plain) ? id : inert_cell(id);
+}
+
 std::string csv_field(const std::string& text) {
   if (text.find_first_of(",;\t\"\n\r") == std::string::npos) return text;
   std::string quoted = "\"";

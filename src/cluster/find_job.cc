@@ -149,6 +149,21 @@ class Search {
   }
   bool one_host() const { return placement_ && placement_->one_host; }
 
+  Dialled try_tracker() {
+    const auto has_passed = [&](double seconds) {
+      return seconds_between(began_) > std::min(seconds, config_.connect_timeout / 2);
+    };
+    const double timeout = std::min(config_.connect_timeout, hosting_.timeouts.silence);
+    Dialled found = has_spare_ports_ ? contact_with_spares(config_.tracker, config_.token, timeout,
+                                                           has_passed(kSpareSeconds))
+                                     : contact(config_.tracker, config_.token, timeout);
+    // Another job's tracker may have the port, and have driven ours to a spare one.
+    const bool may_be_elsewhere =
+        address_may_be_stale_ || (has_spare_ports_ && !has_passed(kLateStartSeconds));
+    if (found.wrong_token && !may_be_elsewhere) refuse_token(config_.tracker);
+    return found;
+  }
+
   // Retries until a tracker answers or `instead` returns true. `locate` may update the address.
   Dialled await_tracker(const std::string& advice, const std::function<bool()>& instead = {},
                         const std::function<std::optional<Address>()>& locate = {}) {
@@ -159,16 +174,8 @@ class Search {
       std::string problem = "the tracker's address has not come";
       if (address) {
         config_.tracker = *address;
-        const double timeout = std::min(limit, hosting_.timeouts.silence);
-        const bool is_late = seconds_between(began_) > std::min(kSpareSeconds, limit / 2);
-        Dialled found = has_spare_ports_
-                            ? contact_with_spares(config_.tracker, config_.token, timeout, is_late)
-                            : contact(*address, config_.token, timeout);
+        Dialled found = try_tracker();
         if (found.link || (found.old_tracker && !address_may_be_stale_)) return found;
-        // Another job's tracker may have the port, and have driven ours to a spare one.
-        if (found.wrong_token && !address_may_be_stale_ &&
-            (!has_spare_ports_ || seconds_between(began_) > std::min(kLateStartSeconds, limit / 2)))
-          refuse_token(*address);
         problem = fmt::format("cannot reach the tracker at {}: {}", address->text(), found.error);
       }
       if (instead && instead()) return {};

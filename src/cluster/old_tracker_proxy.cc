@@ -60,12 +60,12 @@ void detach(int one, int other) {
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
   for (const int number : {SIGINT, SIGTERM, SIGHUP})
     static_cast<void>(std::signal(number, SIG_DFL));
-  unsigned first = 0;
+  int first = 0;
   for (const int kept : {std::min(one, other), std::max(one, other)}) {
-    for (; first < static_cast<unsigned>(kept); ++first) ::close(static_cast<int>(first));
+    for (; first < kept; ++first) ::close(first);
     ++first;
   }
-  ::closefrom(static_cast<int>(first));
+  ::closefrom(first);
 }
 
 [[noreturn]] void serve(int worker, const Address& address, Descriptor& connection,

@@ -46,6 +46,12 @@ bool can_spare(const std::string& folder, std::size_t files, std::uint64_t bytes
          static_cast<std::size_t>(lowest_free.get()) + files <= descriptors.rlim_cur / 2;
 }
 
+// By default, Kubernetes evicts pods from a node whose disk has less than a tenth free.
+bool is_nearly_full(const std::string& folder) {
+  struct statvfs disk{};
+  return ::statvfs(folder.c_str(), &disk) != 0 || disk.f_bavail < disk.f_blocks / 9;
+}
+
 std::string temporary_folder() { return environment_variable("TMPDIR").value_or("/tmp"); }
 
 bool is_sparse(const Dataset& data) { return std::ranges::any_of(data.pieces(), &Piece::sparse); }
@@ -328,7 +334,8 @@ std::optional<Piece> SharedSpill::write(const Rows& rows, std::size_t features,
   Lane& lane = lanes_[thread % lanes_.size()];
   const std::scoped_lock lock(lane.mutex);
   const std::uint64_t bytes = bytes_to_copy(source, features);
-  if (!can_spare(folder_, 1, bytes, lane.file ? lane.file->size() : 0)) return std::nullopt;
+  if (is_nearly_full(folder_) || !can_spare(folder_, 1, bytes, lane.file ? lane.file->size() : 0))
+    return std::nullopt;
   try {
     if (!lane.file) lane.file = std::make_shared<Spill::File>(folder_);
     return (rows.sparse() ? write_sparse : write_dense)(source, {0, rows.count}, features,

@@ -1,28 +1,45 @@
 #include "learn/objective_calls.h"
 
 #include <algorithm>
-#include <bit>
+#include <atomic>
+
+#include "base/cell_hash.h"
 
 namespace treering {
 namespace {
 
-// It is a sum, so that it does not depend on how the rows are divided.
-std::uint64_t sum_of_bits(const SharedValues& values) {
-  if (values.on_device() != nullptr) return 0;
-  std::uint64_t sum = 0;
-  for (const float value : values) sum += std::bit_cast<std::uint32_t>(value);
-  return sum;
+// A sum over cells and their global rows, so that it does not depend on how the rows are divided.
+std::uint64_t checksum_of(const CustomGradients& given, const Dataset& data, ThreadPool& pool) {
+  constexpr std::size_t kRowsPerTask = 1U << 15;
+  if (given.gradients.on_device() != nullptr || given.hessians.on_device() != nullptr) return 0;
+  const float* const gradients = given.gradients.data();
+  const float* const hessians = given.hessians.data();
+  const std::size_t cells = given.gradients.size();
+  std::atomic<std::uint64_t> total = 0;
+  pool.run_ranges(data.rows(), kRowsPerTask, [&](Range range, std::size_t /*thread*/) {
+    std::uint64_t sum = 0;
+    data.for_each_piece(range, [&](const Piece& piece, Range rows, std::size_t first) {
+      for (std::size_t i = 0; i < rows.size(); ++i) {
+        const std::uint64_t row = hash_row(piece.first_row + rows.begin + i);
+        for (std::size_t at = first + i, column = 0; at < cells; at += data.rows(), column += 2)
+          sum += hash_cell(row, column, gradients[at]) + hash_cell(row, column + 1, hessians[at]);
+      }
+    });
+    total += sum;
+  });
+  return total;
 }
 
 }  // namespace
 
-const CustomGradients& ObjectiveCalls::once(std::size_t round,
+const CustomGradients& ObjectiveCalls::once(std::size_t round, const Dataset& rows,
+                                            ThreadPool& pool,
                                             const std::function<CustomGradients()>& call) {
   if (latest_ && rounds() == round + 1) return *latest_;
   latest_.reset();
   const CustomGradients& given = latest_.emplace(call());
   checksums_.resize(round + 1);
-  checksums_[round] = sum_of_bits(given.gradients) + (sum_of_bits(given.hessians) << 20U);
+  checksums_[round] = checksum_of(given, rows, pool);
   return given;
 }
 

@@ -21,7 +21,8 @@ class ObjectiveCalls {
   std::size_t rounds() const { return checksums_.size(); }
 
   // Returns the gradients of a round that is not finished. It makes the call unless it has them.
-  const CustomGradients& once(std::size_t round, const std::function<CustomGradients()>& call);
+  const CustomGradients& once(std::size_t round, const Dataset& rows, ThreadPool& pool,
+                              const std::function<CustomGradients()>& call);
 
   // Frees the latest gradients, once their round is finished.
   void release() { latest_.reset(); }

@@ -225,7 +225,7 @@ void Trainer::build_margins(std::size_t rounds) {
 
 // The margins must be those before that round.
 const CustomGradients& Trainer::custom_gradients(std::size_t round) {
-  return objective_calls_.once(round, [&] {
+  return objective_calls_.once(round, data_.sets[0], pool_, [&] {
     if (data_.sets[0].rows() == 0) return CustomGradients{};
     return options_.objective(device_->training_margins(), outputs());
   });

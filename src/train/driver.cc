@@ -143,7 +143,7 @@ Driver::Halt Driver::boost_stint(const Group& group, Group& team, std::size_t ro
     // Rounds from a store pass the observers one by one, so that they can stop at any of them.
     const bool is_stored = finished_ < stored_rounds_.value_or(0);
     if (is_stored || (finished_ < recorded_rounds() && keeps_archived_round(team))) {
-      if (is_stored) check_stored_params();
+      is_stored ? check_stored_params() : store_rounds(group, finished_ + 1);
       take_recorded_round(stored_rounds_.value_or(0));
       continue;
     }
@@ -202,19 +202,23 @@ void Driver::boost(const Group& group, Group& team) {
   balancer_.add_round(start, session_->now(), seconds - waited, team.calls() - calls_before);
   session_->note_progress();
   session_->note_rounds(number + 1);
-  store_rounds(group);
+  store_rounds(group, finished_ + 1);
   finish_round(Origin::kTrained, seconds);
 }
 
-void Driver::store_rounds(const Group& group) {
+// Stores that many rounds, and any from a checkpoint. A trainer may have more, which came from the
+// archive and may yet prove to be another training's.
+void Driver::store_rounds(const Group& group, std::size_t rounds) {
+  rounds = std::max<std::size_t>(rounds, stored_rounds_.value_or(0));
   for (FoldState& fold : folds_) {
     const Trainer& trainer = fold.trainer.value();
     const bool archives = fold.archive && group.rank() == 0;
-    if ((options_.stores.empty() && !archives) || trainer.records().empty()) continue;
+    if ((options_.stores.empty() && !archives) || rounds == 0) continue;
+    const auto records = trainer.records().first(rounds);
     if (!fold.header) fold.header = {fold.identity.value(), trainer.plan(), trainer.custom_names()};
-    if (archives) fold.archive->append(*fold.header, trainer.records());
+    if (archives) fold.archive.value().append(*fold.header, records);
     for (const auto& store : options_.stores)
-      store->append(*fold.header, trainer.records(), group.rank() == 0);
+      store->append(*fold.header, records, group.rank() == 0);
   }
 }
 

@@ -123,7 +123,7 @@ class Driver {
   Vote vote(Group& group);
   void announce_position();
   void boost(const Group& group, Group& team);
-  void store_rounds(const Group& group);
+  void store_rounds(const Group& group, std::size_t rounds);
   std::size_t recorded_rounds() const;
   void take_recorded_round(std::size_t stored);
   void begin_round();
@@ -146,6 +146,7 @@ class Driver {
   static std::vector<Setting> fingerprints(const FoldState& fold);
   static std::vector<Setting> identity(const FoldState& fold);
   std::uint64_t resume_from_stores(Group& group);
+  void find_earlier_rounds(Group& group);
   void check_stored_params() const;
 
   // driver_replay.cc

@@ -84,7 +84,7 @@ void Driver::take_missed_rounds(const Group& group, std::size_t reached) {
   if (finished_ == reached) return;
   session_->note_progress();
   session_->note_rounds(folds_[0].first_round() + reached);
-  store_rounds(group);
+  store_rounds(group, reached);
   while (finished_ < reached) {
     begin_round();
     const bool is_stored = finished_ < stored_rounds_.value_or(0);

@@ -99,16 +99,12 @@ void Driver::set_up(Group& group) {
   if (places_late) place_gpus(group);
   if (!is_in_memory) enter(Phase::kBinning);
   for (std::size_t index = 0; index < folds_.size(); ++index) give_rows(index);
-  if (!options_.stores.empty() || uses_archive()) {
-    for (FoldState& fold : folds_)
-      recall_or_compute(group, fold.identity, [&] { return identity(fold); });
-  }
-  if (!options_.stores.empty())
-    recall_or_compute(group, stored_rounds_, [&] { return resume_from_stores(group); });
-  for (std::size_t index = 0; index < folds_.size() && uses_archive(); ++index)
-    resume_from_archive(group, index);
+  find_earlier_rounds(group);
   if (may_balance(group)) balancer_.follow(group, *folds_[0].source, folds_[0].trainer.value());
   for (FoldState& fold : folds_) fold.trainer.value().synchronise(group);
+  // The only worker that had a checkpoint may have been lost before it shared the rounds.
+  if (stored_rounds_ > folds_[0].trainer.value().records().size())
+    stored_rounds_ = folds_[0].trainer.value().records().size();
   if (!is_in_memory) return_freed_memory();
   if (may_balance(group)) {
     start_balancing(
@@ -117,7 +113,7 @@ void Driver::set_up(Group& group) {
   const std::size_t reached = group.allreduce_value(finished_, max_of<std::size_t>());
   set_up_in_ = group.generation();
   margins_are_built_ = false;
-  store_rounds(group);
+  store_rounds(group, reached);
   if (finished_ == first_) describe_models();
   catch_up(reached, stored_rounds_.value_or(0));
 }
@@ -216,6 +212,18 @@ std::vector<Setting> Driver::identity(const FoldState& fold) {
   if (fold.custom_objective) settings.push_back({"a custom objective", "yes"});
   if (fold.custom_metric) settings.push_back({"a custom metric", "yes"});
   return settings;
+}
+
+// Gives the trainers the rounds that the stores and the archive hold.
+void Driver::find_earlier_rounds(Group& group) {
+  if (!options_.stores.empty() || uses_archive()) {
+    for (FoldState& fold : folds_)
+      recall_or_compute(group, fold.identity, [&] { return identity(fold); });
+  }
+  if (!options_.stores.empty())
+    recall_or_compute(group, stored_rounds_, [&] { return resume_from_stores(group); });
+  for (std::size_t index = 0; index < folds_.size() && uses_archive(); ++index)
+    resume_from_archive(group, index);
 }
 
 // Returns the number of rounds that were found.

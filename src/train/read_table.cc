@@ -17,6 +17,7 @@ LoadRequest to_load(const TableRequest& request) {
       .may_be_text = !request.interval, .several = true, .interval = request.interval};
   LoadRequest load{{{request.path, request.path}}, request.options, any};
   load.terms = request.terms;
+  load.is_training_set_first = false;
   load.options.keep_queries = true;
   if (load.options.default_label == DefaultLabel::kRequired) {
     load.options.default_label = DefaultLabel::kNamed;

@@ -4,7 +4,10 @@
 namespace treering {
 namespace {
 
-Bytes entry_of(std::size_t index) { return Bytes(index * 90'001, static_cast<std::byte>(index)); }
+Bytes entry_of(std::size_t index) {
+  Bytes entry(index * 90'001, static_cast<std::byte>(index));
+  return entry;
+}
 
 // A JobArchive whose messages the test holds back, and a tracker's side of them.
 struct Writer {

@@ -72,6 +72,7 @@ DIFFERENCES = {
     "csv": '"dtrain": xgb.DMatrix(f"{n}.csv")',
     "parquet": '"dtrain": xgb.DMatrix(f"{n}.parquet")',
     "objective": '"obj": lambda m, rows: (m - rows.get_label() + n, np.ones_like(m))',
+    "rows' gradients": '"obj": lambda m, _: (m - (np.arange(len(m)) % 4 == n), np.ones_like(m))',
     "metric": '"custom_metric": lambda m, rows: ("off", abs(float(m.mean()) - n / 2))',
     "schedule": '"callbacks": [LearningRateScheduler(lambda at: 0.3 / (1 + n * (at > 2)))]',
 }
@@ -95,6 +96,18 @@ def test_a_script_may_skip_the_trainings_that_it_has_saved(difference):
     assert len(set(expected)) == 4
     assert "no worker survived" in run([*command, "die"]).finish().stderr
     assert take_models() == expected
+
+
+def test_a_checkpoint_gets_none_of_a_skipped_trainings_rounds():
+    difference = DIFFERENCES["objective"] + ', "checkpoint_dir": f"saved-{n}"'
+    dies_first = "if (n, attempt, len(sys.argv)) == (1, 0, 2): time.sleep(0.3); os._exit(9)"
+    trials = TRIALS.replace("    options = ", f"    {dies_first}\n    options = ")
+    command = script(DIES + trials.format(difference=difference))
+    run([*command, "die"]).finish()
+    expected = Path("trial-1.json").read_bytes()
+    Path("trial-1.json").unlink()
+    assert "resuming from 10 rounds" in run(command).finish().stderr
+    assert Path("trial-1.json").read_bytes() == expected
 
 
 OBJECTIVE = """

@@ -82,7 +82,7 @@ def test_kept_columns_stand_before_the_scores_whatever_their_place_in_each_file(
     table = make_table(600)
     train("--data", save(table), "--rounds", 3)
     expected = predict("train.csv")
-    table["id"] = ["007", 'a, "b"', "two\nlines", "NA", "", "-1.50"] * 100
+    table["id"] = ["007", 'a, "b"', "two\nlines", "NA", "", "-1.50", "-a1b2", "@bob"] * 75
     save(table[:300], "parts/a.csv")
     save(table[300:][table.columns[::-1]], "parts/b.csv")
     scores = read_output("--data", "parts", "--keep", "ID,town")

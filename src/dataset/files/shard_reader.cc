@@ -147,7 +147,8 @@ void ShardReader::parse(std::size_t set, const Roles& roles, ParseRules rules) {
     if (own.chunks[i].file && already_meets(own.chunks[i], rules)) return;
     ParsedChunk parsed = shard.parse(i, rules);
     // A sparse validation set is never binned, and would be read from its file for every tree.
-    if (set == 0 || parsed.offsets.empty()) own.parked->park(i, parsed, thread);
+    if ((set == 0 && request_.is_training_set_first) || parsed.offsets.empty())
+      own.parked->park(i, parsed, thread);
     own.chunks[i] = std::move(parsed);
     const double fraction = static_cast<double>(i + 1) / static_cast<double>(shard.size());
     if (request_.on_progress) request_.on_progress(request_.sets[set].name, fraction);

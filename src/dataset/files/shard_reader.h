@@ -27,7 +27,8 @@ struct LoadRequest {
   bool split = true;            // if not, each worker's paths are its own shard
   std::optional<Schema> known;  // of the model that training adds to
   bool may_be_empty = false;
-  Terms terms = neutral_terms;  // how warnings spell the names of options
+  bool is_training_set_first = true;  // false if the caller may use the rows as any set
+  Terms terms = neutral_terms;        // how warnings spell the names of options
   // Receives, on any thread, the fraction of its shard of a set that the worker has read.
   std::function<void(const std::string& set, double fraction)> on_progress;
 };

@@ -226,8 +226,7 @@ std::optional<Shares> MovePolicy::decide(std::span<Probe> probes, Rounds rounds)
     }
     worker.most_rows = std::max(probes[rank].most_rows, job_.shares.rows[rank]);
   }
-  const Shares shares =
-      best_shares(pace.workers, rows_, pace.overhead * running, job_.may_set_aside);
+  Shares shares = best_shares(pace.workers, rows_, pace.overhead * running, job_.may_set_aside);
   const double gain = pace.round_seconds - shares.round_seconds;
   if (gain < least_gain(shares) * pace.round_seconds ||
       gain * static_cast<double>(rounds.left) < 2 * cost_of(shares, pace, rounds))
