@@ -250,11 +250,12 @@ def allreduce(data: _T, op: Op) -> _T:
     that is on a GPU stays there if the workers can use NCCL.
     """
     # An array that needs no conversion goes straight on, since a small sum takes a microsecond.
-    if type(data) is np.ndarray and data.flags.c_contiguous:
-        dtype, reducer = _reduction(data.dtype, op)
-        if dtype == data.dtype:
-            result: Any = np.empty(data.shape, dtype)
-            _communicator().allreduce(data, result, reducer, None)
+    values: object = data
+    if type(values) is np.ndarray and values.flags.c_contiguous:
+        dtype, reducer = _reduction(values.dtype, op)
+        if dtype == values.dtype:
+            result: Any = np.empty(values.shape, dtype)
+            _communicator().allreduce(values, result, reducer, None)
             return cast(_T, result)
     return _allreduce(data, Op(op), None)
 

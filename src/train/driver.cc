@@ -216,9 +216,9 @@ void Driver::store_rounds(const Group& group, std::size_t rounds) {
     if ((options_.stores.empty() && !archives) || rounds == 0) continue;
     const auto records = trainer.records().first(rounds);
     if (!fold.header) fold.header = {fold.identity.value(), trainer.plan(), trainer.custom_names()};
-    if (archives) fold.archive.value().append(*fold.header, records);
-    for (const auto& store : options_.stores)
-      store->append(*fold.header, records, group.rank() == 0);
+    const auto& header = fold.header.value();
+    if (archives) fold.archive.value().append(header, records);
+    for (const auto& store : options_.stores) store->append(header, records, group.rank() == 0);
   }
 }
 

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <memory>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 
 #include "base/overloaded.h"
 #include "base/serial.h"
