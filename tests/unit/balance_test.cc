@@ -90,6 +90,7 @@ class MadeUpJob {
     double speed = 1e7;  // rows a second
     double running = 1;
     std::uint64_t most_rows = UINT64_MAX;
+    bool pauses_rarely = false;  // so that most rounds, and all probes, miss its pauses
   };
 
   static constexpr std::uint64_t kRowsEach = 200'000;
@@ -127,9 +128,11 @@ class MadeUpJob {
       probes.push_back({{machine.running, machine.running < 1 ? 0.08 : 0}, machine.most_rows});
       stints[rank].cpu = probes.back().cpu;
       if (shares.aside[rank] != 0) continue;
+      if (machine.pauses_rarely) probes.back().cpu = {1, 0};
       const double work = static_cast<double>(rounds * shares.rows[rank]) / machine.speed *
                           std::uniform_real_distribution(1 - noise, 1 + noise)(random_);
       stints[rank].work = stints[rank].steady_work = work / machine.running;
+      if (machine.pauses_rarely) stints[rank].steady_work = work;
       longest = std::max(longest, work);
       running = std::min(running, machine.running);
     }
@@ -190,6 +193,13 @@ TEST(MovePolicy, APausedWorkerIsSetAsideAndReturnsOnceItRunsFreely) {
   job.run(500);
   EXPECT_EQ(job.moves, 2U);
   EXPECT_NEAR(static_cast<double>(job.shares.rows[1]), 200'000, 10);
+}
+
+TEST(MovePolicy, AWorkerIsSetAsideForPausesThatNoProbeCatches) {
+  MadeUpJob job({{}, {.running = 0.3, .pauses_rarely = true}});
+  job.run(100);
+  EXPECT_EQ(job.shares.aside, (std::vector<std::uint8_t>{0, 1}));
+  EXPECT_EQ(job.moves, 1U);
 }
 
 TEST(MovePolicy, ACpuAmongFarFasterWorkersIsSetAsideForGood) {
