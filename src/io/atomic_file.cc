@@ -1,6 +1,7 @@
 // The part of io/file.h that writes files.
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -12,6 +13,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "io/file.h"
@@ -118,6 +120,29 @@ void copy_in_place(const std::string& path, const Descriptor& from, std::size_t 
   }
 }
 
+bool give_name(const Descriptor& nameless, const std::string& name) {
+  const std::string self = fmt::format("/proc/self/fd/{}", nameless.get());
+  return ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+// The name that a new version of `path` has for an instant, since only a named file can replace
+// another. It is always the same, so that the next writer finds what a killed one has left.
+std::string passing_name(const fs::path& path) {
+  const std::string name = path.filename();
+  return fmt::format("{}/.treering-{:016x}.tmp", folder_of(path),
+                     checksum(std::as_bytes(std::span(name))));
+}
+
+// A living writer holds a lock on its file.
+void remove_if_abandoned(const std::string& name) {
+  const Descriptor fd(::open(name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  struct stat locked{};
+  struct stat named{};
+  if (fd && ::flock(fd.get(), LOCK_EX | LOCK_NB) == 0 && ::fstat(fd.get(), &locked) == 0 &&
+      ::lstat(name.c_str(), &named) == 0 && locked.st_ino == named.st_ino)
+    ::unlink(name.c_str());
+}
+
 // A container may have no temporary folder that can be written.
 Descriptor scratch_file() {
   Descriptor fd = nameless_file(environment_variable("TMPDIR").value_or("/tmp"));
@@ -176,12 +201,21 @@ void AtomicFile::drop_temporary() {
 }
 
 bool AtomicFile::rename_temporary() {
-  if (!named_) {
-    const std::string self = fmt::format("/proc/self/fd/{}", fd_.get());
-    named_ = ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  const std::string passing = passing_name(path_);
+  remove_if_abandoned(passing);
+  if (named_ || !give_name(fd_, path_)) {
+    if (!named_) {
+      if (::flock(fd_.get(), LOCK_EX | LOCK_NB) == 0 && give_name(fd_, passing)) {
+        temporary_ = passing;
+      } else if (!give_name(fd_, temporary_)) {
+        return false;
+      }
+      named_ = true;
+    }
+    if (::rename(temporary_.c_str(), path_.c_str()) != 0) return false;
+    named_ = false;
+    ::flock(fd_.get(), LOCK_UN);
   }
-  if (!named_ || ::rename(temporary_.c_str(), path_.c_str()) != 0) return false;
-  named_ = false;
   const Descriptor folder(::open(folder_of(path_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (folder) ::fsync(folder.get());
   return true;

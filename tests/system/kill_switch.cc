@@ -12,6 +12,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -95,6 +96,9 @@ ssize_t pread(int fd, void* data, size_t size, off_t offset) {
 }
 int connect(int fd, const sockaddr* address, socklen_t size) {
   return count_and_call<&connect>("connect", fd, address, size);
+}
+int rename(const char* from, const char* to) noexcept {
+  return count_and_call<&rename>("rename", from, to);
 }
 int fsync(int fd) { return count_and_call<&fsync>("fsync", fd); }
 }

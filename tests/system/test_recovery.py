@@ -64,6 +64,7 @@ def test_a_kill_at_every_message_from_joining_to_finishing(task):
         pytest.param("1:0:pread:4", id="reading"),
         pytest.param("0:0:fsync:1", id="writing-the-report"),
         pytest.param("0:0:fsync:3", id="writing-the-model"),
+        pytest.param("0:0:rename:1", id="replacing-the-report"),
         pytest.param("0:0:fsync:4", id="after-writing-the-model"),
         pytest.param("0:0:exit:1", id="exiting"),
     ],
