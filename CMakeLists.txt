@@ -26,6 +26,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)  # so that the GPU check can be moved
 
+set(venv ${PROJECT_SOURCE_DIR}/.venv)
+if(DEFINED ENV{VENV})
+  set(venv $ENV{VENV})
+endif()
+if(NOT Python_EXECUTABLE AND EXISTS ${venv}/bin/python3)
+  set(Python_EXECUTABLE ${venv}/bin/python3)
+endif()
+
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
 
@@ -78,7 +86,8 @@ string(JOIN ", " build_options
   "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" ${CMAKE_BUILD_TYPE} ${TREERING_SANITIZE})
 set_property(SOURCE src/base/system.cc PROPERTY COMPILE_DEFINITIONS
   TREERING_VERSION="${PROJECT_VERSION}" TREERING_BUILD_OPTIONS="${build_options}")
-treering_layer(io src/io/*.cc PUBLIC treering_base PRIVATE ZLIB::ZLIB)
+treering_layer(io src/io/*.cc PUBLIC treering_base PRIVATE ZLIB::ZLIB ${CMAKE_DL_LIBS})
+include(cmake/arrow.cmake)
 treering_layer(net src/net/*.cc PUBLIC treering_io PRIVATE asio PkgConfig::ssl PkgConfig::sodium)
 treering_layer(collective src/collective/*.cc PUBLIC treering_net)
 treering_layer(tracker_server tracker/server/*.cc PUBLIC treering_net)

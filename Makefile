@@ -15,13 +15,13 @@ PYTEST = $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 CXX_FILES = $(shell find include src python-package tracker tests benchmarks examples \
   -name '*.h' -o -name '*.cc' -o -name '*.inc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: build configure deps cuda peers kubernetes demo test fuzzers test-fuzz test-threads test-full \
+.PHONY: build configure deps arrow cuda peers kubernetes demo test fuzzers test-fuzz test-threads test-full \
   lint style tidy format bench wheel clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
 build: GPU_OPTION = -DTREERING_ALL_GPUS=ON
-build: configure
+build: arrow configure
 	cmake --build --preset release -j $(JOBS)
 
 configure: deps
@@ -33,6 +33,8 @@ deps:
 cuda: deps
 	@scripts/install-cuda
 
+arrow: python-arrow
+
 peers: deps
 	@scripts/install-system-packages openmpi-bin libopenmpi-dev libgloo-dev
 
@@ -42,7 +44,7 @@ kubernetes:
 python-%: deps
 	@scripts/install-python-packages $*
 
-demo: python-demo configure
+demo: python-demo arrow configure
 	cmake --build --preset release -j $(JOBS) --target treering
 	$(VENV)/bin/python examples/demo.py build/treering build/demo
 

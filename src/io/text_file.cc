@@ -123,7 +123,11 @@ void TextFile::append_raw(std::uint64_t offset, std::size_t count, Buffer<char>&
   }
   count = std::min(count, stored_.size - std::min(offset, stored_.size));
   out.resize(out.size() + count);
-  if (read_file_at(stored_.path, offset, std::span(out).last(count)) != count)
+  read_stored(offset, std::span(out).last(count));
+}
+
+void TextFile::read_stored(std::uint64_t offset, std::span<char> out) const {
+  if (read_file_at(stored_.path, offset, out) != out.size())
     refuse("{} became shorter while it was read", name());
 }
 

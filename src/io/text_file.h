@@ -31,6 +31,10 @@ class TextFile {
 
   const std::string& name() const { return stored_.name; }
   std::uint64_t stored_size() const { return stored_.size; }
+  bool is_remote() const { return stored_.path.find("://") != std::string::npos; }
+
+  // Fills `out` with the bytes as they are stored, for a format that is not text.
+  void read_stored(std::uint64_t offset, std::span<char> out) const;
 
   // The first call decodes all of a compressed or encoded file. On the way it saves the decoder's
   // state at intervals (`marks_`), so that `append` need not start from the top.

@@ -1,0 +1,47 @@
+#include "io/arrow_module.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace treering {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The folder of the program or the shared library that has this code.
+fs::path own_folder() {
+  Dl_info found{};
+  void* map = nullptr;
+  ::dladdr1(reinterpret_cast<void*>(&own_folder), &found, &map, RTLD_DL_LINKMAP);
+  const char* const name = static_cast<const link_map*>(map)->l_name;
+  std::error_code ignored;
+  return fs::canonical(*name == '\0' ? "/proc/self/exe" : name, ignored).parent_path();
+}
+
+// A library's name may be relative, and the program may change its directory later.
+const fs::path kOwnFolder = own_folder();  // NOLINT(cert-err58-cpp)
+
+}  // namespace
+
+void* load_arrow_module(const std::string& name, std::string_view needed_for) {
+  for (const std::string& place : split(TREERING_ARROW_PLACES, ':')) {
+    const fs::path file = kOwnFolder / place / "treering-arrow" / (name + ".so");
+    if (std::error_code ignored; !fs::exists(file, ignored)) continue;
+    void* const module = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* const entry = module != nullptr ? ::dlsym(module, "treering_arrow_module") : nullptr;
+    if (entry != nullptr) return reinterpret_cast<void* (*)()>(entry)();
+    fail("{}, but Apache Arrow cannot be loaded: {}\n  next: install treering again", needed_for,
+         ::dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread.
+  }
+  refuse(
+      "{}, which needs Apache Arrow, and this treering was built without it\n  next: install "
+      "treering with pip, or build it after `make arrow`",
+      needed_for);
+}
+
+}  // namespace treering

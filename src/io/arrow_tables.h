@@ -1,0 +1,54 @@
+#pragma once
+
+// The interface of the module that reads Parquet and Arrow IPC. Rows cross it by
+// Arrow's C interfaces, and bytes by callbacks, so the module opens no file itself.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/arrow_abi.h"
+
+namespace treering {
+
+enum class Container : std::uint8_t { kParquet, kIpcFile, kIpcStream };
+
+struct ByteSource {
+  std::uint64_t size = 0;
+  std::function<void(std::uint64_t offset, std::span<char> out)> read;  // fills all of `out`
+  bool is_remote = false;  // so that a few long reads are better than many short ones
+};
+
+// A file whose rows lie in groups, each of which can be read by itself. Threads may share it.
+class RowGroups {
+ public:
+  virtual ~RowGroups() = default;
+
+  virtual void export_schema(ArrowSchema* out) const = 0;
+
+  // The number of rows in each group.
+  virtual std::vector<std::uint64_t> sizes() const = 0;
+
+  struct Request {
+    std::size_t group = 0;
+    std::vector<int> fields;     // ascending indices into the schema, and at least one
+    std::size_t batch_rows = 0;  // a hint
+    std::size_t threads = 1;     // how many may decode one batch
+  };
+  // Text may come as a dictionary, even if the schema has none.
+  virtual void export_rows(const Request& request, ArrowArrayStream* out) const = 0;
+};
+
+class ArrowTables {
+ public:
+  virtual ~ArrowTables() = default;
+
+  // An IPC stream has no index, so it is one group, and is read through here to count its rows.
+  virtual std::unique_ptr<RowGroups> open(Container container, ByteSource source) const = 0;
+};
+
+}  // namespace treering
