@@ -94,7 +94,8 @@ treering_layer(tracker_server tracker/server/*.cc PUBLIC treering_net)
 target_include_directories(treering_tracker_server PUBLIC .)
 treering_layer(tracker_launch tracker/launch/*.cc PUBLIC treering_tracker_server)
 treering_layer(cluster src/cluster/*.cc PUBLIC treering_collective treering_tracker_launch)
-treering_layer(formats "src/formats/*.cc;src/formats/*/*.cc" PUBLIC treering_io PRIVATE fast_float)
+treering_layer(formats "src/formats/*.cc;src/formats/*/*.cc" PUBLIC treering_io
+  PRIVATE fast_float nlohmann_json::nlohmann_json)
 treering_layer(dataset "src/dataset/*.cc;src/dataset/*/*.cc"
   PUBLIC treering_formats treering_collective)
 treering_layer(binning src/binning/*.cc PUBLIC treering_dataset)
@@ -118,7 +119,7 @@ treering_layer(serve src/serve/*.cc PUBLIC treering_gpu)
 treering_layer(train "src/train/*.cc;src/train/*/*.cc"
   PUBLIC treering_cpu treering_serve PRIVATE nlohmann_json::nlohmann_json)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cc)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cc src/cli/*/*.cc)
 add_executable(treering ${cli_sources})
 target_link_libraries(treering
   PRIVATE treering_train treering_cudart treering_cluster

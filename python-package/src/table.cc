@@ -23,7 +23,6 @@
 #include "dataset/views.h"
 #include "formats/cells/cells.h"
 #include "gpu/device_array.h"
-#include "io/file_list.h"
 
 namespace treering::python {
 namespace {
@@ -237,19 +236,6 @@ void set_origin(Table& table, std::size_t rank, std::size_t size, const nb::obje
   table.origin = std::make_shared<TableOrigin>(TableOrigin{{rank, size}, read_shard});
 }
 
-// `read(first_row, rows)` returns any rows of the job.
-void set_reader(Table& table, const nb::object& read) {
-  table.read_again = [function = keep_alive(read)](Stretch stretch) {
-    const WithGil gil;
-    try {
-      return nb::cast<Table>(nb::handle(function.get())(stretch.first_row, stretch.rows));
-    } catch (const nb::python_error& error) {
-      if (!error.matches(PyExc_Exception)) throw;
-      refuse("{}", nb::str(error.value()).c_str());
-    }
-  };
-}
-
 // Returns nullopt if the table already holds that shard. Other threads may be reading `table`.
 std::optional<Table> other_shard(const Table& table, std::size_t rank, std::size_t size) {
   if (!table.origin || table.origin->seat == Seat{rank, size}) return std::nullopt;
@@ -332,8 +318,6 @@ void bind_table(nb::module_& module) {
           })
       .def_rw("targets", &Table::targets)
       .def_rw("outer_queries", &Table::outer_queries)
-      .def("set_path",
-           [](Table& self, const nb::bytes& path) { self.path = absolute_pattern(path.c_str()); })
       .def("set_categories", &set_categories, "feature"_a, "names"_a, "type"_a, "declared"_a,
            "one_list"_a)
       .def("mark_times", &mark_times, "feature"_a, "kind"_a)
@@ -347,7 +331,6 @@ void bind_table(nb::module_& module) {
       .def_prop_ro(
           "is_spilled",
           [](const Table& self) { return std::ranges::any_of(self.values().pieces(), is_spilled); })
-      .def("set_reader", &set_reader, "read"_a)
       .def("other_shard", &other_shard, "rank"_a, "size"_a)
       .def("set_places", &set_places, "places"_a)
       .def("add_dense", &add_dense, "rows"_a, "blocks"_a.noconvert(), "missing"_a,

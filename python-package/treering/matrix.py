@@ -13,11 +13,11 @@ from . import _core, collective
 from ._arrays._host import Floats
 from ._data import _info, _large_numbers
 from ._data._batches import DataIter, from_iterator, refuse_feature_weights
+from ._data._files import from_path
 from ._data._frames import in_memory
 from ._data._info import FLOAT_FIELDS
 from ._data._inputs import Input, from_memory, missing_value
 from ._data._objective import field_for_objective
-from ._data._paths import from_path
 from ._data._slices import take_rows
 from .config import get_config
 
@@ -184,8 +184,6 @@ class DMatrix:
         self._version = 0
         self.missing, self.nthread, self.silent = float("nan"), -1, False
         self.set_info(**source.info)
-        if read_rows := source.read_rows:
-            self._shard.set_reader(lambda *rows: DMatrix._from_input(read_rows(*rows))._shard)
 
     def _check_doubts(self, model: _core.Model, by_name: bool = True) -> None:
         """Refuses a text file that needed an option to be read as the model's training rows."""

@@ -34,9 +34,13 @@ void add_data_options(Options& options, DataOptions& data) {
   options.text("--base-margin", "COLUMN,...",
                "The margins that rows start from: a column for each output", data.base_margin);
   add_columns(options, "--ignore", "Columns to leave out", data.ignore);
-  options.choice<Format>(
-      "--format", "The files' format (default: told by their content)",
-      {{"csv", Format::kCsv}, {"tsv", Format::kTsv}, {"libsvm", Format::kLibsvm}}, data.format);
+  options.choice<Format>("--format", "The files' format (default: told by their content)",
+                         {{"csv", Format::kCsv},
+                          {"tsv", Format::kTsv},
+                          {"libsvm", Format::kLibsvm},
+                          {"parquet", Format::kParquet},
+                          {"arrow", Format::kArrow}},
+                         data.format);
   options.flag("--header", "The first line names the columns (default: guessed)", true,
                data.header);
   options.flag("--no-header", "The first line is a row", false, data.header);
@@ -44,6 +48,16 @@ void add_data_options(Options& options, DataOptions& data) {
     options.add("--" + std::string(name), std::string(value), std::string(help),
                 [&data, option = name](const std::string& given) { data.set(option, given); });
   }
+}
+
+// The hidden options of the copies of a command that --workers starts.
+void add_worker_options(Options& options, bool& is_worker, DataOptions& data) {
+  options.flag("--as-worker", "", true, is_worker)->group("");
+  const auto hold_pipe = [&data](const std::string& given) {
+    const std::size_t equals = given.find('=');
+    data.held_pipes[given.substr(equals + 1)] = given.substr(0, equals);
+  };
+  options.add("--held-pipe", "FILE=PIPE", "", hold_pipe)->group("");
 }
 
 // As with most options, the last one wins, so that a script's own arguments can be overridden.
@@ -115,7 +129,8 @@ std::optional<int> read_or_launch(const Words& words, TrainCommand& command) {
       "treering train --data train.csv --valid test.csv --label price --workers 4 max_depth=8");
   options
       .add("--data", "PATH",
-           "Training rows: a CSV, TSV or libsvm file, a folder, a glob, or - for a pipe",
+           "Training rows: a CSV, TSV, libsvm, Parquet or Arrow file, a folder, a glob, or - for a "
+           "pipe",
            [&](const std::string& given) { sets[0].path = local_path(given); })
       ->required();
   options.add("--valid", "[NAME=]PATH", "Rows to score in each round; may be repeated",
@@ -138,15 +153,9 @@ std::optional<int> read_or_launch(const Words& words, TrainCommand& command) {
   options.path("--checkpoint-dir", "DIR", "Save progress here, and go on from what is there",
                command.checkpoint_dir);
   const auto job_options = add_launch_options(options, launch);
-  // Marks the copies of this command that --workers starts.
-  options.flag("--as-worker", "", true, is_worker)->group("");
+  add_worker_options(options, is_worker, command.data.options);
   std::optional<std::string> held_model;
   options.text("--held-model", "FILE", "", held_model)->group("");
-  const auto hold_pipe = [&](const std::string& given) {
-    const std::size_t equals = given.find('=');
-    command.data.options.held_pipes[given.substr(equals + 1)] = given.substr(0, equals);
-  };
-  options.add("--held-pipe", "FILE=PIPE", "", hold_pipe)->group("");
 
   for (const std::string& word : options.parse(words, true)) {
     const std::size_t equals = word.find('=');
@@ -219,7 +228,8 @@ int predict_command(const Words& words) {
                   "treering predict --model model.json --data test.csv --output predictions.csv");
   options.path("--model", "FILE", "A saved model", command.model)->required();
   options
-      .path("--data", "PATH", "A CSV, TSV or libsvm file, a folder, a glob, or - for a pipe",
+      .path("--data", "PATH",
+            "A CSV, TSV, libsvm, Parquet or Arrow file, a folder, a glob, or - for a pipe",
             command.data)
       ->required();
   add_data_options(options, command.options);
@@ -227,7 +237,9 @@ int predict_command(const Words& words) {
                  command.first_index);
   add_columns(options, "--keep", "Columns to copy in front of the scores, under a header",
               command.options.keep);
-  options.path("--output", "FILE", "Write here instead of to standard output", command.output);
+  options.path("--output", "FILE",
+               "Write here instead of to standard output: text, or Parquet if FILE is .parquet",
+               command.output);
   options.add("--rounds", "N|all", "Use the first N rounds (default: up to the best, or all)",
               [&](const std::string& given) {
                 command.rounds.reset();
@@ -251,12 +263,24 @@ int predict_command(const Words& words) {
   Params device;
   const auto set_device = [&](const std::string& given) { device.set("device", given); };
   options.add("--device", "cpu|cuda|cuda:N", "Where to walk the trees (default cpu)", set_device);
+  LaunchArguments launch;
+  const auto job_options = add_launch_options(options, launch);
+  add_worker_options(options, command.is_worker, command.options);
   for (const std::string& word : options.parse(words, true)) {
     if (!word.starts_with("device=")) options.wrong("unexpected " + quote(word));
     set_device(word.substr(word.find('=') + 1));
   }
   command.gpu = device.gpus;
-  return execute_filter(command);
+  if (command.is_worker) return execute(command);
+  if (options.count("--workers") == 0 && !launch.names_hosts()) {
+    for (const CLI::Option* option : job_options) {
+      if (option->count() > 0) refuse("{} needs --workers", option->get_name());
+    }
+    return execute_filter(command);
+  }
+  if (options.count("--workers") == 0) launch.job.workers = 0;
+  settle(launch);
+  return launch_workers(command, launch, words);
 }
 
 int dump_command(const Words& words) {

@@ -11,6 +11,7 @@
 #include "base/phrase.h"
 #include "base/variables.h"
 #include "cluster/running_job.h"
+#include "collective/session.h"
 #include "dataset/files/loader.h"
 #include "learn/params/params.h"
 #include "model/dump.h"
@@ -59,6 +60,7 @@ struct PredictCommand {
   std::optional<std::uint32_t> first_index;  // of libsvm's features
   PredictionKind kind = PredictionKind::kValue;
   GpuRequest gpu;
+  bool is_worker = false;  // one of those that --workers starts
 };
 
 struct DumpCommand {
@@ -83,9 +85,15 @@ int execute(const PredictCommand& command);
 int execute(const DumpCommand& command);
 int execute(const BenchCommand& command);
 
-// Starts workers that each run `treering train` with `arguments`, which `command` was parsed from.
+// Both start workers that each run the subcommand with `arguments`, which `command` was parsed
+// from.
 int launch_workers(const TrainCommand& command, const LaunchOptions& launch,
                    const Words& arguments);
+int launch_workers(const PredictCommand& command, const LaunchOptions& launch,
+                   const Words& arguments);
+
+// Joins the job, if there is one, and runs `work`. An error ends the whole job.
+int run_worker(const std::optional<JobConfig>& job, const std::function<void(Session&)>& work);
 
 int track_job(const Address& address, const TrackerOptions& job);
 int show_status(const RunningJob& job, bool json);

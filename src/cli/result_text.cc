@@ -44,20 +44,22 @@ std::string csv_field(const std::string& text) {
   return quoted + '"';
 }
 
-char separator_for(const std::optional<std::string>& path) {
+std::optional<char> separator_for(const std::optional<std::string>& path) {
   static constexpr std::array<std::string_view, 12> kCompressed = {
       ".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".br", ".zip", ".7z", ".tar", ".tgz"};
-  static constexpr std::array<std::string_view, 26> kOtherFormats = {
-      ".parquet", ".parq",   ".pq",  ".feather", ".arrow", ".ipc", ".orc",    ".avro", ".json",
-      ".jsonl",   ".ndjson", ".ubj", ".npy",     ".npz",   ".pkl", ".pickle", ".h5",   ".hdf5",
-      ".xlsx",    ".xls",    ".ods", ".sqlite",  ".db",    ".rds", ".mat",    ".xml"};
+  static constexpr std::array<std::string_view, 23> kOtherFormats = {
+      ".feather", ".arrow", ".ipc",    ".orc", ".avro",   ".json", ".jsonl", ".ndjson",
+      ".ubj",     ".npy",   ".npz",    ".pkl", ".pickle", ".h5",   ".hdf5",  ".xlsx",
+      ".xls",     ".ods",   ".sqlite", ".db",  ".rds",    ".mat",  ".xml"};
   const std::string name = lower_case(path.value_or(""));
   const auto ends_it = [&](std::string_view ending) { return name.ends_with(ending); };
+  if (ends_it(".parquet") || ends_it(".parq") || ends_it(".pq")) return std::nullopt;
   const bool compressed = std::ranges::any_of(kCompressed, ends_it);
   if (compressed || std::ranges::any_of(kOtherFormats, ends_it)) {
     refuse(
-        "--output is {}, but predictions are written only as plain text\n  next: end the name in "
-        ".csv or .tsv, and {}",
+        "--output is {}, but predictions are written only as plain text or Parquet\n  next: end "
+        "the name in "
+        ".csv, .tsv or .parquet, and {}",
         quote(path.value_or("")),
         compressed ? "compress that file; or leave out --output, and pipe the lines to a compressor"
                    : "convert that file");

@@ -17,8 +17,8 @@ std::string inert_id(const std::string& id);
 // In quotes, if a reader of CSV or TSV could take it for more than one field.
 std::string csv_field(const std::string& text);
 
-// What separates values in the file at `path`, or on standard output. Refuses a name that promises
-// another format than plain text.
-char separator_for(const std::optional<std::string>& path);
+// What separates values in the file at `path`, or on standard output. It is nothing for Parquet.
+// Refuses a name that promises any other format than plain text.
+std::optional<char> separator_for(const std::optional<std::string>& path);
 
 }  // namespace treering

@@ -117,17 +117,7 @@ int execute(const TrainCommand& command) {
     job->min_workers = command.min_workers;
     job->command = shared_command(command);
   }
-  Session session(job);
-  try {
-    train(command, session);
-    return 0;
-  } catch (const WorkerError&) {
-    throw;  // the job goes on without this process
-  } catch (const std::exception& error) {
-    const Failure failure = describe(error, command_terms);
-    if (!session.fail_job(failure)) log_error(failure.message);
-    return failure.status;
-  }
+  return run_worker(job, [&](Session& session) { train(command, session); });
 }
 
 }  // namespace treering

@@ -7,9 +7,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "formats/column_names.h"
+#include "formats/sniff/sniff.h"
 
 namespace treering {
-namespace {
 
 std::vector<std::int32_t> match_by_name(const std::string& path, std::vector<std::string> header,
                                         const Roles& roles, Match match) {
@@ -40,8 +40,6 @@ std::vector<std::int32_t> match_by_name(const std::string& path, std::vector<std
   return targets;
 }
 
-}  // namespace
-
 Binding bind_file(const TextFile& file, const FileSet& source, const Roles& roles, Match match) {
   const Dialect& dialect = source.dialect.value();
   if (dialect.libsvm != roles.libsvm) {
@@ -66,9 +64,6 @@ Binding bind_file(const TextFile& file, const FileSet& source, const Roles& role
   }
   binding.needed_columns = needed;
   if (source.options.keep.empty()) return binding;
-  if (dialect.libsvm)
-    throw OptionError(
-        phrase("{} is libsvm, which has no columns for {}", file.name(), Option{"keep"}));
   Dialect own = dialect;
   own.path = file.name();
   if (!layout.header.empty()) own.layout = layout;

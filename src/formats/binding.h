@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "formats/file_set.h"
 #include "formats/roles.h"
-#include "formats/sniff/sniff.h"
 
 namespace treering {
 
@@ -28,6 +28,10 @@ enum class Match : std::uint8_t {
   kSameColumns,
   kNeededColumns,  // the file may have extra columns, and may lack the weight
 };
+
+// Returns the target of each column in the header of the file `path`.
+std::vector<std::int32_t> match_by_name(const std::string& path, std::vector<std::string> header,
+                                        const Roles& roles, Match match);
 
 Binding bind_file(const TextFile& file, const FileSet& source, const Roles& roles, Match match);
 

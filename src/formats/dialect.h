@@ -1,17 +1,28 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
 
 #include "formats/cells/cells.h"
 #include "formats/csv/fields.h"
+#include "io/arrow_tables.h"
 
 namespace treering {
 
 // Where a file's header and rows are.
 struct Layout {
+  // A column of vectors, whose items are `width` consecutive columns of the header.
+  struct Vector {
+    std::string name;
+    std::size_t first = 0;
+    std::size_t width = 0;
+
+    auto fields() { return std::tie(name, first, width); }
+  };
+
   std::uint32_t width = 0;
   std::vector<std::string> header;  // empty if there is none
   std::string header_line;          // its raw text, if no row could have the same
@@ -21,16 +32,20 @@ struct Layout {
   std::uint64_t skipped_lines = 0;  // titles and comments
   std::uint64_t table_start = 0;
   std::uint64_t data_start = 0;
+  std::vector<Vector> vectors;
+  std::vector<std::string>
+      index_columns;  // pandas wrote them for its index, so they are no features
 
   auto fields() {
     return std::tie(width, header, header_line, header_is_guess, row_names, trailing_separators,
-                    skipped_lines, table_start, data_start);
+                    skipped_lines, table_start, data_start, vectors, index_columns);
   }
 };
 
 // How a set of files is written, as its first lines show.
 struct Dialect {
-  std::string path;  // of the file that was sniffed
+  std::string path;                    // of the file that was sniffed
+  std::optional<Container> container;  // nothing for text
   bool libsvm = false;
   Syntax syntax;
   Spelling spelling;
@@ -40,7 +55,8 @@ struct Dialect {
   bool queries = false;            // whether that row has a qid
 
   auto fields() {
-    return std::tie(path, libsvm, syntax, spelling, point_is_doubtful, layout, labels, queries);
+    return std::tie(path, container, libsvm, syntax, spelling, point_is_doubtful, layout, labels,
+                    queries);
   }
 };
 

@@ -16,7 +16,7 @@ namespace treering {
 // The columns that are the label if the user names none.
 inline constexpr std::array<std::string_view, 2> kLabelNames = {"label", "target"};
 
-enum class Format : std::uint8_t { kGuess, kCsv, kTsv, kLibsvm };
+enum class Format : std::uint8_t { kGuess, kCsv, kTsv, kLibsvm, kParquet, kArrow };
 
 // Which column is the label if the user names none.
 enum class DefaultLabel : std::uint8_t {

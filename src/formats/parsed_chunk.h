@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/buffer.h"
 #include "base/rows.h"
+#include "formats/arrow/columnar_file.h"
+#include "formats/cells/category_value.h"
 #include "formats/cells/large_numbers.h"
 #include "formats/label_rule.h"
 #include "io/text_file.h"
@@ -60,11 +63,25 @@ struct ParseRules {
   SharedLargeNumbers* large_numbers = nullptr;
 };
 
+// Some rows of a column that is copied to the output from a Parquet or Arrow IPC file.
+struct KeptCells {
+  std::size_t rows = 0;
+  std::optional<std::string> constant;  // a partition's value, unless that is null
+  ValueKind kind = ValueKind::kNull;
+  std::optional<HeldColumn> array;  // nothing for a partition
+};
+
 struct ParsedChunk {
   struct Column {
     ColumnType read_as = ColumnType::kUnknown;
     CellCounts counts;
     std::vector<std::string> words;  // a text cell's value is an index into this
+  };
+
+  // What the type of a categorical feature says about it.
+  struct Typed {
+    CategoryType type = CategoryType::kValues;
+    std::vector<std::vector<std::string>> declared;  // the lists of its ordered dictionaries
   };
 
   // Rows with one query id. Their query may start in an earlier chunk.
@@ -85,11 +102,21 @@ struct ParsedChunk {
   std::vector<QueryRun> queries;
   std::vector<std::string> kept;  // the cells of `Binding::kept`, row by row
 
+  // The rows are from a Parquet or Arrow IPC file. Only then are the next two filled.
+  bool is_typed = false;
+  std::map<std::uint32_t, Typed> typed;             // by feature
+  std::vector<std::vector<KeptCells>> kept_arrays;  // by column, and in place of `kept`
+
   std::vector<Column> columns;  // in the order of `ParseRules::types`
   std::uint64_t checksum = 0;
   std::uint64_t minus_ones = 0;       // labels that were read as 0
   std::uint64_t swallowing_rows = 0;  // rows whose quoted line breaks look like row ends
   DataFile file;                      // null until the chunk has been parsed
+
+  // "train.csv, line 12" or "train.parquet, row 11". It is for errors only.
+  std::string place_of(std::uint64_t offset) const {
+    return is_typed ? file->name() + ", row " + std::to_string(offset + 1) : file->place_of(offset);
+  }
 
   Rows rows() const {
     if (offsets.empty()) return {count, values.data(), width};

@@ -12,6 +12,9 @@ namespace treering {
 ParsedChunk parse_table(const ChunkText& chunk, const Binding& binding, const ParseRules& rules);
 ParsedChunk parse_libsvm(const ChunkText& chunk, const RowForm& form, const ParseRules& rules);
 
+// pandas writes 7.0 in any integer column with a gap, which may be so in only some of the files.
+std::string_view without_zero_fraction(std::string_view cell);
+
 // The query id that the parser finds in a line. It is empty if the line is no row, or is refused.
 std::string query_in_table(std::string_view line, const Binding& binding);
 std::string_view query_in_libsvm(std::string_view line);

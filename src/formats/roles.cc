@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "base/phrase.h"
 #include "base/text.h"
@@ -27,6 +28,16 @@ Phrase list_columns(const Dialect& dialect) {
 
 using Columns = std::vector<std::size_t>;
 
+// A column of vectors stands for all of its items.
+Columns find_items(const Dialect& dialect, const Option& option, const std::string& name) {
+  const auto& vectors = dialect.layout.vectors;
+  const auto vector = std::ranges::find(vectors, name, &Layout::Vector::name);
+  if (vector == vectors.end()) return {find_column(dialect, option, name)};
+  Columns items(vector->width);
+  std::iota(items.begin(), items.end(), vector->first);
+  return items;
+}
+
 // `list` is one name if the header has it, commas and all. Otherwise its commas separate names.
 Columns find_columns(const Dialect& dialect, const Option& option, const std::string& list) {
   if (const auto named = find_name(dialect.layout.header, list)) return {*named};
@@ -35,8 +46,8 @@ Columns find_columns(const Dialect& dialect, const Option& option, const std::st
     throw OptionError(phrase("{} {}: give columns, with commas between them", option, quote(list)));
   }
   Columns columns;
-  columns.reserve(names.size());
-  for (const std::string& name : names) columns.push_back(find_column(dialect, option, name));
+  for (const std::string& name : names)
+    std::ranges::copy(find_items(dialect, option, name), std::back_inserter(columns));
   return columns;
 }
 
@@ -48,6 +59,8 @@ Columns find_labels(const Dialect& dialect, const DataOptions& options) {
   }
   for (const std::string_view name : kLabelNames) {
     if (const auto named = find_name(dialect.layout.header, std::string(name))) return {*named};
+    if (std::ranges::count(dialect.layout.vectors, name, &Layout::Vector::name) > 0)
+      return find_items(dialect, {"label"}, std::string(name));
   }
   if (options.default_label != DefaultLabel::kRequired) return {};
   throw OptionError(
@@ -85,11 +98,15 @@ Roles assign(const Dialect& dialect, const DataOptions& options, const Columns& 
     roles.form.queries = QueryIds::kRequired;
   }
   for (const std::string& name : options.ignore) {
-    give(find_column(dialect, {"ignore"}, name), Roles::kSkip);
+    for (const std::size_t column : find_items(dialect, {"ignore"}, name))
+      give(column, Roles::kSkip);
   }
   // A column with no name is the row index that pandas and R write, or a trailing separator.
   for (std::size_t column = 0; column < roles.names.size(); ++column) {
-    if (roles.names[column].empty() && roles.targets[column] == 0) give(column, Roles::kSkip);
+    const std::string& name = roles.names[column];
+    const bool is_index =
+        name.empty() || std::ranges::count(dialect.layout.index_columns, name) > 0;
+    if (is_index && roles.targets[column] == 0) give(column, Roles::kSkip);
   }
   std::int32_t features = 0;
   for (std::int32_t& target : roles.targets) {
@@ -172,7 +189,8 @@ void follow_model(Roles& roles, const Schema& known, const Dialect& dialect) {
 
 Roles table_roles(const Dialect& dialect, const DataOptions& options,
                   const std::optional<Schema>& known) {
-  if (dialect.layout.width == 1 && options.default_label == DefaultLabel::kRequired) {
+  if (dialect.layout.width == 1 && !dialect.container &&
+      options.default_label == DefaultLabel::kRequired) {
     throw OptionError(
         phrase("{} has only one column; say what separates its columns with {}, or add {}",
                dialect.path, Option{"delimiter"}, Option{"format", "libsvm"}));

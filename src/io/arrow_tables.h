@@ -1,11 +1,12 @@
 #pragma once
 
-// The interface of the module that reads Parquet and Arrow IPC. Rows cross it by
-// Arrow's C interfaces, and bytes by callbacks, so the module opens no file itself.
+// The interface of the module that reads Parquet and Arrow IPC, and writes Parquet. Rows cross it
+// by Arrow's C interfaces, and bytes by callbacks, so the module opens no file itself.
 
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -43,12 +44,45 @@ class RowGroups {
   virtual void export_rows(const Request& request, ArrowArrayStream* out) const = 0;
 };
 
+// One column of a batch to write. Its kind says which member has the values.
+struct OutputColumn {
+  enum Kind : std::uint8_t { kNumbers, kWholeNumbers, kTexts, kIntegerTexts, kSlices };
+
+  // Some rows of an array that stays its owner's.
+  struct Slice {
+    const ArrowSchema* type = nullptr;
+    const ArrowArray* array = nullptr;
+    std::size_t first_row = 0;
+    std::size_t rows = 0;
+  };
+
+  Kind kind = kNumbers;
+  std::vector<float> numbers;
+  std::vector<std::optional<std::string_view>> texts;
+  std::vector<Slice> slices;
+};
+
+using ByteSink = std::function<void(std::string_view)>;
+
+class ParquetWriter {
+ public:
+  virtual ~ParquetWriter() = default;
+
+  // The first batch decides the columns' types, and later ones are cast to them.
+  virtual void write(std::span<const OutputColumn> columns) = 0;
+  // There must have been a batch, if only an empty one.
+  virtual void close() = 0;
+};
+
 class ArrowTables {
  public:
   virtual ~ArrowTables() = default;
 
   // An IPC stream has no index, so it is one group, and is read through here to count its rows.
   virtual std::unique_ptr<RowGroups> open(Container container, ByteSource source) const = 0;
+
+  virtual std::unique_ptr<ParquetWriter> parquet_writer(std::vector<std::string> names,
+                                                        ByteSink out) const = 0;
 };
 
 }  // namespace treering

@@ -181,13 +181,6 @@ std::vector<DataFile> list_files_again(const FileListing& listing,
   return files;
 }
 
-std::vector<std::string> list_file_names(const std::string& pattern) {
-  std::vector<std::string> names;
-  if (is_pipe(pattern)) return names;
-  for (const DataFile& file : list_files(pattern)) names.push_back(file->name());
-  return names;
-}
-
 std::string absolute_pattern(const std::string& pattern) {
   std::error_code ignored;
   if (fs::exists(pattern, ignored)) return fs::absolute(pattern, ignored);

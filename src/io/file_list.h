@@ -43,9 +43,6 @@ std::vector<DataFile> list_files_again(const FileListing& listing,
                                        const std::optional<std::string>& encoding,
                                        const HeldPipes& held_pipes);
 
-// The names of a pattern's files. A pipe has none, and is left unread.
-std::vector<std::string> list_file_names(const std::string& pattern);
-
 // A pattern for the same files from any working directory, even if this one's name has wildcards.
 std::string absolute_pattern(const std::string& pattern);
 

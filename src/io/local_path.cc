@@ -48,6 +48,8 @@ std::optional<std::string> scheme_of(const std::string& path) {
   return std::nullopt;
 }
 
+}  // namespace
+
 std::string percent_decoded(std::string text) {
   for (std::size_t at = 0; at + 2 < text.size(); ++at) {
     unsigned char code = 0;
@@ -57,8 +59,6 @@ std::string percent_decoded(std::string text) {
   }
   return text;
 }
-
-}  // namespace
 
 std::string local_path(const std::string& given) {
   const std::optional<std::string> scheme = scheme_of(given);

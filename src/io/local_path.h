@@ -9,4 +9,7 @@ namespace treering {
 // Every path from a user passes through here.
 std::string local_path(const std::string& given);
 
+// Turns each %XX into its byte, as in a URL.
+std::string percent_decoded(std::string text);
+
 }  // namespace treering

@@ -30,7 +30,10 @@ void refuse_other_formats(const std::string& name, std::string_view start) {
                command, Option{"data", "-"}));
   }
   if (start.starts_with("PAR1\x15"))
-    refuse("{} is Parquet, not a text file; save it as CSV, or read it in Python", name);
+    refuse(
+        "{} is Parquet, but is compressed or lies among text files\n  next: give it as it was "
+        "written, and only with other Parquet files",
+        name);
   if (start.starts_with("PK\x03\x04"))
     refuse("{} is a zip archive or a workbook, not a text file; unzip it, or save it as CSV", name);
 }

@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "base/hash.h"
 #include "base/log.h"
+#include "dataset/categories/categories.h"
 #include "dataset/files/loader.h"
 #include "io/file_list.h"
 #include "io/pipes.h"
@@ -42,12 +45,28 @@ void load_together(Group& group, Loader& loader, const TableRequest& request) {
     log_notice(warning);
 }
 
+// A training agrees on the categories again, and must know which of them the files declared.
+std::vector<CategorySource> category_sources(const FileSchema& files) {
+  std::vector<CategorySource> sources;
+  for (const SeenColumn& seen : files.columns) {
+    const Categories listed = list_categories(seen.declared, seen.type);
+    const std::set<std::string_view> declared(listed.names.begin(), listed.names.end());
+    const std::vector<std::string>& names = files.schema.info[sources.size()].categories.names;
+    CategorySource& source = sources.emplace_back(
+        CategorySource{.type = seen.type, .one_list = seen.one_list && !declared.empty()});
+    for (std::size_t i = 0; !declared.empty() && i < names.size(); ++i)
+      source.declared.push_back(declared.contains(names[i]));
+  }
+  return sources;
+}
+
 FileTable take_table(Loader& loader, const TableRequest& request) {
   TrainingData data = loader.take().value();
   Dataset& set = data.sets[0];
   Table table;
   table.schema = std::move(data.schema);
-  table.from_text_file = true;
+  table.from_text_file = !loader.file_schema().is_typed;
+  table.category_sources = category_sources(loader.file_schema());
   table.path = absolute_pattern(request.path);
   if (request.interval) {
     const float* const middle = set.labels.begin() + set.labels.size() / 2;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads text files into Tables.
+// Reads files into Tables.
 
 #include <cstddef>
 #include <functional>

@@ -140,7 +140,7 @@ def test_parquet_is_its_frame():
     for path in (write_parts(table), "parts/*.parquet", "*/?.parquet", Path("one")):
         assert_twins(xgb.DMatrix(path, weight="mass"), plain)
     assert xgb.DMatrix("one", "size").feature_names == list(table.columns[1:])
-    with pytest.raises(ValueError, match="label='price': one has no such column"):
+    with pytest.raises(ValueError, match="'price': one has no such column"):
         xgb.DMatrix("one", "price")
     Path("one").write_bytes(Path("one").read_bytes()[:-9])
     with pytest.raises(ValueError, match="cannot read one as Parquet"):

@@ -30,7 +30,7 @@ def test_prediction_stops_at_the_best_round():
     assert "--rounds all" in refusal(*PREDICT)
 
 
-@pytest.mark.parametrize("name", ["p.parquet", "p.csv.gz", "P.XLSX", "p.npy", "p.json", "p.zst"])
+@pytest.mark.parametrize("name", ["p.feather", "p.csv.gz", "P.XLSX", "p.npy", "p.json", "p.zst"])
 def test_text_is_not_written_under_the_name_of_another_format(name):
     train("--data", save(make_table(20)), "--rounds", 1)
     assert "end the name in .csv" in refusal(*PREDICT, "--output", name)

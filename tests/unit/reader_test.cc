@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 #include <zlib.h>
 
+#include <numeric>
 #include <random>
 
 #include "dataset/files/shard.h"
+#include "formats/sniff/sniff.h"
 #include "support.h"
 
 namespace treering {
@@ -121,16 +123,18 @@ std::vector<Row> read_parts(const FileSet& source, std::size_t parts) {
   ThreadPool pool(1);
   std::vector<Row> rows;
   for (std::size_t part = 0; part < parts; ++part) {
-    const Shard shard(source, {{part, part + 1}, parts}, roles, Match::kSameColumns, pool);
-    for (std::size_t i = 0; i < shard.size(); ++i) {
-      const ParsedChunk chunk = shard.parse(i, rules);
+    const auto shard =
+        Shard::cut(source, {{part, part + 1}, parts}, roles, Match::kSameColumns, pool);
+    std::vector<std::size_t> all(shard->size());
+    std::iota(all.begin(), all.end(), 0);
+    shard->parse(all, rules, pool, [&](std::size_t, const ParsedChunk& chunk, std::size_t) {
       for (std::size_t row = 0; row < chunk.count; ++row) {
         const float number = chunk.values[2 * row + 1];
         rows.push_back({chunk.labels[row],
                         chunk.columns[0].words.at(static_cast<std::size_t>(chunk.values[2 * row])),
                         std::isnan(number) ? std::nullopt : std::optional(number)});
       }
-    }
+    });
   }
   return rows;
 }

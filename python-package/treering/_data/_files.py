@@ -1,4 +1,4 @@
-"""Reads CSV, TSV and libsvm files, with XGBoost's `path?name=value` options."""
+"""Reads files of every format, with XGBoost's `path?name=value` options."""
 
 import math
 import os
@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from .. import _core, _membership, collective
 from ._inputs import Input
+from ._local_path import local_path
 
 _T = TypeVar("_T")
 
@@ -34,7 +35,7 @@ _OPTIONS = (
     *_TEXT_OPTIONS,
     *dict.fromkeys(_COLUMNS.values()),
 )
-_FORMATS = {"csv": _core.Format.csv, "tsv": _core.Format.tsv, "libsvm": _core.Format.libsvm}
+_FORMATS = {name: _core.Format[name] for name in ("csv", "tsv", "libsvm", "parquet", "arrow")}
 _BOOLEANS = {"0": False, "1": True, "false": False, "true": True}
 
 
@@ -112,12 +113,13 @@ def _bounds_as_label(columns: dict[str, str]) -> bool:
     return True
 
 
-def read_table(uri: str, split: bool, missing: float, **columns: str) -> Input:
-    """Reads a text file. With `split`, the call is collective and returns this worker's shard.
+def from_path(uri: str, columns: dict[str, str], missing: float, split: bool) -> Input:
+    """Reads the files. With `split`, the call is collective and returns this worker's shard.
 
     `columns` names the columns that are not features, by their keywords in `DMatrix`.
     """
-    path, given = _split_uri(uri)
+    start, mark, rest = uri.partition("?")
+    path, given = _split_uri(local_path(start) + mark + rest)
     interval = _bounds_as_label(columns)
     for keyword, column in columns.items():
         if given.setdefault(_COLUMNS[keyword], column) != column:

@@ -24,8 +24,6 @@ class Input:
     doubts: _core.FileDoubts | None = None  # ambiguities in a text file, for a model to check
     # Reads the shard of any rank and number of workers. It is set only if the job may shrink.
     read_shard: "Callable[[int, int], Input] | None" = None
-    # Reads a number of the job's rows from a first one on, for a table that cannot do so itself.
-    read_rows: "Callable[[int, int], Input] | None" = None
 
     def set_types(self, feature_types: Iterable[str]) -> None:
         if isinstance(feature_types, Categories):

@@ -1,4 +1,5 @@
 #include "arrow/tables/readers.h"
+#include "arrow/tables/writer.h"
 
 namespace treering {
 namespace {
@@ -7,6 +8,11 @@ class Tables final : public ArrowTables {
  public:
   std::unique_ptr<RowGroups> open(Container container, ByteSource source) const override {
     return open_row_groups(container, std::move(source));
+  }
+
+  std::unique_ptr<ParquetWriter> parquet_writer(std::vector<std::string> names,
+                                                ByteSink out) const override {
+    return make_parquet_writer(std::move(names), std::move(out));
   }
 };
 

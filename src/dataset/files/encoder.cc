@@ -4,6 +4,14 @@
 #include <cmath>
 
 namespace treering {
+namespace {
+
+CategoryType type_of(const ParsedChunk& chunk, std::size_t feature) {
+  const auto found = chunk.typed.find(static_cast<std::uint32_t>(feature));
+  return found == chunk.typed.end() ? CategoryType::kUntyped : found->second.type;
+}
+
+}  // namespace
 
 Encoder::Encoder(const Schema& schema)
     : features_(schema.info.size()), label_{std::make_unique<CategoryIndex>(schema.classes)} {
@@ -15,10 +23,10 @@ Encoder::Encoder(const Schema& schema)
   }
 }
 
-void Encoder::encode_column(const Column& column, ParsedChunk::Column& parsed, std::size_t rows,
-                            std::span<float> values, std::size_t stride) {
+void Encoder::encode_column(const Column& column, ParsedChunk::Column& parsed, CategoryType type,
+                            std::size_t rows, std::span<float> values, std::size_t stride) {
   if (parsed.words.empty() && column.missing_words.empty()) return;
-  const std::vector<float> codes = column.index ? column.index->codes_of(parsed.words)
+  const std::vector<float> codes = column.index ? column.index->codes_of(parsed.words, type)
                                                 : std::vector<float>(parsed.words.size(), kMissing);
   parsed.words = {};
   for (std::size_t row = 0; row < rows; ++row) {
@@ -31,14 +39,15 @@ void Encoder::encode_column(const Column& column, ParsedChunk::Column& parsed, s
 void Encoder::encode(ParsedChunk& chunk) const {
   if (!chunk.offsets.empty() || chunk.count == 0) return;  // libsvm has no words
   for (std::size_t i = 0; i < std::min(features_.size(), chunk.width); ++i)
-    encode_column(features_[i], chunk.columns[i], chunk.count, std::span(chunk.values).subspan(i),
-                  chunk.width);
+    encode_column(features_[i], chunk.columns[i], type_of(chunk, i), chunk.count,
+                  std::span(chunk.values).subspan(i), chunk.width);
   encode_labels(chunk);
 }
 
 void Encoder::encode_labels(ParsedChunk& chunk) const {
   if (chunk.offsets.empty() && chunk.count > 0)
-    encode_column(label_, chunk.columns.back(), chunk.count, chunk.labels, 1);
+    encode_column(label_, chunk.columns.back(), CategoryType::kUntyped, chunk.count, chunk.labels,
+                  1);
 }
 
 UnknownCategories Encoder::find_unknown(const ParsedChunk& chunk) const {
@@ -47,7 +56,7 @@ UnknownCategories Encoder::find_unknown(const ParsedChunk& chunk) const {
        ++i) {
     const std::vector<std::string>& words = chunk.columns[i].words;
     if (!features_[i].index) continue;
-    const std::vector<float> codes = features_[i].index->codes_of(words);
+    const std::vector<float> codes = features_[i].index->codes_of(words, type_of(chunk, i));
     const auto is_unknown = [](float code) { return std::isnan(code); };
     if (!std::ranges::all_of(codes, is_unknown)) unknown.add_match(i);
     if (std::ranges::none_of(codes, is_unknown)) continue;
@@ -58,7 +67,7 @@ UnknownCategories Encoder::find_unknown(const ParsedChunk& chunk) const {
     }
     for (std::size_t word = 0; word < words.size(); ++word) {
       if (!is_unknown(codes[word])) continue;
-      unknown.add(i, words[word], features_[i].index->mismatch(words[word], CategoryType::kUntyped),
+      unknown.add(i, words[word], features_[i].index->mismatch(words[word], type_of(chunk, i)),
                   rows[word]);
     }
   }

@@ -32,8 +32,8 @@ class Encoder {
     MissingWordCodes missing_words;
   };
 
-  static void encode_column(const Column& column, ParsedChunk::Column& parsed, std::size_t rows,
-                            std::span<float> values, std::size_t stride);
+  static void encode_column(const Column& column, ParsedChunk::Column& parsed, CategoryType type,
+                            std::size_t rows, std::span<float> values, std::size_t stride);
 
   std::vector<Column> features_;
   Column label_;

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "collective/agree.h"
-#include "dataset/schema/agreement.h"
 #include "formats/csv/column_types.h"
 #include "formats/markers.h"
 
@@ -23,6 +22,25 @@ Words distinct_words(const ParsedChunks& chunks, std::size_t column) {
     while (kept.size() > kMaxBins + 1) kept.erase(std::prev(kept.end()));
   }
   return {kept.begin(), kept.end()};
+}
+
+// Adds what the types of a feature's arrays say about its categories.
+void add_types(SeenColumn& seen, const ParsedChunks& chunks, std::uint32_t feature) {
+  seen.type = CategoryType::kValues;
+  std::set<Words> lists;
+  bool all_declare = true;
+  for (const ParsedChunk& chunk : chunks) {
+    const auto found = chunk.typed.find(feature);
+    if (found == chunk.typed.end()) continue;
+    const auto& [type, declared] = found->second;
+    const bool has_words = !chunk.columns[feature].words.empty();
+    if (has_words || !declared.empty()) seen.type = std::max(seen.type, type);
+    all_declare = all_declare && (!declared.empty() || !has_words);
+    lists.insert(declared.begin(), declared.end());
+  }
+  seen.one_list = all_declare && lists.size() == 1;
+  for (const Words& list : lists)
+    seen.declared.insert(seen.declared.end(), list.begin(), list.end());
 }
 
 // Cells keep their padding to match a model's padded categories. New categories never have any.
@@ -69,11 +87,15 @@ class SchemaFinder {
           Option{"base-margin"}));
     }
     if (roles_.libsvm) return {roles_, libsvm_schema()};
-    return known() != nullptr ? FileSchema{roles_, extended_schema()} : new_schema();
+    FileSchema found = known() != nullptr ? FileSchema{roles_, extended_schema()} : new_schema();
+    found.is_typed = is_typed();
+    return found;
   }
 
  private:
   const Schema* known() const { return request_.known ? &*request_.known : nullptr; }
+
+  bool is_typed() const { return dialect_.container.has_value(); }
 
   Dialect agree_on_dialect() const {
     std::optional<Dialect> dialect = reader_.files(0).dialect;
@@ -134,6 +156,7 @@ class SchemaFinder {
                  .classes = distinct_words(reader_.chunks(0), features)};
     pool_.run(features, [&](std::size_t i, std::size_t /*thread*/) {
       own.columns[i].used = distinct_words(reader_.chunks(0), i);
+      if (is_typed()) add_types(own.columns[i], reader_.chunks(0), static_cast<std::uint32_t>(i));
     });
     SeenRows all = merge(std::move(own));
     all.names = roles_.feature_names();
@@ -158,7 +181,7 @@ class SchemaFinder {
     Schema model = *known();
     add_markers(model.reading.missing, reading().missing);
     SeenRows all = merge_words(reader_.rules_for(roles_, model));
-    for (std::size_t i = 0; i < model.info.size(); ++i)
+    for (std::size_t i = 0; !is_typed() && i < model.info.size(); ++i)
       trim_new_words(all.columns[i].used, model.info[i].categories);
     return make_schema(std::move(all), known());
   }
@@ -183,6 +206,23 @@ class SchemaFinder {
     return counts;
   }
 
+  // `column` is a feature, or the label after them. One in which all values are null fits any type.
+  void require_one_type(const CellCounts& counts, std::size_t column) const {
+    const std::array<std::uint64_t, 4> of_kind = {counts.numbers, counts.dates - counts.clocks,
+                                                  counts.clocks, counts.words};
+    static constexpr std::array<std::string_view, 4> kKinds = {
+        "numbers", "dates", "times of day or durations", "text or categories"};
+    std::vector<std::string_view> found;
+    for (std::size_t i = 0; i < of_kind.size(); ++i) {
+      if (of_kind[i] > 0) found.push_back(kKinds[i]);
+    }
+    if (found.size() < 2) return;
+    const Words names = roles_.feature_names();
+    refuse("{} has {} in some files of {}, and {} in others\n  next: give it one type in all files",
+           column < names.size() ? "the column " + quote(names[column]) : "the label", found[0],
+           request_.sets[0].path, found[1]);
+  }
+
   FileSchema new_schema() {
     std::vector<CellCounts> counts = count_cells();
     // A last column that is always empty comes from a separator at the end of each line.
@@ -194,6 +234,7 @@ class SchemaFinder {
     ParseRules rules = declared_rules();
     const std::vector<ColumnType> declared = rules.types;
     for (std::size_t i = 0; i < counts.size(); ++i) {
+      if (is_typed()) require_one_type(counts[i], i);
       if (declared[i] == ColumnType::kUnknown) rules.types[i] = judge_by_cells(counts[i]);
     }
     if (rules.types.back() != ColumnType::kText) rules.types.back() = ColumnType::kNumber;
@@ -204,7 +245,7 @@ class SchemaFinder {
       SeenColumn& column = all.columns[i];
       ColumnType& type = rules.types[i];
       if (declared[i] == ColumnType::kUnknown && type == ColumnType::kText) {
-        type = judge_by_distinct_values(column.used);
+        if (!is_typed()) type = judge_by_distinct_values(column.used);
         if (type == ColumnType::kText && is_identifier(counts[i], column.used.size()))
           found.identifiers.push_back(i);
       }
@@ -212,6 +253,8 @@ class SchemaFinder {
       if (time_of(type) != TimeKind::kNone) all.reading.times.push_back({i, time_of(type)});
     }
     parse(0, rules);  // which refuses a stray word in a column of numbers
+    if (is_typed()) found.columns = all.columns;
+    for (SeenColumn& column : found.columns) column.used.clear();
     found.schema = make_schema(std::move(all), nullptr);
     found.schema.reading.possible_times =
         possible_times(std::span(counts).first(counts.size() - 1));

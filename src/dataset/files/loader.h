@@ -1,6 +1,6 @@
 #pragma once
 
-// Divides text files among the workers of a job, and does so again when the workers change. What
+// Divides files among the workers of a job, and does so again when the workers change. What
 // the workers agreed outlives each generation, and a newcomer is handed it.
 
 #include <cstdint>
@@ -47,7 +47,7 @@ class Loader {
   void load_stretch(const Bytes& record, Stretch stretch);
 
   // After `load`, and with no collective calls. Reads any of the job's rows again, and only the
-  // chunks of text that hold them. The stretch must be made of whole queries.
+  // chunks that hold them. The stretch must be made of whole queries.
   Dataset read_again(std::size_t set, Stretch stretch);
 
   // After any of the three. Returns the rows, if new ones were read.
@@ -58,6 +58,8 @@ class Loader {
 
   // The features' names in the order of the training files, which may not be the model's.
   std::vector<std::string> column_names() const { return agreed_.value().roles.feature_names(); }
+
+  const FileSchema& file_schema() const { return agreed_.value(); }
 
   // The training set's features in which a point may be a thousands separator.
   std::vector<std::uint32_t> doubtful_features() const {

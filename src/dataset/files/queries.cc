@@ -38,7 +38,7 @@ std::size_t first_repeat(Group& group, std::span<const Query> queries,
 }  // namespace
 
 std::string Query::describe() const {
-  return fmt::format("{}: the query {}", chunk->file->place_of(run->offset), quote(run->id));
+  return fmt::format("{}: the query {}", chunk->place_of(run->offset), quote(run->id));
 }
 
 std::vector<Query> find_queries(const ParsedChunks& chunks) {

@@ -4,17 +4,16 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "base/threads.h"
 #include "formats/binding.h"
-#include "formats/csv/row_finder.h"
 #include "formats/parsed_chunk.h"
-#include "formats/sniff/sniff.h"
 
 namespace treering {
 
-// A position in the text of several files.
+// A position in several files. Offsets count the bytes of a text, or the rows of a columnar file.
 struct Place {
   std::size_t file = 0;
   std::uint64_t offset = 0;
@@ -22,12 +21,12 @@ struct Place {
   auto operator<=>(const Place&) const = default;
 };
 
-// The rows of one file that start within a range of its text.
+// The rows of one file that start within a range of its offsets.
 struct Chunk {
   std::size_t file = 0;
-  Range bytes;
+  Range offsets;
 
-  auto fields() { return std::tie(file, bytes.begin, bytes.end); }
+  auto fields() { return std::tie(file, offsets.begin, offsets.end); }
 };
 
 // A worker's fraction of the files: a range of slices, out of `of` equal ones.
@@ -36,38 +35,59 @@ struct Portion {
   std::size_t of = 1;
 };
 
-// One worker's shard of some files, as chunks that can be parsed in any order, and more than once.
-// A query is never divided between shards.
+// One worker's shard of some files, as chunks that can be parsed more than once. A query is never
+// divided between shards.
 class Shard {
  public:
-  Shard(const FileSet& source, Portion portion, const Roles& roles, Match match, ThreadPool& pool);
+  static std::unique_ptr<Shard> cut(const FileSet& source, Portion portion, const Roles& roles,
+                                    Match match, ThreadPool& pool);
   // Takes chunks that other shards of the same files have, in their order.
-  Shard(const FileSet& source, std::vector<Chunk> chunks, const Roles& roles, Match match);
+  static std::unique_ptr<Shard> of_chunks(const FileSet& source, std::vector<Chunk> chunks,
+                                          const Roles& roles, Match match);
+  virtual ~Shard() = default;
 
   std::size_t size() const { return chunks_.size(); }
   const Chunk& chunk(std::size_t index) const { return chunks_[index]; }
 
-  // Safe to call from several threads.
-  ParsedChunk parse(std::size_t chunk, const ParseRules& rules) const;
+  // Parses the chunks with these ascending indices, and hands each to `take` on the thread that
+  // parsed it. A call costs least if it goes on where the last one ended.
+  using Take = std::function<void(std::size_t index, ParsedChunk, std::size_t thread)>;
+  virtual void parse(std::span<const std::size_t> indices, const ParseRules& rules,
+                     ThreadPool& pool, const Take& take) = 0;
+
+ protected:
+  // `source` and `roles` are used only until one of the two functions above returns.
+  Shard(const FileSet& source, const Roles& roles, Match match)
+      : source_(source), roles_(roles), match_(match), files_(source.files) {}
+
+  // By file: what the slices are equal in.
+  virtual std::vector<std::uint64_t> weights(ThreadPool& pool);
+  // The end of a file's offsets. Like `open`, it may be called for different files at once.
+  virtual std::uint64_t length(std::size_t file) = 0;
+  // Prepares a file for `parse`, unless that has been done.
+  virtual void open(std::size_t file) = 0;
+  // Cuts a range of an open file's offsets into those of chunks.
+  virtual std::vector<Range> cut_file(std::size_t file, Range offsets) const = 0;
+  // Returns the offset of the first row in the chunk whose query is not `query`, which is set to
+  // the first row's if it is empty.
+  virtual std::optional<std::uint64_t> find_other_query(const Chunk& chunk,
+                                                        std::optional<std::string>& query) = 0;
+
+  const FileSet& source_;
+  const Roles& roles_;
+  Match match_;
+  std::vector<DataFile> files_;
 
  private:
-  struct OpenFile {
-    OpenFile(const DataFile& file, Binding bound)
-        : binding(std::move(bound)), rows(file, binding.syntax, binding.data_start) {}
+  Place start_of_slice(std::span<const std::uint64_t> weights, std::size_t slice,
+                       std::size_t slices);
+  Place end_of_query(Place edge);
 
-    Binding binding;
-    RowFinder rows;
-  };
-
-  using Open = std::function<const OpenFile&(std::size_t file)>;
-
-  Open opener(const FileSet& source, const Roles& roles, Match match);
-  Place end_of_query(Place edge, const Open& open) const;
-
-  bool libsvm_;
-  std::vector<DataFile> files_;
   std::vector<Chunk> chunks_;
-  std::vector<std::unique_ptr<OpenFile>> open_;  // by file; null outside the shard
 };
+
+// These two have no chunks yet.
+std::unique_ptr<Shard> text_shard(const FileSet& source, const Roles& roles, Match match);
+std::unique_ptr<Shard> columnar_shard(const FileSet& source, const Roles& roles, Match match);
 
 }  // namespace treering

@@ -1,6 +1,7 @@
 #include "dataset/files/shard_reader.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "base/error.h"
@@ -9,6 +10,7 @@
 #include "dataset/files/queries.h"
 #include "dataset/marked_values.h"
 #include "formats/csv/column_types.h"
+#include "formats/sniff/sniff.h"
 
 namespace treering {
 namespace {
@@ -98,7 +100,7 @@ void ShardReader::open(std::span<const FileListing> listings) {
         i < listings.size() && listings[i].pattern == path
             ? list_files_again(listings[i], options.encoding, options.held_pipes)
             : list_files(path, options.encoding, options.held_pipes);
-    sets_.push_back({sniff(std::move(found), options, known)});
+    sets_.push_back({sniff(path, std::move(found), options, known)});
     // A set whose own rows do not show the decimal mark takes the training set's.
     const std::optional<Dialect>& training = files(0).dialect;
     std::optional<Dialect>& own = sets_[i].files.dialect;
@@ -138,19 +140,22 @@ ParseRules ShardReader::rules_for(const Roles& roles, const Schema& schema) cons
 
 void ShardReader::parse(std::size_t set, const Roles& roles, ParseRules rules) {
   Set& own = sets_[set];
-  const Shard& shard =
-      own.shard ? *own.shard : own.shard.emplace(own.files, portion_, roles, match_for(set), pool_);
+  if (!own.shard) own.shard = Shard::cut(own.files, portion_, roles, match_for(set), pool_);
+  Shard& shard = *own.shard;
   if (set == 0) rules.large_numbers = &large_numbers_.value();
   if (own.chunks.empty()) own.parked = std::make_unique<ParkedValues>(shard.size(), pool_.size());
   own.chunks.resize(shard.size());
-  pool_.run(shard.size(), [&](std::size_t i, std::size_t thread) {
-    if (own.chunks[i].file && already_meets(own.chunks[i], rules)) return;
-    ParsedChunk parsed = shard.parse(i, rules);
+  std::vector<std::size_t> wanted;
+  for (std::size_t i = 0; i < shard.size(); ++i) {
+    if (!own.chunks[i].file || !already_meets(own.chunks[i], rules)) wanted.push_back(i);
+  }
+  std::atomic<std::size_t> done = shard.size() - wanted.size();
+  shard.parse(wanted, rules, pool_, [&](std::size_t i, ParsedChunk parsed, std::size_t thread) {
     // A sparse validation set is never binned, and would be read from its file for every tree.
     if ((set == 0 && request_.is_training_set_first) || parsed.offsets.empty())
       own.parked->park(i, parsed, thread);
     own.chunks[i] = std::move(parsed);
-    const double fraction = static_cast<double>(i + 1) / static_cast<double>(shard.size());
+    const double fraction = static_cast<double>(++done) / static_cast<double>(shard.size());
     if (request_.on_progress) request_.on_progress(request_.sets[set].name, fraction);
   });
 }
@@ -165,7 +170,7 @@ std::vector<ShardSummary> ShardReader::parse_all(const Roles& roles, const Schem
     ShardSummary& summary = summaries[set];
     for (const ParsedChunk& chunk : chunks(set)) {
       summary.chunks.push_back(
-          {sets_[set].shard.value().chunk(summary.chunks.size()), chunk.count, chunk.checksum});
+          {sets_[set].shard->chunk(summary.chunks.size()), chunk.count, chunk.checksum});
       summary.rows += chunk.count;
       summary.swallowing_rows += chunk.swallowing_rows;
       summary.missing += missing_cells(chunk);
@@ -196,7 +201,7 @@ void ShardReader::parse_again(std::size_t set, std::span<const ChunkSummary> wan
   std::vector<Chunk> chunks(wanted.size());
   std::ranges::transform(wanted, chunks.begin(), &ChunkSummary::chunk);
   own.chunks.clear();
-  own.shard.emplace(own.files, std::move(chunks), roles, match_for(set));
+  own.shard = Shard::of_chunks(own.files, std::move(chunks), roles, match_for(set));
   parse(set, roles, rules_for(roles, schema));
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (own.chunks[i].checksum == wanted[i].checksum && own.chunks[i].count == wanted[i].rows)
@@ -251,6 +256,7 @@ Dataset ShardReader::take_rows(std::size_t set, const RowForm& form, const Schem
     const auto chunk = std::make_shared<ParsedChunk>(std::move(taken[i]));
     chunk->queries = std::vector<ParsedChunk::QueryRun>();
     chunk->columns = std::vector<ParsedChunk::Column>();
+    chunk->typed.clear();
     chunk->file.reset();
     data.add({first_row + data.rows(), chunk->rows(), chunk});
   }

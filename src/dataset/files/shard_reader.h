@@ -12,6 +12,7 @@
 #include "dataset/files/encoder.h"
 #include "dataset/files/parked_values.h"
 #include "dataset/files/shard.h"
+#include "io/file_list.h"
 
 namespace treering {
 
@@ -45,7 +46,7 @@ struct ChunkSummary {
 // What one worker found in its shard of one set.
 struct ShardSummary {
   std::uint64_t rows = 0;
-  std::uint64_t checksum = 0;  // of the text, which a replacement must find unchanged
+  std::uint64_t checksum = 0;  // of the chunks, which a replacement must find unchanged
   std::uint64_t missing = 0;   // cells
   std::uint64_t swallowing_rows = 0;
   std::vector<LargeNumber> large_numbers;
@@ -98,7 +99,7 @@ class ShardReader {
  private:
   struct Set {
     FileSet files;
-    std::optional<Shard> shard;
+    std::unique_ptr<Shard> shard;
     ParsedChunks chunks;
     std::unique_ptr<ParkedValues> parked;  // it goes with the chunks
   };

@@ -116,7 +116,7 @@ std::string Loader::warning() const {
   }
   const FileSet& training = reader_.files(0);
   if (training.dialect) warnings.push_back(warn_of_doubtful_header(*training.dialect));
-  warnings.emplace_back(warn_of_partitions(training.files, agreed.roles));
+  if (!agreed.is_typed) warnings.emplace_back(warn_of_partitions(training.files, agreed.roles));
   Phrase all;
   for (const Phrase& warning : warnings) {
     if (!warning.empty()) all += phrase("{}{}", all.empty() ? "" : "\n", warning);

@@ -48,6 +48,8 @@ class ArrowColumn {
   const ArrowArray& array() const { return *array_; }
   ValueKind kind() const { return kind_; }
   std::size_t size() const { return size_; }
+  // Where a slice starts within `array()`.
+  std::size_t first_row() const { return offset_ - static_cast<std::size_t>(array_->offset); }
 
   ArrowColumn slice(Range rows) const;
   // A field of a struct, with the same rows. A batch of rows is a struct.

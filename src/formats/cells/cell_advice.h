@@ -1,6 +1,6 @@
 #pragma once
 
-// What the user is told about a wrong feature, label, weight or category code. Both parsers share
+// What the user is told about a wrong feature, label, weight or category code. All parsers share
 // these messages, and the checks of an interval's bounds.
 
 #include <limits>
@@ -45,6 +45,15 @@ inline std::string wrong_label(std::string_view cell, const LabelRule& rule) {
 
 inline std::string wrong_weight(std::string_view cell) {
   return fmt::format("the weight is {}, but must be a finite number, 0 or more", quote(cell));
+}
+
+inline std::string wrong_class(std::string_view cell, std::span<const std::string> classes) {
+  return fmt::format("the label {} is none of the training data's: {}", quote(cell),
+                     quote_list(classes));
+}
+
+inline std::string wrong_margin(std::string_view cell) {
+  return fmt::format("the base margin is {}, but must be a finite number", quote(cell));
 }
 
 inline bool is_reversed(std::span<const float> labels, const LabelRule& rule) {

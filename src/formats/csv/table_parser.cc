@@ -21,14 +21,6 @@ struct TextHash {
   }
 };
 
-// pandas writes 7.0 in any integer column with a gap, which may be so in only some of the files.
-std::string_view to_query_id(std::string_view cell) {
-  const std::size_t point = cell.find_first_not_of("-0123456789");
-  const bool whole = point != std::string_view::npos && point > 0 && cell[point] == '.' &&
-                     cell.find_first_not_of('0', point + 1) == std::string_view::npos;
-  return whole ? cell.substr(0, point) : cell;
-}
-
 // The header appears again among the rows if files were joined with cat.
 bool repeats_header(std::string_view row, const Binding& binding) {
   if (row.starts_with(kByteOrderMark)) row.remove_prefix(kByteOrderMark.size());
@@ -202,7 +194,7 @@ class TableParser {
     } else if (target == Roles::kWeight) {
       out_.weights.push_back(read_weight(cell));
     } else if (target == Roles::kQuery) {
-      read_query(to_query_id(cell));
+      read_query(without_zero_fraction(cell));
     }
   }
 
@@ -321,8 +313,7 @@ class TableParser {
     count(kind, column.counts);
     if (is_text(column.read_as)) {
       if (!rules_.classes.empty() && !codes_.back().contains(word) && !is_class(word)) {
-        refuse_cell(fmt::format("the label {} is none of the training data's: {}", quote(cell),
-                                quote_list(rules_.classes)));
+        refuse_cell(wrong_class(cell, rules_.classes));
       }
       return code_of(word, out_.width, kind);
     }
@@ -347,7 +338,7 @@ class TableParser {
   float read_margin(std::string_view cell) const {
     float value = 0;
     if (classify(cell, value, spelling_) == CellKind::kNumber) return value;
-    refuse_cell(fmt::format("the base margin is {}, but must be a finite number", quote(cell)));
+    refuse_cell(wrong_margin(cell));
   }
 
   float read_code(std::string_view cell) const {
@@ -447,13 +438,20 @@ ParsedChunk parse_table(const ChunkText& chunk, const Binding& binding, const Pa
   return parsed;
 }
 
+std::string_view without_zero_fraction(std::string_view cell) {
+  const std::size_t point = cell.find_first_not_of("-0123456789");
+  const bool whole = point != std::string_view::npos && point > 0 && cell[point] == '.' &&
+                     cell.find_first_not_of('0', point + 1) == std::string_view::npos;
+  return whole ? cell.substr(0, point) : cell;
+}
+
 std::string query_in_table(std::string_view line, const Binding& binding) {
   if (repeats_header(line, binding)) return {};
   FieldReader fields(line, syntax_of(line, binding));
   for (const std::int32_t target : binding.targets) {
     const auto cell = fields.has_next() ? fields.next() : std::nullopt;
     if (!cell) break;
-    if (target == Roles::kQuery) return std::string(to_query_id(*cell));
+    if (target == Roles::kQuery) return std::string(without_zero_fraction(*cell));
   }
   return {};
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "formats/arrow/header.h"
 #include "formats/column_names.h"
 #include "formats/csv/column_types.h"
 #include "formats/csv/row_finder.h"
@@ -113,16 +114,8 @@ void guess_decimal_mark(FileSet& found) {
   if (first.point_is_doubtful) first.spelling.point = ',';
 }
 
-}  // namespace
-
-FileSet sniff(const std::string& pattern, const DataOptions& options,
-              std::span<const std::string> known_columns) {
-  return sniff(list_files(pattern, options.encoding, options.held_pipes), options, known_columns);
-}
-
-FileSet sniff(std::vector<DataFile> files, const DataOptions& options,
-              std::span<const std::string> known_columns) {
-  FileSet found{std::move(files), options};
+void describe_text(FileSet& found, std::span<const std::string> known_columns) {
+  const DataOptions& options = found.options;
   for (const DataFile& file : found.files) {
     const Head head(*file, options.skip_lines);
     const std::vector<std::string_view> lines = head.lines();
@@ -134,6 +127,20 @@ FileSet sniff(std::vector<DataFile> files, const DataOptions& options,
   }
   const bool mark_is_given = options.point || options.thousands == '.' || options.thousands == ',';
   if (found.dialect && !found.dialect->libsvm && !mark_is_given) guess_decimal_mark(found);
+}
+
+}  // namespace
+
+FileSet sniff(const std::string& pattern, const DataOptions& options,
+              std::span<const std::string> known_columns) {
+  return sniff(pattern, list_files(pattern, options.encoding, options.held_pipes), options,
+               known_columns);
+}
+
+FileSet sniff(const std::string& pattern, std::vector<DataFile> files, const DataOptions& options,
+              std::span<const std::string> known_columns) {
+  FileSet found{std::move(files), options};
+  if (!describe_columnar(found, pattern, known_columns)) describe_text(found, known_columns);
   for (const DataFile& file : found.files) {
     const std::uint64_t size = file->stored_size();
     found.fingerprint = checksum(std::as_bytes(std::span(&size, 1)), found.fingerprint);

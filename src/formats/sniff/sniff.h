@@ -1,7 +1,8 @@
 #pragma once
 
-// Guesses how text files are written. This is the folder's only public header: the parsers take a
-// Dialect, and guess nothing about it. What the user's options say is never guessed.
+// Finds the files' format, and guesses how text is written. This is the folder's only public
+// header: the parsers take a Dialect, and guess nothing about it. What the user's options say is
+// never guessed.
 
 #include <cstdint>
 #include <optional>
@@ -9,22 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "formats/dialect.h"
-#include "formats/options.h"
+#include "formats/file_set.h"
 #include "io/file_list.h"
 
 namespace treering {
-
-// The files of one training or validation set, and how they are written.
-struct FileSet {
-  std::vector<DataFile> files;
-  DataOptions options;
-  std::optional<Dialect> dialect;  // nothing if all files are blank
-  std::uint64_t fingerprint = 0;   // of the first lines and the files' sizes
-  // The first file's columns in which every point may be a thousands separator. It is empty if any
-  // number shows the decimal mark.
-  std::vector<std::size_t> doubtful_columns;
-};
 
 // Lists the files of `pattern`, and guesses the dialect from the first that has lines. Only the
 // decimal mark may need more files. A first line that has most of `known_columns` is a header.
@@ -32,7 +21,7 @@ FileSet sniff(const std::string& pattern, const DataOptions& options,
               std::span<const std::string> known_columns = {});
 
 // The same for files that are listed already.
-FileSet sniff(std::vector<DataFile> files, const DataOptions& options,
+FileSet sniff(const std::string& pattern, std::vector<DataFile> files, const DataOptions& options,
               std::span<const std::string> known_columns);
 
 // Finds the header and the rows in any of those files. A later file may repeat the first one's

@@ -1,8 +1,13 @@
-#include "cli/result_columns.h"
+#include "cli/predict/result_columns.h"
 
 #include <fmt/format.h>
 
 #include <numeric>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/predict/result_writer.h"
 
 namespace treering {
 namespace {
@@ -31,6 +36,17 @@ std::vector<std::string> contribution_columns(const Model& model, const Explanat
 }
 
 }  // namespace
+
+std::vector<std::string> ResultShape::names() const {
+  std::vector<std::string> all = kept;
+  all.insert(all.end(), results.begin(), results.end());
+  std::set<std::string_view> seen;
+  for (const std::string& name : all) {
+    if (!seen.insert(name).second)
+      refuse("the output would have two columns named {}; keep it once, or rename it", quote(name));
+  }
+  return all;
+}
 
 std::vector<std::string> result_columns(const Model& model, PredictionKind kind, std::size_t width,
                                         const ExplanationOrder& order) {

@@ -1,0 +1,165 @@
+// Writes Parquet with Apache Arrow.
+
+#include "arrow/tables/writer.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_primitive.h>
+#include <arrow/array/concatenate.h>
+#include <arrow/array/util.h>
+#include <arrow/c/bridge.h>
+#include <arrow/compute/cast.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/record_batch.h>
+#include <parquet/arrow/writer.h>
+
+#include <algorithm>
+
+#include "arrow/results.h"
+
+namespace treering {
+namespace {
+
+using Array = std::shared_ptr<arrow::Array>;
+using Type = std::shared_ptr<arrow::DataType>;
+
+class SinkStream final : public arrow::io::OutputStream {
+ public:
+  explicit SinkStream(ByteSink out) : out_(std::move(out)) {}
+
+  // Arrow writes a footer even for a writer that is only destroyed.
+  void discard_the_rest() {
+    out_ = [](std::string_view /*bytes*/) {};
+  }
+
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+  arrow::Result<std::int64_t> Tell() const override { return written_; }
+
+  using OutputStream::Write;
+  arrow::Status Write(const void* data, std::int64_t count) override {
+    try {
+      out_({static_cast<const char*>(data), static_cast<std::size_t>(count)});
+    } catch (const std::exception& error) {
+      return arrow::Status::IOError(error.what());
+    }
+    written_ += count;
+    return arrow::Status::OK();
+  }
+
+ private:
+  ByteSink out_;
+  std::int64_t written_ = 0;
+};
+
+// How values were encoded in the source is no part of their type.
+Type plain(Type type) {
+  if (type->id() == arrow::Type::DICTIONARY)
+    type = static_cast<const arrow::DictionaryType&>(*type).value_type();
+  if (type->id() == arrow::Type::STRING_VIEW || type->id() == arrow::Type::LARGE_STRING)
+    return arrow::utf8();
+  return type->id() == arrow::Type::BINARY_VIEW ? arrow::binary() : type;
+}
+
+Array cast(const Array& array, const Type& type) {
+  if (array->type()->Equals(type)) return array;
+  if (array->null_count() == array->length())
+    return value_of(arrow::MakeArrayOfNull(type, array->length()));
+  return value_of(arrow::compute::Cast(*array, type));
+}
+
+// Arrow takes over what it imports, so it is given copies of the structures that own nothing.
+Array borrow(const OutputColumn::Slice& slice) {
+  ArrowSchema type = *slice.type;
+  ArrowArray array = *slice.array;
+  type.release = [](ArrowSchema* self) { self->release = nullptr; };
+  array.release = [](ArrowArray* self) { self->release = nullptr; };
+  return value_of(arrow::ImportArray(&array, &type))
+      ->Slice(static_cast<std::int64_t>(slice.first_row), static_cast<std::int64_t>(slice.rows));
+}
+
+Array to_array(const OutputColumn& column) {
+  if (column.kind == OutputColumn::kSlices) {
+    arrow::ArrayVector arrays;
+    for (const OutputColumn::Slice& slice : column.slices) {
+      const Array array = borrow(slice);
+      arrays.push_back(cast(array, plain(array->type())));
+    }
+    return arrays.size() == 1 ? arrays[0] : value_of(arrow::Concatenate(arrays));
+  }
+  if (column.kind == OutputColumn::kNumbers || column.kind == OutputColumn::kWholeNumbers) {
+    arrow::FloatBuilder numbers;
+    check(numbers.AppendValues(column.numbers));
+    return cast(value_of(numbers.Finish()),
+                column.kind == OutputColumn::kNumbers ? arrow::float32() : arrow::int32());
+  }
+  arrow::StringBuilder texts;
+  for (const std::optional<std::string_view>& text : column.texts)
+    check(text ? texts.Append(*text) : texts.AppendNull());
+  return cast(value_of(texts.Finish()),
+              column.kind == OutputColumn::kTexts ? arrow::utf8() : arrow::int64());
+}
+
+class Writer final : public ParquetWriter {
+ public:
+  Writer(std::vector<std::string> names, ByteSink out)
+      : names_(std::move(names)), stream_(std::make_shared<SinkStream>(std::move(out))) {}
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  ~Writer() override { stream_->discard_the_rest(); }
+
+  void write(std::span<const OutputColumn> columns) override {
+    arrow::ArrayVector arrays(columns.size());
+    std::ranges::transform(columns, arrays.begin(), to_array);
+    if (!file_) open(arrays);
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+      try {
+        arrays[i] = cast(arrays[i], schema_->field(static_cast<int>(i))->type());
+      } catch (const std::runtime_error& error) {
+        throw std::runtime_error("the column '" + names_[i] +
+                                 "' has another type than in the first rows: " + error.what() +
+                                 "\n  next: give it one type in all files, or write CSV");
+      }
+    }
+    check(file_->WriteRecordBatch(*arrow::RecordBatch::Make(schema_, arrays[0]->length(), arrays)));
+  }
+
+  void close() override { check(file_->Close()); }
+
+ private:
+  // A row group stays in memory until it is full.
+  void open(const arrow::ArrayVector& arrays) {
+    constexpr std::int64_t kGroupValues = 1 << 22;
+    constexpr std::int64_t kFewestRows = 1 << 10;
+    constexpr std::int64_t kMostRows = 1 << 19;
+    parquet::WriterProperties::Builder properties;
+    properties.compression(parquet::Compression::SNAPPY)
+        ->max_row_group_length(
+            std::clamp(kGroupValues / std::ssize(arrays), kFewestRows, kMostRows));
+    arrow::FieldVector fields;
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+      // A column that starts with only nulls may have values later, and text can hold any.
+      const Type& type = arrays[i]->type();
+      fields.push_back(
+          arrow::field(names_[i], type->id() == arrow::Type::NA ? arrow::utf8() : type));
+      if (type->id() == arrow::Type::FLOAT) properties.disable_dictionary(names_[i]);
+    }
+    schema_ = arrow::schema(std::move(fields));
+    file_ = value_of(parquet::arrow::FileWriter::Open(
+        *schema_, arrow::default_memory_pool(), stream_, properties.build(),
+        parquet::ArrowWriterProperties::Builder().store_schema()->build()));
+  }
+
+  std::vector<std::string> names_;
+  std::shared_ptr<SinkStream> stream_;
+  std::shared_ptr<arrow::Schema> schema_;
+  std::unique_ptr<parquet::arrow::FileWriter> file_;
+};
+
+}  // namespace
+
+std::unique_ptr<ParquetWriter> make_parquet_writer(std::vector<std::string> names, ByteSink out) {
+  return std::make_unique<Writer>(std::move(names), std::move(out));
+}
+
+}  // namespace treering

@@ -1,0 +1,205 @@
+// The Shard of Parquet and Arrow IPC files, whose chunks are ranges of rows within a row group.
+//
+// A group can be decoded only from its start, and may be larger than memory. So each thread streams
+// a group of its own, a chunk at a time. When no group is left to start, threads share those that
+// are under way: one decodes the next chunk, while the others turn earlier ones into rows.
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+
+#include "dataset/files/shard.h"
+#include "formats/arrow/batch_parser.h"
+
+namespace treering {
+namespace {
+
+// The size is fixed, so that a replacement with another number of threads cuts the same chunks.
+constexpr std::size_t kChunkValues = 1U << 19;
+constexpr std::size_t kFewestRows = 64;
+constexpr std::size_t kMostRows = 1U << 16;
+// To give workers equal rows, each reads every footer. In a store, it does so only for so many.
+constexpr std::size_t kMostRemoteFooters = 256;
+
+using Cursor = ColumnarFile::Cursor;
+
+class ColumnarShard final : public Shard {
+ public:
+  ColumnarShard(const FileSet& source, const Roles& roles, Match match)
+      : Shard(source, roles, match),
+        container_(source.dialect.value().container.value()),
+        chunk_rows_(std::clamp(kChunkValues / (roles.features() + 1), kFewestRows, kMostRows)),
+        open_(files_.size()) {}
+
+  void parse(std::span<const std::size_t> indices, const ParseRules& rules, ThreadPool& pool,
+             const Take& take) override {
+    Schedule schedule(runs_of(indices), pool.size());
+    const std::size_t decoders = schedule.runs.size() < pool.size() ? pool.size() : 1;
+    if (!schedule.runs.empty()) schedule.runs.front().reader = std::exchange(last_reader_, {});
+    pool.run(indices.size(), [&](std::size_t /*task*/, std::size_t thread) {
+      Run& run = schedule.claim(thread);
+      std::unique_lock lock(run.mutex);
+      const std::size_t index = run.indices[run.decoded++];
+      const Chunk& next = chunk(index);
+      const OpenFile& file = *open_[next.file];
+      const std::vector<HeldColumn> batches =
+          decode(run.reader, next, file.binding.value(), decoders);
+      if (run.decoded == run.indices.size()) {
+        if (index == indices.back() && index + 1 < size()) last_reader_ = std::move(run.reader);
+        run.reader = {};
+      }
+      lock.unlock();
+      take(index,
+           parse_batches(batches, files_[next.file], next.offsets.begin, file.binding.value(),
+                         rules),
+           thread);
+    });
+  }
+
+ private:
+  struct OpenFile {
+    ColumnarFile file;
+    std::optional<FieldBinding> binding;
+
+    OpenFile(const DataFile& stored, Container container) : file(stored, container) {}
+  };
+
+  struct Reader {
+    std::unique_ptr<Cursor> cursor;
+    std::pair<std::size_t, std::size_t> group;  // the file, and its row group
+  };
+
+  // Chunks of one row group.
+  struct Run {
+    std::span<const std::size_t> indices;
+    std::size_t claimed = 0;  // guarded by the Schedule
+    std::mutex mutex;         // guards the rest
+    std::size_t decoded = 0;
+    Reader reader;
+
+    std::size_t unclaimed() const { return indices.size() - claimed; }
+  };
+
+  struct Schedule {
+    std::deque<Run> runs;
+    std::vector<Run*> by_thread;
+    std::size_t started = 0;
+    std::mutex mutex;
+
+    Schedule(std::deque<Run> all, std::size_t threads) : runs(std::move(all)), by_thread(threads) {}
+
+    // Returns a run with a chunk that is now this thread's to decode. There must be one left.
+    Run& claim(std::size_t thread) {
+      const std::scoped_lock lock(mutex);
+      Run*& run = by_thread[thread];
+      if (run == nullptr || run->unclaimed() == 0) {
+        const auto left = [](const Run* other) {
+          return other != nullptr ? other->unclaimed() : 0;
+        };
+        run = started < runs.size() ? &runs[started++] : std::ranges::max(by_thread, {}, left);
+      }
+      ++run->claimed;
+      return *run;
+    }
+  };
+
+  std::pair<std::size_t, std::size_t> group_of(const Chunk& chunk) const {
+    const ColumnarFile& file = open_[chunk.file]->file;
+    if (chunk.offsets.end > file.rows())
+      refuse("{} has other rows than the job started with{}", files_[chunk.file]->name(),
+             kLeaveUnchanged);
+    return {chunk.file, file.group_of(chunk.offsets.begin)};
+  }
+
+  std::deque<Run> runs_of(std::span<const std::size_t> indices) const {
+    std::deque<Run> runs;
+    while (!indices.empty()) {
+      const auto group = group_of(chunk(indices[0]));
+      std::size_t count = 1;
+      while (count < indices.size() && group_of(chunk(indices[count])) == group) ++count;
+      runs.emplace_back(indices.first(count));
+      indices = indices.subspan(count);
+    }
+    return runs;
+  }
+
+  // A reader that has failed is dropped, since Arrow does not say what state it is left in.
+  std::vector<HeldColumn> decode(Reader& reader, const Chunk& chunk, const FieldBinding& binding,
+                                 std::size_t threads) const {
+    const auto group = group_of(chunk);
+    std::unique_ptr<Cursor> cursor = std::move(reader.cursor);
+    if (!cursor || reader.group != group || cursor->position() > chunk.offsets.begin) {
+      cursor = std::make_unique<Cursor>(
+          open_[chunk.file]->file,
+          RowGroups::Request{group.second, binding.read, chunk_rows_, threads});
+    }
+    std::vector<HeldColumn> batches = cursor->take(chunk.offsets);
+    reader = {std::move(cursor), group};
+    return batches;
+  }
+
+  OpenFile& footer(std::size_t file) {
+    if (!open_.at(file)) open_[file] = std::make_unique<OpenFile>(files_[file], container_);
+    return *open_[file];
+  }
+
+  std::vector<std::uint64_t> weights(ThreadPool& pool) override {
+    if (files_.size() > kMostRemoteFooters && files_[0]->is_remote()) return Shard::weights(pool);
+    std::vector<std::uint64_t> rows(files_.size());
+    pool.run(rows.size(), [&](std::size_t file, std::size_t /*thread*/) {
+      rows[file] = length(file);
+      if (files_.size() > kMostRemoteFooters) open_[file].reset();  // or they might fill the memory
+    });
+    return rows;
+  }
+
+  std::uint64_t length(std::size_t file) override {
+    return files_[file]->stored_size() == 0 ? 0 : footer(file).file.rows();
+  }
+
+  void open(std::size_t file) override {
+    OpenFile& opened = footer(file);
+    if (!opened.binding) opened.binding = bind_fields(opened.file, source_, roles_, match_);
+  }
+
+  // The chunks end where Arrow's batches do, which are counted from the start of their group.
+  std::vector<Range> cut_file(std::size_t file, Range offsets) const override {
+    const ColumnarFile& opened = open_[file]->file;
+    std::vector<Range> chunks;
+    for (std::size_t row = offsets.begin; row < offsets.end; row = chunks.back().end) {
+      const Range group = opened.rows_of(opened.group_of(row));
+      const std::size_t next = row + chunk_rows_ - (row - group.begin) % chunk_rows_;
+      chunks.push_back({row, std::min({next, group.end, offsets.end})});
+    }
+    return chunks;
+  }
+
+  std::optional<std::uint64_t> find_other_query(const Chunk& chunk,
+                                                std::optional<std::string>& query) override {
+    const FieldBinding ids = open_[chunk.file]->binding.value().queries_alone();
+    const ParsedChunk parsed =
+        parse_batches(decode(query_reader_, chunk, ids, 1), files_[chunk.file], chunk.offsets.begin,
+                      ids, {.types = {ColumnType::kNumber}});
+    for (const ParsedChunk::QueryRun& run : parsed.queries) {
+      if (!query) query = run.id;
+      if (run.id == *query) continue;
+      query_reader_ = {};
+      return run.offset;
+    }
+    return std::nullopt;
+  }
+
+  Container container_;
+  std::size_t chunk_rows_;
+  std::vector<std::unique_ptr<OpenFile>> open_;  // by file
+  Reader last_reader_;                           // where the last call of `parse` ended
+  Reader query_reader_;
+};
+
+}  // namespace
+
+std::unique_ptr<Shard> columnar_shard(const FileSet& source, const Roles& roles, Match match) {
+  return std::make_unique<ColumnarShard>(source, roles, match);
+}
+
+}  // namespace treering
