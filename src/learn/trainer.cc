@@ -138,7 +138,7 @@ void Trainer::synchronise(Group& group) {
   smallest_gain_ = find_smallest_gain(set, params_, plan().base_score);
   if (!device_) make_device();
   agreed_budget_ = agree_on_budget(group, own_budget_);
-  scoring().locate_rows(group, device_->scored_sets());
+  scoring().locate_rows(group, device_->scored_sets(), agreed_budget_.kept_bytes);
 }
 
 void Trainer::make_device() {

@@ -9,12 +9,10 @@ constexpr std::uint64_t kMaxGatheredRows = 1U << 27;
 constexpr std::uint64_t kGatheredRowBytes = 48;  // at most, on a worker's first GPU
 constexpr std::uint64_t kJoinsBetweenWaits = 16;
 
-// Histograms and the optional copies of the bins leave a quarter of the spare memory, which is
-// twice the budget for kept histograms. All ranks have agreed on that budget.
-bool has_room_to_gather(const DeviceSetup& setup) {
+std::uint64_t scored_rows(const DeviceSetup& setup) {
   std::uint64_t rows = 0;
   for (const SetTotals& totals : setup.totals.subspan(setup.first_scored_set)) rows += totals.rows;
-  return rows * kGatheredRowBytes <= 2 * setup.budget.kept_bytes;
+  return rows;
 }
 
 }  // namespace
@@ -23,7 +21,7 @@ WholeSets::WholeSets(const DeviceSetup& setup, std::optional<GpuGroup>& links)
     : links_(links),
       needs_query_(
           std::ranges::any_of(setup.params.metrics_or_default(), &MetricSpec::is_over_queries)),
-      has_room_(has_room_to_gather(setup)) {
+      scored_rows_(scored_rows(setup)) {
   for (std::size_t set = 0; set < setup.data.sets.size(); ++set)
     sets_.push_back({setup.totals[set].rows, setup.data.sets[set].targets});
 }
@@ -40,7 +38,9 @@ void WholeSets::locate(std::size_t set, SetLocation location) {
 
 bool WholeSets::can_gather(std::size_t set) const {
   if (on_one_gpu(set)) return true;
-  return has_room_ && sets_[set].rows <= kMaxGatheredRows &&
+  const bool has_room =
+      scored_rows_ * kGatheredRowBytes <= bytes_for_gathering(sets_[set].location.kept_bytes);
+  return has_room && sets_[set].rows <= kMaxGatheredRows &&
          (sets_[set].location.alone || links_.value().transport().nccl);
 }
 

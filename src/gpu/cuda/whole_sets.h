@@ -10,6 +10,10 @@
 
 namespace treering::gpu {
 
+// The most that WholeSets takes on a GPU. Histograms and the optional copies of the bins leave a
+// quarter of the spare memory, which is twice the budget for kept histograms.
+inline std::size_t bytes_for_gathering(std::size_t kept_bytes) { return 2 * kept_bytes; }
+
 // Puts all workers' rows of a set on each worker's first GPU, for the metrics that need their
 // order. Over NCCL, each GPU writes its values into an array of zeros, and an allreduce joins the
 // arrays. A lone worker without NCCL copies between its GPUs. Labels and weights are gathered once,
@@ -68,7 +72,7 @@ class WholeSets {
 
   std::optional<GpuGroup>& links_;
   bool needs_query_;
-  bool has_room_;
+  std::uint64_t scored_rows_;  // of all workers
   std::vector<Set> sets_;
   std::deque<Shard> shards_;
   std::uint64_t room_ = 0;  // of each shard's `all`

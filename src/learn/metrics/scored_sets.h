@@ -29,6 +29,7 @@ struct SetLocation {
   bool has_queries = false;
   bool has_weights = false;
   std::vector<Stretch> stretches;  // this worker's global rows, renumbered from 0 without gaps
+  std::size_t kept_bytes = 0;      // of the histogram budget that all ranks have agreed on
 };
 
 // One worker's margins for the evaluation sets. It computes the local part of each metric on the

@@ -114,7 +114,7 @@ std::optional<double> mean_from(const Scoring& scoring, std::size_t set, const M
   return weight > 0 ? all.weighted.value() / weight : NAN;
 }
 
-SetLocation locate(Group& group, const Dataset& own) {
+SetLocation locate(Group& group, const Dataset& own, std::size_t kept_bytes) {
   std::array most = {query_count(own), own.weights.size()};
   group.allreduce(most, max_of<std::size_t>());
   std::map<std::size_t, Stretch> by_own_row;
@@ -123,17 +123,17 @@ SetLocation locate(Group& group, const Dataset& own) {
     if (rank == group.rank()) by_own_row[range.begin] = {before, range.size()};
     before += range.size();
   }
-  SetLocation location{group.size() == 1, most[0] > 0, most[1] > 0};
+  SetLocation location{group.size() == 1, most[0] > 0, most[1] > 0, {}, kept_bytes};
   for (const auto& [row, stretch] : by_own_row) location.stretches.push_back(stretch);
   return location;
 }
 
 }  // namespace
 
-void Scoring::locate_rows(Group& group, ScoredSets& margins) const {
+void Scoring::locate_rows(Group& group, ScoredSets& margins, std::size_t kept_bytes) const {
   if (std::ranges::all_of(params.metrics_or_default(), is_sum_over_rows, &MetricSpec::kind)) return;
   for (std::size_t set = first_set; set < sets.size(); ++set)
-    margins.locate(set, locate(group, sets[set]));
+    margins.locate(set, locate(group, sets[set], kept_bytes));
 }
 
 // All exchanges between devices come before the first collective here. So a rank that gave up on

@@ -39,7 +39,7 @@ struct Scoring {
   std::size_t outputs;
 
   // Collective. Tells the device where its rows lie. Call it before each generation's first round.
-  void locate_rows(Group& group, ScoredSets& margins) const;
+  void locate_rows(Group& group, ScoredSets& margins, std::size_t kept_bytes) const;
 
   // Collective. Returns the scores of the built-in metrics, by set and then by metric.
   std::vector<double> built_in(Group& group, ScoredSets& margins) const;
