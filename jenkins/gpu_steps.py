@@ -28,6 +28,8 @@ LAYOUTS = ["1,1,1,1", "2,2", "1,3", "4"]
 NOTE_PID = "echo $$ >pid.$DMLC_TASK_ID"
 OWN_HOST = "export NCCL_HOSTID=worker-$DMLC_TASK_ID"
 ONE_GPU_TESTS = "GpuDevice.*:GpuPrediction.*:GpuOrder.*:GpuSorter.*Stored:GpuSorter.*Together"
+# One of these holds nearly all of a GPU's memory, so nothing may run beside them.
+STREAMING_TESTS = "GpuStreaming.*"
 # racecheck is too slow for all of them. These use shared memory in every way that the kernels do.
 RACE_TESTS = "GpuDevice.*SharedMemory:GpuDevice.*ManyCategories:GpuPrediction.*FullTrees*"
 
@@ -104,7 +106,11 @@ class Steps:
             steps[f"flights {layout} over nccl"] = partial(self.flights, layout, "nccl")
         steps["tests over NCCL"] = partial(self.tests, "treering-gpu-tests", "*/nccl")
         steps["example of allreduce"] = self.example
-        steps["tests without NCCL"] = partial(self.tests, "treering-gpu-tests", "-*/nccl")
+        steps["streaming from the host"] = partial(
+            self.tests, "treering-gpu-tests", STREAMING_TESTS
+        )
+        others = f"-*/nccl:{STREAMING_TESTS}"
+        steps["tests without NCCL"] = partial(self.tests, "treering-gpu-tests", others)
         return steps
 
     def arguments(self) -> Command:

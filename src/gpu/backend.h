@@ -39,6 +39,9 @@ class Backend {
   // The worker's rows are shared out evenly.
   virtual std::unique_ptr<DeviceFactory> device(ThreadPool& pool) = 0;
 
+  // For the user. It is empty unless a device has been made that streams rows from the host.
+  virtual std::string streaming_notice() const = 0;
+
   // Collective. Devices can make collective calls from here until `disconnect`. Returns the
   // transport in use, which is TCP if NCCL's set-up failed.
   virtual Transport connect(Group& group, const Transport& agreed) = 0;

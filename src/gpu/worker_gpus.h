@@ -43,6 +43,7 @@ class WorkerGpus {
   // For the user. Each is empty if there is nothing to say.
   const std::string& warning() const { return warning_; }
   std::string transport_notice() const;
+  std::string streaming_notice() const { return backend_ ? backend_->streaming_notice() : ""; }
   std::string layout(const Group& group) const;
 
   // "cuda:0 (NVIDIA H100)", or "CPU (8 threads)"

@@ -125,6 +125,7 @@ void Driver::train(Group& group) {
 }
 
 gpu::WorkerGpus::Connection Driver::connect_gpus(Group& team) {
+  warn({"streaming", gpus_->streaming_notice()});
   gpu::WorkerGpus::Connection connection = gpus_->connect(team);
   if (team.rank() == 0) warn({"transport", gpus_->transport_notice()});
   if (team.size() > 1 || options_.verbose) inform(team, {"devices", gpus_->layout(team)});

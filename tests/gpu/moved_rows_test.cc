@@ -15,6 +15,8 @@ TEST(GpuMovedRows, ChangeNoByteOfTheModel) {
     problem.rounds = 2;
     if (seed % 3 == 0) problem.params.max_bin = 1000;
     const auto share = [&] { return problem.share({0, problem.rows()}, seed % 2 == 0); };
+    const bool streams = seed % 5 < 2;
+    const TuningScope scope({.memory_bytes = streams ? 1000 : SIZE_MAX});
     ThreadPool pool(2);
     Group alone;
     gpu::WorkerGpus gpus({.wanted = true, .count = 1});
@@ -26,6 +28,7 @@ TEST(GpuMovedRows, ChangeNoByteOfTheModel) {
     ASSERT_TRUE(train_while_moving_rows(on_gpu, alone, problem, seed + 1) ==
                 train_while_moving_rows(on_cpu, alone, problem, 0))
         << "seed " << seed;
+    EXPECT_EQ(gpus.streaming_notice().empty(), !streams);
   }
 }
 

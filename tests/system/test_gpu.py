@@ -4,6 +4,7 @@ import itertools
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import (
     BUILD,
@@ -322,6 +323,60 @@ def test_too_little_memory_is_an_error_that_says_how_much_is_enough(job):
     job.run([1, 1], TREERING_SIMULATED_MEMORY=int((needed + 0.1) * 2**20))
 
 
+STREAMING = r"warning: on \S+, training needs .* so ([\d.]+) MiB of rows stream from host memory"
+
+
+class WideJob(GpuJob):
+    """Its bins take 0.5 MiB, and the values of its validation set 2 MiB."""
+
+    def __init__(self):
+        table = np.random.default_rng(1).integers(0, 9, (4096, 129))
+        np.savetxt("wide.csv", table, fmt="%d", delimiter=",")
+        self.args = ["--data", "wide.csv", "--valid", "wide.csv", "--rounds", 2, "max_depth=2"]
+        self.args += ["--report", "run.json"]
+        self.reference = train(*self.args)
+        Path("model.json").unlink()
+
+
+def streamed_mebibytes(run):
+    return [float(amount) for amount in re.findall(STREAMING, run.stderr)]
+
+
+def test_a_gpu_streams_what_it_has_no_room_for_and_refuses_what_cannot_stream():
+    job = WideJob()
+    small = {"TREERING_GPU_TUNING": "upload_bytes=20000"}
+
+    def streamed_with(memory):
+        run = job.run_alone("device=cuda", TREERING_SIMULATED_MEMORY=int(memory * 2**20), **small)
+        return streamed_mebibytes(run)
+
+    run = simulated("train", *job.args, "device=cuda", TREERING_SIMULATED_MEMORY=300_000, **small)
+    error = run.finish(status=1).stderr
+    least = float(re.search(r"too little memory: ([\d.]+) MiB is needed", error).group(1)) + 0.1
+    assert least < 1
+    assert not Path("model.json").exists()
+    assert streamed_with(least) == [2.5]
+    assert 2 < streamed_with(least + 0.45)[0] < 2.5
+    assert streamed_with(least + 1.5) == [2]
+    assert streamed_with(least + 4) == []
+
+
+def test_workers_that_stream_say_so_once_and_recover_from_a_kill():
+    job = WideJob()
+    little = {"TREERING_GPU_TUNING": "memory_bytes=500000"}
+    run = job.run([1, 2], only={1: "TREERING_SIMULATED_NCCL_KILL=13"}, **little)
+    assert (report()["restarts"], report()["transport"]) == (1, "nccl")
+    assert len(streamed_mebibytes(run)) == 1
+
+
+def test_rows_that_cannot_be_pinned_are_refused_at_the_start():
+    limits = {"TREERING_SIMULATED_MEMORY": 1_500_000, "TREERING_SIMULATED_PINNED_MEMORY": 10**6}
+    run = WideJob().submit([1], TREERING_GPU_TUNING="upload_bytes=20000", **limits).finish(status=1)
+    assert re.search(r"2\.\d MiB of pinned memory is needed, .*\n.*next: use more", run.stderr)
+    assert "restarting" not in run.stderr
+    assert not Path("model.json").exists()
+
+
 def test_gpus_without_room_for_all_rows_leave_auc_to_the_host():
     args = ["--data", save(make_table(100_000, classes=2)[["label", "size"]]), "--rounds", 2]
     args += ["objective=binary:logistic", "max_depth=2", "eval_metric=auc"]
@@ -329,6 +384,11 @@ def test_gpus_without_room_for_all_rows_leave_auc_to_the_host():
     Path("model.json").unlink()
     run = simulated("train", *args, "n_gpus=4", TREERING_SIMULATED_MEMORY=4_000_000).finish()
     assert (Path("model.json").read_bytes(), run.stdout) == (reference.model, reference.stdout)
+
+
+def test_all_ranks_leave_auc_to_the_host_if_one_has_no_room_for_all_rows(job):
+    job.run([1, 1], only={1: "TREERING_GPU_TUNING=memory_bytes=100000"})
+    assert (report()["transport"], report()["restarts"]) == ("nccl", 0)
 
 
 @pytest.mark.parametrize("transport", ["nccl", "tcp"])

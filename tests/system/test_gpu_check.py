@@ -46,7 +46,9 @@ def test_without_a_gpu_nothing_counts_as_passed(bundle):
 
 def test_its_jobs_pass_on_the_simulator_and_the_report_says_so(bundle):
     # ctest runs the test programs that this leaves out.
-    report = check(bundle, "--simulated", "--only", "GPUs|example|tests over NCCL", status=0)
+    steps = "GPUs|example|tests over NCCL|streaming"
+    report = check(bundle, "--simulated", "--only", steps, status=0)
+    assert re.search(r"^passed +streaming from the host", report, re.MULTILINE)
     assert "THE SIMULATOR" in report
     assert report.count("the CPU's bytes") == 9
 

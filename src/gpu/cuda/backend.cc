@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "binning/host_sorter.h"
+#include "gpu/cuda/binned_shard.h"
 #include "gpu/cuda/gpu_device.h"
 #include "gpu/cuda/gpu_sorter.h"
 #include "gpu/cuda/raw_shard.h"
@@ -15,7 +16,8 @@
 namespace treering::gpu {
 namespace {
 
-constexpr std::size_t kSparseEntryBytes = 10;  // by row and by column; see SparseBins
+constexpr std::size_t kSparseEntryBytes =
+    BinnedShard::kEntryBytesByRow + BinnedShard::kEntryBytesByColumn;
 
 // Sparse pieces that are read through a reader count as nothing, since only a pass would tell.
 std::size_t bytes_of_values(const Dataset& set, Range range) {
@@ -59,10 +61,14 @@ HistogramBudget budget_within(std::size_t available, std::size_t for_rows) {
 class GpuFactory final : public DeviceFactory {
  public:
   // `streams` waits until the worker's GPUs are open, so it is called as late as possible. For
-  // `links`, see make_gpu_device.
+  // `links` and `notice`, see make_gpu_device.
   GpuFactory(std::function<std::vector<Stream>()> streams, std::optional<GpuGroup>& links,
-             ThreadPool& pool, const Tuning& tuning)
-      : streams_(std::move(streams)), links_(links), pool_(pool), tuning_(tuning) {}
+             ThreadPool& pool, const Tuning& tuning, std::string& notice)
+      : streams_(std::move(streams)),
+        links_(links),
+        pool_(pool),
+        tuning_(tuning),
+        notice_(notice) {}
 
   std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
                                             double weight_scale) override {
@@ -93,7 +99,7 @@ class GpuFactory final : public DeviceFactory {
   }
 
   std::unique_ptr<Device> make_device(const DeviceSetup& setup) override {
-    auto device = make_gpu_device(setup, shards(setup.data), links_, pool_, tuning_);
+    auto device = make_gpu_device(setup, shards(setup.data), links_, pool_, tuning_, notice_);
     drop_rows();
     return device;
   }
@@ -117,6 +123,7 @@ class GpuFactory final : public DeviceFactory {
   std::optional<GpuGroup>& links_;
   ThreadPool& pool_;
   Tuning tuning_;
+  std::string& notice_;
   std::deque<RawShard> shards_;  // from the first call that needs them until the device is made
 };
 
@@ -134,8 +141,11 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<DeviceFactory> device(ThreadPool& pool) override {
-    return std::make_unique<GpuFactory>([this] { return streams(); }, links_, pool, tuning_);
+    return std::make_unique<GpuFactory>([this] { return streams(); }, links_, pool, tuning_,
+                                        streaming_notice_);
   }
+
+  std::string streaming_notice() const override { return streaming_notice_; }
 
   Transport connect(Group& group, const Transport& agreed) override {
     GpuGroup& links = links_.emplace(group, streams(), agreed);
@@ -157,6 +167,7 @@ class CudaBackend final : public Backend {
   Tuning tuning_;
   std::vector<std::shared_future<std::unique_ptr<const OwnedStream>>> opening_;
   std::optional<GpuGroup> links_;
+  std::string streaming_notice_;
 };
 
 }  // namespace

@@ -1,8 +1,13 @@
 #include "gpu/cuda/gpu_device.h"
 
+#include <new>
+
+#include "base/error.h"
+#include "base/system.h"
 #include "dataset/views.h"
 #include "gpu/cuda/device_grower.h"
 #include "gpu/cuda/guided_tree.h"
+#include "gpu/cuda/streaming.h"
 #include "gpu/device_array.h"
 
 namespace treering::gpu {
@@ -10,21 +15,29 @@ namespace {
 
 class GpuDevice final : public Device {
  public:
-  GpuDevice(const DeviceSetup& setup, std::deque<RawShard>& raw, std::optional<GpuGroup>& links,
+  // Plans its memory. `load` follows if the plan fits.
+  GpuDevice(const DeviceSetup& setup, const std::deque<RawShard>& raw,
+            std::span<const Residency> residencies, std::optional<GpuGroup>& links,
             ThreadPool& pool, const Tuning& tuning)
       : setup_(setup),
         pool_(pool),
         tuning_(tuning),
         gpu_of_rows_(gpu_holding(setup.data.sets[0])),
         shape_(shape_within(setup.budget)),
-        shards_(setup, shape_, raw, links, pool, tuning),
+        shards_(setup, shape_, raw, residencies, links, pool, tuning),
         guided_(setup, shards_),
         fetched_(raw[0].stream()) {
     if (shape_.trees > 0) grower_ = std::make_unique<DeviceGrower>(setup, shape_, shards_);
     fetched_.reserve(setup.outputs * sizeof(GradientSum));
+  }
+
+  Shards& shards() { return shards_; }
+
+  void load(std::deque<RawShard>& raw, const Streaming& streaming) {
+    streaming_ = streaming;
     for (std::size_t i = 0; i < shards_.size(); ++i) {
       Shard& shard = shards_[i];
-      Uploader uploader(shard.stream, tuning.upload_bytes, pool);
+      Uploader uploader(shard.stream, tuning_.upload_bytes, pool_);
       shard.memory.allocate(uploader);
       shard.bins.load(raw[i], uploader);
       shard.sets.load(uploader);
@@ -43,14 +56,23 @@ class GpuDevice final : public Device {
   }
 
   std::vector<HostBins> training_bins() override {
+    // A worker that starts anew reads its rows from their source, and so needs no second copy.
+    if (!streaming_.fits_host()) {
+      fail<WorkerError>(
+          "{} cannot move rows, as it has no room for a copy of the {} that its GPUs stream\n  "
+          "next: if it happens again, give the job more memory",
+          host_name(), show_bytes(streaming_.host_bytes));
+    }
     std::vector<HostBins> bins;
     bins.reserve(shards_.size());
     for (const Shard& shard : shards_) bins.push_back(shard.bins.download());
     return bins;
   }
 
-  // It counts all memory in use as growing with the rows, and leaves a third of the GPU free.
+  // It counts all memory in use as growing with the rows, and leaves a third of the GPU free. A
+  // worker that streams takes no more rows.
   std::uint64_t most_rows() override {
+    if (streaming_.gpus > 0) return setup_.data.sets[0].rows();
     double growth = kMaxRowsPerWorker;
     for (const Shard& shard : shards_) {
       const auto used = static_cast<double>(shard.memory.bytes());
@@ -186,6 +208,7 @@ class GpuDevice final : public Device {
   GuidedTree guided_;
   std::unique_ptr<DeviceGrower> grower_;  // null if the host must guide all trees
   Pinned fetched_;
+  Streaming streaming_;
   std::vector<GradientScale> scales_;
 };
 
@@ -193,8 +216,23 @@ class GpuDevice final : public Device {
 
 std::unique_ptr<Device> make_gpu_device(const DeviceSetup& setup, std::deque<RawShard>& raw,
                                         std::optional<GpuGroup>& links, ThreadPool& pool,
-                                        const Tuning& tuning) {
-  return std::make_unique<GpuDevice>(setup, raw, links, pool, tuning);
+                                        const Tuning& tuning, std::string& notice) {
+  std::unique_ptr<GpuDevice> device;
+  const auto plan = [&](std::span<const Residency> residencies) -> Shards& {
+    device.reset();
+    device = std::make_unique<GpuDevice>(setup, raw, residencies, links, pool, tuning);
+    return device->shards();
+  };
+  const Streaming streaming = fit_shards(setup, raw, pool, tuning, plan);
+  try {
+    device->load(raw, streaming);
+  } catch (const std::bad_alloc&) {
+    if (streaming.gpus == 0) throw;
+    device.reset();
+    streaming.refuse_host_memory();
+  }
+  if (streaming.gpus > 0) notice = streaming.notice();
+  return device;
 }
 
 }  // namespace treering::gpu

@@ -65,16 +65,24 @@ std::size_t unused_bytes(cudaMemPool_t pool) {
   return reserved - std::min(reserved, bytes(cudaMemPoolAttrUsedMemCurrent));
 }
 
+}  // namespace
+
 std::string show_bytes(std::size_t bytes) {
   const double mebibytes = static_cast<double>(bytes) / (1 << 20);
   return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes)
                           : fmt::format("{:.2f} GiB", mebibytes / 1024);
 }
 
-}  // namespace
-
 std::size_t available_memory(const Stream& stream, std::size_t limit) {
   return std::min(limit, memory_info(stream).free + unused_bytes(pool_of(stream)));
+}
+
+void refuse_device_memory(const Stream& stream, std::size_t needed, std::size_t taken) {
+  fail(
+      "cuda:{} on {} has too little memory: {} is needed, and {} of its {} is free\n"
+      "  next: use more GPUs, lower max_cached_hist_node or max_bin, or use device=cpu",
+      stream.device, host_name(), show_bytes(needed), show_bytes(taken + available_memory(stream)),
+      show_bytes(memory_info(stream).total));
 }
 
 DeviceMemory::DeviceMemory(const Stream& stream) : stream_(stream), pool_(pool_of(stream)) {}
@@ -83,13 +91,22 @@ DeviceMemory::~DeviceMemory() {
   while (!blocks_.empty()) give_back(blocks_.begin()->first);
 }
 
+std::size_t DeviceMemory::planned_bytes(Side side) const {
+  std::size_t bytes = 0;
+  for (const Need& need : planned_) bytes += need.side == side ? need.bytes : 0;
+  return bytes;
+}
+
 void DeviceMemory::allocate(Uploader& uploader) {
-  std::size_t outstanding = 0;
-  for (const Need& need : planned_) outstanding += need.bytes;
+  std::size_t outstanding = planned_bytes(Side::kDevice);
   for (Need& need : planned_) {
-    need.place = take(need.bytes, outstanding);
+    if (need.side == Side::kHost) {
+      need.place = on_host_.emplace_back(stream_).reserve(need.bytes);
+    } else {
+      need.place = take(need.bytes, outstanding);
+      outstanding -= need.bytes;
+    }
     need.set(need.place);
-    outstanding -= need.bytes;
   }
   for (const Need& need : std::exchange(planned_, {})) {
     if (need.source != nullptr) uploader.copy(need.place, need.source, need.bytes);
@@ -105,11 +122,7 @@ void* DeviceMemory::take(std::size_t bytes, std::size_t outstanding) {
                                  : cudaMalloc(&block, bytes);
   if (result == cudaErrorMemoryAllocation) {
     cudaGetLastError();
-    fail(
-        "cuda:{} on {} has too little memory: {} is needed, and {} of its {} is free\n"
-        "  next: use more GPUs, lower max_cached_hist_node or max_bin, or use device=cpu",
-        stream_.device, host_name(), show_bytes(taken_ + outstanding),
-        show_bytes(taken_ + available_memory(stream_)), show_bytes(memory_info(stream_).total));
+    refuse_device_memory(stream_, taken_ + outstanding, taken_);
   }
   check(result, "allocate memory");
   taken_ += bytes;

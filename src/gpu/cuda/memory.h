@@ -2,11 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "gpu/cuda/pinned.h"
 #include "gpu/cuda/stream.h"
 #include "gpu/cuda/uploader.h"
 
@@ -14,6 +17,17 @@ namespace treering::gpu {
 
 // The bytes that this process could still allocate on a GPU, or `limit` if that is less.
 std::size_t available_memory(const Stream& stream, std::size_t limit = SIZE_MAX);
+
+// As in "1.25 GiB".
+std::string show_bytes(std::size_t bytes);
+
+// Throws the error for a GPU that lacks `needed` bytes, of which the caller holds `taken` already.
+[[noreturn]] void refuse_device_memory(const Stream& stream, std::size_t needed,
+                                       std::size_t taken = 0);
+
+// Where an array lies. With unified addressing, which every 64-bit Linux has, kernels reach pinned
+// host memory by the host's own pointers. They must not use atomics there.
+enum class Side : std::uint8_t { kDevice, kHost };
 
 // Owns one stream's device memory. All needs are planned first and then met at once, so that a GPU
 // that is too small is told apart at the start, with the whole figure.
@@ -31,11 +45,13 @@ class DeviceMemory {
   const Stream& stream() const { return stream_; }
   std::size_t bytes() const { return taken_; }
 
-  // `allocate` sets `pointer`, to null for a count of 0.
+  std::size_t planned_bytes(Side side) const;
+
+  // `allocate` sets `pointer`, to null for a count of 0. An array on the host cannot be resized.
   template <class T>
-  void plan(T*& pointer, std::size_t count) {
-    planned_.push_back(
-        {count * sizeof(T), nullptr, [&pointer](void* at) { pointer = static_cast<T*>(at); }});
+  void plan(T*& pointer, std::size_t count, Side side = Side::kDevice) {
+    planned_.push_back({count * sizeof(T), side, nullptr,
+                        [&pointer](void* at) { pointer = static_cast<T*>(at); }});
   }
 
   // As `plan`, and `allocate` also uploads `values`, which must last until then.
@@ -45,6 +61,7 @@ class DeviceMemory {
     planned_.back().source = std::data(values);
   }
 
+  // Throws std::bad_alloc if host memory cannot be pinned.
   void allocate(Uploader& uploader);
 
   // Allocates at once, for sizes that are not known in advance. Keeps the first `kept` values.
@@ -59,6 +76,7 @@ class DeviceMemory {
  private:
   struct Need {
     std::size_t bytes;
+    Side side;
     const void* source;
     std::function<void(void*)> set;
     void* place = nullptr;
@@ -73,6 +91,7 @@ class DeviceMemory {
   std::vector<Need> planned_;
   std::map<void*, std::size_t> blocks_;  // and their sizes
   std::size_t taken_ = 0;
+  std::deque<Pinned> on_host_;
 };
 
 // An array in device memory that is used again and again, and grows to the largest need.

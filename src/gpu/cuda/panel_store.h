@@ -14,24 +14,39 @@ namespace treering::gpu {
 // Panels and columns start on a cache line.
 inline std::size_t aligned_cells(std::size_t bytes) { return divide_up(bytes, 128) * 128; }
 
-// The cells of one GPU's dense columns that have cells of one size. They are a stretch of the
-// shard's cells: first the panels, and then the column-major copy if there is one.
+// The panels that hold all of these columns, with no memory yet.
+Panels panels_for(const BinLayout& layout, std::span<const std::uint32_t> columns,
+                  std::uint32_t cell_bytes, std::uint32_t rows, GpuSize gpu);
+
+inline std::size_t bytes_of(const Panels& panels) { return panels.count * panels.panel_bytes(); }
+
+// The cells of some of one GPU's dense columns, which have cells of one size. They are a stretch of
+// the shard's cells on one side: first the panels, and then the column-major copy if there is one.
 class PanelStore {
  public:
   // Plans its memory, so it must not move until that is allocated.
   PanelStore(const BinLayout& layout, std::vector<std::uint32_t> columns, std::uint32_t cell_bytes,
              std::uint32_t rows, GpuSize gpu, DeviceMemory& memory);
 
+  // For a store in host memory. Its rows are binned into about so many bytes on the GPU and copied
+  // from there, since single cells would cross the bus slowly.
+  void plan_staging(std::size_t bytes);
+
+  std::span<const std::uint32_t> columns() const { return columns_; }
+  Side side() const { return staged_.rows > 0 ? Side::kHost : Side::kDevice; }
+
   // The bytes of the panels that hold all columns.
-  std::size_t full_bytes() const { return full_.count * full_.panel_bytes(); }
+  std::size_t full_bytes() const { return bytes_of(full_); }
 
   // Takes a stretch from `offset` on, sets its columns' places, and returns where it ends.
   // `spare_bytes` are for a copy and then for gathered panels; it takes what it uses from them.
   std::size_t lay_out(std::size_t offset, std::size_t& spare_bytes, std::size_t trees,
                       float column_fraction, std::span<ColumnPlace> places);
 
+  // `cells` are the shard's cells on this store's side.
   void start_loading(const Stream& stream, std::uint8_t* cells);
   void bin(const Stream& stream, RowsToBin rows) const;
+  void finish_loading() { memory_.resize(staged_.cells, 0); }
 
   // These two choose the panels for a batch of trees, which each have a mask or all have none.
   // `select` follows once the message is sent, which must then last as long as the trees grow.
@@ -41,12 +56,13 @@ class PanelStore {
   const Panels& selected() const { return selected_; }
 
  private:
-  Panels shape_for(std::size_t columns) const;
   PanelColumn place_for(std::uint32_t index) const;
+  void bin_through_staging(const Stream& stream, const RowsToBin& rows) const;
 
   const BinLayout& layout_;
   std::vector<std::uint32_t> columns_;  // indices in the layout
   GpuSize gpu_;
+  DeviceMemory& memory_;
   Panels full_;
   std::vector<PanelColumn> full_columns_;
   std::size_t offset_ = 0;
@@ -55,6 +71,10 @@ class PanelStore {
 
   const std::uint32_t* device_columns_ = nullptr;
   bool holds_full_ = false;
+
+  Panels staged_;  // has no rows if the store is on the GPU
+  std::vector<ColumnPlace> staged_places_;
+  const ColumnPlace* device_staged_places_ = nullptr;
 
   Panels selected_;
   Part<PanelColumn> selected_columns_;

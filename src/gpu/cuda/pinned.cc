@@ -63,7 +63,10 @@ BlockCache& cache() {
 std::byte* pin(std::size_t bytes) {
   void* memory = nullptr;
   const cudaError_t result = cudaHostAlloc(&memory, bytes, cudaHostAllocPortable);
-  if (result == cudaErrorMemoryAllocation) throw std::bad_alloc();
+  if (result == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    throw std::bad_alloc();
+  }
   check(result, "pin host memory");
   return static_cast<std::byte*>(memory);
 }

@@ -6,7 +6,8 @@
 
 namespace treering::gpu {
 
-// Host memory that one stream copies to and from without holding the host up.
+// Host memory that one stream copies to and from without holding the host up, and that its kernels
+// can read and write over the bus.
 //
 // Pinning takes about 0.3 ms for each MB, and unpinning waits for the whole device. So the process
 // keeps up to kCachedBytes of the blocks that it has finished with, and hands them out again.

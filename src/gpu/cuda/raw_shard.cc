@@ -1,5 +1,7 @@
 #include "gpu/cuda/raw_shard.h"
 
+#include <algorithm>
+
 namespace treering::gpu {
 
 RawShard::RawShard(const Dataset& set, Range rows, std::uint32_t features, const Stream& stream,
@@ -32,6 +34,14 @@ std::size_t RawShard::bytes_to_become_resident() const {
     if (resident_ && chunk.raw.count == 0) bytes += packer_.room(chunk.rows, stream_.device);
   }
   return bytes;
+}
+
+std::size_t RawShard::bytes_for_a_pass() const {
+  if (resident_) return bytes_to_become_resident();
+  std::size_t bytes = 0;
+  for (const Chunk& chunk : chunks_)
+    bytes = std::max(bytes, packer_.room(chunk.rows, stream_.device));
+  return bytes - std::min(bytes, memory_.bytes());
 }
 
 void RawShard::evict() {

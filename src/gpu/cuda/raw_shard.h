@@ -39,6 +39,9 @@ class RawShard {
   // The memory that the next pass will take and keep.
   std::size_t bytes_to_become_resident() const;
 
+  // That, or else the memory that it will take for one chunk at a time.
+  std::size_t bytes_for_a_pass() const;
+
   // Frees the values if they are resident. Later passes upload them again.
   void evict();
 

@@ -94,14 +94,15 @@ std::vector<Range> RowPacker::chunks(std::size_t limit, int device) const {
   return runs;
 }
 
-RawRows RowPacker::upload(Range some, std::byte* place, Uploader& uploader) const {
+RawRows RowPacker::upload(Range some, std::byte* place, Uploader& uploader, Side side) const {
   if (sparse()) return upload_sparse(some, place, uploader);
   const auto count = static_cast<std::uint32_t>(some.size());
   if (const float* const values = in_place(some, uploader.stream().device))
     return {count, features_, values};
   for_each_piece(some, [&](const Piece& piece, Range its, Range ours) {
     std::byte* const to = place + bytes({some.begin, ours.begin});
-    if (const DeviceRows* const rows = piece.on_device()) {
+    if (const DeviceRows* const rows = piece.on_device();
+        rows != nullptr && side == Side::kDevice) {
       uploader.stream().copy(to, rows->values() + its.begin * features_, bytes(ours));
     } else if (piece.reader) {
       upload_by_reading(ours, to, uploader);

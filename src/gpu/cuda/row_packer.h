@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "dataset/dataset.h"
+#include "gpu/cuda/memory.h"
 #include "gpu/cuda/uploader.h"
 #include "gpu/kernels/views.h"
 
@@ -31,9 +32,9 @@ class RowPacker {
   // one run, whatever its size.
   std::vector<Range> chunks(std::size_t limit, int device) const;
 
-  // `place` must have `room` for the rows. If they are read in place, the result points into their
-  // piece, is aligned only as a float is, and lasts as long as the piece.
-  RawRows upload(Range some, std::byte* place, Uploader& uploader) const;
+  // `place` is on `side`, and must have `room` for the rows. If they are read in place, the result
+  // points into their piece, is aligned only as a float is, and lasts as long as the piece.
+  RawRows upload(Range some, std::byte* place, Uploader& uploader, Side side = Side::kDevice) const;
 
  private:
   template <class Visit>

@@ -11,8 +11,8 @@ Range rows_of_shard(const Dataset& set, std::size_t shards, std::size_t index) {
           *std::ranges::lower_bound(set.query_starts, even.end)};
 }
 
-SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, DeviceMemory& memory,
-                 ThreadPool& pool)
+SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges,
+                 const Residency& residency, DeviceMemory& memory, ThreadPool& pool)
     : data_(setup.data.sets),
       stream_(memory.stream()),
       memory_(memory),
@@ -20,6 +20,7 @@ SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, Device
       sets_(ranges.size()),
       ordered_(setup, ranges, memory) {
   std::uint32_t most_rows = 0;
+  std::size_t room = residency.validation_bytes;
   for (std::size_t i = 0; i < sets_.size(); ++i) {
     const Dataset& data = setup.data.sets[i];
     const Range range = ranges[i];
@@ -32,7 +33,10 @@ SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, Device
     memory.plan(set.margins.data, range.size() * setup.outputs);
     if (i == 0) continue;
     const RowPacker& packer = packers_.emplace_back(data, range, setup.data.schema.features, pool);
-    memory.plan(set.packed, packer.room(packer.all(), stream_.device));
+    const std::size_t bytes = packer.room(packer.all(), stream_.device);
+    set.side = bytes <= room ? Side::kDevice : Side::kHost;
+    if (set.side == Side::kDevice) room -= bytes;
+    memory.plan(set.packed, bytes, set.side);
   }
   memory.plan(predictions_, most_rows * setup.outputs);
   memory.plan_copy(quantiles_, params_.quantile_alpha);
@@ -40,7 +44,8 @@ SetRows::SetRows(const DeviceSetup& setup, std::span<const Range> ranges, Device
 
 void SetRows::load(Uploader& uploader) {
   for (std::size_t i = 1; i < sets_.size(); ++i) {
-    sets_[i].raw = packers_[i - 1].upload(packers_[i - 1].all(), sets_[i].packed, uploader);
+    const RowPacker& packer = packers_[i - 1];
+    sets_[i].raw = packer.upload(packer.all(), sets_[i].packed, uploader, sets_[i].side);
   }
   packers_.clear();
   for (std::size_t i = 0; i < sets_.size(); ++i) {

@@ -6,6 +6,7 @@
 
 #include "gpu/cuda/memory.h"
 #include "gpu/cuda/ordered_rows.h"
+#include "gpu/cuda/residency.h"
 #include "gpu/cuda/row_packer.h"
 #include "gpu/kernels/gradients.h"
 #include "gpu/kernels/losses.h"
@@ -18,12 +19,13 @@ namespace treering::gpu {
 Range rows_of_shard(const Dataset& set, std::size_t shards, std::size_t index);
 
 // One GPU's share of all sets: their labels and margins, and what follows from those row by row.
-// Validation sets keep their raw values. Functions only queue work.
+// Validation sets keep their raw values, on the host if the GPU has no room for them. Functions
+// only queue work.
 class SetRows {
  public:
   // Plans its memory. `load` follows when that is allocated.
-  SetRows(const DeviceSetup& setup, std::span<const Range> ranges, DeviceMemory& memory,
-          ThreadPool& pool);
+  SetRows(const DeviceSetup& setup, std::span<const Range> ranges, const Residency& residency,
+          DeviceMemory& memory, ThreadPool& pool);
   void load(Uploader& uploader);
 
   DeviceMemory& memory() const { return memory_; }
@@ -47,6 +49,7 @@ class SetRows {
     float* weights = nullptr;
     Scores<float> margins;
     std::byte* packed = nullptr;
+    Side side = Side::kDevice;  // of `packed`
     RawRows raw;
   };
 

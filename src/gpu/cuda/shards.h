@@ -16,7 +16,7 @@ namespace treering::gpu {
 // One GPU, and its share of the worker's rows. The constructor plans its memory.
 struct Shard {
   Shard(const DeviceSetup& setup, const RoundShape& shape, std::span<const Range> ranges,
-        const RawShard& raw, ThreadPool& pool, const Tuning& tuning);
+        const RawShard& raw, const Residency& residency, ThreadPool& pool, const Tuning& tuning);
 
   // Sends `message` together with the columns that a batch of trees has sampled, and gathers those.
   // Returns where the message is until the next call.
@@ -38,7 +38,8 @@ class Shards {
  public:
   // `raw` has each GPU's rows. `links` must hold the current generation whenever the GPUs sum.
   Shards(const DeviceSetup& setup, const RoundShape& shape, const std::deque<RawShard>& raw,
-         std::optional<GpuGroup>& links, ThreadPool& pool, const Tuning& tuning);
+         std::span<const Residency> residencies, std::optional<GpuGroup>& links, ThreadPool& pool,
+         const Tuning& tuning);
 
   std::size_t size() const { return all_.size(); }
   Shard& operator[](std::size_t index) { return all_[index]; }

@@ -100,6 +100,7 @@ Settings read_settings() {
   return {.gpus = visible_gpus(number("GPUS", 1)),
           .seed = number("SEED", 0),
           .memory = number("MEMORY", std::uint64_t{4} << 30),
+          .pinned_memory = number("PINNED_MEMORY", UINT64_MAX),
           .capability = number_within("CAPABILITY", 90, 10, 999),
           .multiprocessors = number_within("MULTIPROCESSORS", 4, 1, 256),
           .shared_memory = number_within("SHARED_MEMORY", 227 << 10, 48 << 10, 512 << 10),

@@ -14,6 +14,7 @@ struct Settings {
   std::vector<int> gpus;  // the physical number of each visible device
   std::uint64_t seed = 0;
   std::uint64_t memory = 0;
+  std::uint64_t pinned_memory = 0;
   int capability = 0;  // 90 for 9.0
   int multiprocessors = 0;
   int shared_memory = 0;  // the most that a block can ask for

@@ -88,6 +88,7 @@ class Machine {
   Streams streams;
   Scheduler scheduler{settings.multiprocessors};
   Counters counters;
+  std::uint64_t pinned_in_use = 0;  // the bytes from cudaHostAlloc that are not yet freed
   bool counts_kernels = false;
   std::map<std::string, KernelCounts> kernel_counts;
   std::vector<Device> devices;

@@ -32,7 +32,8 @@ Allocation& give_up(Machine& machine, const void* pointer, bool pinned) {
       !allocation->storage || (allocation->device == kHost) != pinned) {
     fail(cudaErrorInvalidValue, "{} was not allocated in this way, or is already freed", pointer);
   }
-  if (!pinned) machine.device(allocation->device).bytes_in_use -= allocation->size;
+  (pinned ? machine.pinned_in_use : machine.device(allocation->device).bytes_in_use) -=
+      allocation->size;
   if (Pool* const pool = allocation->pool) {
     pool->used -= allocation->size;
     trim(*pool, pool->release_threshold);
@@ -142,7 +143,11 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
 cudaError_t cudaHostAlloc(void** pointer, std::size_t size, unsigned /*flags*/) {
   return call(__func__, [&](Machine& machine) {
     machine.current_device();
+    if (size > machine.settings.pinned_memory - machine.pinned_in_use) {
+      throw Refusal{cudaErrorMemoryAllocation};
+    }
     *pointer = size == 0 ? nullptr : machine.memory.allocate(kHost, size).pointer();
+    machine.pinned_in_use += size;
     machine.counters.bytes_pinned += size;
   });
 }

@@ -48,6 +48,18 @@ TEST_F(Variables, VisibleDevices) {
   }
 }
 
+TEST_F(Variables, PinnedMemoryRunsOutForAllDevicesAndComesBack) {
+  restart_with("TREERING_SIMULATED_PINNED_MEMORY", "1000");
+  void* first = nullptr;
+  void* second = nullptr;
+  check(cudaMallocHost(&first, 600));
+  check(cudaSetDevice(1));
+  EXPECT_EQ(cudaHostAlloc(&second, 401, cudaHostAllocPortable), cudaErrorMemoryAllocation);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorMemoryAllocation);
+  check(cudaFreeHost(first));
+  EXPECT_EQ(cudaMallocHost(&second, 1000), cudaSuccess);
+}
+
 TEST_F(Variables, MemoryRunsOutOnOneDeviceAndComesBack) {
   restart_with("TREERING_SIMULATED_MEMORY", "1000");
   void* first = nullptr;
