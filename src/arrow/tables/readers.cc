@@ -7,6 +7,7 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
+#include <arrow/type_traits.h>
 #include <arrow/util/iterator.h>
 #include <arrow/util/thread_pool.h>
 #include <parquet/arrow/reader.h>
@@ -99,6 +100,10 @@ void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leav
   for (const parquet::arrow::SchemaField& child : field.children) add_leaves(child, leaves);
 }
 
+bool is_text(const arrow::DataType& type) {
+  return arrow::is_string(type.id()) || type.id() == arrow::Type::STRING_VIEW;
+}
+
 // A writer falls back to plain pages once a column has many different values.
 bool is_all_dictionary(const parquet::ColumnChunkMetaData& column) {
   const auto fits = [](const parquet::PageEncodingStats& pages) {
@@ -106,7 +111,13 @@ bool is_all_dictionary(const parquet::ColumnChunkMetaData& column) {
            pages.encoding == parquet::Encoding::RLE_DICTIONARY ||
            pages.encoding == parquet::Encoding::PLAIN_DICTIONARY;
   };
-  return !column.encoding_stats().empty() && std::ranges::all_of(column.encoding_stats(), fits);
+  // Not every writer counts its pages, and a dictionary cannot be built from these encodings.
+  const auto is_delta = [](parquet::Encoding::type encoding) {
+    return encoding == parquet::Encoding::DELTA_BYTE_ARRAY ||
+           encoding == parquet::Encoding::DELTA_LENGTH_BYTE_ARRAY;
+  };
+  return column.has_dictionary_page() && std::ranges::all_of(column.encoding_stats(), fits) &&
+         std::ranges::none_of(column.encodings(), is_delta);
 }
 
 class ParquetGroups final : public RowGroups {
@@ -142,7 +153,7 @@ class ParquetGroups final : public RowGroups {
     for (const int index : request.fields) {
       const auto& field = whole_->manifest().schema_fields.at(static_cast<std::size_t>(index));
       add_leaves(field, leaves);
-      if (field.field->type()->id() == arrow::Type::STRING &&
+      if (is_text(*field.field->type()) &&
           is_all_dictionary(*chunks->ColumnChunk(field.column_index)))
         to_arrow.set_read_dictionary(field.column_index, true);
     }

@@ -18,6 +18,9 @@ namespace {
 constexpr std::size_t kChunkValues = 1U << 19;
 constexpr std::size_t kFewestRows = 64;
 constexpr std::size_t kMostRows = 1U << 16;
+// A batch costs microseconds for each column, so that of a wide table has several chunks.
+constexpr std::size_t kBatchRows = 1U << 12;
+constexpr std::size_t kMostChunksInBatch = 4;
 // To give workers equal rows, each reads every footer. In a store, it does so only for so many.
 constexpr std::size_t kMostRemoteFooters = 256;
 
@@ -129,9 +132,10 @@ class ColumnarShard final : public Shard {
     const auto group = group_of(chunk);
     std::unique_ptr<Cursor> cursor = std::move(reader.cursor);
     if (!cursor || reader.group != group || cursor->position() > chunk.offsets.begin) {
+      const std::size_t rows =
+          chunk_rows_ * std::min(divide_up(kBatchRows, chunk_rows_), kMostChunksInBatch);
       cursor = std::make_unique<Cursor>(
-          open_[chunk.file]->file,
-          RowGroups::Request{group.second, binding.read, chunk_rows_, threads});
+          open_[chunk.file]->file, RowGroups::Request{group.second, binding.read, rows, threads});
     }
     std::vector<HeldColumn> batches = cursor->take(chunk.offsets);
     reader = {std::move(cursor), group};

@@ -87,7 +87,7 @@ class BatchParser {
       for (const BoundField& field : binding_.fields) {
         field_ = &field;
         if (field.place) {
-          read_array(arrays[*field.place].slice(rows));
+          read_array(arrays[*field.place].slice(rows), first > 0);
         } else {
           read_constant(rows.size());
         }
@@ -97,10 +97,10 @@ class BatchParser {
     }
   }
 
-  void read_array(const ArrowColumn& array) {
+  void read_array(const ArrowColumn& array, bool follows) {
     if (field_->kind == ValueKind::kVector) return read_vectors(array);
     for (const std::int32_t target : field_->targets)
-      read({field_->kind, array.size(), &array}, target);
+      read({field_->kind, array.size(), &array, follows}, target);
   }
 
   void read_constant(std::size_t rows) {

@@ -17,6 +17,7 @@ struct TypedCells {
   ValueKind kind = ValueKind::kNull;
   std::size_t rows = 0;
   const ArrowColumn* array = nullptr;
+  bool follows = false;  // the column's last cells were a slice of the same array
   // Without an array: the first row's number, and the distance to the next.
   const float* numbers = nullptr;
   std::size_t stride = 0;
@@ -36,7 +37,7 @@ struct TypedCells {
   }
 
   void read_words(WordCodes& codes, float* out) const {
-    if (array != nullptr) return codes.read(*array, out);
+    if (array != nullptr) return codes.read(*array, out, follows);
     std::string scratch;
     for (std::size_t row = 0; row < rows; ++row) {
       if (row > 0 && stride == 0) {

@@ -17,16 +17,19 @@ float WordCodes::code_in(const ArrowColumn& column, std::size_t row) {
   return word ? code_of(*word) : kMissing;
 }
 
-void WordCodes::read(const ArrowColumn& column, float* out) {
+void WordCodes::read(const ArrowColumn& column, float* out, bool is_same_array) {
   // A table by entry pays only if the dictionary is not far longer than the array.
   constexpr std::size_t kMostEntriesPerRow = 64;
   const std::size_t rows = column.size();
-  if (!column.is_dictionary() || column.dictionary().size() > kMostEntriesPerRow * rows) {
+  if (!is_same_array) {
+    const std::size_t entries = column.is_dictionary() ? column.dictionary().size() : 0;
+    by_entry_.assign(entries <= kMostEntriesPerRow * rows ? entries : 0, -1);
+  }
+  if (by_entry_.empty()) {
     for (std::size_t row = 0; row < rows; ++row) out[row] = code_in(column, row);
     return;
   }
   const ArrowColumn entries = column.dictionary();
-  by_entry_.assign(entries.size(), -1);
   indices_.resize(rows);
   column.read_indices(indices_.data());
   for (std::size_t row = 0; row < rows; ++row) {

@@ -14,7 +14,8 @@ namespace treering {
 class WordCodes {
  public:
   // Writes each row's code, or NaN for a null. Entries of a dictionary that no row uses get none.
-  void read(const ArrowColumn& column, float* out);
+  // It is faster if told that the column is a later slice of the array that it read last.
+  void read(const ArrowColumn& column, float* out, bool is_same_array = false);
 
   float code_of(std::string_view word);
 
