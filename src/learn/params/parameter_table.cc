@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "learn/params/parameter_kinds.h"
 #include "learn/tree/constraints.h"
 
@@ -64,6 +66,19 @@ void set_first_gpu(Params& params, Text name, Text value) {
   if (first < 0) return;
   params.gpus.first = first;
   params.gpus.imply();
+}
+
+void set_memory_limit(Params& params, Text name, Text value) {
+  Text number = trim(value);
+  const std::size_t unit = number.empty() ? Text::npos : Text("KMGTkmgt").find(number.back());
+  if (unit != Text::npos) number.remove_suffix(1);
+  const double bytes = std::ldexp(parse_as<double>(number).value_or(-1),
+                                  unit == Text::npos ? 0 : 10 * static_cast<int>(unit % 4 + 1));
+  if (bytes != 0 && !(bytes >= 1 && bytes < 0x1p62)) {
+    refuse("{} is {}, but must be a number of bytes, with K, M or G, such as 500M or 1.5G", name,
+           quote(value));
+  }
+  params.memory_limit = static_cast<std::uint64_t>(bytes);
 }
 
 void set_tree_method(Params& params, Text name, Text value) {
@@ -199,6 +214,13 @@ std::vector<Parameter> make_table() {
                 }}
           .with(Scope::kMachine)
           .in_config(kGeneric, "0"),
+      {{"memory_limit"},
+       "This worker's bytes, as in `500M` or `4G`. By default, its share of the cgroup's or the "
+       "host's memory. [Bins that do not fit are paged](memory.md), and the model is the same",
+       set_memory_limit},
+      {{"scratch_dir"},
+       "The folder for spilled rows and paged bins. By default, `TMPDIR`",
+       [](Params& p, Text /*name*/, Text value) { p.scratch_dir = value; }},
       Parameter{{"device"},
                 "`cpu`, `cuda` or `cuda:N`: see [gpu.md](gpu.md). The model is the same",
                 set_device}

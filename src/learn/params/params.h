@@ -87,6 +87,8 @@ struct Params {
   // These change no result, and may differ between workers.
   std::int32_t nthread = 0;  // 0 or less: this worker's share of the cores
   GpuRequest gpus;
+  std::uint64_t memory_limit = 0;  // in bytes; 0: this worker's share of what its host can spare
+  std::string scratch_dir;         // empty: TMPDIR
   bool silent = false;
 
   std::set<std::string> given;  // the names that `set` has had
