@@ -39,4 +39,11 @@ struct BufferAllocator {
 template <class T>
 using Buffer = std::vector<T, BufferAllocator<T>>;
 
+// Like `resize`, but keeps no items, and so never holds the old and the new memory at once.
+template <class T>
+void resize_anew(Buffer<T>& buffer, std::size_t size) {
+  if (size > buffer.capacity()) buffer = Buffer<T>();
+  buffer.resize(size);
+}
+
 }  // namespace treering

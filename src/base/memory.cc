@@ -20,8 +20,11 @@ std::optional<std::uint64_t> number_in(const std::string& path) {
   return std::ifstream(path) >> number ? std::optional(number) : std::nullopt;
 }
 
-std::uint64_t left_of(std::uint64_t limit, std::uint64_t used) {
-  return limit - std::min(limit, used);
+// Returns the bytes of a size that the kernel gives in KiB.
+std::uint64_t kernel_size(const std::string& path, const std::string& name,
+                          std::uint64_t otherwise = 0) {
+  const std::optional<std::uint64_t> size = kernel_counter(path, name);
+  return size ? *size * kKibibyte : otherwise;
 }
 
 }  // namespace
@@ -38,24 +41,35 @@ std::optional<std::uint64_t> kernel_counter(const std::string& path, const std::
 
 void return_freed_memory() { ::malloc_trim(0); }
 
-std::uint64_t spare_memory() {
-  std::uint64_t spare = kernel_counter("/proc/meminfo", "MemAvailable:").value_or(0) * kKibibyte;
+HostMemory host_memory() {
+  constexpr std::uint64_t kUnknown = std::uint64_t{1} << 60;
+  const std::string host = "/proc/meminfo";
+  HostMemory memory{kernel_size(host, "MemTotal:", kUnknown),
+                    kernel_size(host, "MemAvailable:", kUnknown), kernel_size(host, "SwapTotal:")};
   for (const std::string& folder : Cgroups("memory").own_folders()) {
-    const auto keep_within = [&](const char* limit, const char* usage, const char* cache) {
-      // The kernel drops inactive page cache before it kills anything.
-      const std::uint64_t used =
-          left_of(number_in(folder + usage).value_or(0),
-                  kernel_counter(folder + "/memory.stat", cache).value_or(0));
-      spare = std::min(spare, left_of(number_in(folder + limit).value_or(UINT64_MAX), used));
+    const auto keep_within = [&](const char* limit, const char* usage, const std::string& prefix) {
+      const std::uint64_t most = number_in(folder + limit).value_or(kUnknown);
+      if (most >= kUnknown) return;
+      // The kernel drops its cache of files before it kills anything.
+      std::uint64_t used = number_in(folder + usage).value_or(0);
+      for (const char* cache : {"inactive_file", "active_file"})
+        used = left_of(used, kernel_counter(folder + "/memory.stat", prefix + cache).value_or(0));
+      memory.total = std::min(memory.total, most);
+      memory.spare = std::min(memory.spare, left_of(most, used));
     };
-    keep_within("/memory.max", "/memory.current", "inactive_file");
-    keep_within("/memory.limit_in_bytes", "/memory.usage_in_bytes", "total_inactive_file");
+    keep_within("/memory.max", "/memory.current", "");
+    keep_within("/memory.limit_in_bytes", "/memory.usage_in_bytes", "total_");
   }
+  return memory;
+}
+
+std::uint64_t resident_memory() { return kernel_size("/proc/self/status", "VmRSS:"); }
+
+std::uint64_t spare_memory() {
   rlimit addresses{RLIM_INFINITY, RLIM_INFINITY};
   ::getrlimit(RLIMIT_AS, &addresses);
-  const std::uint64_t mapped =
-      kernel_counter("/proc/self/status", "VmSize:").value_or(0) * kKibibyte;
-  return std::min(spare, left_of(addresses.rlim_cur, mapped));
+  return std::min(host_memory().spare,
+                  left_of(addresses.rlim_cur, kernel_size("/proc/self/status", "VmSize:")));
 }
 
 }  // namespace treering

@@ -33,21 +33,19 @@ class KeptBins {
   // KeptBins that it had when they were found; otherwise all ranks call `find`.
   BinLayout layout(Group& group, std::uint32_t max_bin, const std::function<BinLayout()>& find);
 
-  // The kept matrix if it has this type and layout, and otherwise `Matrix(layout, arguments...)`.
-  // It is not collective, since the bins depend only on this worker's rows and on the layout.
-  template <class Matrix, class... Arguments>
-  std::shared_ptr<const Matrix> matrix(const BinLayout& layout, Arguments&... arguments) {
-    {
-      const std::scoped_lock lock(mutex_);
-      if (auto kept = std::dynamic_pointer_cast<const Matrix>(binned_);
-          kept && encode(kept->layout) == encode(layout))
-        return kept;
-      binned_.reset();  // first, so that two sets of bins are not in memory at once
-    }
-    auto made = std::make_shared<const Matrix>(layout, arguments...);
+  // Returns the kept matrix if it has this type and layout, and otherwise null. It is not
+  // collective, since the bins depend only on this worker's rows and on the layout.
+  template <class Matrix>
+  std::shared_ptr<const Matrix> find(const BinLayout& layout) {
     const std::scoped_lock lock(mutex_);
-    binned_ = made;
-    return made;
+    auto kept = std::dynamic_pointer_cast<const Matrix>(binned_);
+    return kept && encode(kept->layout) == encode(layout) ? kept : nullptr;
+  }
+
+  // Replaces the kept matrix. With null it frees it, so that two are not in memory at once.
+  void keep(std::shared_ptr<const Binned> matrix) {
+    const std::scoped_lock lock(mutex_);
+    binned_ = std::move(matrix);
   }
 
  private:

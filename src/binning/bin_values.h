@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <variant>
@@ -34,6 +35,10 @@ struct HostBins {
   std::vector<std::uint32_t> slots;  // the histogram slot for each value of an entry
 
   std::shared_ptr<const void> storage;  // keeps all that alive
+
+  // If it is set, the bins are a page that may be on disk. Only `rows` is valid, and this returns
+  // the rest.
+  std::function<HostBins()> load;
 };
 
 // Features that have no column are missing in the result.

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <numeric>
+#include <optional>
 
 #include "base/buffer.h"
 #include "base/fixed_point.h"
+#include "base/memory.h"
 #include "base/radix_sort.h"
 #include "binning/entries.h"
 #include "dataset/dataset.h"
@@ -144,11 +146,14 @@ std::size_t count_parts(std::size_t rows, std::size_t features, std::size_t thre
 
 class HostSorter final : public ColumnSorter {
  public:
-  HostSorter(const Dataset& data, const Schema& schema, double weight_scale, ThreadPool& pool)
+  HostSorter(const Dataset& data, const Schema& schema, double weight_scale, ThreadPool& pool,
+             MemoryBudget budget, std::uint32_t max_bin)
       : data_(data),
         schema_(schema),
         weight_scale_(weight_scale),
         pool_(pool),
+        budget_(std::move(budget)),
+        max_bin_(max_bin),
         spare_keys_(pool.size()),
         spare_weights_(pool.size()) {}
 
@@ -172,6 +177,8 @@ class HostSorter final : public ColumnSorter {
                               places, visit);
   }
 
+  std::uint64_t bytes_to_sort(std::uint64_t values) const;
+
   template <class Item, class Make>
   void collect(std::span<const std::uint32_t> places, std::span<const std::size_t> starts,
                Buffer<Item>& items, Make make) const;
@@ -180,6 +187,9 @@ class HostSorter final : public ColumnSorter {
   const Schema& schema_;
   double weight_scale_;
   ThreadPool& pool_;
+  MemoryBudget budget_;
+  std::uint32_t max_bin_;
+  std::optional<std::uint64_t> room_;  // in bytes, for one sort
   const IndexSet* features_ = nullptr;
   // `through_[part][place]` counts a feature's values in that part of the rows and all earlier
   // ones.
@@ -240,21 +250,41 @@ std::int64_t HostSorter::total_weight() {
   return total;
 }
 
-// Each sort takes a pass over all rows, so there are few: each takes about an eighth of the values.
+// Returns what a column's keys, weights and buckets take.
+std::uint64_t HostSorter::bytes_to_sort(std::uint64_t values) const {
+  const std::uint64_t buckets = std::min(values, std::uint64_t{kBucketsPerBin} * max_bin_);
+  return values * (data_.weights.empty() ? 4 : 12) + buckets * 2 * kPartsOfBucket * sizeof(Bucket);
+}
+
+// Each sort takes a pass over all rows, so there are few. If the budget allows, each takes an
+// eighth of the values, or with weights a tenth, which is about as much memory as the bins will
+// take.
 std::size_t HostSorter::places_that_fit(std::span<const std::uint32_t> places) {
   const std::vector<std::uint32_t>& counts = through_.back();
   const std::uint64_t limit = std::max<std::uint64_t>(
-      1U << 22, std::accumulate(counts.begin(), counts.end(), std::uint64_t{0}) / 8);
+      1U << 22, std::accumulate(counts.begin(), counts.end(), std::uint64_t{0}) /
+                    (data_.weights.empty() ? 8 : 10));
   std::size_t fitting = 0;
-  for (std::uint64_t values = 0; fitting < places.size() && values < limit; ++fitting)
+  std::uint64_t bytes = 0;
+  for (std::uint64_t values = 0; fitting < places.size() && values < limit; ++fitting) {
     values += counts[places[fitting]];
+    bytes += bytes_to_sort(counts[places[fitting]]);
+  }
+  if (!room_) {
+    // Later sorts reuse the buffers of the first, which then count as resident. Each thread also
+    // has a spare run and a tile.
+    const std::uint64_t own = std::min(data_.rows(), kLongestRun) * (data_.weights.empty() ? 4 : 8);
+    const std::uint64_t reserve = pool_.size() * (own + (1U << 20));
+    room_ = left_of(budget_.room_for(2 * bytes + reserve), reserve) / 8 * 7;
+  }
+  while (fitting > 1 && bytes > *room_) bytes -= bytes_to_sort(counts[places[--fitting]]);
   return fitting;
 }
 
 template <class Item, class Make>
 void HostSorter::collect(std::span<const std::uint32_t> places, std::span<const std::size_t> starts,
                          Buffer<Item>& items, Make make) const {
-  items.resize(starts.back());
+  resize_anew(items, starts.back());
   const Range range{places.front(), places.back() + std::size_t{1}};
   pool_.run(through_.size(), [&](std::size_t part, std::size_t /*thread*/) {
     struct Room {
@@ -321,7 +351,7 @@ void HostSorter::sort(std::span<const std::uint32_t> places) {
   collect(places, starts, weights_, [&](std::size_t row, std::uint32_t key) {
     return std::uint64_t{std::bit_cast<std::uint32_t>(weights[row])} << 32 | key;
   });
-  keys_.resize(weights_.size());
+  resize_anew(keys_, weights_.size());
   pool_.run(runs.size(), [&](std::size_t i, std::size_t thread) {
     const auto [run, range] = runs[i];
     radix_sort(slice(weights_, range), spare_weights_[thread], key_of);
@@ -341,8 +371,9 @@ void HostSorter::sort(std::span<const std::uint32_t> places) {
 }  // namespace
 
 std::unique_ptr<ColumnSorter> host_sorter(const Dataset& data, const Schema& schema,
-                                          double weight_scale, ThreadPool& pool) {
-  return std::make_unique<HostSorter>(data, schema, weight_scale, pool);
+                                          double weight_scale, ThreadPool& pool,
+                                          MemoryBudget budget, std::uint32_t max_bin) {
+  return std::make_unique<HostSorter>(data, schema, weight_scale, pool, std::move(budget), max_bin);
 }
 
 }  // namespace treering

@@ -91,8 +91,8 @@ std::uint32_t Bundle::bin_of(std::size_t code, std::size_t column, const BinLayo
   return (usual ? usual_slots[column - columns.begin] : *other) - layout.columns[column].first_slot;
 }
 
-std::vector<Bundle> make_bundles(const BinLayout& layout, std::span<const std::uint8_t> bins,
-                                 ThreadPool& pool) {
+std::vector<Bundle> make_bundles(const BinLayout& layout, std::span<std::uint8_t> bins,
+                                 bool keeps_bins, ThreadPool& pool) {
   // Each task bundles its own range of columns, so no bundle spans two ranges.
   const auto each = std::clamp<std::size_t>(divide_up(layout.dense_columns, pool.size()), 64, 512);
   std::vector<std::vector<Bundle>> by_task(divide_up(layout.dense_columns, each));
@@ -102,6 +102,9 @@ std::vector<Bundle> make_bundles(const BinLayout& layout, std::span<const std::u
       Bundler bundler(layout, bins, next);
       while (bundler.columns().end < range.end && bundler.grow()) check_interrupt();
       bundles.push_back(bundler.is_worthwhile() ? bundler.finish() : Bundle{{next, next + 1}});
+      if (keeps_bins || bundles.back().is_plain()) continue;
+      const std::size_t rows = bins.size() / layout.dense_columns;
+      release_pages(&bins[next * rows], bundles.back().columns.size() * rows);
     }
   });
   std::vector<Bundle> all;

@@ -26,12 +26,15 @@ struct Bundle {
 
   bool is_plain() const { return columns.size() == 1; }
 
+  auto fields() { return std::tie(columns.begin, columns.end, usual_slots, other_slots); }
+
   // Decodes one column's bin from a code. The bundle must have more than one column.
   std::uint32_t bin_of(std::size_t code, std::size_t column, const BinLayout& layout) const;
 };
 
 // Partitions the dense columns into bundles, in order. `bins` holds their bins, column-major.
-std::vector<Bundle> make_bundles(const BinLayout& layout, std::span<const std::uint8_t> bins,
-                                 ThreadPool& pool);
+// Unless it `keeps_bins`, it releases the memory of the columns that it has bundled.
+std::vector<Bundle> make_bundles(const BinLayout& layout, std::span<std::uint8_t> bins,
+                                 bool keeps_bins, ThreadPool& pool);
 
 }  // namespace treering

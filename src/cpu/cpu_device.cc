@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 
-#include "binning/host_sorter.h"
 #include "cpu/binned_set.h"
 #include "cpu/histograms.h"
 #include "cpu/partition.h"
@@ -36,33 +35,35 @@ GradientPair largest_magnitudes(std::span<const GradientPair> pairs) {
 class CpuDevice final : public Device, public OrderedOnHost {
  public:
   CpuDevice(const DeviceSetup& setup, ThreadPool& pool, const Kernels& kernels,
-            std::shared_ptr<const CpuBins> bins)
+            std::shared_ptr<const BinPages> bins, const MemoryPlan& plan, OnPaging on_paging)
       : OrderedOnHost(setup.data.sets, setup.outputs, setup.params, pool),
         setup_(setup),
         pool_(pool),
         kernels_(kernels),
         bins_(std::move(bins)),
-        matrix_(bins_->matrix),
-        partition_(matrix_, setup.layout, kernels_, pool),
-        builder_(matrix_, setup.layout, partition_, kernels_, pool),
+        rows_(bins_->rows()),
+        plan_(plan),
+        on_paging_(std::move(on_paging)),
+        page_(setup.layout),
+        partition_(*bins_, setup.layout, kernels_, pool),
+        builder_(*bins_, setup.layout, partition_, kernels_, pool),
         tile_rows_(std::clamp<std::size_t>(kPredictionsPerTile / setup.outputs, 16, kTileRows)),
         predictions_(pool.size(), Buffer<float>(tile_rows_ * setup.outputs, 0)),
         predictors_(pool.size(), Predictor(setup.data.schema.features)),
         binned_sets_(setup.data.sets.size()),
-        gradients_(matrix_.rows() * setup.outputs) {
+        gradients_(rows_ * setup.outputs) {
     for (const Dataset& set : setup.data.sets) margins_.emplace_back(set.rows() * setup.outputs);
     for (std::uint32_t i = 0; i < setup.layout.columns.size(); ++i) {
       if (setup.layout.columns[i].categorical) categorical_.push_back(i);
     }
+    report_paging(bins_->resident_bytes(), bins_->stored_bytes());
   }
 
   ScoredSets& scored_sets() override { return *this; }
 
-  std::vector<HostBins> training_bins() override {
-    HostBins bins = matrix_.view();
-    bins.storage = bins_;
-    return {std::move(bins)};
-  }
+  std::vector<HostBins> training_bins() override { return BinPages::views(bins_); }
+
+  std::uint64_t most_rows() override { return plan_.most_rows; }
 
   void reset_margins(std::span<const float> base_margins) override {
     for (std::size_t set = 0; set < margins_.size(); ++set) {
@@ -92,8 +93,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
         [](float gradient, float hessian) { return GradientPair{gradient, hessian}; });
     std::vector<GradientPair> largest(setup_.outputs);
     for (std::size_t k = 0; k < largest.size(); ++k)
-      largest[k] =
-          largest_magnitudes(std::span(gradients_).subspan(k * matrix_.rows(), matrix_.rows()));
+      largest[k] = largest_magnitudes(std::span(gradients_).subspan(k * rows_, rows_));
     return largest;
   }
 
@@ -156,12 +156,20 @@ class CpuDevice final : public Device, public OrderedOnHost {
 
   void finish_tree(const Tree& tree) override {
     count_bytes(Phase::kMargins, bytes_for_rows(12));
+    if (partition_.has_noted_splits()) {
+      bins_->for_each(page_, pool_, [this](std::size_t page, const BinnedMatrix& matrix) {
+        partition_.catch_up(page, matrix);
+      });
+    }
     partition_.add_leaves(tree, margins(0).output(tree.output));
     for (std::size_t set = 1; set < margins_.size(); ++set) {
       const Dataset& data = setup_.data.sets[set];
       std::optional<BinnedSet>& binned = binned_sets_[set];
-      if (trees_ == kTreesBeforeBinning && BinnedSet::suits(data, setup_.layout, matrix_.rows()))
-        binned.emplace(data, setup_.layout, pool_);
+      if (trees_ == kTreesBeforeBinning && BinnedSet::suits(data, setup_.layout, rows_)) {
+        const std::uint64_t room = plan_.validation_bytes;
+        binned.emplace(data, setup_.layout, pool_, plan_.validation_bytes, plan_.paging.folder);
+        report_paging(room - plan_.validation_bytes, binned->stored_bytes());
+      }
       if (binned) {
         binned->add_tree(tree, margins(set).output(tree.output), pool_);
         continue;
@@ -201,8 +209,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
  private:
   // Both functions compute the gradients, and return this worker's largest magnitudes.
   std::vector<GradientPair> row_gradients(const GradientInputs& inputs) {
-    const Scores<GradientPair> out{gradients_.data(), matrix_.rows(), setup_.outputs,
-                                   matrix_.rows()};
+    const Scores<GradientPair> out{gradients_.data(), rows_, setup_.outputs, rows_};
     std::vector largest(pool_.size(), std::vector<GradientPair>(setup_.outputs));
     for_each_tile(0, [&](RowTile tile, std::size_t first, std::size_t thread) {
       tile.loss.spreads = inputs.spreads.data();
@@ -224,6 +231,21 @@ class CpuDevice final : public Device, public OrderedOnHost {
     return {largest_magnitudes(gradients_)};
   }
 
+  void report_paging(std::uint64_t resident, std::uint64_t stored) const {
+    if (stored > 0 && on_paging_) on_paging_(resident, stored);
+  }
+
+  // One pass over the bins, which also makes the splits that have waited for it.
+  double build_pages(const HistogramBuilder::Batch& work,
+                     const HistogramBuilder::OnBuilt& on_built) {
+    double bytes = 0;
+    bins_->for_each(page_, pool_, [&](std::size_t page, const BinnedMatrix& matrix) {
+      partition_.catch_up(page, matrix);
+      bytes += builder_.build(work, page, matrix, on_built);
+    });
+    return bytes;
+  }
+
   void count_bytes(Phase phase, double bytes) const {
     if (setup_.timeline != nullptr) setup_.timeline->add(phase, 0, bytes);
   }
@@ -239,12 +261,12 @@ class CpuDevice final : public Device, public OrderedOnHost {
   void build(const HistogramBuilder::Batch& work, Phase part,
              const HistogramBuilder::OnBuilt& on_built) {
     if (setup_.timeline == nullptr) {
-      builder_.build(work, on_built);
+      build_pages(work, on_built);
       return;
     }
     std::atomic<double> seconds = 0;
     count_bytes(Phase::kHistograms,
-                builder_.build(work, [&](std::size_t node, Range columns, std::size_t thread) {
+                build_pages(work, [&](std::size_t node, Range columns, std::size_t thread) {
                   const Clock::time_point start = Clock::now();
                   on_built(node, columns, thread);
                   seconds += seconds_between(start);
@@ -266,9 +288,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
     return splits;
   }
 
-  double bytes_for_rows(std::size_t each) const {
-    return static_cast<double>(matrix_.rows() * each);
-  }
+  double bytes_for_rows(std::size_t each) const { return static_cast<double>(rows_ * each); }
 
   Scores<float> margins(std::size_t set) {
     const std::size_t rows = setup_.data.sets[set].rows();
@@ -276,7 +296,7 @@ class CpuDevice final : public Device, public OrderedOnHost {
   }
 
   HistogramBuilder::Gradients gradients_of(std::size_t output) const {
-    return {gradients_.data() + output * matrix_.rows(), scales_[output]};
+    return {gradients_.data() + output * rows_, scales_[output]};
   }
 
   // Calls `visit(tile, first_row, thread)`.
@@ -299,8 +319,11 @@ class CpuDevice final : public Device, public OrderedOnHost {
   const DeviceSetup setup_;
   ThreadPool& pool_;
   const Kernels kernels_;
-  std::shared_ptr<const CpuBins> bins_;
-  const BinnedMatrix& matrix_;
+  std::shared_ptr<const BinPages> bins_;
+  const std::size_t rows_;
+  MemoryPlan plan_;  // its `validation_bytes` are those still unused
+  OnPaging on_paging_;
+  BinnedMatrix page_;  // the latest that was read from disk
   RowPartition partition_;
   HistogramBuilder builder_;
 
@@ -320,40 +343,14 @@ class CpuDevice final : public Device, public OrderedOnHost {
   std::vector<Buffer<GradientSum>> histograms_;
 };
 
-class CpuFactory final : public DeviceFactory {
- public:
-  CpuFactory(ThreadPool& pool, const Kernels& kernels, std::shared_ptr<KeptBins> bins)
-      : pool_(pool), kernels_(kernels), bins_(std::move(bins)) {}
-
-  std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
-                                            double weight_scale) override {
-    return host_sorter(data.sets[0], data.schema, weight_scale, pool_);
-  }
-
-  HistogramBudget histogram_budget(const TrainingData& /*data*/, const BinLayout& /*layout*/,
-                                   std::size_t /*outputs*/) override {
-    return {};
-  }
-
-  std::unique_ptr<Device> make_device(const DeviceSetup& setup) override {
-    const Dataset& rows = setup.data.sets[0];
-    const auto binned = bins_ && !setup.rows_have_moved
-                            ? bins_->matrix<CpuBins>(setup.layout, rows, pool_)
-                            : std::make_shared<const CpuBins>(setup.layout, rows, pool_);
-    return std::make_unique<CpuDevice>(setup, pool_, kernels_, binned);
-  }
-
- private:
-  ThreadPool& pool_;
-  Kernels kernels_;
-  std::shared_ptr<KeptBins> bins_;  // null if the bins serve only one device
-};
-
 }  // namespace
 
-std::unique_ptr<DeviceFactory> cpu_device(ThreadPool& pool, const Kernels& kernels,
-                                          std::shared_ptr<KeptBins> bins) {
-  return std::make_unique<CpuFactory>(pool, kernels, std::move(bins));
+std::unique_ptr<Device> make_cpu_device(const DeviceSetup& setup, ThreadPool& pool,
+                                        const Kernels& kernels,
+                                        std::shared_ptr<const BinPages> bins,
+                                        const MemoryPlan& plan, OnPaging on_paging) {
+  return std::make_unique<CpuDevice>(setup, pool, kernels, std::move(bins), plan,
+                                     std::move(on_paging));
 }
 
 }  // namespace treering

@@ -16,18 +16,24 @@ constexpr double kTasksPerThread = 6;
 constexpr double kGatherCost = 6;
 constexpr double kSparseEntryCost = 2;
 
+void clear(std::span<GradientSum> sums) {
+  std::memset(static_cast<void*>(sums.data()), 0, sums.size_bytes());
+}
+
 // A range of slots that several tasks add to. The sums are integers, so their order is irrelevant.
 class Target {
  public:
   // Returns how many tasks have added so far. Each stripe of the slots has its own lock, and
-  // threads start at different stripes to avoid contention.
-  std::size_t add(std::span<const GradientSum> sums, GradientSum* out, std::size_t thread) {
+  // threads start at different stripes to avoid contention. Unless `out` has the sums of earlier
+  // pages, the first task overwrites it.
+  std::size_t add(std::span<const GradientSum> sums, GradientSum* out, bool has_sums,
+                  std::size_t thread) {
     std::call_once(made_, [&] { stripes_ = std::vector<Stripe>(kStripes); });
     for (std::size_t turn = 0; turn < kStripes; ++turn) {
       const std::size_t index = (thread + turn) % kStripes;
       const auto [begin, end] = part_of(sums.size(), kStripes, index);
       const std::scoped_lock lock(stripes_[index].mutex);
-      if (std::exchange(stripes_[index].written, true)) {
+      if (std::exchange(stripes_[index].written, true) || has_sums) {
         for (std::size_t i = begin; i < end; ++i) out[i] += sums[i];
       } else {
         std::ranges::copy(sums.subspan(begin, end - begin), out + begin);
@@ -51,27 +57,33 @@ class Target {
 
 }  // namespace
 
-HistogramBuilder::HistogramBuilder(const BinnedMatrix& matrix, const BinLayout& layout,
+HistogramBuilder::HistogramBuilder(const BinPages& bins, const BinLayout& layout,
                                    const RowPartition& partition, const Kernels& kernels,
                                    ThreadPool& pool)
-    : matrix_(matrix),
+    : bins_(bins),
       layout_(layout),
       partition_(partition),
       kernels_(kernels),
       pool_(pool),
-      scratch_(pool.size()) {
+      scratch_(pool.size()) {}
+
+void HistogramBuilder::turn_to(std::size_t page, const BinnedMatrix& matrix) {
+  matrix_ = &matrix;
+  blocks_ = partition_.blocks_of(page);
+  origin_ = bins_.rows(page).begin;
+  parts_.clear();
   constexpr double kOwnBytes = sizeof(std::uint32_t) + sizeof(GradientPair);
   for (const Panel& panel : matrix.panels()) {
-    parts_.push_back({&panel, panel.columns(), layout.slots_of(panel.columns()),
+    parts_.push_back({&panel, panel.columns(), layout_.slots_of(panel.columns()),
                       kGatherCost + static_cast<double>(panel.lanes.size()),
                       kOwnBytes + static_cast<double>(panel.stride * sizeof(std::uint64_t))});
   }
-  if (const Range sparse{layout.dense_columns, layout.columns.size()}; sparse.size() > 0) {
+  if (const Range sparse{layout_.dense_columns, layout_.columns.size()}; sparse.size() > 0) {
     const SparseRows& rows = matrix.sparse_rows();
     const double entries =
         static_cast<double>(rows.starts.back()) / static_cast<double>(matrix.rows() + 1);
     parts_.push_back(
-        {nullptr, sparse, layout.slots_of(sparse), kGatherCost + kSparseEntryCost * entries,
+        {nullptr, sparse, layout_.slots_of(sparse), kGatherCost + kSparseEntryCost * entries,
          kOwnBytes + sizeof(std::uint64_t) + entries * (rows.slots.index() == 0 ? 2 : 4)});
   }
 }
@@ -80,7 +92,7 @@ std::vector<HistogramBuilder::Task> HistogramBuilder::plan(const Batch& batch) c
   std::vector<std::size_t> sizes(batch.nodes.size());
   double total = 0;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    for (std::size_t block = 0; block < partition_.blocks(); ++block) {
+    for (std::size_t block = blocks_.begin; block < blocks_.end; ++block) {
       sizes[i] += partition_.sampled_rows(block, batch.nodes[i]).size();
     }
     for (const Part& part : parts_) total += part.cost_per_row * static_cast<double>(sizes[i]);
@@ -110,7 +122,9 @@ std::vector<HistogramBuilder::Task> HistogramBuilder::plan(const Batch& batch) c
   return tasks;
 }
 
-double HistogramBuilder::build(const Batch& batch, const OnBuilt& on_built) {
+double HistogramBuilder::build(const Batch& batch, std::size_t page, const BinnedMatrix& matrix,
+                               const OnBuilt& on_built) {
+  turn_to(page, matrix);
   std::vector<Target> targets(batch.nodes.size() * parts_.size());
   const std::vector<Task> tasks = plan(batch);
   pool_.run(tasks.size(), [&](std::size_t index, std::size_t thread) {
@@ -119,15 +133,18 @@ double HistogramBuilder::build(const Batch& batch, const OnBuilt& on_built) {
     GradientSum* const out = batch.histograms[task.node] + part.slots.begin;
     Scratch& scratch = scratch_[thread];
     if (task.shares == 1) {
+      if (page == 0) clear({out, part.slots.size()});
       add_rows(batch, task, out, scratch);
     } else {
       Buffer<GradientSum>& sums = scratch.shared;
       sums.resize(part.slots.size());
+      clear(sums);
       add_rows(batch, task, sums.data(), scratch);
-      if (targets[task.node * parts_.size() + task.part].add(sums, out, thread) < task.shares)
+      if (targets[task.node * parts_.size() + task.part].add(sums, out, page > 0, thread) <
+          task.shares)
         return;
     }
-    on_built(task.node, part.columns, thread);
+    if (page + 1 == bins_.size()) on_built(task.node, part.columns, thread);
   });
   double bytes = 0;
   for (const Task& task : tasks)
@@ -138,7 +155,7 @@ double HistogramBuilder::build(const Batch& batch, const OnBuilt& on_built) {
 template <class Visit>
 void HistogramBuilder::for_each_tile(const Batch& batch, const Task& task, Visit visit) const {
   const auto take = [&](std::span<const std::uint32_t> rows) {
-    visit(HistogramTile{rows, batch.gradients.pairs, batch.gradients.scale});
+    visit(HistogramTile{rows, batch.gradients.pairs + origin_, batch.gradients.scale});
   };
   // Short runs of rows from several blocks are joined into one tile.
   std::array<std::uint32_t, kTileRows + kPrefetchRows> tile;
@@ -148,7 +165,7 @@ void HistogramBuilder::for_each_tile(const Batch& batch, const Task& task, Visit
     take(std::span(tile).first(std::exchange(held, 0)));
   };
   std::size_t skip = task.rows.begin;
-  for (std::size_t block = 0, left = task.rows.size(); left > 0; ++block) {
+  for (std::size_t block = blocks_.begin, left = task.rows.size(); left > 0; ++block) {
     std::span<const std::uint32_t> rows = partition_.sampled_rows(block, batch.nodes[task.node]);
     const std::size_t skipped = std::min(skip, rows.size());
     skip -= skipped;
@@ -165,7 +182,6 @@ void HistogramBuilder::for_each_tile(const Batch& batch, const Task& task, Visit
 void HistogramBuilder::add_rows(const Batch& batch, const Task& task, GradientSum* sums,
                                 Scratch& scratch) const {
   const Part& part = parts_[task.part];
-  std::memset(static_cast<void*>(sums), 0, part.slots.size() * sizeof(GradientSum));
   const auto is_wanted = [&](Range columns) {
     return batch.columns.empty() ||
            std::ranges::any_of(batch.columns.subspan(columns.begin, columns.size()),
@@ -174,7 +190,7 @@ void HistogramBuilder::add_rows(const Batch& batch, const Task& task, GradientSu
   if (!is_wanted(part.columns)) return;
   if (part.panel == nullptr) {
     return for_each_tile(batch, task, [&](const HistogramTile& tile) {
-      kernels_.add_sparse(tile, matrix_.sparse_rows(), sums);
+      kernels_.add_sparse(tile, matrix_->sparse_rows(), sums);
     });
   }
   const std::vector<Bundle>& bundles = part.panel->lanes;
@@ -196,9 +212,19 @@ void HistogramBuilder::add_rows(const Batch& batch, const Task& task, GradientSu
   }
 }
 
-// Decodes a bundle's histogram into its columns'. A usual slot gets the total minus the others.
+// Decodes a bundle's histogram, and adds it to its columns'. A column's usual slot gets the total
+// minus what its other slots get.
 void HistogramBuilder::unbundle(const Bundle& bundle, const GradientSum* by_code, GradientSum* sums,
                                 std::size_t first_slot) const {
+  const auto sum_of_column = [&](std::size_t i) {
+    const Range slots = layout_.slots_of({bundle.columns.begin + i, bundle.columns.begin + i + 1});
+    GradientSum sum;
+    for (std::size_t slot = slots.begin; slot < slots.end; ++slot) sum += sums[slot - first_slot];
+    return sum;
+  };
+  std::vector<GradientSum> earlier;  // by column: the sums of the pages before this one
+  for (std::size_t i = 0; origin_ > 0 && i < bundle.columns.size(); ++i)
+    earlier.push_back(sum_of_column(i));
   GradientSum total;
   for (std::size_t code = 0; code < bundle.other_slots.size(); ++code) {
     const GradientSum sum = by_code[code];
@@ -207,11 +233,9 @@ void HistogramBuilder::unbundle(const Bundle& bundle, const GradientSum* by_code
     for (const std::uint32_t slot : bundle.other_slots[code]) sums[slot - first_slot] += sum;
   }
   for (std::size_t i = 0; i < bundle.columns.size(); ++i) {
-    const Range slots = layout_.slots_of({bundle.columns.begin + i, bundle.columns.begin + i + 1});
-    GradientSum rest = total;
-    for (std::size_t slot = slots.begin; slot < slots.end; ++slot)
-      rest = rest - sums[slot - first_slot];
-    sums[bundle.usual_slots[i] - first_slot] = rest;
+    GradientSum rest = total - sum_of_column(i);
+    if (!earlier.empty()) rest += earlier[i];
+    sums[bundle.usual_slots[i] - first_slot] += rest;
   }
 }
 
@@ -222,7 +246,7 @@ GradientSum HistogramBuilder::sum_root(const Gradients& gradients) const {
     for (std::size_t first = 0; first < rows.size(); first += kTileRows) {
       sums[block] +=
           kernels_.sum_gradients({rows.subspan(first, std::min(kTileRows, rows.size() - first)),
-                                  gradients.pairs, gradients.scale});
+                                  gradients.pairs + partition_.origin(block), gradients.scale});
     }
   });
   GradientSum total;

@@ -15,8 +15,8 @@ namespace treering {
 // Builds the histograms of a batch of nodes from this worker's rows.
 class HistogramBuilder {
  public:
-  HistogramBuilder(const BinnedMatrix& matrix, const BinLayout& layout,
-                   const RowPartition& partition, const Kernels& kernels, ThreadPool& pool);
+  HistogramBuilder(const BinPages& bins, const BinLayout& layout, const RowPartition& partition,
+                   const Kernels& kernels, ThreadPool& pool);
 
   struct Gradients {
     const GradientPair* pairs = nullptr;
@@ -31,10 +31,12 @@ class HistogramBuilder {
     bool has_peers = false;
   };
 
-  // Calls `on_built(node, columns, thread)` as soon as some columns of a node in the batch are
-  // complete, while they are still in that thread's cache. Returns the bytes of rows that it read.
+  // Adds the rows of one page. A pass calls it for each page in order. On the last, it calls
+  // `on_built(node, columns, thread)` as soon as some columns of a node in the batch are complete,
+  // while they are still in that thread's cache. Returns the bytes of rows that it read.
   using OnBuilt = std::function<void(std::size_t, Range, std::size_t)>;
-  double build(const Batch& batch, const OnBuilt& on_built);
+  double build(const Batch& batch, std::size_t page, const BinnedMatrix& matrix,
+               const OnBuilt& on_built);
 
   // Returns the sum of the gradients of the root's sampled rows.
   GradientSum sum_root(const Gradients& gradients) const;
@@ -53,7 +55,7 @@ class HistogramBuilder {
   struct Task {
     std::size_t node = 0;  // the node's index in the batch
     std::size_t part = 0;
-    Range rows;              // indices into the node's rows, counted across all blocks
+    Range rows;              // indices into the node's rows, counted across the page's blocks
     std::size_t shares = 1;  // how many tasks add to the same slots
     double cost = 0;
   };
@@ -63,21 +65,27 @@ class HistogramBuilder {
     Buffer<GradientSum> bundles;  // the bundles' histograms, by lane and code
   };
 
+  void turn_to(std::size_t page, const BinnedMatrix& matrix);
   std::vector<Task> plan(const Batch& batch) const;
   template <class Visit>
   void for_each_tile(const Batch& batch, const Task& task, Visit visit) const;
-  // `sums` starts at the part's first slot.
+  // Adds to `sums`, which starts at the part's first slot.
   void add_rows(const Batch& batch, const Task& task, GradientSum* sums, Scratch& scratch) const;
   void unbundle(const Bundle& bundle, const GradientSum* by_code, GradientSum* sums,
                 std::size_t first_slot) const;
 
-  const BinnedMatrix& matrix_;
+  const BinPages& bins_;
   const BinLayout& layout_;
   const RowPartition& partition_;
   const Kernels& kernels_;
   ThreadPool& pool_;
-  std::vector<Part> parts_;
   std::vector<Scratch> scratch_;  // by thread
+
+  // The present page.
+  const BinnedMatrix* matrix_ = nullptr;
+  Range blocks_;
+  std::size_t origin_ = 0;
+  std::vector<Part> parts_;
 };
 
 }  // namespace treering

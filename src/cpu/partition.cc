@@ -13,21 +13,27 @@ constexpr std::size_t kMinBlockRows = 1U << 11;
 
 }  // namespace
 
-RowPartition::RowPartition(const BinnedMatrix& matrix, const BinLayout& layout,
-                           const Kernels& kernels, ThreadPool& pool)
-    : matrix_(matrix),
+RowPartition::RowPartition(const BinPages& bins, const BinLayout& layout, const Kernels& kernels,
+                           ThreadPool& pool)
+    : bins_(bins),
       layout_(layout),
       kernels_(kernels),
       pool_(pool),
-      copies_(matrix, pool),
       scratch_(pool.size()),
-      order_(matrix.rows() + kPrefetchRows, 0) {
-  const std::size_t rows = matrix.rows();
-  const std::size_t for_each_thread = divide_up(rows, kMaxBlockRows * pool.size());
-  const std::size_t count = std::min(for_each_thread * pool.size(), divide_up(rows, kMinBlockRows));
-  for (std::size_t i = 0; i < count; ++i) {
-    const Range range = part_of(rows, count, i);
-    blocks_.push_back({range, range.size()});
+      order_(bins.rows() + kPrefetchRows, 0) {
+  if (bins.whole() != nullptr && !bins.whole()->has_dense_columns())
+    copies_.emplace(*bins.whole(), pool);
+  for (std::size_t page = 0; page < bins.size(); ++page) {
+    const std::size_t origin = bins.rows(page).begin;
+    const std::size_t rows = bins.rows(page).size();
+    const std::size_t for_each_thread = divide_up(rows, kMaxBlockRows * pool.size());
+    const std::size_t count =
+        std::min(for_each_thread * pool.size(), divide_up(rows, kMinBlockRows));
+    for (std::size_t i = 0; i < count; ++i) {
+      const auto [begin, end] = part_of(rows, count, i);
+      blocks_.push_back({{origin + begin, origin + end}, end - begin, origin});
+    }
+    first_blocks_.push_back(blocks_.size());
   }
   for (Scratch& scratch : scratch_) {
     scratch.right_rows.resize(kMaxBlockRows + kPartitionSlack);
@@ -37,7 +43,7 @@ RowPartition::RowPartition(const BinnedMatrix& matrix, const BinLayout& layout,
 }
 
 void RowPartition::draw_sample(const RowSample& sample, const Dataset& data) {
-  sample_order_.resize(sample.fraction < 1 ? matrix_.rows() : 0);
+  sample_order_.resize(sample.fraction < 1 ? bins_.rows() : 0);
   is_reset_ = false;
   pool_.run(blocks_.size(), [&](std::size_t index, std::size_t thread) {
     Block& block = blocks_[index];
@@ -49,7 +55,7 @@ void RowPartition::draw_sample(const RowSample& sample, const Dataset& data) {
     data.for_each_run(block.rows, [&](const Rows& run, std::size_t first, std::uint64_t global) {
       for (std::size_t i = 0; i < run.count; ++i) {
         chosen[count] = others[first + i - block.rows.begin - count] =
-            static_cast<std::uint32_t>(first + i);
+            static_cast<std::uint32_t>(first + i - block.origin);
         count += sample.has(global + i) ? 1U : 0U;
       }
     });
@@ -60,14 +66,15 @@ void RowPartition::draw_sample(const RowSample& sample, const Dataset& data) {
 
 void RowPartition::reset() {
   if (std::exchange(is_reset_, true)) return;
-  copies_.start_tree();
+  noted_.clear();
+  if (copies_) copies_->start_tree();
   pool_.run(blocks_.size(), [&](std::size_t index, std::size_t /*thread*/) {
     Block& block = blocks_[index];
     const auto begin = static_cast<std::uint32_t>(block.rows.begin);
     const auto middle = static_cast<std::uint32_t>(begin + block.sample_size);
     const auto rows = std::span(order_).subspan(begin, block.rows.size());
     if (sample_order_.empty()) {
-      std::iota(rows.begin(), rows.end(), begin);
+      std::iota(rows.begin(), rows.end(), static_cast<std::uint32_t>(begin - block.origin));
     } else {
       std::copy_n(&sample_order_[begin], rows.size(), rows.begin());
     }
@@ -78,7 +85,7 @@ void RowPartition::reset() {
 
 RowPartition::Route RowPartition::make_route(const Tree& tree, std::uint32_t id) const {
   const Node& node = tree.nodes[id];
-  Route route{id, layout_.column_of(node.feature)};
+  Route route{id, node.left, node.right, layout_.column_of(node.feature)};
   const Column& column = layout_.columns[route.column];
   route.goes_left.assign(column.bins + 1, node.categorical ? 1 : 0);
   for (const std::uint32_t code : tree.categories_of(node)) route.goes_left[code] = 0;
@@ -90,15 +97,15 @@ RowPartition::Route RowPartition::make_route(const Tree& tree, std::uint32_t id)
   return route;
 }
 
-void RowPartition::find_codes(Route& route) const {
+void RowPartition::find_codes(Route& route, const BinnedMatrix& matrix) const {
   if (route.column >= layout_.dense_columns) return;
-  if (matrix_.has_dense_columns()) {
-    route.codes = {matrix_.dense_column(route.column)};
+  if (matrix.has_dense_columns()) {
+    route.codes = {matrix.dense_column(route.column)};
     return;
   }
-  const std::size_t lane = matrix_.lane_of(route.column);
-  route.codes = copies_.codes(lane);
-  if (const Bundle& bundle = matrix_.bundle(lane); !bundle.is_plain()) {
+  const std::size_t lane = matrix.lane_of(route.column);
+  route.codes = copies_ ? copies_->codes(lane) : matrix.codes(lane);
+  if (const Bundle& bundle = matrix.bundle(lane); !bundle.is_plain()) {
     std::vector<std::uint8_t> by_code(bundle.other_slots.size());
     for (std::size_t code = 0; code < by_code.size(); ++code)
       by_code[code] = route.goes_left[bundle.bin_of(code, route.column, layout_)];
@@ -115,59 +122,71 @@ std::size_t RowPartition::rows_in(std::uint32_t node) const {
 std::size_t RowPartition::split(const Tree& tree, std::span<const std::uint32_t> nodes) {
   if (nodes.empty()) return 0;
   is_reset_ = false;
-  std::vector<Route> routes;
-  routes.reserve(nodes.size());
+  Level& level = noted_.emplace_back(Level{.nodes = tree.nodes.size()});
+  level.routes.reserve(nodes.size());
   std::size_t all_rows = 0;
   for (const std::uint32_t node : nodes) {
-    const std::uint32_t column = routes.emplace_back(make_route(tree, node)).column;
+    const std::uint32_t column = level.routes.emplace_back(make_route(tree, node)).column;
+    if (bins_.whole() == nullptr) continue;
     const std::size_t rows = rows_in(node);
     all_rows += rows;
-    if (column < layout_.dense_columns && !matrix_.has_dense_columns())
-      copies_.note_use(matrix_.lane_of(column), rows);
+    if (column < layout_.dense_columns && copies_)
+      copies_->note_use(bins_.whole()->lane_of(column), rows);
   }
-  for (Route& route : routes) find_codes(route);
-  // Sort by column, so that nodes that split on the same column fetch it only once.
-  std::ranges::sort(routes, {}, &Route::column);
-  pool_.run(blocks_.size(), [&](std::size_t index, std::size_t thread) {
-    split_block(blocks_[index], tree, routes, scratch_[thread]);
-  });
+  std::ranges::sort(level.routes, {}, &Route::column);
+  if (bins_.whole() != nullptr) catch_up(0, *bins_.whole());
   return all_rows;
 }
 
-void RowPartition::split_block(Block& block, const Tree& tree, std::span<const Route> routes,
+void RowPartition::catch_up(std::size_t page, const BinnedMatrix& matrix) {
+  if (noted_.empty()) return;
+  // Each page has bundles of its own, and so needs its own copy of the routes.
+  std::vector<Level> levels = page + 1 == bins_.size() ? std::exchange(noted_, {}) : noted_;
+  for (Level& level : levels) {
+    for (Route& route : level.routes) find_codes(route, matrix);
+  }
+  const Range blocks = blocks_of(page);
+  pool_.run(blocks.size(), [&](std::size_t index, std::size_t thread) {
+    for (const Level& level : levels)
+      split_block(blocks_[blocks.begin + index], matrix, level, scratch_[thread]);
+  });
+}
+
+void RowPartition::split_block(Block& block, const BinnedMatrix& matrix, const Level& level,
                                Scratch& scratch) {
-  block.sampled.resize(tree.nodes.size());
-  block.others.resize(tree.nodes.size());
+  block.sampled.resize(level.nodes);
+  block.others.resize(level.nodes);
+  const std::vector<Route>& routes = level.routes;
   std::uint16_t* const spread = scratch.bins.data();
-  const std::size_t first_row = block.rows.begin;
+  const std::size_t first_row = block.rows.begin - block.origin;
   for (auto route = routes.begin(); route != routes.end();) {
     const std::uint32_t column = route->column;
     if (column < layout_.dense_columns) {
-      split_node(block, tree, route->node, scratch,
+      split_node(block, *route, scratch,
                  [codes = route->codes, left = route->goes_left.data()](std::uint32_t row) {
                    return left[codes.first[row * codes.stride]];
                  });
       ++route;
       continue;
     }
-    const auto [rows, bins] = matrix_.sparse_column(column, block.rows);
+    const auto [rows, bins] =
+        matrix.sparse_column(column, {first_row, first_row + block.rows.size()});
     for (std::size_t i = 0; i < rows.size(); ++i)
       spread[rows[i] - first_row] = static_cast<std::uint16_t>(bins == nullptr ? 1 : bins[i] + 1);
     for (; route != routes.end() && route->column == column; ++route) {
-      split_node(block, tree, route->node, scratch,
-                 [=, left = route->goes_left.data()](std::uint32_t row) {
-                   return left[spread[row - first_row]];
-                 });
+      split_node(block, *route, scratch, [=, left = route->goes_left.data()](std::uint32_t row) {
+        return left[spread[row - first_row]];
+      });
     }
     for (const std::uint32_t row : rows) spread[row - first_row] = 0;
   }
 }
 
 template <class GoesLeft>
-void RowPartition::split_node(Block& block, const Tree& tree, std::uint32_t id, Scratch& scratch,
+void RowPartition::split_node(Block& block, const Route& route, Scratch& scratch,
                               GoesLeft goes_left) {
   for (std::vector<Run>* runs : {&block.sampled, &block.others}) {
-    const auto [begin, end] = (*runs)[id];
+    const auto [begin, end] = (*runs)[route.node];
     std::uint32_t* const rows = order_.data() + begin;
     // Look up every row's side first, since independent loads overlap their cache misses.
     std::uint8_t* const sides = scratch.goes_left.data();
@@ -175,21 +194,22 @@ void RowPartition::split_node(Block& block, const Tree& tree, std::uint32_t id, 
     const std::size_t left =
         kernels_.partition({rows, end - begin}, sides, scratch.right_rows.data());
     const auto middle = static_cast<std::uint32_t>(begin + left);
-    (*runs)[tree.nodes[id].left] = {begin, middle};
-    (*runs)[tree.nodes[id].right] = {middle, end};
+    (*runs)[route.left] = {begin, middle};
+    (*runs)[route.right] = {middle, end};
   }
 }
 
 void RowPartition::add_leaves(const Tree& tree, float* margins) const {
   pool_.run(blocks_.size(), [&](std::size_t index, std::size_t /*thread*/) {
     const std::uint32_t* const order = order_.data();
+    float* const first = margins + blocks_[index].origin;
     for (std::size_t id = 0; id < tree.nodes.size(); ++id) {
       if (!tree.nodes[id].is_leaf()) continue;
       const float value = tree.nodes[id].value;
       for (const Run run : {blocks_[index].sampled[id], blocks_[index].others[id]}) {
         in_groups(
             std::span(order + run.begin, order + run.end),
-            [=](std::uint32_t row) { return margins + row; },
+            [=](std::uint32_t row) { return first + row; },
             [=](std::size_t /*i*/, float* margin) { *margin += value; });
       }
     }

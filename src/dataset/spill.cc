@@ -13,7 +13,7 @@
 #include "base/cores.h"
 #include "base/error.h"
 #include "base/interrupt.h"
-#include "base/system.h"
+#include "dataset/scratch_file.h"
 #include "dataset/tiles.h"
 #include "io/file.h"
 
@@ -25,10 +25,9 @@ constexpr std::size_t kBytesPerTask = 2U << 20;
 constexpr std::size_t kMostFiles = 16;
 constexpr std::uint64_t kBytesPerThread = 16U << 20;
 
-class NoRoom final : public Error {
- public:
-  using Error::Error;
-};
+constexpr ScratchFile::Purpose kForMatrix = {"the matrix's values",
+                                             "TMPDIR, or in a DataIter's cache_prefix"};
+constexpr ScratchFile::Purpose kForFiles = {"the rows' values", "scratch_dir or TMPDIR"};
 
 // Whether there is room for that many more files and bytes. The rest of the program must keep some
 // of the disk and half of its descriptors. A write beyond `ulimit -f` would kill it with SIGXFSZ.
@@ -51,8 +50,6 @@ bool is_nearly_full(const std::string& folder) {
   struct statvfs disk{};
   return ::statvfs(folder.c_str(), &disk) != 0 || disk.f_bavail < disk.f_blocks / 9;
 }
-
-std::string temporary_folder() { return environment_variable("TMPDIR").value_or("/tmp"); }
 
 bool is_sparse(const Dataset& data) { return std::ranges::any_of(data.pieces(), &Piece::sparse); }
 
@@ -119,52 +116,7 @@ std::uint64_t bytes_to_copy(const Dataset& source, std::size_t features) {
   return count_entries(source, {0, source.rows()}) * (sizeof(std::uint32_t) + sizeof(float));
 }
 
-}  // namespace
-
-// An unlinked file. Its offsets are in bytes.
-class Spill::File {
- public:
-  explicit File(std::string folder) : folder_(std::move(folder)), fd_(nameless_file(folder_)) {
-    if (!fd_) fail_to_write();
-  }
-
-  std::uint64_t size() const { return static_cast<std::uint64_t>(::lseek(fd_.get(), 0, SEEK_CUR)); }
-
-  template <class Word>
-  void append(const Word* words, std::size_t count) {
-    if (!write_all(fd_.get(), {reinterpret_cast<const char*>(words), count * sizeof(Word)}))
-      fail_to_write();
-  }
-
-  bool overwrite(std::uint64_t place, std::span<const std::byte> bytes) {
-    return ::pwrite(fd_.get(), bytes.data(), bytes.size(), static_cast<off_t>(place)) ==
-           std::ssize(bytes);
-  }
-
-  template <class Word>
-  void read(std::uint64_t place, Word* words, std::size_t count) const {
-    const std::span bytes(reinterpret_cast<char*>(words), count * sizeof(Word));
-    const auto done = read_at(fd_.get(), place, bytes);
-    if (done == bytes.size()) return;
-    fail("cannot read a matrix's values back from {}: {}", folder_,
-         system_message(done ? EIO : errno));
-  }
-
- private:
-  [[noreturn]] void fail_to_write() const {
-    fail<NoRoom>(
-        "cannot keep the matrix's values in {}: {}\n  next: name a folder with room in TMPDIR, or "
-        "in a DataIter's cache_prefix",
-        folder_, system_message());
-  }
-
-  std::string folder_;
-  Descriptor fd_;
-};
-
-namespace {
-
-using SharedFile = std::shared_ptr<Spill::File>;
+using SharedFile = std::shared_ptr<ScratchFile>;
 
 class FileReader : public RowReader {
  public:
@@ -176,7 +128,7 @@ class FileReader : public RowReader {
   // `first` counts words from the start of the piece.
   template <class Word>
   void read_words(std::uint64_t first, Word* words, std::size_t count) const {
-    file_->read(start_ + first * sizeof(Word), words, count);
+    file_->read(start_ + first * sizeof(Word), std::as_writable_bytes(std::span(words, count)));
   }
 
  private:
@@ -245,7 +197,7 @@ class SparseReader final : public FileReader {
 Piece write_dense(const Dataset& source, Range rows, std::size_t features, const SharedFile& file) {
   const std::uint64_t start = file->size();
   for_each_short_run(source, rows, features, [&](const Rows& run, std::size_t /*first*/) {
-    file->append(run.values, run.count * features);
+    file->append(std::as_bytes(std::span(run.values, run.count * features)));
   });
   return lazy_piece(rows.size(), features, std::make_shared<DenseReader>(file, start, features));
 }
@@ -265,7 +217,7 @@ Piece write_sparse(const Dataset& source, Range rows, std::size_t features,
                      entries.begin(), [](std::uint32_t feature, float value) {
                        return std::uint64_t{std::bit_cast<std::uint32_t>(value)} << 32 | feature;
                      });
-      file->append(entries.data(), entries.size());
+      file->append(std::as_bytes(std::span(entries)));
     }
     for (std::size_t i = 0; i < run.count; ++i)
       offsets.push_back(offsets.back() + run.offsets[i + 1] - run.offsets[i]);
@@ -286,14 +238,14 @@ std::vector<Piece> copy_to_memory(const Dataset& source, std::size_t features, T
 }
 
 Spill::Spill(IfFull if_full, std::size_t threads)
-    : folder_(temporary_folder()), named_(false), if_full_(if_full), threads_(threads) {}
+    : folder_(MemoryBudget().folder()), named_(false), if_full_(if_full), threads_(threads) {}
 
 Spill::Spill(std::string folder, std::size_t threads)
     : folder_(std::move(folder)),
       named_(true),
       if_full_(IfFull::kFail),
       threads_(threads),
-      files_{std::make_shared<File>(folder_)} {}
+      files_{std::make_shared<ScratchFile>(folder_, kForMatrix)} {}
 
 std::vector<Piece> Spill::keep(const Dataset& source, std::size_t features) {
   if (source.rows() == 0) return {};
@@ -315,7 +267,8 @@ std::vector<Piece> Spill::keep(const Dataset& source, std::size_t features) {
 }
 
 std::vector<Piece> Spill::write(const Dataset& source, std::size_t features, std::size_t parts) {
-  while (files_.size() < parts) files_.push_back(std::make_shared<File>(folder_));
+  while (files_.size() < parts)
+    files_.push_back(std::make_shared<ScratchFile>(folder_, kForMatrix));
   const auto write_part = is_sparse(source) ? write_sparse : write_dense;
   std::vector<Piece> pieces(parts);
   ThreadPool(parts).run(parts, [&](std::size_t part, std::size_t /*thread*/) {
@@ -324,23 +277,30 @@ std::vector<Piece> Spill::write(const Dataset& source, std::size_t features, std
   return pieces;
 }
 
-SharedSpill::SharedSpill(std::size_t threads)
-    : folder_(temporary_folder()), lanes_(std::min(threads, kMostFiles)) {}
+SharedSpill::SharedSpill(MemoryBudget budget, std::size_t threads)
+    : budget_(std::move(budget)),
+      folder_(budget_.folder()),
+      lanes_(std::min(threads, kMostFiles)) {}
 
-std::optional<Piece> SharedSpill::write(const Rows& rows, std::size_t features,
+std::optional<Piece> SharedSpill::write(const Dataset& rows, std::size_t features,
                                         std::size_t thread) {
-  Dataset source;
-  source.add({.rows = rows});
+  constexpr std::uint64_t kMemoryLeftFree = 256U << 20;
   Lane& lane = lanes_[thread % lanes_.size()];
   const std::scoped_lock lock(lane.mutex);
-  const std::uint64_t bytes = bytes_to_copy(source, features);
-  if (is_nearly_full(folder_) || !can_spare(folder_, 1, bytes, lane.file ? lane.file->size() : 0))
-    return std::nullopt;
+  const std::uint64_t bytes = bytes_to_copy(rows, features);
+  const auto may_stay = [&] {
+    return !budget_.names_folder() && !budget_.limit() &&
+           budget_.has_room_for(bytes + kMemoryLeftFree);
+  };
+  const bool is_tight =
+      is_nearly_full(folder_) || !can_spare(folder_, 1, bytes, lane.file ? lane.file->size() : 0);
+  if (is_tight && may_stay()) return std::nullopt;
   try {
-    if (!lane.file) lane.file = std::make_shared<Spill::File>(folder_);
-    return (rows.sparse() ? write_sparse : write_dense)(source, {0, rows.count}, features,
-                                                        lane.file);
+    if (!lane.file) lane.file = std::make_shared<ScratchFile>(folder_, kForFiles);
+    return (is_sparse(rows) ? write_sparse : write_dense)(rows, {0, rows.rows()}, features,
+                                                          lane.file);
   } catch (const NoRoom&) {
+    if (!may_stay()) throw;
     return std::nullopt;
   }
 }

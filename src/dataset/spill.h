@@ -12,14 +12,16 @@
 #include <string>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "base/threads.h"
 #include "dataset/dataset.h"
 
 namespace treering {
 
-// Keeps the raw values of one matrix: the first few MiB in memory, and the rest in files with no
-// name, which last as long as their pieces do. The files are read with `pread` and never mapped, so
-// their pages are not resident, and a failing disk is an error and not a SIGBUS.
+class ScratchFile;
+
+// Keeps the raw values of one matrix: the first few MiB in memory, and the rest in scratch files,
+// which last as long as their pieces do.
 class Spill {
  public:
   static constexpr std::uint64_t kBytesInMemory = 8U << 20;
@@ -39,8 +41,6 @@ class Spill {
   // Copies `source`, and returns the copy's pieces in order.
   std::vector<Piece> keep(const Dataset& source, std::size_t features);
 
-  class File;
-
  private:
   std::vector<Piece> write(const Dataset& source, std::size_t features, std::size_t parts);
 
@@ -49,23 +49,25 @@ class Spill {
   IfFull if_full_;
   std::size_t threads_;
   std::uint64_t bytes_ = 0;  // the total that `keep` has copied
-  std::vector<std::shared_ptr<File>> files_;
+  std::vector<std::shared_ptr<ScratchFile>> files_;
 };
 
-// Like a Spill into TMPDIR, for threads that each come with rows of their own.
+// Like a Spill into the budget's folder, for threads that each come with rows of their own.
 class SharedSpill {
  public:
-  explicit SharedSpill(std::size_t threads);
+  SharedSpill(MemoryBudget budget, std::size_t threads);
 
-  // Returns nothing if the folder has no room for them. `thread` is below the number of threads.
-  std::optional<Piece> write(const Rows& rows, std::size_t features, std::size_t thread);
+  // Returns nothing if the folder has little room, and the rows can stay in memory instead. They
+  // cannot if the user gave a folder or a limit. `thread` is below the number of threads.
+  std::optional<Piece> write(const Dataset& rows, std::size_t features, std::size_t thread);
 
  private:
   struct Lane {
     std::mutex mutex;
-    std::shared_ptr<Spill::File> file;
+    std::shared_ptr<ScratchFile> file;
   };
 
+  MemoryBudget budget_;
   std::string folder_;
   std::deque<Lane> lanes_;
 };

@@ -47,6 +47,8 @@ std::optional<std::size_t> read_at(int fd, std::uint64_t offset, std::span<char>
 }
 
 Descriptor nameless_file(const std::string& folder) {
+  if (Descriptor fd(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)); fd) return fd;
+  // Some file systems, such as NFS, cannot create a file without a name.
   std::string name = folder + "/treering-XXXXXX";
   Descriptor fd(::mkostemp(name.data(), O_CLOEXEC));
   if (fd) ::unlink(name.c_str());

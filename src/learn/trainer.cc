@@ -8,6 +8,7 @@
 #include "binning/bin_cache.h"
 #include "binning/column_sorter.h"
 #include "collective/agree.h"
+#include "dataset/spill.h"
 #include "learn/objectives/base_score.h"
 #include "learn/objectives/labels.h"
 #include "learn/objectives/queries.h"
@@ -99,14 +100,28 @@ void Trainer::take_rows(TrainingData data) {
   rows_have_moved_ = has_start_margins_ = false;
 }
 
-void Trainer::move_rows(std::vector<SetChange> changes) {
-  if (device_) {
-    std::vector<Piece> values;
-    for (HostBins& bins : device_->training_bins())
-      values.push_back(
-          values_of_bins(std::move(bins), plan().layout, schema().features, row_shape_.sparse));
-    data_.sets[0] = with_values(data_.sets[0], values);
+// Where memory is short, the values go to a file, so that the old bins make way for the new.
+std::vector<Piece> Trainer::values_of_device() {
+  const MemoryBudget& memory = options_.memory;
+  const double bytes = row_shape_.bytes * static_cast<double>(data_.sets[0].rows());
+  const bool is_short = !memory.has_room_for(static_cast<std::uint64_t>(bytes));
+  SharedSpill spill(memory, 1);
+  std::vector<Piece> values;
+  for (HostBins& bins : device_->training_bins()) {
+    const bool is_paged = bins.load != nullptr;
+    Dataset rows;
+    rows.add(values_of_bins(is_paged ? bins.load() : std::move(bins), plan().layout,
+                            schema().features, row_shape_.sparse));
+    std::optional<Piece> copy;
+    if (is_paged || is_short) copy = spill.write(rows, schema().features, 0);
+    values.push_back(copy.value_or(rows.pieces()[0]));
   }
+  return values;
+}
+
+void Trainer::move_rows(std::vector<SetChange> changes) {
+  if (device_) data_.sets[0] = with_values(data_.sets[0], values_of_device());
+  device_.reset();
   std::vector<Dataset> sets;
   for (std::size_t set = 0; set < changes.size(); ++set) {
     std::vector<Dataset>& parts = changes[set].gained;

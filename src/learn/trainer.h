@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "base/threads.h"
 #include "collective/group.h"
 #include "dataset/row_moves.h"
@@ -31,6 +32,7 @@ struct TrainerOptions {
   Timeline* timeline = nullptr;    // if any, it records the steps of each round
   std::shared_ptr<KeptBins> bins;  // if any, it may have the cuts from an earlier training
   std::function<decltype(add_model)> add_start_model = add_model;
+  MemoryBudget memory;
 };
 
 // Sets every field that a model keeps of its training, apart from the trees.
@@ -123,6 +125,7 @@ class Trainer {
   std::vector<float> find_base_score(Group& group, const SetTotals& totals) const;
   void check_start(std::size_t outputs) const;
   void make_device();
+  std::vector<Piece> values_of_device();
   void build_margins(std::size_t rounds);
   const CustomGradients& custom_gradients(std::size_t round);
   GradientInputs gradient_inputs(Group& group) const;

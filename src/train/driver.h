@@ -140,6 +140,8 @@ class Driver {
   void join(Group& group);
   void set_up(Group& group);
   void enter(Phase phase);
+  void find_memory(const Group& group);
+  void report_paging(std::uint64_t resident, std::uint64_t stored);
   void place_gpus(Group& group);
   void load(Group& group, FoldState& fold, std::size_t gpus);
   void give_rows(std::size_t index);
@@ -177,6 +179,7 @@ class Driver {
 
   DriverOptions options_;
   std::optional<ThreadPool> pool_;
+  MemoryBudget memory_;
   std::unique_ptr<Recorder> recorder_;
   std::unique_ptr<gpu::WorkerGpus> gpus_;
   std::deque<FoldState> folds_;  // after what the trainers refer to

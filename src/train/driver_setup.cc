@@ -75,6 +75,7 @@ void Driver::join(Group& group) {
 }
 
 void Driver::set_up(Group& group) {
+  if (!pool_) find_memory(group);
   ThreadPool& pool =
       pool_ ? *pool_ : pool_.emplace(session_->threads_for(folds_[0].params.nthread));
   const Clock::time_point start = session_->now();
@@ -127,6 +128,35 @@ void Driver::enter(Phase phase) {
   for (Observer* observer : observers_) observer->entered(phase);
 }
 
+void Driver::find_memory(const Group& group) {
+  const std::vector<Peer>& peers = session_->peers();
+  MemoryBudget::Neighbours neighbours{.have_their_rows = session_->restarts() > 0};
+  if (group.size() > 1) {
+    neighbours.count = static_cast<std::size_t>(
+        std::ranges::count(peers, peers[group.rank()].machine, &Peer::machine));
+  }
+  const Params& params = folds_[0].params;
+  memory_ =
+      MemoryBudget(params.memory_limit, params.scratch_dir, neighbours).shared_by(folds_.size());
+}
+
+// Any rank may be the only one that pages, and the job shows the first notice that it gets.
+void Driver::report_paging(std::uint64_t resident, std::uint64_t stored) {
+  const std::string folder = memory_.folder();
+  if (!folds_[0].params.silent && topics_.insert("paging").second) {
+    session_->notice(
+        "paging",
+        fmt::format("{} of a worker's {} of bins do not fit in {}, and are paged from {}",
+                    size_of(stored), size_of(resident + stored),
+                    memory_.limit() ? "memory_limit" : "its share of the memory", folder));
+  }
+  if (!is_in_memory(folder)) return;
+  warn({"scratch folder",
+        fmt::format("warning: {} is a file system in memory, so paging to it saves none\n  next: "
+                    "name a folder on a disk in scratch_dir",
+                    folder)});
+}
+
 void Driver::place_gpus(Group& group) {
   gpus_->place(group);
   session_->activity().set_devices(gpus_->devices(pool_.value().size()));
@@ -138,6 +168,7 @@ void Driver::load(Group& group, FoldState& fold, std::size_t gpus) {
       group, {.params = fold.params,
               .start = fold.start.get(),
               .pool = pool_.value(),
+              .memory = memory_,
               .strength = std::max<std::size_t>(gpus, 1),
               .is_first = !fold.trainer,
               .custom_metric = fold.custom_metric,
@@ -174,8 +205,11 @@ void Driver::give_rows(std::size_t index) {
                         },
                         fold.params.custom_objective};
     }
-    auto device =
-        gpus_->count() > 0 ? gpus_->device(pool) : cpu_device(pool, choose_kernels(), options.bins);
+    options.memory = memory_;
+    const CpuMemory memory{memory_, fold.params, fold.score_training_set,
+                           std::bind_front(&Driver::report_paging, this)};
+    auto device = gpus_->count() > 0 ? gpus_->device(pool)
+                                     : cpu_device(pool, choose_kernels(), options.bins, memory);
     fold.trainer.emplace(with_named_constraints(fold.params, fold.loaded.columns),
                          std::move(options), std::move(rows.value()), std::move(device), pool);
   } else if (fold.needs_rows) {

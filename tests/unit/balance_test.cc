@@ -1,11 +1,11 @@
 #include <random>
 #include <set>
 
-#include "cpu/cpu_device.h"
 #include "learn/trainer.h"
 #include "model/model_file.h"
 #include "train/balance/move_policy.h"
 #include "train/balance/transfers.h"
+#include "unit/cpu_with_paging.h"
 #include "unit/moved_rows.h"
 #include "unit/support.h"
 
@@ -48,8 +48,9 @@ TEST(MovedRows, ChangeNoByteOfTheModel) {
     const auto train = [&](bool moves) {
       ThreadPool pool(2);
       Group alone;
+      const CpuWithPaging::Shape shape{.page_seed = moves && seed % 5 < 2 ? seed : 0};
       Trainer trainer(problem.params, {}, problem.share({0, problem.rows()}, seed % 3 == 0),
-                      cpu_device(pool, choose_kernels()), pool);
+                      std::make_unique<CpuWithPaging>(pool, choose_kernels(), shape), pool);
       return train_while_moving_rows(trainer, alone, problem, moves ? seed + 1 : 0);
     };
     ASSERT_TRUE(train(true) == train(false)) << "seed " << seed;

@@ -4,7 +4,7 @@
 #include <cfenv>
 #include <random>
 
-#include "cpu/cpu_device.h"
+#include "cpu_with_paging.h"
 #include "host_layout.h"
 #include "learn/metrics/auc.h"
 #include "model/model_file.h"
@@ -26,40 +26,7 @@ struct Layout {
   std::size_t threads = 1;
   Kernels kernels = choose_kernels();
   std::size_t spare_bytes = BinnedMatrix::kSpareBytes;
-};
-
-// Bins the rows itself, so that small data can take the paths of data over the budget for copies.
-class CpuWithSpareBytes final : public DeviceFactory {
- public:
-  CpuWithSpareBytes(ThreadPool& pool, const Layout& layout)
-      : pool_(pool),
-        spare_bytes_(layout.spare_bytes),
-        cpu_(cpu_device(pool, layout.kernels, bins_)) {}
-
-  std::unique_ptr<ColumnSorter> make_sorter(const TrainingData& data,
-                                            double weight_scale) override {
-    return cpu_->make_sorter(data, weight_scale);
-  }
-
-  HistogramBudget histogram_budget(const TrainingData& data, const BinLayout& layout,
-                                   std::size_t outputs) override {
-    return cpu_->histogram_budget(data, layout, outputs);
-  }
-
-  std::unique_ptr<Device> make_device(const DeviceSetup& setup) override {
-    const auto binned =
-        bins_->matrix<CpuBins>(setup.layout, setup.data.sets[0], pool_, spare_bytes_);
-    const auto users = binned.use_count();
-    std::unique_ptr<Device> device = cpu_->make_device(setup);
-    EXPECT_GT(binned.use_count(), users);
-    return device;
-  }
-
- private:
-  ThreadPool& pool_;
-  std::size_t spare_bytes_;
-  std::shared_ptr<KeptBins> bins_ = std::make_shared<KeptBins>();
-  std::unique_ptr<DeviceFactory> cpu_;
+  std::uint32_t page_seed = 0;
 };
 
 Outcome finish(Trainer& trainer, std::size_t rounds, Group& group) {
@@ -85,9 +52,11 @@ Outcome train(const Problem& problem, const Layout& layout = {}) {
   std::vector<Outcome> outcomes(layout.workers);
   run_job(layout.workers, [&](Group& group) {
     ThreadPool pool(layout.threads);
-    Trainer trainer(problem.params, {},
-                    problem.share({edges[group.rank()], edges[group.rank() + 1]}),
-                    std::make_unique<CpuWithSpareBytes>(pool, layout), pool);
+    Trainer trainer(
+        problem.params, {}, problem.share({edges[group.rank()], edges[group.rank() + 1]}),
+        std::make_unique<CpuWithPaging>(pool, layout.kernels,
+                                        CpuWithPaging::Shape{layout.spare_bytes, layout.page_seed}),
+        pool);
     outcomes[group.rank()] = finish(trainer, problem.rounds, group);
   });
   EXPECT_EQ(std::ranges::count(outcomes, outcomes[0]), std::ssize(outcomes));
@@ -114,6 +83,15 @@ TEST(Trainer, AgreesWithTheNaiveOneForEveryObjectiveAndWayToGrow) {
     for (const Tree& tree : expected.trees) splits += tree.nodes.size() / 2;
   }
   EXPECT_GT(splits, 2000U);
+}
+
+TEST(Trainer, GivesTheSameBytesWithPagedBinsForEveryObjectiveAndWayToGrow) {
+  for (std::uint32_t seed = 1; seed < 100; ++seed) {
+    const Problem problem =
+        seed % 2 == 0 ? Problem(seed, 20 + seed * 9) : Problem::varied(seed, 20 + seed * 9);
+    ASSERT_TRUE(train(problem, {.workers = 1 + seed % 3, .page_seed = seed}) == train(problem))
+        << "seed " << seed;
+  }
 }
 
 TEST(Trainer, GivesTheSameBytesOnEachSimdTargetForEveryObjective) {
@@ -177,6 +155,8 @@ void expect_the_naive_model(const Problem& problem) {
     EXPECT_TRUE(train(problem, {1, 2, kernels}).model == to_json(expected)) << kernels.name;
   EXPECT_TRUE(train(problem, {3}).model == to_json(expected));
   EXPECT_TRUE(train(problem, {.workers = 3, .spare_bytes = 0}).model == to_json(expected));
+  for (const std::uint32_t seed : {1U, 2U, 3U})
+    EXPECT_TRUE(train(problem, {.threads = seed, .page_seed = seed}).model == to_json(expected));
 }
 
 TEST(Trainer, AgreesWithTheNaiveOneOnBundledColumns) {
@@ -273,6 +253,10 @@ TEST_P(SameBytes, ForAnyWorkersAndThreads) {
       EXPECT_TRUE(train(problem_, {workers, threads}) == reference) << workers << " x " << threads;
     }
   }
+}
+
+TEST_P(SameBytes, ForAnyPages) {
+  EXPECT_TRUE(train(problem_, {.threads = 3, .page_seed = GetParam()}) == train(problem_));
 }
 
 TEST_P(SameBytes, ForEachSimdTarget) {

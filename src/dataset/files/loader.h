@@ -28,6 +28,8 @@ class Loader {
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
 
+  void set_memory(MemoryBudget memory) { request_.memory = std::move(memory); }
+
   // Collective, and called before `load` in each generation. Returns true if the group has other
   // tasks, so that the rows taken so far are no longer this worker's shard.
   bool regroup(Group& group);

@@ -3,7 +3,12 @@
 namespace treering {
 namespace {
 
-constexpr std::uint64_t kBytesInMemory = 32U << 20;
+// A training set's values are freed once they are binned, but a validation set's stay.
+std::uint64_t bytes_in_memory(const MemoryBudget& budget, bool is_for_training) {
+  const std::uint64_t most =
+      std::min<std::uint64_t>(32U << 20, budget.limit().value_or(UINT64_MAX) / 32);
+  return is_for_training ? most : most / 4;
+}
 
 // A sparse chunk keeps its offsets' first entry, which tells it from a dense one.
 void free_values(ParsedChunk& chunk) {
@@ -14,17 +19,25 @@ void free_values(ParsedChunk& chunk) {
 
 }  // namespace
 
-ParkedValues::ParkedValues(std::size_t chunks, std::size_t threads)
-    : pieces_(chunks), spill_(threads) {}
+ParkedValues::ParkedValues(std::size_t chunks, std::size_t threads, const MemoryBudget& budget,
+                           bool is_for_training)
+    : pieces_(chunks),
+      spill_(budget, threads),
+      bytes_in_memory_(bytes_in_memory(budget, is_for_training)),
+      // A sparse validation set is never binned, and would be read from its file for every tree.
+      parks_sparse_(is_for_training || budget.limit()) {}
 
 void ParkedValues::park(std::size_t index, ParsedChunk& chunk, std::size_t thread) {
   pieces_[index] = {};
+  if (!chunk.offsets.empty() && !parks_sparse_) return;
   bytes_ += (chunk.values.size() + chunk.features.size()) * sizeof(float);
-  if (bytes_ > kBytesInMemory && !chunk.values.empty()) move_to_file(index, chunk, thread);
+  if (bytes_ > bytes_in_memory_ && !chunk.values.empty()) move_to_file(index, chunk, thread);
 }
 
 void ParkedValues::move_to_file(std::size_t index, ParsedChunk& chunk, std::size_t thread) {
-  pieces_[index] = spill_.write(chunk.rows(), chunk.width, thread).value_or(Piece{});
+  Dataset rows;
+  rows.add({.rows = chunk.rows()});
+  pieces_[index] = spill_.write(rows, chunk.width, thread).value_or(Piece{});
   if (pieces_[index].reader) free_values(chunk);
 }
 

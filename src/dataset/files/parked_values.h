@@ -15,9 +15,10 @@ namespace treering {
 // with its own number in the pool.
 class ParkedValues {
  public:
-  ParkedValues(std::size_t chunks, std::size_t threads);
+  ParkedValues(std::size_t chunks, std::size_t threads, const MemoryBudget& budget,
+               bool is_for_training);
 
-  // Moves a chunk's values to a file, unless they are among the first few or the disk lacks room.
+  // Moves a chunk's values to a file, unless they are among the first few or SharedSpill declines.
   // They replace any that were parked for that chunk before.
   void park(std::size_t index, ParsedChunk& chunk, std::size_t thread);
 
@@ -35,6 +36,8 @@ class ParkedValues {
 
   std::vector<Piece> pieces_;  // by chunk
   SharedSpill spill_;
+  std::uint64_t bytes_in_memory_;  // the most that is not parked
+  bool parks_sparse_;
   std::atomic<std::uint64_t> bytes_ = 0;
 };
 

@@ -141,14 +141,15 @@ void ShardReader::parse(std::size_t set, const Roles& roles, ParseRules rules) {
   const Shard& shard =
       own.shard ? *own.shard : own.shard.emplace(own.files, portion_, roles, match_for(set), pool_);
   if (set == 0) rules.large_numbers = &large_numbers_.value();
-  if (own.chunks.empty()) own.parked = std::make_unique<ParkedValues>(shard.size(), pool_.size());
+  if (own.chunks.empty()) {
+    own.parked = std::make_unique<ParkedValues>(shard.size(), pool_.size(), request_.memory,
+                                                set == 0 && request_.is_training_set_first);
+  }
   own.chunks.resize(shard.size());
   pool_.run(shard.size(), [&](std::size_t i, std::size_t thread) {
     if (own.chunks[i].file && already_meets(own.chunks[i], rules)) return;
     ParsedChunk parsed = shard.parse(i, rules);
-    // A sparse validation set is never binned, and would be read from its file for every tree.
-    if ((set == 0 && request_.is_training_set_first) || parsed.offsets.empty())
-      own.parked->park(i, parsed, thread);
+    own.parked->park(i, parsed, thread);
     own.chunks[i] = std::move(parsed);
     const double fraction = static_cast<double>(i + 1) / static_cast<double>(shard.size());
     if (request_.on_progress) request_.on_progress(request_.sets[set].name, fraction);

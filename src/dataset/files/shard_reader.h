@@ -31,6 +31,7 @@ struct LoadRequest {
   Terms terms = neutral_terms;        // how warnings spell the names of options
   // Receives, on any thread, the fraction of its shard of a set that the worker has read.
   std::function<void(const std::string& set, double fraction)> on_progress;
+  MemoryBudget memory;
 };
 
 // What another worker needs to read a chunk's rows again, and to know them for the same.

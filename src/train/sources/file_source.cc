@@ -32,6 +32,7 @@ class FileSource final : public Source {
   Loaded load(Group& group, const LoadContext& context) override {
     Loader& loader = loader_.value();
     on_progress_ = context.on_progress;
+    loader.set_memory(context.memory);
     loader.load(group, context.strength);
     Loaded loaded{.fingerprints = loader.fingerprints(), .summary = loader.summary()};
     if (group.rank() == 0)

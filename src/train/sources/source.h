@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "base/setting.h"
 #include "base/threads.h"
 #include "collective/group.h"
@@ -31,6 +32,7 @@ struct LoadContext {
   const Params& params;
   const Model* start;  // the model that training adds to, or null
   ThreadPool& pool;
+  const MemoryBudget& memory;
   std::size_t strength;     // a Source that divides rows gives each worker this many parts
   bool is_first;            // the driver has trained on none of the rows loaded before
   bool custom_metric;       // the caller scores rows itself, and needs `annotations`
