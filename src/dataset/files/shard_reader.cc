@@ -143,7 +143,10 @@ void ShardReader::parse(std::size_t set, const Roles& roles, ParseRules rules) {
   if (!own.shard) own.shard = Shard::cut(own.files, portion_, roles, match_for(set), pool_);
   Shard& shard = *own.shard;
   if (set == 0) rules.large_numbers = &large_numbers_.value();
-  if (own.chunks.empty()) own.parked = std::make_unique<ParkedValues>(shard.size(), pool_.size());
+  if (own.chunks.empty()) {
+    own.parked = std::make_unique<ParkedValues>(shard.size(), pool_.size(), request_.memory,
+                                                set == 0 && request_.is_training_set_first);
+  }
   own.chunks.resize(shard.size());
   std::vector<std::size_t> wanted;
   for (std::size_t i = 0; i < shard.size(); ++i) {
@@ -151,9 +154,7 @@ void ShardReader::parse(std::size_t set, const Roles& roles, ParseRules rules) {
   }
   std::atomic<std::size_t> done = shard.size() - wanted.size();
   shard.parse(wanted, rules, pool_, [&](std::size_t i, ParsedChunk parsed, std::size_t thread) {
-    // A sparse validation set is never binned, and would be read from its file for every tree.
-    if ((set == 0 && request_.is_training_set_first) || parsed.offsets.empty())
-      own.parked->park(i, parsed, thread);
+    own.parked->park(i, parsed, thread);
     own.chunks[i] = std::move(parsed);
     const double fraction = static_cast<double>(++done) / static_cast<double>(shard.size());
     if (request_.on_progress) request_.on_progress(request_.sets[set].name, fraction);
