@@ -18,10 +18,20 @@ namespace treering {
 
 enum class Container : std::uint8_t { kParquet, kIpcFile, kIpcStream };
 
+using ReadBytes =
+    std::function<void(std::uint64_t offset, std::span<char> out)>;  // fills all of `out`
+using ByteSink = std::function<void(std::string_view)>;
+
 struct ByteSource {
   std::uint64_t size = 0;
-  std::function<void(std::uint64_t offset, std::span<char> out)> read;  // fills all of `out`
+  ReadBytes read;
   bool is_remote = false;  // so that a few long reads are better than many short ones
+};
+
+// An empty temporary file, which lasts as long as either function does.
+struct Scratch {
+  ByteSink append;
+  ReadBytes read;
 };
 
 // A file whose rows lie in groups, each of which can be read by itself. Threads may share it.
@@ -39,7 +49,12 @@ class RowGroups {
     std::vector<int> fields;     // ascending indices into the schema, and at least one
     std::size_t batch_rows = 0;  // a hint
     std::size_t threads = 1;     // how many may decode one batch
+    // If the decoders would need more bytes than this, the rows pass through a scratch file.
+    std::uint64_t memory = UINT64_MAX;
+    std::function<Scratch()> scratch;
   };
+  // An estimate of the memory that it takes to decode all of the request's fields at once.
+  virtual std::uint64_t decoder_bytes(const Request& request) const = 0;
   // Text may come as a dictionary, even if the schema has none.
   virtual void export_rows(const Request& request, ArrowArrayStream* out) const = 0;
 };
@@ -61,8 +76,6 @@ struct OutputColumn {
   std::vector<std::optional<std::string_view>> texts;
   std::vector<Slice> slices;
 };
-
-using ByteSink = std::function<void(std::string_view)>;
 
 class ParquetWriter {
  public:

@@ -291,3 +291,18 @@ def test_without_arrow_only_parquet_is_refused():
     alone = Process(program.resolve(), "train", "--data", "t.parquet").finish(status=2)
     assert "t.parquet is Parquet, which needs Apache Arrow" in alone.stderr
     Process(program.resolve(), "train", "--data", save(make_table(20))).finish()
+
+
+def test_a_wide_row_group_is_decoded_in_bands_through_the_scratch_folder():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.random((20_000, 170)), columns=[f"x{i}" for i in range(170)])
+    table.insert(90, "word", pd.Categorical(rng.choice(["b", "a"], 20_000), ["b", "a"], True))
+    table["label"] = table.x1 + table.x169 + (table.word == "a")
+    table.to_parquet("narrow.parquet", row_group_size=2000)
+    table.to_parquet("t.parquet")
+    expected = model_of("narrow.parquet")
+    assert model_of("t.parquet") == model_of("t.parquet", "--workers", 2) == expected
+    assert model_of("t.parquet", TMPDIR="absent") == expected
+    limited = ["train", "--data", "t.parquet", "memory_limit=10G", "scratch_dir=."]
+    full = Process("prlimit", "--fsize=20000000", TREERING, *limited).finish(status=1)
+    assert "a row group's columns" in full.stderr

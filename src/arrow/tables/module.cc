@@ -7,7 +7,8 @@ namespace {
 class Tables final : public ArrowTables {
  public:
   std::unique_ptr<RowGroups> open(Container container, ByteSource source) const override {
-    return open_row_groups(container, std::move(source));
+    if (container == Container::kParquet) return open_parquet(std::move(source));
+    return (container == Container::kIpcFile ? open_ipc_file : open_ipc_stream)(std::move(source));
   }
 
   std::unique_ptr<ParquetWriter> parquet_writer(std::vector<std::string> names,

@@ -4,6 +4,8 @@
 
 namespace treering {
 
-std::unique_ptr<RowGroups> open_row_groups(Container container, ByteSource source);
+std::unique_ptr<RowGroups> open_parquet(ByteSource source);
+std::unique_ptr<RowGroups> open_ipc_file(ByteSource source);
+std::unique_ptr<RowGroups> open_ipc_stream(ByteSource source);
 
 }  // namespace treering

@@ -9,48 +9,19 @@
 #include <arrow/array/util.h>
 #include <arrow/c/bridge.h>
 #include <arrow/compute/cast.h>
-#include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
 #include <parquet/arrow/writer.h>
 
 #include <algorithm>
 
 #include "arrow/results.h"
+#include "arrow/tables/streams.h"
 
 namespace treering {
 namespace {
 
 using Array = std::shared_ptr<arrow::Array>;
 using Type = std::shared_ptr<arrow::DataType>;
-
-class SinkStream final : public arrow::io::OutputStream {
- public:
-  explicit SinkStream(ByteSink out) : out_(std::move(out)) {}
-
-  // Arrow writes a footer even for a writer that is only destroyed.
-  void discard_the_rest() {
-    out_ = [](std::string_view /*bytes*/) {};
-  }
-
-  arrow::Status Close() override { return arrow::Status::OK(); }
-  bool closed() const override { return false; }
-  arrow::Result<std::int64_t> Tell() const override { return written_; }
-
-  using OutputStream::Write;
-  arrow::Status Write(const void* data, std::int64_t count) override {
-    try {
-      out_({static_cast<const char*>(data), static_cast<std::size_t>(count)});
-    } catch (const std::exception& error) {
-      return arrow::Status::IOError(error.what());
-    }
-    written_ += count;
-    return arrow::Status::OK();
-  }
-
- private:
-  ByteSink out_;
-  std::int64_t written_ = 0;
-};
 
 // How values were encoded in the source is no part of their type.
 Type plain(Type type) {

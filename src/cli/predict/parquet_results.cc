@@ -16,19 +16,11 @@ OutputColumn::Slice slice_of(const ArrowColumn& column) {
 
 class ParquetResults final : public ResultWriter {
  public:
-  ParquetResults(ResultShape shape, std::string path, WriteBytes out)
+  ParquetResults(ResultShape shape, std::string path, ByteSink out)
       : shape_(std::move(shape)), path_(std::move(path)) {
     const auto& tables =
         *static_cast<const ArrowTables*>(load_arrow_module("tables", path_ + " would be Parquet"));
-    writer_ =
-        tables.parquet_writer(shape_.names(), [this, out = std::move(out)](std::string_view bytes) {
-          try {
-            out(bytes);
-          } catch (...) {
-            failure_ = std::current_exception();
-            throw;
-          }
-        });
+    writer_ = tables.parquet_writer(shape_.names(), failure_->watching(std::move(out)));
   }
 
   void write(std::span<const ScoredRows> results, ThreadPool& /*pool*/) override {
@@ -117,14 +109,14 @@ class ParquetResults final : public ResultWriter {
     } catch (const std::bad_alloc&) {
       throw;
     } catch (const std::exception& error) {
-      if (failure_) std::rethrow_exception(failure_);
+      failure_->rethrow();
       refuse("cannot write {} as Parquet: {}", path_, printable(error.what()));
     }
   }
 
   ResultShape shape_;
   std::string path_;
-  std::exception_ptr failure_;  // of a write, which Arrow would pass on as mere text
+  std::shared_ptr<CallbackFailure> failure_ = std::make_shared<CallbackFailure>();
   std::unique_ptr<ParquetWriter> writer_;
   bool is_empty_ = true;
 };
@@ -132,7 +124,7 @@ class ParquetResults final : public ResultWriter {
 }  // namespace
 
 std::unique_ptr<ResultWriter> parquet_results(ResultShape shape, const std::string& path,
-                                              WriteBytes out) {
+                                              ByteSink out) {
   return std::make_unique<ParquetResults>(std::move(shape), path, std::move(out));
 }
 

@@ -41,8 +41,6 @@ void for_each_piece(std::span<const KeptCells> pieces, Range rows, Visit visit) 
   }
 }
 
-using WriteBytes = std::function<void(std::string_view)>;
-
 // Writes results in one format, in the order of the calls.
 class ResultWriter {
  public:
@@ -57,8 +55,8 @@ class ResultWriter {
 
 // A part has no header, and its writer gives no notices.
 std::unique_ptr<ResultWriter> text_results(ResultShape shape, char separator, bool is_part,
-                                           WriteBytes out);
+                                           ByteSink out);
 std::unique_ptr<ResultWriter> parquet_results(ResultShape shape, const std::string& path,
-                                              WriteBytes out);
+                                              ByteSink out);
 
 }  // namespace treering

@@ -136,7 +136,7 @@ void Scorer::give_notices() const {
   if (!predictor_.warning().empty()) log_notice("warning: " + predictor_.warning());
 }
 
-std::unique_ptr<ResultWriter> Scorer::writer(bool is_part, WriteBytes out) const {
+std::unique_ptr<ResultWriter> Scorer::writer(bool is_part, ByteSink out) const {
   const PredictionKind kind = command_.kind;
   ResultShape shape{.results = result_columns(model_, kind, predictor_.width(), order_),
                     .are_whole = kind == PredictionKind::kLeaf || kind == PredictionKind::kClass};

@@ -35,7 +35,7 @@ class Scorer {
   void give_notices() const;
 
   // Returns a writer for the format that the command asks for.
-  std::unique_ptr<ResultWriter> writer(bool is_part, WriteBytes out) const;
+  std::unique_ptr<ResultWriter> writer(bool is_part, ByteSink out) const;
 
   // Gives `writer` the results for one worker's rows, and closes it.
   Findings score(Portion portion, ResultWriter& writer, ThreadPool& pool) const;

@@ -15,7 +15,7 @@ namespace {
 
 class TextResults final : public ResultWriter {
  public:
-  TextResults(ResultShape shape, char separator, bool is_part, WriteBytes out)
+  TextResults(ResultShape shape, char separator, bool is_part, ByteSink out)
       : shape_(std::move(shape)), separator_(separator), out_(std::move(out)) {
     std::vector<std::string> changed;
     for (std::string& name : shape_.classes) {
@@ -112,14 +112,14 @@ class TextResults final : public ResultWriter {
 
   ResultShape shape_;  // with the classes as they are written
   char separator_;
-  WriteBytes out_;
+  ByteSink out_;
   std::atomic<std::uint64_t> changed_cells_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<ResultWriter> text_results(ResultShape shape, char separator, bool is_part,
-                                           WriteBytes out) {
+                                           ByteSink out) {
   return std::make_unique<TextResults>(std::move(shape), separator, is_part, std::move(out));
 }
 

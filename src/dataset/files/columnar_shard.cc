@@ -1,14 +1,17 @@
 // The Shard of Parquet and Arrow IPC files, whose chunks are ranges of rows within a row group.
 //
 // A group can be decoded only from its start, and may be larger than memory. So each thread streams
-// a group of its own, a chunk at a time. When no group is left to start, threads share those that
-// are under way: one decodes the next chunk, while the others turn earlier ones into rows.
+// a group of its own, a chunk at a time. When no group is left to start, or memory allows no more
+// decoders, threads share those that are under way: one decodes the next chunk, while the others
+// turn earlier ones into rows.
 
 #include <algorithm>
 #include <deque>
 #include <mutex>
 
+#include "base/interrupt.h"
 #include "dataset/files/shard.h"
+#include "dataset/scratch_file.h"
 #include "formats/arrow/batch_parser.h"
 
 namespace treering {
@@ -31,14 +34,20 @@ class ColumnarShard final : public Shard {
   ColumnarShard(const FileSet& source, const Roles& roles, Match match)
       : Shard(source, roles, match),
         container_(source.dialect.value().container.value()),
-        chunk_rows_(std::clamp(kChunkValues / (roles.features() + 1), kFewestRows, kMostRows)),
+        features_(roles.features()),
+        chunk_rows_(std::clamp(kChunkValues / (features_ + 1), kFewestRows, kMostRows)),
         open_(files_.size()) {}
 
   void parse(std::span<const std::size_t> indices, const ParseRules& rules, ThreadPool& pool,
              const Take& take) override {
+    if (indices.empty()) return;
     Schedule schedule(runs_of(indices), pool.size());
-    const std::size_t decoders = schedule.runs.size() < pool.size() ? pool.size() : 1;
-    if (!schedule.runs.empty()) schedule.runs.front().reader = std::exchange(last_reader_, {});
+    Effort effort{.memory = decoder_memory()};
+    const std::uint64_t each = largest_decoder(schedule.runs);
+    schedule.most_open =
+        std::clamp<std::uint64_t>(effort.memory / (each + 1), 1, schedule.runs.size());
+    if (schedule.most_open < pool.size()) effort.threads = pool.size();
+    schedule.runs.front().reader = std::exchange(last_reader_, {});
     pool.run(indices.size(), [&](std::size_t /*task*/, std::size_t thread) {
       Run& run = schedule.claim(thread);
       std::unique_lock lock(run.mutex);
@@ -46,7 +55,7 @@ class ColumnarShard final : public Shard {
       const Chunk& next = chunk(index);
       const OpenFile& file = *open_[next.file];
       const std::vector<HeldColumn> batches =
-          decode(run.reader, next, file.binding.value(), decoders);
+          decode(run.reader, next, file.binding.value(), effort);
       if (run.decoded == run.indices.size()) {
         if (index == indices.back() && index + 1 < size()) last_reader_ = std::move(run.reader);
         run.reader = {};
@@ -72,6 +81,12 @@ class ColumnarShard final : public Shard {
     std::pair<std::size_t, std::size_t> group;  // the file, and its row group
   };
 
+  // What one reader may use.
+  struct Effort {
+    std::size_t threads = 1;
+    std::uint64_t memory = UINT64_MAX;
+  };
+
   // Chunks of one row group.
   struct Run {
     std::span<const std::size_t> indices;
@@ -87,6 +102,8 @@ class ColumnarShard final : public Shard {
     std::deque<Run> runs;
     std::vector<Run*> by_thread;
     std::size_t started = 0;
+    std::size_t open = 0;  // the started runs that have unclaimed chunks
+    std::size_t most_open = 1;
     std::mutex mutex;
 
     Schedule(std::deque<Run> all, std::size_t threads) : runs(std::move(all)), by_thread(threads) {}
@@ -99,9 +116,11 @@ class ColumnarShard final : public Shard {
         const auto left = [](const Run* other) {
           return other != nullptr ? other->unclaimed() : 0;
         };
-        run = started < runs.size() ? &runs[started++] : std::ranges::max(by_thread, {}, left);
+        const bool starts = started < runs.size() && open < most_open;
+        open += starts ? 1 : 0;
+        run = starts ? &runs[started++] : std::ranges::max(by_thread, {}, left);
       }
-      ++run->claimed;
+      if (++run->claimed == run->indices.size()) --open;
       return *run;
     }
   };
@@ -126,16 +145,66 @@ class ColumnarShard final : public Shard {
     return runs;
   }
 
+  // What all readers together may take.
+  std::uint64_t decoder_memory() const {
+    constexpr std::uint64_t kAlways = 48U << 20;
+    constexpr std::uint64_t kLeast = 8U << 20;
+    constexpr std::uint64_t kBytesBesideBins = 16;  // in each row, once training has begun
+    if (!budget_) return UINT64_MAX;
+    std::uint64_t wanted = kAlways;
+    for (std::size_t i = 0; i < size(); ++i)
+      wanted += chunk(i).offsets.size() * (features_ + kBytesBesideBins);
+    // The rest of the room is for batches, chunks and labels.
+    return std::max(kLeast, budget_->room_for(3 * wanted) / 3);
+  }
+
+  std::uint64_t largest_decoder(const std::deque<Run>& runs) const {
+    std::uint64_t largest = 0;
+    for (std::size_t i = 0; budget_ && i < runs.size(); ++i) {
+      const auto [file, group] = group_of(chunk(runs[i].indices[0]));
+      const OpenFile& opened = *open_[file];
+      largest = std::max(largest, opened.file.decoder_bytes({group, opened.binding.value().read}));
+    }
+    return largest;
+  }
+
+  Scratch make_scratch() const {
+    const auto file = std::make_shared<ScratchFile>(
+        budget_.value().folder(), ScratchFile::Purpose{"a row group's columns", "scratch_dir"});
+    return {[file](std::string_view bytes) {
+              check_interrupt();
+              file->append(std::as_bytes(std::span(bytes)));
+            },
+            [file](std::uint64_t offset, std::span<char> out) {
+              file->read(offset, std::as_writable_bytes(out));
+            }};
+  }
+
+  std::unique_ptr<Cursor> start_group(const Chunk& chunk, const FieldBinding& binding,
+                                      Effort effort) const {
+    const ColumnarFile& file = open_[chunk.file]->file;
+    const std::size_t rows =
+        chunk_rows_ * std::min(divide_up(kBatchRows, chunk_rows_), kMostChunksInBatch);
+    RowGroups::Request request{group_of(chunk).second, binding.read, rows, effort.threads};
+    if (!budget_ || is_in_memory(budget_->folder())) return std::make_unique<Cursor>(file, request);
+    try {
+      return std::make_unique<Cursor>(
+          file, RowGroups::Request{request.group, request.fields, rows, effort.threads,
+                                   effort.memory, [this] { return make_scratch(); }});
+    } catch (const NoRoom&) {
+      if (budget_->limit()) throw;
+      return std::make_unique<Cursor>(file, request);
+    }
+  }
+
   // A reader that has failed is dropped, since Arrow does not say what state it is left in.
   std::vector<HeldColumn> decode(Reader& reader, const Chunk& chunk, const FieldBinding& binding,
-                                 std::size_t threads) const {
+                                 Effort effort) const {
     const auto group = group_of(chunk);
     std::unique_ptr<Cursor> cursor = std::move(reader.cursor);
     if (!cursor || reader.group != group || cursor->position() > chunk.offsets.begin) {
-      const std::size_t rows =
-          chunk_rows_ * std::min(divide_up(kBatchRows, chunk_rows_), kMostChunksInBatch);
-      cursor = std::make_unique<Cursor>(
-          open_[chunk.file]->file, RowGroups::Request{group.second, binding.read, rows, threads});
+      cursor.reset();
+      cursor = start_group(chunk, binding, effort);
     }
     std::vector<HeldColumn> batches = cursor->take(chunk.offsets);
     reader = {std::move(cursor), group};
@@ -182,8 +251,8 @@ class ColumnarShard final : public Shard {
                                                 std::optional<std::string>& query) override {
     const FieldBinding ids = open_[chunk.file]->binding.value().queries_alone();
     const ParsedChunk parsed =
-        parse_batches(decode(query_reader_, chunk, ids, 1), files_[chunk.file], chunk.offsets.begin,
-                      ids, {.types = {ColumnType::kNumber}});
+        parse_batches(decode(query_reader_, chunk, ids, {1, UINT64_MAX}), files_[chunk.file],
+                      chunk.offsets.begin, ids, {.types = {ColumnType::kNumber}});
     for (const ParsedChunk::QueryRun& run : parsed.queries) {
       if (!query) query = run.id;
       if (run.id == *query) continue;
@@ -194,6 +263,7 @@ class ColumnarShard final : public Shard {
   }
 
   Container container_;
+  std::size_t features_;
   std::size_t chunk_rows_;
   std::vector<std::unique_ptr<OpenFile>> open_;  // by file
   Reader last_reader_;                           // where the last call of `parse` ended

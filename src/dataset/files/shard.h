@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "base/threads.h"
 #include "formats/binding.h"
 #include "formats/parsed_chunk.h"
@@ -49,6 +50,10 @@ class Shard {
   std::size_t size() const { return chunks_.size(); }
   const Chunk& chunk(std::size_t index) const { return chunks_[index]; }
 
+  // From now on, decoding keeps within the budget, and takes little more memory than the rows' bins
+  // will.
+  void set_memory(const MemoryBudget& budget) { budget_ = budget; }
+
   // Parses the chunks with these ascending indices, and hands each to `take` on the thread that
   // parsed it. A call costs least if it goes on where the last one ended.
   using Take = std::function<void(std::size_t index, ParsedChunk, std::size_t thread)>;
@@ -77,6 +82,7 @@ class Shard {
   const Roles& roles_;
   Match match_;
   std::vector<DataFile> files_;
+  std::optional<MemoryBudget> budget_;
 
  private:
   Place start_of_slice(std::span<const std::uint64_t> weights, std::size_t slice,

@@ -142,6 +142,7 @@ void ShardReader::parse(std::size_t set, const Roles& roles, ParseRules rules) {
   Set& own = sets_[set];
   if (!own.shard) own.shard = Shard::cut(own.files, portion_, roles, match_for(set), pool_);
   Shard& shard = *own.shard;
+  shard.set_memory(request_.memory);
   if (set == 0) rules.large_numbers = &large_numbers_.value();
   if (own.chunks.empty()) {
     own.parked = std::make_unique<ParkedValues>(shard.size(), pool_.size(), request_.memory,

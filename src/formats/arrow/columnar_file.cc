@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <mutex>
+#include <functional>
 
 #include "base/error.h"
 #include "base/interrupt.h"
@@ -35,14 +35,8 @@ std::optional<Container> container_of(const TextFile& file) {
   return end.substr(3, 4) == "\0PAR"sv ? std::optional(Container::kParquet) : std::nullopt;
 }
 
-struct ColumnarFile::ReadFailure {
-  std::mutex mutex;
-  std::exception_ptr error;
-};
-
 void ColumnarFile::refuse_content(std::string_view cause) const {
-  const std::scoped_lock lock(read_failure_->mutex);
-  if (read_failure_->error) std::rethrow_exception(read_failure_->error);
+  failure_->rethrow();
   refuse("cannot read {} as {}: {}\n  next: check that it is whole, or write it again",
          file_->name(), name_of(container_), printable(trim(cause.substr(0, cause.find('\n')))));
 }
@@ -59,21 +53,10 @@ void ColumnarFile::guarded(Call call) const {
 }
 
 ColumnarFile::ColumnarFile(DataFile file, Container expected)
-    : file_(std::move(file)),
-      container_(container_of(*file_).value_or(expected)),
-      read_failure_(std::make_shared<ReadFailure>()) {
+    : file_(std::move(file)), container_(container_of(*file_).value_or(expected)) {
   const auto& tables = *static_cast<const ArrowTables*>(
       load_arrow_module("tables", fmt::format("{} is {}", file_->name(), name_of(container_))));
-  const auto read = [stored = file_, failure = read_failure_](std::uint64_t offset,
-                                                              std::span<char> out) {
-    try {
-      stored->read_stored(offset, out);
-    } catch (...) {
-      const std::scoped_lock lock(failure->mutex);
-      failure->error = std::current_exception();
-      throw;
-    }
-  };
+  const auto read = failure_->watching(std::bind_front(&TextFile::read_stored, file_));
   guarded([&] {
     groups_ = tables.open(container_, {file_->stored_size(), read, file_->is_remote()});
     groups_->export_schema(&schema_);
@@ -88,16 +71,27 @@ std::size_t ColumnarFile::group_of(std::uint64_t row) const {
   return static_cast<std::size_t>(std::ranges::upper_bound(starts_, row) - starts_.begin()) - 1;
 }
 
+std::uint64_t ColumnarFile::decoder_bytes(const RowGroups::Request& request) const {
+  std::uint64_t bytes = 0;
+  guarded([&] { bytes = groups_->decoder_bytes(request); });
+  return bytes;
+}
+
 struct ColumnarFile::Cursor::Batch {
   std::shared_ptr<const ArrowSchema> schema;
   ArrowOwner<ArrowArray> array;
 };
 
-ColumnarFile::Cursor::Cursor(const ColumnarFile& file, const RowGroups::Request& request)
+ColumnarFile::Cursor::Cursor(const ColumnarFile& file, RowGroups::Request request)
     : file_(file),
       schema_(std::make_shared<ArrowOwner<ArrowSchema>>()),
       position_(file.rows_of(request.group).begin),
       batch_rows_{position_, position_} {
+  request.scratch = [&, make = request.scratch] {
+    Scratch scratch;
+    file.failure_->watching([&] { scratch = make(); })();
+    return Scratch{file.failure_->watching(scratch.append), file.failure_->watching(scratch.read)};
+  };
   file.guarded([&] { file.groups_->export_rows(request, &stream_); });
   if (stream_.get_schema(&stream_, schema_.get()) != 0)
     file.refuse_content(stream_.get_last_error(&stream_));

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/arrow/callback_failure.h"
 #include "formats/arrow/column.h"
 #include "io/arrow_tables.h"
 #include "io/text_file.h"
@@ -39,10 +40,12 @@ class ColumnarFile {
   std::size_t group_of(std::uint64_t row) const;
   Range rows_of(std::size_t group) const { return {starts_[group], starts_[group + 1]}; }
 
+  std::uint64_t decoder_bytes(const RowGroups::Request& request) const;
+
   // Reads some fields of one row group, forwards only. The file must outlive it.
   class Cursor {
    public:
-    Cursor(const ColumnarFile& file, const RowGroups::Request& request);
+    Cursor(const ColumnarFile& file, RowGroups::Request request);
 
     // The row of the file that comes next.
     std::uint64_t position() const { return position_; }
@@ -74,9 +77,7 @@ class ColumnarFile {
   ArrowOwner<ArrowSchema> schema_;
   std::vector<std::uint64_t> starts_ = {0};  // of each group, and then the end
 
-  // A failed read, which Arrow would pass on as mere text.
-  struct ReadFailure;
-  std::shared_ptr<ReadFailure> read_failure_;
+  std::shared_ptr<CallbackFailure> failure_ = std::make_shared<CallbackFailure>();
 };
 
 }  // namespace treering
