@@ -13,6 +13,7 @@ from allreduce import allreduce, python_allreduce
 from holding import matrices
 from loading import loading
 from loops import loop
+from parquet import hundred_million, parquet
 from phases import phases
 from prediction import prediction
 from recovery import recovery, slow_worker
@@ -27,6 +28,7 @@ SUITES = {
         *(training, loop, phases, loading, prediction, memory, matrices),
         *(allreduce, python_allreduce, recovery, slow_worker),
         *(scaling, encryption, slow_link, projection),
+        *(parquet, hundred_million),
     )
 }
 
@@ -59,7 +61,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="example: %(prog)s --suites training --workloads tall"
     )
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    usual = [name for name in SUITES if name != "hundred_million"]
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=usual)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--workers", nargs="*", type=int, default=[2, 4], help="beside one")
     parser.add_argument("--repeats", type=int, default=5)

@@ -35,6 +35,10 @@ class Workload:
     def test_rows(self) -> tuple[Matrix, Labels]:
         return self._generate(TEST_ROWS, seed=2)
 
+    def part(self, number: int) -> tuple[Matrix, Labels]:
+        """As many rows again, for a set that is too large to make at once."""
+        return self._generate(self.rows, seed=3 + number)
+
     def _generate(self, rows: int, seed: int) -> tuple[Matrix, Labels]:
         rng = np.random.default_rng(seed)
         x = self._sparse(rows, rng) if self.ones_per_row else self._dense(rows, rng)

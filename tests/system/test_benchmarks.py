@@ -42,11 +42,17 @@ def test_allreduce_has_every_peer():
     [
         *("loop", "phases", "loading", "prediction", "memory", "matrices"),
         *("python_allreduce", "recovery", "slow_worker"),
-        *("scaling", "encryption", "slow_link", "projection"),
+        *("scaling", "encryption", "slow_link", "projection", "parquet"),
     ],
 )
 def test_the_other_suites(suite):
     assert len(run_suite(suite, "tall")) > 1
+
+
+@pytest.mark.full
+def test_the_largest_run_learns():
+    (row,) = run_suite("hundred_million", "tall")
+    assert row["logloss"] < 0.65
 
 
 def test_run_and_time_ends_with_its_result():
