@@ -66,7 +66,7 @@ def hundred_million(settings: Settings) -> Iterator[Row]:
     """One run of the command on tall within 4 GB. It needs 30 GB of disk in TMPDIR."""
     import treering
 
-    workload = replace(settings.workload("tall"), rounds=20)
+    workload = replace(settings.workload("tall"), rows=1_000_000 // settings.shrink, rounds=20)
     parts = 100
     with scratch() as folder:
         (folder / "rows").mkdir()
@@ -80,7 +80,11 @@ def hundred_million(settings: Settings) -> Iterator[Row]:
         x, labels = workload.test_rows()
         scores = treering.Booster(model_file=folder / "model.json").inplace_predict(x)
         result["logloss"] = logloss(labels, scores)
-    yield {"contender": "treering", "rows": parts * workload.rows, "rounds": workload.rounds} | result
+    yield {
+        "contender": "treering",
+        "rows": parts * workload.rows,
+        "rounds": workload.rounds,
+    } | result
 
 
 def run_command(command: list[str]) -> Row:

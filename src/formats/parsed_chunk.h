@@ -61,14 +61,16 @@ struct ParseRules {
   Reading reading;                   // how the training rows were read, once that is known
   // If it is not null, the parsers give it the features' large numbers.
   SharedLargeNumbers* large_numbers = nullptr;
+  // The rows may only be scored, and a training checks them itself. So a typed file may have
+  // infinite features and missing labels, as an array may.
+  bool may_only_score = false;
 };
 
 // Some rows of a column that is copied to the output from a Parquet or Arrow IPC file.
 struct KeptCells {
   std::size_t rows = 0;
   std::optional<std::string> constant;  // a partition's value, unless that is null
-  ValueKind kind = ValueKind::kNull;
-  std::optional<HeldColumn> array;  // nothing for a partition
+  std::optional<HeldColumn> array;      // nothing for a partition
 };
 
 struct ParsedChunk {

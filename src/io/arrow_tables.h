@@ -61,7 +61,7 @@ class RowGroups {
 
 // One column of a batch to write. Its kind says which member has the values.
 struct OutputColumn {
-  enum Kind : std::uint8_t { kNumbers, kWholeNumbers, kTexts, kIntegerTexts, kSlices };
+  enum Kind : std::uint8_t { kNumbers, kWholeNumbers, kTexts, kSlices };
 
   // Some rows of an array that stays its owner's.
   struct Slice {
@@ -81,7 +81,10 @@ class ParquetWriter {
  public:
   virtual ~ParquetWriter() = default;
 
-  // The first batch decides the columns' types, and later ones are cast to them.
+  // Before the first batch: widens a column's type to hold `type` too, and refuses another kind of
+  // value. A column for which it is never called takes its type from the first batch.
+  virtual void allow_type(std::size_t column, const ArrowSchema& type) = 0;
+
   virtual void write(std::span<const OutputColumn> columns) = 0;
   // There must have been a batch, if only an empty one.
   virtual void close() = 0;

@@ -158,6 +158,26 @@ def test_parquet_may_have_text_labels(dtype):
     assert models == [model(xgb.DMatrix(path), **params)] * 2
 
 
+def test_parquet_rows_that_are_only_scored_need_no_labels_and_may_be_infinite():
+    booster = xgb.train({}, xgb.DMatrix(pd.DataFrame({"x": [1.0, 2, 3]}), [0, 1, 2]), 2)
+    rows = pd.DataFrame({"x": [np.inf, 1], "label": [np.nan, 1]})
+    rows.to_parquet("rows")
+    expected = booster.inplace_predict(rows[["x"]])
+    np.testing.assert_array_equal(booster.predict(xgb.DMatrix("rows")), expected)
+    for name, said in (("x", "label"), ("label", "inf")):
+        rows.assign(**{name: 1.0}).to_parquet("rows")
+        with pytest.raises(ValueError, match=said):
+            xgb.train({}, xgb.DMatrix("rows"), 1)
+
+
+def test_a_column_of_a_file_may_have_two_roles():
+    pd.DataFrame({"x": [1, 2], "t": [3, 4], "y": [5, 6]}).to_parquet("rows")
+    matrix = xgb.DMatrix("rows", "y", weight="y", label_lower_bound="t", label_upper_bound="t")
+    assert matrix.feature_names == ["x"]
+    assert list(matrix.get_label()) == list(matrix.get_weight()) == [5, 6]
+    assert list(matrix.get_float_info("label_upper_bound")) == [3, 4]
+
+
 def test_parquet_folders_may_be_columns():
     frame, y = mixed()
     table = frame.assign(colour=frame.pop("colour"), label=y).sort_values("colour", kind="stable")

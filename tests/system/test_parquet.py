@@ -150,6 +150,21 @@ def test_folders_are_columns():
     assert features()[-2:] == ["town", "place"]
 
 
+def test_a_delta_table_is_refused():
+    write({"x": [1, 2], "label": [0, 1]}, "table/0.parquet")
+    Path("table/_delta_log").mkdir()
+    Path("table/_delta_log/0.json").write_text("{}")
+    assert "is a Delta table" in refusal("train", "--data", "table")
+    model_of("table/*")
+
+
+def test_many_files_are_opened_again_for_their_rows():
+    table = make_table(200)
+    for i in range(40):
+        write(dict(table[5 * i : 5 * i + 5].items()), f"rows/{i:02}", row_group_size=2)
+    assert model_of("rows", "--workers", 2) == model_of(save(table))
+
+
 def test_an_index_is_no_feature():
     table = make_table(100)
     expected = model_of(save(table))

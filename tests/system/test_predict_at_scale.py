@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -41,6 +42,28 @@ def test_kept_columns_keep_their_types_in_parquet_and_are_spelt_in_text():
         f',"a,b",12.00,,{key},2024',
         f"-3,,,1969-01-01,{key},2024",
     ]
+
+
+def test_a_kept_column_gets_a_type_that_holds_every_files_values():
+    table = make_table(1)
+    train("--data", save(make_table(9)), "--rounds", 1)
+
+    def kept(*ids, status=0):
+        for i, values in enumerate(ids):
+            Path(f"rows/day=2024-01-0{i + 1}").mkdir(parents=True, exist_ok=True)
+            part = pl.from_pandas(table).with_columns(id=values)
+            part.write_ipc(f"rows/day=2024-01-0{i + 1}/0")
+        options = ["--data", "rows", "--keep", "id,day", "--output", "p.parquet", "--workers", 2]
+        job = treering(*PREDICT, *options).finish(status)
+        return job.stderr if status else pq.read_table("p.parquet")["id"].to_pylist()
+
+    assert kept(pl.Series([1.5], dtype=pl.Float32), pl.Series([123456988.0])) == [1.5, 123456988]
+    assert kept(pl.Series([1], dtype=pl.Int32), pl.Series([2**40])) == [1, 2**40]
+    assert kept(pl.Series([None]), pl.Series([7])) == [None, 7]
+    assert kept(pl.Series(["a"], dtype=pl.Categorical), pl.Series(["b"])) == ["a", "b"]
+    assert pq.read_table("p.parquet")["day"][1].as_py() == dt.date(2024, 1, 2)
+    for other in ("00199", 0.5, dt.date(2024, 1, 1)):
+        assert "the column 'id' is" in kept(pl.Series([1]), pl.Series([other]), status=2)
 
 
 def test_each_kind_of_result_has_its_columns_in_parquet():

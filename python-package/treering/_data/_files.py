@@ -2,9 +2,12 @@
 
 import math
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote
+
+import numpy as np
 
 from .. import _core, _membership, collective
 from ._inputs import Input
@@ -101,16 +104,44 @@ def _to_options(given: dict[str, str]) -> _core.DataOptions:
     return options
 
 
+def _as_list(names: Iterable[str]) -> str:
+    return ",".join('"' + name.replace('"', '""') + '"' for name in names)
+
+
+def _shared_columns(columns: dict[str, str]) -> dict[str, str]:
+    """Takes the numeric columns out of `columns`, if the reader could not give each its role.
+
+    That is so if one column has two roles, or if there is a label besides the bounds.
+    """
+    numeric = {role: name for role, name in columns.items() if role not in ("qid", "group")}
+    has_both = {"label", "label_lower_bound"} <= numeric.keys()
+    if not has_both and len(set(numeric.values())) == len(numeric):
+        return {}
+    for role in numeric:
+        del columns[role]
+    columns["label"] = _as_list(dict.fromkeys(numeric.values()))
+    return numeric
+
+
+def _input_of(table: _core.Table, doubts: _core.FileDoubts, shared: dict[str, str]) -> Input:
+    """`shared` are the columns that were read as labels, by their roles."""
+    if not shared:
+        return Input(table, doubts=doubts)
+    names = list(dict.fromkeys(shared.values()))
+    values = np.array(table.labels).reshape(len(names), table.rows)
+    table.labels, table.targets = np.empty(0, np.float32), 1
+    info = {role: values[names.index(name)] for role, name in shared.items()}
+    return Input(table, info=info, doubts=doubts)
+
+
 def _bounds_as_label(columns: dict[str, str]) -> bool:
-    bounds = [columns.pop(f"label_{end}_bound", None) for end in ("lower", "upper")]
-    if bounds == [None, None]:
-        return False
-    if None in bounds or "label" in columns:
-        raise _core.InputError(
-            "name the columns of both label_lower_bound and label_upper_bound, and then no label"
-        )
-    columns["label"] = ",".join('"' + str(name).replace('"', '""') + '"' for name in bounds)
-    return True
+    roles = ("label_lower_bound", "label_upper_bound")
+    bounds = [columns.pop(role) for role in roles if role in columns]
+    if len(bounds) == 1:
+        raise _core.InputError("name the columns of both label_lower_bound and label_upper_bound")
+    if bounds:
+        columns["label"] = _as_list(bounds)
+    return bool(bounds)
 
 
 def from_path(uri: str, columns: dict[str, str], missing: float, split: bool) -> Input:
@@ -120,6 +151,7 @@ def from_path(uri: str, columns: dict[str, str], missing: float, split: bool) ->
     """
     start, mark, rest = uri.partition("?")
     path, given = _split_uri(local_path(start) + mark + rest)
+    shared = _shared_columns(columns)
     interval = _bounds_as_label(columns)
     for keyword, column in columns.items():
         if given.setdefault(_COLUMNS[keyword], column) != column:
@@ -137,7 +169,7 @@ def from_path(uri: str, columns: dict[str, str], missing: float, split: bool) ->
         first_index_is_given,
         split,
     )
-    result = Input(table, doubts=doubts)
+    result = _input_of(table, doubts, shared)
     if read_shard is not None:
-        result.read_shard = lambda rank, size: Input(read_shard(rank, size), doubts=doubts)
+        result.read_shard = lambda rank, size: _input_of(read_shard(rank, size), doubts, shared)
     return result

@@ -156,6 +156,7 @@ class ParquetGroups final : public RowGroups {
   static parquet::ArrowReaderProperties conversion() {
     parquet::ArrowReaderProperties properties(false);
     properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+    properties.set_arrow_extensions_enabled(true);  // so that a kept UUID stays one
     properties.set_pre_buffer(false);
     return properties;
   }

@@ -3,6 +3,7 @@
 #include "arrow/tables/writer.h"
 
 #include <arrow/array/array_base.h>
+#include <arrow/array/array_dict.h>
 #include <arrow/array/builder_binary.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/array/concatenate.h>
@@ -36,15 +37,26 @@ Array cast(const Array& array, const Type& type) {
   if (array->type()->Equals(type)) return array;
   if (array->null_count() == array->length())
     return value_of(arrow::MakeArrayOfNull(type, array->length()));
+  if (array->type_id() == arrow::Type::DICTIONARY) {
+    // Arrow cannot look entries up in every kind of array, so they get their new type first.
+    const auto& coded = static_cast<const arrow::DictionaryArray&>(*array);
+    const arrow::DictionaryArray recoded(arrow::dictionary(coded.indices()->type(), type),
+                                         coded.indices(), cast(coded.dictionary(), type));
+    return value_of(arrow::compute::Cast(recoded, type));
+  }
   return value_of(arrow::compute::Cast(*array, type));
 }
 
-// Arrow takes over what it imports, so it is given copies of the structures that own nothing.
+// Arrow takes over what it imports, so it is given a copy of the structure that owns nothing.
+template <class Structure>
+Structure unowned(Structure copy) {
+  copy.release = [](Structure* self) { self->release = nullptr; };
+  return copy;
+}
+
 Array borrow(const OutputColumn::Slice& slice) {
-  ArrowSchema type = *slice.type;
-  ArrowArray array = *slice.array;
-  type.release = [](ArrowSchema* self) { self->release = nullptr; };
-  array.release = [](ArrowArray* self) { self->release = nullptr; };
+  ArrowSchema type = unowned(*slice.type);
+  ArrowArray array = unowned(*slice.array);
   return value_of(arrow::ImportArray(&array, &type))
       ->Slice(static_cast<std::int64_t>(slice.first_row), static_cast<std::int64_t>(slice.rows));
 }
@@ -67,31 +79,40 @@ Array to_array(const OutputColumn& column) {
   arrow::StringBuilder texts;
   for (const std::optional<std::string_view>& text : column.texts)
     check(text ? texts.Append(*text) : texts.AppendNull());
-  return cast(value_of(texts.Finish()),
-              column.kind == OutputColumn::kTexts ? arrow::utf8() : arrow::int64());
+  return value_of(texts.Finish());
 }
 
 class Writer final : public ParquetWriter {
  public:
   Writer(std::vector<std::string> names, ByteSink out)
-      : names_(std::move(names)), stream_(std::make_shared<SinkStream>(std::move(out))) {}
+      : names_(std::move(names)),
+        types_(names_.size()),
+        stream_(std::make_shared<SinkStream>(std::move(out))) {}
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
   ~Writer() override { stream_->discard_the_rest(); }
+
+  void allow_type(std::size_t column, const ArrowSchema& type) override {
+    ArrowSchema copy = unowned(type);
+    const Type more = plain(value_of(arrow::ImportType(&copy)));
+    Type& known = types_.at(column);
+    auto widening = arrow::Field::MergeOptions::Permissive();
+    widening.promote_integer_to_float = widening.promote_decimal_to_float = false;
+    const auto both =
+        arrow::field("", known ? known : more)->MergeWith(arrow::field("", more), widening);
+    if (!both.ok()) {
+      throw std::runtime_error("the column '" + names_[column] + "' is " + known->ToString() +
+                               " in some files, and " + more->ToString() +
+                               " in others\n  next: give it one type in all files, or write CSV");
+    }
+    known = (*both)->type();
+  }
 
   void write(std::span<const OutputColumn> columns) override {
     arrow::ArrayVector arrays(columns.size());
     std::ranges::transform(columns, arrays.begin(), to_array);
     if (!file_) open(arrays);
-    for (std::size_t i = 0; i < arrays.size(); ++i) {
-      try {
-        arrays[i] = cast(arrays[i], schema_->field(static_cast<int>(i))->type());
-      } catch (const std::runtime_error& error) {
-        throw std::runtime_error("the column '" + names_[i] +
-                                 "' has another type than in the first rows: " + error.what() +
-                                 "\n  next: give it one type in all files, or write CSV");
-      }
-    }
+    for (std::size_t i = 0; i < arrays.size(); ++i) arrays[i] = cast(arrays[i], types_[i]);
     check(file_->WriteRecordBatch(*arrow::RecordBatch::Make(schema_, arrays[0]->length(), arrays)));
   }
 
@@ -109,10 +130,9 @@ class Writer final : public ParquetWriter {
             std::clamp(kGroupValues / std::ssize(arrays), kFewestRows, kMostRows));
     arrow::FieldVector fields;
     for (std::size_t i = 0; i < arrays.size(); ++i) {
-      // A column that starts with only nulls may have values later, and text can hold any.
-      const Type& type = arrays[i]->type();
-      fields.push_back(
-          arrow::field(names_[i], type->id() == arrow::Type::NA ? arrow::utf8() : type));
+      Type& type = types_[i];
+      if (!type) type = arrays[i]->type();
+      fields.push_back(arrow::field(names_[i], type));
       if (type->id() == arrow::Type::FLOAT) properties.disable_dictionary(names_[i]);
     }
     schema_ = arrow::schema(std::move(fields));
@@ -122,6 +142,7 @@ class Writer final : public ParquetWriter {
   }
 
   std::vector<std::string> names_;
+  std::vector<Type> types_;  // null until one is known
   std::shared_ptr<SinkStream> stream_;
   std::shared_ptr<arrow::Schema> schema_;
   std::unique_ptr<parquet::arrow::FileWriter> file_;

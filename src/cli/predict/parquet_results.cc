@@ -21,6 +21,9 @@ class ParquetResults final : public ResultWriter {
     const auto& tables =
         *static_cast<const ArrowTables*>(load_arrow_module("tables", path_ + " would be Parquet"));
     writer_ = tables.parquet_writer(shape_.names(), failure_->watching(std::move(out)));
+    for (std::size_t i = 0; i < shape_.kept_types.size(); ++i) {
+      for (const auto& type : shape_.kept_types[i]) guarded([&] { writer_->allow_type(i, *type); });
+    }
   }
 
   void write(std::span<const ScoredRows> results, ThreadPool& /*pool*/) override {
@@ -33,11 +36,9 @@ class ParquetResults final : public ResultWriter {
     RowGroups::Request request{.fields = std::vector<int>(file.fields()),
                                .batch_rows = kValuesAtOnce / file.fields() + 1};
     std::iota(request.fields.begin(), request.fields.end(), 0);
-    for (std::uint64_t row = 0; row < file.rows();) {
-      request.group = file.group_of(row);
+    for (; request.group < file.groups(); ++request.group) {
       ColumnarFile::Cursor cursor(file, request);
-      for (const std::size_t end = file.rows_of(request.group).end; row < end;
-           row = cursor.position()) {
+      for (auto [row, end] = file.rows_of(request.group); row < end; row = cursor.position()) {
         std::vector<OutputColumn> columns(file.fields(), {OutputColumn::kSlices});
         const std::vector<HeldColumn> batches =
             cursor.take({row, std::min(end, row + request.batch_rows)});
@@ -63,8 +64,7 @@ class ParquetResults final : public ResultWriter {
     for_each_piece(pieces, rows, [&](const KeptCells& cells, Range its_rows) {
       if (cells.array)
         return column.slices.push_back(slice_of(cells.array->column.slice(its_rows)));
-      column.kind =
-          cells.kind == ValueKind::kInteger ? OutputColumn::kIntegerTexts : OutputColumn::kTexts;
+      column.kind = OutputColumn::kTexts;
       column.texts.insert(column.texts.end(), its_rows.size(), cells.constant);
     });
     return column;

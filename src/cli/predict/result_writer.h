@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/threads.h"
+#include "cli/predict/kept_types.h"
 #include "formats/parsed_chunk.h"
 
 namespace treering {
@@ -14,6 +15,7 @@ namespace treering {
 // The columns of `treering predict`'s output.
 struct ResultShape {
   std::vector<std::string> kept;     // the names of those that are copied from the data
+  KeptTypes kept_types;              // for Parquet, if the data has types
   std::vector<std::string> results;  // the names of the others
   bool are_whole = false;            // the results are numbers of leaves or classes
   std::vector<std::string> classes;  // if not empty, the results index these names

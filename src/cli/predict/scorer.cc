@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "base/cores.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -111,7 +112,8 @@ Scorer::Scorer(const PredictCommand& command)
       source_(open_data(command, model_)),
       roles_(find_roles(source_.dialect.value(), command, model_)),
       order_(model_, command.kind, source_.dialect.value().layout.header),
-      predictor_(model_, {.kind = command.kind, .gpus = command.gpu}) {
+      predictor_(model_, {.kind = command.kind, .gpus = command.gpu}),
+      shape_(find_shape()) {
   check_doubtful_points(model_, doubtful_features(source_, roles_), command.data);
 }
 
@@ -136,7 +138,7 @@ void Scorer::give_notices() const {
   if (!predictor_.warning().empty()) log_notice("warning: " + predictor_.warning());
 }
 
-std::unique_ptr<ResultWriter> Scorer::writer(bool is_part, ByteSink out) const {
+ResultShape Scorer::find_shape() const {
   const PredictionKind kind = command_.kind;
   ResultShape shape{.results = result_columns(model_, kind, predictor_.width(), order_),
                     .are_whole = kind == PredictionKind::kLeaf || kind == PredictionKind::kClass};
@@ -149,15 +151,24 @@ std::unique_ptr<ResultWriter> Scorer::writer(bool is_part, ByteSink out) const {
     const std::size_t column = find_column(dialect, {"keep"}, given);
     shape.kept.push_back(dialect.layout.header.empty() ? given : dialect.layout.header[column]);
   }
+  if (!separator_for(command_.output) && dialect.container) {
+    ThreadPool pool(usable_cores());
+    shape.kept_types = find_kept_types(source_, shape.kept, pool);
+  }
+  return shape;
+}
+
+std::unique_ptr<ResultWriter> Scorer::writer(bool is_part, ByteSink out) const {
   if (const auto separator = separator_for(command_.output))
-    return text_results(std::move(shape), *separator, is_part, std::move(out));
-  return parquet_results(std::move(shape), command_.output.value(), std::move(out));
+    return text_results(shape_, *separator, is_part, std::move(out));
+  return parquet_results(shape_, command_.output.value(), std::move(out));
 }
 
 Findings Scorer::score(Portion portion, ResultWriter& writer, ThreadPool& pool) const {
   const std::unique_ptr<Shard> shard =
       Shard::cut(source_, portion, roles_, Match::kNeededColumns, pool);
-  ParseRules rules{.reading = model_.schema.reading};
+  shard->set_memory({});
+  ParseRules rules{.reading = model_.schema.reading, .may_only_score = true};
   if (!roles_.libsvm || model_.schema.has_categories()) rules.types = types_to_read(model_);
   const Encoder encoder(model_.schema);
   const std::size_t batch = 2 * pool.size();

@@ -45,6 +45,7 @@ class Scorer {
   void conclude(const Findings& findings) const;
 
  private:
+  ResultShape find_shape() const;
   void check_indices(const Findings& findings) const;
   void write_results(std::span<const ParsedChunk> chunks, ResultWriter& writer,
                      ThreadPool& pool) const;
@@ -56,6 +57,7 @@ class Scorer {
   Roles roles_;
   ExplanationOrder order_;
   ModelPredictor predictor_;
+  ResultShape shape_;
 };
 
 }  // namespace treering

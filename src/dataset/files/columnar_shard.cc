@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "base/interrupt.h"
+#include "dataset/files/bound_files.h"
 #include "dataset/files/shard.h"
 #include "dataset/scratch_file.h"
 #include "formats/arrow/batch_parser.h"
@@ -33,17 +34,19 @@ class ColumnarShard final : public Shard {
  public:
   ColumnarShard(const FileSet& source, const Roles& roles, Match match)
       : Shard(source, roles, match),
-        container_(source.dialect.value().container.value()),
         features_(roles.features()),
         chunk_rows_(std::clamp(kChunkValues / (features_ + 1), kFewestRows, kMostRows)),
-        open_(files_.size()) {}
+        bound_(source, roles, match) {}
 
   void parse(std::span<const std::size_t> indices, const ParseRules& rules, ThreadPool& pool,
              const Take& take) override {
     if (indices.empty()) return;
     Schedule schedule(runs_of(indices), pool.size());
-    Effort effort{.memory = decoder_memory()};
-    const std::uint64_t each = largest_decoder(schedule.runs);
+    if (!last_reader_.cursor) memory_ = decoder_memory();
+    Effort effort{.memory = memory_};
+    std::uint64_t each = 0;
+    for (const Run& run : schedule.runs)
+      each = std::max(each, bound_.outline(chunk(run.indices[0]).file).decoder_bytes);
     schedule.most_open =
         std::clamp<std::uint64_t>(effort.memory / (each + 1), 1, schedule.runs.size());
     if (schedule.most_open < pool.size()) effort.threads = pool.size();
@@ -53,30 +56,22 @@ class ColumnarShard final : public Shard {
       std::unique_lock lock(run.mutex);
       const std::size_t index = run.indices[run.decoded++];
       const Chunk& next = chunk(index);
-      const OpenFile& file = *open_[next.file];
-      const std::vector<HeldColumn> batches =
-          decode(run.reader, next, file.binding.value(), effort);
+      const std::shared_ptr<const BoundFile> file = bound_.open(next.file);
+      const std::vector<HeldColumn> batches = decode(run.reader, next, file->binding, effort);
       if (run.decoded == run.indices.size()) {
         if (index == indices.back() && index + 1 < size()) last_reader_ = std::move(run.reader);
         run.reader = {};
       }
       lock.unlock();
       take(index,
-           parse_batches(batches, files_[next.file], next.offsets.begin, file.binding.value(),
-                         rules),
+           parse_batches(batches, files_[next.file], next.offsets.begin, file->binding, rules),
            thread);
     });
   }
 
  private:
-  struct OpenFile {
-    ColumnarFile file;
-    std::optional<FieldBinding> binding;
-
-    OpenFile(const DataFile& stored, Container container) : file(stored, container) {}
-  };
-
   struct Reader {
+    std::shared_ptr<const BoundFile> file;
     std::unique_ptr<Cursor> cursor;
     std::pair<std::size_t, std::size_t> group;  // the file, and its row group
   };
@@ -125,15 +120,15 @@ class ColumnarShard final : public Shard {
     }
   };
 
-  std::pair<std::size_t, std::size_t> group_of(const Chunk& chunk) const {
-    const ColumnarFile& file = open_[chunk.file]->file;
-    if (chunk.offsets.end > file.rows())
+  std::pair<std::size_t, std::size_t> group_of(const Chunk& chunk) {
+    const BoundFiles::Outline& outline = bound_.outline(chunk.file);
+    if (chunk.offsets.end > outline.starts.back())
       refuse("{} has other rows than the job started with{}", files_[chunk.file]->name(),
              kLeaveUnchanged);
-    return {chunk.file, file.group_of(chunk.offsets.begin)};
+    return {chunk.file, outline.group_of(chunk.offsets.begin)};
   }
 
-  std::deque<Run> runs_of(std::span<const std::size_t> indices) const {
+  std::deque<Run> runs_of(std::span<const std::size_t> indices) {
     std::deque<Run> runs;
     while (!indices.empty()) {
       const auto group = group_of(chunk(indices[0]));
@@ -158,16 +153,6 @@ class ColumnarShard final : public Shard {
     return std::max(kLeast, budget_->room_for(3 * wanted) / 3);
   }
 
-  std::uint64_t largest_decoder(const std::deque<Run>& runs) const {
-    std::uint64_t largest = 0;
-    for (std::size_t i = 0; budget_ && i < runs.size(); ++i) {
-      const auto [file, group] = group_of(chunk(runs[i].indices[0]));
-      const OpenFile& opened = *open_[file];
-      largest = std::max(largest, opened.file.decoder_bytes({group, opened.binding.value().read}));
-    }
-    return largest;
-  }
-
   Scratch make_scratch() const {
     const auto file = std::make_shared<ScratchFile>(
         budget_.value().folder(), ScratchFile::Purpose{"a row group's columns", "scratch_dir"});
@@ -180,12 +165,11 @@ class ColumnarShard final : public Shard {
             }};
   }
 
-  std::unique_ptr<Cursor> start_group(const Chunk& chunk, const FieldBinding& binding,
-                                      Effort effort) const {
-    const ColumnarFile& file = open_[chunk.file]->file;
+  std::unique_ptr<Cursor> start_group(const ColumnarFile& file, std::size_t group,
+                                      const FieldBinding& binding, Effort effort) const {
     const std::size_t rows =
         chunk_rows_ * std::min(divide_up(kBatchRows, chunk_rows_), kMostChunksInBatch);
-    RowGroups::Request request{group_of(chunk).second, binding.read, rows, effort.threads};
+    RowGroups::Request request{group, binding.read, rows, effort.threads};
     if (!budget_ || is_in_memory(budget_->folder())) return std::make_unique<Cursor>(file, request);
     try {
       return std::make_unique<Cursor>(
@@ -199,48 +183,38 @@ class ColumnarShard final : public Shard {
 
   // A reader that has failed is dropped, since Arrow does not say what state it is left in.
   std::vector<HeldColumn> decode(Reader& reader, const Chunk& chunk, const FieldBinding& binding,
-                                 Effort effort) const {
+                                 Effort effort) {
     const auto group = group_of(chunk);
+    const std::shared_ptr<const BoundFile> file = bound_.open(chunk.file);
     std::unique_ptr<Cursor> cursor = std::move(reader.cursor);
     if (!cursor || reader.group != group || cursor->position() > chunk.offsets.begin) {
       cursor.reset();
-      cursor = start_group(chunk, binding, effort);
+      cursor = start_group(file->file, group.second, binding, effort);
     }
     std::vector<HeldColumn> batches = cursor->take(chunk.offsets);
-    reader = {std::move(cursor), group};
+    reader = {file, std::move(cursor), group};
     return batches;
-  }
-
-  OpenFile& footer(std::size_t file) {
-    if (!open_.at(file)) open_[file] = std::make_unique<OpenFile>(files_[file], container_);
-    return *open_[file];
   }
 
   std::vector<std::uint64_t> weights(ThreadPool& pool) override {
     if (files_.size() > kMostRemoteFooters && files_[0]->is_remote()) return Shard::weights(pool);
     std::vector<std::uint64_t> rows(files_.size());
-    pool.run(rows.size(), [&](std::size_t file, std::size_t /*thread*/) {
-      rows[file] = length(file);
-      if (files_.size() > kMostRemoteFooters) open_[file].reset();  // or they might fill the memory
-    });
+    pool.run(rows.size(),
+             [&](std::size_t file, std::size_t /*thread*/) { rows[file] = length(file); });
     return rows;
   }
 
-  std::uint64_t length(std::size_t file) override {
-    return files_[file]->stored_size() == 0 ? 0 : footer(file).file.rows();
-  }
+  std::uint64_t length(std::size_t file) override { return bound_.outline(file).starts.back(); }
 
-  void open(std::size_t file) override {
-    OpenFile& opened = footer(file);
-    if (!opened.binding) opened.binding = bind_fields(opened.file, source_, roles_, match_);
-  }
+  void open(std::size_t file) override { bound_.outline(file); }
 
   // The chunks end where Arrow's batches do, which are counted from the start of their group.
-  std::vector<Range> cut_file(std::size_t file, Range offsets) const override {
-    const ColumnarFile& opened = open_[file]->file;
+  std::vector<Range> cut_file(std::size_t file, Range offsets) override {
+    const BoundFiles::Outline& outline = bound_.outline(file);
     std::vector<Range> chunks;
     for (std::size_t row = offsets.begin; row < offsets.end; row = chunks.back().end) {
-      const Range group = opened.rows_of(opened.group_of(row));
+      const std::size_t index = outline.group_of(row);
+      const Range group{outline.starts[index], outline.starts[index + 1]};
       const std::size_t next = row + chunk_rows_ - (row - group.begin) % chunk_rows_;
       chunks.push_back({row, std::min({next, group.end, offsets.end})});
     }
@@ -249,7 +223,7 @@ class ColumnarShard final : public Shard {
 
   std::optional<std::uint64_t> find_other_query(const Chunk& chunk,
                                                 std::optional<std::string>& query) override {
-    const FieldBinding ids = open_[chunk.file]->binding.value().queries_alone();
+    const FieldBinding ids = bound_.open(chunk.file)->binding.queries_alone();
     const ParsedChunk parsed =
         parse_batches(decode(query_reader_, chunk, ids, {1, UINT64_MAX}), files_[chunk.file],
                       chunk.offsets.begin, ids, {.types = {ColumnType::kNumber}});
@@ -262,11 +236,11 @@ class ColumnarShard final : public Shard {
     return std::nullopt;
   }
 
-  Container container_;
   std::size_t features_;
   std::size_t chunk_rows_;
-  std::vector<std::unique_ptr<OpenFile>> open_;  // by file
-  Reader last_reader_;                           // where the last call of `parse` ended
+  BoundFiles bound_;
+  std::uint64_t memory_ = 0;  // for all readers
+  Reader last_reader_;        // where the last call of `parse` ended
   Reader query_reader_;
 };
 

@@ -72,7 +72,7 @@ class Shard {
   // Prepares a file for `parse`, unless that has been done.
   virtual void open(std::size_t file) = 0;
   // Cuts a range of an open file's offsets into those of chunks.
-  virtual std::vector<Range> cut_file(std::size_t file, Range offsets) const = 0;
+  virtual std::vector<Range> cut_file(std::size_t file, Range offsets) = 0;
   // Returns the offset of the first row in the chunk whose query is not `query`, which is set to
   // the first row's if it is empty.
   virtual std::optional<std::uint64_t> find_other_query(const Chunk& chunk,

@@ -120,7 +120,8 @@ void ShardReader::forget_rows() {
 }
 
 ParseRules ShardReader::open_rules(const Roles& roles) const {
-  return {.label = roles.form.labels > 0 ? std::optional(request_.label) : std::nullopt};
+  return {.label = roles.form.labels > 0 ? std::optional(request_.label) : std::nullopt,
+          .may_only_score = !request_.is_training_set_first};
 }
 
 ParseRules ShardReader::rules_for(const Roles& roles, const Schema& schema) const {

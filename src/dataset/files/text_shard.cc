@@ -46,7 +46,7 @@ class TextShard final : public Shard {
         std::make_unique<OpenFile>(files_[file], bind_file(*files_[file], source_, roles_, match_));
   }
 
-  std::vector<Range> cut_file(std::size_t /*file*/, Range offsets) const override {
+  std::vector<Range> cut_file(std::size_t /*file*/, Range offsets) override {
     const std::size_t step =
         std::clamp(kChunkBytesPerColumn * roles_.targets.size(), kChunkBytes, kLongestChunk);
     std::vector<Range> chunks;

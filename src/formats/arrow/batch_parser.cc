@@ -183,7 +183,8 @@ class BatchParser {
     if (cells.kind == ValueKind::kText) return require_no_text(cells, type, values);
     cells.read_numbers(values.data());
     Extent extent = extent_of(values);
-    if (std::isinf(extent.largest)) extent = without_infinities(cells, values);
+    if (std::isinf(extent.largest) && !rules_.may_only_score)
+      extent = without_infinities(cells, values);
     if (extent.present == 0) return;
     const TimeKind given = time_of(cells.kind);
     (given == TimeKind::kNone ? column.counts.numbers : column.counts.dates) += extent.present;
@@ -293,8 +294,10 @@ class BatchParser {
     } else {
       for (std::size_t row = 0; row < values.size(); ++row) {
         if (!cells.text(row, scratch_)) continue;
-        refuse_cell(row, fmt::format("{}\n  next: give the column a numeric type",
-                                     explain(spelt(cells, row))));
+        const std::string problem = explain(spelt(cells, row));
+        refuse_cell(row, problem.find("next:") == std::string::npos
+                             ? problem + "\n  next: give the column a numeric type"
+                             : problem);
       }
       std::ranges::fill(values, kMissing);
     }
@@ -313,16 +316,18 @@ class BatchParser {
         (column.read_as == ColumnType::kUnknown && cells.kind == ValueKind::kText)) {
       read_words(cells, out_.width, values);
       const std::size_t row = first_row_where(values, [](float code) { return std::isnan(code); });
-      if (row < values.size()) refuse_cell(row, explain(kNull));
+      if (row < values.size() && !rules_.may_only_score) refuse_cell(row, explain(kNull));
       return;
     }
     const auto is_open = [&](float value) {
       return is_upper_bound && (std::isnan(value) || value == INFINITY);
     };
     read_plain(
-        cells, values, [&](float value) { return rule.accepts(value) || is_open(value); }, explain);
+        cells, values,
+        [&](float value) { return rule.accepts(value) || is_open(value) || rules_.may_only_score; },
+        explain);
     if (is_upper_bound) std::ranges::replace_if(values, is_open, INFINITY);
-    column.counts.numbers += values.size();
+    column.counts.numbers += extent_of(values).present;
   }
 
   void check_intervals(std::size_t rows) {
@@ -349,8 +354,7 @@ class BatchParser {
   void keep(const HeldColumn& batch, std::span<const ArrowColumn> arrays) {
     for (std::size_t i = 0; i < binding_.kept.size(); ++i) {
       const BoundField& field = binding_.fields[binding_.kept[i]];
-      KeptCells& kept =
-          out_.kept_arrays[i].emplace_back(batch.column.size(), field.constant, field.kind);
+      KeptCells& kept = out_.kept_arrays[i].emplace_back(batch.column.size(), field.constant);
       if (field.place) kept.array = {arrays[*field.place], batch.owner};
     }
   }

@@ -67,8 +67,11 @@ ColumnarFile::ColumnarFile(DataFile file, Container expected)
     refuse_content("it claims too many rows");
 }
 
-std::size_t ColumnarFile::group_of(std::uint64_t row) const {
-  return static_cast<std::size_t>(std::ranges::upper_bound(starts_, row) - starts_.begin()) - 1;
+std::optional<std::size_t> ColumnarFile::find_field(std::string_view name) const {
+  for (std::size_t index = 0; index < fields(); ++index) {
+    if (field(index).name == name) return index;
+  }
+  return std::nullopt;
 }
 
 std::uint64_t ColumnarFile::decoder_bytes(const RowGroups::Request& request) const {

@@ -35,14 +35,16 @@ class ColumnarFile {
   std::size_t fields() const { return static_cast<std::size_t>(schema_.n_children); }
   const ArrowSchema& field(std::size_t index) const { return *schema_.children[index]; }
 
+  std::optional<std::size_t> find_field(std::string_view name) const;
+
+  const std::vector<std::uint64_t>& starts() const { return starts_; }
   std::uint64_t rows() const { return starts_.back(); }
-  // The row group that holds a row, which must be below `rows()`.
-  std::size_t group_of(std::uint64_t row) const;
+  std::size_t groups() const { return starts_.size() - 1; }
   Range rows_of(std::size_t group) const { return {starts_[group], starts_[group + 1]}; }
 
   std::uint64_t decoder_bytes(const RowGroups::Request& request) const;
 
-  // Reads some fields of one row group, forwards only. The file must outlive it.
+  // Reads some fields of one row group, forwards only. The file must outlive its calls.
   class Cursor {
    public:
     Cursor(const ColumnarFile& file, RowGroups::Request request);

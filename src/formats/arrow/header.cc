@@ -9,6 +9,7 @@
 #include "formats/arrow/partitions.h"
 #include "formats/arrow/vectors.h"
 #include "formats/column_names.h"
+#include "io/file_list.h"
 
 namespace treering {
 namespace {
@@ -18,14 +19,11 @@ constexpr std::size_t kLongestVector = 1U << 16;
 
 std::optional<std::size_t> first_length(const ColumnarFile& file, const std::string& name) {
   constexpr std::size_t kRowsAtOnce = 256;
-  std::size_t field = 0;
-  while (field < file.fields() && file.field(field).name != name) ++field;
-  if (field == file.fields() || kind_of(file.field(field)) != ValueKind::kVector)
-    return std::nullopt;
-  for (std::uint64_t row = 0; row < file.rows();) {
-    const std::size_t group = file.group_of(row);
-    ColumnarFile::Cursor cursor(file, {group, {static_cast<int>(field)}, kRowsAtOnce});
-    for (const std::size_t end = file.rows_of(group).end; row < end; row = cursor.position()) {
+  const std::optional<std::size_t> field = file.find_field(name);
+  if (!field || kind_of(file.field(*field)) != ValueKind::kVector) return std::nullopt;
+  for (std::size_t group = 0; group < file.groups(); ++group) {
+    ColumnarFile::Cursor cursor(file, {group, {static_cast<int>(*field)}, kRowsAtOnce});
+    for (auto [row, end] = file.rows_of(group); row < end; row = cursor.position()) {
       for (const HeldColumn& batch : cursor.take({row, std::min(end, row + kRowsAtOnce)})) {
         const VectorColumn vectors(batch.column.field(0));
         for (std::size_t i = 0; i < batch.column.size(); ++i) {
@@ -59,6 +57,29 @@ bool may_be_used(const std::string& name, const DataOptions& options,
   if (find_name(options.ignore, name)) return false;
   return known.empty() || find_name(known, name_of_item(name, 0)) || options.label == name ||
          options.base_margin == name;
+}
+
+bool is_named(const std::string& name, const DataOptions& options) {
+  return find_name(options.keep, name) || find_name(options.ignore, name) ||
+         find_name(options.categorical, name) || options.label == name || options.weight == name ||
+         options.group == name;
+}
+
+// Such a table keeps the files of deleted and rewritten rows, and only its log says which are
+// current.
+void refuse_delta_table(const std::string& pattern, const TextFile& first) {
+  const std::string folder = pattern.ends_with('/') ? pattern : pattern + '/';
+  if (!first.name().starts_with(folder)) return;
+  try {
+    if (list_files(folder + "_delta_log").empty()) return;
+  } catch (const InputError&) {
+    return;
+  }
+  refuse(
+      "{} is a Delta table, whose files may include deleted and rewritten rows\n  next: export its "
+      "current rows as "
+      "Parquet; or, if rows were only ever added, give {}",
+      pattern, quote(folder + '*'));
 }
 
 std::uint64_t checksum_of_footer(const TextFile& file) {
@@ -98,6 +119,7 @@ bool describe_columnar(FileSet& set, const std::string& pattern,
   if (!container && set.options.format == Format::kArrow) container = Container::kIpcFile;
   if (!container) return false;
 
+  refuse_delta_table(pattern, **first);
   const ColumnarFile file(*first, *container);
   Dialect& dialect = set.dialect.emplace(Dialect{.path = (*first)->name(), .container = container});
   dialect.spelling.missing = set.options.missing_words;
@@ -115,10 +137,11 @@ bool describe_columnar(FileSet& set, const std::string& pattern,
     for (std::size_t item = 0; item < width; ++item)
       layout.header.push_back(name_of_item(name, item));
   }
-  // A folder above the pattern's wildcards is a column only if the rows are known to need it.
+  // A folder above the pattern's wildcards is a column only if the rows need it, or an option names
+  // it.
   std::vector<std::string> keys = partition_keys(pattern, set.files);
   for (const Partition& partition : partitions_of(dialect.path)) {
-    if (find_name(known_columns, partition.key) || find_name(set.options.keep, partition.key))
+    if (find_name(known_columns, partition.key) || is_named(partition.key, set.options))
       keys.push_back(partition.key);
   }
   for (const std::string& key : keys) {

@@ -1,10 +1,10 @@
 #include "formats/arrow/partitions.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/text.h"
-#include "formats/cells/category_value.h"
 #include "formats/cells/cells.h"
 #include "formats/cells/dates.h"
 #include "io/local_path.h"
@@ -18,7 +18,7 @@ bool is_null(std::string_view value) {
 }
 
 ValueKind kind_of_value(std::string_view value) {
-  if (to_integer(value)) return ValueKind::kInteger;
+  if (parse_as<std::int64_t>(value)) return ValueKind::kInteger;
   if (const auto truth = to_truth(value); truth && truth->words == TruthWords::kTrueFalse)
     return ValueKind::kBoolean;
   float unused = 0;
@@ -66,9 +66,16 @@ std::vector<std::string> partition_keys(const std::string& pattern,
 
 ValueKind kind_of_partition(const std::string& key, std::span<const DataFile> files) {
   std::set<ValueKind> kinds;
+  std::map<double, std::string> spellings;
   for (const DataFile& file : files) {
     for (const Partition& partition : partitions_of(file->name())) {
-      if (partition.key == key && partition.value) kinds.insert(kind_of_value(*partition.value));
+      if (partition.key != key || !partition.value) continue;
+      const std::string& value = *partition.value;
+      kinds.insert(kind_of_value(value));
+      // If 1.1 and 1.10 both occur, they are versions.
+      if (const auto number = to_number(value);
+          number && spellings.try_emplace(*number, value).first->second != value)
+        return ValueKind::kText;
     }
   }
   if (kinds.contains(ValueKind::kReal)) kinds.erase(ValueKind::kInteger);
