@@ -24,6 +24,7 @@ void bind_gpu_array(nb::module_& module);
 void bind_categories(nb::module_& module);
 void bind_table(nb::module_& module);
 void bind_large_numbers(nb::module_& module);
+void bind_frames(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_parameters(nb::module_& module);
 void bind_model(nb::module_& module);

@@ -123,6 +123,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_categories(module);
   bind_table(module);
   bind_large_numbers(module);
+  bind_frames(module);
   bind_files(module);
   bind_parameters(module);
   bind_model(module);

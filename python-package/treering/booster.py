@@ -162,9 +162,8 @@ class Booster(Trainable):
             raise TypeError("inplace_predict takes data in memory; give a DMatrix to predict")
         if isinstance(data, np.ndarray) and data.ndim == 1 and self.num_features() == 1:
             data = data[:, np.newaxis]
-        if validate_features:
-            data = _prediction.without_other_columns(data, self.feature_names or [])
-        matrix = MatrixToPredict(data, missing=missing, base_margin=base_margin)
+        rows = self._frame_for_model(data, validate_features)
+        matrix = MatrixToPredict(rows, missing=missing, base_margin=base_margin)
         by_name = self.feature_names and matrix.feature_names
         features = self.num_features()
         if validate_features and not by_name and features not in (0, matrix.num_col()):

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from . import _core, collective
 from ._arrays._host import Floats
 from ._data import _info, _large_numbers
-from ._data._batches import DataIter, from_iterator, refuse_feature_weights
+from ._data._arrow import is_stream
+from ._data._batches import Batches, DataIter, from_iterator, from_stream, refuse_feature_weights
 from ._data._files import from_path
-from ._data._frames import in_memory
+from ._data._frame_columns import Frame, Request
+from ._data._frames import as_frame
 from ._data._info import FLOAT_FIELDS
 from ._data._inputs import Input, from_memory, missing_value
 from ._data._objective import field_for_objective
@@ -55,8 +57,8 @@ class DMatrix:
 
     Args:
         data: A NumPy array or a list of rows, a SciPy sparse matrix, a pandas, Polars or Arrow
-            table, a `DataIter`, or the path of CSV, TSV, libsvm or Parquet files. A CuPy, PyTorch
-            or JAX array on a GPU stays there, and so does a cuDF frame.
+            table, an Arrow stream, a `DataIter`, or the path of CSV, TSV, libsvm or Parquet files.
+            A CuPy, PyTorch or JAX array on a GPU stays there, and so does a cuDF frame.
         label: A value for each row, or a column for each target. With a path, this and the other
             values for each row may be a column's name.
         weight: For each row or, with queries, for each query.
@@ -67,11 +69,11 @@ class DMatrix:
         group: The number of rows in each query.
         qid: Each row's query. The rows of a query must be together.
         label_lower_bound: With `label_upper_bound`, the interval for `survival:aft`.
-        enable_categorical: If false, a data frame's categorical columns are refused.
+        enable_categorical: If false, a data frame's categorical and text columns are refused.
         split: In a job, whether each worker reads only its part of a path, which makes the call
             collective. If false, it reads all of it. When the job shrinks or grows under
             `--min-workers`, the matrix takes this worker's new part.
-        nthread: The most threads that copy the values.
+        nthread: The most threads that convert and copy the values.
         silent: Has no effect.
     """
 
@@ -126,8 +128,14 @@ class DMatrix:
             columns = {name: info.pop(name) for name in given if isinstance(info.get(name), str)}
             source = from_path(os.fsdecode(data), columns, value, split)
             self._hold_from_path(source.table, threads)
+        elif not isinstance(data, np.ndarray | Frame) and is_stream(data):
+            spill = self._spill(threads)
+            batches = Batches(value, enable_categorical, spill, request=Request(_threads(threads)))
+            source, feature_names = from_stream(data, batches, feature_names), None
+            source.table.keep_bins()
         else:
-            data = in_memory(data)
+            if not isinstance(data, np.ndarray | Frame):
+                data = as_frame(data, Request(_threads(threads))) or data
             source = from_memory(data, value, enable_categorical, feature_names, feature_types)
             if self._may_be_trained_on and source.table.rows > 1:
                 _large_numbers.keep(data, source.table)
@@ -402,6 +410,14 @@ class MatrixToPredict(BorrowedMatrix):
     """It skips the checks that only training needs."""
 
     _may_be_trained_on = False
+
+
+def with_features(data: Any, names: Iterable[str], nthread: int) -> Any:
+    """Converts only the columns of a frame that a model with these feature names needs.
+
+    Other data is returned as it is. Either may be given to `MatrixToPredict`.
+    """
+    return as_frame(data, Request(_threads(nthread), frozenset(names), only_known=True)) or data
 
 
 class QuantileDMatrix(DMatrix):

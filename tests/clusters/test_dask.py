@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import treering as xgb
@@ -99,6 +101,37 @@ def test_each_partition_has_its_own_categories(client):
         present = sorted(set(rows.town), reverse=index % 2 == 1)
         rows["town"] = rows.town.cat.set_categories(present)
     assert on_dask(client, matrix(client, partitions)) == alone(table)
+
+
+@pytest.mark.parametrize("in_arrow", [False, True])
+def test_text_and_vectors_mean_what_they_do_in_one_process(client, in_arrow):
+    table = TABLE.sort_values("town").astype({"town": "str", "colour": object})
+    vectors = np.c_[table.label, -table.label].round().tolist()
+    table["v"] = [None] * 400 + vectors[400:]  # the first partition does not show their length
+    if in_arrow:
+        table = pa.Table.from_pandas(table).to_pandas(types_mapper=pd.ArrowDtype)
+    more = table.drop(columns="label").assign(notes=[{"a": 1}] * len(table))
+    with dask.config.set({"dataframe.convert-string": False}):  # which would turn lists into text
+        data, lazy = matrix(client, table), dealt(client, more)
+    assert data.num_col() == 7
+    model, history = on_dask(client, data)
+    assert (model, history) == alone(table)
+    booster = xgb.Booster(model_file=model)
+    for predict in (dxgb.predict, dxgb.inplace_predict):
+        found = predict(client, booster, lazy).compute()
+        np.testing.assert_array_equal(found, booster.inplace_predict(more))
+    shares = dxgb.predict(client, booster, lazy, pred_contribs=True).compute().to_numpy()
+    expected = booster.predict(xgb.DMatrix(split(table)[0]), pred_contribs=True)
+    np.testing.assert_array_equal(shares, np.insert(expected, 7, 0, axis=1))
+
+
+def test_partitions_with_vectors_of_two_lengths_are_refused_by_name(client):
+    partitions = [pd.DataFrame({"v": [[1.0] * length], "label": 1}) for length in (2, 3)]
+    with (
+        dask.config.set({"dataframe.convert-string": False}),
+        pytest.raises(ValueError, match="partition 0: the column 'v' has vectors of length 2"),
+    ):
+        matrix(client, partitions)
 
 
 def test_a_list_of_categories_that_all_partitions_declare_is_kept(client):
@@ -399,7 +432,7 @@ WRONG = {
     r"label has \d+ rows, but the data has 900": {"label": FRAME.y[FRAME.y > 0]},
     "label has 5 rows, but": {"data": da.from_array(X), "label": da.ones(5)},
     "two dimensions": {"data": da.from_array(Y)},
-    r"partition \d: the column 'text' has the type": {"data": FRAME},
+    r"partition \d: the column 'text' has text": {"data": FRAME, "enable_categorical": False},
     "give each row's query as qid": {"group": FRAME.y},
     "are not together": {"qid": da.arange(900, chunks=300) // 10 % 60},
     "the set 'train' has no rows": {"data": FRAME[FRAME.y > 99][["x"]], "label": None},

@@ -149,6 +149,11 @@ def to_arrow(table, rng):
     return pa.table({column.name: chunks(column) for column in table.columns})
 
 
+def with_plain_text(table, frame):
+    """The frame from `to_pandas`, with strings in place of its categories of text."""
+    return frame.astype({column.name: object for column in table.columns if _is_text(column)})
+
+
 def _unpadded(value):
     return value.strip() if isinstance(value, str) else value
 

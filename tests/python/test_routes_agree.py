@@ -12,6 +12,8 @@ from pathlib import Path
 import harness
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import treering
 import xgboost
@@ -25,6 +27,7 @@ from random_tables import (
     to_pandas,
     to_polars,
     to_sparse,
+    with_plain_text,
 )
 
 # Polars holds large integers as plain numbers, so training rightly warns of them.
@@ -58,6 +61,14 @@ def frame_of_numbers(table, lists):
     for name, levels in lists.items():
         frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), levels)
     return frame
+
+
+def text_frame(table, rng):
+    return with_plain_text(table, to_pandas(table, rng))
+
+
+def text_stream(table, rng):
+    return pa.Table.from_pandas(text_frame(table, rng)).to_reader(rng.integers(20, 500))
 
 
 # Each trainer writes model.json.
@@ -113,6 +124,8 @@ TRAINERS = {
     "pandas": lambda table, rng: train_on(table, to_pandas(table, rng), table.label),
     "polars": lambda table, rng: train_on(table, to_polars(table, rng), table.label),
     "arrow": lambda table, rng: train_on(table, to_arrow(table, rng), table.label),
+    "text": lambda table, rng: train_on(table, text_frame(table, rng), table.label),
+    "stream": lambda table, rng: train_on(table, text_stream(table, rng), table.label),
     "codes": lambda table, rng: train_on_codes(table, np.asarray),
     "sparse": lambda table, rng: train_on_codes(table, to_sparse),
     "csv": train_on_csv,
@@ -186,6 +199,10 @@ SCORERS = {
     "pandas": lambda rows: rows.booster.inplace_predict(to_pandas(rows.table, rows.rng)),
     "polars": lambda rows: rows.predict(to_polars(rows.table, rows.rng)),
     "arrow": lambda rows: rows.predict(to_arrow(rows.table, rows.rng)),
+    "text": lambda rows: rows.booster.inplace_predict(
+        text_frame(rows.table, rows.rng).assign(id="one", notes=object())
+    ),
+    "stream": lambda rows: rows.predict(text_stream(rows.table, rows.rng)),
     "codes": lambda rows: rows.booster.inplace_predict(rows.codes()),
     "sparse": lambda rows: rows.booster.inplace_predict(to_sparse(rows.codes())),
     "csv": lambda rows: rows.predict(to_csv(rows.table, rows.rng, "test.csv", with_label=True)),
@@ -282,3 +299,25 @@ def test_every_route_scores_alike(seed):
             if found.shape != expected.shape or not np.allclose(found, expected, atol=1e-5):
                 faults.append(f"{trainer} to {scorer} gives other numbers")
     assert not faults, "\n".join([f"seed {seed}, with {kinds}", *faults])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_text_and_times_give_the_model_of_the_csv(seed):
+    rng = np.random.default_rng(seed)
+    table = random_table(rng, ["number", "declared", "date", "accented", "called NA", "boolean"])
+    table = replace(table, classes=[])
+
+    def model_by(train):
+        train(table, rng)
+        return Path("model.json").read_bytes()
+
+    def train_on_lazy_frame(table, rng):
+        train_on(table, pl.from_pandas(text_frame(table, rng)).lazy(), table.label)
+
+    def train_on_parquet_with_text(table, rng):
+        text_frame(table, rng).assign(label=table.label).to_parquet("text.parquet")
+        train_on(table, "text.parquet")
+
+    expected = model_by(train_on_csv)
+    routes = TRAINERS["text"], TRAINERS["stream"], train_on_lazy_frame, train_on_parquet_with_text
+    assert [model_by(train) == expected for train in routes] == [True] * len(routes)

@@ -13,19 +13,6 @@ from .._arrays._gpu import as_kind_of
 from .._core import GpuArray, InputError, PredictionKind
 
 
-def without_other_columns(data: Any, names: Sequence[str]) -> Any:
-    """Drops a frame's columns that are not in `names`, since their types may be unreadable."""
-    is_arrow = hasattr(data, "column_names") and hasattr(data, "select")
-    columns = data.column_names if is_arrow else getattr(data, "columns", ())
-    if not names or not all(isinstance(name, str) for name in columns):
-        return data
-    wanted = set(names)
-    kept = [name for name in columns if name in wanted or name.isdigit()]
-    if len(kept) in (0, len(columns)):
-        return data
-    return data.select(kept) if is_arrow else data[kept]
-
-
 def kind_of(margin: bool, leaf: bool, contributions: bool, interactions: bool) -> PredictionKind:
     """Returns the kind of prediction that the flags ask for, and refuses more than one."""
     asked = {

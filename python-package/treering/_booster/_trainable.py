@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from .. import _core, _warnings, collective
-from ..matrix import DMatrix
+from ..matrix import DMatrix, with_features
 from . import _parameters
 from ._arguments import (
     Evals,
@@ -30,6 +32,14 @@ class Trainable:
     def _params(self) -> dict[str, Any]:
         """A copy of the parameters that were given, as text."""
         return _parameters.merged(self._learner.params)
+
+    def _frame_for_model(self, data: Any, by_name: bool = True) -> Any:
+        """Converts a frame for a prediction, on the model's threads. Other data stays as it is."""
+        if isinstance(data, np.ndarray):
+            return data
+        given = [v for k, v in self._learner.params if _parameters.OWN_NAMES.get(k) == "nthread"]
+        threads = int(given[-1]) if given and given[-1].isdecimal() else 0
+        return with_features(data, self._model.feature_names if by_name else (), threads)
 
     def set_param(self, params: _parameters.Parameters | str, value: Any = None) -> None:
         """Sets parameters from a dictionary or pairs, or one by its name.

@@ -1,8 +1,9 @@
-"""Builds a table from batches of rows: those of a `DataIter`, or Parquet's row groups."""
+"""Builds a table from batches of rows: those of a `DataIter`, a stream or a lazy frame."""
 
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from .. import _core
 from .._arrays._gpu import kind_of
 from .._core import GpuArray
 from . import _info, _large_numbers
-from ._frames import in_memory
+from ._arrow import batches_of
+from ._frame_columns import ALL_COLUMNS, Request
+from ._frames import as_frame
 from ._inputs import Input, from_memory
 from ._local_path import local_path
 
@@ -67,12 +70,18 @@ class Batches:
     """Joins batches into one table."""
 
     def __init__(
-        self, missing: float, enable_categorical: bool, spill: _core.Spill | None, path: str = ""
+        self,
+        missing: float,
+        enable_categorical: bool,
+        spill: _core.Spill | None,
+        path: str = "",
+        request: Request = ALL_COLUMNS,
     ) -> None:
         self._path = path  # if set, errors name this instead of the batch
         self._missing = missing
         self._enable_categorical = enable_categorical
         self._spill = spill
+        self._request = request
         self._table = _core.Table()
         self._types: list[str] = []
         self._kind = kind_of(None)
@@ -93,20 +102,37 @@ class Batches:
         if unknown := sorted(set(info) - {*_info.FLOAT_FIELDS, "group", "qid"}):
             raise TypeError(f"input_data() got an unexpected keyword argument {unknown[0]!r}")
         self.count += 1
-        data = in_memory(data)
         try:
-            batch = from_memory(
-                data, self._missing, self._enable_categorical, feature_names, feature_types
-            )
-            if batch.table.rows > 0:
-                self._add_info({k: v for k, v in info.items() if v is not None}, batch.table.rows)
-            if self._table.rows == 0 and batch.table.features > 0:
-                self._types, self._kind = batch.types, batch.kind
-            self._table.append_values(batch.table, self._spill)
-            _large_numbers.note(self._large_numbers, data, batch.table, self._table.names)
+            self.append(data, feature_names, feature_types, info)
         except _core.InputError as error:
             place = self._path or f"batch {self.count}"
             raise _core.InputError(f"{place}: {error}") from None
+
+    @property
+    def rows(self) -> int:
+        return self._table.rows
+
+    def append(
+        self,
+        data: Any,
+        feature_names: Iterable[str] | None,
+        feature_types: Iterable[str] | None,
+        info: dict[str, Any],
+    ) -> None:
+        """As `add`, but errors do not say which batch it is."""
+        if frame := as_frame(data, self._request):
+            data = frame
+            if self.rows == 0 and frame.rows > 0:
+                self._request = Request(self._request.threads, frozenset(frame.names))
+        batch = from_memory(
+            data, self._missing, self._enable_categorical, feature_names, feature_types
+        )
+        if batch.table.rows > 0:
+            self._add_info({k: v for k, v in info.items() if v is not None}, batch.table.rows)
+        if self.rows == 0 and batch.table.features > 0:
+            self._types, self._kind = batch.types, batch.kind
+        self._table.append_values(batch.table, self._spill)
+        _large_numbers.note(self._large_numbers, data, batch.table, self._table.names)
 
     def _add_info(self, info: dict[str, Any], rows: int) -> None:
         if self._table.rows > 0 and info.keys() != self._info.keys():
@@ -166,7 +192,7 @@ def from_iterator(
         spill = _core.Spill(str(Path(f"{local_path(prefix)}x").parent), threads)
     else:
         spill = _core.Spill.temporary(may_use_memory=False, threads=threads)
-    batches = Batches(missing, enable_categorical, spill)
+    batches = Batches(missing, enable_categorical, spill, request=Request(threads))
     iterator.reset()
     more = True
     while more:
@@ -178,4 +204,19 @@ def from_iterator(
                 "calling input_data, and False at the end"
             )
     iterator.reset()
+    return batches.finish()
+
+
+def from_stream(stream: Any, batches: Batches, feature_names: Iterable[str] | None) -> Input:
+    """Reads an Arrow stream or a lazy frame, and lets go of each batch before it reads the next."""
+    names = None if feature_names is None else _info.checked_names(feature_names)
+    with closing(batches_of(stream)) as all_batches:
+        for batch in all_batches:
+            first_row = batches.rows
+            try:
+                batches.append(batch, names, None, {})
+            except _core.InputError as error:
+                place = f"the batch that starts at row {first_row}: " if first_row > 0 else ""
+                raise _core.InputError(f"{place}{error}") from None
+            del batch
     return batches.finish()

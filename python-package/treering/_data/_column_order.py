@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 from .._arrays._host import is_a, is_sparse
-from ._frames import column_names
+from ._pandas import column_names
 
 
 def names_of_columns(data: Any) -> list[str]:
-    """Returns the feature names that a `DMatrix` of `data` would have, without reading rows."""
+    """Returns the names of a frame's columns, as a `DMatrix` spells them, without reading rows."""
     if is_a(data, "polars", "LazyFrame"):
         return list(data.collect_schema().names())
     if is_a(data, "pyarrow", "Table", "RecordBatch"):

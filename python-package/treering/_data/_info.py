@@ -12,7 +12,8 @@ from .. import _core
 from .._arrays._gpu import copied_to_host, gpu_array, is_on_gpu, reshaped, to_numpy
 from .._arrays._host import Floats, as_array, is_a, is_sparse, to_float32
 from .._core import GpuArray
-from ._frames import Column, Frame, as_frame
+from ._frame_columns import Column, Frame
+from ._frames import as_frame
 
 FEATURE_TYPES = ("float", "q", "int", "i", "c")
 
@@ -29,16 +30,21 @@ FLOAT_FIELDS = {
 }
 # The fields that a table can keep on a GPU.
 _GPU_FIELDS = ("labels", "weights", "base_margins")
+_TRUTHS = {b"False": b"0", b"True": b"1"}
 
 
 def _category_numbers(column: Column, what: str) -> Floats:
     """Returns the categories as numbers, followed by NaN. Codes would differ between workers."""
-    return to_float32(np.array([*column.categories, None], dtype=object), what)
+    is_text = column.category_type == _core.CategoryType.TEXT
+    names = [name if is_text else _TRUTHS.get(name, name) for name in column.categories]
+    return to_float32(np.array([*names, None], dtype=object), what)
 
 
 def _column_numbers(column: Column, what: str) -> Floats:
     if column.time is not None:
         raise _core.InputError(f"{what} must be numbers, but has dates or times; convert them")
+    if column.is_text:
+        raise _core.InputError(f"{what} must be numbers, but has text; convert it")
     values = column.joined()
     if column.type != "c":
         return values

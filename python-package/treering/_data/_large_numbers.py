@@ -12,60 +12,56 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._arrays._gpu import copied_to_host, gpu_array, is_cudf, is_on_gpu
-from .._arrays._host import as_array, is_a, is_sparse, with_own_indices
-from ._frames import pandas_notes
+from .._arrays._host import as_array, is_sparse, with_own_indices
+from ._frame_columns import Frame
 
 # For data on a GPU, only this many rows are copied to the host and checked.
 _ROWS_FROM_GPU = 1 << 16
 
 
 def _is_exact(dtype: object) -> bool:
-    """Returns whether float32 can hold every value of a NumPy, PyTorch or Polars dtype."""
+    """Returns whether float32 can hold every value of a NumPy, pandas or PyTorch dtype."""
     name = str(dtype).lower().rpartition(".")[2]
     return name in ("float32", "float16", "bfloat16", "bool") or name.endswith(("int8", "int16"))
 
 
 def _on_host(data: Any) -> Any:
-    if is_cudf(data):
-        return data.head(_ROWS_FROM_GPU).to_pandas()
     return copied_to_host(data[:_ROWS_FROM_GPU] if hasattr(data, "__getitem__") else data, "data")
 
 
+def _frame_column(frame: Frame, feature: int) -> Any:
+    if frame.source is not None:
+        return frame.source.iloc[:, feature]
+    column = frame.columns[feature]
+    if isinstance(column.source, np.ndarray):
+        return column.source[:, column.position]
+    if is_cudf(column.source):
+        return column.source.head(_ROWS_FROM_GPU).to_pandas()
+    return column.source
+
+
 def _columns(data: Any, features: Sequence[int]) -> list[Any]:
-    """Returns the given columns of any input of `DMatrix`, each in its library's own class."""
+    """Returns the given columns in their own types, or None for one that holds no numbers."""
+    if isinstance(data, Frame):
+        return [_frame_column(data, feature) for feature in features]
     if is_on_gpu(data):
         data = _on_host(data)
     if is_sparse(data):
         chosen = with_own_indices(data).tocsr()[:, features].tocsc()
         return np.split(chosen.data, chosen.indptr[1:-1])
-    if is_a(data, "pandas", "DataFrame"):
-        return [data.iloc[:, feature] for feature in features]
-    if is_a(data, "polars", "DataFrame"):
-        return [data.to_series(feature) for feature in features]
-    if is_a(data, "pyarrow", "Table", "RecordBatch"):
-        index, _ = pandas_notes(data.schema)
-        kept = [place for place, name in enumerate(data.schema.names) if name not in index]
-        return [data.column(kept[feature]) for feature in features]
-    if (
-        is_a(data, "pandas", "Series")
-        or is_a(data, "polars", "Series")
-        or is_a(data, "pyarrow", "Array", "ChunkedArray")
-    ):
-        return [data]
     array = as_array(data, "data")
     return [array[:, feature] for feature in features]
 
 
 def _present_values(column: Any) -> NDArray[Any] | None:
     """Returns the non-null values as int64 or float64, or None if the dtype needs no check."""
-    if _is_exact(getattr(column, "dtype", None)):
+    if column is None or _is_exact(getattr(column, "dtype", None)):
         return None
     if isinstance(column, np.ma.MaskedArray):
         column = column.compressed()
     elif not isinstance(getattr(column, "dtype", None), np.dtype):
         # Drop the nulls first, or the conversion would turn integers into floats.
-        names = (name for name in ("dropna", "drop_nulls", "drop_null") if hasattr(column, name))
-        column = getattr(column, next(names))()
+        column = column.dropna()
     values = np.asarray(column)
     if values.dtype.kind == "O":
         try:
@@ -84,14 +80,15 @@ def note(
 ) -> None:
     """Adds the large numbers of `data`, from which `table` was made, to `numbers`.
 
-    If `names` is given, it is the order of columns that `numbers` uses.
+    A frame must be given as a `Frame`. If `names` is given, it is the order of columns that
+    `numbers` uses.
     """
     if table.rows == 0:
         return
-    if is_on_gpu(data) and not is_cudf(data):
-        dtypes: Any = [gpu_array(data, "data").dtype]
-    elif is_cudf(data) and data.ndim == 2:
-        dtypes = [series.dtype for _, series in data.items()]
+    if isinstance(data, Frame) and data.on_gpu:
+        dtypes: Any = [column.source.dtype for column in data.columns if column.source is not None]
+    elif is_on_gpu(data):
+        dtypes = [gpu_array(data, "data").dtype]
     else:
         dtypes = [getattr(data, "dtype", None)]
     if all(map(_is_exact, dtypes)):
@@ -105,7 +102,9 @@ def note(
     if not features:
         return
     for feature, column in zip(features, _columns(data, features), strict=True):
-        if (values := _present_values(column)) is not None:
+        if isinstance(column, _core.ChunkedColumn):
+            column.add_large_numbers(data.columns[feature].position, places[feature], numbers)
+        elif (values := _present_values(column)) is not None:
             numbers.add(places[feature], values)
 
 

@@ -1,4 +1,4 @@
-"""Converts dates, times of day and durations to seconds, as the text reader does."""
+"""Converts pandas' dates, times of day and durations to seconds, as the text reader does."""
 
 import datetime as dt
 from typing import Any
@@ -58,26 +58,3 @@ def pandas_times(series: Any) -> Times | None:
     seconds = np.full(len(series), np.nan, np.float32)
     seconds[present] = [_seconds_of(value) for value in objects]
     return seconds, kind
-
-
-def polars_times(series: Any) -> Times:
-    import polars as pl
-
-    if series.dtype == pl.Time:
-        series = series.cast(pl.Duration("ns"))
-    return _from_numpy(series.to_numpy())
-
-
-def arrow_times(array: Any) -> Times | None:
-    """Returns None if the column does not hold dates, times or durations."""
-    import pyarrow as pa
-
-    dtype = array.type
-    if pa.types.is_time(dtype):
-        ticks = array.cast(pa.int32() if pa.types.is_time32(dtype) else pa.int64())
-        array = ticks.cast(pa.int64()).cast(pa.duration(dtype.unit))
-    elif not (
-        pa.types.is_timestamp(dtype) or pa.types.is_date(dtype) or pa.types.is_duration(dtype)
-    ):
-        return None
-    return _from_numpy(array.to_numpy(zero_copy_only=False))

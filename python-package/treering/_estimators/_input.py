@@ -81,7 +81,8 @@ def collected(data: Any) -> Any:
 
 
 def checked_features(X: Any) -> Any:
-    X = collected(X)
+    if not hasattr(X, "__arrow_c_stream__") and not hasattr(X, "__arrow_c_array__"):
+        X = collected(X)
     if isinstance(X, np.ndarray):
         if X.dtype.kind == "c":
             raise ValueError("Complex data not supported: X must hold real numbers")

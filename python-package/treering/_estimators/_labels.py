@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .. import _core
 from .._arrays._gpu import copied_to_host, gpu_array, holds_numbers, is_cudf, is_on_gpu
 from .._core import GpuArray
-from .._data._frames import category_type
+from .._data._pandas import category_type
 from ..booster import Booster
 from ..collective import _gather_objects
 from ._input import collected

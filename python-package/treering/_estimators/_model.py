@@ -13,7 +13,6 @@ from sklearn.exceptions import NotFittedError
 from .. import collective
 from .._arrays._host import is_mapped
 from .._booster._parameters import HELD_BY_MODEL
-from .._booster._prediction import without_other_columns
 from .._core import Error
 from .._data._batches import refuse_feature_weights
 from .._data._column_order import is_reordering, names_of_columns, reordered_array, reordered_types
@@ -280,9 +279,7 @@ class XGBModel(EstimatorParams):
     def _matrix_to_predict(self, rows: FitSet) -> DMatrix:
         """Omits `feature_types`, since the model has them and X's columns may be reordered."""
         return MatrixToPredict(
-            without_other_columns(
-                self._features_to_predict(rows.X), self.get_booster().feature_names or []
-            ),
+            self.get_booster()._frame_for_model(self._features_to_predict(rows.X)),
             collected(rows.y),
             group=rows.group,
             qid=rows.qid,

@@ -17,7 +17,7 @@ from .._data._model_categories import Categories
 from ..matrix import chosen_max_bin
 from ._calls import call, client_or_default
 from ._collections import Blocks, check_collection, columns_of, gather, start_blocks
-from ._parts import Reading, Summary, make_part, summary_of
+from ._parts import Reading, Summary, make_part, summary_of, with_vectors
 from ._queries import with_whole_queries
 
 Self = TypeVar("Self", bound="DaskDMatrix")
@@ -125,9 +125,17 @@ class DaskDMatrix:
         has_queries = "qid" in blocks
         blocks.clear()  # Dask may drop each as soon as its part is made
         summaries = await gather(client, client.map(summary_of, parts))
+        from_vectors = frozenset[str]().union(*(summary.from_vectors for summary in summaries))
+        differ = any(own.rows > 0 and own.from_vectors != from_vectors for own in summaries)
+        if differ or (from_vectors and has_queries):  # moving a query may leave only nulls
+            keys = [(f"{name}-vectors", number) for number in numbers]
+            parts = client.map(partial(with_vectors, from_vectors=from_vectors), parts, key=keys)
+            summaries = await gather(client, client.map(summary_of, parts))
         if has_queries:
             parts, summaries = await with_whole_queries(client, parts, summaries)
         self._parts, self._summaries = parts, summaries
+        # A column of vectors is several features.
+        self._columns = max([self._columns, *(summary.features for summary in summaries)])
 
     async def _loaded(self: Self) -> Self:
         if self._loading is not None:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from .._arrays._host import is_a, is_mapped, is_sparse
 from .._core import GpuArray, InputError
 from .._data import _info
 from .._data._batches import Batches
+from .._data._column_order import names_of_columns
+from .._data._frame_columns import Request
 from .._data._inputs import Input, gpu_table
 from ..matrix import DMatrix
 
@@ -33,6 +35,7 @@ class Reading:
     enable_categorical: bool
     feature_names: list[str] | None
     feature_types: list[str] | None
+    from_vectors: frozenset[str] = frozenset()  # as in `Summary`, but of all partitions
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,10 @@ class Summary:
     """What the client knows of a part."""
 
     rows: int
+    features: int
     checksum: str
     on_gpu: bool
+    from_vectors: frozenset[str]  # the names of the features that vectors have become
     first_query: Any = None
     last_query: Any = None
     rows_of_first_query: int = 0
@@ -60,7 +65,8 @@ class Part:
 
 
 def _join(batches: Sequence[Batch], reading: Reading, place: str) -> Input:
-    joined = Batches(reading.missing, reading.enable_categorical, None, place)
+    request = Request(known=reading.from_vectors)
+    joined = Batches(reading.missing, reading.enable_categorical, None, place, request)
     for batch in batches:
         joined.add(
             **batch, feature_names=reading.feature_names, feature_types=reading.feature_types
@@ -87,7 +93,13 @@ def part_from(number: int, reading: Reading, batches: list[Batch]) -> Part:
         digest.update(starts.tobytes())
         queries = (*ids[[0, -1]].tolist(), int(starts[1]))
     on_gpu = source.table.gpu is not None
-    summary = Summary(source.table.rows, digest.hexdigest(), on_gpu, *queries)
+    columns = (name for batch in batches for name in names_of_columns(batch["data"]))
+    from_vectors = frozenset(() if reading.feature_names else source.table.names).difference(
+        columns
+    )
+    summary = Summary(
+        source.table.rows, source.table.features, digest.hexdigest(), on_gpu, from_vectors, *queries
+    )
     return Part(number, reading, batches, summary)
 
 
@@ -120,6 +132,11 @@ def make_part(
     if number_labels is not None:
         batch["label"] = number_labels(batch["label"])
     return part_from(number, reading, [batch])
+
+
+def with_vectors(part: Part, from_vectors: frozenset[str]) -> Part:
+    """Reads a part again, since vectors that are all null do not show their length."""
+    return part_from(part.number, replace(part.reading, from_vectors=from_vectors), part.batches)
 
 
 def summary_of(part: Part) -> Summary:

@@ -13,7 +13,10 @@ from distributed import Client, Future
 from numpy.typing import NDArray
 
 from .._arrays._gpu import is_cudf, is_on_gpu
+from .._arrays._host import is_a
 from .._core import InputError
+from .._data._frame_columns import Request
+from .._data._frames import as_frame
 from ..booster import Booster
 from ..config import config_context, get_config
 from ..matrix import MatrixToPredict
@@ -132,10 +135,26 @@ async def _booster_of(client: Client, model: Model) -> Booster:
     return found.copy()  # the graph is lazy, and the caller may go on training the original
 
 
+def _with_blanks(booster: Booster, rows: Any, options: dict[str, Any]) -> Any:
+    """SHAP values have a place for every column, so those that the model lacks are only emptied."""
+    if not options["validate_features"] or not is_a(rows, "pandas", "DataFrame"):
+        return rows
+    request = Request(known=frozenset(booster.feature_names or ()), only_known=True)
+    if places := request.places_to_read(rows.columns):
+        rows = rows.iloc[:, places].reindex(columns=rows.columns)
+    return as_frame(rows, Request(known=request.known))
+
+
 def _predict_rows(
     booster: Booster, missing: float, options: dict[str, Any], rows: Any, base_margin: None
 ) -> NDArray[Any]:
-    matrix = matrix_of([rows]) if isinstance(rows, Part) else MatrixToPredict(rows, missing=missing)
+    if isinstance(rows, Part):
+        matrix = matrix_of([rows])
+    elif options["pred_contribs"] or options["pred_interactions"]:
+        matrix = MatrixToPredict(_with_blanks(booster, rows, options), missing=missing)
+    else:
+        frame = booster._frame_for_model(rows, options["validate_features"])
+        matrix = MatrixToPredict(frame, missing=missing)
     if matrix.num_row() == 0:  # an empty partition may have no column names
         options = {**options, "validate_features": False}
     return booster.predict(matrix, **options)

@@ -21,7 +21,19 @@ namespace {
 constexpr std::int64_t kSecondsPerDay = 86'400;
 
 bool is_list(std::string_view format) {
-  return format == "+l" || format == "+L" || format.starts_with("+w:");
+  return format == "+l" || format == "+L" || format == "+vl" || format == "+vL" ||
+         format.starts_with("+w:");
+}
+
+// Its integers count periods of any length, and so are neither plain numbers nor seconds.
+bool is_pandas_period(const ArrowSchema& type) {
+  return metadata_of(type, "ARROW:extension:name") == "pandas.period";
+}
+
+// A union has no bitmap of nulls. Its first buffer holds the type of each row.
+const void* validity_of(const ArrowSchema& type, const ArrowArray& array) {
+  const bool is_union = std::string_view(type.format).starts_with("+u");
+  return array.n_buffers > 0 && array.null_count != 0 && !is_union ? array.buffers[0] : nullptr;
 }
 
 bool is_spark_vector(const ArrowSchema& type) {
@@ -103,7 +115,8 @@ ValueKind kind_of(const ArrowSchema& type) {
   };
   if (format == "n") return ValueKind::kNull;
   if (format == "b") return ValueKind::kBoolean;
-  if (is_one_of("cCsSiIlL")) return ValueKind::kInteger;
+  if (is_one_of("cCsSiIlL"))
+    return is_pandas_period(type) ? ValueKind::kOther : ValueKind::kInteger;
   if (is_one_of("efg") || format.starts_with("d:")) return ValueKind::kReal;
   if (is_one_of("uUzZ") || format == "vu" || format == "vz") return ValueKind::kText;
   if (format.starts_with("w:")) return ValueKind::kBytes;
@@ -123,11 +136,18 @@ std::string_view describe_values(const ArrowSchema& type) {
       "vectors"};
   if (const ValueKind kind = kind_of(type); kind != ValueKind::kOther)
     return kNames[static_cast<std::size_t>(kind)];
+  if (type.dictionary != nullptr) return "a dictionary of nested values";
+  if (is_pandas_period(type)) return "pandas' periods";
   const std::string_view format = type.format;
   if (is_list(format)) return "lists of other things than numbers";
   if (format == "+s") return "structs";
   if (format == "+m") return "maps";
   return format.starts_with("ti") ? "calendar intervals" : "values of a nested type";
+}
+
+std::optional<std::size_t> fixed_length(const ArrowSchema& type) {
+  const std::string_view format = type.format;
+  return format.starts_with("+w:") ? parse_as<std::size_t>(format.substr(3)) : std::nullopt;
 }
 
 std::optional<std::string_view> metadata_of(const ArrowSchema& schema, std::string_view key) {
@@ -153,7 +173,7 @@ ArrowColumn::ArrowColumn(const ArrowSchema& type, const ArrowArray& array)
       array_(&array),
       format_(type.format),
       kind_(kind_of(type)),
-      valid_(array.n_buffers > 0 && array.null_count != 0 ? array.buffers[0] : nullptr),
+      valid_(validity_of(type, array)),
       offset_(static_cast<std::size_t>(array.offset)),
       size_(static_cast<std::size_t>(array.length)) {}
 
@@ -253,13 +273,27 @@ std::optional<std::int64_t> ArrowColumn::whole_number(std::size_t row) const {
     with_integers([&](const auto* first) {
       if (std::in_range<std::int64_t>(+first[row])) whole = first[row];
     });
-    return is_dictionary() ? dictionary().whole_number(static_cast<std::size_t>(whole.value()))
-                           : whole;
+    if (!is_dictionary() || !whole) return whole;
+    const ArrowColumn entries = dictionary();
+    const auto entry = static_cast<std::size_t>(*whole);
+    return entries.is_null(entry) ? std::nullopt : entries.whole_number(entry);
   }
   if (kind_ != ValueKind::kReal) return std::nullopt;
   const double value = real(row);
-  if (std::abs(value) < 0x1p63 && value == std::floor(value))
-    whole = static_cast<std::int64_t>(value);
+  if (value != std::floor(value)) return std::nullopt;
+  if (format_.starts_with("d:")) {
+    // A decimal has more digits than its nearest double.
+    const Decimal decimal(format_);
+    std::string digits = spell_decimal(decimal.words(*array_, offset_ + row), 0);
+    if (digits == "0") return 0;
+    for (int place = decimal.scale; place < 0 && digits.size() < 20; ++place) digits += '0';
+    for (int place = decimal.scale; place > 0; --place) {
+      if (!digits.ends_with('0')) return std::nullopt;
+      digits.pop_back();
+    }
+    return parse_as<std::int64_t>(digits);
+  }
+  if (std::abs(value) < 0x1p63) whole = static_cast<std::int64_t>(value);
   return whole;
 }
 
@@ -323,7 +357,14 @@ Range ArrowColumn::items_of(std::size_t row) const {
   };
   if (format_ == "+l") return between(values<std::int32_t>());
   if (format_ == "+L") return between(values<std::int64_t>());
-  const std::size_t width = parse_as<std::size_t>(format_.substr(3)).value_or(0);
+  const auto viewed = [&]<class T>(const T* offsets) {
+    const T size = static_cast<const T*>(array_->buffers[2])[offset_ + row];
+    return Range{static_cast<std::size_t>(offsets[row]),
+                 static_cast<std::size_t>(offsets[row] + size)};
+  };
+  if (format_ == "+vl") return viewed(values<std::int32_t>());
+  if (format_ == "+vL") return viewed(values<std::int64_t>());
+  const std::size_t width = fixed_length(*type_).value_or(0);
   return {(offset_ + row) * width, (offset_ + row + 1) * width};
 }
 

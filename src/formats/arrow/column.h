@@ -36,6 +36,9 @@ ValueKind kind_of(const ArrowSchema& type);
 // For a message: "whole numbers", "maps".
 std::string_view describe_values(const ArrowSchema& type);
 
+// Returns nothing unless the type is a fixed-size list.
+std::optional<std::size_t> fixed_length(const ArrowSchema& type);
+
 // Returns one value of a schema's metadata.
 std::optional<std::string_view> metadata_of(const ArrowSchema& schema, std::string_view key);
 
@@ -57,6 +60,7 @@ class ArrowColumn {
 
   // For a dictionary, it does not say whether the row's entry is null.
   bool is_null(std::size_t row) const { return kind_ == ValueKind::kNull || !has(valid_, row); }
+  bool may_have_nulls() const { return kind_ == ValueKind::kNull || valid_ != nullptr; }
 
   bool is_dictionary() const { return type_->dictionary != nullptr; }
   // The user has declared its categories, and their order.
@@ -69,6 +73,12 @@ class ArrowColumn {
 
   // For numbers, dates and times. A null is NaN, and dates and times are seconds, as in a CSV file.
   void read_numbers(float* out) const;
+
+  // The first row's place in the buffer of values, or of offsets, whose items must be of type T.
+  template <class T>
+  const T* values() const {
+    return static_cast<const T*>(array_->buffers[1]) + offset_;
+  }
 
   // The rest are for a row that is not null.
 
@@ -87,10 +97,6 @@ class ArrowColumn {
   bool has(const void* bits, std::size_t row) const {
     row += offset_;
     return bits == nullptr || (static_cast<const std::uint8_t*>(bits)[row / 8] >> row % 8 & 1) != 0;
-  }
-  template <class T>
-  const T* values() const {
-    return static_cast<const T*>(array_->buffers[1]) + offset_;
   }
   template <class Visit>
   void with_integers(Visit visit) const;

@@ -49,4 +49,33 @@ bool VectorColumn::read(std::size_t row, std::span<float> out) const {
   return true;
 }
 
+std::optional<ArrowColumn> VectorColumn::end_to_end(std::size_t length) const {
+  const std::size_t rows = column_.size();
+  if (is_struct_ || column_.may_have_nulls() || rows == 0) return std::nullopt;
+  const std::size_t first = values_.items_of(0).begin;
+  const bool is_fixed = fixed_length(column_.type()) == length;
+  for (std::size_t row = 0; !is_fixed && row < rows; ++row) {
+    const Range items = values_.items_of(row);
+    if (items.begin != first + row * length || items.size() != length) return std::nullopt;
+  }
+  return items_.slice({first, first + rows * length});
+}
+
+std::optional<std::int64_t> VectorColumn::whole_number(std::size_t row,
+                                                       std::size_t position) const {
+  if (position >= length(row).value_or(0)) return std::nullopt;
+  const ArrowColumn numbers = items_.slice(values_.items_of(row));
+  std::size_t place = position;
+  if (is_sparse(row)) {
+    const ArrowColumn lists = column_.field(kIndices);
+    const ArrowColumn indices = lists.items().slice(lists.items_of(row));
+    place = 0;
+    while (place < indices.size() &&
+           indices.whole_number(place) != static_cast<std::int64_t>(position))
+      ++place;
+    if (place >= numbers.size()) return 0;
+  }
+  return numbers.is_null(place) ? std::nullopt : numbers.whole_number(place);
+}
+
 }  // namespace treering

@@ -20,6 +20,12 @@ class VectorColumn {
   // `out` must have the row's length. Returns false if a sparse vector's indices do not fit it.
   bool read(std::size_t row, std::span<float> out) const;
 
+  // The numbers of all rows, if those are dense vectors of this length that lie one after another.
+  std::optional<ArrowColumn> end_to_end(std::size_t length) const;
+
+  // As `ArrowColumn::whole_number`. Returns nothing for a null too.
+  std::optional<std::int64_t> whole_number(std::size_t row, std::size_t position) const;
+
  private:
   bool is_sparse(std::size_t row) const;
 

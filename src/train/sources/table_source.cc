@@ -5,6 +5,7 @@
 #include "collective/agree.h"
 #include "dataset/categories/table_categories.h"
 #include "dataset/fingerprint.h"
+#include "dataset/tables/identifiers.h"
 #include "dataset/tables/table.h"
 #include "dataset/views.h"
 #include "learn/objectives/labels.h"
@@ -48,6 +49,8 @@ class TableSource final : public Source {
     schema_ = schema;
     targets_ = rows.sets[0].targets;
     loaded.warnings = {check_validation_sets(group, context, schema), check_large_numbers(group)};
+    if (start == nullptr)
+      loaded.warnings.push_back({"identifiers", check_identifiers(group, training(), schema)});
     if (context.custom_metric || context.params.custom_objective)
       require_same_classes(group, sets_, schema);
     for (std::size_t set = 0; set < sets_.size(); ++set) {

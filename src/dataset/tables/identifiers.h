@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "dataset/tables/table.h"
+
+namespace treering {
+
+// Collective. Returns a warning of the text columns that have a different value in almost every
+// row, or nothing. `schema` is the one that the workers made from `training`. A column does not
+// count if any worker declares its categories, or has read it from a file, whose reader warns.
+std::string check_identifiers(Group& group, const Table& training, const Schema& schema);
+
+}  // namespace treering
