@@ -127,12 +127,13 @@ def test_text(dtype):
         assert read_words(array) == expected
 
 
-def test_bytes_of_a_fixed_length_are_hexadecimal():
+def test_categories_that_are_bytes_of_a_fixed_length_are_hexadecimal():
     ids = [uuid.UUID(int=7**power) for power in range(40, 44)]
-    array = pa.array([None, *(one.bytes for one in ids)], pa.binary(16))
-    for column in (array, pa.ExtensionArray.from_storage(pa.uuid(), array)):
-        assert read_words(column[2:]) == [str(one).encode() for one in ids[1:]]
-    assert read_words(pa.array([b"\x00\xfe", None], pa.binary(2))) == [b"00fe", None]
+    entries = pa.array([one.bytes for one in ids], pa.binary(16))[2:]
+    array = pa.DictionaryArray.from_arrays([0, 1], entries)
+    assert read_words(array) == [str(one).encode() for one in ids[2:]]
+    short = pa.array([b"\x00\xfe", None], pa.binary(2))
+    assert read_words(short.dictionary_encode()) == [b"00fe", None]
 
 
 @pytest.mark.parametrize("index_type", [str(dtype) for dtype in INTEGERS])
@@ -243,6 +244,8 @@ def test_large_whole_numbers_are_read_exactly(dtype, first):
 @pytest.mark.parametrize(
     "array",
     [
+        pa.array([b"\xff"]),
+        pa.array([bytes(16)], pa.uuid()),
         pa.array([{"a": 1}]),
         pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8())),
         pa.array([["a"]]),

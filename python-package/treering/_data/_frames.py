@@ -1,6 +1,6 @@
 """Converts pandas, cuDF, Polars and Arrow frames to tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -41,6 +41,14 @@ def _slices_between(chunks: list[Readable], edges: list[int]) -> Iterator[Readab
         rest = rest[end - begin :]
 
 
+def _is_utf8(words: Sequence[bytes]) -> bool:
+    try:
+        b" ".join(words).decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
 def frame_table(frame: Frame, missing: float, enable_categorical: bool) -> _core.Table:
     table = _core.Table(len(frame.columns))
     table.categorical = [column.type == "c" for column in frame.columns]
@@ -57,6 +65,11 @@ def frame_table(frame: Frame, missing: float, enable_categorical: bool) -> _core
             )
         if len(column.categories) > _EXACT_CODES:
             raise _core.InputError(f"the column {name!r} has too many categories; leave it out")
+        if column.is_text and not _is_utf8(column.categories):
+            raise _core.InputError(
+                f"the column {name!r} has bytes that are not UTF-8 text\n"
+                "  next: decode the column, or leave it out"
+            )
         one_list = column.declared and not column.lists_differ
         table.set_categories(
             feature, column.categories, column.category_type, column.declared, one_list

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "dataset/files/loader.h"
+#include "dataset/tables/identifiers.h"
 #include "formats/parsers.h"
 
 namespace treering {
@@ -62,11 +63,8 @@ Phrase warn_of_identifiers(std::span<const std::uint32_t> features, const Schema
   if (features.empty()) return "";
   std::vector<std::string> names;
   for (const std::uint32_t feature : features) names.push_back(schema.name_of(feature));
-  return phrase(
-      "warning: {} {} a different value in almost every row, like an identifier, which trees can "
-      "only memorise\n  next: leave such a column out with {}, or keep it with {}",
-      quote_list(names), names.size() == 1 ? "has" : "have", Option{"ignore"},
-      Option{"categorical"});
+  return phrase("{}\n  next: leave such a column out with {}, or keep it with {}",
+                describe_identifiers(names), Option{"ignore"}, Option{"categorical"});
 }
 
 Phrase warn_of_doubtful_header(const Dialect& dialect) {

@@ -61,7 +61,8 @@ FeatureColumn describe_column(const ChunkedColumn& column) {
   }
   feature.is_dictionary = column.type->dictionary != nullptr;
   if (!is_number(feature.kind) && !feature.is_dictionary && is_all_null(column)) return {};
-  if (feature.kind == ValueKind::kOther) {
+  if (feature.kind == ValueKind::kOther ||
+      (feature.kind == ValueKind::kBytes && !feature.is_dictionary)) {
     refuse(
         "the column {} has {}, which cannot be a feature\n  next: convert it to numbers, text or "
         "a vector of numbers, or leave it out",

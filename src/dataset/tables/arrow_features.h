@@ -36,8 +36,8 @@ struct FeatureColumn {
   bool lists_differ = false;  // its chunks declare different categories
 };
 
-// Refuses a nested column that is not a vector of numbers, and vectors of several lengths. With 0
-// `threads`, all cores convert.
+// Refuses bytes of a fixed length, a nested column that is not a vector of numbers, and vectors of
+// several lengths. With 0 `threads`, all cores convert.
 std::vector<FeatureColumn> convert_columns(std::span<const ChunkedColumn* const> columns,
                                            std::size_t threads);
 

@@ -32,6 +32,13 @@ std::uint64_t count_values(const Table& table, std::size_t feature, std::size_t 
 
 }  // namespace
 
+std::string describe_identifiers(const std::vector<std::string>& names) {
+  return fmt::format(
+      "warning: {} {} a different value in almost every row, like an identifier, which trees can "
+      "only memorise",
+      quote_list(names), names.size() == 1 ? "has" : "have");
+}
+
 std::string check_identifiers(Group& group, const Table& training, const Schema& schema) {
   const auto distinct = [&](std::size_t i) { return schema.info[i].categories.names.size(); };
   std::vector<std::size_t> features;
@@ -49,11 +56,9 @@ std::string check_identifiers(Group& group, const Table& training, const Schema&
       names.push_back(schema.name_of(features[i]));
   }
   if (names.empty()) return "";
-  return fmt::format(
-      "warning: {} {} a different value in almost every row, like an identifier, which trees can "
-      "only memorise\n  next: leave such a column out, or keep it by declaring its categories, as "
-      "a pandas Categorical, a Polars Enum or an ordered dictionary",
-      quote_list(names), names.size() == 1 ? "has" : "have");
+  return describe_identifiers(names) +
+         "\n  next: leave such a column out, or keep it by declaring its categories, as a pandas "
+         "Categorical, a Polars Enum or an ordered dictionary";
 }
 
 }  // namespace treering
