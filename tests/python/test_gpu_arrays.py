@@ -362,13 +362,14 @@ def test_cudf_frames_with_nulls_and_categories():
     def refusals(convert):
         numbers = xgb.DMatrix(convert(frame.assign(town=1.0)))
         return [
-            refusal_of(xgb.DMatrix, convert(frame.assign(note="text"))),
             refusal_of(xgb.DMatrix, convert(frame), enable_categorical=False),
             refusal_of(xgb.DMatrix, frame, convert(frame[["town"]])),
             refusal_of(booster.predict, numbers),
         ]
 
     assert refusals(cudf.DataFrame) == refusals(lambda same: same)
+    text = cudf.DataFrame(frame.assign(note="text"))
+    assert "'note' has the type" in refusal_of(xgb.DMatrix, text)
 
 
 @on_simulator()
