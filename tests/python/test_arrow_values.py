@@ -199,6 +199,12 @@ def test_lists_of_numbers(kind, items, gaps):
         np.testing.assert_array_equal(values(matrix), expected[5:])
 
 
+def test_a_list_may_hold_its_numbers_in_a_dictionary():
+    items = pa.DictionaryArray.from_arrays([2, None, 1, 0], pa.array([1.5, None, 7]))
+    matrix = xgb.DMatrix(pa.FixedSizeListArray.from_arrays(items, 2))
+    np.testing.assert_array_equal(values(matrix), [[7, np.nan], [np.nan, 1.5]])
+
+
 def spark_vectors(rows):
     fields = {
         "type": pa.int8(),

@@ -102,6 +102,17 @@ struct Decimal {
   }
 };
 
+// Writes the number in a dictionary of each row that is not null.
+void read_entries(const ArrowColumn& column, float* out) {
+  const ArrowColumn entries = column.dictionary();
+  std::vector<std::int64_t> indices(column.size());
+  column.read_indices(indices.data());
+  for (std::size_t row = 0; row < indices.size(); ++row) {
+    const auto index = static_cast<std::size_t>(indices[row]);
+    if (!column.is_null(row)) entries.slice({index, index + 1}).read_numbers(out + row);
+  }
+}
+
 }  // namespace
 
 ValueKind kind_of(const ArrowSchema& type) {
@@ -231,13 +242,7 @@ void ArrowColumn::read_numbers(float* out) const {
   if (size_ == 0) return;
   if (kind_ == ValueKind::kNull) return fill([](std::size_t) { return kMissing; });
   if (is_dictionary()) {
-    const ArrowColumn entries = dictionary();
-    with_integers([&](const auto* indices) {
-      for (std::size_t row = 0; row < size_; ++row) {
-        const auto index = static_cast<std::size_t>(static_cast<std::int64_t>(indices[row]));
-        if (!is_null(row)) entries.slice({index, index + 1}).read_numbers(out + row);
-      }
-    });
+    read_entries(*this, out);
   } else if (kind_ == ValueKind::kBoolean) {
     fill([&](std::size_t row) { return has(array_->buffers[1], row) ? 1.0F : 0.0F; });
   } else if (kind_ == ValueKind::kInteger) {
