@@ -125,15 +125,6 @@ def test_text_and_vectors_mean_what_they_do_in_one_process(client, in_arrow):
     np.testing.assert_array_equal(shares, np.insert(expected, 7, 0, axis=1))
 
 
-def test_partitions_with_vectors_of_two_lengths_are_refused_by_name(client):
-    partitions = [pd.DataFrame({"v": [[1.0] * length], "label": 1}) for length in (2, 3)]
-    with (
-        dask.config.set({"dataframe.convert-string": False}),
-        pytest.raises(ValueError, match="partition 0: the column 'v' has vectors of length 2"),
-    ):
-        matrix(client, partitions)
-
-
 def test_a_list_of_categories_that_all_partitions_declare_is_kept(client):
     table = TABLE.assign(colour=TABLE.colour.cat.set_categories(["red", "pink", "green", "blue"]))
     partitions = [table[:700], table[:0], table[700:1500], table[1500:]]
@@ -446,6 +437,15 @@ def test_wrong_data_is_named(client, message):
     arguments = {"data": FRAME[["x"]], "label": FRAME.y, **WRONG[message]}
     with pytest.raises((TypeError, xgb.InputError), match=message):
         dxgb.train(client, {}, dxgb.DaskDMatrix(client, **arguments))
+
+
+def test_partitions_with_vectors_of_two_lengths_are_refused_by_name(client):
+    partitions = [pd.DataFrame({"v": [[1.0] * length], "label": 1}) for length in (2, 3)]
+    with (
+        dask.config.set({"dataframe.convert-string": False}),
+        pytest.raises(ValueError, match="partition 0: the column 'v' has vectors of length 2"),
+    ):
+        matrix(client, partitions)
 
 
 def test_wrong_arguments_are_named(client):
