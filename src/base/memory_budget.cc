@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::uint64_t kMebibyte = 1U << 20;
 // Reading the cgroups' files would slow small trainings down, so this much is taken for granted.
-constexpr std::uint64_t kAlwaysSpare = 48 * kMebibyte;
+constexpr std::uint64_t kAlwaysSpare = 16 * kMebibyte;
 
 }  // namespace
 

@@ -178,6 +178,7 @@ class HostSorter final : public ColumnSorter {
   }
 
   std::uint64_t bytes_to_sort(std::uint64_t values) const;
+  void find_room(std::uint64_t wanted);
 
   template <class Item, class Make>
   void collect(std::span<const std::uint32_t> places, std::span<const std::size_t> starts,
@@ -190,6 +191,7 @@ class HostSorter final : public ColumnSorter {
   MemoryBudget budget_;
   std::uint32_t max_bin_;
   std::optional<std::uint64_t> room_;  // in bytes, for one sort
+  std::size_t longest_run_ = kLongestRun;
   const IndexSet* features_ = nullptr;
   // `through_[part][place]` counts a feature's values in that part of the rows and all earlier
   // ones.
@@ -256,6 +258,22 @@ std::uint64_t HostSorter::bytes_to_sort(std::uint64_t values) const {
   return values * (data_.weights.empty() ? 4 : 12) + buckets * 2 * kPartsOfBucket * sizeof(Bucket);
 }
 
+// Besides the columns, each thread has a tile and a spare run.
+void HostSorter::find_room(std::uint64_t wanted) {
+  constexpr std::uint64_t kTileBytes = 512U << 10;
+  constexpr std::uint64_t kLeastRoom = 6U << 20;
+  const std::uint64_t spare =
+      pool_.size() * (data_.weights.empty() ? 4 : 8);  // for each value of a run
+  const std::uint64_t tiles = pool_.size() * kTileBytes;
+  wanted += tiles + 4 * spare * std::min(data_.rows(), kLongestRun);
+  std::uint64_t room = budget_.room_for(wanted);
+  // With so little, the job is about to be refused, and a pass for each column would only delay
+  // that.
+  if (room < kLeastRoom) room = std::min(wanted, 16 * kLeastRoom);
+  if (room < wanted) longest_run_ = std::clamp(room / 4 / spare, kLongestRun / 32, kLongestRun);
+  room_ = left_of(room, tiles + spare * std::min(data_.rows(), longest_run_)) / 8 * 7;
+}
+
 // Each sort takes a pass over all rows, so there are few. If the budget allows, each takes an
 // eighth of the values, or with weights a tenth, which is about as much memory as the bins will
 // take.
@@ -270,14 +288,9 @@ std::size_t HostSorter::places_that_fit(std::span<const std::uint32_t> places) {
     values += counts[places[fitting]];
     bytes += bytes_to_sort(counts[places[fitting]]);
   }
-  if (!room_) {
-    // Later sorts reuse the buffers of the first, which then count as resident. Each thread also
-    // has a spare run and a tile.
-    const std::uint64_t own = std::min(data_.rows(), kLongestRun) * (data_.weights.empty() ? 4 : 8);
-    const std::uint64_t reserve = pool_.size() * (own + (1U << 20));
-    room_ = left_of(budget_.room_for(2 * bytes + reserve), reserve) / 8 * 7;
-  }
-  while (fitting > 1 && bytes > *room_) bytes -= bytes_to_sort(counts[places[--fitting]]);
+  // Later sorts reuse the buffers of the first, which then count as resident.
+  if (!room_) find_room(2 * bytes);
+  while (fitting > 1 && bytes > room_.value()) bytes -= bytes_to_sort(counts[places[--fitting]]);
   return fitting;
 }
 
@@ -324,7 +337,7 @@ void HostSorter::sort(std::span<const std::uint32_t> places) {
   std::vector<std::pair<SortedRun*, Range>> runs;
   for (std::size_t i = 0; i < places.size(); ++i) {
     const std::size_t count = starts[i + 1] - starts[i];
-    sorted_[i].resize(divide_up(count, kLongestRun));
+    sorted_[i].resize(divide_up(count, longest_run_));
     for (std::size_t run = 0; run < sorted_[i].size(); ++run) {
       const Range part = part_of(count, sorted_[i].size(), run);
       runs.emplace_back(&sorted_[i][run], Range{starts[i] + part.begin, starts[i] + part.end});

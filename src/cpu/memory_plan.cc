@@ -124,7 +124,8 @@ class Planner {
     if (budget_.limit()) {
       // A move holds the labels twice, and a taker's bins can be paged.
       const std::uint64_t spare = left_of(budget_.room_for(*budget_.limit()), fixed_) / 2;
-      const std::uint64_t each = fixed_ / (rows_ + 1) + 2 * bytes_of_row(work_.outputs);
+      const std::uint64_t each =
+          (fixed_ - bytes_of_slack(pool_.size())) / (rows_ + 1) + 2 * bytes_of_row(work_.outputs);
       plan.most_rows = std::min(rows_ + spare / each, kMaxRowsPerWorker);
     }
     return plan;
