@@ -162,10 +162,13 @@ class Planner {
     const std::uint64_t least_histograms = bytes_within(histograms_in(0));
     const std::uint64_t least =
         fixed_ + least_histograms + std::min(whole, kPagesOfWork * smallest_page);
-    budget_.require(left_of(least, earlier_), rows_ * bytes_of_row(work_.outputs), rows_);
+    // The bins of an earlier training are in memory already, and are either used or freed. They
+    // may have put the process above a lower limit.
+    const std::uint64_t excess = left_of(resident_memory(), budget_.limit().value_or(UINT64_MAX));
+    const std::uint64_t regained = left_of(earlier_, excess);
+    budget_.require(left_of(least, regained), rows_ * bytes_of_row(work_.outputs), rows_);
 
-    // The bins of an earlier training are in memory already, and are either used or freed.
-    const std::uint64_t room = budget_.room_for(UINT64_MAX) + earlier_;
+    const std::uint64_t room = budget_.room_for(UINT64_MAX) + regained;
     const std::uint64_t enough = std::min(all_histograms_, kEnoughHistograms * histogram_);
     const std::uint64_t optional = left_of(room, least);
     const std::uint64_t beside_bins = left_of(room, fixed_ + whole + validation_);
