@@ -13,6 +13,7 @@ from allreduce import allreduce, python_allreduce
 from holding import matrices
 from loading import loading
 from loops import loop
+from memory import file_memory, paging
 from parquet import hundred_million, parquet
 from phases import phases
 from prediction import prediction
@@ -26,6 +27,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(training, loop, phases, loading, prediction, memory, matrices),
+        *(file_memory, paging),
         *(allreduce, python_allreduce, recovery, slow_worker),
         *(scaling, encryption, slow_link, projection),
         *(parquet, hundred_million),

@@ -42,7 +42,7 @@ def lightgbm_parameters(workload: Workload, threads: int, device: str) -> dict[s
     }
 
 
-def _resident(field: str) -> int:
+def resident(field: str) -> int:
     match = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
     return int(match[1]) * 1024 if match else 0
 
@@ -51,10 +51,10 @@ def _resident(field: str) -> int:
 def measured() -> Iterator[None]:
     """Prints the seconds, and the most memory beyond what was held at the start."""
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before, start = _resident("VmRSS"), time.perf_counter()
+    before, start = resident("VmRSS"), time.perf_counter()
     yield
     seconds = time.perf_counter() - start
-    print(json.dumps({"seconds": seconds, "bytes": _resident("VmHWM") - before}), flush=True)
+    print(json.dumps({"seconds": seconds, "bytes": resident("VmHWM") - before}), flush=True)
 
 
 @contextmanager

@@ -41,6 +41,7 @@ def test_allreduce_has_every_peer():
     "suite",
     [
         *("loop", "phases", "loading", "prediction", "memory", "matrices"),
+        *("file_memory", "paging"),
         *("python_allreduce", "recovery", "slow_worker"),
         *("scaling", "encryption", "slow_link", "projection", "parquet"),
     ],
