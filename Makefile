@@ -94,6 +94,7 @@ test-full: kubernetes test wheel
 	ctest --preset sanitize -j $(JOBS)
 	TREERING_BUILD=build/sanitize $(PYTEST) tests/system --ignore tests/system/test_gpu_check.py \
 	  --ignore tests/system/test_benchmarks.py --ignore tests/system/test_process_limits.py \
+	  --ignore tests/system/test_memory_limit.py \
 	  $(addprefix --ignore ,$(IMPORT_THE_PACKAGE)) -k 'not running_out_of_memory and not program_that_is_stuck'
 	TREERING_BUILD=build/sanitize ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \

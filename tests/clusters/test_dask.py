@@ -427,3 +427,10 @@ def test_wrong_arguments_are_named(client):
         dxgb.train({}, data, 10)
     with pytest.raises(xgb.InputError, match="port is 70000"):
         dxgb.train(client, {}, data, coll_cfg=xgb.collective.Config(tracker_port=70000))
+
+
+def test_the_memory_parameters_reach_the_workers(client):
+    data = matrix(client)
+    assert on_dask(client, data, params=PARAMS | {"memory_limit": "64G"}) == alone()
+    with pytest.raises(ValueError, match="memory_limit is 1M, but this worker needs"):
+        on_dask(client, data, params=PARAMS | {"memory_limit": "1M"})

@@ -31,7 +31,9 @@ def present(x):
 
 def spill_files():
     links = [path for path in Path("/proc/self/fd").iterdir() if path.is_symlink()]
-    return [path for path in links if str(path.readlink()).startswith(f"{Path.cwd()}/treering-")]
+    # Where a file cannot be made without a name, it has one for a moment.
+    names = (f"{Path.cwd()}/#", f"{Path.cwd()}/treering-")
+    return [path for path in links if str(path.readlink()).startswith(names)]
 
 
 def lose_raw_values():

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <random>
 
+#include "binning/column_sorter.h"
 #include "cpu/cpu_device.h"
 
 namespace treering {
