@@ -210,7 +210,7 @@ def test_later_trainings_do_not_read_the_raw_values(kind):
     lose_raw_values()
     matrix.set_info(label=-y, weight=np.abs(y))
     assert model(matrix, max_depth=2) == model(BorrowedMatrix(x, -y, np.abs(y)), max_depth=2)
-    with pytest.raises(ValueError, match="cannot read a matrix's values back"):
+    with pytest.raises(ValueError, match="cannot read the matrix's values back"):
         model(matrix, max_bin=16)
 
 
