@@ -79,7 +79,7 @@ std::string MemoryBudget::folder() const {
 bool is_in_memory(const std::string& folder) {
   struct statfs system{};
   return ::statfs(folder.c_str(), &system) == 0 &&
-         (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
+         (system.f_type == TMPFS_MAGIC || std::cmp_equal(system.f_type, RAMFS_MAGIC));
 }
 
 std::string size_of(std::uint64_t bytes) {

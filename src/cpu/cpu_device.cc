@@ -35,14 +35,14 @@ GradientPair largest_magnitudes(std::span<const GradientPair> pairs) {
 class CpuDevice final : public Device, public OrderedOnHost {
  public:
   CpuDevice(const DeviceSetup& setup, ThreadPool& pool, const Kernels& kernels,
-            std::shared_ptr<const BinPages> bins, const MemoryPlan& plan, OnPaging on_paging)
+            std::shared_ptr<const BinPages> bins, MemoryPlan plan, OnPaging on_paging)
       : OrderedOnHost(setup.data.sets, setup.outputs, setup.params, pool),
         setup_(setup),
         pool_(pool),
         kernels_(kernels),
         bins_(std::move(bins)),
         rows_(bins_->rows()),
-        plan_(plan),
+        plan_(std::move(plan)),
         on_paging_(std::move(on_paging)),
         page_(setup.layout),
         partition_(*bins_, setup.layout, kernels_, pool),

@@ -74,7 +74,8 @@ void set_memory_limit(Params& params, Text name, Text value) {
   if (unit != Text::npos) number.remove_suffix(1);
   const double bytes = std::ldexp(parse_as<double>(number).value_or(-1),
                                   unit == Text::npos ? 0 : 10 * static_cast<int>(unit % 4 + 1));
-  if (bytes != 0 && !(bytes >= 1 && bytes < 0x1p62)) {
+  const bool is_size = bytes == 0 || (bytes >= 1 && bytes < 0x1p62);
+  if (!is_size) {
     refuse("{} is {}, but must be a number of bytes, with K, M or G, such as 500M or 1.5G", name,
            quote(value));
   }
