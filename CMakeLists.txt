@@ -86,7 +86,8 @@ string(JOIN ", " build_options
   "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" ${CMAKE_BUILD_TYPE} ${TREERING_SANITIZE})
 set_property(SOURCE src/base/system.cc PROPERTY COMPILE_DEFINITIONS
   TREERING_VERSION="${PROJECT_VERSION}" TREERING_BUILD_OPTIONS="${build_options}")
-treering_layer(io src/io/*.cc PUBLIC treering_base PRIVATE ZLIB::ZLIB ${CMAKE_DL_LIBS})
+treering_layer(io src/io/*.cc PUBLIC treering_base PRIVATE ZLIB::ZLIB PkgConfig::zstd ${CMAKE_DL_LIBS})
+target_include_directories(treering_io SYSTEM PRIVATE ${isal_INCLUDE_DIRS})
 include(cmake/arrow.cmake)
 treering_layer(net src/net/*.cc PUBLIC treering_io PRIVATE asio PkgConfig::ssl PkgConfig::sodium)
 treering_layer(collective src/collective/*.cc PUBLIC treering_net)

@@ -31,7 +31,7 @@ RUN if [ "$CUDA" = ON ]; then extras="[nccl]"; fi \
 FROM $BASE
 RUN apt-get update \
     && apt-get install -y --no-install-recommends \
-      libgomp1 python3 tini zlib1g \
+      ca-certificates libgomp1 python3 tini zlib1g \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home treering
 COPY --from=build /opt/treering /opt/treering

@@ -55,6 +55,7 @@ test: python-test cuda peers
 	cmake --build --preset release -j $(JOBS) --target treering-bench-mpi treering-bench-gloo
 	@scripts/install-xgboost-releases
 	@scripts/install-cluster-packages ssh mpi
+	@scripts/install-minio
 	ctest --preset release -j $(JOBS)
 	$(PYTEST)
 

@@ -89,6 +89,19 @@ function(treering_arrow_module name)
 endfunction()
 
 treering_arrow_module(tables parquet)
+treering_arrow_module(s3 arrow_s3)
+treering_arrow_module(gcs arrow_gcs)
+treering_arrow_module(azure arrow_azure)
+
+# ISA-L has no static library, so it is loaded on first use too. Without this copy, the system's is.
+if(isal_LINK_LIBRARIES MATCHES "[.]so$")
+  set(isal_copy ${arrow_folder}/libtreering-isal.so)
+  file(MAKE_DIRECTORY ${arrow_folder})
+  execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
+    ${PATCHELF_PROGRAM} --set-soname libtreering-isal.so --output ${isal_copy}.part ${isal_LINK_LIBRARIES})
+  file(RENAME ${isal_copy}.part ${isal_copy})
+  install(FILES ${isal_copy} DESTINATION ${arrow_install_folder} COMPONENT ${arrow_component})
+endif()
 
 file(GLOB arrow_notices ${pyarrow}-*.dist-info/licenses/* ${pyarrow}-*.dist-info/[LN]*.txt)
 install(FILES ${arrow_notices} DESTINATION ${arrow_install_folder} COMPONENT ${arrow_component})

@@ -55,6 +55,8 @@ if(ssl_FOUND AND crypto_FOUND)
 endif()
 need_private_module(sodium libsodium libsodium-dev)
 need_private_module(xxhash libxxhash libxxhash-dev)
+need_private_module(zstd libzstd libzstd-dev)
+need_module(isal libisal libisal-dev)  # only its header is compiled in
 need_module(highway libhwy libhwy-dev)
 need_headers(asio asio.hpp libasio-dev)
 need_headers(dmlc dmlc/io.h libdmlc-dev)

@@ -12,7 +12,7 @@ target_link_libraries(treering_test_support PUBLIC treering_train treering_job_s
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*_test.cc)
 add_executable(treering-tests ${unit_sources} unit/naive_trainer.cc
   $<TARGET_OBJECTS:treering_treering_library> $<TARGET_OBJECTS:treering_collective_library>)
-target_link_libraries(treering-tests PRIVATE treering_test_support treering_cudart ZLIB::ZLIB)
+target_link_libraries(treering-tests PRIVATE treering_test_support treering_cudart ZLIB::ZLIB PkgConfig::zstd)
 gtest_discover_tests(treering-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 
 # Apart from the rest, so that it is quick to build for ThreadSanitizer.

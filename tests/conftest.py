@@ -2,6 +2,7 @@ import os
 import sys
 from pathlib import Path
 
+import buckets
 import harness
 import pytest
 
@@ -42,6 +43,18 @@ def transport(request, monkeypatch):
     """Runs the test on each."""
     monkeypatch.setenv("TREERING_TRANSPORT", request.param)
     return request.param
+
+
+@pytest.fixture(scope="session")
+def make_bucket():
+    with buckets.running_store() as make:
+        yield make
+
+
+@pytest.fixture
+def bucket(make_bucket):
+    """A new, empty bucket in MinIO."""
+    return make_bucket()
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "io/local_path.h"
+#include "io/object_url.h"
 #include "train/read_table.h"
 #include "treering/collective.h"
 
@@ -61,6 +62,9 @@ void bind_files(nb::module_& module) {
   bind_options(module);
   module.def("local_path",
              [](const nb::bytes& given) { return to_bytes(local_path(text_of(given))); });
+  module.def("path_or_url",
+             [](const nb::bytes& given) { return to_bytes(path_or_url(text_of(given))); });
+  module.def("check_no_secret", [](const nb::bytes& url) { check_no_secret(text_of(url)); });
   module.def("read_table", &read, "communicator"_a, "path"_a, "options"_a, "interval"_a,
              "first_index_is_given"_a, "split"_a);
   nb::class_<FileDoubts>(module, "FileDoubts")

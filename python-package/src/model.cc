@@ -64,6 +64,15 @@ void write_atomically(const nb::bytes& path, const nb::bytes& content) {
   write_file(name, text);
 }
 
+void check_output(const nb::bytes& path) {
+  without_gil([name = text_of(path)] { check_writable(name); });
+}
+
+nb::bytes read_small_file(const nb::bytes& path) {
+  constexpr std::uint64_t kMostBytes = 1U << 30;
+  return to_bytes(without_gil([name = text_of(path)] { return read_file(name, kMostBytes); }));
+}
+
 void bind_options(nb::module_& module) {
   nb::enum_<PredictionKind>(module, "PredictionKind")
       .value("VALUE", PredictionKind::kValue)
@@ -129,6 +138,8 @@ void bind_properties(nb::class_<ModelSnapshot>& type) {
 void bind_model(nb::module_& module) {
   bind_options(module);
   module.def("write_atomically", write_atomically);
+  module.def("check_writable", &check_output);
+  module.def("read_file", &read_small_file);
   nb::class_<ModelSnapshot> type(module, "Model");
   bind_storage(type);
   bind_properties(type);

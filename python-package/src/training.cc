@@ -138,7 +138,8 @@ void bind_training(nb::module_& module) {
   module.def(
       "check_record_paths",
       [](const Path& report, const Path& trace) {
-        RecordPaths{text_of(report), text_of(trace)}.check();
+        const RecordPaths paths{text_of(report), text_of(trace)};
+        without_gil([&] { paths.check(); });
       },
       "report"_a.none(), "trace"_a.none());
   nb::class_<EarlyStopping>(module, "EarlyStopping")

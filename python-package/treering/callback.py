@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _core, _membership, collective
-from ._data._local_path import local_path
+from ._data._local_path import is_url, path_or_url
 from .config import get_config
 
 __all__ = [
@@ -290,7 +290,7 @@ class TrainingCheckPoint(TrainingCallback):
     A file that cannot be written is a warning, and training goes on.
 
     Args:
-        directory: Made if it is missing.
+        directory: A folder, which is made if it is missing, or the URL of one in an object store.
         name: Files are called `NAME_ROUND.ubj` or `NAME_ROUND.pkl`, where ROUND is the model's
             last, counted from 0.
         as_pickle: Pickle the Booster, which keeps its parameters too.
@@ -307,20 +307,29 @@ class TrainingCheckPoint(TrainingCallback):
         interval: int = 100,
     ) -> None:
         _at_least(1, "interval", interval)
-        self._directory = Path(local_path(directory))
+        self._directory = path_or_url(directory) or "."
         self._name = name
         self._as_pickle = as_pickle
         self._interval = interval
+
+    def _prepare(self, name: str) -> bytes:
+        """Returns the path of a file in the folder, and makes the folder if it is a local one."""
+        if not is_url(self._directory):
+            Path(self._directory).mkdir(parents=True, exist_ok=True)
+        return os.fsencode(f"{self._directory.rstrip('/')}/{name}")
 
     def before_training(self, model: Any) -> Any:
         if _is_cv(model):
             raise ValueError("TrainingCheckPoint saves one model, and cv has several; leave it out")
         if _membership.seat().rank == 0:
-            self._directory.mkdir(parents=True, exist_ok=True)
-            if not os.access(self._directory, os.W_OK | os.X_OK):
+            path = self._prepare(f"{self._name}_trial")
+            try:
+                _core.check_writable(path)
+            except _core.InputError as error:
                 raise _core.InputError(
-                    f"cannot write checkpoints in {self._directory}; give a folder that takes files"
-                )
+                    f"cannot write checkpoints in {self._directory}; give a folder that takes "
+                    f"files\n  cause: {error}"
+                ) from None
         return model
 
     def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
@@ -330,8 +339,7 @@ class TrainingCheckPoint(TrainingCallback):
         suffix = "pkl" if self._as_pickle else self.default_format
         content = pickle.dumps(model) if self._as_pickle else bytes(model.save_raw(suffix))
         try:
-            self._directory.mkdir(parents=True, exist_ok=True)
-            _core.write_atomically(os.fsencode(self._directory / f"{stem}.{suffix}"), content)
+            _core.write_atomically(self._prepare(f"{stem}.{suffix}"), content)
         except (OSError, _core.Error) as error:
             text = f"{error}; earlier checkpoints stay, and later ones will be tried"
             if not _membership.tell_supervisor("warning", text):

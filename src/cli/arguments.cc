@@ -74,9 +74,9 @@ NamedPath parse_valid(const std::string& given) {
   std::error_code ignored;
   if (equals == std::string::npos || given.find('/') < equals ||
       std::filesystem::exists(given, ignored)) {
-    return {"valid", local_path(given)};
+    return {"valid", path_or_url(given)};
   }
-  NamedPath set{given.substr(0, equals), local_path(given.substr(equals + 1))};
+  NamedPath set{given.substr(0, equals), path_or_url(given.substr(equals + 1))};
   if (set.name.empty() || set.name.find_first_of(" \t\n:") != std::string::npos ||
       printable(set.name) != set.name) {
     refuse("--valid {}: a set's name must be one word with no colon", quote(given));
@@ -131,7 +131,7 @@ std::optional<int> read_or_launch(const Words& words, TrainCommand& command) {
       .add("--data", "PATH",
            "Training rows: a CSV, TSV, libsvm, Parquet or Arrow file, a folder, a glob, or - for a "
            "pipe",
-           [&](const std::string& given) { sets[0].path = local_path(given); })
+           [&](const std::string& given) { sets[0].path = path_or_url(given); })
       ->required();
   options.add("--valid", "[NAME=]PATH", "Rows to score in each round; may be repeated",
               [&](const std::string& given) { sets.push_back(parse_valid(given)); });

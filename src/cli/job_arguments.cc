@@ -63,15 +63,15 @@ std::vector<CLI::Option*> add_host_options(Options& options, LaunchArguments& la
                    launch.host_list);
   return {list,
           options
-              .path("--hostfile", "FILE", "Or on those in this file: HOST[:PORT] [slots=N]",
-                    launch.hostfile)
+              .local("--hostfile", "FILE", "Or on those in this file: HOST[:PORT] [slots=N]",
+                     launch.hostfile)
               ->excludes(list),
           options.text("--ssh", "COMMAND", "ssh with options of your own, as for a shell",
                        launch.given_ssh),
           options.add("-x,--env", "NAME[=VALUE]", "A variable for the workers; may be repeated",
                       take_variable),
-          options.path("--workdir", "DIR", "Where the workers start (default: this folder)",
-                       launch.folder),
+          options.local("--workdir", "DIR", "Where the workers start (default: this folder)",
+                        launch.folder),
           options.text("--tracker-host", "ADDRESS",
                        "This machine's, for the workers (default: whichever works)",
                        launch.tracker_host)};

@@ -47,6 +47,12 @@ class Options {
   template <class T>
   CLI::Option* path(const std::string& name, const std::string& value, const std::string& help,
                     T& out) {
+    return add(name, value, help, [&out](const std::string& given) { out = path_or_url(given); });
+  }
+
+  template <class T>
+  CLI::Option* local(const std::string& name, const std::string& value, const std::string& help,
+                     T& out) {
     return add(name, value, help, [&out](const std::string& given) { out = local_path(given); });
   }
 

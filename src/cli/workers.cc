@@ -10,7 +10,10 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cluster/find_job.h"
+#include "io/file_list.h"
+#include "io/object_url.h"
 #include "io/pipes.h"
+#include "model/model_file.h"
 
 namespace treering {
 namespace {
@@ -18,6 +21,32 @@ namespace {
 // Only workers on this machine can open the files that the launcher holds.
 bool is_all_local(const LaunchOptions& launch) {
   return std::ranges::all_of(launch.hosts, &Host::is_local);
+}
+
+bool is_same_file(const std::string& first, const std::string& second) {
+  std::error_code ignored;
+  return ObjectUrl::parse(first) ? would_list(first, second)
+                                 : std::filesystem::equivalent(first, second, ignored);
+}
+
+// An object cannot be held open, so the launcher holds a copy.
+Descriptor hold_model(const std::string& path) {
+  const bool is_object = ObjectUrl::parse(path).has_value();
+  Descriptor held =
+      is_object ? scratch_file() : Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!held || (is_object && !write_all(held.get(), read_file(path, kMaxModelBytes))))
+    refuse("cannot open {}: {}", path, system_message());
+  return held;
+}
+
+// Workers on other hosts get the settings and credentials of only those stores that the job uses.
+LaunchOptions with_store_variables(LaunchOptions launch,
+                                   const std::vector<std::optional<std::string>>& paths) {
+  for (const std::optional<std::string>& path : paths) {
+    if (const auto url = ObjectUrl::parse(path.value_or("")))
+      launch.variables.merge(url->store->variables());
+  }
+  return launch;
 }
 
 // `words` start with the subcommand and any options of the launcher's own.
@@ -48,16 +77,17 @@ int launch_workers(const TrainCommand& command, const LaunchOptions& launch,
   Words words = {"train"};
   // Workers that start again must find the old model, even if the new one has taken its name.
   Descriptor held;
-  if (std::error_code ignored;
-      command.init_model &&
-      std::filesystem::equivalent(*command.init_model, command.model, ignored)) {
+  if (command.init_model && is_same_file(*command.init_model, command.model)) {
     if (!is_all_local(launch))
       refuse("on several hosts, --model must be another file than --init-model");
-    held = Descriptor(::open(command.model.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!held) refuse("cannot open {}: {}", command.model, system_message());
+    held = hold_model(command.model);
     words.push_back(fmt::format("--held-model=/proc/{}/fd/{}", ::getpid(), held.get()));
   }
-  return launch_on_paths(words, arguments, command.data_paths(), launch);
+  std::vector<std::optional<std::string>> paths = {
+      command.model, command.init_model, command.report, command.trace, command.checkpoint_dir};
+  std::ranges::copy(command.data_paths(), std::back_inserter(paths));
+  return launch_on_paths(words, arguments, command.data_paths(),
+                         with_store_variables(launch, paths));
 }
 
 int launch_workers(const PredictCommand& command, const LaunchOptions& launch,
@@ -70,7 +100,9 @@ int launch_workers(const PredictCommand& command, const LaunchOptions& launch,
   if (is_pipe(command.model))
     refuse("several workers cannot all read the model from the pipe {}; save it to a file",
            command.model);
-  return launch_on_paths({"predict"}, arguments, {command.data}, launch);
+  return launch_on_paths(
+      {"predict"}, arguments, {command.data},
+      with_store_variables(launch, {command.data, command.model, command.output}));
 }
 
 int run_worker(const std::optional<JobConfig>& job, const std::function<void(Session&)>& work) {

@@ -28,11 +28,17 @@ const fs::path kOwnFolder = own_folder();  // NOLINT(cert-err58-cpp)
 
 }  // namespace
 
-void* load_arrow_module(const std::string& name, std::string_view needed_for) {
+std::optional<std::string> find_private_library(const std::string& name) {
   for (const std::string& place : split(TREERING_ARROW_PLACES, ':')) {
-    const fs::path file = kOwnFolder / place / "treering-arrow" / (name + ".so");
-    if (std::error_code ignored; !fs::exists(file, ignored)) continue;
-    void* const module = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    const fs::path file = kOwnFolder / place / "treering-arrow" / name;
+    if (std::error_code ignored; fs::exists(file, ignored)) return file;
+  }
+  return std::nullopt;
+}
+
+void* load_arrow_module(const std::string& name, std::string_view needed_for) {
+  if (const std::optional<std::string> file = find_private_library(name + ".so")) {
+    void* const module = ::dlopen(file->c_str(), RTLD_NOW | RTLD_LOCAL);
     void* const entry = module != nullptr ? ::dlsym(module, "treering_arrow_module") : nullptr;
     if (entry != nullptr) return reinterpret_cast<void* (*)()>(entry)();
     fail("{}, but Apache Arrow cannot be loaded: {}\n  next: install treering again", needed_for,

@@ -5,10 +5,14 @@
 // `treering_arrow_module`, which returns its implementation of an interface in this folder. A
 // module links nothing of ours, and reports a failure by throwing a standard exception.
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 namespace treering {
+
+// The path of a file in the modules' folder, if it is installed.
+std::optional<std::string> find_private_library(const std::string& name);
 
 // Returns the result of the module's function. If the module is not installed, it refuses with a
 // message that starts with `needed_for`, such as "a.parquet is Parquet".

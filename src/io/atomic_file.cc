@@ -18,6 +18,7 @@
 #include "base/text.h"
 #include "io/file.h"
 #include "io/local_path.h"
+#include "io/objects.h"
 
 namespace treering {
 namespace {
@@ -143,12 +144,6 @@ void remove_if_abandoned(const std::string& name) {
     ::unlink(name.c_str());
 }
 
-// A container may have no temporary folder that can be written.
-Descriptor scratch_file() {
-  Descriptor fd = nameless_file(environment_variable("TMPDIR").value_or("/tmp"));
-  return fd ? std::move(fd) : Descriptor(::memfd_create("treering", MFD_CLOEXEC));
-}
-
 }  // namespace
 
 bool flush_to_disk(int fd) {
@@ -159,7 +154,12 @@ bool flush_to_disk(int fd) {
   return copy >= 0 && ::close(copy) == 0;
 }
 
-AtomicFile::AtomicFile(const std::string& path) : path_(local_path(path)) {
+AtomicFile::AtomicFile(const std::string& path) {
+  if (const auto url = ObjectUrl::parse(path)) {
+    object_ = std::make_unique<ObjectWriter>(*url);
+    return;
+  }
+  path_ = local_path(path);
   if (is_stream(path_)) {
     way_ = Way::kStream;
     fd_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CLOEXEC));
@@ -222,12 +222,17 @@ bool AtomicFile::rename_temporary() {
 }
 
 void AtomicFile::write(std::string_view text) {
+  if (object_) return object_->write(text);
   if (!fd_) fd_ = scratch_file();
   if (!fd_ || !write_all(fd_.get(), text)) fail_to_write(path_);
   written_ += text.size();
 }
 
 void AtomicFile::commit(std::string_view last) {
+  if (object_) {
+    object_->write(last);
+    return object_->commit();
+  }
   const bool last_is_all = written_ == 0;
   if (way_ != Way::kInPlace || !last_is_all) write(last);
   if (way_ == Way::kStream) return;
@@ -250,6 +255,7 @@ void AtomicFile::commit(std::string_view last) {
 void write_file(const std::string& path, std::string_view text) { AtomicFile(path).commit(text); }
 
 void check_writable(const std::string& path) {
+  if (const auto url = ObjectUrl::parse(path)) return check_object_writable(*url);
   const std::string file = local_path(path);
   std::error_code ignored;
   if (is_stream(file)) return;

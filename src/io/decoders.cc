@@ -1,16 +1,12 @@
 #include "io/decoders.h"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <cstdint>
-#include <new>
 
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/phrase.h"
 #include "base/text.h"
-#include "io/file.h"
 
 namespace treering {
 namespace {
@@ -19,51 +15,47 @@ constexpr std::size_t kBlockBytes = 1U << 15;
 
 class FileBlocks final : public Decoder {
  public:
-  explicit FileBlocks(std::string path) : path_(std::move(path)) {}
+  explicit FileBlocks(ReadBytes read) : read_(std::move(read)) {}
 
-  // It opens the file each time, as there may be more decoders than descriptors.
   std::string next() override {
     std::string block(kBlockBytes, '\0');
-    block.resize(read_file_at(path_, offset_, block));
+    block.resize(read_(offset_, block));
     offset_ += block.size();
     return block;
   }
 
-  std::unique_ptr<Decoder> copy() const override { return std::make_unique<FileBlocks>(*this); }
+  std::uint64_t stored_offset() const override { return offset_; }
 
  private:
-  std::string path_;
+  ReadBytes read_;
   std::uint64_t offset_ = 0;
 };
 
-class Gunzip final : public Decoder {
+class Unpack final : public Decoder {
  public:
-  Gunzip(std::unique_ptr<Decoder> source, std::string name)
-      : source_(std::move(source)), name_(std::move(name)) {
-    constexpr int kGzipWrapper = 16;
-    if (inflateInit2(&stream_, kGzipWrapper + MAX_WBITS) != Z_OK) throw std::bad_alloc();
-  }
-  Gunzip(const Gunzip& other)
-      : source_(other.source_->copy()),
-        name_(other.name_),
-        input_(other.input_.substr(other.used_)),
-        between_members_(other.between_members_) {
-    if (inflateCopy(&stream_, const_cast<z_stream*>(&other.stream_)) != Z_OK)
-      throw std::bad_alloc();
-  }
-  Gunzip& operator=(const Gunzip&) = delete;
-  ~Gunzip() override { inflateEnd(&stream_); }
+  Unpack(std::unique_ptr<Decoder> source, std::unique_ptr<Codec> codec, std::string name)
+      : source_(std::move(source)), codec_(std::move(codec)), name_(std::move(name)) {}
 
   std::string next() override {
     std::string block(4 * kBlockBytes, '\0');
-    stream_.next_out = reinterpret_cast<Bytef*>(block.data());
-    stream_.avail_out = static_cast<uInt>(block.size());
-    while (stream_.avail_out > 0 && has_input()) inflate_some();
-    block.resize(block.size() - stream_.avail_out);
+    std::size_t made = 0;
+    while (made < block.size()) {
+      const bool has_more = has_input();
+      if (!has_more && between_members_) break;
+      const Codec::Step step =
+          codec_->unpack(std::string_view(input_).substr(used_), std::span(block).subspan(made));
+      if (!step.error.empty()) refuse_stream(step.error);
+      if (step.used + step.made == 0 && !step.ends_member)
+        refuse_stream(has_more ? "it is damaged" : "it is cut short");
+      used_ += step.used;
+      made += step.made;
+      between_members_ = step.ends_member;
+    }
+    block.resize(made);
     return block;
   }
 
-  std::unique_ptr<Decoder> copy() const override { return std::make_unique<Gunzip>(*this); }
+  std::uint64_t stored_offset() const override { return source_->stored_offset(); }
 
  private:
   bool has_input() {
@@ -73,22 +65,7 @@ class Gunzip final : public Decoder {
       if (used_ < input_.size()) return true;
       input_ = source_->next();
       used_ = 0;
-      if (input_.empty() && between_members_) return false;
-      if (input_.empty()) refuse_stream("it is cut short");
-    }
-  }
-
-  void inflate_some() {
-    stream_.next_in = reinterpret_cast<Bytef*>(&input_[used_]);
-    stream_.avail_in = static_cast<uInt>(input_.size() - used_);
-    const int status = inflate(&stream_, Z_NO_FLUSH);
-    used_ = input_.size() - stream_.avail_in;
-    between_members_ = status == Z_STREAM_END;
-    if (status == Z_MEM_ERROR) throw std::bad_alloc();
-    if (between_members_) {
-      inflateReset(&stream_);
-    } else if (status != Z_OK) {
-      refuse_stream(stream_.msg != nullptr ? stream_.msg : "it is damaged");
+      if (input_.empty()) return false;
     }
   }
 
@@ -97,8 +74,8 @@ class Gunzip final : public Decoder {
   }
 
   std::unique_ptr<Decoder> source_;
+  std::unique_ptr<Codec> codec_;
   std::string name_;
-  z_stream stream_{};
   std::string input_;
   std::size_t used_ = 0;
   bool between_members_ = false;
@@ -122,13 +99,7 @@ class ToUtf8 final : public Decoder {
     }
   }
 
-  std::unique_ptr<Decoder> copy() const override {
-    auto other = std::make_unique<ToUtf8>(source_->copy(), encoding_, name_);
-    other->pending_ = pending_;
-    other->line_feeds_ = line_feeds_;
-    other->carriage_returns_ = carriage_returns_;
-    return other;
-  }
+  std::uint64_t stored_offset() const override { return source_->stored_offset(); }
 
  private:
   void count_line_ends(std::string_view text) {
@@ -165,12 +136,13 @@ class ToUtf8 final : public Decoder {
 
 }  // namespace
 
-std::unique_ptr<Decoder> file_blocks(std::string path) {
-  return std::make_unique<FileBlocks>(std::move(path));
+std::unique_ptr<Decoder> file_blocks(ReadBytes read) {
+  return std::make_unique<FileBlocks>(std::move(read));
 }
 
-std::unique_ptr<Decoder> gunzip(std::unique_ptr<Decoder> source, std::string name) {
-  return std::make_unique<Gunzip>(std::move(source), std::move(name));
+std::unique_ptr<Decoder> unpack(std::unique_ptr<Decoder> source, std::unique_ptr<Codec> codec,
+                                std::string name) {
+  return std::make_unique<Unpack>(std::move(source), std::move(codec), std::move(name));
 }
 
 std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, std::string encoding,

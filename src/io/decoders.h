@@ -2,9 +2,14 @@
 
 // A chain of decoders turns a file's bytes into UTF-8 text. Each reads from the one before it.
 
+#include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
+
+#include "io/codecs.h"
 
 namespace treering {
 
@@ -15,13 +20,17 @@ class Decoder {
   // The next block, of a bounded size. It is empty only at the end.
   virtual std::string next() = 0;
 
-  // An independent decoder that continues from the same place.
-  virtual std::unique_ptr<Decoder> copy() const = 0;
+  // How many of the file's own bytes have been read.
+  virtual std::uint64_t stored_offset() const = 0;
 };
 
+// `read` fills its span from an offset, unless the file ends first, and returns the bytes read.
+using ReadBytes = std::function<std::size_t(std::uint64_t, std::span<char>)>;
+std::unique_ptr<Decoder> file_blocks(ReadBytes read);
+
 // `name` is what messages call the file.
-std::unique_ptr<Decoder> file_blocks(std::string path);
-std::unique_ptr<Decoder> gunzip(std::unique_ptr<Decoder> source, std::string name);
+std::unique_ptr<Decoder> unpack(std::unique_ptr<Decoder> source, std::unique_ptr<Codec> codec,
+                                std::string name);
 
 // A byte that is not valid in `encoding` is refused with its line.
 std::unique_ptr<Decoder> to_utf8(std::unique_ptr<Decoder> source, std::string encoding,

@@ -1,6 +1,7 @@
 #include "io/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -9,8 +10,10 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "io/local_path.h"
+#include "io/objects.h"
 
 namespace treering {
 namespace {
@@ -55,6 +58,13 @@ Descriptor nameless_file(const std::string& folder) {
   return fd;
 }
 
+std::string scratch_folder() { return environment_variable("TMPDIR").value_or("/tmp"); }
+
+Descriptor scratch_file() {
+  Descriptor fd = nameless_file(scratch_folder());
+  return fd ? std::move(fd) : Descriptor(::memfd_create("treering", MFD_CLOEXEC));
+}
+
 std::size_t read_file_at(const std::string& path, std::uint64_t offset, std::span<char> out) {
   const Descriptor fd = open_to_read(path);
   const auto done = read_at(fd.get(), offset, out);
@@ -63,6 +73,7 @@ std::size_t read_file_at(const std::string& path, std::uint64_t offset, std::spa
 }
 
 std::string read_file(const std::string& path, std::uint64_t max_bytes) {
+  if (const auto url = ObjectUrl::parse(path)) return read_whole_object(*url, max_bytes);
   const Descriptor fd = open_to_read(path);
   std::string text;
   std::array<char, 1 << 16> block{};

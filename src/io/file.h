@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,6 +10,12 @@
 #include <utility>
 
 namespace treering {
+
+class ObjectWriter;
+
+// The end of an error about data that has changed under a job.
+inline constexpr std::string_view kLeaveUnchanged =
+    "\n  next: leave the data unchanged while a job runs";
 
 // Owns a file descriptor.
 class Descriptor {
@@ -40,9 +47,16 @@ std::optional<std::size_t> read_at(int fd, std::uint64_t offset, std::span<char>
 // descriptor is empty, and errno is set.
 Descriptor nameless_file(const std::string& folder);
 
+// Where temporary files go.
+std::string scratch_folder();
+
+// A file with no name there, or in memory: a container may have no folder that can be written.
+Descriptor scratch_file();
+
 // Opens a file and fills `out`, unless the file ends first. Returns the bytes read.
 std::size_t read_file_at(const std::string& path, std::uint64_t offset, std::span<char> out);
 
+// Here and below, a path may also be the URL of an object.
 std::string read_file(const std::string& path, std::uint64_t max_bytes);
 
 // Waits until the written data is on the disk. Returns false, with errno set, on failure.
@@ -77,6 +91,7 @@ class AtomicFile {
   bool named_ = false;  // whether `temporary_` exists
   Descriptor fd_;
   std::size_t written_ = 0;
+  std::unique_ptr<ObjectWriter> object_;  // for a URL, in the place of all of the above
 };
 
 // Writes `text` as one AtomicFile.

@@ -12,6 +12,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "io/object_list.h"
+#include "io/patterns.h"
 #include "io/pipes.h"
 
 namespace treering {
@@ -21,11 +23,7 @@ namespace fs = std::filesystem;
 
 constexpr int kMaxFolderDepth = 16;
 
-// Whether its name starts with '.' or '_', as do other tools' marker files, such as _SUCCESS.
-bool is_marker(const fs::path& path) {
-  const std::string name = path.filename();
-  return name.starts_with('.') || name.starts_with('_');
-}
+bool is_marker(const fs::path& path) { return is_marker_name(path.filename().native()); }
 
 std::vector<std::string> parts_of(std::string_view path) {
   std::vector<std::string> parts = split(path, '/');
@@ -71,18 +69,6 @@ int look_up(const char* path, struct stat* status) {
   return result;
 }
 
-// glob(3) has no limit of its own, and each pair of braces multiplies its work.
-void check_braces(const std::string& pattern) {
-  constexpr std::size_t kMostAlternatives = 1U << 16;
-  std::size_t alternatives = 1;
-  for (const std::string& part : split(pattern, '{')) {
-    alternatives *= static_cast<std::size_t>(std::ranges::count(part, ',')) + 1;
-    if (alternatives > kMostAlternatives)
-      refuse("the braces in {} give more than {}", quote(pattern),
-             count_of(kMostAlternatives, "name"));
-  }
-}
-
 // Returns the path itself if it exists, or else what glob(3) matches, braces included. A wildcard
 // matches a marker only if that part of the pattern starts as one. A folder that cannot be read is
 // refused, since its rows would otherwise be left out in silence.
@@ -120,6 +106,9 @@ std::vector<TextFile::Stored> find_stored(const std::string& pattern, const Held
   std::vector<TextFile::Stored> files;
   if (const auto held = held_pipes.find(pattern); held != held_pipes.end()) {
     files.push_back({pattern, held->second, fs::file_size(held->second)});
+  } else if (const auto url = ObjectUrl::parse(pattern)) {
+    for (const Object& object : match_objects(*url))
+      files.push_back({object.url.text(), object.url.text(), object.size, {}, object.version});
   } else if (is_pipe(pattern)) {
     Descriptor copy = copy_pipe(pattern);
     const std::string path = fmt::format("/proc/self/fd/{}", copy.get());
@@ -132,6 +121,19 @@ std::vector<TextFile::Stored> find_stored(const std::string& pattern, const Held
   if (pattern == "-") files[0].name = "standard input";
   std::ranges::sort(files, {}, &TextFile::Stored::name);
   return files;
+}
+
+void require_size(const std::string& name, std::uint64_t listed) {
+  std::error_code error;
+  const std::uint64_t size = fs::file_size(name, error);
+  if (error) {
+    refuse("cannot open {}, which the job started with: {}{}", name, error.message(),
+           kLeaveUnchanged);
+  }
+  if (size != listed) {
+    refuse("{} has other rows than the job started with: it had {}, and has {}{}", name,
+           count_of(listed, "byte"), size, kLeaveUnchanged);
+  }
 }
 
 }  // namespace
@@ -154,6 +156,7 @@ FileListing listing_of(const std::string& pattern, const std::vector<DataFile>& 
   for (const DataFile& file : files) {
     listing.names.push_back(file->name());
     listing.sizes.push_back(file->stored_size());
+    listing.versions.push_back(file->version());
   }
   return listing;
 }
@@ -166,22 +169,15 @@ std::vector<DataFile> list_files_again(const FileListing& listing,
   std::vector<DataFile> files;
   for (std::size_t i = 0; i < listing.names.size(); ++i) {
     const std::string& name = listing.names[i];
-    std::error_code error;
-    const std::uint64_t size = fs::file_size(name, error);
-    if (error) {
-      refuse("cannot open {}, which the job started with: {}{}", name, error.message(),
-             kLeaveUnchanged);
-    }
-    if (size != listing.sizes.at(i)) {
-      refuse("{} has other rows than the job started with: it had {}, and has {}{}", name,
-             count_of(listing.sizes[i], "byte"), size, kLeaveUnchanged);
-    }
-    files.push_back(std::make_shared<const TextFile>(TextFile::Stored{name, name, size}, encoding));
+    TextFile::Stored stored{name, name, listing.sizes.at(i), {}, listing.versions.at(i)};
+    if (stored.version.empty()) require_size(name, stored.size);
+    files.push_back(std::make_shared<const TextFile>(std::move(stored), encoding));
   }
   return files;
 }
 
 std::string absolute_pattern(const std::string& pattern) {
+  if (ObjectUrl::parse(pattern)) return pattern;
   std::error_code ignored;
   if (fs::exists(pattern, ignored)) return fs::absolute(pattern, ignored);
   std::string folder;
@@ -193,6 +189,8 @@ std::string absolute_pattern(const std::string& pattern) {
 }
 
 bool would_list(const std::string& pattern, const std::string& path) {
+  if (const auto objects = ObjectUrl::parse(pattern), url = ObjectUrl::parse(path); objects || url)
+    return objects && url && would_match(*objects, *url);
   std::error_code ignored;
   if (fs::is_other(path, ignored)) return false;
   const auto resolved = [&](const std::string& name) {

@@ -17,28 +17,27 @@ namespace treering {
 using HeldPipes = std::map<std::string, std::string>;
 
 // The files that a file name, folder, glob or pipe stands for, sorted by name. In folders and
-// globs, names that start with '.' or '_' are left out: they are other tools' marker files.
+// globs, names that start with '.' or '_' are left out: they are other tools' marker files. The
+// pattern may be a URL, and the names of objects are their URLs.
 std::vector<DataFile> list_files(const std::string& pattern,
                                  const std::optional<std::string>& encoding = {},
                                  const HeldPipes& held_pipes = {});
-
-// The end of an error about data that has changed under a job.
-inline constexpr std::string_view kLeaveUnchanged =
-    "\n  next: leave the data unchanged while a job runs";
 
 // What a pattern stood for at one moment.
 struct FileListing {
   std::string pattern;
   std::vector<std::string> names;
   std::vector<std::uint64_t> sizes;
+  std::vector<std::string> versions;  // empty strings for local files
 
-  auto fields() { return std::tie(pattern, names, sizes); }
+  auto fields() { return std::tie(pattern, names, sizes, versions); }
 };
 
 FileListing listing_of(const std::string& pattern, const std::vector<DataFile>& files);
 
 // Like `list_files`, but leaves out files that have appeared since the job made that listing.
-// Refuses a file that is gone or has another size.
+// Refuses a file that is gone or has another size. An object that has changed is refused when
+// it is read.
 std::vector<DataFile> list_files_again(const FileListing& listing,
                                        const std::optional<std::string>& encoding,
                                        const HeldPipes& held_pipes);

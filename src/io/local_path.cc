@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "io/object_url.h"
 
 namespace treering {
 namespace {
@@ -48,6 +49,23 @@ std::optional<std::string> scheme_of(const std::string& path) {
   return std::nullopt;
 }
 
+[[noreturn]] void refuse_url(const std::string& given, const std::string& scheme) {
+  check_no_secret(given.substr(given.find(scheme + ":/")));
+  if (ObjectUrl::parse(given)) {
+    refuse("{} is in an object store, but this must be a local path\n  next: give one", given);
+  }
+  if (ObjectUrl::parse(scheme + "://bucket")) {
+    refuse(
+        "{} is a URL that was handled as a path, and has lost a slash\n  next: give it as a string "
+        "that starts with {}://",
+        given, scheme);
+  }
+  refuse(
+      "{} is a URL, and treering cannot read or write {}://\n  next: give a local path, or a URL "
+      "that starts with s3://, gs:// or abfs://",
+      given, scheme);
+}
+
 }  // namespace
 
 std::string percent_decoded(std::string text) {
@@ -63,12 +81,7 @@ std::string percent_decoded(std::string text) {
 std::string local_path(const std::string& given) {
   const std::optional<std::string> scheme = scheme_of(given);
   if (!scheme) return given;
-  if (lower_case(*scheme) != "file") {
-    refuse(
-        "{} is a URL, and treering cannot read or write {}://\n  next: give a local path and copy "
-        "the files to or from it, or mount the store as a folder",
-        given, *scheme);
-  }
+  if (lower_case(*scheme) != "file") refuse_url(given, *scheme);
   const std::string url = lower_case(given);
   if (url.starts_with("file://localhost/")) return percent_decoded(given.substr(16));
   if (url.starts_with("file:///")) return percent_decoded(given.substr(7));
@@ -76,6 +89,10 @@ std::string local_path(const std::string& given) {
     return percent_decoded(given.substr(5));
   refuse("{} is not the URL of a file here\n  next: write file:///folder/name, or the path alone",
          given);
+}
+
+std::string path_or_url(const std::string& given) {
+  return ObjectUrl::parse(given) ? given : local_path(given);
 }
 
 }  // namespace treering

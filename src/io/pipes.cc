@@ -33,7 +33,7 @@ bool is_pipe(const std::string& path) {
 
 Descriptor copy_pipe(const std::string& path) {
   const Descriptor pipe = open_pipe(path);
-  const std::string folder = environment_variable("TMPDIR").value_or("/tmp");
+  const std::string folder = scratch_folder();
   const auto fail_to_write = [&] {
     fail("cannot copy the pipe {} to {}: {}\n  next: set TMPDIR to a folder with room for it", path,
          folder, system_message());

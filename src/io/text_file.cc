@@ -4,30 +4,26 @@
 #include <array>
 
 #include "base/encoding.h"
-#include "base/interrupt.h"
 #include "base/phrase.h"
 #include "base/text.h"
-#include "io/decoders.h"
+#include "io/decoded_text.h"
+#include "io/object_blocks.h"
 
 namespace treering {
 namespace {
 
 using namespace std::string_view_literals;
 
-// Each saved state of a decoder takes about 60 kB.
-constexpr std::uint64_t kBytesBetweenMarks = 2U << 20;
-
 void refuse_other_formats(const std::string& name, std::string_view start) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kUnpackers = {
-      {{"\x28\xB5\x2F\xFD"sv, "zstd -dc"},
-       {"\xFD\x37zXZ\0"sv, "xz -dc"},
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kUnpackers = {
+      {{"\xFD\x37zXZ\0"sv, "xz -dc"},
        {"BZh91AY&SY"sv, "bzip2 -dc"},
        {"\x04\x22\x4D\x18"sv, "lz4 -dc"}}};
   for (const auto& [magic, command] : kUnpackers) {
     if (!start.starts_with(magic)) continue;
-    throw OptionError(
-        phrase("{} is compressed, but not with gzip\n  next: unpack it, or pipe `{}` into {}", name,
-               command, Option{"data", "-"}));
+    throw OptionError(phrase(
+        "{} is compressed, but not with gzip or zstd\n  next: unpack it, or pipe `{}` into {}",
+        name, command, Option{"data", "-"}));
   }
   if (start.starts_with("PAR1\x15"))
     refuse(
@@ -36,6 +32,10 @@ void refuse_other_formats(const std::string& name, std::string_view start) {
         name);
   if (start.starts_with("PK\x03\x04"))
     refuse("{} is a zip archive or a workbook, not a text file; unzip it, or save it as CSV", name);
+}
+
+[[noreturn]] void refuse_as_shorter(const std::string& name) {
+  refuse("{} became shorter while it was read", name);
 }
 
 // True if a bare CR ends more lines than LF does, outside quotes. The separator is not known yet.
@@ -60,78 +60,72 @@ bool ends_lines_with_carriage_returns(std::string_view start) {
 
 }  // namespace
 
+TextFile::TextFile(Stored stored, std::optional<std::string> encoding)
+    : stored_(std::move(stored)), encoding_(std::move(encoding)) {
+  if (const auto url = ObjectUrl::parse(stored_.path))
+    object_ = std::make_unique<ObjectBlocks>(Object{*url, stored_.size, stored_.version});
+}
+
+TextFile::~TextFile() = default;
+
+// A local file is opened each time, as there may be more files than descriptors.
+std::size_t TextFile::read_bytes(std::uint64_t offset, std::span<char> out) const {
+  return object_ ? object_->read(offset, out) : read_file_at(stored_.path, offset, out);
+}
+
 void TextFile::look_at_start() const {
   const std::scoped_lock lock(mutex_);
   if (looked_) return;
-  std::unique_ptr<Decoder> decoder = file_blocks(stored_.path);
-  std::string start = decoder->copy()->next();
+  DecodedText::Open open = [this] {
+    return file_blocks(std::bind_front(&TextFile::read_bytes, this));
+  };
+  std::string start = open()->next();
   bool plain = true;
-  const auto add = [&](std::unique_ptr<Decoder> step) {
-    decoder = std::move(step);
-    start = decoder->copy()->next();
+  const auto add = [&](auto step) {
+    open = [step, before = std::move(open)] { return step(before()); };
+    start = open()->next();
     plain = false;
   };
-  if (start.starts_with("\x1F\x8B")) add(gunzip(std::move(decoder), name()));
+  if (const std::string magic = start.substr(0, 4); codec_for(magic))
+    add([this, magic](auto source) { return unpack(std::move(source), codec_for(magic), name()); });
   refuse_other_formats(name(), start);
   const std::string encoding = marked_encoding(start).value_or(encoding_.value_or("utf-8"));
   if (const std::string lower = lower_case(encoding); lower != "utf-8" && lower != "utf8")
-    add(to_utf8(std::move(decoder), encoding, name()));
+    add([this, encoding](auto source) { return to_utf8(std::move(source), encoding, name()); });
   carriage_returns_ = ends_lines_with_carriage_returns(start);
-  if (plain) {
-    size_ = stored_.size;
-  } else {
-    marks_[0] = std::move(decoder);
-  }
+  if (!plain) decoded_ = std::make_unique<DecodedText>(std::move(open), name());
   looked_ = true;
+}
+
+// Some parts of a file are compressed better than others, and readers look past their own part.
+void TextFile::expect_reads(Range stored_bytes) const {
+  const std::size_t margin = stored_.size / 32 + (2U << 20);
+  const std::scoped_lock lock(mutex_);
+  expected_ = {stored_bytes.begin - std::min(stored_bytes.begin, margin),
+               stored_bytes.end + margin};
 }
 
 std::uint64_t TextFile::size() const {
   look_at_start();
-  const std::scoped_lock lock(mutex_);
-  if (size_) return *size_;
-  const std::unique_ptr<Decoder> decoder = marks_.at(0)->copy();
-  std::uint64_t size = 0;
-  while (const std::size_t more = decoder->next().size()) {
-    check_interrupt();
-    size += more;
-    if (size >= marks_.rbegin()->first + kBytesBetweenMarks) marks_[size] = decoder->copy();
-  }
-  return size_.emplace(size);
-}
-
-// Returns the last saved decoder at or before `offset`, and moves `offset` back to its place.
-// Returns null for plain text.
-std::unique_ptr<Decoder> TextFile::decoder_before(std::uint64_t& offset) const {
-  const std::scoped_lock lock(mutex_);
-  if (marks_.empty()) return nullptr;
-  const auto& [place, decoder] = *std::prev(marks_.upper_bound(offset));
-  offset = place;
-  return decoder->copy();
+  if (!decoded_) return stored_.size;
+  std::unique_lock lock(mutex_);
+  const Range expected = expected_;
+  lock.unlock();
+  return decoded_->size(expected);
 }
 
 void TextFile::append_raw(std::uint64_t offset, std::size_t count, Buffer<char>& out) const {
-  std::uint64_t at = offset;
-  if (const std::unique_ptr<Decoder> decoder = decoder_before(at)) {
-    for (const std::uint64_t end = offset + count; at < end;) {
-      const std::string block = decoder->next();
-      if (block.empty()) return;
-      const std::size_t first = std::min(std::max(at, offset) - at, block.size());
-      out.insert(out.end(), block.data() + first, block.data() + std::min(end - at, block.size()));
-      at += block.size();
-      // Without new marks, each read within a long preamble would decode from the top.
-      const std::scoped_lock lock(mutex_);
-      if (at >= marks_.rbegin()->first + kBytesBetweenMarks) marks_[at] = decoder->copy();
-    }
-    return;
-  }
+  if (decoded_) return decoded_->append(offset, count, out);
   count = std::min(count, stored_.size - std::min(offset, stored_.size));
   out.resize(out.size() + count);
-  read_stored(offset, std::span(out).last(count));
+  if (read_bytes(offset, std::span(out).last(count)) != count) refuse_as_shorter(name());
 }
 
+// The caller knows which bytes it needs, so an object's are not read in blocks.
 void TextFile::read_stored(std::uint64_t offset, std::span<char> out) const {
-  if (read_file_at(stored_.path, offset, out) != out.size())
-    refuse("{} became shorter while it was read", name());
+  if (object_ && offset + out.size() <= stored_.size)
+    return read_object(object_->object(), offset, out);
+  if (read_bytes(offset, out) != out.size()) refuse_as_shorter(name());
 }
 
 bool TextFile::append(std::uint64_t offset, std::size_t count, Buffer<char>& out) const {

@@ -55,7 +55,7 @@ class LibraryFront final : public SingleModelFront, public Observer {
 };
 
 std::optional<std::string> path_if_given(const std::string& path) {
-  return path.empty() ? std::nullopt : std::optional(local_path(path));
+  return path.empty() ? std::nullopt : std::optional(path_or_url(path));
 }
 
 }  // namespace

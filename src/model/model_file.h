@@ -10,6 +10,8 @@
 
 namespace treering {
 
+inline constexpr std::uint64_t kMaxModelBytes = std::uint64_t{8} << 30;
+
 std::string to_json(const Model& model);
 std::string to_ubjson(const Model& model);
 

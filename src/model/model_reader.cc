@@ -14,7 +14,6 @@
 namespace treering {
 namespace {
 
-constexpr std::uint64_t kMaxModelBytes = std::uint64_t{8} << 30;
 constexpr std::uint32_t kMaxOutputs = 1U << 20;
 // Per-feature memory is allocated for at most this many features, unless the file lists them all.
 constexpr std::uint32_t kMaxUnlistedFeatures = 1U << 20;

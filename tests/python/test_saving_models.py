@@ -22,7 +22,7 @@ def temporary(monkeypatch):
     monkeypatch.setenv("TMPDIR", str(Path("temporary").absolute()))
 
 
-@pytest.mark.parametrize("path", ["gone/m.json", "s3://bucket/m.ubj", "/dev/full"])
+@pytest.mark.parametrize("path", ["gone/m.json", "hdfs://bucket/m.ubj", "/dev/full"])
 def test_a_model_that_cannot_be_saved_is_left_once_where_the_error_says(path):
     booster = trained()
     for _ in range(2):
@@ -43,7 +43,7 @@ def test_a_program_that_goes_on_after_failed_saves_leaves_only_its_latest_copies
 
 
 @pytest.mark.parametrize(
-    "url", ["gs://b/x", Path("gs://b/x"), Path("gs://b/x").absolute(), Path("new://b/x")], ids=str
+    "url", ["hdfs://b/x", Path("gs://b/x"), Path("gs://b/x").absolute(), Path("new://b/x")], ids=str
 )
 def test_no_argument_takes_a_url_for_a_path(url):
     class Batches(xgb.DataIter):
@@ -55,6 +55,7 @@ def test_no_argument_takes_a_url_for_a_path(url):
 
     booster, estimator = trained(), xgb.XGBRegressor(n_estimators=1).fit(X, X[:, 0])
     scheme = re.search(r"(\w+):", str(url))[1]
+    message = "has lost a slash" if scheme == "gs" else f"cannot read or write {scheme}://"
     for call in [
         xgb.DMatrix,
         lambda path: xgb.DMatrix(f"{path}?format=parquet"),
@@ -68,7 +69,7 @@ def test_no_argument_takes_a_url_for_a_path(url):
         estimator.load_model,
         TrainingCheckPoint,
     ]:
-        with pytest.raises(ValueError, match=f"cannot read or write {scheme}://"):
+        with pytest.raises(ValueError, match=message):
             call(url)
     assert list(Path().iterdir()) == [Path("temporary")]
 

@@ -7,6 +7,7 @@ import lzma
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from harness import TREERING, Process, make_table, predict, refusal, report, save, train
 
@@ -50,6 +51,7 @@ FORMS = {
     "dashes": TABLE.to_csv(index=False, na_rep="-"),
     "database-nulls": TABLE.to_csv(index=False, na_rep="\\N"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "gzip-in-members": gzip.compress(CLEAN[:999].encode()) + gzip.compress(CLEAN[999:].encode()),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16-big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
@@ -97,6 +99,19 @@ def test_a_glob_does_not_pass_over_a_folder_that_cannot_be_read(pattern):
 def test_a_long_preamble_is_skipped_in_a_packed_file():
     packed = gzip.compress(b"# a remark of some length\n" * 300_000 + CLEAN.encode())
     assert model_of(write(packed)) == model_of(save(TABLE))
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zstd"])
+def test_a_packed_file_is_scored_with_any_room_for_its_text(codec):
+    train("--data", save(TABLE), "--rounds", 2)
+    text = CLEAN + CLEAN.partition("\n")[2] * 500
+    command = [TREERING, "predict", "--model", "model.json", "--data"]
+    expected = Process(*command, write(text)).finish().stdout
+    command.append(write(pa.compress(text.encode(), codec, asbytes=True)))
+    assert Process(*command).finish().stdout == expected
+    assert Process(*command, TMPDIR="missing").finish().stdout == expected
+    # The scratch file can take only the first half of the text.
+    assert Process("prlimit", "--fsize=3000000", *command).finish().stdout == expected
 
 
 def write(text, path="data.txt"):

@@ -91,7 +91,7 @@ def test_the_wheel_has_the_notices_and_the_sdist_no_build():
         names, tops = archive.namelist(), {name.split("/")[1] for name in source.getnames()}
     notices = {Path(name).name for name in names if "/licenses/third-party/" in name}
     assert not any(".libs/" in name for name in names)
-    assert {"fmt", "hwy", "sodium", "ssl", "xxhash"} <= notices
+    assert {"fmt", "hwy", "isal", "sodium", "ssl", "xxhash", "zstd"} <= notices
     assert {"asio", "cli11", "cub", "cuda-runtime", "nanobind", "nlohmann-json"} <= notices
     assert not {"build", ".venv"} & tops
 

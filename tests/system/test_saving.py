@@ -176,8 +176,15 @@ def test_a_link_is_followed_and_the_old_files_permissions_are_kept(job):
     assert Path("out/m.json").stat().st_mode & 0o777 == 0o640
 
 
-@pytest.mark.parametrize("url", ["s3://bucket/x", "s3:/bucket/x", "my+store://bucket/x"])
-def test_no_option_takes_a_url_for_a_path(job, url):
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("hdfs://bucket/x", "cannot read or write hdfs://\n  next:"),
+        ("s3:/bucket/x", "has lost a slash\n  next:"),
+        ("my+store://bucket/x", "cannot read or write my+store://\n  next:"),
+    ],
+)
+def test_no_option_takes_a_url_for_a_path(job, url, message):
     scheme = url.partition(":")[0]
     Path(f"{scheme}:/bucket").mkdir(parents=True)
     training = ["--data", "--valid", "--model", "--init-model", "--report", "--trace"]
@@ -188,7 +195,7 @@ def test_no_option_takes_a_url_for_a_path(job, url):
         *([*PREDICT, option, url] for option in ("--model", "--data", "--output")),
         ["dump", "--model", url],
     ]:
-        assert f"cannot read or write {scheme}://\n  next:" in refusal(*command)
+        assert message in refusal(*command)
     assert not any(Path(f"{scheme}:/bucket").iterdir())
 
 

@@ -6,13 +6,12 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _core
 from .._core import InputError
 from .._data._info import FEATURE_TYPES
-from .._data._local_path import local_path
+from .._data._local_path import path_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,8 +58,8 @@ def features_of(model: _core.Model, fmap: str | os.PathLike[str]) -> Features:
     if not os.fspath(fmap):
         return Features(model.feature_names, model.feature_types)
     try:
-        lines = Path(local_path(fmap)).read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
+        lines = _core.read_file(path_bytes(fmap)).decode("utf-8-sig").splitlines()
+    except (InputError, UnicodeError) as error:
         raise InputError(f"cannot read the feature map {fmap}: {error}") from error
     features = Features([], [])
     for number, line in enumerate(lines, 1):

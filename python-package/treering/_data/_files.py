@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _core, _membership, collective
 from ._inputs import Input
-from ._local_path import local_path
+from ._local_path import is_url, path_bytes, path_or_url
 
 _T = TypeVar("_T")
 
@@ -149,8 +149,10 @@ def from_path(uri: str, columns: dict[str, str], missing: float, split: bool) ->
 
     `columns` names the columns that are not features, by their keywords in `DMatrix`.
     """
+    if is_url(uri):
+        _core.check_no_secret(path_bytes(uri))
     start, mark, rest = uri.partition("?")
-    path, given = _split_uri(local_path(start) + mark + rest)
+    path, given = _split_uri(path_or_url(start) + mark + rest)
     shared = _shared_columns(columns)
     interval = _bounds_as_label(columns)
     for keyword, column in columns.items():

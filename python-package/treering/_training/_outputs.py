@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from .. import _core, collective
-from .._data._local_path import local_path
+from .._data._local_path import path_or_url
 from ._display import bar_here, in_notebook, show_page
 
 OutputPath: TypeAlias = str | os.PathLike[str] | None
@@ -32,7 +32,7 @@ def _checked_path(name: str, path: OutputPath) -> bytes | None:
         raise TypeError(f"{name} is {path!r}; give a path, or None")
     if not os.fspath(path):
         raise _core.InputError(f"{name} is empty; give a path, or None")
-    return os.fsencode(local_path(path))
+    return os.fsencode(path_or_url(path))
 
 
 def output_options(
@@ -49,7 +49,7 @@ def output_options(
         None if progress is None else bool(progress),
     )
     if isinstance(xgb_model, str | os.PathLike):
-        start = os.path.realpath(os.fsencode(local_path(xgb_model)))
+        start = os.path.realpath(os.fsencode(path_or_url(xgb_model)))
         if any(
             path and os.path.realpath(path) == start for path in (options.report, options.trace)
         ):

@@ -40,7 +40,7 @@ void predict_alone(const PredictCommand& command) {
 // One worker's results, in a temporary file with no name.
 class Part {
  public:
-  Part() : folder_(environment_variable("TMPDIR").value_or("/tmp")), fd_(nameless_file(folder_)) {
+  Part() : folder_(scratch_folder()), fd_(nameless_file(folder_)) {
     if (!fd_) fail_to_write();
   }
 

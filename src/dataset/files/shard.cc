@@ -11,6 +11,20 @@ std::unique_ptr<Shard> empty_shard(const FileSet& source, const Roles& roles, Ma
   return (is_columnar ? columnar_shard : text_shard)(source, roles, match);
 }
 
+// Tells each text file which of its stored bytes are in the portion.
+void expect_reads(std::span<const DataFile> files, std::span<const std::uint64_t> sizes,
+                  Portion portion) {
+  const std::size_t total = std::reduce(sizes.begin(), sizes.end());
+  Range left{part_of(total, portion.of, portion.slices.begin).begin,
+             part_of(total, portion.of, portion.slices.end).begin};
+  for (const DataFile& file : files) {
+    const std::size_t size = file->stored_size();
+    const Range own{std::min(left.begin, size), std::min(left.end, size)};
+    if (own.size() > 0) file->expect_reads(own);
+    left = {left.begin - own.begin, left.end - own.end};
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Shard> Shard::cut(const FileSet& source, Portion portion, const Roles& roles,
@@ -21,6 +35,7 @@ std::unique_ptr<Shard> Shard::cut(const FileSet& source, Portion portion, const 
   Place end{source.files.size()};
   if (portion.slices.size() < portion.of) {
     const std::vector<std::uint64_t> weights = shard->weights(pool);
+    if (!source.dialect->container) expect_reads(source.files, weights, portion);
     begin = shard->start_of_slice(weights, portion.slices.begin, portion.of);
     end = shard->start_of_slice(weights, portion.slices.end, portion.of);
   }

@@ -8,6 +8,7 @@
 #include "io/file_list.h"
 #include "io/folder_lock.h"
 #include "io/local_path.h"
+#include "train/checkpoints/bucket_storage.h"
 
 namespace treering {
 namespace {
@@ -16,7 +17,6 @@ namespace fs = std::filesystem;
 
 constexpr double kLockSeconds = 3;  // for the workers of a job that was just stopped to exit
 constexpr Seconds kLongestSave{60};
-constexpr std::uint64_t kMaxFileBytes = std::uint64_t{1} << 36;
 
 class FolderStorage final : public Storage {
  public:
@@ -31,10 +31,8 @@ class FolderStorage final : public Storage {
     job_ = job;
     make_and_lock();
     check_apart(path_of("rounds-000000.checkpoint"), data_paths_);
-    const auto is_checkpoint = [](const StoredFile& file) {
-      return file.name.ends_with(".checkpoint");
-    };
-    if (std::ranges::none_of(list(), is_checkpoint)) check_writable(path_of("trial.checkpoint"));
+    if (std::ranges::none_of(list(), &StoredFile::is_checkpoint))
+      check_writable(path_of("trial.checkpoint"));
   }
 
   std::vector<StoredFile> list() override {
@@ -52,7 +50,7 @@ class FolderStorage final : public Storage {
   }
 
   std::string read(const std::string& name) override {
-    return read_file(folder_ / name, kMaxFileBytes);
+    return read_file(folder_ / name, kMaxCheckpointFileBytes);
   }
 
   // Since the last write, the folder may have been removed, and even made again by another job.
@@ -90,11 +88,15 @@ class FolderStorage final : public Storage {
   std::unique_ptr<FolderLock> lock_;
 };
 
+std::unique_ptr<Storage> storage_at(const std::string& path, std::vector<std::string> data_paths) {
+  if (const auto url = ObjectUrl::parse(path)) return bucket_storage(*url, std::move(data_paths));
+  return std::make_unique<FolderStorage>(path, std::move(data_paths));
+}
+
 }  // namespace
 
 CheckpointFolder::CheckpointFolder(const std::string& path, Warn warn,
                                    std::vector<std::string> data_paths)
-    : CheckpointStore(std::make_unique<FolderStorage>(path, std::move(data_paths)), kLongestSave,
-                      std::move(warn)) {}
+    : CheckpointStore(storage_at(path, std::move(data_paths)), kLongestSave, std::move(warn)) {}
 
 }  // namespace treering

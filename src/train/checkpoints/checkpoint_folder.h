@@ -4,7 +4,7 @@
 
 namespace treering {
 
-// The store behind `--checkpoint-dir` and `checkpoint_dir=`.
+// The store behind `--checkpoint-dir` and `checkpoint_dir=`: a local folder, or a bucket's.
 class CheckpointFolder final : public CheckpointStore {
  public:
   // It refuses a folder whose files would be read as part of `data_paths`.

@@ -7,9 +7,13 @@
 
 namespace treering {
 
+inline constexpr std::uint64_t kMaxCheckpointFileBytes = std::uint64_t{1} << 36;
+
 struct StoredFile {
   std::string name;
   std::uint64_t size = 0;
+
+  bool is_checkpoint() const { return name.ends_with(".checkpoint"); }
 };
 
 // A place for the files of one checkpoint. It asks no more than a bucket offers: files are written
