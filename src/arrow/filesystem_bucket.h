@@ -61,11 +61,7 @@ auto from_store(Call call) {
 
 // Arrow's own log lines would bypass the removal of secrets. Failures are reported in any case.
 inline void silence_arrow() {
-  static const bool done = [] {
-    arrow::util::ArrowLog::StartArrowLog("", arrow::util::ArrowLogLevel::ARROW_FATAL);
-    return true;
-  }();
-  static_cast<void>(done);
+  arrow::util::ArrowLog::StartArrowLog("", arrow::util::ArrowLogLevel::ARROW_FATAL);
 }
 
 class FilesystemBucket : public Bucket {

@@ -90,6 +90,9 @@ class ArrowStore {
  public:
   virtual ~ArrowStore() = default;
 
+  // It comes before the first `open`, and makes no request.
+  virtual void start() = 0;
+
   virtual std::shared_ptr<Bucket> open(const BucketAddress& address) = 0;
 
   // Stops the store's library before the process exits. No call may be under way, or follow.

@@ -136,8 +136,10 @@ void DecodedText::append(std::uint64_t offset, std::size_t count, Buffer<char>& 
     lock.unlock();
     out.resize(out.size() + added);
     if (read_at(kept.fd, kept.place, std::span(out).last(added)) != added) {
-      fail("cannot read the text of {} back from {}: {}\n  next: set TMPDIR to another folder",
-           name_, scratch_folder(), system_message());
+      fail(
+          "cannot read the text of {} back from {}: {}\n  next: name another folder in scratch_dir "
+          "or TMPDIR",
+          name_, spool_.folder(), system_message());
     }
     lock.lock();
   }

@@ -22,7 +22,8 @@ class DecodedText {
   using Open = std::function<std::unique_ptr<Decoder>()>;
 
   // `name` is what messages call the file.
-  DecodedText(Open open, std::string name) : open_(std::move(open)), name_(std::move(name)) {}
+  DecodedText(Open open, std::string name, std::string spool_folder)
+      : open_(std::move(open)), name_(std::move(name)), spool_(std::move(spool_folder)) {}
   DecodedText(const DecodedText&) = delete;
   DecodedText& operator=(const DecodedText&) = delete;
   ~DecodedText();

@@ -1,7 +1,6 @@
 #include "io/spool.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/memory_budget.h"
 #include "io/file.h"
 
 namespace treering {
@@ -18,16 +18,20 @@ namespace treering {
 // does without a file system that lives in memory.
 class Spool::File {
  public:
-  static std::shared_ptr<File> shared() {
+  static std::shared_ptr<File> shared(const std::string& folder) {
     static std::mutex mutex;
     static std::weak_ptr<File> current;
     const std::scoped_lock lock(mutex);
     std::shared_ptr<File> file = current.lock();
-    if (!file || !file->is_own()) current = file = std::make_shared<File>();
+    if (!file || !file->is_own() || file->folder_ != folder)
+      current = file = std::make_shared<File>(folder);
     return file;
   }
 
-  File() : fd_(nameless_file(scratch_folder())), reserve_(free_bytes() / 2) {
+  explicit File(const std::string& folder)
+      : folder_(folder),
+        fd_(is_in_memory(folder) ? Descriptor() : nameless_file(folder)),
+        reserve_(free_bytes() / 2) {
     // Writing past this limit would raise SIGXFSZ.
     if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0) longest_ = limit.rlim_cur;
   }
@@ -54,12 +58,11 @@ class Spool::File {
 
   std::uint64_t free_bytes() const {
     struct statfs disk{};
-    if (::fstatfs(fd_.get(), &disk) != 0 || disk.f_type == TMPFS_MAGIC ||
-        disk.f_type == RAMFS_MAGIC)
-      return 0;
+    if (::fstatfs(fd_.get(), &disk) != 0) return 0;
     return disk.f_bavail * static_cast<std::uint64_t>(disk.f_bsize);
   }
 
+  std::string folder_;
   Descriptor fd_;
   std::uint64_t reserve_;
   std::uint64_t longest_ = RLIM_INFINITY;
@@ -73,7 +76,7 @@ Spool::~Spool() {
 
 bool Spool::keep(std::uint64_t offset, std::string_view piece) {
   if (find(offset).size > 0) return true;
-  if (!file_) file_ = File::shared();
+  if (!file_) file_ = File::shared(folder_);
   const std::optional<Extent> added = file_->add(piece);
   if (!added) return false;
   if (const auto after = extents_.upper_bound(offset); after != extents_.begin()) {

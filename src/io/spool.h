@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace treering {
@@ -12,10 +13,12 @@ namespace treering {
 // process share one file that has no name, since there may be more of them than descriptors.
 class Spool {
  public:
-  Spool() = default;
+  explicit Spool(std::string folder) : folder_(std::move(folder)) {}
   Spool(const Spool&) = delete;
   Spool& operator=(const Spool&) = delete;
   ~Spool();
+
+  const std::string& folder() const { return folder_; }
 
   // Returns whether the piece that starts at `offset` is now kept. Pieces are equal or disjoint.
   bool keep(std::uint64_t offset, std::string_view piece);
@@ -32,6 +35,7 @@ class Spool {
  private:
   class File;
 
+  std::string folder_;
   std::shared_ptr<File> file_;
   std::map<std::uint64_t, Extent> extents_;  // by their offset in the text
 };

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <future>
+#include <iostream>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -25,6 +26,7 @@ constexpr double kDefaultTimeout = 60;
 constexpr double kFirstPauseSeconds = 0.1;
 constexpr double kLongestPauseSeconds = 5;
 constexpr double kReleaseSeconds = 2;
+constexpr double kExitSeconds = 0.2;
 // The library gives up first, and has this much time to say why.
 constexpr double kGraceSeconds = 2;
 
@@ -64,10 +66,18 @@ Connections*& connections() {
 }
 
 // Arrow's S3 library must be stopped before its static objects are destroyed. That would wait for
-// calls that are still running, and in a forked child for threads that only the parent has.
-void shut_down_stores(int /*status*/, void* /*unused*/) {
+// calls that are still running, and in a forked child for threads that only the parent has. In
+// those cases the process ends here, since destroying the objects could crash it.
+void shut_down_stores(int status, void* /*unused*/) {
   Connections& all = *connections();
-  if (all.is_inherited || all.running_calls > 0) return;
+  const Clock::time_point start = Clock::now();
+  while (all.running_calls > 0 && seconds_between(start) < kExitSeconds)
+    std::this_thread::sleep_for(Seconds(kExitSeconds / 20));
+  if (all.is_inherited || all.running_calls > 0) {
+    std::cout.flush();
+    static_cast<void>(std::fflush(nullptr));
+    ::_exit(status);
+  }
   const std::scoped_lock lock(all.mutex);
   all.buckets.clear();
   for (ArrowStore* store : std::exchange(all.stores, {})) store->shut_down();
@@ -77,11 +87,15 @@ std::shared_ptr<Bucket> open_bucket(ArrowStore& store, const std::string& root,
                                     const BucketAddress& address) {
   Connections& all = *connections();
   const std::scoped_lock lock(all.mutex);
-  all.stores.insert(&store);
   Connections::Open& open = all.buckets[root];
   if (open.bucket && open.address == address) return open.bucket;
+  // Exit handlers run in reverse order, so ours must be added after the library's static objects.
+  // It makes some when it starts, and some for its first bucket.
+  if (all.stores.insert(&store).second) {
+    store.start();
+    ::on_exit(shut_down_stores, nullptr);
+  }
   open = {address, store.open(address)};
-  // Handlers run in reverse order, so this one must come after the library's static objects.
   ::on_exit(shut_down_stores, nullptr);
   return open.bucket;
 }

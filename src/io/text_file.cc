@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/encoding.h"
+#include "base/memory_budget.h"
 #include "base/phrase.h"
 #include "base/text.h"
 #include "io/decoded_text.h"
@@ -93,8 +94,16 @@ void TextFile::look_at_start() const {
   if (const std::string lower = lower_case(encoding); lower != "utf-8" && lower != "utf8")
     add([this, encoding](auto source) { return to_utf8(std::move(source), encoding, name()); });
   carriage_returns_ = ends_lines_with_carriage_returns(start);
-  if (!plain) decoded_ = std::make_unique<DecodedText>(std::move(open), name());
+  if (!plain) {
+    decoded_ = std::make_unique<DecodedText>(std::move(open), name(),
+                                             spool_folder_.value_or(MemoryBudget().folder()));
+  }
   looked_ = true;
+}
+
+void TextFile::spool_in(std::string folder) const {
+  const std::scoped_lock lock(mutex_);
+  spool_folder_ = std::move(folder);
 }
 
 // Some parts of a file are compressed better than others, and readers look past their own part.

@@ -40,6 +40,9 @@ class TextFile {
   // Fills `out` with the bytes as they are stored, for a format that is not text.
   void read_stored(std::uint64_t offset, std::span<char> out) const;
 
+  // Chooses where decoded text is kept. It has no effect after the first read of text.
+  void spool_in(std::string folder) const;
+
   // Says that only the text of about these stored bytes will be read, so that no other is kept on
   // the scratch disk. It has no effect after `size`, and never limits what can be read.
   void expect_reads(Range stored_bytes) const;
@@ -69,6 +72,7 @@ class TextFile {
   mutable bool looked_ = false;                   // whether `look_at_start` has run
   mutable bool carriage_returns_ = false;         // lines end with a bare CR
   mutable std::unique_ptr<DecodedText> decoded_;  // null for plain text
+  mutable std::optional<std::string> spool_folder_;
   mutable Range expected_{0, SIZE_MAX};
 };
 

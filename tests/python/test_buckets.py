@@ -110,7 +110,8 @@ def test_dask_resumes_from_a_bucket(bucket):
         from distributed import Client
 
         outputs = {"checkpoint_dir": f"{url}/saved", "report": f"{url}/run.json"}
-        with Client(processes=False, host="127.0.0.1", dashboard_address=None) as client:
+        loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+        with Client(n_workers=2, processes=False, **loopback) as client:
             x = da.from_array(np.random.default_rng(0).random((400, 3)), chunks=(100, 3))
             rows = dxgb.DaskDMatrix(client, x, x[:, 0])
             for rounds in (3, 5):

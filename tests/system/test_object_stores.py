@@ -222,6 +222,7 @@ def test_outputs_are_checked_at_the_start(bucket):
         (["--model", f"s3a://{bucket.name}/lake/m.json"], "become part of"),
         (["--model", "s3:///m.json"], "name of a bucket"),
         (["--workers", 2, "--hostfile", f"{url}/hosts"], "must be a local path"),
+        ([f"scratch_dir={url}/scratch"], "must be a local path"),
     ]:
         job = bucket.treering("train", "--data", f"{url}/lake", *options).finish(2)
         assert message in job.stderr

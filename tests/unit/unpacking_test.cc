@@ -3,10 +3,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include <cstdlib>
 #include <random>
 
-#include "base/system.h"
 #include "io/decoded_text.h"
 #include "support.h"
 #include "treering/error.h"
@@ -98,11 +96,18 @@ TEST_P(Codecs, RefuseAFileThatIsCutAnywhereOrHasJunkAfterIt) {
 
 class Decoding : public testing::Test {
  protected:
-  ~Decoding() override { before_ ? ::setenv("TMPDIR", before_->c_str(), 1) : ::unsetenv("TMPDIR"); }
+  // Unlike /tmp, /var/tmp is on a disk.
+  void spool_in(const std::string& folder) {
+    const auto open = [this] {
+      ++passes_;
+      return blocks_of(text_, 30'000);
+    };
+    decoded_ = std::make_unique<DecodedText>(open, "the file", folder);
+  }
 
   void expect_text(Range range) {
     Buffer<char> out;
-    decoded_.append(range.begin, range.size(), out);
+    decoded_->append(range.begin, range.size(), out);
     ASSERT_TRUE(std::string_view(out.data(), out.size()) ==
                 std::string_view(text_).substr(std::min(range.begin, text_.size()), range.size()));
   }
@@ -113,36 +118,31 @@ class Decoding : public testing::Test {
       expect_text({at - 300'000, at + 700'001});
   }
 
-  std::optional<std::string> before_ = environment_variable("TMPDIR");
   std::mt19937 random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp,bugprone-random-generator-seed)
   std::string text_ = random_text(random_, 5'000'000);
   int passes_ = 0;
-  DecodedText decoded_{[this] {
-                         ++passes_;
-                         return blocks_of(text_, 30'000);
-                       },
-                       "the file"};
+  std::unique_ptr<DecodedText> decoded_;
 };
 
 TEST_F(Decoding, TakesOnePassWithAScratchDisk) {
-  ::setenv("TMPDIR", "/var/tmp", 1);
+  spool_in("/var/tmp");
   expect_text({0, 100});
-  EXPECT_EQ(decoded_.size({0, SIZE_MAX}), text_.size());
+  EXPECT_EQ(decoded_->size({0, SIZE_MAX}), text_.size());
   read_in_chunks();
   read_in_chunks();
   EXPECT_EQ(passes_, 1);
 }
 
 TEST_F(Decoding, TakesTwoPassesWithoutOne) {
-  ::setenv("TMPDIR", "/no/such/folder", 1);
-  EXPECT_EQ(decoded_.size({0, SIZE_MAX}), text_.size());
+  spool_in("/no/such/folder");
+  EXPECT_EQ(decoded_->size({0, SIZE_MAX}), text_.size());
   read_in_chunks();
   EXPECT_EQ(passes_, 2);
 }
 
 TEST_F(Decoding, GivesAlsoTheTextThatWasNotExpected) {
-  ::setenv("TMPDIR", "/var/tmp", 1);
-  EXPECT_EQ(decoded_.size({2'000'000, 3'000'000}), text_.size());
+  spool_in("/var/tmp");
+  EXPECT_EQ(decoded_->size({2'000'000, 3'000'000}), text_.size());
   expect_text({2'100'000, 2'900'000});
   EXPECT_EQ(passes_, 1);
   for (int i = 0; i < 50; ++i) {
@@ -152,8 +152,8 @@ TEST_F(Decoding, GivesAlsoTheTextThatWasNotExpected) {
 }
 
 TEST_F(Decoding, RefusesATextWhoseLengthChanges) {
-  ::setenv("TMPDIR", "/no/such/folder", 1);
-  decoded_.size({0, SIZE_MAX});
+  spool_in("/no/such/folder");
+  decoded_->size({0, SIZE_MAX});
   text_.resize(1000);
   EXPECT_THROW(expect_text({0, 2000}), InputError);
 }

@@ -79,8 +79,9 @@ AzureOptions options_for(const BucketAddress& address) {
 
 class Azure final : public ArrowStore {
  public:
+  void start() override { silence_arrow(); }
+
   std::shared_ptr<Bucket> open(const BucketAddress& address) override {
-    silence_arrow();
     const AzureOptions options = options_for(address);
     return std::make_shared<FilesystemBucket>(
         from_store([&] { return arrow::fs::AzureFileSystem::Make(options); }), address.bucket);

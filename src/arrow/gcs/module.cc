@@ -21,8 +21,9 @@ class GcsBucket final : public FilesystemBucket {
 
 class Gcs final : public ArrowStore {
  public:
+  void start() override { silence_arrow(); }
+
   std::shared_ptr<Bucket> open(const BucketAddress& address) override {
-    silence_arrow();
     const std::string emulator = address.variable({"STORAGE_EMULATOR_HOST"});
     arrow::fs::GcsOptions options =
         emulator.empty() ? arrow::fs::GcsOptions::Defaults() : arrow::fs::GcsOptions::Anonymous();

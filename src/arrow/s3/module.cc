@@ -138,9 +138,11 @@ std::string endpoint_in_profile(const BucketAddress& address) {
 }
 
 // The library looks for certificates where the system that built it had them.
-std::string certificate_file(const BucketAddress& address) {
-  if (std::string given = address.variable({"AWS_CA_BUNDLE"}); !given.empty()) return given;
-  if (const char* const given = std::getenv("SSL_CERT_FILE")) return given;
+std::string certificate_file() {
+  for (const char* name : {"AWS_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (const char* const given = std::getenv(name); given != nullptr && *given != '\0')
+      return given;
+  }
   for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
                            "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
     if (std::error_code ignored; std::filesystem::exists(path, ignored)) return path;
@@ -150,14 +152,17 @@ std::string certificate_file(const BucketAddress& address) {
 
 class S3 final : public ArrowStore {
  public:
-  std::shared_ptr<Bucket> open(const BucketAddress& address) override {
+  void start() override {
     silence_arrow();
     fs::FileSystemGlobalOptions global;
-    global.tls_ca_file_path = certificate_file(address);
+    global.tls_ca_file_path = certificate_file();
     from_store([&] { return fs::Initialize(global); });
     from_store(fs::EnsureS3Initialized);
+  }
+
+  std::shared_ptr<Bucket> open(const BucketAddress& address) override {
     fs::S3Options options = fs::S3Options::Defaults();
-    options.tls_ca_file_path = global.tls_ca_file_path;
+    options.tls_ca_file_path = certificate_file();
     options.endpoint_override = address.variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
     if (options.endpoint_override.empty()) options.endpoint_override = endpoint_in_profile(address);
     options.region = address.variable({"AWS_REGION", "AWS_DEFAULT_REGION"});

@@ -100,6 +100,8 @@ void ShardReader::open(std::span<const FileListing> listings) {
         i < listings.size() && listings[i].pattern == path
             ? list_files_again(listings[i], options.encoding, options.held_pipes)
             : list_files(path, options.encoding, options.held_pipes);
+    const std::string scratch = request_.memory.folder();
+    for (const DataFile& file : found) file->spool_in(scratch);
     sets_.push_back({sniff(path, std::move(found), options, known)});
     // A set whose own rows do not show the decimal mark takes the training set's.
     const std::optional<Dialect>& training = files(0).dialect;

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "io/local_path.h"
 #include "learn/params/parameter_kinds.h"
 #include "learn/tree/constraints.h"
 
@@ -220,7 +221,9 @@ std::vector<Parameter> make_table() {
        set_memory_limit},
       {{"scratch_dir"},
        "The folder for spilled rows and paged bins. By default, `TMPDIR`",
-       [](Params& p, Text /*name*/, Text value) { p.scratch_dir = value; }},
+       [](Params& p, Text /*name*/, Text value) {
+         p.scratch_dir = local_path(std::string(value));
+       }},
       Parameter{{"device"},
                 "`cpu`, `cuda` or `cuda:N`: see [gpu.md](gpu.md). The model is the same",
                 set_device}
