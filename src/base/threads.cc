@@ -17,6 +17,7 @@
 #include <mutex>
 #include <span>
 
+#include "base/cancelled.h"
 #include "base/float_mode.h"
 #include "base/interrupt.h"
 #include "base/system.h"
@@ -281,6 +282,10 @@ void ThreadPool::run(std::size_t tasks, const std::function<void(std::size_t, st
       try {
         check_interrupt();
         body(task, thread);
+      } catch (const Cancelled&) {
+        next = tasks;
+        const std::scoped_lock lock(mutex);
+        if (!error) error = std::current_exception();
       } catch (...) {
         next = tasks;
         const std::scoped_lock lock(mutex);

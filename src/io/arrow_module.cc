@@ -30,7 +30,7 @@ const fs::path kOwnFolder = own_folder();  // NOLINT(cert-err58-cpp)
 
 std::optional<std::string> find_private_library(const std::string& name) {
   for (const std::string& place : split(TREERING_ARROW_PLACES, ':')) {
-    const fs::path file = kOwnFolder / place / "treering-arrow" / name;
+    fs::path file = kOwnFolder / place / "treering-arrow" / name;
     if (std::error_code ignored; fs::exists(file, ignored)) return file;
   }
   return std::nullopt;

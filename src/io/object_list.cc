@@ -32,8 +32,10 @@ std::vector<std::string> expand_first_braces(const std::string& pattern) {
   for (std::size_t i = 0; i < pattern.size(); ++i) {
     const char c = pattern[i];
     if (c == '\\') ++i;
-    if ((c == '{' && depth++ == 0) || (c == ',' && depth == 1)) cuts.push_back(i);
-    if (c != '}' || depth == 0 || --depth > 0) continue;
+    if (c == '{') ++depth;
+    if ((c == '{' || c == ',') && depth == 1) cuts.push_back(i);
+    if (c != '}' || depth == 0) continue;
+    if (--depth > 0) continue;
     cuts.push_back(i);
     std::vector<std::string> expanded(cuts.size() - 1, pattern.substr(0, cuts[0]));
     for (std::size_t k = 0; k < expanded.size(); ++k)

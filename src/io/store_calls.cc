@@ -13,6 +13,7 @@
 #include <set>
 #include <utility>
 
+#include "base/cancelled.h"
 #include "base/hash.h"
 #include "base/interrupt.h"
 #include "base/start_thread.h"
@@ -164,11 +165,14 @@ void wait_for(std::future<void>& call, Progress& progress, double timeout, bool 
       ++interrupts;
       throw;
     }
-    const bool is_late = progress.idle_seconds() > timeout + kGraceSeconds;
-    if (!is_late && !(is_read && interrupts != before)) continue;
-    progress.given_up = true;
-    throw StoreError(StoreError::Kind::kTransient,
-                     is_late ? "the store does not answer" : "it was interrupted");
+    if (is_read && interrupts != before) {
+      progress.given_up = true;
+      throw Cancelled("a read from an object store was interrupted");
+    }
+    if (progress.idle_seconds() > timeout + kGraceSeconds) {
+      progress.given_up = true;
+      throw StoreError(StoreError::Kind::kTransient, "the store does not answer");
+    }
   }
   call.get();
 }

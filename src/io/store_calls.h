@@ -28,7 +28,7 @@ void call_store(std::string_view verb, const ObjectUrl& url, Retry retry,
 
 // As `call_store`, for work that has a result and may be repeated.
 template <class Work>
-auto ask_store(std::string_view verb, const ObjectUrl& url, Work work) {
+auto ask_store(std::string_view verb, const ObjectUrl& url, const Work& work) {
   const auto result = std::make_shared<std::invoke_result_t<Work, const StoreCall&>>();
   call_store(verb, url, Retry::kYes,
              [result, work](const StoreCall& call) { *result = work(call); });

@@ -82,7 +82,7 @@ void TextFile::look_at_start() const {
   };
   std::string start = open()->next();
   bool plain = true;
-  const auto add = [&](auto step) {
+  const auto add = [&](const auto& step) {
     open = [step, before = std::move(open)] { return step(before()); };
     start = open()->next();
     plain = false;

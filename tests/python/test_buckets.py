@@ -65,19 +65,20 @@ def test_a_forked_child_exits_in_the_usual_way(bucket):
 
 
 def test_ctrl_c_ends_a_wait_and_the_process_exits_with_the_request_still_open(bucket):
-    bucket.put({"t.csv": TEXT})
-    bucket.fail("^GET", "stall", forever=True)
+    # The objects are opened side by side, so other threads than Python's own wait too.
+    bucket.put({f"lake/{i}.csv": TEXT for i in range(4)})
+    bucket.fail("^HEAD .*csv", "stall", forever=True)
     job = run(
         bucket,
         """
         try:
-            xgb.DMatrix(f"{url}/t.csv")
+            xgb.DMatrix(f"{url}/lake")
         except KeyboardInterrupt:
             sys.exit(9)
         """,
         TREERING_STORE_TIMEOUT=10_000,
     )
-    wait_until(bucket.faults_met)
+    wait_until(lambda: len(bucket.faults_met()) >= 2)
     job.process.send_signal(signal.SIGINT)
     assert job.finish(9).stderr == ""
 
