@@ -24,7 +24,8 @@ fs::path own_folder() {
 }
 
 // A library's name may be relative, and the program may change its directory later.
-const fs::path kOwnFolder = own_folder();  // NOLINT(cert-err58-cpp)
+// NOLINTNEXTLINE(cert-err58-cpp,bugprone-throwing-static-initialization)
+const fs::path kOwnFolder = own_folder();
 
 }  // namespace
 
