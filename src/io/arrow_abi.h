@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-// NOLINTBEGIN(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming, modernize-macro-to-enum)
 #ifndef ARROW_C_DATA_INTERFACE
 #define ARROW_C_DATA_INTERFACE
 
@@ -51,7 +51,7 @@ struct ArrowArrayStream {
   void* private_data;
 };
 #endif
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming, modernize-macro-to-enum)
 
 namespace treering {
 

@@ -13,7 +13,11 @@ namespace {
 constexpr std::size_t kMostHeadroom = std::size_t{1} << 30;
 
 // Pinned memory cannot be swapped out, so the rest of the host keeps an eighth of what is free.
-std::size_t pinnable_memory() { return spare_memory() / 8 * 7; }
+std::size_t pinnable_memory(std::uint64_t limit) {
+  const std::uint64_t allowed =
+      limit == 0 ? UINT64_MAX : limit - std::min(limit, resident_memory());
+  return std::min(spare_memory() / 8 * 7, allowed);
+}
 
 // The plan for one GPU, while it is being made.
 class Fit {
@@ -95,13 +99,16 @@ std::string Streaming::notice() const {
       count_of(gpus, "GPU"), show_bytes(host_bytes));
 }
 
-bool Streaming::fits_host() const { return host_bytes == 0 || host_bytes <= pinnable_memory(); }
+bool Streaming::fits_host() const {
+  return host_bytes == 0 || host_bytes <= pinnable_memory(memory_limit);
+}
 
 void Streaming::refuse_host_memory() const {
-  const std::size_t pinnable = pinnable_memory();
+  const std::size_t pinnable = pinnable_memory(memory_limit);
   fail(
       "{} has too little memory for the rows that do not fit on its GPUs: {} of pinned memory is "
-      "needed, and {}\n  next: use more GPUs or hosts, give the job more memory, use smaller "
+      "needed, and {}\n  next: use more GPUs or hosts, give the job more memory or a higher "
+      "memory_limit, use smaller "
       "validation sets, or use device=cpu",
       host_name(), show_bytes(host_bytes),
       host_bytes > pinnable ? show_bytes(pinnable) + " can be spared"
@@ -129,7 +136,7 @@ Streaming fit_shards(const DeviceSetup& setup, std::deque<RawShard>& raw, Thread
     residencies[i] = fits[i].fill((*shards)[i], bytes_for_gathering(setup.budget.kept_bytes));
   shards = &plan(residencies);
 
-  Streaming streaming;
+  Streaming streaming{.memory_limit = setup.params.memory_limit};
   for (const std::size_t i : too_small) {
     const std::size_t host_bytes = fits[i].need((*shards)[i], Side::kHost);
     if (host_bytes == 0) continue;

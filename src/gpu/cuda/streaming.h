@@ -22,6 +22,7 @@ struct Streaming {
   std::size_t free_bytes = 0;
   std::size_t device_bytes = 0;
   std::size_t host_bytes = 0;
+  std::uint64_t memory_limit = 0;  // the worker's, or 0 if it has none
 
   std::string notice() const;
 
