@@ -60,14 +60,27 @@ class Installation:
         self.run(*submit).finish()
         assert Path("command.json").read_bytes() == Path("python.json").read_bytes() == expected
 
+    def check_parquet_in_a_bucket(self, bucket):
+        table = make_table(3000)
+        expected = train("--data", save(table), "--rounds", 20).model
+        bucket.put({"sales/0.parquet": table.assign(id=table.index).to_parquet()})
+        places = ["--checkpoint-dir", f"{bucket.url}/run", "--model", f"{bucket.url}/model.json"]
+        command = ["treering", "train", "--data", f"{bucket.url}/sales", "--ignore", "id", *places]
+        variables = {"PATH": f"{self.home}/bin:/usr/bin:/bin", "PYTHONPATH": ""}
+        bucket.run(*command, "--rounds", 20, "--workers", 8, **variables).finish()
+        assert bucket.get("model.json") == expected
+        count = f"import treering; print(treering.DMatrix('{bucket.url}/sales').num_row())"
+        assert bucket.run("python", "-c", count, **variables).finish().stdout == "3000\n"
+
     def findings(self):
         text = self.run("treering", "doctor").finish().stdout
         return dict(re.findall(r"^  (\S.*?)  +(.*)$", text, re.M))
 
 
-def test_the_wheel_needs_only_the_systems_libraries_and_serves_with_and_without_a_gpu():
+def test_the_wheel_needs_only_the_systems_libraries_and_serves_with_and_without_a_gpu(bucket):
     (wheel,) = DIST.glob("treering-*-manylinux*.whl")
     installed = Installation(wheel)
+    installed.check_parquet_in_a_bucket(bucket)
     installed.check_the_main_job()
 
     binaries = [installed.home / "bin/treering", *installed.packages.glob("tr*/_*.so")]
@@ -96,7 +109,7 @@ def test_the_wheel_has_the_notices_and_the_sdist_no_build():
     assert not {"build", ".venv"} & tops
 
 
-def test_the_last_commit_installs_from_git_with_clang_and_without_cuda():
+def test_the_last_commit_installs_from_git_with_clang_and_without_cuda(bucket):
     installed = Installation(
         f"git+file://{ROOT}",
         "--config-settings=cmake.define.TREERING_CUDA=OFF",
@@ -104,5 +117,6 @@ def test_the_last_commit_installs_from_git_with_clang_and_without_cuda():
         CXX="clang++-19",
         CMAKE_BUILD_PARALLEL_LEVEL=os.cpu_count(),
     )
+    installed.check_parquet_in_a_bucket(bucket)
     installed.check_the_main_job()
     assert re.fullmatch(r"Clang 19.*; no CUDA", installed.findings()["build"])
