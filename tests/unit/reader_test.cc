@@ -6,7 +6,9 @@
 #include <numeric>
 #include <random>
 
+#include "base/encoding.h"
 #include "dataset/files/shard.h"
+#include "formats/csv/row_finder.h"
 #include "formats/sniff/sniff.h"
 #include "support.h"
 
