@@ -79,6 +79,13 @@ void add_matches(const Parts& glob, std::span<const StoreEntry> entries, Found& 
   }
 }
 
+std::vector<StoreEntry> entries_of(const Found& found) {
+  std::vector<StoreEntry> entries;
+  entries.reserve(found.size());
+  for (const auto& [key, entry] : found) entries.push_back(entry);
+  return entries;
+}
+
 // Only the subfolders that match the first wildcard are listed to their depths.
 void match_glob(const ObjectUrl& url, const Parts& glob, Found& found) {
   const auto wild = std::ranges::find_if(glob, has_wildcard);
@@ -95,23 +102,40 @@ void match_glob(const ObjectUrl& url, const Parts& glob, Found& found) {
 }
 
 // Credentials that allow one folder may be denied the object of the same name. And a listing says
-// more about a denial than a request for an object's status does.
+// more about a denial than a request for an object's status does. An empty object may mark a
+// folder.
 std::optional<Object> match_name(const ObjectUrl& url, Found& found) {
   std::exception_ptr denial;
+  std::optional<Object> object;
   try {
-    if (std::optional<Object> object = find_object(url)) return object;
+    object = find_object(url);
+    if (object && object->size > 0) return object;
   } catch (const InputError&) {
     denial = std::current_exception();
   }
   const std::vector<StoreEntry> entries = list_folder(url, true);
   if (entries.empty() && denial) std::rethrow_exception(denial);
   add_matches(parts_of(url.key), entries, found);
-  return std::nullopt;
+  return object;
+}
+
+// As on a disk, a name that exists is no pattern, whatever characters it has.
+std::vector<Object> match_literally(const ObjectUrl& url) {
+  if (url.key.find_first_of("*?[{\\") == std::string::npos) return {};
+  Found listed;
+  try {
+    const std::optional<Object> object = match_name(url, listed);
+    if (object && listed.empty()) return {*object};
+  } catch (const InputError&) {
+    return {};  // the credentials may allow only what the pattern matches
+  }
+  return with_versions(url, entries_of(listed));
 }
 
 }  // namespace
 
 std::vector<Object> match_objects(const ObjectUrl& pattern) {
+  if (std::vector<Object> named = match_literally(pattern); !named.empty()) return named;
   std::map<std::string, Object> objects;
   Found listed;
   for (const std::string& key : expand_braces(pattern.key)) {
@@ -123,10 +147,7 @@ std::vector<Object> match_objects(const ObjectUrl& pattern) {
     url.key = key;
     if (const std::optional<Object> object = match_name(url, listed)) objects.emplace(key, *object);
   }
-  std::vector<StoreEntry> entries;
-  entries.reserve(listed.size());
-  for (auto& [key, entry] : listed) entries.push_back(std::move(entry));
-  std::vector<Object> all = with_versions(pattern, entries);
+  std::vector<Object> all = with_versions(pattern, entries_of(listed));
   for (auto& [key, object] : objects) {
     if (!listed.contains(key)) all.push_back(std::move(object));
   }

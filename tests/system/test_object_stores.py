@@ -167,18 +167,46 @@ def test_a_wrong_key_is_named_and_not_shown(bucket):
     assert "xyzzy" not in job.stderr
 
 
-def test_a_profile_gives_the_keys_and_the_endpoint(bucket):
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "sts =\n  endpoint_url = http://127.0.0.1:1\nendpoint_url = http://127.0.0.1:9001\n",
+        "endpoint_url = http://127.0.0.1:1\nservices = own\n"
+        "[services own]\ns3 =\n  endpoint_url = http://127.0.0.1:9001\n",
+    ],
+)
+def test_a_profile_gives_the_keys_and_the_endpoint(bucket, lines):
     bucket.put({"t.csv": TEXT})
     Path(".aws").mkdir()
     Path(".aws/config").write_text(
-        "[default]\nendpoint_url = http://127.0.0.1:1\n"
-        "[profile lab]\nregion = us-east-1\nendpoint_url = http://127.0.0.1:9001\n"
+        f"[default]\nendpoint_url = http://127.0.0.1:1\n[profile lab]\nregion = us-east-1\n{lines}"
     )
     Path(".aws/credentials").write_text(
         "[lab]\naws_access_key_id = some-key\naws_secret_access_key = some-secret\n"
     )
     unset = dict.fromkeys(["AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
     assert trained_on(bucket, f"{bucket.url}/t.csv", AWS_PROFILE="lab", **unset) == model_of(TEXT)
+
+
+def test_a_name_that_exists_is_no_pattern(bucket):
+    bucket.put({"d[1].csv": TEXT, "d1.csv": TEXT, "run[1]/d.csv": TEXT, "run1/d.csv": TEXT})
+    for name in ("d[1].csv", "run[1]"):
+        assert trained_on(bucket, f"{bucket.url}/{name}") == model_of(TEXT)
+
+
+@pytest.mark.parametrize("command", ["train", "predict"])
+def test_workers_that_find_two_versions_of_an_object_are_refused(bucket, command):
+    rows = b"label,x\n" + b"1,1\n2,2\n" * 40_000
+    Path("model.json").write_bytes(model_of(rows))
+    bucket.put({"t.csv": rows + b"1,2\n" + rows[8:]})
+    bucket.fail("HEAD /.*/t.csv", "stall")
+    output = ["--output", "out.csv"] if command == "predict" else []
+    options = ["--data", f"{bucket.url}/t.csv", "--model", "model.json", "--workers", 2, *output]
+    job = bucket.treering(command, *options)
+    wait_until(lambda: bucket.requests("GET /.*/t.csv"))
+    bucket.put({"t.csv": rows + b"2,1\n" + rows[8:]})
+    bucket.heal()
+    assert "unchanged" in job.finish(status=2).stderr
 
 
 def test_workers_on_other_hosts_get_the_variables_of_the_store(bucket):

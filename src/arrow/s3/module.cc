@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <sstream>
 
 #include "arrow/filesystem_bucket.h"
@@ -116,25 +117,48 @@ class S3Bucket final : public FilesystemBucket {
   fs::S3Options options_;
 };
 
+// Returns each value by a name such as "profile lab/region". An indented line belongs to the
+// setting above it that has no value, as in "services lab/s3/endpoint_url".
+std::map<std::string, std::string> read_config(const std::string& path) {
+  std::map<std::string, std::string> settings;
+  std::ifstream file(path);
+  std::string section;
+  std::string parent;
+  for (std::string line; std::getline(file, line);) {
+    const bool is_heading = line.starts_with('[');
+    if (const std::size_t mark = line.find(is_heading ? ']' : '='); mark != std::string::npos)
+      line[mark] = ' ';
+    std::string first;
+    std::string second;
+    std::istringstream(line.substr(is_heading ? 1 : 0)) >> first >> second;
+    if (first.empty() || first.starts_with('#') || first.starts_with(';')) continue;
+    if (is_heading || !(line.starts_with(' ') || line.starts_with('\t'))) parent.clear();
+    if (is_heading) {
+      section = first == "default" ? "profile default" : first.append(" ").append(second);
+    } else if (second.empty()) {
+      parent = first + '/';
+    } else {
+      settings[std::string(section).append("/").append(parent).append(first)] = second;
+    }
+  }
+  return settings;
+}
+
 // Arrow passes over the profile's endpoint, and would send the requests to Amazon instead.
 std::string endpoint_in_profile(const BucketAddress& address) {
   std::string path = address.variable({"AWS_CONFIG_FILE"});
   if (const char* const home = std::getenv("HOME"); path.empty() && home != nullptr)
     path = std::string(home) + "/.aws/config";
   const std::string profile = address.variable({"AWS_PROFILE"});
-  const std::string wanted = profile.empty() ? "default" : profile;
-  std::ifstream file(path);
-  bool is_inside = false;
-  for (std::string line; std::getline(file, line);) {
-    const bool is_heading = line.starts_with('[');
-    std::ranges::replace(line, is_heading ? ']' : '=', ' ');
-    std::string first;
-    std::string second;
-    std::istringstream(line.substr(is_heading ? 1 : 0)) >> first >> second;
-    if (is_heading) is_inside = (first == "profile" ? second : first) == wanted;
-    if (is_inside && first == "endpoint_url") return second;
-  }
-  return "";
+  const std::map<std::string, std::string> settings = read_config(path);
+  const auto setting = [&](const std::string& name) {
+    const auto found = settings.find(name);
+    return found == settings.end() ? "" : found->second;
+  };
+  const std::string section = "profile " + (profile.empty() ? "default" : profile);
+  const std::string own =
+      setting("services " + setting(section + "/services") + "/s3/endpoint_url");
+  return own.empty() ? setting(section + "/endpoint_url") : own;
 }
 
 // The library looks for certificates where the system that built it had them.

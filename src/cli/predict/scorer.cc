@@ -118,8 +118,10 @@ Scorer::Scorer(const PredictCommand& command)
 }
 
 std::vector<Setting> Scorer::settings() const {
-  return {{"files with fingerprint", fmt::format("{:016x}", source_.fingerprint)},
-          {"a model with sha256", sha256_hex(file_bytes(model_, "model.ubj")).substr(0, 16)}};
+  const Bytes listing = encode(listing_of(command_.data, source_.files));
+  return {
+      {"files with fingerprint", fmt::format("{:016x}", checksum(listing, source_.fingerprint))},
+      {"a model with sha256", sha256_hex(file_bytes(model_, "model.ubj")).substr(0, 16)}};
 }
 
 void Scorer::give_notices() const {

@@ -26,7 +26,7 @@ constexpr std::size_t kMostRows = 1U << 16;
 constexpr std::size_t kBatchRows = 1U << 12;
 constexpr std::size_t kMostChunksInBatch = 4;
 // To give workers equal rows, each reads every footer. In a store, it does so only for so many.
-constexpr std::size_t kMostRemoteFooters = 256;
+constexpr std::size_t kMostRemoteFooters = 16;
 
 using Cursor = ColumnarFile::Cursor;
 

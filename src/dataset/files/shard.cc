@@ -31,10 +31,14 @@ std::unique_ptr<Shard> Shard::cut(const FileSet& source, Portion portion, const 
                                   Match match, ThreadPool& pool) {
   std::unique_ptr<Shard> shard = empty_shard(source, roles, match);
   if (!source.dialect) return shard;
+  // Opening an object is mostly waiting. Text is also unpacked here, which takes memory.
+  constexpr std::size_t kRequestsAtOnce = 16;
+  const bool waits = source.dialect->container && source.files[0]->is_remote();
+  ThreadPool openers(std::max(pool.size(), waits ? kRequestsAtOnce : 1));
   Place begin;
   Place end{source.files.size()};
   if (portion.slices.size() < portion.of) {
-    const std::vector<std::uint64_t> weights = shard->weights(pool);
+    const std::vector<std::uint64_t> weights = shard->weights(openers);
     if (!source.dialect->container) expect_reads(source.files, weights, portion);
     begin = shard->start_of_slice(weights, portion.slices.begin, portion.of);
     end = shard->start_of_slice(weights, portion.slices.end, portion.of);
@@ -45,7 +49,7 @@ std::unique_ptr<Shard> Shard::cut(const FileSet& source, Portion portion, const 
   }
   if (begin >= end) return shard;
   std::vector<std::vector<Range>> by_file(end.file + (end.offset > 0 ? 1 : 0) - begin.file);
-  pool.run(by_file.size(), [&](std::size_t i, std::size_t /*thread*/) {
+  openers.run(by_file.size(), [&](std::size_t i, std::size_t /*thread*/) {
     const std::size_t file = begin.file + i;
     const Range offsets{i == 0 ? begin.offset : 0,
                         file == end.file ? end.offset : shard->length(file)};

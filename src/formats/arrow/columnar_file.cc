@@ -53,7 +53,8 @@ void ColumnarFile::guarded(Call call) const {
 }
 
 ColumnarFile::ColumnarFile(DataFile file, Container expected)
-    : file_(std::move(file)), container_(container_of(*file_).value_or(expected)) {
+    : file_(std::move(file)),
+      container_(file_->is_remote() ? expected : container_of(*file_).value_or(expected)) {
   const auto& tables = *static_cast<const ArrowTables*>(
       load_arrow_module("tables", fmt::format("{} is {}", file_->name(), name_of(container_))));
   const auto read = failure_->watching(std::bind_front(&TextFile::read_stored, file_));

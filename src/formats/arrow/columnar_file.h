@@ -27,7 +27,8 @@ struct HeldColumn {
 // Threads may share it.
 class ColumnarFile {
  public:
-  // Reads the footer. A file that is not recognised is tried as `expected`.
+  // Reads the footer. A file that is not recognised is tried as `expected`, and so is any object in
+  // a store, to save a request.
   ColumnarFile(DataFile file, Container expected);
 
   const DataFile& file() const { return file_; }
