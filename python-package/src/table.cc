@@ -18,6 +18,7 @@
 #include "bindings.h"
 #include "dataset/device_rows.h"
 #include "dataset/marked_values.h"
+#include "dataset/schema/column_kind.h"
 #include "dataset/spill.h"
 #include "dataset/tables/table_cache.h"
 #include "dataset/views.h"
@@ -199,6 +200,17 @@ void set_categorical(Table& table, const std::vector<bool>& flags) {
   if (!flags.empty() && flags.size() != table.schema.features) {
     refuse("feature_types has {} for {}", count_of(flags.size(), "type"),
            count_of(table.schema.features, "column"));
+  }
+  // The codes of text depend on which other words the table happens to have.
+  for (std::size_t i = 0; i < flags.size(); ++i) {
+    const CategorySource& source = table.category_source(i);
+    if (flags[i] || source.type != CategoryType::kText || !source.declared.empty() ||
+        kind_of(table.schema, i) != ColumnKind::kNames)
+      continue;
+    refuse(
+        "{} has text, so its feature type must be 'c'\n  next: give it that type, or convert it to "
+        "numbers",
+        column_name(table.schema, i));
   }
   table.schema.info.resize(flags.size());
   for (std::size_t i = 0; i < flags.size(); ++i) table.schema.info[i].categorical = flags[i];

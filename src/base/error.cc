@@ -15,7 +15,9 @@ void Failure::raise() const {
 Failure describe(const std::exception& error) {
   if (dynamic_cast<const InputError*>(&error) != nullptr) return {kExitWrongInput, error.what()};
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
-    return {kExitFailed, "out of memory\n  next: spread the rows over more machines"};
+    return {kExitFailed,
+            "out of memory\n  next: set a memory_limit that fits, or spread the rows over more "
+            "machines"};
   }
   return {kExitFailed, error.what()};
 }

@@ -24,6 +24,10 @@ constexpr std::uint64_t kAlwaysSpare = 16 * kMebibyte;
 
 MemoryBudget::MemoryBudget(std::uint64_t limit, std::string folder, Neighbours neighbours)
     : folder_(std::move(folder)) {
+  if (names_folder() && ::access((folder_ + '/').c_str(), W_OK | X_OK) != 0) {
+    refuse("cannot use {} as scratch_dir: {}\n  next: create the folder, or name another",
+           quote(folder_), system_message());
+  }
   if (limit > 0) limit_ = limit;
   if (limit_ || neighbours.count <= 1) return;
   const HostMemory host = host_memory();
@@ -42,7 +46,7 @@ std::uint64_t MemoryBudget::room_for(std::uint64_t wanted) const {
   const auto room = [this] {
     const std::uint64_t own =
         left_of(limit_.value_or(share_.value_or(UINT64_MAX)), resident_memory());
-    return (limit_ ? own : std::min(own, host_memory().spare)) / trainings_;
+    return (limit_ ? own : std::min(own, spare_memory())) / trainings_;
   };
   if (room() >= wanted) return wanted;
   return_freed_memory();

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "base/float_mode.h"
@@ -133,13 +134,12 @@ Json categories_json(const Schema& schema) {
   return {{"enc", encodings}, {"feature_segments", segments}, {"sorted_idx", order}};
 }
 
+// It has only the first tree. The others are added one at a time, since as Json they are large.
 Json booster_json(const Model& model) {
   Json trees = Json::array();
-  std::vector<std::uint32_t> outputs;
-  for (const Tree& tree : model.trees) {
-    trees.push_back(tree_json(tree, trees.size(), model.schema.features));
-    outputs.push_back(tree.output);
-  }
+  if (!model.trees.empty()) trees.push_back(tree_json(model.trees[0], 0, model.schema.features));
+  std::vector<std::uint32_t> outputs(model.trees.size());
+  std::ranges::transform(model.trees, outputs.begin(), &Tree::output);
   return {{"name", "gbtree"},
           {"model",
            {{"cats", categories_json(model.schema)},
@@ -197,21 +197,48 @@ Json document_of(const Model& model) {
   return document;
 }
 
+Json& trees_in(Json& document) { return document["learner"]["gradient_booster"]["model"]["trees"]; }
+
+std::string text_with_all_trees(Json document, const Model& model) {
+  constexpr std::string_view kStart = "\"trees\":[";
+  constexpr std::size_t kMostBytesPerNode = 112;  // room that is never written takes no memory
+  const Json first = std::exchange(trees_in(document), Json::array());
+  // Only this key can be the last match, since quotes within strings are escaped.
+  const std::string frame = document.dump();
+  const std::size_t place = frame.rfind(kStart) + kStart.size();
+  std::size_t nodes = 0;
+  for (const Tree& tree : model.trees) nodes += tree.nodes.size() + 4;
+  std::string text;
+  text.reserve(frame.size() + nodes * kMostBytesPerNode);
+  text.append(frame, 0, place);
+  for (std::size_t id = 0; id < model.trees.size(); ++id) {
+    if (id > 0) text += ',';
+    text +=
+        id == 0 ? first[0].dump() : tree_json(model.trees[id], id, model.schema.features).dump();
+  }
+  text.append(frame, place);
+  return text;
+}
+
 }  // namespace
 
 std::string to_json(const Model& model) {
   const StandardFloatMode mode;
-  return document_of(model).dump();
+  return text_with_all_trees(document_of(model), model);
 }
 
 std::string to_ubjson(const Model& model) {
   const StandardFloatMode mode;
-  return write_ubjson(document_of(model));
+  Json document = document_of(model);
+  Json& trees = trees_in(document);
+  for (std::size_t id = 1; id < model.trees.size(); ++id)
+    trees.push_back(tree_json(model.trees[id], id, model.schema.features));
+  return write_ubjson(document);
 }
 
 std::string model_digest(const Model& model) {
   const StandardFloatMode mode;
-  return sha256_hex(document_with_all_scores(model).dump());
+  return sha256_hex(text_with_all_trees(document_with_all_scores(model), model));
 }
 
 std::string file_bytes(const Model& model, const std::string& path) {

@@ -75,9 +75,15 @@ void Driver::join(Group& group) {
 }
 
 void Driver::set_up(Group& group) {
-  if (!pool_) find_memory(group);
-  ThreadPool& pool =
-      pool_ ? *pool_ : pool_.emplace(session_->threads_for(folds_[0].params.nthread));
+  if (!pool_) {
+    find_memory(group);
+    // Each thread has buffers of its own, in reading and in training.
+    constexpr std::uint64_t kBytesPerThread = 24U << 20;
+    const std::uint64_t affordable =
+        std::max<std::uint64_t>(memory_.limit().value_or(UINT64_MAX) / kBytesPerThread, 2);
+    pool_.emplace(std::min(session_->threads_for(folds_[0].params.nthread), affordable));
+  }
+  ThreadPool& pool = pool_.value();
   const Clock::time_point start = session_->now();
   const double waited = group.traffic().seconds_waited;
   const bool is_in_memory = folds_[0].source->is_in_memory();

@@ -11,6 +11,7 @@
 #include "base/system.h"
 #include "formats/binding.h"
 #include "formats/parsers.h"
+#include "formats/sniff/sniff.h"
 
 namespace treering {
 

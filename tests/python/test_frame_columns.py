@@ -168,6 +168,13 @@ def test_text_is_refused_without_enable_categorical(form):
         xgb.DMatrix(form(pa.table({"town": ["a"]})), enable_categorical=False)
 
 
+def test_text_cannot_be_declared_numeric():
+    frame = pd.DataFrame({"x": [1.0, 2.0], "town": ["b", "a"]})
+    with pytest.raises(ValueError, match="'town' has text, so its feature type must be 'c'"):
+        xgb.DMatrix(frame, feature_types=["q", "q"])
+    assert xgb.DMatrix(frame, feature_types=["q", "c"]).feature_types == ["q", "c"]
+
+
 def test_text_is_no_label_but_vectors_and_typed_categories_are():
     for label in (pd.Series(["1"]), pd.Series(["1"], dtype=object), pl.Series(["1"])):
         with pytest.raises(ValueError, match="label must be numbers, but has text"):

@@ -9,7 +9,18 @@ import numpy as np
 import polars as pl
 import pytest
 from chaos.pauses import running_a_fifth_of_the_time
-from harness import TREERING, Process, kill_at, refusal, script, train, treering, wait_until
+from harness import (
+    TREERING,
+    Process,
+    kill_at,
+    make_table,
+    refusal,
+    save,
+    script,
+    train,
+    treering,
+    wait_until,
+)
 
 ROWS = 200_000
 PAGED = "and are paged from"
@@ -127,6 +138,12 @@ def test_the_amount_that_a_refusal_names_is_enough(args):
         assert PAGED in job.stderr
 
 
+@pytest.mark.parametrize(("value", "shown"), [("2KB", "2K"), ("3Mi", "3M"), ("1.5 MiB", "2M")])
+def test_a_limit_may_be_spelt_as_in_dask_and_kubernetes(value, shown):
+    errors = refusal("train", "--data", save(make_table(50)), f"memory_limit={value}")
+    assert f"memory_limit is {shown}," in errors
+
+
 @pytest.mark.parametrize("value", ["lots", "-1G", "4GG", "0.1", "nan"])
 def test_a_limit_is_a_size(value):
     errors = refusal("train", "--data", "absent.csv", f"memory_limit={value}")
@@ -165,8 +182,8 @@ def test_a_folder_in_memory_draws_a_warning(tight):
 
 
 def test_a_folder_that_cannot_be_written_is_an_error(args):
-    job = treering("train", *args, "scratch_dir=absent").finish(1)
-    assert "in absent: No such file or directory\n  next:" in job.stderr
+    said = refusal("train", *args, "scratch_dir=absent")
+    assert "'absent' as scratch_dir: No such file or directory\n  next:" in said
     job = in_namespace("ulimit -f 8000", *args, "scratch_dir=pages").finish(1)
     assert "in pages: File too large" in job.stderr
 

@@ -104,8 +104,9 @@ class SinkStream final : public arrow::io::OutputStream {
 
 // `next` returns null at the end. It may throw, as Parquet's decoders do.
 template <class Next>
-void export_batches(std::shared_ptr<arrow::Schema> schema, Next next, ArrowArrayStream* out) {
-  auto batches = arrow::MakeFunctionIterator([next]() mutable -> arrow::Result<Batch> {
+void export_batches(std::shared_ptr<arrow::Schema> schema, const Next& next,
+                    ArrowArrayStream* out) {
+  auto batches = arrow::MakeFunctionIterator([next = Next(next)]() mutable -> arrow::Result<Batch> {
     try {
       return next();
     } catch (const std::bad_alloc&) {

@@ -80,8 +80,9 @@ class PredictWorker {
       if (scorer_) return;
       if (group.rank() == 0) check_output(command_);
       scorer_.emplace(command_);
-      scorer_->writer(true, [](std::string_view /*bytes*/) {});  // which refuses wrong columns
-      if (group.rank() == 0 && session_.restarts() == 0) scorer_->give_notices();
+      scorer_.value().writer(true,
+                             [](std::string_view /*bytes*/) {});  // which refuses wrong columns
+      if (group.rank() == 0 && session_.restarts() == 0) scorer_.value().give_notices();
     });
     require_same(group, scorer_.value().settings(),
                  "give every worker the same files, and leave them unchanged");
@@ -92,10 +93,10 @@ class PredictWorker {
     if (group.rank() > 0) return join(group, nullptr);
     AtomicFile output(command_.output.value());
     const auto writer =
-        scorer_->writer(false, [&](std::string_view bytes) { output.write(bytes); });
+        scorer_.value().writer(false, [&](std::string_view bytes) { output.write(bytes); });
     join(group, writer.get());
     all.changed_cells += writer->close();
-    scorer_->conclude(all);
+    scorer_.value().conclude(all);
     output.commit();
   }
 
@@ -107,7 +108,7 @@ class PredictWorker {
     const auto writer =
         scorer_.value().writer(true, [&](std::string_view bytes) { part.write(bytes); });
     ThreadPool pool(session_.threads_for(0));
-    findings_ = scorer_->score({{seat.rank, seat.rank + 1}, seat.size}, *writer, pool);
+    findings_ = scorer_.value().score({{seat.rank, seat.rank + 1}, seat.size}, *writer, pool);
     scored_ = seat;
     session_.note_progress();
   }

@@ -197,7 +197,7 @@ class ColumnarShard final : public Shard {
   }
 
   std::vector<std::uint64_t> weights(ThreadPool& pool) override {
-    if (files_.size() > kMostRemoteFooters && files_[0]->is_remote()) return Shard::weights(pool);
+    if (files_.size() > kMostRemoteFooters && files_[0]->is_remote()) return stored_sizes();
     std::vector<std::uint64_t> rows(files_.size());
     pool.run(rows.size(),
              [&](std::size_t file, std::size_t /*thread*/) { rows[file] = length(file); });

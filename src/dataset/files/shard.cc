@@ -72,7 +72,7 @@ std::unique_ptr<Shard> Shard::of_chunks(const FileSet& source, std::vector<Chunk
 }
 
 // With slices of equal stored bytes, a worker need not open the other workers' files.
-std::vector<std::uint64_t> Shard::weights(ThreadPool& /*pool*/) {
+std::vector<std::uint64_t> Shard::stored_sizes() const {
   std::vector<std::uint64_t> sizes(files_.size());
   std::ranges::transform(files_, sizes.begin(), &TextFile::stored_size);
   return sizes;

@@ -65,8 +65,18 @@ class Shard {
   Shard(const FileSet& source, const Roles& roles, Match match)
       : source_(source), roles_(roles), match_(match), files_(source.files) {}
 
+  const FileSet& source_;
+  const Roles& roles_;
+  Match match_;
+  std::vector<DataFile> files_;
+  std::optional<MemoryBudget> budget_;
+
+  // By file.
+  std::vector<std::uint64_t> stored_sizes() const;
+
+ private:
   // By file: what the slices are equal in.
-  virtual std::vector<std::uint64_t> weights(ThreadPool& pool);
+  virtual std::vector<std::uint64_t> weights(ThreadPool& /*pool*/) { return stored_sizes(); }
   // The end of a file's offsets. Like `open`, it may be called for different files at once.
   virtual std::uint64_t length(std::size_t file) = 0;
   // Prepares a file for `parse`, unless that has been done.
@@ -78,13 +88,6 @@ class Shard {
   virtual std::optional<std::uint64_t> find_other_query(const Chunk& chunk,
                                                         std::optional<std::string>& query) = 0;
 
-  const FileSet& source_;
-  const Roles& roles_;
-  Match match_;
-  std::vector<DataFile> files_;
-  std::optional<MemoryBudget> budget_;
-
- private:
   Place start_of_slice(std::span<const std::uint64_t> weights, std::size_t slice,
                        std::size_t slices);
   Place end_of_query(Place edge);

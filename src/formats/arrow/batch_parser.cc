@@ -175,9 +175,9 @@ class BatchParser {
       read_words(cells, feature, values);
       if (cells.kind == ValueKind::kNull) return;
       // Numbers that only an option makes categories are named as in a text file.
-      out_.typed[feature].type = cells.kind == ValueKind::kText ? CategoryType::kText
-                                 : has_categories(cells)        ? CategoryType::kValues
-                                                                : CategoryType::kUntyped;
+      const CategoryType of_values =
+          has_categories(cells) ? CategoryType::kValues : CategoryType::kUntyped;
+      out_.typed[feature].type = cells.kind == ValueKind::kText ? CategoryType::kText : of_values;
       return;
     }
     if (cells.kind == ValueKind::kText) return require_no_text(cells, type, values);
@@ -190,7 +190,7 @@ class BatchParser {
     (given == TimeKind::kNone ? column.counts.numbers : column.counts.dates) += extent.present;
     column.counts.clocks += given == TimeKind::kClock ? extent.present : 0;
     if (type != ColumnType::kUnknown && given != time_of(type) &&
-        !(type == ColumnType::kNumber && rules_.reading.accepts(feature, given))) {
+        (type != ColumnType::kNumber || !rules_.reading.accepts(feature, given))) {
       const auto row = first_row_where(values, [](float value) { return !std::isnan(value); });
       refuse_cell(row, wrong_time(spelt(cells, row), given, time_of(type)));
     }

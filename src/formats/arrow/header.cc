@@ -47,7 +47,7 @@ std::size_t width_of(const FileSet& set, const ColumnarFile& first, Container co
   throw OptionError(phrase(
       "the column {} of {} has vectors of {}, and at most {} can be features\n  next: leave it out "
       "with {}, or write the rows as libsvm",
-      quote(name), first.file()->name(), count_of(*length, "number"), kLongestVector,
+      quote(name), first.file()->name(), count_of(length.value_or(0), "number"), kLongestVector,
       Option{"ignore"}));
 }
 

@@ -70,11 +70,15 @@ void set_first_gpu(Params& params, Text name, Text value) {
 }
 
 void set_memory_limit(Params& params, Text name, Text value) {
-  Text number = trim(value);
-  const std::size_t unit = number.empty() ? Text::npos : Text("KMGTkmgt").find(number.back());
-  if (unit != Text::npos) number.remove_suffix(1);
-  const double bytes = std::ldexp(parse_as<double>(number).value_or(-1),
-                                  unit == Text::npos ? 0 : 10 * static_cast<int>(unit % 4 + 1));
+  const Text text = trim(value);
+  const std::size_t end = std::min(text.find_first_of("KMGTkmgt"), text.size());
+  const auto power =
+      static_cast<double>(end < text.size() ? Text("KMGTkmgt").find(text[end]) % 4 + 1 : 0);
+  // As in Dask and Kubernetes, GB counts in thousands and Gi or GiB in 1,024s.
+  const std::string rest = lower_case(std::string(text.substr(std::min(end + 1, text.size()))));
+  const bool is_unit = rest.empty() || rest == "b" || rest == "i" || rest == "ib";
+  const double number = is_unit ? parse_as<double>(trim(text.substr(0, end))).value_or(-1) : -1;
+  const double bytes = number * std::pow(rest == "b" ? 1000 : 1024, power);
   const bool is_size = bytes == 0 || (bytes >= 1 && bytes < 0x1p62);
   if (!is_size) {
     refuse("{} is {}, but must be a number of bytes, with K, M or G, such as 500M or 1.5G", name,
