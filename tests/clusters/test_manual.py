@@ -10,6 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from harness import BUILD, ROOT, TREERING, Process, make_table, train
 from hosted_jobs import LAX_MPI, SCRIPT
@@ -19,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These build or run the tests, take an hour, or need a system that has tests of its own.
 NOT_RUN = re.compile(
     r"(make|cmake|ctest|nvcc|pip|docker|sudo|srun|torchrun) "
-    r"|(jenkins|tests|benchmarks|scripts|\.venv)/|.*kubectl|python benchmarks/"
+    r"|(jenkins|tests|benchmarks|scripts|\.venv)/|.*kubectl|.*s3://|python benchmarks/"
 )
 NOT_RUN_IN_PYTHON = re.compile(r"shap\.plots|import cupy")  # not among the tests' packages
 
@@ -128,10 +129,22 @@ def test_the_commands_run(page, reader):
         if name:
             Path(name).write_text(text)
     model = train("--data", "train.csv", "--label", "price", "--rounds", 2).model
+    Path("sales/year=2025").mkdir(parents=True)
+    pd.read_csv("train.csv").to_parquet("sales/year=2025/0.parquet")
     for script in commands(page):
         Path("model.json").write_bytes(model)
         shutil.rmtree("saved", ignore_errors=True)
-        reader("bash", "-ec", script + "\nwait")
+        reader("bash", "-ec", script.replace("=/mnt/scratch", "=.") + "\nwait")
+
+
+def test_the_commands_on_buckets_run(bucket):
+    bucket.put({"sales/0.parquet": make_table(200).rename(columns={"label": "price"}).to_parquet()})
+    scripts = [text for page in PAGES for _, text in blocks(page, "sh")]
+    lines = [line for text in scripts for line in text.splitlines() if "s3://" in line]
+    assert lines
+    for line in lines:
+        bucket.treering(*line.replace("s3://lake", bucket.url).split()[1:]).finish()
+    assert "model.json" in bucket.keys()  # noqa: SIM118
 
 
 @pages_with(examples)

@@ -25,9 +25,9 @@ void check_output(const PredictCommand& command) {
 }
 
 void predict_alone(const PredictCommand& command) {
+  check_output(command);
   const Scorer scorer(command);
   scorer.give_notices();
-  check_output(command);
   std::optional<AtomicFile> file;
   if (command.output) file.emplace(*command.output);
   const auto writer = scorer.writer(
