@@ -1,6 +1,6 @@
 #pragma once
 
-// A Bucket on one of Arrow's filesystems. Each store's module adds what is special to it.
+// A StoreBucket on one of Arrow's filesystems. Each store's module adds what is special to it.
 
 #include <arrow/filesystem/filesystem.h>
 #include <arrow/io/interfaces.h>
@@ -64,7 +64,7 @@ inline void silence_arrow() {
   arrow::util::ArrowLog::StartArrowLog("", arrow::util::ArrowLogLevel::ARROW_FATAL);
 }
 
-class FilesystemBucket : public Bucket {
+class FilesystemBucket : public StoreBucket {
  public:
   FilesystemBucket(std::shared_ptr<arrow::fs::FileSystem> files, std::string bucket)
       : files_(std::move(files)), bucket_(std::move(bucket)) {}

@@ -43,9 +43,9 @@ class StoreUpload {
 };
 
 // A key has no slash at either end.
-class Bucket {
+class StoreBucket {
  public:
-  virtual ~Bucket() = default;
+  virtual ~StoreBucket() = default;
 
   virtual StoreEntry status(const std::string& key) = 0;
 
@@ -93,7 +93,7 @@ class ArrowStore {
   // It comes before the first `open`, and makes no request.
   virtual void start() = 0;
 
-  virtual std::shared_ptr<Bucket> open(const BucketAddress& address) = 0;
+  virtual std::shared_ptr<StoreBucket> open(const BucketAddress& address) = 0;
 
   // Stops the store's library before the process exits. No call may be under way, or follow.
   virtual void shut_down() {}

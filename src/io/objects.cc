@@ -24,7 +24,7 @@ constexpr std::int64_t kSecondsOfDoubt = 1;
 constexpr char kTagMark = '#';
 constexpr char kTimeMark = '@';
 
-bool has_version(Bucket& bucket, const Object& object) {
+bool has_version(StoreBucket& bucket, const Object& object) {
   const std::string_view value = std::string_view(object.version).substr(1);
   try {
     if (object.version.starts_with(kTagMark)) return bucket.tag(object.url.key) == value;
@@ -39,8 +39,8 @@ bool has_version(Bucket& bucket, const Object& object) {
 
 // Arrow cannot make a read depend on a version, so the version is checked after the read. Returns
 // nothing if it has changed.
-std::optional<std::string> read_checked(Bucket& bucket, const Object& object, std::uint64_t offset,
-                                        std::size_t count) {
+std::optional<std::string> read_checked(StoreBucket& bucket, const Object& object,
+                                        std::uint64_t offset, std::size_t count) {
   std::string bytes(count, '\0');
   try {
     if (bucket.read(object.url.key, object.size, offset, bytes) != count)

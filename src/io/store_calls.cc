@@ -44,7 +44,7 @@ double store_timeout() {
 struct Connections {
   struct Open {
     BucketAddress address;
-    std::shared_ptr<Bucket> bucket;
+    std::shared_ptr<StoreBucket> bucket;
   };
 
   std::mutex mutex;
@@ -84,8 +84,8 @@ void shut_down_stores(int status, void* /*unused*/) {
   for (ArrowStore* store : std::exchange(all.stores, {})) store->shut_down();
 }
 
-std::shared_ptr<Bucket> open_bucket(ArrowStore& store, const std::string& root,
-                                    const BucketAddress& address) {
+std::shared_ptr<StoreBucket> open_bucket(ArrowStore& store, const std::string& root,
+                                         const BucketAddress& address) {
   Connections& all = *connections();
   const std::scoped_lock lock(all.mutex);
   Connections::Open& open = all.buckets[root];

@@ -13,7 +13,7 @@
 namespace treering {
 
 struct StoreCall {
-  Bucket& bucket;
+  StoreBucket& bucket;
   // Starts the time limit anew, after progress. Returns false if the caller has given up.
   std::function<bool()> renew;
 };

@@ -94,3 +94,20 @@ def test_no_header_includes_itself_by_way_of_others():
     headers = {file: others for file, others in includes().items() if file.suffix != ".cc"}
     order = list(graphlib.TopologicalSorter(headers).static_order())
     assert order.index(ROOT / "src/base/error.h") < order.index(ROOT / "src/learn/trainer.h")
+
+
+def test_no_two_types_share_a_name():
+    """The linker would silently give both the same inline members, such as one destructor."""
+    places = {}
+    for file in includes():
+        scopes = []
+        pattern = (
+            r"^namespace ?([\w:]*) \{|^(\}  // namespace)|^(?:class|struct) ([\w:]+)[^;(<\n]*\{"
+        )
+        for scope, end, name in re.findall(pattern, file.read_text(), re.M):
+            if name and "" not in scopes:
+                places.setdefault("::".join([*scopes, name]), set()).add(file.name)
+            elif not name:
+                scopes = scopes[:-1] if end else [*scopes, scope]
+    assert "treering::FieldReader" in places
+    assert {name: files for name, files in places.items() if len(files) > 1} == {}

@@ -104,7 +104,7 @@ TEST(RoundSchema, KeepsCustomNamesAndChangedParameters) {
 }
 
 TEST(RoundSchema, SkipsUnknownTagsAndRefusesMissingOnes) {
-  FieldWriter later;
+  TaggedWriter later;
   later.numbers(Tag<char>{999}, std::string("from a later release"));
   const std::string unknown = later.take();
   const SavedRun saved = decode_rounds(std::vector{unknown + encoded(0), encoded(1) + unknown});

@@ -81,7 +81,7 @@ class Azure final : public ArrowStore {
  public:
   void start() override { silence_arrow(); }
 
-  std::shared_ptr<Bucket> open(const BucketAddress& address) override {
+  std::shared_ptr<StoreBucket> open(const BucketAddress& address) override {
     const AzureOptions options = options_for(address);
     return std::make_shared<FilesystemBucket>(
         from_store([&] { return arrow::fs::AzureFileSystem::Make(options); }), address.bucket);

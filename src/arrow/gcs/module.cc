@@ -23,7 +23,7 @@ class Gcs final : public ArrowStore {
  public:
   void start() override { silence_arrow(); }
 
-  std::shared_ptr<Bucket> open(const BucketAddress& address) override {
+  std::shared_ptr<StoreBucket> open(const BucketAddress& address) override {
     const std::string emulator = address.variable({"STORAGE_EMULATOR_HOST"});
     arrow::fs::GcsOptions options =
         emulator.empty() ? arrow::fs::GcsOptions::Defaults() : arrow::fs::GcsOptions::Anonymous();

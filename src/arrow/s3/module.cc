@@ -184,7 +184,7 @@ class S3 final : public ArrowStore {
     from_store(fs::EnsureS3Initialized);
   }
 
-  std::shared_ptr<Bucket> open(const BucketAddress& address) override {
+  std::shared_ptr<StoreBucket> open(const BucketAddress& address) override {
     fs::S3Options options = fs::S3Options::Defaults();
     options.tls_ca_file_path = certificate_file();
     options.endpoint_override = address.variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});

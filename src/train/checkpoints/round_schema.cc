@@ -77,7 +77,7 @@ void round_fields(auto& fields, auto& header, auto& round, bool is_first) {
 
 std::string encode_round(const RunHeader& header, std::span<const RoundRecord> rounds,
                          std::size_t index) {
-  FieldWriter fields;
+  TaggedWriter fields;
   round_fields(fields, header, rounds[index], index == 0);
   return fields.take();
 }
@@ -85,7 +85,7 @@ std::string encode_round(const RunHeader& header, std::span<const RoundRecord> r
 SavedRun decode_rounds(std::span<const std::string> rounds) {
   SavedRun saved{.records = std::vector<RoundRecord>(rounds.size())};
   for (std::size_t index = 0; index < rounds.size(); ++index) {
-    FieldReader fields(rounds[index]);
+    TaggedReader fields(rounds[index]);
     round_fields(fields, saved.header, saved.records[index], index == 0);
   }
   check_saved_run(saved);

@@ -4,7 +4,7 @@
 // that many bytes. A reader asks for the tags that it knows, and so skips all others.
 //
 // A schema is a function of the fields and an object. It names each field once, and serves both the
-// FieldWriter and the FieldReader.
+// TaggedWriter and the TaggedReader.
 
 #include <cstdint>
 #include <functional>
@@ -39,7 +39,7 @@ Number take_number(std::string_view& bytes) {
   return number;
 }
 
-class FieldWriter {
+class TaggedWriter {
  public:
   template <class Stored>
   void number(Tag<Stored> tag, const auto& value) {
@@ -55,7 +55,7 @@ class FieldWriter {
   }
 
   void group(std::uint16_t tag, const auto& object, auto schema) {
-    FieldWriter inner;
+    TaggedWriter inner;
     schema(inner, object);
     begin(tag, inner.bytes_.size());
     bytes_ += inner.bytes_;
@@ -78,9 +78,9 @@ class FieldWriter {
 };
 
 // Refuses bytes that do not follow the schema, with only the cause as the message.
-class FieldReader {
+class TaggedReader {
  public:
-  explicit FieldReader(std::string_view bytes) {
+  explicit TaggedReader(std::string_view bytes) {
     while (!bytes.empty()) {
       const auto tag = take_number<std::uint16_t>(bytes);
       const auto length = take_number<std::uint64_t>(bytes);
@@ -111,13 +111,13 @@ class FieldReader {
   }
 
   void group(std::uint16_t tag, auto& object, auto schema) {
-    FieldReader inner(only(tag));
+    TaggedReader inner(only(tag));
     schema(inner, object);
   }
 
   void groups(std::uint16_t tag, auto& items, auto schema) {
     for (const std::string_view bytes : fields_[tag]) {
-      FieldReader inner(bytes);
+      TaggedReader inner(bytes);
       schema(inner, items.emplace_back());
     }
   }
